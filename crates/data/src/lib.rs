@@ -1,0 +1,58 @@
+//! Reading tables, and turning sequences of unequal length into batches.
+//!
+//! Every application reads its CSV and TSV files through [`Table`], which works out the encoding,
+//! separator and header row, and reports a fault with its file and line. [`read_text`] is the
+//! encoding step alone.
+//!
+//! An epoch is three steps: [`length_buckets`] chooses the batches, [`collate`] packs each one
+//! (or [`pad`] pads it), and [`prefetch`] does that work ahead on another thread.
+//!
+//! ```
+//! use refrain_data::{Seed, Table, collate, length_buckets, prefetch};
+//!
+//! let table = Table::parse("words.csv", "Word list\n\nWord;Weight\nsun;1,5\nmoon;2\n", &["word"])?;
+//! assert_eq!(table.numbers(table.column(&["weight"])?)?, [Some(1.5), Some(2.0)]);
+//!
+//! let word = table.column(&["word"])?;
+//! let words: Vec<&[u8]> = table.rows().map(|row| row.cell(word).as_bytes()).collect();
+//! let lengths: Vec<usize> = words.iter().map(|word| word.len()).collect();
+//! let batches = length_buckets(&lengths, 2, Seed::new(7)).into_iter().map(|batch| {
+//!     let sequences: Vec<_> = batch.iter().map(|&index| words[index]).collect();
+//!     collate(&sequences, 1)
+//! });
+//! prefetch(2, batches, |batches| {
+//!     for batch in batches {
+//!         let (rows, packing) = batch?;
+//!         assert_eq!(rows, b"msouonn");
+//!         assert_eq!(packing.steps(), 4);
+//!     }
+//!     Ok::<(), refrain_data::Error>(())
+//! })?;
+//! # Ok::<(), refrain_data::Error>(())
+//! ```
+
+mod buckets;
+mod collate;
+mod error;
+mod prefetch;
+mod spreadsheet;
+mod table;
+mod text;
+
+pub use buckets::length_buckets;
+pub use collate::{Padded, collate, pad};
+pub use error::{Error, Location, TableError, TextError};
+pub use prefetch::prefetch;
+pub use refrain_kernels::{Packing, Seed};
+pub use spreadsheet::spreadsheet_safe;
+pub use table::{DecimalMark, Row, Table};
+pub use text::{decode_text, lines, read_text};
+
+#[cfg(test)]
+fn seeded_cases() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

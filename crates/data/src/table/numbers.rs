@@ -1,0 +1,144 @@
+//! Numeric columns, whichever decimal mark they use.
+
+use super::{Row, Table};
+use crate::{Error, TableError};
+
+/// How R, pandas, SAS, databases, spreadsheets and people write "no value". Case is ignored.
+const MISSING: [&str; 22] = [
+    "", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "\\n", "none", "missing", "-", "--",
+    "\u{2013}", "\u{2014}", "?", ".", "#n/a", "#div/0!", "#value!", "#num!", "#null!",
+];
+/// Marks that only ever group thousands.
+const GROUP_MARKS: [char; 6] = [' ', '\u{A0}', '\u{2009}', '\u{202F}', '\'', '\u{2019}'];
+
+/// The character between a number's whole part and its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalMark {
+    /// `1,234.5`
+    Point,
+    /// `1.234,5`
+    Comma,
+}
+
+impl DecimalMark {
+    /// The decimal mark, then the thousands mark that goes with it.
+    fn characters(self) -> (char, char) {
+        match self {
+            Self::Point => ('.', ','),
+            Self::Comma => (',', '.'),
+        }
+    }
+
+    fn parse(self, cell: &str) -> Option<f64> {
+        let (decimal, thousands) = self.characters();
+        let (sign, digits) = match cell.strip_prefix(['-', '\u{2212}']) {
+            Some(digits) => (-1.0, digits),
+            None => (1.0, cell.strip_prefix('+').unwrap_or(cell)),
+        };
+        if !digits.starts_with(|first: char| first.is_ascii_digit() || first == decimal) {
+            return None;
+        }
+        let groups = |character| character == thousands || GROUP_MARKS.contains(&character);
+        let (whole, fraction) = digits.split_at(digits.find(decimal).unwrap_or(digits.len()));
+        let value: f64 = if whole.contains(groups) {
+            let parts: Vec<&str> = whole.split(groups).collect();
+            let regular = parts[0].len() <= 3
+                && !parts[0].starts_with('0')
+                && parts[1..].iter().all(|part| part.len() == 3)
+                && parts
+                    .iter()
+                    .all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
+            regular
+                .then(|| parts.concat() + &fraction.replace(decimal, "."))?
+                .parse()
+                .ok()?
+        } else if self == Self::Point {
+            digits.parse().ok()?
+        } else {
+            digits.replace(decimal, ".").parse().ok()?
+        };
+        value.is_finite().then_some(sign * value)
+    }
+
+    /// The mark that `cell` must be using, if it is a number under only one.
+    fn shown_by(cell: &str) -> Option<Self> {
+        match (Self::Point.parse(cell), Self::Comma.parse(cell)) {
+            (Some(_), None) => Some(Self::Point),
+            (None, Some(_)) => Some(Self::Comma),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn is_number(cell: &str) -> bool {
+    DecimalMark::Point
+        .parse(cell)
+        .or_else(|| DecimalMark::Comma.parse(cell))
+        .is_some()
+}
+
+impl Table {
+    /// One value a row, with `None` where the cell is empty or says `NA`, `NaN`, `null` or such.
+    ///
+    /// The column's own cells settle its decimal mark. If they are all like `1,234`, which reads
+    /// both ways, the rest of the table settles it, and failing that it is an error. In a
+    /// comma-separated file, `1.234` has a decimal point unless the table shows otherwise.
+    pub fn numbers(&self, column: usize) -> Result<Vec<Option<f64>>, Error> {
+        self.numbers_with(column, self.decimal_mark(column)?)
+    }
+
+    /// As [`numbers`](Self::numbers), for a decimal mark that the user has named.
+    pub fn numbers_with(
+        &self,
+        column: usize,
+        mark: DecimalMark,
+    ) -> Result<Vec<Option<f64>>, Error> {
+        let read = |row: Row| {
+            let cell = row.cell(column);
+            let number = mark.parse(cell);
+            if number.is_some() || MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word)) {
+                return Ok(number);
+            }
+            let (column, value) = (self.columns[column].clone(), cell.to_owned());
+            let cause = if is_number(cell) {
+                TableError::MixedDecimalMarks {
+                    column,
+                    value,
+                    mark: mark.characters().0,
+                }
+            } else {
+                TableError::NotANumber { column, value }
+            };
+            Err(self.error(row.line(), cause))
+        };
+        self.rows().map(read).collect()
+    }
+
+    fn decimal_mark(&self, column: usize) -> Result<DecimalMark, Error> {
+        let shown_in = |column| {
+            self.rows()
+                .find_map(|row| DecimalMark::shown_by(row.cell(column)))
+        };
+        if let Some(mark) = shown_in(column) {
+            return Ok(mark);
+        }
+        let ambiguous = self.rows().filter(|row| {
+            let cell = row.cell(column);
+            DecimalMark::Point.parse(cell) != DecimalMark::Comma.parse(cell)
+        });
+        let Some(first) = ambiguous.clone().next() else {
+            return Ok(DecimalMark::Point);
+        };
+        let elsewhere: Vec<_> = (0..self.columns.len()).filter_map(shown_in).collect();
+        let commas = ambiguous.clone().any(|row| row.cell(column).contains(','));
+        match elsewhere[..] {
+            [mark, ..] if elsewhere.iter().all(|&other| other == mark) => Ok(mark),
+            [] if self.separator == ',' && !commas => Ok(DecimalMark::Point),
+            _ => {
+                let value = first.cell(column).to_owned();
+                let column = self.columns[column].clone();
+                Err(self.error(first.line(), TableError::AmbiguousNumber { column, value }))
+            }
+        }
+    }
+}
