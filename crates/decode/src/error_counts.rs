@@ -1,0 +1,167 @@
+//! Word and character error rates.
+
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
+
+/// The fewest edits that turn a reference into a hypothesis.
+///
+/// Where several alignments are equally short, another scorer may divide the same total
+/// differently among the three kinds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ErrorCounts {
+    /// Reference units that came out as another unit.
+    pub substitutions: usize,
+    /// Hypothesis units that the reference lacks.
+    pub insertions: usize,
+    /// Reference units that the hypothesis lacks.
+    pub deletions: usize,
+    /// The number of units in the reference.
+    pub reference_length: usize,
+}
+
+impl ErrorCounts {
+    /// Compares words, which white space separates. Case and punctuation count.
+    pub fn words(reference: &str, hypothesis: &str) -> Self {
+        let [reference, hypothesis] =
+            [reference, hypothesis].map(|text| text.split_whitespace().collect::<Vec<_>>());
+        Self::between(&reference, &hypothesis)
+    }
+
+    /// Compares Unicode code points. White space counts, except at the ends.
+    pub fn characters(reference: &str, hypothesis: &str) -> Self {
+        let [reference, hypothesis] =
+            [reference, hypothesis].map(|text| text.trim().chars().collect::<Vec<_>>());
+        Self::between(&reference, &hypothesis)
+    }
+
+    /// Compares sequences of any unit, in memory proportional to the hypothesis.
+    pub fn between<T: PartialEq>(reference: &[T], hypothesis: &[T]) -> Self {
+        // `row[j]` aligns the reference so far with the first `j` units of the hypothesis.
+        let mut row: Vec<Self> = (0..=hypothesis.len())
+            .map(|insertions| Self {
+                insertions,
+                ..Self::default()
+            })
+            .collect();
+        for expected in reference {
+            let mut diagonal = row[0];
+            row[0].deletions += 1;
+            for (j, found) in hypothesis.iter().enumerate() {
+                let (mut paired, mut deleted, mut inserted) = (diagonal, row[j + 1], row[j]);
+                paired.substitutions += usize::from(expected != found);
+                deleted.deletions += 1;
+                inserted.insertions += 1;
+                diagonal = row[j + 1];
+                let gapped = std::cmp::min_by_key(deleted, inserted, Self::errors);
+                row[j + 1] = std::cmp::min_by_key(paired, gapped, Self::errors);
+            }
+        }
+        Self {
+            reference_length: reference.len(),
+            ..row[hypothesis.len()]
+        }
+    }
+
+    /// The edit distance: substitutions, insertions and deletions together.
+    pub fn errors(&self) -> usize {
+        self.substitutions + self.insertions + self.deletions
+    }
+
+    /// Errors per reference unit, which can exceed 1.
+    ///
+    /// For an empty reference it is the number of insertions, as in jiwer 4.
+    pub fn rate(&self) -> f64 {
+        self.errors() as f64 / self.reference_length.max(1) as f64
+    }
+}
+
+impl AddAssign for ErrorCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.substitutions += other.substitutions;
+        self.insertions += other.insertions;
+        self.deletions += other.deletions;
+        self.reference_length += other.reference_length;
+    }
+}
+
+impl Add for ErrorCounts {
+    type Output = Self;
+
+    fn add(mut self, other: Self) -> Self {
+        self += other;
+        self
+    }
+}
+
+impl Sum for ErrorCounts {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), Add::add)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn each_kind_of_edit_is_counted() {
+        let counts = ErrorCounts::words("a b c d e f g", "a x c e f g h i");
+        let expected = ErrorCounts {
+            substitutions: 1,
+            insertions: 2,
+            deletions: 1,
+            reference_length: 7,
+        };
+        assert_eq!(counts, expected);
+    }
+
+    /// The expected rates are those of `jiwer.wer` and `jiwer.cer`, version 4.0.
+    #[test]
+    fn corpus_rates_equal_jiwers() {
+        let pairs = [
+            (" one  two ", "one too"),
+            ("café au lait", "cafe lait"),
+            ("", "uh"),
+            ("six", ""),
+        ];
+        let rate = |count: fn(&str, &str) -> ErrorCounts| {
+            let counts = pairs
+                .iter()
+                .map(|(reference, hypothesis)| count(reference, hypothesis));
+            counts.sum::<ErrorCounts>().rate()
+        };
+        assert_eq!(rate(ErrorCounts::words), 5.0 / 6.0);
+        assert_eq!(rate(ErrorCounts::characters), 11.0 / 23.0);
+        assert_eq!(ErrorCounts::words("", "").rate(), 0.0);
+        assert_eq!(ErrorCounts::words("", "a b").rate(), 2.0);
+    }
+
+    fn distance(left: &[u8], right: &[u8]) -> usize {
+        match (left, right) {
+            ([], rest) | (rest, []) => rest.len(),
+            ([a, left_rest @ ..], [b, right_rest @ ..]) => {
+                let paired = distance(left_rest, right_rest) + usize::from(a != b);
+                paired.min(1 + distance(left_rest, right).min(distance(left, right_rest)))
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn counts_are_a_shortest_alignment(left in vec(0..3u8, 0..7), right in vec(0..3u8, 0..7)) {
+            let counts = ErrorCounts::between(&left, &right);
+            prop_assert_eq!(counts.errors(), distance(&left, &right));
+            prop_assert_eq!(left.len() + counts.insertions - counts.deletions, right.len());
+        }
+    }
+}
