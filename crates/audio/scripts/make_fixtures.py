@@ -1,0 +1,63 @@
+"""Write ../tests/fixtures from synthetic signals.
+
+Needs numpy, soundfile and kaldi-native-fbank.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from kaldi_reference import KINDS, reference_features
+from numpy.typing import NDArray
+
+FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "fixtures"
+SEED = 3
+
+
+def chord(rate: int) -> NDArray[np.float64]:
+    """A fifth of a second of the same sound at any rate, with energy all the way to 4 kHz."""
+    rng = np.random.default_rng(SEED)
+    time = np.arange(rate // 5)[:, None] / rate
+    hertz = np.arange(50, 3900, 70)
+    phases = rng.uniform(0, 2 * np.pi, len(hertz))
+    tones = np.sin(2 * np.pi * hertz * time + phases) * rng.uniform(
+        0.02, 0.05, len(hertz)
+    )
+    return np.asarray(tones.sum(axis=1))
+
+
+def write_formats() -> None:
+    sound = chord(8000)
+    stereo = np.stack([1.2 * sound, 0.8 * sound], axis=1)
+    for name, samples, container, codec in [
+        ("chord.wav", sound, "WAV", "PCM_16"),
+        ("chord-8-bit.wav", sound, "WAV", "PCM_U8"),
+        ("chord-24-bit-extensible.wav", sound, "WAVEX", "PCM_24"),
+        ("chord-mu-law.wav", sound, "WAV", "ULAW"),
+        ("chord-a-law.wav", sound, "WAV", "ALAW"),
+        ("chord-rf64.wav", sound, "RF64", "PCM_16"),
+        ("chord.flac", sound, "FLAC", "PCM_16"),
+        ("chord-24-bit-stereo.flac", stereo, "FLAC", "PCM_24"),
+    ]:
+        soundfile.write(FIXTURES / name, samples, 8000, codec, format=container)
+    soundfile.write(FIXTURES / "chord-44100.flac", chord(44100), 44100, "PCM_16")
+
+
+def write_references() -> None:
+    """Silence, then a chirp that swells over noise and a constant offset."""
+    rng = np.random.default_rng(SEED)
+    for rate in (8000, 16000):
+        time = np.arange(rate // 8) / rate
+        chirp = 4 * time * np.sin(2 * np.pi * (100 + 1.5 * rate * time) * time)
+        sound = chirp + rng.normal(0.02, 0.003, len(time))
+        audio = FIXTURES / f"chirp-{rate}.wav"
+        soundfile.write(audio, np.pad(sound, (rate // 30, 0)), rate, "PCM_16")
+        for kind in KINDS:
+            features = reference_features(audio, kind)
+            np.savetxt(FIXTURES / f"chirp-{rate}-{kind}.txt", features, fmt="%.4f")
+
+
+if __name__ == "__main__":
+    FIXTURES.mkdir(exist_ok=True)
+    write_formats()
+    write_references()

@@ -1,0 +1,173 @@
+//! What can go wrong with audio, manifests and features. Each message includes its cause.
+
+use std::io;
+use std::path::PathBuf;
+
+use refrain_data::Location;
+
+use crate::audio::{MOST_SAMPLES, RATES};
+
+/// Any failure of this crate.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A manifest is not readable text, or not a sound table.
+    #[error(transparent)]
+    Data(#[from] refrain_data::Error),
+    /// A manifest has no entries.
+    #[error("{}: the manifest lists no recordings", path.display())]
+    EmptyManifest {
+        /// The manifest.
+        path: PathBuf,
+    },
+    /// An entry of a manifest is at fault.
+    #[error("{location}: {cause}")]
+    Manifest {
+        /// Its file and line.
+        location: Location,
+        /// The fault.
+        cause: ManifestError,
+    },
+    /// A recording cannot be used.
+    #[error("{}{name}: {cause}", prefix(listed))]
+    Audio {
+        /// Its path, or the name given to its bytes.
+        name: String,
+        /// Where a manifest lists it.
+        listed: Option<Location>,
+        /// The fault.
+        cause: AudioError,
+    },
+    /// An utterance has no transcript, and one is needed.
+    #[error(
+        "{}{id} has no transcript; list it in a manifest with its \"text\"",
+        prefix(listed)
+    )]
+    NoTranscript {
+        /// The utterance.
+        id: String,
+        /// Where a manifest lists it.
+        listed: Option<Location>,
+    },
+    /// More than one utterance failed.
+    #[error("{first} (and {more} more of the {total} utterances cannot be read)")]
+    Several {
+        /// The failure of the earliest in the list.
+        first: Box<Error>,
+        /// How many others failed.
+        more: usize,
+        /// The length of the list.
+        total: usize,
+    },
+    /// Feature settings are out of range.
+    #[error("bad feature settings: {0}")]
+    Config(String),
+    /// Features or statistics have the wrong size or values for the operation.
+    #[error("{0}")]
+    Features(String),
+    /// A file could not be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+}
+
+/// What is wrong with a recording.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AudioError {
+    /// The file could not be read, for the system's reason given.
+    #[error("{0}")]
+    Unreadable(String),
+    /// The file has no bytes.
+    #[error("the file is empty")]
+    Empty,
+    /// The file is not in any known audio format.
+    #[error("not a WAV or FLAC file")]
+    NotAudio,
+    /// The format or codec is known, but not decoded.
+    #[error("{0} audio is not supported; convert it to PCM WAV or FLAC")]
+    Unsupported(String),
+    /// The file contradicts its own format.
+    #[error("the file is damaged: {0}")]
+    Damaged(String),
+    /// The file holds less than its header says.
+    #[error("the file is cut short or damaged: it has {found} of its {declared} samples")]
+    Truncated {
+        /// Samples per channel in the file.
+        found: u64,
+        /// Samples per channel according to the header.
+        declared: u64,
+    },
+    /// The sample rate is not one that recordings have.
+    #[error("the sample rate is {0} Hz; expected {least} to {most}", least = RATES.start(), most = RATES.end())]
+    Rate(u32),
+    /// A sample is NaN, infinite or absurdly large.
+    #[error("sample {index} is {value:e}; expected a value from -1 to 1")]
+    Sample {
+        /// Its position, from 0.
+        index: usize,
+        /// Its value.
+        value: f32,
+    },
+    /// The recording is too long to hold in memory.
+    #[error("it has over {most} samples; split it into shorter files", most = MOST_SAMPLES)]
+    TooLong,
+    /// A segment does not lie within its recording.
+    #[error(
+        "the segment from {start} s to {end} s is outside the recording, which lasts {seconds} s"
+    )]
+    Segment {
+        /// The segment's start, in seconds.
+        start: f64,
+        /// The segment's end, in seconds.
+        end: f64,
+        /// The length of the recording.
+        seconds: f64,
+    },
+    /// The resampler refused.
+    #[error("cannot resample: {0}")]
+    Resample(String),
+}
+
+/// What is wrong with an entry of a manifest.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ManifestError {
+    /// The entry names no audio file.
+    #[error("no audio file is given; expected \"path\" or \"audio_filepath\" to name one")]
+    NoPath,
+    /// The line is not one JSON object.
+    #[error("expected one whole JSON object on each line: {0}")]
+    Json(String),
+    /// A field holds the wrong kind of value.
+    #[error("{field:?} is {found}; expected {expected}")]
+    Value {
+        /// The key or column.
+        field: String,
+        /// What it holds.
+        found: String,
+        /// What it should hold.
+        expected: &'static str,
+    },
+}
+
+impl AudioError {
+    pub(crate) fn named(self, name: impl ToString) -> Error {
+        Error::Audio {
+            name: name.to_string(),
+            listed: None,
+            cause: self,
+        }
+    }
+}
+
+fn prefix(listed: &Option<Location>) -> String {
+    listed
+        .as_ref()
+        .map(|location| format!("{location}: "))
+        .unwrap_or_default()
+}

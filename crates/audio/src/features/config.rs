@@ -1,0 +1,132 @@
+//! The settings that a model must remember to see the same features again.
+
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use super::Normalization;
+use super::mel::MelBank;
+use crate::Error;
+use crate::audio::RATES;
+
+/// Which features to compute.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FeatureKind {
+    /// Mel-frequency cepstral coefficients, with log energy in place of the first.
+    #[default]
+    Mfcc,
+    /// Log-mel filter bank energies.
+    Fbank,
+}
+
+/// Feature settings. The defaults are Kaldi's, except that there is no dither.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FeatureConfig {
+    /// MFCC or log-mel.
+    pub kind: FeatureKind,
+    /// The rate in hertz to which audio is resampled first.
+    pub sample_rate: u32,
+    /// The number of mel filters, which span 20 Hz to half the sample rate.
+    pub mel_bins: usize,
+    /// The number of coefficients kept, for MFCC.
+    pub cepstra: usize,
+    /// The length of a frame, in milliseconds.
+    pub window_ms: f64,
+    /// The time from one frame to the next, in milliseconds.
+    pub shift_ms: f64,
+    /// The deviation of Gaussian noise added to each frame, in steps of a 16-bit sample.
+    pub dither: f64,
+    /// With the length of the audio, this decides the noise.
+    pub dither_seed: u64,
+    /// The order for [`Features::with_deltas`](crate::Features::with_deltas).
+    pub deltas: usize,
+    /// The method for [`Features::normalize`](crate::Features::normalize).
+    pub normalization: Normalization,
+}
+
+impl Default for FeatureConfig {
+    fn default() -> Self {
+        Self {
+            kind: FeatureKind::Mfcc,
+            sample_rate: 16_000,
+            mel_bins: 23,
+            cepstra: 13,
+            window_ms: 25.0,
+            shift_ms: 10.0,
+            dither: 0.0,
+            dither_seed: 0,
+            deltas: 0,
+            normalization: Normalization::None,
+        }
+    }
+}
+
+impl FeatureConfig {
+    /// Checks every setting, and names the first that is out of range.
+    pub fn validate(&self) -> Result<(), Error> {
+        within("sample_rate", self.sample_rate, RATES)?;
+        within("mel_bins", self.mel_bins, 3..=512)?;
+        if self.kind == FeatureKind::Mfcc {
+            within("cepstra", self.cepstra, 1..=self.mel_bins)?;
+        }
+        within("window_ms", self.window_ms, 2.0..=200.0)?;
+        within("shift_ms", self.shift_ms, 1.0..=200.0)?;
+        within("dither", self.dither, 0.0..=1000.0)?;
+        within("deltas", self.deltas, 0..=3)?;
+        if MelBank::new(self).has_empty_filter() {
+            return Err(Error::Config(format!(
+                "{} mel bins are too many for {} ms at {} Hz; lower mel_bins or raise window_ms",
+                self.mel_bins, self.window_ms, self.sample_rate
+            )));
+        }
+        Ok(())
+    }
+
+    /// The values in a frame before deltas.
+    pub fn raw_width(&self) -> usize {
+        match self.kind {
+            FeatureKind::Mfcc => self.cepstra,
+            FeatureKind::Fbank => self.mel_bins,
+        }
+    }
+
+    /// The values in a frame after deltas.
+    pub fn width(&self) -> usize {
+        self.raw_width()
+            .saturating_mul(self.deltas.saturating_add(1))
+    }
+
+    /// The exact time between frames: `shift_ms` rounded down to whole samples.
+    pub fn frame_seconds(&self) -> f64 {
+        self.shift() as f64 / f64::from(self.sample_rate)
+    }
+
+    pub(super) fn window(&self) -> usize {
+        (f64::from(self.sample_rate) * self.window_ms / 1000.0) as usize
+    }
+
+    pub(super) fn shift(&self) -> usize {
+        (f64::from(self.sample_rate) * self.shift_ms / 1000.0) as usize
+    }
+
+    pub(super) fn transform_length(&self) -> usize {
+        self.window().next_power_of_two()
+    }
+}
+
+fn within<T: PartialOrd + Debug>(
+    name: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), Error> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (least, most) = range.into_inner();
+    Err(Error::Config(format!(
+        "{name} is {value:?}; expected {least:?} to {most:?}"
+    )))
+}

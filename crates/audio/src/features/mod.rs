@@ -1,0 +1,71 @@
+//! Speech features, and the steps that make and change them.
+
+mod config;
+mod deltas;
+mod extractor;
+mod masking;
+mod mel;
+mod normalization;
+mod npy;
+
+pub use config::{FeatureConfig, FeatureKind};
+pub use extractor::Extractor;
+pub use masking::Masking;
+pub use normalization::{Normalization, Statistics};
+
+use crate::Error;
+
+/// A row-major `[frames, width]` matrix. It may have no frames, but always has a width.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Features {
+    values: Vec<f32>,
+    width: usize,
+}
+
+impl Features {
+    /// Wraps values that are a whole number of frames.
+    pub fn new(values: Vec<f32>, width: usize) -> Result<Self, Error> {
+        if values.len().checked_rem(width) != Some(0) {
+            let count = values.len();
+            return Err(Error::Features(format!(
+                "{count} values do not divide into frames of {width}"
+            )));
+        }
+        Ok(Self { values, width })
+    }
+
+    /// The number of frames.
+    pub fn frames(&self) -> usize {
+        self.values.len() / self.width
+    }
+
+    /// The number of values in a frame.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// All values, frame by frame.
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    /// All values, without a copy.
+    pub fn into_values(self) -> Vec<f32> {
+        self.values
+    }
+
+    /// The frames in order.
+    pub fn rows(&self) -> std::slice::ChunksExact<'_, f32> {
+        self.values.chunks_exact(self.width)
+    }
+
+    fn rows_mut(&mut self) -> std::slice::ChunksExactMut<'_, f32> {
+        self.values.chunks_exact_mut(self.width)
+    }
+}
+
+impl AsRef<[f32]> for Features {
+    fn as_ref(&self) -> &[f32] {
+        &self.values
+    }
+}

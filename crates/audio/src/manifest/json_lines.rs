@@ -1,0 +1,88 @@
+//! Manifests with one JSON object a line, as NeMo writes them.
+
+use std::path::Path;
+
+use refrain_data::{Location, lines};
+use serde_json::{Map, Value};
+
+use super::{DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
+use crate::{Error, ManifestError};
+
+type Object = Map<String, Value>;
+
+pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> {
+    (1..)
+        .zip(lines(text))
+        .filter(|(_, content)| !content.trim().is_empty())
+        .map(|(line, content)| {
+            let location = Location {
+                path: manifest.into(),
+                line,
+            };
+            entry(content, location.clone()).map_err(|cause| Error::Manifest { location, cause })
+        })
+        .collect()
+}
+
+fn entry(content: &str, location: Location) -> Result<Entry, ManifestError> {
+    if content.trim_start().starts_with('[') {
+        return Err(ManifestError::Json("found an array".into()));
+    }
+    let object: Object = serde_json::from_str(content).map_err(|cause| {
+        // The parser saw only this line, so its own line number is always 1.
+        ManifestError::Json(cause.to_string().replace("at line 1 column", "at column"))
+    })?;
+    Ok(Entry {
+        location,
+        path: string(&object, PATH)?,
+        text: string(&object, TEXT)?,
+        speaker: string(&object, SPEAKER)?,
+        id: string(&object, ID)?,
+        offset: seconds(&object, OFFSET)?,
+        duration: seconds(&object, DURATION)?,
+    })
+}
+
+/// The first of `names` that has a value, in any case.
+fn find<'a>(object: &'a Object, names: &[&str]) -> Option<(&'a String, &'a Value)> {
+    names.iter().find_map(|name| {
+        object
+            .iter()
+            .find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null())
+    })
+}
+
+fn string(object: &Object, names: &[&str]) -> Result<Option<String>, ManifestError> {
+    let read = |(key, value): (&String, &Value)| match value {
+        Value::String(text) => Ok(text.clone()),
+        // pandas writes speaker 12 as 12.0 when its column has a gap.
+        Value::Number(number) => Ok(number.to_string().trim_end_matches(".0").to_owned()),
+        _ => Err(wrong(key, value, "a string")),
+    };
+    find(object, names).map(read).transpose()
+}
+
+fn seconds(object: &Object, names: &[&str]) -> Result<Option<f64>, ManifestError> {
+    let read = |(key, value): (&String, &Value)| {
+        let number = value
+            .as_f64()
+            .or_else(|| value.as_str()?.trim().parse().ok());
+        number
+            .filter(|number| number.is_finite())
+            .ok_or_else(|| wrong(key, value, "a number of seconds"))
+    };
+    find(object, names).map(read).transpose()
+}
+
+fn wrong(key: &str, value: &Value, expected: &'static str) -> ManifestError {
+    let found = match value {
+        Value::Array(_) => "an array".into(),
+        Value::Object(_) => "an object".into(),
+        _ => value.to_string(),
+    };
+    ManifestError::Value {
+        field: key.into(),
+        found,
+        expected,
+    }
+}

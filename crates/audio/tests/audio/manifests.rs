@@ -1,0 +1,190 @@
+//! Manifests, and extraction over them.
+
+use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use refrain_audio::{
+    Audio, Error, FeatureKind, Source, Utterance, extract_all, read_manifest, read_utterances,
+};
+use tempfile::TempDir;
+
+use crate::{assert_fails, extractor, fixture};
+
+/// A folder with `clips/a.wav` (0.2 s), `clips/b.wav` and `bad.wav`.
+struct Corpus(TempDir);
+
+impl Corpus {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("clips")).unwrap();
+        fs::copy(fixture("chord.wav"), folder.path().join("clips/a.wav")).unwrap();
+        fs::copy(
+            fixture("chirp-16000.wav"),
+            folder.path().join("clips/b.wav"),
+        )
+        .unwrap();
+        fs::write(folder.path().join("bad.wav"), "not sound").unwrap();
+        Self(folder)
+    }
+
+    fn list(&self, text: &str) -> Result<Vec<Utterance>, Error> {
+        let path = self.0.path().join("list");
+        fs::write(&path, text).unwrap();
+        read_manifest(path)
+    }
+}
+
+#[test]
+fn every_form_lists_the_same_utterances() {
+    let corpus = Corpus::new();
+    for text in [
+        "path,text,speaker\nclips/a.wav,café one,7\nclips/b.wav,,\n",
+        "Clips\r\n\r\nSpeaker ID;Transcript;WAV\r\n7;cafe\u{301}\u{A0} one;clips\\a.wav\r\n;;clips\\b.wav\r\n",
+        "client_id\tpath\tsentence\tduration\n7\tclips/a.wav\tcafé one\t200\n\tclips/b.wav\t\t158\n",
+        concat!(
+            "\u{FEFF}{\"audio_filepath\": \"clips/a.wav\", \"text\": \"caf\\u00e9 one\", \"speaker\": 7}\r\n \n",
+            "{\"audio_filepath\": \"clips/b.wav\", \"text\": \"\", \"speaker\": null, \"lang\": []}",
+        ),
+    ] {
+        let utterances = corpus.list(text).unwrap();
+        let found: Vec<_> = utterances
+            .iter()
+            .map(|each| {
+                (
+                    each.source.clone(),
+                    each.transcript().unwrap(),
+                    each.speaker.as_deref(),
+                    each.segment,
+                )
+            })
+            .collect();
+        let file = |name| Source::File(corpus.0.path().join(name));
+        let expected = [
+            (file("clips/a.wav"), "café one", Some("7"), None),
+            (file("clips/b.wav"), "", None, None),
+        ];
+        assert_eq!(found, expected, "{text:?}");
+    }
+}
+
+#[test]
+fn text_is_needed_only_when_asked_for() {
+    let corpus = Corpus::new();
+    let utterances = corpus
+        .list("id,path\nfirst,clips/a.wav\n,clips/b.wav\n")
+        .unwrap();
+    assert!(
+        utterances
+            .iter()
+            .map(|each| &each.id)
+            .eq(["first", "clips/b.wav"])
+    );
+    assert_fails(
+        utterances[0].transcript(),
+        &["list, line 2: first has no transcript"],
+    );
+    assert_eq!(
+        read_utterances(corpus.0.path().join("list")).unwrap(),
+        utterances
+    );
+
+    let path = corpus.0.path().join("clips/a.wav");
+    assert_eq!(
+        read_utterances(&path).unwrap(),
+        [Utterance::from_path(path)]
+    );
+}
+
+#[test]
+fn offsets_and_durations_cut_the_recording() {
+    let corpus = Corpus::new();
+    let whole = Audio::read(fixture("chord.wav")).unwrap();
+    for (times, range) in [
+        (r#""offset": 0.05, "duration": 0.1"#, 400..1200),
+        (r#""offset": "0.05""#, 400..1600),
+        (r#""duration": 0.1"#, 0..800),
+        (r#""duration": 0.21"#, 0..1600),
+    ] {
+        let listed = corpus
+            .list(&format!(r#"{{"audio_filepath": "clips/a.wav", {times}}}"#))
+            .unwrap();
+        assert_eq!(listed[0].read().unwrap().samples(), &whole.samples()[range]);
+    }
+    let rows = "path;offset;duration\nclips/a.wav;0,05;0,1\nclips/a.wav;0,3;\nclips/a.wav;0;9\n";
+    let listed = corpus.list(rows).unwrap();
+    assert_eq!(listed[0].id, "clips/a.wav@0.05");
+    assert_eq!(
+        listed[0].read().unwrap().samples(),
+        &whole.samples()[400..1200]
+    );
+    assert_fails(
+        listed[1].read(),
+        &["list, line 3: ", "a.wav", "outside the recording"],
+    );
+    assert_fails(
+        listed[2].read(),
+        &["list, line 4: ", "to 9 s", "lasts 0.2 s"],
+    );
+}
+
+#[test]
+fn bad_entries_name_their_line() {
+    let corpus = Corpus::new();
+    for (text, part) in [
+        ("", "list: the file is empty"),
+        ("path,text\n", "list: the manifest lists no recordings"),
+        (
+            "clip,text\na.wav,one\n",
+            "list, line 1: no column is named \"path\"",
+        ),
+        (
+            "path,text\na.wav,one\n,two\n",
+            "list, line 3: no audio file",
+        ),
+        ("path,text\na.wav,one, two\n", "list, line 2: the header"),
+        (
+            "{\"path\": \"a\"}\n\n{\"path\": ",
+            "list, line 3: expected one whole JSON object",
+        ),
+        ("[{\"path\": \"a\"}]", "found an array"),
+        ("{\"text\": \"one\"}", "list, line 1: no audio file"),
+        ("{\"path\": \"a\", \"text\": [1]}", "\"text\" is an array"),
+        ("{\"path\": \"a\", \"offset\": -1}", "\"offset\" is -1"),
+        (
+            "{\"path\": \"a\", \"duration\": \"NaN\"}",
+            "a number of seconds",
+        ),
+    ] {
+        assert_fails(corpus.list(text), &[part]);
+    }
+}
+
+#[test]
+fn a_list_is_extracted_in_order() {
+    let corpus = Corpus::new();
+    let rows = "path,offset\nclips/a.wav,0.1\nclips/b.wav,\nclips/a.wav,0\n";
+    let mut utterances = corpus.list(rows).unwrap();
+    let embedded = Source::Memory(include_bytes!("../fixtures/chord-44100.flac"));
+    utterances.push(Utterance::new("embedded", embedded));
+
+    let (extractor, done) = (extractor(FeatureKind::Mfcc, 8000), AtomicUsize::new(0));
+    let features = extract_all(&utterances, &extractor, || _ = done.fetch_add(1, SeqCst)).unwrap();
+    let alone = utterances
+        .iter()
+        .map(|each| extractor.extract(&each.read().unwrap()).unwrap());
+    assert_eq!(features, alone.collect::<Vec<_>>());
+    assert_eq!(done.into_inner(), 4);
+}
+
+#[test]
+fn the_first_unreadable_entry_is_named_and_the_rest_are_counted() {
+    let corpus = Corpus::new();
+    let utterances = corpus
+        .list("path\nclips/a.wav\nbad.wav\nclips/b.wav\nabsent.wav\n")
+        .unwrap();
+    let outcome = extract_all(&utterances, &extractor(FeatureKind::Mfcc, 8000), || {});
+    assert_fails(
+        outcome,
+        &["list, line 3: ", "bad.wav: not a WAV", "1 more of the 4"],
+    );
+}
