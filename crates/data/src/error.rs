@@ -140,6 +140,9 @@ pub enum TableError {
         /// The mark that was asked for, or that an earlier cell uses.
         mark: char,
     },
+    /// The last row is labelled as a total, and is the sum of the others.
+    #[error("this row is the total of those above it; remove it")]
+    Totals,
     /// Nothing in the table says whether a mark is for decimals or for thousands.
     #[error(
         "the mark in {value:?} in column {column:?} could set off decimals or thousands; \

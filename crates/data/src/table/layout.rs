@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::numbers::is_number;
-use super::records::{Record, Records};
+use super::records::{Fault, Record, Records};
 use super::{fold_name, most_common};
 use crate::lines;
 
@@ -31,10 +31,13 @@ pub(super) fn from_header<'a>(text: &'a str, expected: &[&str]) -> Option<Record
         let agreeing = sample[header..]
             .iter()
             .filter(|row| width > 1 && row.cells.len() == width);
-        Some((
-            (names, true, agreeing.count()),
-            records.starting_at(sample[header].line),
-        ))
+        // A header with bad quotes is not in the sample. Start there, or its first row replaces it.
+        let line = sample[header].line;
+        let just_above =
+            |record: Result<Record, Fault>| record.is_err_and(|(at, _)| at + 1 == line);
+        let hidden = names == 0 && records.clone().take(SAMPLE).any(just_above);
+        let start = line - usize::from(hidden);
+        Some(((names, true, agreeing.count()), records.starting_at(start)))
     });
     let (_, records) = readings.min_by_key(|&(evidence, _)| Reverse(evidence))?;
     // A wrong separator can make an empty row such as `,,` look like a header.

@@ -8,6 +8,7 @@ const MISSING: [&str; 22] = [
     "", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "\\n", "none", "missing", "-", "--",
     "\u{2013}", "\u{2014}", "?", ".", "#n/a", "#div/0!", "#value!", "#num!", "#null!",
 ];
+const TOTALS: [&str; 5] = ["total", "totals", "grand total", "sum", "summe"];
 /// Marks that only ever group thousands.
 const GROUP_MARKS: [char; 6] = [' ', '\u{A0}', '\u{2009}', '\u{202F}', '\'', '\u{2019}'];
 
@@ -111,7 +112,26 @@ impl Table {
             };
             Err(self.error(row.line(), cause))
         };
-        self.rows().map(read).collect()
+        let numbers: Vec<_> = self.rows().map(read).collect::<Result<_, _>>()?;
+        self.refuse_totals(&numbers)?;
+        Ok(numbers)
+    }
+
+    /// A spreadsheet's row of totals would pass for data, and be its greatest outlier.
+    fn refuse_totals(&self, numbers: &[Option<f64>]) -> Result<(), Error> {
+        let (Some(row), [above @ .., Some(last)]) = (self.rows().last(), numbers) else {
+            return Ok(());
+        };
+        let labelled = (0..self.columns.len()).any(|column| {
+            let cell = row.cell(column).trim_end_matches(':');
+            TOTALS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+        });
+        // The cells may have been rounded for display, and their total not.
+        let sum: f64 = above.iter().flatten().sum();
+        if labelled && above.len() > 1 && (sum - last).abs() < 0.01 * last.abs() {
+            return Err(self.error(row.line(), TableError::Totals));
+        }
+        Ok(())
     }
 
     fn decimal_mark(&self, column: usize) -> Result<DecimalMark, Error> {

@@ -100,6 +100,7 @@ fn stray_quotes_in_tab_separated_text_are_characters() {
 fn faults_name_file_line_and_cause() {
     for (text, start) in [
         ("", "t.csv: the file is empty"),
+        ("\"a,b\nx,y\nu,v\n", "t.csv, line 1: a quote opens here"),
         (",,\n \n", "t.csv: the file is empty"),
         (
             "a,b,a\n1,2,3\n",
@@ -155,6 +156,7 @@ fn the_column_then_the_table_settles_the_decimal_mark() {
         ("a;x\na;1,234\nb;2,5", [1.234, 2.5]),
         ("a;x\na;1,234\nb;2.5", [1234.0, 2.5]),
         ("a;x\na;1.234,5\nb;\u{2212}1\u{A0}000", [1234.5, -1000.0]),
+        ("word;x\nsum;4\ntotal;4", [4.0, 4.0]),
         ("a;x\na;0,125\nb;1,5E-1", [0.125, 0.15]),
         ("a;x\n0,5;1.234\n1;2", [1234.0, 2.0]),
         ("a,x\na,1.234\nb,+2e3", [1.234, 2000.0]),
@@ -179,6 +181,7 @@ fn doubtful_numbers_are_errors() {
             "a,x\na,1\nb,inf",
             "line 3: \"inf\" in column \"x\" is not a finite number",
         ),
+        ("a,x\na,1\nb,2\nTotal,3", "line 4: this row is the total"),
         ("a,x\na,1e999", "is not a finite number"),
         ("a,x\na,1.2.2024", "is not a finite number"),
         ("a,x\na,1 2", "is not a finite number"),
