@@ -109,6 +109,17 @@ impl Entry {
                 }));
             }
         }
+        // Invisible characters would become classes of the model, and errors in its score.
+        let invisible = |character: char| character.is_control() && !character.is_whitespace();
+        if let Some(text) = self.text.as_ref().filter(|text| text.contains(invisible)) {
+            let (field, found) = ("text".into(), format!("{text:?}"));
+            let expected = "no control characters";
+            return Err(fault(ManifestError::Value {
+                field,
+                found,
+                expected,
+            }));
+        }
         // NeMo writes a duration of 0 for "to the end".
         let duration = self.duration.filter(|&seconds| seconds > 0.0);
         let offset = self.offset.unwrap_or(0.0);

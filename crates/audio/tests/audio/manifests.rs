@@ -132,6 +132,7 @@ fn bad_entries_name_their_line() {
     let corpus = Corpus::new();
     for (text, part) in [
         ("", "list: the file is empty"),
+        ("path,text\na.wav,\x1b[32mone\n", "no control characters"),
         ("path,text\n", "list: the manifest lists no recordings"),
         (
             "clip,text\na.wav,one\n",
