@@ -28,9 +28,11 @@ HELD_OUT_EVERY = 7
 
 def run(command: str, data: bytes) -> bytes:
     """Pipe data through a command whose arguments hold no spaces."""
-    return subprocess.run(
-        command.split(), input=data, stdout=subprocess.PIPE, check=True
-    ).stdout
+    # Standard error is shown only on failure, since flac warns about every pipe.
+    done = subprocess.run(command.split(), input=data, capture_output=True, check=False)
+    if done.returncode != 0:
+        raise SystemExit(f"{command}: {done.stderr.decode()}")
+    return done.stdout
 
 
 def speak(text: str, voice: str, rng: np.random.Generator) -> NDArray[np.float32]:
@@ -53,7 +55,7 @@ def encode(samples: NDArray[np.float32], rng: np.random.Generator) -> bytes:
     flac = run(
         "flac --silent --best --blocksize=512 --stdout --no-padding --no-seektable "
         "--force-raw-format --endian=little --sign=signed --channels=1 --bps=8 "
-        f"--sample-rate={RATE} --input-size={len(raw)} --no-md5-sum -",
+        f"--sample-rate={RATE} --input-size={len(raw)} -",
         raw,
     )
     # Drop the encoder's comment, the second and last metadata block, and mark the first as last.
