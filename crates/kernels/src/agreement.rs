@@ -1,0 +1,227 @@
+//! Every instruction set and thread count agrees with the portable path on one thread.
+//!
+//! The crates above hold the portable path to the plain twins and to PyTorch. These tests need
+//! no candle, so they also run under an emulator, and they alone reach the `wide` geometry.
+
+use std::sync::Arc;
+
+use rand::Rng;
+
+use crate::*;
+
+fn random(count: usize, seed: u64) -> Vec<f32> {
+    let mut rng = Seed::new(seed).rng();
+    (0..count).map(|_| rng.random_range(-0.3..0.3)).collect()
+}
+
+fn agree(what: &str, run: impl Fn(&Engine) -> Vec<Vec<f32>>) {
+    let engine = |isa, threads| {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap();
+        Engine::new(isa).with_pool(Arc::new(pool))
+    };
+    let portable = Isa::available()
+        .into_iter()
+        .find(|isa| isa.name() == "portable")
+        .unwrap();
+    let expected = run(&engine(portable, 1));
+    for (isa, threads) in Isa::available()
+        .into_iter()
+        .flat_map(|isa| [(isa, 1), (isa, 7)])
+    {
+        let found = run(&engine(isa, threads));
+        assert!(
+            found == run(&engine(isa, threads)),
+            "{what}, {isa:?}, {threads} threads: two runs differ"
+        );
+        for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
+            let bound = 1e-4
+                * expected
+                    .iter()
+                    .fold(0f32, |largest, value| largest.max(value.abs()));
+            let close = found
+                .iter()
+                .zip(expected)
+                .all(|(found, expected)| (found - expected).abs() <= bound);
+            assert!(
+                close && bound > 0.0 && found.len() == expected.len(),
+                "{what}, {isa:?}, {threads} threads: result {index}"
+            );
+        }
+    }
+}
+
+#[test]
+fn recurrent_layers() {
+    let packing = Packing::new(&[30, 0, 41, 7, 41, 19, 25, 33, 2, 38, 29, 31, 12]);
+    for cell in [Cell::RnnTanh, Cell::RnnRelu, Cell::Lstm, Cell::Gru] {
+        for (input, hidden, directions) in [(3, 5, 2), (13, 37, 1), (200, 64, 2)] {
+            let size = cell.gates() * hidden;
+            let values =
+                [size * input, size * hidden, size, size].map(|count| random(count, count as u64));
+            let values = values.map(|values| {
+                values
+                    .iter()
+                    .map(|value| value / 3.0 + 0.002)
+                    .collect::<Vec<_>>()
+            });
+            let weights = Weights {
+                weight_ih: &values[0][..],
+                weight_hh: &values[1][..],
+                biases: Some([&values[2][..], &values[3][..]]),
+            };
+            let weights = &[weights; 2][..directions];
+            let (rows, d_steps) = (
+                random(packing.rows() * input, 1),
+                random(packing.rows() * directions * hidden, 2),
+            );
+            let state = random(directions * packing.sequences() * hidden, 3);
+            let state = LayerState {
+                h: Some(&state[..]),
+                c: cell.has_memory().then_some(&state[..]),
+            };
+            agree(&format!("{cell:?} {input} to {hidden}"), |engine| {
+                let layer = Layer::new(
+                    engine,
+                    LayerShape {
+                        cell,
+                        input,
+                        hidden,
+                    },
+                    weights,
+                )
+                .unwrap();
+                let (output, tape) = layer.forward(engine, &packing, &rows, state).unwrap();
+                assert_eq!(
+                    layer.infer(engine, &packing, &rows, state).unwrap().steps,
+                    output.steps
+                );
+                let wanted = Wanted {
+                    input: true,
+                    weights: true,
+                };
+                let gradients = tape
+                    .backward(engine, weights, &rows, Some(&d_steps), state, wanted)
+                    .unwrap();
+                let (last, initial) = (output.last, gradients.initial);
+                let mut all: Vec<_> = [
+                    Some(output.steps),
+                    last.h,
+                    last.c,
+                    gradients.input,
+                    initial.h,
+                    initial.c,
+                ]
+                .into_iter()
+                .flatten()
+                .collect();
+                for weights in gradients.weights {
+                    all.extend(
+                        [weights.weight_ih, weights.weight_hh]
+                            .into_iter()
+                            .chain(weights.biases.unwrap()),
+                    );
+                }
+                all
+            });
+        }
+    }
+}
+
+#[test]
+fn linear_layers_and_losses() {
+    for (inputs, classes) in [(3, 2), (64, 5), (37, 401)] {
+        let packing = Packing::new(&[150, 3, 0, 260, 80]);
+        let rows = packing.rows();
+        let (weight, bias, input) = (
+            random(classes * inputs, 1),
+            random(classes, 2),
+            random(rows * inputs, 3),
+        );
+        let linear = Linear::new(&weight, Some(&bias), inputs, classes).unwrap();
+        let labels: Vec<i64> = (0..rows)
+            .map(|row| (row * 7 % (classes + 1)) as i64 - 1)
+            .collect();
+        let labels = Labels::new(&labels, classes, Some(-1), None).unwrap();
+        let target: Vec<u32> = (0..40)
+            .map(|at| 1 + (at * at % (classes - 1)) as u32)
+            .collect();
+        let targets = [&target[..], &target[..1], &[], &target[5..], &[]];
+        agree(&format!("{inputs} to {classes}"), |engine| {
+            let logits = linear.forward(engine, &input).unwrap();
+            let entropy = cross_entropy(engine, &logits, &labels, true).unwrap();
+            let d_logits = entropy.gradient.unwrap();
+            let (d_weight, d_bias) = linear.weight_gradients(engine, &input, &d_logits).unwrap();
+            let head = linear_cross_entropy(engine, linear, &input, &labels, true).unwrap();
+            let fused = head.gradient.unwrap();
+            let aligned = ctc(engine, &packing, (&logits, classes), &targets, 0, true).unwrap();
+            let squared = squared_error(engine, &logits, &d_logits, None, true).unwrap();
+            let sums = [
+                entropy.sum,
+                head.sum,
+                squared.sum,
+                aligned.losses.iter().flatten().sum(),
+            ];
+            let mut all = vec![
+                linear.input_gradient(engine, &d_logits).unwrap(),
+                logits,
+                d_logits,
+                d_weight,
+                d_bias,
+            ];
+            all.extend([
+                fused.input,
+                fused.weight,
+                fused.bias,
+                aligned.gradient.unwrap(),
+                squared.gradient.unwrap(),
+            ]);
+            all.extend(sums.map(|sum| vec![sum as f32]));
+            all
+        });
+    }
+}
+
+#[test]
+fn passes_over_memory() {
+    let features = 37;
+    let (values, gradient) = (random(9001 * features, 1), random(9001 * features, 2));
+    let norm = LayerNorm::new(&values[..features], &gradient[..features], 1e-5).unwrap();
+    let adam = AdamStep {
+        scale: 0.5,
+        rate: 0.1,
+        betas: [0.9, 0.99],
+        epsilon: 1e-3,
+        coupled_decay: 0.1,
+        decoupled_decay: 0.1,
+        number: 2,
+    };
+    let sgd = SgdStep {
+        scale: 0.5,
+        rate: 0.1,
+        momentum: 0.9,
+        decay: 0.1,
+    };
+    agree("passes", |engine| {
+        let (mut parameter, mut mean, mut square) =
+            (values.clone(), gradient.clone(), vec![0.1; values.len()]);
+        adam.apply(engine, &mut parameter, &gradient, [&mut mean, &mut square])
+            .unwrap();
+        sgd.apply(engine, &mut parameter, &gradient, &mut mean)
+            .unwrap();
+        let mut all = vec![
+            parameter,
+            mean,
+            square,
+            vec![sum_of_squares(engine, &values) as f32],
+        ];
+        all.extend([
+            dropout(engine, &values, 0.3, Seed::new(1)).unwrap(),
+            norm.forward(engine, &values).unwrap(),
+        ]);
+        all.extend(norm.backward(engine, &values, &gradient).unwrap());
+        all
+    });
+}

@@ -1,0 +1,154 @@
+//! Where kernels run: an instruction set and a thread pool.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::ThreadPool;
+
+use crate::error::Result;
+use crate::simd::Isa;
+
+/// The least work, in floating-point operations, that pays for waking one more thread.
+const WORK_PER_THREAD: usize = 2_000_000;
+
+/// What a pass over one value in memory counts as, in floating-point operations.
+pub(crate) const MEMORY_COST: usize = 32;
+
+thread_local! {
+    static SCOPED: RefCell<Option<Engine>> = const { RefCell::new(None) };
+}
+
+/// The instruction set and the threads that a kernel call uses.
+///
+/// Work is divided by shape and thread count alone, and partial sums are combined in index
+/// order, so the same engine on the same machine always gives the same bytes.
+#[derive(Clone, Debug)]
+pub struct Engine {
+    isa: Isa,
+    pool: Option<Arc<ThreadPool>>,
+}
+
+impl Engine {
+    /// An engine on the rayon pool that is current at each call.
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, pool: None }
+    }
+
+    /// The same engine on a pool of its own.
+    #[must_use]
+    pub fn with_pool(self, pool: Arc<ThreadPool>) -> Self {
+        Self {
+            pool: Some(pool),
+            ..self
+        }
+    }
+
+    /// The engine of the enclosing [`scope`](Self::scope), or else one on [`Isa::detect`].
+    pub fn current() -> Result<Self> {
+        match SCOPED.with_borrow(Clone::clone) {
+            Some(engine) => Ok(engine),
+            None => Isa::detect().map(Self::new),
+        }
+    }
+
+    /// Runs `body` with this as the calling thread's [`current`](Self::current) engine.
+    pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Engine>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                SCOPED.set(self.0.take());
+            }
+        }
+        let _restore = Restore(SCOPED.replace(Some(self.clone())));
+        body()
+    }
+
+    /// The instruction set.
+    pub fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    /// The most threads that a call uses.
+    pub fn threads(&self) -> usize {
+        let own = self.pool.as_ref().map(|pool| pool.current_num_threads());
+        own.unwrap_or_else(rayon::current_num_threads)
+    }
+
+    /// How many threads `work` floating-point operations deserve.
+    pub(crate) fn threads_for(&self, work: usize) -> usize {
+        match work / WORK_PER_THREAD {
+            0 | 1 => 1,
+            deserved => deserved.min(self.threads()),
+        }
+    }
+
+    /// How many of `items` each thread takes, when one costs `cost` operations. Never zero.
+    pub(crate) fn share(&self, items: usize, cost: usize) -> usize {
+        items
+            .div_ceil(self.threads_for(items.saturating_mul(cost)))
+            .max(1)
+    }
+
+    /// The results of `task` on each item, in order. With more than one thread, the caller
+    /// takes the first item and the pool the others.
+    pub(crate) fn map<T: Send, R: Send>(
+        &self,
+        threads: usize,
+        items: impl IntoIterator<Item = T>,
+        task: impl Fn(T) -> R + Sync,
+    ) -> Vec<R> {
+        let items: Vec<T> = items.into_iter().collect();
+        if threads < 2 || items.len() < 2 {
+            return items.into_iter().map(task).collect();
+        }
+        let mut slots: Vec<_> = items.into_iter().map(|item| (Some(item), None)).collect();
+        let task = &task;
+        let mut jobs: Vec<_> = (slots.iter_mut())
+            .map(|(item, result)| move || *result = item.take().map(task))
+            .collect();
+        self.run_all(jobs.iter_mut().map(|job| job as Job).collect());
+        slots.into_iter().filter_map(|(_, result)| result).collect()
+    }
+
+    /// [`map`](Self::map) for items that were cut to one a thread with [`share`](Self::share).
+    pub(crate) fn map_shares<T: Send, R: Send>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        task: impl Fn(T) -> R + Sync,
+    ) -> Vec<R> {
+        self.map(usize::MAX, items, task)
+    }
+
+    fn run_all<'a>(&self, jobs: Vec<Job<'a>>) {
+        let start = |scope: &rayon::Scope<'a>| {
+            let mut jobs = jobs.into_iter();
+            let first = jobs.next();
+            jobs.for_each(|job| scope.spawn(|_| job()));
+            first.into_iter().for_each(|job| job());
+        };
+        match &self.pool {
+            Some(pool) => pool.in_place_scope(start),
+            None => rayon::in_place_scope(start),
+        }
+    }
+}
+
+type Job<'a> = &'a mut (dyn FnMut() + Send);
+
+/// `0..count` in ranges of `size`, of which the last may be shorter.
+pub(crate) fn ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    (0..count)
+        .step_by(size)
+        .map(move |start| start..count.min(start + size))
+}
+
+/// `0..count` in the fewest ranges of at most `size`, all about equally long.
+pub(crate) fn even_ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    let even = if count <= size {
+        size
+    } else {
+        count.div_ceil(count.div_ceil(size))
+    };
+    ranges(count, even)
+}

@@ -1,0 +1,65 @@
+//! Refrain's fast computation, on plain slices of `f32` and without candle.
+//!
+//! A batch of sequences is its rows and a [`Packing`]. A [`Layer`] runs an RNN, LSTM or GRU over
+//! them, and its [`Tape`] runs backward. Around that are the other parts of a training step:
+//! [`Linear`], [`LayerNorm`], [`dropout`], [`Pooling`], the losses and the optimisers' updates.
+//! Every call takes an [`Engine`], which holds the instruction set and the threads.
+//!
+//! Each kernel is written once, for AVX-512, AVX2 with FMA, NEON and a portable fallback. None
+//! stores a subnormal state, gradient or moment (see [`TINY`]), and none hides a NaN.
+//!
+//! Most programs use `refrain-rnn` and `refrain-tensor`, which put these kernels behind candle's
+//! tensors and autograd.
+//!
+//! ```
+//! use refrain_kernels::{Cell, Engine, Layer, LayerShape, LayerState, Packing, Weights};
+//!
+//! // h' = relu(x + h) sums each sequence: here [1, 2, 3] and [10].
+//! let engine = Engine::current()?;
+//! let shape = LayerShape { cell: Cell::RnnRelu, input: 1, hidden: 1 };
+//! let weights = Weights { weight_ih: &[1.0][..], weight_hh: &[1.0][..], biases: None };
+//! let layer = Layer::new(&engine, shape, &[weights])?;
+//! let rows = [1.0, 10.0, 2.0, 3.0];
+//! let output = layer.infer(&engine, &Packing::new(&[3, 1]), &rows, LayerState::default())?;
+//! assert_eq!(output.last.h, Some(vec![6.0, 10.0]));
+//! # Ok::<(), refrain_kernels::Error>(())
+//! ```
+
+#[cfg(test)]
+mod agreement;
+mod allocator;
+mod buffer;
+mod dropout;
+mod engine;
+mod error;
+mod layer_norm;
+mod linear;
+mod loss;
+mod matmul;
+mod optimiser;
+mod packing;
+mod peak;
+mod pooling;
+mod recurrent;
+mod seed;
+mod simd;
+
+pub use allocator::Recycler;
+pub use dropout::dropout;
+pub use engine::Engine;
+pub use error::Error;
+pub use layer_norm::LayerNorm;
+pub use linear::Linear;
+pub use loss::{
+    Ctc, HeadGradients, Labels, Summed, check_ctc_targets, cross_entropy, ctc, ctc_min_frames,
+    linear_cross_entropy, squared_error,
+};
+pub use optimiser::{AdamStep, SgdStep, sum_of_squares};
+pub use packing::Packing;
+pub use peak::measure_peak;
+pub use pooling::Pooling;
+pub use recurrent::{
+    Cell, Layer, LayerGradients, LayerOutput, LayerShape, LayerState, Tape, Wanted, Weights,
+};
+pub use seed::Seed;
+pub use simd::{EXP_ERROR, Isa, SIGMOID_ERROR, TANH_ERROR, TINY};

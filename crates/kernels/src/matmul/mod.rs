@@ -1,0 +1,230 @@
+//! Matrix products on one thread, blocked for the caches around one register tile.
+//!
+//! The left factor is read one value at a time, so it may have any strides. The right factor is
+//! read in vectors: either from [`Panels`], for weights that many products share, or in place.
+
+mod matrix;
+mod panels;
+mod tile;
+
+pub(crate) use matrix::Matrix;
+pub(crate) use panels::Panels;
+
+use crate::buffer::Buffer;
+use crate::engine::{even_ranges, ranges};
+use crate::simd::Simd;
+use panels::{copy_padded, panel_ranges};
+use tile::{multiply_panel, panel_vectors};
+
+/// Rows of the left factor that share a pass over the right one. They stay in the L2 cache.
+const BLOCK_ROWS: usize = 264;
+
+/// Rows of a panel that are used at once. They stay in the L1 cache.
+const BLOCK_DEPTH: usize = 128;
+
+/// A row stride above which the rows of a block no longer share cache lines or pages.
+const FAR_STRIDE: usize = 192;
+
+/// How often a block must be read again for a compact copy of it to pay.
+const COPY_REUSE: usize = 48;
+
+/// The rows in one strip of a copied left factor. Every full tile's height divides it.
+const STRIP: usize = 24;
+
+/// What a product is added to.
+#[derive(Clone, Copy)]
+pub(crate) enum Start<'a> {
+    Zero,
+    /// The same row, such as a bias, for every row of the target.
+    Row(&'a [f32]),
+    /// What the target holds.
+    Target,
+}
+
+impl Start<'_> {
+    /// The start of the block at `column`, when `depth` rows of the right factor are done.
+    #[inline(always)]
+    fn at(self, column: usize, depth: usize) -> Self {
+        match self {
+            _ if depth > 0 => Self::Target,
+            Self::Row(row) => Self::Row(&row[column..]),
+            start => start,
+        }
+    }
+}
+
+/// `target = start + left × right`, where the rows of `target` are `stride` apart.
+#[inline]
+pub(crate) fn multiply_packed<S: Simd>(
+    simd: S,
+    left: Matrix,
+    right: &Panels,
+    start: Start,
+    target: &mut [f32],
+    stride: usize,
+) {
+    assert!(left.columns == right.depth && right.depth > 0);
+    // A few rows, as in the time loop, stream the panels once, front to back.
+    let block_depth = if left.rows <= STRIP {
+        right.depth
+    } else {
+        BLOCK_DEPTH
+    };
+    for rows in even_ranges(left.rows, BLOCK_ROWS) {
+        let target = &mut target[rows.start * stride..];
+        for depth in even_ranges(right.depth, block_depth) {
+            let left = left.rows(rows.clone()).columns(depth.clone());
+            for range in panel_ranges::<S>(right.columns) {
+                let columns = range.end.min(right.columns) - range.start;
+                let start = start.at(range.start, depth.start);
+                let target = (&mut target[range.start..], stride);
+                multiply_panel(
+                    simd,
+                    left,
+                    right.panel(range, depth.clone()),
+                    start,
+                    target,
+                    columns,
+                );
+            }
+        }
+    }
+}
+
+/// `target = start + left × right` for a right factor whose columns are adjacent.
+#[inline(never)]
+pub(crate) fn multiply<S: Simd>(
+    simd: S,
+    left: Matrix,
+    right: Matrix,
+    start: Start,
+    target: &mut [f32],
+    stride: usize,
+) {
+    assert!(left.columns == right.rows && right.rows > 0 && right.column_stride == 1);
+    let copy_left =
+        left.row_stride == 1 && left.column_stride > FAR_STRIDE && right.columns >= 4 * COPY_REUSE;
+    let copy_right = right.row_stride > FAR_STRIDE && left.rows >= COPY_REUSE;
+    let mut strips = copy_left.then(|| Buffer::stale(BLOCK_ROWS * BLOCK_DEPTH));
+    let mut copied: Option<Buffer> = None;
+    simd.run(
+        #[inline(always)]
+        || {
+            for rows in ranges(left.rows, BLOCK_ROWS) {
+                for depth in even_ranges(right.rows, BLOCK_DEPTH) {
+                    let left = left.rows(rows.clone()).columns(depth.clone());
+                    if let Some(strips) = &mut strips {
+                        for (strip, range) in strips
+                            .chunks_mut(STRIP * BLOCK_DEPTH)
+                            .zip(ranges(left.rows, STRIP))
+                        {
+                            compact(simd, left.rows(range).transposed(), strip, STRIP);
+                        }
+                    }
+                    for range in panel_ranges::<S>(right.columns) {
+                        let mut panel = right
+                            .rows(depth.clone())
+                            .columns(range.start..range.end.min(right.columns));
+                        let columns = panel.columns;
+                        if copy_right || columns < range.len() {
+                            let size = BLOCK_DEPTH * panel_vectors::<S>() * S::LANES;
+                            let copied = copied.get_or_insert_with(|| Buffer::stale(size));
+                            compact(simd, panel, copied, range.len());
+                            panel = Matrix::strided(copied, depth.len(), range.len(), range.len());
+                        }
+                        let start = start.at(range.start, depth.start);
+                        let target = &mut target[rows.start * stride + range.start..];
+                        let Some(strips) = &strips else {
+                            multiply_panel(simd, left, panel, start, (target, stride), columns);
+                            continue;
+                        };
+                        for (strip, range) in strips
+                            .chunks(STRIP * BLOCK_DEPTH)
+                            .zip(ranges(left.rows, STRIP))
+                        {
+                            let left = Matrix::strided(strip, depth.len(), range.len(), STRIP)
+                                .transposed();
+                            let target = (&mut target[range.start * stride..], stride);
+                            multiply_panel(simd, left, panel, start, target, columns);
+                        }
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// Copies the rows of `source` next to each other, each padded with zeros to `width`.
+#[inline(always)]
+fn compact<S: Simd>(simd: S, source: Matrix, target: &mut [f32], width: usize) {
+    for (row, target) in target[..source.rows * width]
+        .chunks_exact_mut(width)
+        .enumerate()
+    {
+        copy_padded(simd, target, source.row(row));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::Rng;
+
+    use super::*;
+    use crate::Seed;
+    use crate::simd::{Isa, dispatch};
+
+    /// Small integers, whose products and sums are exact in any order.
+    fn integers(count: usize, seed: u64) -> Vec<f32> {
+        let mut rng = Seed::new(seed).rng();
+        (0..count)
+            .map(|_| rng.random_range(-4..=4) as f32)
+            .collect()
+    }
+
+    #[test]
+    fn every_form_of_the_product_equals_the_triple_loop() {
+        let small =
+            (1..=17).flat_map(|rows| [1, 7, 16, 37, 48, 64, 83].map(|columns| (rows, 5, columns)));
+        for (rows, depth, columns) in small.chain([(30, 300, 50), (290, 131, 205), (200, 3, 256)]) {
+            let (left, right) = (integers(rows * depth, 1), integers(depth * columns, 2));
+            let (bias, stride) = (integers(columns, 3), columns + 3);
+            let before = integers(rows * stride, 4);
+            let (mut left_turned, mut right_turned) = (left.clone(), right.clone());
+            let (a, b) = (Matrix::dense(&left, depth), Matrix::dense(&right, columns));
+            a.transpose_into(&mut left_turned, rows);
+            b.transpose_into(&mut right_turned, depth);
+
+            for start in [Start::Zero, Start::Row(&bias), Start::Target] {
+                let mut expected = before.clone();
+                for (row, column) in
+                    (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column)))
+                {
+                    let product: f32 = (0..depth)
+                        .map(|k| left[row * depth + k] * right[k * columns + column])
+                        .sum();
+                    expected[row * stride + column] = match start {
+                        Start::Zero => product,
+                        Start::Row(_) => product + bias[column],
+                        Start::Target => product + before[row * stride + column],
+                    };
+                }
+                for isa in Isa::available() {
+                    let mut found = [(); 4].map(|()| before.clone());
+                    dispatch!(isa, simd => {
+                        multiply(simd, a, b, start, &mut found[0], stride);
+                        multiply(simd, Matrix::dense(&left_turned, rows).transposed(), b, start, &mut found[1], stride);
+                        multiply_packed(simd, a, &Panels::stacked(simd, &[b], depth), start, &mut found[2], stride);
+                        let panels = Panels::transposed(simd, &[Matrix::dense(&right_turned, depth)]);
+                        multiply_packed(simd, a, &panels, start, &mut found[3], stride);
+                    });
+                    for (form, found) in found.iter().enumerate() {
+                        assert!(
+                            *found == expected,
+                            "{isa:?}, form {form}, {rows} x {depth} x {columns}"
+                        );
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! The register tile: a few rows times a panel of a few vectors.
+
+use super::Start;
+use super::matrix::{Matrix, fits};
+use crate::simd::{MAX_LANES, Simd, Vector};
+
+const MAX_ROWS: usize = 8;
+const MAX_VECTORS: usize = 4;
+
+/// The vectors across the widest panel: tiles are 6 × 4 with 32 registers, and 4 × 3 with 16.
+pub(super) const fn panel_vectors<S: Simd>() -> usize {
+    if S::REGISTERS >= 32 { MAX_VECTORS } else { 3 }
+}
+
+/// The rows that fit in the registers beside one row of the panel and one broadcast value.
+const fn tile_rows<S: Simd>(vectors: usize) -> usize {
+    let rows = (S::REGISTERS - vectors - 1) / vectors;
+    if rows < MAX_ROWS { rows } else { MAX_ROWS }
+}
+
+/// How many of `left` items go next, at most `most`. The last two shares are evened out, since
+/// a narrow tile waits on the latency of its few accumulators.
+#[inline(always)]
+pub(super) fn next_share(left: usize, most: usize) -> usize {
+    if left > most && left < 2 * most {
+        left.div_ceil(2)
+    } else {
+        left.min(most)
+    }
+}
+
+/// `target[.., ..columns] = start + left × panel`, where the panel is `columns` wide, rounded up
+/// to whole vectors.
+#[inline(always)]
+pub(super) fn multiply_panel<S: Simd>(
+    simd: S,
+    left: Matrix,
+    panel: Matrix,
+    start: Start,
+    (target, stride): (&mut [f32], usize),
+    columns: usize,
+) {
+    if columns == panel.columns {
+        whole_vectors(simd, left, panel, start, target, stride);
+    } else {
+        ragged_edge(simd, left, panel, start, (target, stride), columns);
+    }
+}
+
+#[inline(always)]
+fn whole_vectors<S: Simd>(
+    simd: S,
+    left: Matrix,
+    panel: Matrix,
+    start: Start,
+    target: &mut [f32],
+    stride: usize,
+) {
+    match panel.columns / S::LANES {
+        1 => tiles::<S, 1>(simd, &left, &panel, start, target, stride),
+        2 => tiles::<S, 2>(simd, &left, &panel, start, target, stride),
+        3 => tiles::<S, 3>(simd, &left, &panel, start, target, stride),
+        4 if const { panel_vectors::<S>() >= 4 } => {
+            tiles::<S, 4>(simd, &left, &panel, start, target, stride)
+        }
+        vectors => unreachable!("a panel of {vectors} vectors"),
+    }
+}
+
+/// Tiles store whole vectors, so a target that ends inside one goes through a copy.
+#[inline(never)]
+fn ragged_edge<S: Simd>(
+    simd: S,
+    left: Matrix,
+    panel: Matrix,
+    start: Start,
+    (target, stride): (&mut [f32], usize),
+    columns: usize,
+) {
+    const ROWS: usize = 24;
+    let mut edge = [0.0; ROWS * MAX_VECTORS * MAX_LANES];
+    for rows in crate::engine::ranges(left.rows, ROWS) {
+        whole_vectors(
+            simd,
+            left.rows(rows.clone()),
+            panel,
+            Start::Zero,
+            &mut edge,
+            panel.columns,
+        );
+        for (row, products) in rows.zip(edge.chunks_exact(panel.columns)) {
+            let pairs = target[row * stride..][..columns].iter_mut().zip(products);
+            match start {
+                Start::Zero => pairs.for_each(|(value, product)| *value = *product),
+                Start::Target => pairs.for_each(|(value, product)| *value += product),
+                Start::Row(row) => {
+                    (pairs.zip(row)).for_each(|((value, product), first)| *value = first + product)
+                }
+            }
+        }
+    }
+}
+
+/// Pointers to the corner of a tile in each operand, with their strides.
+struct Operands {
+    depth: usize,
+    left: *const f32,
+    left_row_stride: usize,
+    left_column_stride: usize,
+    panel: *const f32,
+    panel_stride: usize,
+    /// What the product is added to, or null for zero.
+    addend: *const f32,
+    addend_stride: usize,
+    target: *mut f32,
+    target_stride: usize,
+}
+
+/// All tiles down one panel. Not inlined, so that each instruction set has one copy.
+#[inline(never)]
+fn tiles<S: Simd, const VECTORS: usize>(
+    simd: S,
+    left: &Matrix,
+    panel: &Matrix,
+    start: Start,
+    target: &mut [f32],
+    stride: usize,
+) {
+    let width = VECTORS * S::LANES;
+    assert!(left.columns == panel.rows && panel.columns == width && panel.column_stride == 1);
+    assert!(fits(target.len(), left.rows, width, stride));
+    let target = target.as_mut_ptr();
+    let (addend, addend_stride) = match start {
+        Start::Zero => (std::ptr::null(), 0),
+        Start::Row(row) => (row[..width].as_ptr(), 0),
+        Start::Target => (target.cast_const(), stride),
+    };
+    let mut at = Operands {
+        depth: left.columns,
+        left: left.values.as_ptr(),
+        left_row_stride: left.row_stride,
+        left_column_stride: left.column_stride,
+        panel: panel.values.as_ptr(),
+        panel_stride: panel.row_stride,
+        addend,
+        addend_stride,
+        target,
+        target_stride: stride,
+    };
+    let mut remaining = left.rows;
+    simd.run(
+        #[inline(always)]
+        || {
+            while remaining > 0 {
+                let rows = next_share(remaining, const { tile_rows::<S>(VECTORS) });
+                macro_rules! by_rows {
+                ($($rows:literal)*) => {
+                    match rows {
+                        $($rows if const { $rows <= tile_rows::<S>(VECTORS) } => {
+                            // SAFETY: a `Matrix` holds all its elements, the shapes of the target
+                            // and the addend were checked above, and `at` is `remaining` rows
+                            // from their ends.
+                            unsafe { tile::<S, $rows, VECTORS>(simd, &at) }
+                        })*
+                        _ => unreachable!(),
+                    }
+                };
+            }
+                by_rows!(1 2 3 4 5 6 7 8);
+                at.left = at.left.wrapping_add(rows * at.left_row_stride);
+                at.addend = at.addend.wrapping_add(rows * at.addend_stride);
+                at.target = at.target.wrapping_add(rows * at.target_stride);
+                remaining -= rows;
+            }
+        },
+    );
+}
+
+/// # Safety
+/// `left` must hold `ROWS × depth` elements, `panel` `depth` rows of `VECTORS` vectors, and
+/// `target` and a non-null `addend` `ROWS` such rows, each at its stride.
+#[inline(always)]
+#[expect(
+    clippy::needless_range_loop,
+    reason = "constant bounds keep the sums in registers"
+)]
+unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(simd: S, at: &Operands) {
+    let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
+    let (mut left, mut panel) = (at.left, at.panel);
+    // SAFETY: every access is to one of the elements that the caller vouches for.
+    unsafe {
+        for _ in 0..at.depth {
+            let mut factors = [simd.splat(0.0); VECTORS];
+            for vector in 0..VECTORS {
+                factors[vector] = read(simd, panel.add(vector * S::LANES));
+            }
+            for row in 0..ROWS {
+                let value = simd.splat(*left.add(row * at.left_row_stride));
+                for vector in 0..VECTORS {
+                    sums[row][vector] = value.mul_add(factors[vector], sums[row][vector]);
+                }
+            }
+            left = left.wrapping_add(at.left_column_stride);
+            panel = panel.wrapping_add(at.panel_stride);
+        }
+        if !at.addend.is_null() {
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    let addend = at.addend.add(row * at.addend_stride + vector * S::LANES);
+                    sums[row][vector] = sums[row][vector] + read(simd, addend);
+                }
+            }
+        }
+        for row in 0..ROWS {
+            for vector in 0..VECTORS {
+                let target = at.target.add(row * at.target_stride + vector * S::LANES);
+                target
+                    .cast::<S::Raw>()
+                    .write_unaligned(sums[row][vector].raw);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `from` must point at `LANES` values.
+#[inline(always)]
+unsafe fn read<S: Simd>(simd: S, from: *const f32) -> Vector<S> {
+    // SAFETY: the caller vouches for the values, and any bits are a valid vector.
+    simd.wrap(unsafe { from.cast::<S::Raw>().read_unaligned() })
+}

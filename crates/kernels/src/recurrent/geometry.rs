@@ -1,0 +1,218 @@
+//! The sizes of a layer, and of its working memory on one instruction set.
+
+use super::cell::{Cell, Slots};
+use super::plan::Part;
+use crate::buffer::{Buffer, spread};
+use crate::error::{Error, Result, check_positive, check_shape};
+use crate::matmul::Matrix;
+use crate::simd::{Isa, TINY};
+
+/// The cell and the sizes of one layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LayerShape {
+    /// The kind of cell.
+    pub cell: Cell,
+    /// The features of an input row.
+    pub input: usize,
+    /// The hidden units of one direction.
+    pub hidden: usize,
+}
+
+/// The weights of one direction of a layer, or their gradients, in PyTorch's layout.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weights<T> {
+    /// `[gates × hidden, input]`
+    pub weight_ih: T,
+    /// `[gates × hidden, hidden]`
+    pub weight_hh: T,
+    /// `bias_ih` and `bias_hh`, each `[gates × hidden]`.
+    pub biases: Option<[T; 2]>,
+}
+
+/// A layer's state or its gradient. Each vector is `[directions, sequences, hidden]`, with
+/// sequences in the caller's order. `None` stands for zeros, and only an LSTM has a `c`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LayerState<T> {
+    /// The hidden vector.
+    pub h: Option<T>,
+    /// The cell vector.
+    pub c: Option<T>,
+}
+
+/// Weights up to this many values stay in the L1 cache beside a short chunk.
+const SMALL_WEIGHTS: usize = 16 << 10;
+const SHORT_CHUNK: usize = 64;
+/// Larger weights are streamed once a chunk, which this many rows make cheap.
+const LONG_CHUNK: usize = 256;
+
+#[derive(Clone, Copy)]
+pub(super) struct Geometry {
+    pub isa: Isa,
+    pub cell: Cell,
+    pub slots: Slots,
+    pub input: usize,
+    pub hidden: usize,
+    pub directions: usize,
+    /// The hidden size in whole vectors. The extra units have zero weights.
+    pub width: usize,
+}
+
+impl Geometry {
+    pub fn new(isa: Isa, shape: LayerShape, weights: &[Weights<&[f32]>]) -> Result<Self> {
+        let LayerShape {
+            cell,
+            input,
+            hidden,
+        } = shape;
+        check_positive("the input size", input)?;
+        check_positive("the hidden size", hidden)?;
+        let directions = weights.len();
+        if !(1..=2).contains(&directions) {
+            return Err(Error::Invalid(format!(
+                "a layer has 1 or 2 directions, not {directions}"
+            )));
+        }
+        for weights in weights {
+            check_shape(
+                "weight_ih",
+                weights.weight_ih,
+                &[cell.gates(), hidden, input],
+            )?;
+            check_shape(
+                "weight_hh",
+                weights.weight_hh,
+                &[cell.gates(), hidden, hidden],
+            )?;
+            for bias in weights.biases.into_iter().flatten() {
+                check_shape("bias", bias, &[cell.gates(), hidden])?;
+            }
+        }
+        let width = hidden.next_multiple_of(isa.lanes());
+        Ok(Self {
+            isa,
+            cell,
+            slots: cell.slots(),
+            input,
+            hidden,
+            directions,
+            width,
+        })
+    }
+
+    pub fn check_state(&self, state: LayerState<&[f32]>, sequences: usize) -> Result<()> {
+        if state.c.is_some() && !self.slots.memory {
+            return Err(Error::Invalid(
+                "only an LSTM's state has a cell vector".into(),
+            ));
+        }
+        let mut vectors = [state.h, state.c].into_iter().flatten();
+        vectors.try_for_each(|values| {
+            check_shape("state", values, &[self.directions, sequences, self.hidden])
+        })
+    }
+
+    pub fn gates(&self) -> usize {
+        self.slots.input_gates.len()
+    }
+
+    /// The weights of one direction, padding included.
+    pub fn weight_count(&self) -> usize {
+        self.gates() * self.width * (self.input + self.hidden)
+    }
+
+    /// The floating-point operations of a forward pass, with the activations' rough cost.
+    pub fn work(&self, rows: usize) -> usize {
+        let row = 2 * self.weight_count() + 40 * self.slots.kept * self.width;
+        row.saturating_mul(rows * self.directions)
+    }
+
+    pub fn chunk_rows(&self) -> usize {
+        if self.weight_count() <= SMALL_WEIGHTS {
+            SHORT_CHUNK
+        } else {
+            LONG_CHUNK
+        }
+    }
+
+    /// The distance between rows of the tape.
+    pub fn tape_stride(&self) -> usize {
+        spread((self.slots.kept + 1) * self.width)
+    }
+
+    /// The distance between rows of the sums' gradients.
+    pub fn sums_stride(&self) -> usize {
+        spread(self.slots.sums * self.width)
+    }
+
+    /// The gate blocks of `weight_ih` and of `weight_hh`, each in the order of their slots.
+    pub fn blocks<'a>(&self, weights: &Weights<&'a [f32]>) -> [Vec<Matrix<'a>>; 2] {
+        let block = |values, columns, gate: usize| {
+            Matrix::dense(values, columns).rows(gate * self.hidden..(gate + 1) * self.hidden)
+        };
+        [
+            self.slots
+                .input_gates
+                .iter()
+                .map(|&gate| block(weights.weight_ih, self.input, gate))
+                .collect(),
+            (0..self.gates())
+                .map(|gate| block(weights.weight_hh, self.hidden, gate))
+                .collect(),
+        ]
+    }
+
+    /// The part's rows of `state`, longest sequence first, padded to `width`.
+    pub fn running(&self, part: &Part, state: LayerState<&[f32]>) -> Running {
+        let gather = |source: Option<&[f32]>| {
+            let mut rows = Buffer::zeros(part.ranks.len() * self.width);
+            if let Some(source) = source {
+                for (row, &sequence) in rows.chunks_exact_mut(self.width).zip(part.sequences()) {
+                    let source = &source[self.state_at(part, sequence)..][..self.hidden];
+                    for (target, &value) in row.iter_mut().zip(source) {
+                        *target = if value.abs() < TINY { 0.0 } else { value };
+                    }
+                }
+            }
+            rows
+        };
+        Running {
+            h: gather(state.h),
+            c: gather(state.c),
+        }
+    }
+
+    /// The state in the caller's order, from what the parts ended with.
+    pub fn collect<'a>(
+        &self,
+        sequences: usize,
+        parts: impl Iterator<Item = (&'a Part, &'a Running)>,
+    ) -> LayerState<Vec<f32>> {
+        let zeros = || vec![0.0; self.directions * sequences * self.hidden];
+        let mut state = LayerState {
+            h: Some(zeros()),
+            c: self.slots.memory.then(zeros),
+        };
+        for (part, running) in parts {
+            for (target, rows) in [(&mut state.h, &running.h), (&mut state.c, &running.c)] {
+                let Some(target) = target else { continue };
+                for (row, &sequence) in rows.chunks_exact(self.width).zip(part.sequences()) {
+                    target[self.state_at(part, sequence)..][..self.hidden]
+                        .copy_from_slice(&row[..self.hidden]);
+                }
+            }
+        }
+        state
+    }
+
+    fn state_at(&self, part: &Part, sequence: usize) -> usize {
+        (part.direction * part.packing.sequences() + sequence) * self.hidden
+    }
+}
+
+/// A part's state, or its gradient, as `[sequences, width]`. A step updates the rows of the
+/// sequences that it reaches, which are always the first ones. So in either direction a sequence
+/// starts from its initial state and is left with its final one.
+pub(super) struct Running {
+    pub h: Buffer,
+    pub c: Buffer,
+}

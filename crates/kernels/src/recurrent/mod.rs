@@ -1,0 +1,247 @@
+//! One recurrent layer over a packed batch, in one or both directions.
+//!
+//! Each thread owns a direction or some sequences for the whole pass. It works through them in
+//! chunks of steps: one product with the inputs for the chunk, then a step at a time the product
+//! with the state and the cell. Backward mirrors that, and ends each chunk with the products for
+//! the weights' and the inputs' gradients while the chunk is still in cache.
+
+mod backward;
+mod cell;
+mod forward;
+mod geometry;
+mod plan;
+#[cfg(test)]
+mod tests;
+
+pub use cell::Cell;
+pub use geometry::{LayerShape, LayerState, Weights};
+
+use crate::Packing;
+use crate::buffer::Buffer;
+use crate::engine::{Engine, MEMORY_COST};
+use crate::error::{Error, Result, check_shape};
+use crate::simd::{dispatch, slice};
+use backward::{Backward, Partial, ReturnWeights};
+use cell::with_cell;
+use forward::{Forward, PackedWeights, Record};
+use geometry::Geometry;
+use plan::{Part, Shared};
+
+/// A layer's weights, copied and packed for the forward pass.
+pub struct Layer {
+    geometry: Geometry,
+    weights: Vec<PackedWeights>,
+}
+
+/// The result of a forward pass.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LayerOutput {
+    /// `[rows, directions × hidden]`
+    pub steps: Vec<f32>,
+    /// The state after each sequence's last step. An empty sequence keeps its initial state.
+    pub last: LayerState<Vec<f32>>,
+}
+
+/// The activations of a forward pass, from which any number of backward passes can start.
+pub struct Tape {
+    geometry: Geometry,
+    packing: Packing,
+    records: Vec<Record>,
+}
+
+/// Which gradients a backward pass computes, beside that of the initial state.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    /// That of the input.
+    pub input: bool,
+    /// Those of the weights and biases.
+    pub weights: bool,
+}
+
+/// The result of a backward pass.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LayerGradients {
+    /// `[rows, input]`, if it was wanted.
+    pub input: Option<Vec<f32>>,
+    /// One for each direction, or none if they were not wanted.
+    pub weights: Vec<Weights<Vec<f32>>>,
+    /// That of the initial state.
+    pub initial: LayerState<Vec<f32>>,
+}
+
+/// The threads for a pass over each direction's weights.
+fn threads_for_weights(engine: &Engine, geometry: &Geometry) -> usize {
+    engine.threads_for(geometry.directions * geometry.weight_count() * 4 * MEMORY_COST)
+}
+
+impl Layer {
+    /// Packs the weights of the forward direction and, if given, of the reverse one.
+    /// The layer keeps the engine's instruction set.
+    pub fn new(engine: &Engine, shape: LayerShape, weights: &[Weights<&[f32]>]) -> Result<Self> {
+        let geometry = Geometry::new(engine.isa(), shape, weights)?;
+        let weights = engine.map(
+            threads_for_weights(engine, &geometry),
+            weights,
+            |weights| dispatch!(geometry.isa, simd => PackedWeights::new(simd, &geometry, weights)),
+        );
+        Ok(Self { geometry, weights })
+    }
+
+    /// Runs `input`, which is `[rows, input]`, without saving activations.
+    pub fn infer(
+        &self,
+        engine: &Engine,
+        packing: &Packing,
+        input: &[f32],
+        initial: LayerState<&[f32]>,
+    ) -> Result<LayerOutput> {
+        Ok(self.run(engine, packing, input, initial, false)?.0)
+    }
+
+    /// Runs `input`, which is `[rows, input]`, and saves what backward needs.
+    pub fn forward(
+        &self,
+        engine: &Engine,
+        packing: &Packing,
+        input: &[f32],
+        initial: LayerState<&[f32]>,
+    ) -> Result<(LayerOutput, Tape)> {
+        let (output, records) = self.run(engine, packing, input, initial, true)?;
+        Ok((
+            output,
+            Tape {
+                geometry: self.geometry,
+                packing: packing.clone(),
+                records,
+            },
+        ))
+    }
+
+    fn run(
+        &self,
+        engine: &Engine,
+        packing: &Packing,
+        input: &[f32],
+        initial: LayerState<&[f32]>,
+        record: bool,
+    ) -> Result<(LayerOutput, Vec<Record>)> {
+        let geometry = &self.geometry;
+        check_shape("input", input, &[packing.rows(), geometry.input])?;
+        geometry.check_state(initial, packing.sequences())?;
+
+        let mut steps = vec![0.0; packing.rows() * geometry.directions * geometry.hidden];
+        let output = Shared::new(&mut steps);
+        let pass = Forward {
+            geometry,
+            weights: &self.weights,
+            input,
+            output,
+            record,
+        };
+        let threads = engine.threads_for(geometry.work(packing.rows()));
+        let results = engine.map(threads, Part::divide(packing, geometry.directions, threads), |part| {
+            let mut state = geometry.running(&part, initial);
+            let record = with_cell!(geometry.cell, E => dispatch!(geometry.isa, simd => pass.run::<_, E>(simd, part, &mut state)));
+            (record, state)
+        });
+        let states = results.iter().map(|(record, state)| (&record.part, state));
+        let last = geometry.collect(packing.sequences(), states);
+        let records = results.into_iter().map(|(record, _)| record).collect();
+        Ok((LayerOutput { steps, last }, records))
+    }
+}
+
+impl Tape {
+    /// The gradients, given those of the output's `steps` and `last`, where `None` is zero.
+    /// `weights` and `input` are those of the forward pass.
+    pub fn backward(
+        &self,
+        engine: &Engine,
+        weights: &[Weights<&[f32]>],
+        input: &[f32],
+        d_steps: Option<&[f32]>,
+        d_last: LayerState<&[f32]>,
+        wanted: Wanted,
+    ) -> Result<LayerGradients> {
+        let (geometry, packing) = (&self.geometry, &self.packing);
+        let Geometry {
+            isa,
+            cell,
+            hidden,
+            directions,
+            ..
+        } = *geometry;
+        let shape = LayerShape {
+            cell,
+            input: geometry.input,
+            hidden,
+        };
+        if Geometry::new(isa, shape, weights)?.directions != directions {
+            return Err(Error::Invalid(
+                "backward needs the weights of the forward pass".into(),
+            ));
+        }
+        check_shape("input", input, &[packing.rows(), geometry.input])?;
+        if let Some(d_steps) = d_steps {
+            check_shape(
+                "output gradient",
+                d_steps,
+                &[packing.rows(), directions, hidden],
+            )?;
+        }
+        geometry.check_state(d_last, packing.sequences())?;
+
+        let weight_threads = threads_for_weights(engine, geometry);
+        let packed = engine.map(weight_threads, weights, |weights| {
+            dispatch!(isa, simd => ReturnWeights::new(simd, geometry, weights, wanted.input))
+        });
+        let mut d_input = wanted.input.then(|| vec![0.0; input.len()]);
+        let mut d_reverse = (wanted.input && directions == 2).then(|| Buffer::stale(input.len()));
+        let targets = [d_input.as_deref_mut(), d_reverse.as_deref_mut()];
+        let pass = Backward {
+            geometry,
+            weights: &packed,
+            input,
+            d_output: d_steps,
+            d_input: targets.into_iter().flatten().map(Shared::new).collect(),
+            to_weights: wanted.weights,
+        };
+        let threads = engine.threads_for(2 * geometry.work(packing.rows()));
+        let results = engine.map(threads, &self.records, |record| {
+            let mut d_state = geometry.running(&record.part, d_last);
+            let partial = with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, record, &mut d_state)));
+            (d_state, partial)
+        });
+        let (d_states, partials): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+
+        if let (Some(d_input), Some(d_reverse)) = (&mut d_input, &d_reverse) {
+            let share = engine.share(d_input.len(), MEMORY_COST);
+            engine.map_shares(
+                d_input.chunks_mut(share).zip(d_reverse.chunks(share)),
+                |(sum, other)| {
+                    dispatch!(isa, simd => slice::add(simd, sum, other));
+                },
+            );
+        }
+        let mut partials = partials.into_iter().flatten();
+        let shares = weights.iter().filter(|_| wanted.weights).map(|weights| {
+            let shares = partials
+                .by_ref()
+                .take(self.records.len() / directions)
+                .collect();
+            (shares, weights.biases.is_some())
+        });
+        let weights = engine.map(weight_threads, shares, |(shares, biased)| {
+            dispatch!(isa, simd => Partial::combine(simd, geometry, shares, biased))
+        });
+        let parts = self.records.iter().map(|record| &record.part);
+        let initial = geometry.collect(packing.sequences(), parts.zip(&d_states));
+        Ok(LayerGradients {
+            input: d_input,
+            weights,
+            initial,
+        })
+    }
+}

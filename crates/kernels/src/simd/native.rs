@@ -1,0 +1,71 @@
+//! AVX-512, AVX2 and NEON, on pulp's checked tokens.
+
+use super::Simd;
+
+/// The methods that pulp already has in the same form for every instruction set.
+macro_rules! through_pulp {
+    () => {
+        type Raw = <Self as pulp::Simd>::f32s;
+        const REGISTERS: usize = <Self as pulp::Simd>::REGISTER_COUNT;
+
+        #[inline(always)]
+        fn run<R>(self, body: impl FnOnce() -> R) -> R {
+            Self::vectorize(self, body)
+        }
+
+        through_pulp!(raw_splat splat_f32s (value: f32) Self::Raw);
+        through_pulp!(add add_f32s (a: Self::Raw, b: Self::Raw) Self::Raw);
+        through_pulp!(sub sub_f32s (a: Self::Raw, b: Self::Raw) Self::Raw);
+        through_pulp!(mul mul_f32s (a: Self::Raw, b: Self::Raw) Self::Raw);
+        through_pulp!(div div_f32s (a: Self::Raw, b: Self::Raw) Self::Raw);
+        through_pulp!(mul_add mul_add_f32s (a: Self::Raw, b: Self::Raw, c: Self::Raw) Self::Raw);
+        through_pulp!(sqrt sqrt_f32s (a: Self::Raw) Self::Raw);
+        through_pulp!(abs abs_f32s (a: Self::Raw) Self::Raw);
+        through_pulp!(sum reduce_sum_f32s (a: Self::Raw) f32);
+
+        #[inline(always)]
+        fn zero_where_less(self, a: Self::Raw, test: Self::Raw, limit: Self::Raw) -> Self::Raw {
+            let less = pulp::Simd::less_than_f32s(self, test, limit);
+            pulp::Simd::select_f32s(self, less, self.raw_splat(0.0), a)
+        }
+
+        #[inline(always)]
+        fn low_bits_to_exponent(self, a: Self::Raw) -> Self::Raw {
+            let shift = pulp::Simd::splat_u32s(self, f32::MANTISSA_DIGITS - 1);
+            pulp::cast(pulp::Simd::wrapping_dyn_shl_u32s(self, pulp::cast(a), shift))
+        }
+    };
+    ($name:ident $theirs:ident ($($argument:ident: $kind:ty),*) $result:ty) => {
+        #[inline(always)]
+        fn $name(self, $($argument: $kind),*) -> $result {
+            pulp::Simd::$theirs(self, $($argument),*)
+        }
+    };
+}
+
+/// pulp leaves the NaN behaviour of its own `max` open, so the instructions are named. x86's
+/// return their second operand when either is NaN, and NEON's return NaN.
+macro_rules! instruction_set {
+    ($token:ty, $feature:ident, $max:ident, $min:ident) => {
+        impl Simd for $token {
+            through_pulp!();
+
+            #[inline(always)]
+            fn at_least(self, a: Self::Raw, floor: Self::Raw) -> Self::Raw {
+                pulp::cast(self.$feature.$max(pulp::cast(floor), pulp::cast(a)))
+            }
+
+            #[inline(always)]
+            fn at_most(self, a: Self::Raw, ceiling: Self::Raw) -> Self::Raw {
+                pulp::cast(self.$feature.$min(pulp::cast(ceiling), pulp::cast(a)))
+            }
+        }
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+instruction_set!(pulp::x86::V4, avx512f, _mm512_max_ps, _mm512_min_ps);
+#[cfg(target_arch = "x86_64")]
+instruction_set!(pulp::x86::V3, avx, _mm256_max_ps, _mm256_min_ps);
+#[cfg(target_arch = "aarch64")]
+instruction_set!(pulp::aarch64::Neon, neon, vmaxq_f32, vminq_f32);
