@@ -1,0 +1,76 @@
+//! A snapshot of a stack for inference and streaming.
+
+use std::fmt;
+
+use candle_core::{Result, Tensor};
+use refrain_kernels::Layer;
+use refrain_tensor::Packed;
+use refrain_tensor::fused::{applies, engine};
+
+use crate::recurrent::Mode;
+use crate::{Output, Recurrent, State, fused};
+
+/// A stack's weights as they were at [`Recurrent::freeze`], packed for the kernels.
+///
+/// It records no graph and saves no activations, whatever its input. So its state has no history
+/// to lose, and [`step`](Self::step) advances one in place.
+pub struct Frozen {
+    stack: Recurrent,
+    packed: Vec<Layer>,
+}
+
+impl Frozen {
+    pub(crate) fn new(stack: Recurrent) -> Result<Self> {
+        let engine = engine()?;
+        let fusable = stack
+            .layers
+            .iter()
+            .take_while(|layer| applies(layer.tensors()));
+        let packed = fusable
+            .map(|layer| fused::pack(&engine, layer))
+            .collect::<Result<_>>()?;
+        Ok(Self { stack, packed })
+    }
+
+    /// Runs a batch whose rows are `[input]`.
+    pub fn forward(&self, input: &Packed, initial: Option<&State>) -> Result<Output> {
+        let input = input.apply(&|rows: &Tensor| Ok(rows.detach()))?;
+        self.stack
+            .run(&input, detached(initial)?.as_ref(), self.mode())
+    }
+
+    /// Runs one step, `[sequences, input]` to `[sequences, hidden]`, of a unidirectional stack,
+    /// and replaces `state` by the next. A stream starts from `None`.
+    pub fn step(&self, input: &Tensor, state: &mut Option<State>) -> Result<Tensor> {
+        let output = self.stack.run_step(
+            &input.detach(),
+            detached(state.as_ref())?.as_ref(),
+            self.mode(),
+        )?;
+        *state = Some(output.last.carry()?);
+        Ok(output.steps)
+    }
+
+    fn mode(&self) -> Mode<'_> {
+        Mode {
+            dropout: None,
+            packed: &self.packed,
+        }
+    }
+}
+
+fn detached(state: Option<&State>) -> Result<Option<State>> {
+    state
+        .map(|state| state.0.map(|vector| Ok(vector.detach())).map(State))
+        .transpose()
+}
+
+impl fmt::Debug for Frozen {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_tuple("Frozen")
+            .field(&self.stack.cell())
+            .field(self.stack.config())
+            .finish()
+    }
+}

@@ -1,0 +1,137 @@
+//! What a stack starts from, and what it ends in.
+
+use candle_core::{Result, Tensor};
+use refrain_tensor::Packed;
+use refrain_tensor::fused::invalid;
+
+/// The result of a recurrent stack.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Output<Steps = Packed> {
+    /// The last layer's output at every step.
+    pub steps: Steps,
+    /// Every layer's state after each sequence's own last step.
+    pub last: FinalState,
+}
+
+/// `h` and, for an LSTM, `c`.
+#[derive(Clone, Debug)]
+pub(crate) struct Vectors {
+    pub h: Tensor,
+    pub c: Option<Tensor>,
+}
+
+impl Vectors {
+    pub fn all(&self) -> impl Iterator<Item = &Tensor> + Clone {
+        [&self.h].into_iter().chain(&self.c)
+    }
+
+    pub fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        Ok(Self {
+            h: change(&self.h)?,
+            c: self.c.as_ref().map(change).transpose()?,
+        })
+    }
+
+    /// Joins `parts` along their first dimension.
+    pub fn join(parts: &[Self]) -> Result<Self> {
+        let h: Vec<_> = parts.iter().map(|part| &part.h).collect();
+        let c: Vec<_> = parts.iter().flat_map(|part| &part.c).collect();
+        Ok(Self {
+            h: Tensor::cat(&h, 0)?,
+            c: (!c.is_empty()).then(|| Tensor::cat(&c, 0)).transpose()?,
+        })
+    }
+}
+
+/// The state that a stack starts from. Each vector is `[layers × directions, sequences, hidden]`,
+/// with sequences in the caller's order.
+///
+/// It has no history unless it was made by a function with `history` in its name. In particular,
+/// a final state is not accepted in its place:
+///
+/// ```compile_fail,E0308
+/// # fn train(lstm: &refrain_rnn::Lstm, chunk: &refrain_rnn::Packed) -> candle_core::Result<()> {
+/// let first = lstm.forward(chunk, None)?;
+/// let second = lstm.forward(chunk, Some(&first.last))?;
+/// # Ok(()) }
+/// ```
+///
+/// Say which you mean:
+///
+/// ```
+/// # fn train(lstm: &refrain_rnn::Lstm, chunk: &refrain_rnn::Packed) -> candle_core::Result<()> {
+/// let first = lstm.forward(chunk, None)?;
+/// let second = lstm.forward(chunk, Some(&first.last.carry()?))?;
+/// let decoded = lstm.forward(chunk, Some(&first.last.keep_history()?))?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct State(pub(crate) Vectors);
+
+impl State {
+    /// A detached copy of `h` and, for an LSTM, `c`.
+    pub fn new(h: &Tensor, c: Option<&Tensor>) -> Result<Self> {
+        Self::with_history(h, c)?
+            .0
+            .map(|vector| vector.detach().force_contiguous())
+            .map(Self)
+    }
+
+    /// A state through which gradients flow on into `h` and `c`: a learned initial state, or one
+    /// computed from other inputs.
+    pub fn with_history(h: &Tensor, c: Option<&Tensor>) -> Result<Self> {
+        if h.rank() != 3 || c.is_some_and(|c| c.dims() != h.dims()) {
+            return Err(invalid(format!(
+                "a state's vectors are each [layers × directions, sequences, hidden], but h has shape {:?}{}",
+                h.dims(),
+                c.map_or_else(String::new, |c| format!(" and c has {:?}", c.dims()))
+            )));
+        }
+        Ok(Self(Vectors {
+            h: h.clone(),
+            c: c.cloned(),
+        }))
+    }
+
+    /// The hidden vectors.
+    pub fn h(&self) -> &Tensor {
+        &self.0.h
+    }
+
+    /// An LSTM's cell vectors.
+    pub fn c(&self) -> Option<&Tensor> {
+        self.0.c.as_ref()
+    }
+}
+
+/// The state that a stack ended in. It is differentiable, and holds on to its graph.
+#[derive(Clone, Debug)]
+pub struct FinalState {
+    /// Each `[directions, sequences, hidden]`. They are only joined for whoever asks.
+    pub(crate) layers: Vec<Vectors>,
+}
+
+impl FinalState {
+    /// The hidden vectors, `[layers × directions, sequences, hidden]`.
+    pub fn h(&self) -> Result<Tensor> {
+        Ok(Vectors::join(&self.layers)?.h)
+    }
+
+    /// An LSTM's cell vectors, `[layers × directions, sequences, hidden]`.
+    pub fn c(&self) -> Result<Option<Tensor>> {
+        Ok(Vectors::join(&self.layers)?.c)
+    }
+
+    /// The state for the next chunk of the same sequences: a copy without history.
+    pub fn carry(&self) -> Result<State> {
+        let Vectors { h, c } = Vectors::join(&self.layers)?;
+        State::new(&h, c.as_ref())
+    }
+
+    /// The state with its history, as a decoder takes it from its encoder. Do not pass it from
+    /// one training step to the next: each backward pass would go through all earlier ones.
+    pub fn keep_history(&self) -> Result<State> {
+        Vectors::join(&self.layers).map(State)
+    }
+}

@@ -1,0 +1,115 @@
+//! The parameters of one layer.
+
+use candle_core::{Result, Tensor};
+use candle_nn::{Init, VarBuilder};
+use refrain_kernels::{Cell, LayerShape, Weights};
+
+use crate::RecurrentConfig;
+
+#[derive(Clone, Debug)]
+pub(crate) struct LayerWeights {
+    pub shape: LayerShape,
+    pub directions: Vec<Weights<Tensor>>,
+}
+
+impl LayerWeights {
+    /// Layer number `layer` of a stack, under PyTorch's names such as `weight_ih_l0_reverse`.
+    pub fn new(
+        cell: Cell,
+        config: &RecurrentConfig,
+        layer: usize,
+        builder: &VarBuilder,
+    ) -> Result<Self> {
+        let (input, hidden) = (
+            if layer == 0 {
+                config.input
+            } else {
+                config.output()
+            },
+            config.hidden,
+        );
+        let (rows, bound) = (cell.gates() * hidden, 1.0 / (hidden as f64).sqrt());
+        let direction = |suffix: &&str| {
+            let get = |name: &str, dims: &[usize]| {
+                builder.get_with_hints(
+                    dims,
+                    &format!("{name}_l{layer}{suffix}"),
+                    Init::Uniform {
+                        lo: -bound,
+                        up: bound,
+                    },
+                )
+            };
+            Ok(Weights {
+                weight_ih: get("weight_ih", &[rows, input])?,
+                weight_hh: get("weight_hh", &[rows, hidden])?,
+                biases: if config.bias {
+                    Some([get("bias_ih", &[rows])?, get("bias_hh", &[rows])?])
+                } else {
+                    None
+                },
+            })
+        };
+        let directions = ["", "_reverse"][..config.directions()]
+            .iter()
+            .map(direction)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            shape: LayerShape {
+                cell,
+                input,
+                hidden,
+            },
+            directions,
+        })
+    }
+
+    /// Every tensor, in the order of [`flatten`].
+    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.directions
+            .iter()
+            .flat_map(|weights| flatten(borrow(weights)))
+    }
+
+    /// A copy that later updates do not reach and that needs no gradients.
+    pub fn snapshot(&self) -> Result<Self> {
+        let copy = |weights| {
+            map(weights, |tensor: &Tensor| {
+                tensor.detach().force_contiguous()
+            })
+        };
+        Ok(Self {
+            shape: self.shape,
+            directions: self.directions.iter().map(copy).collect::<Result<_>>()?,
+        })
+    }
+}
+
+pub(crate) fn flatten<T>(weights: Weights<T>) -> impl Iterator<Item = T> {
+    [weights.weight_ih, weights.weight_hh]
+        .into_iter()
+        .chain(weights.biases.into_iter().flatten())
+}
+
+fn borrow<T>(weights: &Weights<T>) -> Weights<&T> {
+    Weights {
+        weight_ih: &weights.weight_ih,
+        weight_hh: &weights.weight_hh,
+        biases: weights.biases.as_ref().map(<[T; 2]>::each_ref),
+    }
+}
+
+pub(crate) fn map<'a, T, U>(
+    weights: &'a Weights<T>,
+    change: impl Fn(&'a T) -> Result<U>,
+) -> Result<Weights<U>> {
+    let biases = match &weights.biases {
+        Some([bias_ih, bias_hh]) => Some([change(bias_ih)?, change(bias_hh)?]),
+        None => None,
+    };
+    Ok(Weights {
+        weight_ih: change(&weights.weight_ih)?,
+        weight_hh: change(&weights.weight_hh)?,
+        biases,
+    })
+}

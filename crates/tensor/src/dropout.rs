@@ -1,0 +1,39 @@
+//! Seeded dropout.
+
+use candle_core::{Result, Tensor};
+use refrain_kernels::{self as kernels, Seed};
+
+use crate::fused::{self, gradient_of, invalid, read};
+
+/// Zeroes each value with `probability`, and scales the others to keep the mean.
+///
+/// The mask depends on `seed` and on each value's position alone. Give each step and each layer
+/// a seed of its own, and do not call this when evaluating.
+pub fn dropout(input: &Tensor, probability: f32, seed: Seed) -> Result<Tensor> {
+    if probability == 0.0 {
+        return Ok(input.clone());
+    }
+    let engine = fused::engine()?;
+    let masked =
+        move |values: &[f32]| kernels::dropout(&engine, values, probability, seed).map_err(invalid);
+    if !fused::applies([input]) {
+        let mask = Tensor::from_vec(
+            masked(&vec![1.0; input.elem_count()])?,
+            input.shape(),
+            input.device(),
+        )?;
+        return input * mask.to_dtype(input.dtype())?;
+    }
+    let output = masked(&read(input)?)?;
+    fused::record_one(
+        "dropout",
+        &[input],
+        (output, input.shape().clone()),
+        move |d_output| {
+            Ok(vec![Some(gradient_of(
+                d_output,
+                masked(&read(d_output)?)?,
+            )?)])
+        },
+    )
+}

@@ -1,0 +1,49 @@
+//! Putting a kernel on slices behind candle's tensors and autograd.
+//!
+//! This is for authors of fused operations. An operation checks [`applies`], [`read`]s its
+//! inputs, runs its kernel, and [`record`]s the results with a function for their gradients.
+
+mod graph;
+mod values;
+
+pub use graph::{record, record_one};
+pub(crate) use values::modify;
+pub use values::{Values, read};
+
+use candle_core::{DType, Device, Error, Result, Shape, Tensor};
+use refrain_kernels::Engine;
+
+use crate::Gradient;
+
+/// Whether the kernels can take these tensors: all are `f32`, on the CPU.
+pub fn applies<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> bool {
+    tensors
+        .into_iter()
+        .all(|tensor| tensor.dtype() == DType::F32 && tensor.device().is_cpu())
+}
+
+/// The calling thread's engine.
+pub fn engine() -> Result<Engine> {
+    Engine::current().map_err(invalid)
+}
+
+/// An error that is only its message. candle's own may carry a backtrace in their text.
+pub fn invalid(message: impl ToString) -> Error {
+    Error::Msg(message.to_string())
+}
+
+/// `values` as the gradient of `input`.
+pub fn gradient_of(input: &Tensor, values: Vec<f32>) -> Result<Gradient> {
+    Tensor::from_vec(values, input.shape(), &Device::Cpu).map(Gradient::Dense)
+}
+
+/// `tensor`'s shape with its last dimension, which must be `from`, changed to `to`.
+pub(crate) fn map_features(what: &str, tensor: &Tensor, from: usize, to: usize) -> Result<Shape> {
+    match tensor.dims().split_last() {
+        Some((&last, leading)) if last == from => Ok([leading, &[to]].concat().into()),
+        _ => Err(invalid(format!(
+            "{what} takes {from} features, but its input has shape {:?}",
+            tensor.dims()
+        ))),
+    }
+}

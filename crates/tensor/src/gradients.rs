@@ -1,0 +1,163 @@
+//! The gradients of a loss, dense or by rows.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use candle_core::{Result, Tensor, TensorId};
+
+use crate::gather::sum_by_row;
+
+/// The gradient of one parameter.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Gradient {
+    /// A tensor of the parameter's shape.
+    Dense(Tensor),
+    /// Some rows of a table. All others are zero.
+    Rows {
+        /// The rows' indices, ascending and distinct.
+        rows: Vec<u32>,
+        /// `[rows, features]`
+        values: Tensor,
+    },
+}
+
+impl Gradient {
+    /// The stored values: all of them, or those of the listed rows.
+    pub fn values(&self) -> &Tensor {
+        let (Self::Dense(values) | Self::Rows { values, .. }) = self;
+        values
+    }
+
+    /// The gradient as a tensor of the shape of `parameter`.
+    pub fn to_dense(&self, parameter: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::Dense(values) => Ok(values.clone()),
+            Self::Rows { rows, .. } if rows.is_empty() => parameter.zeros_like(),
+            Self::Rows { .. } => self.add_to(&parameter.zeros_like()?),
+        }
+    }
+
+    fn add_to(&self, dense: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::Dense(values) => dense + values,
+            Self::Rows { rows, .. } if rows.is_empty() => Ok(dense.clone()),
+            Self::Rows { rows, values } => {
+                dense.index_add(&Tensor::new(&rows[..], dense.device())?, values, 0)
+            }
+        }
+    }
+
+    fn plus(&self, other: &Self) -> Result<Self> {
+        match (self, other) {
+            (Self::Dense(dense), other) | (other, Self::Dense(dense)) => {
+                other.add_to(dense).map(Self::Dense)
+            }
+            (
+                Self::Rows { rows, values },
+                Self::Rows {
+                    rows: more_rows,
+                    values: more_values,
+                },
+            ) => sum_by_row(
+                &[&rows[..], more_rows].concat(),
+                &Tensor::cat(&[values, more_values], 0)?,
+                values.dim(1)?,
+            ),
+        }
+    }
+}
+
+/// The gradients of a loss's sum, with that sum and its weight.
+///
+/// The division by the weight is left to the optimiser. So the gradients of several batches, or
+/// of several machines, [`add`](Self::add) up to those of the joined batch.
+#[derive(Clone, Debug, Default)]
+pub struct Gradients {
+    by_parameter: HashMap<TensorId, Gradient>,
+    sum: f64,
+    weight: f64,
+}
+
+thread_local! {
+    /// The gradients that fused operations have left during the current backward pass.
+    static COLLECTED: RefCell<Option<Gradients>> = const { RefCell::new(None) };
+}
+
+/// What candle is to add to the gradient of `input`. During [`Gradients::of`], a parameter's
+/// gradient is kept from candle, which would make it dense and copy it twice.
+pub(crate) fn collect(input: &Tensor, gradient: Gradient) -> Result<Option<Tensor>> {
+    COLLECTED.with_borrow_mut(|collected| match collected {
+        Some(collected) if input.is_variable() => {
+            collected.insert(input.id(), gradient).map(|()| None)
+        }
+        _ => gradient.to_dense(input).map(Some),
+    })
+}
+
+impl Gradients {
+    /// Goes backward from `loss`, whose value is `sum`.
+    pub(crate) fn of(loss: &Tensor, sum: f64, weight: f64) -> Result<Self> {
+        /// Ends the collection even if backward panics.
+        struct Outer(Option<Gradients>);
+        impl Drop for Outer {
+            fn drop(&mut self) {
+                COLLECTED.set(self.0.take());
+            }
+        }
+
+        let _outer = Outer(COLLECTED.replace(Some(Self {
+            sum,
+            weight,
+            ..Self::default()
+        })));
+        let store = loss.backward()?;
+        let mut gradients = COLLECTED.take().unwrap_or_default();
+        for &id in store.get_ids() {
+            if let Some(dense) = store.get_id(id) {
+                // candle's gradients hold on to the graph that they came from.
+                gradients.insert(id, Gradient::Dense(dense.detach()))?;
+            }
+        }
+        Ok(gradients)
+    }
+
+    fn insert(&mut self, id: TensorId, gradient: Gradient) -> Result<()> {
+        let total = match self.by_parameter.get(&id) {
+            Some(earlier) => earlier.plus(&gradient)?,
+            None => gradient,
+        };
+        self.by_parameter.insert(id, total);
+        Ok(())
+    }
+
+    /// The gradient of the loss's sum, or `None` if the loss does not depend on `parameter`.
+    pub fn get(&self, parameter: &Tensor) -> Option<&Gradient> {
+        self.by_parameter.get(&parameter.id())
+    }
+
+    /// Adds the gradients, the sum and the weight of another batch.
+    pub fn add(&mut self, other: Self) -> Result<()> {
+        self.sum += other.sum;
+        self.weight += other.weight;
+        other
+            .by_parameter
+            .into_iter()
+            .try_for_each(|(id, gradient)| self.insert(id, gradient))
+    }
+
+    /// The loss's sum.
+    pub fn sum(&self) -> f64 {
+        self.sum
+    }
+
+    /// The loss's weight.
+    pub fn weight(&self) -> f64 {
+        self.weight
+    }
+
+    /// The mean loss, or zero if nothing counted.
+    pub fn loss(&self) -> f32 {
+        (self.sum * crate::loss::reciprocal(self.weight)) as f32
+    }
+}

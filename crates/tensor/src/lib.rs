@@ -1,0 +1,52 @@
+//! Packed sequences, fused operations, losses and optimisers on candle's tensors and autograd.
+//!
+//! - [`Packed`] is a batch of sequences without padding.
+//! - [`Parameters`] is a seeded, ordered store behind a `VarBuilder`.
+//! - [`Linear`], [`Embedding`], [`LayerNorm`] and [`dropout`] follow PyTorch's definitions.
+//! - [`CrossEntropy`], [`ctc`], [`mse`] and [`masked_mse`] return a [`Loss`]: a sum and its weight.
+//! - [`Adam`], [`AdamW`] and [`Sgd`] consume a loss, update in place and return a number, so
+//!   there is no gradient to zero and no graph to keep alive by accident.
+//!
+//! Each operation runs a fused kernel on `f32` tensors on the CPU. On any other type or device it
+//! runs its plain twin, a naive definition in candle's own operations that stands beside it in
+//! the source. Both work with candle's `backward` and optimisers.
+//!
+//! ```
+//! use candle_core::{Device, Module, Tensor};
+//! use refrain_tensor::{Adam, AdamConfig, Linear, Parameters, mse};
+//!
+//! let parameters = Parameters::seeded(7);
+//! let line = Linear::new(1, 1, parameters.builder().pp("line"))?;
+//! let mut adam = Adam::new(&parameters, AdamConfig::default().learning_rate(0.1));
+//! let x = Tensor::new(&[[0f32], [1.0], [2.0]], &Device::Cpu)?;
+//! let y = x.affine(2.0, 1.0)?;
+//! let mut loss = f32::MAX;
+//! for _ in 0..200 {
+//!     loss = adam.step(mse(&line.forward(&x)?, &y)?)?;
+//! }
+//! assert!(loss < 1e-4);
+//! # Ok::<(), candle_core::Error>(())
+//! ```
+
+mod dropout;
+mod embedding;
+pub mod fused;
+mod gather;
+mod gradients;
+mod layer_norm;
+mod linear;
+mod loss;
+mod optimiser;
+mod packed;
+mod parameters;
+
+pub use dropout::dropout;
+pub use embedding::Embedding;
+pub use gradients::{Gradient, Gradients};
+pub use layer_norm::LayerNorm;
+pub use linear::Linear;
+pub use loss::{CrossEntropy, Ctc, Loss, ctc, masked_mse, mse};
+pub use optimiser::{Adam, AdamConfig, AdamW, Optimiser, Sgd, SgdConfig};
+pub use packed::{Packed, Rows};
+pub use parameters::Parameters;
+pub use refrain_kernels::{Engine, Isa, Packing, Pooling, Recycler, Seed, ctc_min_frames};

@@ -1,0 +1,79 @@
+//! Mean squared error.
+
+use candle_core::{DType, Result, Tensor};
+use refrain_kernels::squared_error;
+
+use super::{Loss, number};
+use crate::Rows;
+use crate::fused::{self, invalid, read};
+use crate::packed::check_aligned;
+
+/// The squared error of each value, weighted by their number.
+pub fn mse(predictions: &impl Rows, targets: &impl Rows) -> Result<Loss> {
+    check_aligned(predictions, targets)?;
+    squared(predictions.tensor(), targets.tensor(), None)
+}
+
+/// [`mse`] over the values whose `mask` is not zero. The others may hold anything, NaN too.
+/// All three have one shape.
+pub fn masked_mse(predictions: &impl Rows, targets: &impl Rows, mask: &impl Rows) -> Result<Loss> {
+    check_aligned(predictions, targets)?;
+    check_aligned(predictions, mask)?;
+    squared(
+        predictions.tensor(),
+        targets.tensor(),
+        Some(&mask.tensor().ne(0u8)?),
+    )
+}
+
+fn squared(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Result<Loss> {
+    for (what, other) in [
+        ("targets have", targets),
+        ("mask has", mask.unwrap_or(targets)),
+    ] {
+        if other.dims() != predictions.dims() {
+            return Err(invalid(format!(
+                "the predictions have shape {:?}, but the {what} {:?}",
+                predictions.dims(),
+                other.dims()
+            )));
+        }
+    }
+    if !fused::applies([predictions, targets]) {
+        return plain(predictions, targets, mask);
+    }
+    let mask = mask
+        .map(|mask| mask.flatten_all()?.to_vec1::<u8>())
+        .transpose()?;
+    let tracked = predictions.track_op() || targets.track_op();
+    let result = squared_error(
+        &fused::engine()?,
+        &read(predictions)?,
+        &read(targets)?,
+        mask.as_deref(),
+        tracked,
+    )
+    .map_err(invalid)?;
+    let mut gradients = Vec::from_iter(result.gradient);
+    if targets.track_op() {
+        gradients.push(gradients[0].iter().map(|value| -value).collect());
+    }
+    Loss::fused(
+        "mse",
+        &[predictions, targets],
+        (result.sum, result.weight),
+        gradients,
+    )
+}
+
+fn plain(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Result<Loss> {
+    let errors = (predictions - targets)?;
+    let Some(mask) = mask else {
+        return Loss::new(errors.sqr()?.sum_all()?, errors.elem_count() as f64);
+    };
+    let errors = mask.where_cond(&errors, &errors.zeros_like()?)?;
+    Loss::new(
+        errors.sqr()?.sum_all()?,
+        number(&mask.to_dtype(DType::U32)?.sum_all()?)?,
+    )
+}

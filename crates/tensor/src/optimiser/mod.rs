@@ -1,0 +1,257 @@
+//! Optimisers that update in place, with clipping and a state that can be saved.
+
+mod config;
+mod update;
+
+pub use config::{Adam, AdamConfig, AdamW, Sgd, SgdConfig};
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use candle_core::{Device, Result, Tensor, Var};
+use refrain_kernels::{AdamStep, SgdStep, sum_of_squares};
+
+use crate::fused::{self, invalid, read};
+use crate::loss::{number, reciprocal};
+use crate::{Gradients, Loss, Parameters};
+use update::Update;
+
+/// What PyTorch's `clip_grad_norm_` adds to the norm before it divides.
+const CLIP_EPSILON: f64 = 1e-6;
+
+/// The name of a parameter's count of steps in the saved state.
+const STEP: &str = "step";
+
+#[derive(Clone, Copy, Debug)]
+enum Rule {
+    Adam {
+        betas: [f64; 2],
+        epsilon: f64,
+        coupled_decay: f64,
+        decoupled_decay: f64,
+    },
+    Sgd {
+        momentum: f64,
+        decay: f64,
+    },
+}
+
+impl Rule {
+    /// PyTorch's names for the moments.
+    fn moments(self) -> &'static [&'static str] {
+        match self {
+            Self::Adam { .. } => &["exp_avg", "exp_avg_sq"],
+            Self::Sgd { .. } => &["momentum_buffer"],
+        }
+    }
+
+    fn update(self, scale: f64, rate: f64, number: u64) -> Update {
+        match self {
+            Self::Adam {
+                betas,
+                epsilon,
+                coupled_decay,
+                decoupled_decay,
+            } => Update::Adam(AdamStep {
+                scale,
+                rate,
+                betas,
+                epsilon,
+                coupled_decay,
+                decoupled_decay,
+                number,
+            }),
+            Self::Sgd { momentum, decay } => Update::Sgd(SgdStep {
+                scale,
+                rate,
+                momentum,
+                decay,
+            }),
+        }
+    }
+}
+
+/// What the optimiser remembers of one parameter.
+#[derive(Debug)]
+struct Slot {
+    steps: u64,
+    moments: Vec<Var>,
+}
+
+/// An [`Adam`], [`AdamW`] or [`Sgd`]. A parameter without a gradient is left alone.
+#[derive(Debug)]
+pub struct Optimiser {
+    parameters: Parameters,
+    rule: Rule,
+    rate: f64,
+    clip: Option<f64>,
+    slots: BTreeMap<String, Slot>,
+}
+
+impl Optimiser {
+    fn new(parameters: &Parameters, rule: Rule, rate: f64, clip: Option<f64>) -> Self {
+        Self {
+            parameters: parameters.clone(),
+            rule,
+            rate,
+            clip,
+            slots: BTreeMap::new(),
+        }
+    }
+
+    /// Goes backward from `loss`, updates the parameters, and returns the mean loss.
+    pub fn step(&mut self, loss: Loss) -> Result<f32> {
+        let gradients = loss.backward()?;
+        self.update(&gradients)?;
+        Ok(gradients.loss())
+    }
+
+    /// Updates the parameters along the gradients of the mean loss. With a weight of zero,
+    /// nothing changes.
+    pub fn update(&mut self, gradients: &Gradients) -> Result<()> {
+        let norm = self
+            .clip
+            .map(|_| self.gradient_norm(gradients))
+            .transpose()?;
+        self.apply(gradients, norm)
+    }
+
+    /// [`update`](Self::update), unless the loss or a gradient is NaN or infinite. Returns
+    /// whether all were finite.
+    pub fn update_if_finite(&mut self, gradients: &Gradients) -> Result<bool> {
+        let norm = self.gradient_norm(gradients)?;
+        let finite = norm.is_finite() && gradients.sum().is_finite();
+        if finite {
+            self.apply(gradients, Some(norm))?;
+        }
+        Ok(finite)
+    }
+
+    fn apply(&mut self, gradients: &Gradients, norm: Option<f64>) -> Result<()> {
+        let mut scale = reciprocal(gradients.weight());
+        if scale == 0.0 {
+            return Ok(());
+        }
+        if let Some((limit, norm)) = self.clip.zip(norm) {
+            scale *= (limit / (norm + CLIP_EPSILON)).clamp(0.0, 1.0);
+        }
+        let engine = fused::engine()?;
+        for (name, parameter) in self.parameters.named() {
+            let Some(gradient) = gradients.get(&parameter) else {
+                continue;
+            };
+            let slot = match self.slots.entry(name) {
+                Entry::Occupied(slot) => slot.into_mut(),
+                Entry::Vacant(place) => {
+                    let zeros =
+                        |_| Var::zeros(parameter.shape(), parameter.dtype(), parameter.device());
+                    place.insert(Slot {
+                        steps: 0,
+                        moments: self
+                            .rule
+                            .moments()
+                            .iter()
+                            .map(zeros)
+                            .collect::<Result<_>>()?,
+                    })
+                }
+            };
+            slot.steps += 1;
+            let tensors: Vec<&Var> = [&parameter].into_iter().chain(&slot.moments).collect();
+            self.rule
+                .update(scale, self.rate, slot.steps)
+                .apply(&engine, &tensors, gradient)?;
+        }
+        Ok(())
+    }
+
+    /// The joint norm of the gradients of the mean loss, before clipping.
+    pub fn gradient_norm(&self, gradients: &Gradients) -> Result<f64> {
+        let (engine, mut total) = (fused::engine()?, 0.0);
+        for gradient in self
+            .parameters
+            .vars()
+            .iter()
+            .filter_map(|parameter| gradients.get(parameter))
+        {
+            let values = gradient.values();
+            total += match fused::applies([values]) {
+                true => sum_of_squares(&engine, &read(values)?),
+                false => number(&values.sqr()?.sum_all()?)?,
+            };
+        }
+        Ok(total.sqrt() * reciprocal(gradients.weight()))
+    }
+
+    /// The current learning rate.
+    pub fn learning_rate(&self) -> f64 {
+        self.rate
+    }
+
+    /// Changes the learning rate, as a schedule does.
+    pub fn set_learning_rate(&mut self, rate: f64) {
+        self.rate = rate;
+    }
+
+    /// A copy of what the optimiser has learnt, under PyTorch's names: for each parameter that
+    /// has had a gradient, `NAME.step` and either `NAME.exp_avg` and `NAME.exp_avg_sq` or
+    /// `NAME.momentum_buffer`. The settings are not part of it.
+    pub fn state(&self) -> Result<BTreeMap<String, Tensor>> {
+        let mut state = BTreeMap::new();
+        for (name, slot) in &self.slots {
+            state.insert(
+                format!("{name}.{STEP}"),
+                Tensor::new(slot.steps as i64, &Device::Cpu)?,
+            );
+            for (kind, moment) in self.rule.moments().iter().zip(&slot.moments) {
+                state.insert(
+                    format!("{name}.{kind}"),
+                    moment.as_tensor().detach().force_contiguous()?,
+                );
+            }
+        }
+        Ok(state)
+    }
+
+    /// Goes on from a saved [`state`](Self::state). If it does not fit, nothing changes.
+    pub fn load_state(&mut self, state: &BTreeMap<String, Tensor>) -> Result<()> {
+        let (mut unused, mut slots) = (state.clone(), BTreeMap::new());
+        for (name, parameter) in self.parameters.named() {
+            let Some(steps) = unused.remove(&format!("{name}.{STEP}")) else {
+                continue;
+            };
+            let moment = |kind: &&str| match unused.remove(&format!("{name}.{kind}")) {
+                Some(saved) if saved.dims() == parameter.dims() => Var::from_tensor(
+                    &saved
+                        .detach()
+                        .to_device(parameter.device())?
+                        .to_dtype(parameter.dtype())?,
+                ),
+                _ => Err(invalid(format!(
+                    "the optimiser's state has no {name}.{kind} of shape {:?}",
+                    parameter.dims()
+                ))),
+            };
+            let moments = self
+                .rule
+                .moments()
+                .iter()
+                .map(moment)
+                .collect::<Result<_>>()?;
+            slots.insert(
+                name,
+                Slot {
+                    steps: number(&steps)? as u64,
+                    moments,
+                },
+            );
+        }
+        if let Some(name) = unused.keys().next() {
+            return Err(invalid(format!(
+                "the optimiser's state holds {name}, which belongs to no parameter's state"
+            )));
+        }
+        self.slots = slots;
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The update of one parameter: fused, for some rows only, or plain.
+
+use candle_core::{Result, Tensor, Var};
+use refrain_kernels::{AdamStep, Engine, SgdStep};
+
+use crate::Gradient;
+use crate::fused::{self, invalid, modify, read};
+
+/// One step of a rule, with every factor settled.
+#[derive(Clone, Copy)]
+pub(super) enum Update {
+    Adam(AdamStep),
+    Sgd(SgdStep),
+}
+
+impl Update {
+    /// `tensors` are the parameter and then its moments.
+    pub fn apply(&self, engine: &Engine, tensors: &[&Var], gradient: &Gradient) -> Result<()> {
+        let parameter = tensors[0].as_tensor();
+        if !fused::applies([parameter]) {
+            return self.plain(tensors, &gradient.to_dense(parameter)?);
+        }
+        let values = read(gradient.values())?;
+        modify_all(tensors, Vec::new(), &mut |arrays| match gradient {
+            Gradient::Dense(_) => self.fused(engine, arrays, &values),
+            Gradient::Rows { rows, .. } => {
+                let width = parameter.dim(1)?;
+                let places = rows
+                    .iter()
+                    .map(|&row| row as usize * width..(row as usize + 1) * width);
+                let pick = |array: &&mut [f32]| {
+                    places
+                        .clone()
+                        .flat_map(|place| &array[place])
+                        .copied()
+                        .collect()
+                };
+                let mut picked: Vec<Vec<f32>> = arrays.iter().map(pick).collect();
+                self.fused(
+                    engine,
+                    picked.iter_mut().map(Vec::as_mut_slice).collect(),
+                    &values,
+                )?;
+                for (array, picked) in arrays.into_iter().zip(picked) {
+                    for (place, row) in places.clone().zip(picked.chunks(width.max(1))) {
+                        array[place].copy_from_slice(row);
+                    }
+                }
+                Ok(())
+            }
+        })
+    }
+
+    fn fused(&self, engine: &Engine, mut arrays: Vec<&mut [f32]>, gradient: &[f32]) -> Result<()> {
+        match (self, &mut arrays[..]) {
+            (Self::Adam(step), [parameter, mean, square]) => {
+                step.apply(engine, parameter, gradient, [mean, square])
+            }
+            (Self::Sgd(step), [parameter, velocity]) => {
+                step.apply(engine, parameter, gradient, velocity)
+            }
+            _ => unreachable!("a slot has the moments of its rule"),
+        }
+        .map_err(invalid)
+    }
+
+    fn plain(&self, tensors: &[&Var], gradient: &Tensor) -> Result<()> {
+        let old: Vec<Tensor> = tensors.iter().map(|var| var.as_tensor().detach()).collect();
+        let parameter = &old[0];
+        let new = match self {
+            Self::Adam(step) => {
+                let ([beta, square_beta], [first, second]) = (step.betas, step.corrections());
+                let gradient = ((gradient * step.scale)? + parameter * step.coupled_decay)?;
+                let mean = ((&old[1] * beta)? + &gradient * (1.0 - beta))?;
+                let square = ((&old[2] * square_beta)? + gradient.sqr()? * (1.0 - square_beta))?;
+                let change =
+                    ((&mean * (step.rate * first))? / square.sqrt()?.affine(second, step.epsilon))?;
+                vec![
+                    ((parameter * (1.0 - step.rate * step.decoupled_decay))? - change)?,
+                    mean,
+                    square,
+                ]
+            }
+            Self::Sgd(step) => {
+                let gradient = ((gradient * step.scale)? + parameter * step.decay)?;
+                let velocity = ((&old[1] * step.momentum)? + gradient)?;
+                vec![(parameter - &velocity * step.rate)?, velocity]
+            }
+        };
+        tensors
+            .iter()
+            .zip(new)
+            .try_for_each(|(var, value)| var.set(&value))
+    }
+}
+
+type Change<'a> = &'a mut dyn FnMut(Vec<&mut [f32]>) -> Result<()>;
+
+/// Calls `change` with the values of `opened` and then of each of `tensors`.
+fn modify_all(tensors: &[&Var], opened: Vec<&mut [f32]>, change: Change) -> Result<()> {
+    match tensors.split_first() {
+        None => change(opened),
+        Some((first, rest)) => modify(first, |values| {
+            let mut opened = opened;
+            opened.push(values);
+            modify_all(rest, opened, change)
+        }),
+    }
+}

@@ -1,0 +1,257 @@
+//! A batch of sequences without padding.
+
+use candle_core::{Module, Result, Tensor};
+use refrain_kernels::{Packing, Pooling};
+
+use crate::fused::{self, gradient_of, invalid, read};
+use crate::gather::{FILLER, Gather};
+
+/// Sequences of different lengths as one tensor `[total steps, ...]` and its [`Packing`].
+///
+/// Sequences may come in any order and may be empty. Whatever leaves a `Packed` is in the
+/// caller's order again. Every conversion is differentiable.
+///
+/// ```
+/// use candle_core::{Device, Tensor};
+/// use refrain_tensor::{Packed, Pooling};
+///
+/// let short = Tensor::new(&[[1f32]], &Device::Cpu)?;
+/// let long = Tensor::new(&[[2f32], [4.0]], &Device::Cpu)?;
+/// let batch = Packed::from_sequences(&[short, long])?;
+/// assert_eq!(batch.to_padded(0.0)?.to_vec3::<f32>()?, [[[1.0], [0.0]], [[2.0], [4.0]]]);
+/// assert_eq!(batch.pool(Pooling::Mean)?.to_vec2::<f32>()?, [[1.0], [3.0]]);
+/// # Ok::<(), candle_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Packed {
+    rows: Tensor,
+    packing: Packing,
+}
+
+/// A tensor or a [`Packed`]: what a loss takes.
+pub trait Rows {
+    /// The values.
+    fn tensor(&self) -> &Tensor;
+
+    /// Their packing, if they have one.
+    fn layout(&self) -> Option<&Packing>;
+}
+
+impl Rows for Tensor {
+    fn tensor(&self) -> &Tensor {
+        self
+    }
+
+    fn layout(&self) -> Option<&Packing> {
+        None
+    }
+}
+
+impl Rows for Packed {
+    fn tensor(&self) -> &Tensor {
+        &self.rows
+    }
+
+    fn layout(&self) -> Option<&Packing> {
+        Some(&self.packing)
+    }
+}
+
+/// Two batches with the same number of rows but other lengths would pair up the wrong steps.
+pub(crate) fn check_aligned(first: &impl Rows, second: &impl Rows) -> Result<()> {
+    match (first.layout(), second.layout()) {
+        (Some(first), Some(second)) if first != second => Err(invalid(format!(
+            "the two batches have different lengths: {:?} and {:?}",
+            first.lengths(),
+            second.lengths()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// For each packed row, its row in a source where each sequence begins at its entry of `starts`.
+fn sources(packing: &Packing, starts: impl Iterator<Item = usize>) -> Result<Vec<u32>> {
+    let mut indices = vec![0; packing.rows()];
+    for (sequence, start) in starts.enumerate() {
+        for (step, row) in packing.rows_of(sequence).enumerate() {
+            indices[row] = u32::try_from(start + step)
+                .map_err(|_| invalid("a batch has at most 2^32 steps"))?;
+        }
+    }
+    Ok(indices)
+}
+
+impl Packed {
+    /// Rows that are already in the order of `packing`.
+    pub fn new(rows: Tensor, packing: Packing) -> Result<Self> {
+        if rows.dims().first() != Some(&packing.rows()) {
+            return Err(invalid(format!(
+                "the lengths add up to {} rows, but the tensor has shape {:?}",
+                packing.rows(),
+                rows.dims()
+            )));
+        }
+        Ok(Self { rows, packing })
+    }
+
+    /// Packs one or more sequences, each `[length, ...]`.
+    pub fn from_sequences<T: AsRef<Tensor>>(sequences: &[T]) -> Result<Self> {
+        let first = sequences
+            .first()
+            .ok_or_else(|| invalid("a batch needs at least one sequence"))?
+            .as_ref();
+        let (mut lengths, mut filled) = (Vec::new(), Vec::new());
+        for (index, sequence) in sequences.iter().map(AsRef::as_ref).enumerate() {
+            if sequence.rank() == 0 || sequence.dims().get(1..) != first.dims().get(1..) {
+                return Err(invalid(format!(
+                    "sequence {index} has shape {:?} and sequence 0 has {:?}; each is [length, ...], and only lengths may differ",
+                    sequence.dims(),
+                    first.dims()
+                )));
+            }
+            lengths.push(sequence.dims()[0]);
+            filled.extend((sequence.dims()[0] > 0).then_some(sequence));
+        }
+        let joined = if filled.is_empty() {
+            first.clone()
+        } else {
+            Tensor::cat(&filled, 0)?
+        };
+        let packing = Packing::new(&lengths);
+        let starts = lengths.iter().scan(0, |next, length| {
+            Some(std::mem::replace(next, *next + length))
+        });
+        Self::new(
+            Gather::rows(sources(&packing, starts)?).apply(&joined)?,
+            packing,
+        )
+    }
+
+    /// Packs `[sequences, steps, ...]`. What lies past a sequence's length is never read.
+    pub fn from_padded(padded: &Tensor, lengths: &[usize]) -> Result<Self> {
+        let steps = match *padded.dims() {
+            [sequences, steps, ..]
+                if sequences == lengths.len() && lengths.iter().all(|&length| length <= steps) =>
+            {
+                steps
+            }
+            _ => {
+                return Err(invalid(format!(
+                    "lengths {lengths:?} do not fit a [sequences, steps, ...] tensor of shape {:?}",
+                    padded.dims()
+                )));
+            }
+        };
+        let packing = Packing::new(lengths);
+        let indices = sources(
+            &packing,
+            (0..lengths.len()).map(|sequence| sequence * steps),
+        )?;
+        Self::new(
+            Gather {
+                source_dims: 2,
+                ..Gather::rows(indices)
+            }
+            .apply(padded)?,
+            packing,
+        )
+    }
+
+    /// `[total steps, ...]`, in the order of the packing.
+    pub fn rows(&self) -> &Tensor {
+        &self.rows
+    }
+
+    /// Where each sequence's rows lie.
+    pub fn packing(&self) -> &Packing {
+        &self.packing
+    }
+
+    /// The length of each sequence.
+    pub fn lengths(&self) -> &[usize] {
+        self.packing.lengths()
+    }
+
+    /// The batch after `module`, which works on each row alone: a layer or a closure.
+    pub fn apply(&self, module: &impl Module) -> Result<Self> {
+        Self::new(module.forward(&self.rows)?, self.packing.clone())
+    }
+
+    /// `[sequences, longest length, ...]`, with `filler` past each sequence's end.
+    pub fn to_padded(&self, filler: f64) -> Result<Tensor> {
+        self.to_padded_steps(self.packing.steps(), filler)
+    }
+
+    /// `[sequences, steps, ...]`, with `filler` past each sequence's end.
+    pub fn to_padded_steps(&self, steps: usize, filler: f64) -> Result<Tensor> {
+        if steps < self.packing.steps() {
+            return Err(invalid(format!(
+                "a sequence of {} steps cannot be padded to {steps}",
+                self.packing.steps()
+            )));
+        }
+        let sequences = self.packing.sequences();
+        let padded = |sequence| {
+            self.indices_of(sequence)
+                .chain(std::iter::repeat(FILLER))
+                .take(steps)
+        };
+        let indices = (0..sequences).flat_map(padded).collect();
+        Gather {
+            leading: vec![sequences, steps],
+            filler,
+            ..Gather::rows(indices)
+        }
+        .apply(&self.rows)
+    }
+
+    /// Each sequence as `[length, ...]`.
+    pub fn to_sequences(&self) -> Result<Vec<Tensor>> {
+        let one = |sequence| Gather::rows(self.indices_of(sequence).collect()).apply(&self.rows);
+        (0..self.packing.sequences()).map(one).collect()
+    }
+
+    /// `[sequences, features]` from rows of features. An empty sequence gives zeros.
+    pub fn pool(&self, pooling: Pooling) -> Result<Tensor> {
+        let (_, features) = self.rows.dims2()?;
+        if !fused::applies([&self.rows]) {
+            return self.pool_plain(pooling, features);
+        }
+        let output = pooling
+            .forward(&self.packing, &read(&self.rows)?, features)
+            .map_err(invalid)?;
+        let (Self { rows, packing }, shape) = (self.clone(), (self.packing.sequences(), features));
+        fused::record_one(
+            "pool",
+            &[&self.rows],
+            (output, shape.into()),
+            move |d_output| {
+                let d_rows = pooling.backward(&packing, &read(&rows)?, features, &read(d_output)?);
+                Ok(vec![Some(gradient_of(&rows, d_rows.map_err(invalid)?)?)])
+            },
+        )
+    }
+
+    fn pool_plain(&self, pooling: Pooling, features: usize) -> Result<Tensor> {
+        let pool = |steps: &Tensor| match (steps.dim(0)?, pooling) {
+            (0, _) => Tensor::zeros(features, steps.dtype(), steps.device()),
+            (_, Pooling::Sum) => steps.sum(0),
+            (_, Pooling::Mean) => steps.mean(0),
+            (_, Pooling::Max) => steps.gather(&steps.argmax_keepdim(0)?, 0)?.squeeze(0),
+            (length, Pooling::Last) => steps.get(length - 1),
+            _ => Err(invalid(format!("{pooling:?} pooling needs f32 on the CPU"))),
+        };
+        Tensor::stack(
+            &self
+                .to_sequences()?
+                .iter()
+                .map(pool)
+                .collect::<Result<Vec<_>>>()?,
+            0,
+        )
+    }
+
+    fn indices_of(&self, sequence: usize) -> impl Iterator<Item = u32> {
+        self.packing.rows_of(sequence).map(|row| row as u32)
+    }
+}

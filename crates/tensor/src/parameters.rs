@@ -1,0 +1,192 @@
+//! A seeded, ordered store of a model's parameters.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use candle_core::{DType, Device, Result, Shape, Tensor, Var};
+use candle_nn::init::NormalOrUniform;
+use candle_nn::var_builder::SimpleBackend;
+use candle_nn::{Init, VarBuilder};
+use rand::Rng;
+use refrain_kernels::Seed;
+
+use crate::fused::invalid;
+
+/// The trainable tensors of a model, by name. Clones share them.
+///
+/// A parameter is made when a layer first asks the [`builder`](Self::builder) for it. Its values
+/// depend on the seed and its name alone, so adding a layer changes no other.
+#[derive(Clone, Debug)]
+pub struct Parameters {
+    seed: Seed,
+    vars: Arc<Mutex<BTreeMap<String, Var>>>,
+}
+
+impl Parameters {
+    /// An empty store.
+    pub fn seeded(seed: u64) -> Self {
+        Self {
+            seed: Seed::new(seed).named("parameters"),
+            vars: Arc::default(),
+        }
+    }
+
+    /// A builder of trainable `f32` parameters on the CPU, for our layers and for candle's.
+    pub fn builder(&self) -> VarBuilder<'static> {
+        self.builder_on(DType::F32, &Device::Cpu)
+    }
+
+    /// A builder of trainable parameters of another type, or on another device.
+    pub fn builder_on(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
+        VarBuilder::from_backend(Box::new(Backend(self.clone())), dtype, device.clone())
+    }
+
+    /// A builder for inference. A model built from it shares these parameters' memory, so it
+    /// follows their updates, but it records no graph and saves no activations.
+    pub fn detached(&self) -> VarBuilder<'static> {
+        let vars = self.lock();
+        let first = vars.values().next();
+        let (dtype, device) = first.map_or((DType::F32, &Device::Cpu), |var| {
+            (var.dtype(), var.device())
+        });
+        let tensors = vars
+            .iter()
+            .map(|(name, var)| (name.clone(), var.as_tensor().detach()));
+        VarBuilder::from_tensors(tensors.collect(), dtype, device)
+    }
+
+    /// The parameters in the order of their names.
+    pub fn named(&self) -> Vec<(String, Var)> {
+        self.lock()
+            .iter()
+            .map(|(name, var)| (name.clone(), var.clone()))
+            .collect()
+    }
+
+    /// The parameters in the order of their names, as candle's optimisers take them.
+    pub fn vars(&self) -> Vec<Var> {
+        self.lock().values().cloned().collect()
+    }
+
+    /// The number of values in all parameters.
+    pub fn count(&self) -> usize {
+        self.lock().values().map(|var| var.elem_count()).sum()
+    }
+
+    /// A copy of the current values.
+    pub fn snapshot(&self) -> Result<BTreeMap<String, Tensor>> {
+        let copy =
+            |(name, var): (String, Var)| Ok((name, var.as_tensor().detach().force_contiguous()?));
+        self.named().into_iter().map(copy).collect()
+    }
+
+    /// Overwrites every parameter. If names or shapes differ, the error lists them all and
+    /// nothing changes.
+    pub fn load(&self, tensors: &BTreeMap<String, Tensor>) -> Result<()> {
+        let vars = self.lock();
+        let unexpected = tensors.keys().filter(|name| !vars.contains_key(*name));
+        let mut faults: Vec<String> = unexpected
+            .map(|name| format!("{name} is not in the model"))
+            .collect();
+        faults.extend(
+            vars.iter()
+                .filter_map(|(name, var)| match tensors.get(name) {
+                    None => Some(format!("{name} is missing")),
+                    Some(tensor) => (tensor.dims() != var.dims())
+                        .then(|| wrong_shape(name, tensor.dims(), var.dims())),
+                }),
+        );
+        if !faults.is_empty() {
+            return Err(invalid(format!(
+                "the weights do not fit the model: {}",
+                faults.join("; ")
+            )));
+        }
+        vars.iter().try_for_each(|(name, var)| {
+            var.set(
+                &tensors[name]
+                    .detach()
+                    .to_device(var.device())?
+                    .to_dtype(var.dtype())?
+                    .force_contiguous()?,
+            )
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Var>> {
+        self.vars.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn wrong_shape(name: &str, found: &[usize], expected: &[usize]) -> String {
+    format!("{name} has shape {found:?}, expected {expected:?}")
+}
+
+/// What candle's `init` means, drawn from `seed` because candle's CPU generator has none.
+fn draw(init: Init, shape: &Shape, seed: Seed) -> Vec<f64> {
+    let (mut rng, values) = (seed.rng(), 0..shape.elem_count());
+    match init {
+        Init::Const(value) => values.map(|_| value).collect(),
+        Init::Uniform { lo, up } => values
+            .map(|_| lo + (up - lo) * rng.random::<f64>())
+            .collect(),
+        Init::Randn { mean, stdev } => values
+            .map(|_| mean + stdev * rng.sample::<f64, _>(rand_distr::StandardNormal))
+            .collect(),
+        Init::Kaiming {
+            dist,
+            fan,
+            non_linearity,
+        } => {
+            let stdev = non_linearity.gain() / (fan.for_shape(shape) as f64).sqrt();
+            let bound = 3f64.sqrt() * stdev;
+            let init = match dist {
+                NormalOrUniform::Normal => Init::Randn { mean: 0.0, stdev },
+                NormalOrUniform::Uniform => Init::Uniform {
+                    lo: -bound,
+                    up: bound,
+                },
+            };
+            draw(init, shape, seed)
+        }
+    }
+}
+
+struct Backend(Parameters);
+
+impl SimpleBackend for Backend {
+    fn get(
+        &self,
+        shape: Shape,
+        name: &str,
+        init: Init,
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Tensor> {
+        let mut vars = self.0.lock();
+        match vars.get(name) {
+            Some(var) if var.shape() == &shape => Ok(var.as_tensor().clone()),
+            Some(var) => Err(invalid(wrong_shape(name, var.dims(), shape.dims()))),
+            None => {
+                let values = Tensor::from_vec(
+                    draw(init, &shape, self.0.seed.named(name)),
+                    shape,
+                    &Device::Cpu,
+                )?;
+                let var = Var::from_tensor(&values.to_dtype(dtype)?.to_device(device)?)?;
+                vars.insert(name.to_owned(), var.clone());
+                Ok(var.into_inner())
+            }
+        }
+    }
+
+    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> Result<Tensor> {
+        let var = self.0.lock().get(name).cloned();
+        var.map(Var::into_inner)
+            .ok_or_else(|| invalid(format!("there is no parameter {name}")))
+    }
+
+    fn contains_tensor(&self, name: &str) -> bool {
+        self.0.lock().contains_key(name)
+    }
+}
