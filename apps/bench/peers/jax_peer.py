@@ -1,0 +1,122 @@
+"""A workload's training step in JAX, with `jit` and `lax.scan` over the padded batch.
+
+Input projections are one product outside the scan. With `-rows`, the output layer sees the real
+frames only. The reverse direction starts in the padding, which is wrong but costs the same.
+"""
+
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from workloads import FRAMES_PER_LABEL, Step, Workload, run_peer
+
+VARIANTS = ("padded", "padded-rows")
+GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+
+Weights = dict[str, Array]
+Tree = Any
+
+
+def run_direction(cell: str, weights: Weights, inputs: Array, reverse: bool) -> Array:
+    def advance(state: tuple[Array, ...], projected: Array) -> tuple[tuple[Array, ...], Array]:
+        recurrent = state[0] @ weights["hh"] + weights["bias_hh"]
+        if cell == "RNN":
+            state = (jnp.tanh(projected + recurrent),)
+        elif cell == "GRU":
+            (r_i, z_i, n_i), (r_h, z_h, n_h) = (
+                jnp.split(part, 3, axis=-1) for part in (projected, recurrent)
+            )
+            new = jnp.tanh(n_i + jax.nn.sigmoid(r_i + r_h) * n_h)
+            state = (new + jax.nn.sigmoid(z_i + z_h) * (state[0] - new),)
+        else:
+            i, f, g, o = jnp.split(projected + recurrent, 4, axis=-1)
+            memory = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+            state = (jax.nn.sigmoid(o) * jnp.tanh(memory), memory)
+        return state, state[0]
+
+    zeros = jnp.zeros((inputs.shape[1], weights["hh"].shape[0]))
+    initial = (zeros,) * (2 if cell == "LSTM" else 1)
+    projections = inputs @ weights["ih"] + weights["bias_ih"]
+    steps: Array = jax.lax.scan(advance, initial, projections, reverse=reverse)[1]
+    return steps
+
+
+def initial_parameters(workload: Workload, rng: np.random.Generator) -> Tree:
+    def draw(*shape: int) -> Array:
+        return jnp.asarray(rng.uniform(-1, 1, shape) / workload.hidden**0.5, jnp.float32)
+
+    gates, output = GATES[workload.cell] * workload.hidden, workload.directions * workload.hidden
+    layers = [
+        [
+            {
+                "ih": draw(features, gates),
+                "hh": draw(workload.hidden, gates),
+                "bias_ih": draw(gates),
+                "bias_hh": draw(gates),
+            }
+            for _ in range(workload.directions)
+        ]
+        for features in [workload.features] + [output] * (workload.layers - 1)
+    ]
+    return layers, draw(output, workload.classes), draw(workload.classes)
+
+
+def prepare(workload: Workload, variant: str, threads: int) -> Step:
+    # XLA sizes its pool by the cores that the process may use.
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    rng = np.random.default_rng(0)
+    size, lengths = (workload.longest, workload.batch), np.array(workload.lengths)
+    real = np.arange(workload.longest)[:, None] < lengths
+    spoken = np.arange(workload.longest // FRAMES_PER_LABEL) < lengths[:, None] // FRAMES_PER_LABEL
+    data = (
+        jnp.asarray(rng.normal(size=(*size, workload.features)), jnp.float32),
+        jnp.asarray(rng.normal(size=(*size, workload.hidden)), jnp.float32),
+        jnp.asarray(rng.integers(1, max(workload.classes, 2), size)),
+    )
+
+    def loss_of(parameters: Tree, steps: Array, values: Array, labels: Array) -> Array:
+        layers, weight, bias = parameters
+        for layer in layers:
+            outputs = [
+                run_direction(workload.cell, weights, steps, reverse=direction == 1)
+                for direction, weights in enumerate(layer)
+            ]
+            steps = jnp.concatenate(outputs, axis=-1)
+        if workload.loss == "mse":
+            return jnp.mean((steps - values) ** 2)
+        if workload.loss == "ctc":
+            logits, targets = (steps @ weight + bias).swapaxes(0, 1), labels.T[:, : spoken.shape[1]]
+            losses = optax.ctc_loss(logits, 1.0 - real.T, targets, 1.0 - spoken)
+            return jnp.mean(losses / spoken.sum(axis=1))
+        entropy = optax.softmax_cross_entropy_with_integer_labels
+        if variant.endswith("rows"):
+            return jnp.mean(entropy(steps[real] @ weight + bias, labels[real]))
+        return jnp.sum(entropy(steps @ weight + bias, labels) * real) / int(real.sum())
+
+    adam = optax.adam(1e-3)
+
+    def update(state: Tree, data: Tree) -> tuple[Tree, Array]:
+        parameters, moments = state
+        loss, gradients = jax.value_and_grad(loss_of)(parameters, *data)
+        changes, moments = adam.update(gradients, moments)
+        return (optax.apply_updates(parameters, changes), moments), loss
+
+    compiled = jax.jit(update, donate_argnums=0)
+    parameters = initial_parameters(workload, rng)
+    state = (parameters, adam.init(parameters))
+
+    def step() -> float:
+        nonlocal state
+        state, loss = compiled(state, data)
+        return float(loss)
+
+    return step
+
+
+if __name__ == "__main__":
+    run_peer(VARIANTS, prepare)

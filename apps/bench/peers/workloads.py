@@ -1,0 +1,68 @@
+"""The benchmark's shapes and its timing loop, as `refrain-bench` has them."""
+
+import argparse
+import json
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+FRAMES_PER_LABEL = 5
+
+
+@dataclass(frozen=True)
+class Workload:
+    cell: str
+    features: int
+    hidden: int
+    layers: int
+    directions: int
+    loss: str
+    classes: int
+    batch: int
+    shortest: int
+    longest: int
+
+    @property
+    def lengths(self) -> list[int]:
+        """Evenly spaced, longest first."""
+        gap = (self.longest - self.shortest) / (self.batch - 1)
+        return [round(self.longest - gap * index) for index in range(self.batch)]
+
+
+WORKLOADS = {
+    "acoustic": Workload("RNN", 13, 32, 1, 1, "frame", 8845, 8, 200, 700),
+    "small-lstm": Workload("LSTM", 16, 16, 1, 1, "mse", 0, 128, 20, 20),
+    "sleep": Workload("GRU", 32, 32, 2, 2, "frame", 5, 8, 700, 1181),
+    "ctc": Workload("LSTM", 40, 256, 3, 2, "ctc", 29, 16, 150, 400),
+}
+
+Step = Callable[[], float]
+
+
+def time_steps(step: Step, least: int, seconds: float) -> list[float]:
+    """Milliseconds of each of at least `least` steps, over at least `seconds`."""
+    times: list[float] = []
+    start = time.perf_counter()
+    while len(times) < least or time.perf_counter() - start < seconds:
+        before = time.perf_counter()
+        step()
+        times.append(1e3 * (time.perf_counter() - before))
+    return times
+
+
+def run_peer(variants: Sequence[str], prepare: Callable[[Workload, str, int], Step]) -> None:
+    """The command line of a peer: times one variant and prints its median as JSON."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("variant", choices=variants)
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--steps", type=int, required=True, help="the fewest to time")
+    flags = parser.parse_args()
+    step = prepare(WORKLOADS[flags.workload], flags.variant, flags.threads)
+    # The first step compiles and allocates, and a long one would use up the warm-up's time.
+    step()
+    time_steps(step, flags.steps // 4, flags.seconds / 5)
+    times = time_steps(step, flags.steps, flags.seconds)
+    print(json.dumps({"median_ms": statistics.median(times)}))

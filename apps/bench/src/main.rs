@@ -1,0 +1,117 @@
+//! `refrain-bench`: the time of a training step on fixed workloads.
+
+mod measure;
+mod workloads;
+
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+use refrain_cli::{Threads, print};
+use refrain_kernels::{Engine, measure_peak};
+
+use workloads::{Scale, Workload};
+
+/// Time whole training steps: forward, loss, backward and an Adam update
+#[derive(Parser)]
+#[command(name = "refrain-bench", version)]
+struct Flags {
+    /// The workloads to run [default: all]
+    #[arg(value_name = "WORKLOAD")]
+    workloads: Vec<Workload>,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    threads: Threads,
+    /// Multiply every length by this
+    #[arg(long, value_name = "X", default_value = "1", value_parser = moderate)]
+    scale_length: f64,
+    /// Multiply the number of sequences by this
+    #[arg(long, value_name = "X", default_value = "1", value_parser = moderate)]
+    scale_batch: f64,
+    /// How long to time each workload
+    #[arg(long, value_name = "X", default_value = "3", value_parser = moderate)]
+    seconds: f64,
+    /// Measure the machine's multiply-add rate instead
+    #[arg(long, conflicts_with = "workloads")]
+    peak: bool,
+}
+
+fn moderate(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|&value| value > 0.0 && value <= 1000.0)
+        .ok_or("expected a number above 0 and at most 1000")
+}
+
+fn name(workload: Workload) -> String {
+    workload
+        .to_possible_value()
+        .map(|value| value.get_name().to_owned())
+        .unwrap_or_default()
+}
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    refrain_cli::run(flags.threads.count(), |_| match flags.workloads[..] {
+        _ if flags.peak => peak(flags.json),
+        [workload] => run_here(workload, &flags),
+        [] => run_apart(Workload::value_variants(), &flags),
+        _ => run_apart(&flags.workloads, &flags),
+    })
+}
+
+fn peak(json: bool) -> Result<()> {
+    let engine = Engine::current()?;
+    let (isa, threads) = (engine.isa().name(), engine.threads());
+    let gflops = (0..10).map(|_| measure_peak(&engine)).fold(0.0, f64::max);
+    print(&match json {
+        true => {
+            serde_json::json!({ "isa": isa, "threads": threads, "peak_gflops": gflops }).to_string()
+        }
+        false => format!("{gflops:.1} GFLOP/s with {isa} on {threads} threads"),
+    })
+}
+
+fn run_here(workload: Workload, flags: &Flags) -> Result<()> {
+    let mut prepared = workload.prepare(Scale {
+        length: flags.scale_length,
+        batch: flags.scale_batch,
+    })?;
+    let result = measure::measure(
+        name(workload),
+        &mut prepared,
+        Duration::from_secs_f64(flags.seconds),
+    )?;
+    if flags.json {
+        return print(&serde_json::to_string(&result)?);
+    }
+    let memory = result
+        .peak_mb
+        .map_or_else(String::new, |peak| format!("  peak {peak:4.0} MB"));
+    print(&format!(
+        "{:<10}  median {:9.3} ms  p99 {:9.3} ms  {:6.1} GFLOP/s{memory}",
+        result.workload, result.median_ms, result.p99_ms, result.gflops
+    ))
+}
+
+/// Each workload gets a process, so that its peak memory is its own. The thread count reaches it
+/// through the environment.
+fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
+    for &workload in workloads {
+        let numbers = [
+            ("scale-length", flags.scale_length),
+            ("scale-batch", flags.scale_batch),
+            ("seconds", flags.seconds),
+        ];
+        let status = Command::new(std::env::current_exe()?)
+            .arg(name(workload))
+            .args(numbers.map(|(flag, value)| format!("--{flag}={value}")))
+            .args(flags.json.then_some("--json"))
+            .status()?;
+        ensure!(status.success(), "{} failed: {status}", name(workload));
+    }
+    Ok(())
+}

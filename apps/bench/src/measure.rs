@@ -1,0 +1,67 @@
+//! Timing a workload.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use crate::workloads::Prepared;
+
+const LEAST_WARM_UP_STEPS: usize = 2;
+const LEAST_STEPS: usize = 5;
+
+/// One line of `--json`.
+#[derive(Serialize)]
+pub struct Measurement {
+    pub workload: String,
+    pub median_ms: f64,
+    pub p99_ms: f64,
+    pub gflops: f64,
+    /// The most resident memory of the whole process so far. Only Linux says.
+    pub peak_mb: Option<f64>,
+    pub steps: usize,
+}
+
+/// Steps for a fifth of `duration` to warm up, and then for `duration`.
+pub fn measure(
+    workload: String,
+    prepared: &mut Prepared,
+    duration: Duration,
+) -> Result<Measurement> {
+    time_steps(prepared, LEAST_WARM_UP_STEPS, duration / 5)?;
+    let mut times = time_steps(prepared, LEAST_STEPS, duration)?;
+    times.sort_by(f64::total_cmp);
+    let median_ms = times[times.len() / 2];
+    Ok(Measurement {
+        workload,
+        median_ms,
+        p99_ms: times[(times.len() * 99).div_ceil(100) - 1],
+        gflops: prepared.operations / median_ms / 1e6,
+        peak_mb: peak_megabytes(),
+        steps: times.len(),
+    })
+}
+
+fn time_steps(prepared: &mut Prepared, least: usize, duration: Duration) -> Result<Vec<f64>> {
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while times.len() < least || start.elapsed() < duration {
+        let before = Instant::now();
+        let loss = prepared.step()?;
+        times.push(before.elapsed().as_secs_f64() * 1e3);
+        ensure!(
+            loss.is_finite(),
+            "the loss is {loss}, so the timing would mean nothing"
+        );
+    }
+    Ok(times)
+}
+
+fn peak_megabytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?
+        .trim()
+        .strip_suffix(" kB")?;
+    Some(kibibytes.parse::<f64>().ok()? * 1024.0 / 1e6)
+}

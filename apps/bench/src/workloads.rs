@@ -1,0 +1,172 @@
+//! The workloads: whole training steps on random data, through the public models.
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use clap::ValueEnum;
+use rand::Rng;
+use refrain_models::{Acoustic, AcousticConfig, CellKind};
+use refrain_rnn::{Cell, Lstm, LstmConfig};
+use refrain_tensor::{Adam, AdamConfig, Loss, Packed, Packing, Parameters, Seed, mse};
+
+/// The frames for each label of a CTC target.
+const FRAMES_PER_LABEL: usize = 5;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Workload {
+    /// A tanh RNN 13→32 and 8,845 frame classes, on 8 sequences of 200 to 700
+    Acoustic,
+    /// An LSTM 16→16 and MSE, on 128 sequences of 20
+    SmallLstm,
+    /// Two BiGRU layers 32→32 and 5 classes, on 8 sequences of 700 to 1181
+    Sleep,
+    /// Three BiLSTM layers 40→256 and CTC over 29 classes, on 16 sequences of 150 to 400
+    Ctc,
+}
+
+/// What the lengths and the number of sequences are multiplied by.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub length: f64,
+    pub batch: f64,
+}
+
+/// A workload, ready to step.
+pub struct Prepared {
+    loss: Box<dyn Fn() -> candle_core::Result<Loss>>,
+    adam: Adam,
+    /// The floating-point operations in the matrix products of one step.
+    pub operations: f64,
+}
+
+impl Prepared {
+    /// Forward, loss, backward and an Adam update. Returns the loss.
+    pub fn step(&mut self) -> Result<f32> {
+        Ok(self.adam.step((self.loss)()?)?)
+    }
+}
+
+struct Shape {
+    features: usize,
+    layers: AcousticConfig,
+    /// Zero without an output layer.
+    classes: usize,
+    batch: usize,
+    lengths: [usize; 2],
+}
+
+impl Shape {
+    /// Lengths evenly spaced from the longest to the shortest.
+    fn packing(&self, scale: Scale) -> Packing {
+        let batch = ((self.batch as f64 * scale.batch).round() as usize).max(1);
+        let [shortest, longest] = self.lengths.map(|length| length as f64 * scale.length);
+        let length = |index: usize| {
+            longest - (longest - shortest) * index as f64 / (batch - 1).max(1) as f64
+        };
+        Packing::new(
+            &(0..batch)
+                .map(|index| (length(index).round() as usize).max(1))
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    /// Each weight takes part in three products, except that the input needs no gradient.
+    fn operations(&self, rows: usize) -> f64 {
+        let AcousticConfig {
+            cell,
+            hidden,
+            layers,
+            bidirectional,
+            ..
+        } = self.layers;
+        let output = hidden * (1 + usize::from(bidirectional));
+        let gates = Cell::from(cell).gates() * output;
+        let weights = gates * (self.features + (layers - 1) * output + layers * hidden)
+            + output * self.classes;
+        2.0 * rows as f64 * (3 * weights - gates * self.features) as f64
+    }
+}
+
+impl Workload {
+    fn shape(self) -> Shape {
+        let shape = |features, cell, (hidden, layers, bidirectional), classes, batch, lengths| {
+            let layers = AcousticConfig {
+                cell,
+                hidden,
+                layers,
+                bidirectional,
+                dropout: 0.0,
+            };
+            Shape {
+                features,
+                layers,
+                classes,
+                batch,
+                lengths,
+            }
+        };
+        match self {
+            Self::Acoustic => shape(13, CellKind::Rnn, (32, 1, false), 8845, 8, [200, 700]),
+            Self::SmallLstm => shape(16, CellKind::Lstm, (16, 1, false), 0, 128, [20, 20]),
+            Self::Sleep => shape(32, CellKind::Gru, (32, 2, true), 5, 8, [700, 1181]),
+            Self::Ctc => shape(40, CellKind::Lstm, (256, 3, true), 29, 16, [150, 400]),
+        }
+    }
+
+    pub fn prepare(self, scale: Scale) -> Result<Prepared> {
+        let (shape, parameters, seed) = (self.shape(), Parameters::seeded(0), Seed::new(0));
+        let (packing, mut rng) = (shape.packing(scale), seed.rng());
+        let mut random = |width: usize| {
+            let values = (0..packing.rows() * width)
+                .map(|_| rng.random_range(-1.7..1.7f32))
+                .collect();
+            Packed::new(
+                Tensor::from_vec(values, (packing.rows(), width), &Device::Cpu)?,
+                packing.clone(),
+            )
+        };
+        let input = random(shape.features)?;
+        let model = || {
+            Acoustic::new(
+                &shape.layers,
+                shape.features,
+                shape.classes,
+                parameters.builder(),
+            )
+        };
+        let classes = shape.classes as u32;
+
+        let loss: Box<dyn Fn() -> _> = match self {
+            Self::SmallLstm => {
+                let lstm = Lstm::new(
+                    LstmConfig::new(shape.features, shape.layers.hidden),
+                    parameters.builder(),
+                )?;
+                let targets = random(shape.layers.hidden)?;
+                Box::new(move || mse(&lstm.forward(&input, None)?.steps, &targets))
+            }
+            Self::Acoustic | Self::Sleep => {
+                let labels = Tensor::from_iter(
+                    (0..packing.rows()).map(|_| rng.random_range(0..classes)),
+                    &Device::Cpu,
+                )?;
+                let (model, labels) = (model()?, Packed::new(labels, packing.clone())?);
+                Box::new(move || model.frame_loss(&input, &labels, Some(seed)))
+            }
+            Self::Ctc => {
+                let target = |frames: &usize| {
+                    (0..frames / FRAMES_PER_LABEL)
+                        .map(|_| rng.random_range(1..classes))
+                        .collect()
+                };
+                let (model, targets): (_, Vec<Vec<u32>>) =
+                    (model()?, packing.lengths().iter().map(target).collect());
+                Box::new(move || Ok(model.ctc_loss(&input, &targets, Some(seed))?.loss))
+            }
+        };
+        Ok(Prepared {
+            loss,
+            adam: Adam::new(&parameters, AdamConfig::default()),
+            operations: shape.operations(packing.rows()),
+        })
+    }
+}

@@ -1,0 +1,19 @@
+//! What Refrain's binaries share: start-up, the allocator, common flags, progress and output.
+//!
+//! Results go to standard output, and progress and warnings to standard error. The exit code is
+//! 0 on success, 1 on bad data or failed I/O, and 2 on bad usage.
+//!
+//! ```
+//! fn main() -> std::process::ExitCode {
+//!     refrain_cli::run(Some(2), |_progress| refrain_cli::print("done"))
+//! }
+//! ```
+
+mod flags;
+mod output;
+mod start;
+mod terminal;
+
+pub use flags::{Threads, TrainFlags};
+pub use output::{check_not_input, print, shell_word, write_table};
+pub use start::run;

@@ -1,0 +1,97 @@
+//! Results, in forms that keep users' text as text.
+
+use std::fmt;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use refrain_data::spreadsheet_safe;
+
+/// The reader of standard output has gone, as `head` does. That ends a program quietly.
+#[derive(Debug)]
+pub(crate) struct ClosedPipe;
+
+impl fmt::Display for ClosedPipe {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("standard output is closed")
+    }
+}
+
+impl std::error::Error for ClosedPipe {}
+
+/// Writes a line to standard output.
+pub fn print(line: &str) -> Result<()> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Writes tab-separated rows to `file`, or else to standard output. A cell stays one cell, and a
+/// spreadsheet takes it as text.
+pub fn write_table<'a>(
+    file: Option<&Path>,
+    rows: impl IntoIterator<Item = Vec<&'a str>>,
+) -> Result<()> {
+    let cell = |text: &str| spreadsheet_safe(&text.replace(char::is_control, " ")).into_owned();
+    let mut lines = rows
+        .into_iter()
+        .map(|row| row.into_iter().map(cell).collect::<Vec<_>>().join("\t"));
+    match file {
+        None => lines.try_for_each(|line| print(&line)),
+        Some(path) => std::fs::write(path, lines.map(|line| line + "\n").collect::<String>())
+            .with_context(|| format!("{}: cannot write it", path.display())),
+    }
+}
+
+/// Refuses to write a result over one of the files that it is made from.
+pub fn check_not_input(
+    out: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<()> {
+    let Ok(target) = out.canonicalize() else {
+        return Ok(());
+    };
+    let same = inputs.into_iter().any(|input| {
+        input
+            .as_ref()
+            .canonicalize()
+            .is_ok_and(|input| input == target)
+    });
+    ensure!(
+        !same,
+        "{}: it is one of the inputs, and was not overwritten; choose another --out",
+        out.display()
+    );
+    Ok(())
+}
+
+/// `path` as one word of a POSIX shell command that the user may copy.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') {
+        format!("./{text}")
+    } else {
+        text.into_owned()
+    };
+    if text
+        .chars()
+        .all(|character| character.is_alphanumeric() || "/._-".contains(character))
+    {
+        return text;
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_quoted_only_where_a_shell_needs_it() {
+        let word = |path| shell_word(Path::new(path));
+        assert_eq!(word("runs/é-1"), "runs/é-1");
+        assert_eq!(word("-x"), "./-x");
+        assert_eq!(word("it's $(here)"), r"'it'\''s $(here)'");
+    }
+}

@@ -1,0 +1,27 @@
+//! Whole models, built from Refrain's layers.
+//!
+//! A model takes its parameters from a `VarBuilder` and returns logits, never probabilities. It
+//! knows nothing of files or training loops.
+//!
+//! ```
+//! use candle_core::{DType, Device, Tensor};
+//! use refrain_models::{Acoustic, AcousticConfig, CellKind};
+//! use refrain_tensor::{Packed, Parameters};
+//!
+//! // A frame classifier: 13 cepstra, a tanh RNN of 32 units, and 8,845 classes.
+//! let config = AcousticConfig { cell: CellKind::Rnn, hidden: 32, layers: 1, bidirectional: false, dropout: 0.0 };
+//! let parameters = Parameters::seeded(1);
+//! let model = Acoustic::new(&config, 13, 8845, parameters.builder())?;
+//!
+//! let frames = Packed::from_sequences(&[Tensor::ones((20, 13), DType::F32, &Device::Cpu)?])?;
+//! let labels = Packed::from_sequences(&[Tensor::zeros(20, DType::U32, &Device::Cpu)?])?;
+//! let loss = model.frame_loss(&frames, &labels, None)?.value()?;
+//! assert!((loss - 8845f32.ln()).abs() < 1.0);
+//! # Ok::<(), candle_core::Error>(())
+//! ```
+
+mod acoustic;
+mod cell_kind;
+
+pub use acoustic::{Acoustic, AcousticConfig};
+pub use cell_kind::CellKind;

@@ -1,0 +1,102 @@
+//! The utterances of a training run.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use refrain_audio::{Source, Utterance, read_utterances};
+use refrain_tensor::Seed;
+use refrain_train::Progress;
+
+use crate::holdout::Holdout;
+use crate::naming::{a_few, counted};
+
+/// Utterances with transcripts, to train and to validate on.
+#[derive(Clone, Debug, Default)]
+pub struct Corpus {
+    /// The training utterances.
+    pub train: Vec<Utterance>,
+    /// The validation utterances. With none, part of the training ones are held out.
+    pub valid: Vec<Utterance>,
+}
+
+/// The utterances of some manifests and audio files, in order.
+pub fn read_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Utterance>> {
+    let mut all = Vec::new();
+    for path in paths {
+        let utterances = read_utterances(path.as_ref())?;
+        ensure!(
+            !utterances.is_empty(),
+            "{}: it lists no utterances",
+            path.as_ref().display()
+        );
+        all.extend(utterances);
+    }
+    Ok(all)
+}
+
+/// An utterance's id, with the line that lists it.
+pub(super) fn name(utterance: &Utterance) -> String {
+    match &utterance.listed {
+        Some(listed) => format!("{} ({listed})", utterance.id),
+        None => utterance.id.clone(),
+    }
+}
+
+impl Corpus {
+    /// The embedded sample: synthetic spoken digits, validated on voices that training never hears.
+    pub fn sample() -> Self {
+        let mut corpus = Self::default();
+        for clip in refrain_assets::spoken_digits() {
+            let utterance = Utterance {
+                text: Some(clip.text.to_owned()),
+                speaker: Some(clip.voice.to_owned()),
+                ..Utterance::new(clip.id, Source::Memory(clip.audio))
+            };
+            if clip.held_out {
+                &mut corpus.valid
+            } else {
+                &mut corpus.train
+            }
+            .push(utterance);
+        }
+        corpus
+    }
+
+    /// This corpus with validation utterances, held out by `seed` if it has none.
+    pub(super) fn with_validation(&self, seed: Seed, progress: &dyn Progress) -> Result<Self> {
+        if !self.valid.is_empty() {
+            return Ok(self.clone());
+        }
+        ensure!(
+            self.train.len() >= 2,
+            "training needs at least 2 utterances, so that one can be held out"
+        );
+        let speakers: Vec<_> = self
+            .train
+            .iter()
+            .map(|utterance| utterance.speaker.as_deref())
+            .collect();
+        let (holdout, mut split) = (Holdout::new(&speakers, seed), Self::default());
+        for (utterance, &held) in self.train.iter().zip(&holdout.held) {
+            if held {
+                &mut split.valid
+            } else {
+                &mut split.train
+            }
+            .push(utterance.clone());
+        }
+        let speakers: Vec<String> = holdout.groups.into_iter().map(String::from).collect();
+        progress.note(&match speakers.len() {
+            0 => format!(
+                "holding out {} at random, as fewer than ten speakers are named",
+                counted(split.valid.len(), "utterance")
+            ),
+            count => format!(
+                "holding out {}: {}",
+                counted(count, "speaker"),
+                a_few(&speakers)
+            ),
+        });
+        Ok(split)
+    }
+}

@@ -1,0 +1,18 @@
+//! Speech recognition: an acoustic model trained with CTC and decoded greedily.
+
+mod corpus;
+mod front_end;
+mod recogniser;
+mod settings;
+mod task;
+mod training;
+mod vocabulary;
+
+pub use corpus::{Corpus, read_all};
+pub use recogniser::{Evaluation, Recogniser};
+pub use settings::{InputSettings, Settings, TextSettings};
+pub use training::train;
+pub use vocabulary::Units;
+
+/// This application's name in its model files.
+const APPLICATION: &str = "asr";

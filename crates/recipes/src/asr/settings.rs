@@ -1,0 +1,163 @@
+//! The settings of a speech run, and defaults that fit the data.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use refrain_audio::{FeatureConfig, FeatureKind, Masking, Normalization, Utterance};
+use refrain_models::{AcousticConfig, CellKind};
+use refrain_train::TrainSettings;
+use serde::{Deserialize, Serialize};
+
+use super::Units;
+
+/// The recordings that are opened to learn the corpus's sample rate.
+const PROBED: usize = 32;
+/// Speech has little to add above half this rate.
+const HIGHEST_RATE: u32 = 16_000;
+
+/// A vocabulary is closed if it has at most this many words, and each is said this often.
+const CLOSED_WORDS: usize = 50;
+const CLOSED_REPEATS: usize = 10;
+
+const MOST_HIDDEN: usize = 4096;
+const MOST_LAYERS: usize = 32;
+const MOST_STACKED: usize = 16;
+const MOST_MASKS: usize = 100;
+
+/// Every setting of a run, in the sections of its `config.toml`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The trainer's.
+    pub train: TrainSettings,
+    /// The layers.
+    pub model: AcousticConfig,
+    /// The features of each frame.
+    pub features: FeatureConfig,
+    /// How frames reach the model.
+    pub input: InputSettings,
+    /// What is hidden from the model in training.
+    pub masking: Masking,
+    /// How transcripts become labels.
+    pub text: TextSettings,
+}
+
+/// How frames reach the model.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct InputSettings {
+    /// The frames that are joined into one step.
+    pub stack: usize,
+}
+
+impl Default for InputSettings {
+    fn default() -> Self {
+        Self { stack: 3 }
+    }
+}
+
+/// How transcripts become labels.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TextSettings {
+    /// What the model outputs.
+    pub units: Units,
+}
+
+impl Settings {
+    /// The defaults for these training utterances.
+    pub(super) fn fitted(utterances: &[Utterance]) -> Self {
+        // A bad file is passed over here, and reported when all are read.
+        let probed = utterances
+            .iter()
+            .step_by(utterances.len().div_ceil(PROBED).max(1));
+        let rates = probed.filter_map(|utterance| Some(utterance.read().ok()?.rate()));
+        let features = FeatureConfig {
+            kind: FeatureKind::Fbank,
+            sample_rate: rates.fold(HIGHEST_RATE, u32::min),
+            normalization: Normalization::Corpus,
+            ..FeatureConfig::default()
+        };
+        let train = TrainSettings {
+            epochs: 40,
+            lr: 3e-3,
+            ..TrainSettings::default()
+        };
+        let open = Self {
+            train,
+            features,
+            ..Self::default()
+        };
+        if !is_closed(utterances) {
+            return open;
+        }
+        // Telling a few words apart takes a much smaller model than spelling them.
+        Self {
+            train: TrainSettings {
+                epochs: 20,
+                lr: 6e-3,
+                ..train
+            },
+            model: AcousticConfig {
+                cell: CellKind::Gru,
+                hidden: 48,
+                ..open.model
+            },
+            text: TextSettings {
+                units: Units::Words,
+            },
+            ..open
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        self.train.validate()?;
+        self.features.validate()?;
+        let Self { model, masking, .. } = self;
+        for (name, value, allowed) in [
+            ("model.hidden", model.hidden, 1..=MOST_HIDDEN),
+            ("model.layers", model.layers, 1..=MOST_LAYERS),
+            ("input.stack", self.input.stack, 1..=MOST_STACKED),
+            ("masking.time_masks", masking.time_masks, 0..=MOST_MASKS),
+            (
+                "masking.frequency_masks",
+                masking.frequency_masks,
+                0..=MOST_MASKS,
+            ),
+        ] {
+            ensure!(
+                allowed.contains(&value),
+                "{name} is {value}, but must be from {} to {}",
+                allowed.start(),
+                allowed.end()
+            );
+        }
+        for (name, value) in [
+            ("model.dropout", model.dropout),
+            ("masking.time_fraction", masking.time_fraction),
+            ("masking.frequency_fraction", masking.frequency_fraction),
+        ] {
+            ensure!(
+                (0.0..1.0).contains(&value),
+                "{name} is {value}, but must be at least 0 and below 1"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Whether the transcripts repeat a few words, as commands and digits do.
+fn is_closed(utterances: &[Utterance]) -> bool {
+    let mut counts = HashMap::<&str, usize>::new();
+    for word in utterances
+        .iter()
+        .flat_map(|utterance| &utterance.text)
+        .flat_map(|text| Units::Words.split(text))
+    {
+        *counts.entry(word).or_default() += 1;
+    }
+    counts.len() <= CLOSED_WORDS && counts.values().all(|&count| count >= CLOSED_REPEATS)
+}

@@ -1,0 +1,158 @@
+//! From a corpus to a trained model.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use refrain_audio::{Features, Utterance};
+use refrain_tensor::{Parameters, Seed, ctc_min_frames};
+use refrain_train::{EpochRecord, Overrides, Progress, RunFolder};
+
+use super::corpus::name;
+use super::front_end::FrontEnd;
+use super::recogniser::{Description, Recogniser};
+use super::task::{CtcTask, TrainingExample, ValidationExample};
+use super::vocabulary::Vocabulary;
+use super::{Corpus, Settings};
+use crate::naming::{a_few, counted};
+
+/// Trains a model in the new or empty folder `out`, and returns the record of its best epoch.
+/// Settings that `overrides` does not give are fitted to the corpus.
+pub fn train(
+    corpus: &Corpus,
+    overrides: &Overrides,
+    out: &Path,
+    progress: &dyn Progress,
+) -> Result<EpochRecord> {
+    RunFolder::check_free(out)?;
+    let all = corpus.train.iter().chain(&corpus.valid);
+    let mut blank = Vec::new();
+    for utterance in all {
+        blank.extend(
+            utterance
+                .transcript()?
+                .trim()
+                .is_empty()
+                .then(|| name(utterance)),
+        );
+    }
+    if !blank.is_empty() {
+        progress.warn(&format!(
+            "taking {} with an empty transcript as silence: {}",
+            counted(blank.len(), "utterance"),
+            a_few(&blank)
+        ));
+    }
+    let settings = overrides.apply(&Settings::fitted(&corpus.train))?;
+    settings.validate()?;
+    let corpus =
+        corpus.with_validation(Seed::new(settings.train.seed).named("holdout"), progress)?;
+    let task = prepare(&corpus, &settings, progress)?;
+    let run = RunFolder::create(out, &settings)?;
+    Ok(refrain_train::train(
+        &task,
+        &settings.train,
+        &run,
+        progress,
+    )?)
+}
+
+fn prepare(corpus: &Corpus, settings: &Settings, progress: &dyn Progress) -> Result<CtcTask> {
+    let texts = corpus
+        .train
+        .iter()
+        .map(Utterance::transcript)
+        .collect::<Result<Vec<_>, _>>()?;
+    let vocabulary = Vocabulary::of(settings.text.units, &texts);
+    ensure!(
+        vocabulary.classes() > 1,
+        "every training transcript is empty"
+    );
+    let (front_end, frames) = FrontEnd::fit(
+        settings.features.clone(),
+        settings.input.stack,
+        &corpus.train,
+        progress,
+    )?;
+    let valid = corpus
+        .valid
+        .iter()
+        .zip(front_end.frames(&corpus.valid, progress)?);
+    let valid = valid.map(|(utterance, frames)| {
+        Ok(ValidationExample {
+            frames,
+            text: utterance.transcript()?.to_owned(),
+        })
+    });
+    let valid = valid.collect::<Result<Vec<_>>>()?;
+
+    let description = Description {
+        front_end,
+        layers: settings.model,
+        vocabulary,
+    };
+    let train = training_examples(&description, &corpus.train, frames, progress)?;
+    let parameters = Parameters::seeded(settings.train.seed);
+    let model = description.build(parameters.builder())?;
+    let frames: usize = train.iter().map(|example| example.frames.frames()).sum();
+    progress.note(&format!(
+        "training {} parameters on {} ({:.1} minutes at {} Hz) with {}, validating on {}",
+        parameters.count(),
+        counted(train.len(), "utterance"),
+        frames as f64 * settings.features.frame_seconds() / 60.0,
+        settings.features.sample_rate,
+        counted(
+            description.vocabulary.classes() - 1,
+            settings.text.units.noun()
+        ),
+        valid.len(),
+    ));
+    let recogniser = Recogniser {
+        model: description.build(parameters.detached())?,
+        description,
+    };
+    Ok(CtcTask {
+        parameters,
+        model,
+        recogniser,
+        masking: settings.masking,
+        train,
+        valid,
+    })
+}
+
+/// The utterances that CTC can learn from. The others are named in a warning.
+fn training_examples(
+    description: &Description,
+    utterances: &[Utterance],
+    frames: Vec<Features>,
+    progress: &dyn Progress,
+) -> Result<Vec<TrainingExample>> {
+    let (mut examples, mut too_short) = (Vec::new(), Vec::new());
+    for (utterance, frames) in utterances.iter().zip(frames) {
+        let target = description.vocabulary.encode(utterance.transcript()?);
+        match target
+            .filter(|target| description.front_end.steps(&frames) >= ctc_min_frames(target).max(1))
+        {
+            Some(target) => examples.push(TrainingExample { frames, target }),
+            None => too_short.push(name(utterance)),
+        }
+    }
+    let advice = if description.front_end.stack > 1 {
+        "; a lower --stack gives the model more steps"
+    } else {
+        ""
+    };
+    ensure!(
+        !examples.is_empty(),
+        "every utterance is too short for its transcript: {}{advice}",
+        a_few(&too_short)
+    );
+    if !too_short.is_empty() {
+        let count = counted(too_short.len(), "utterance");
+        progress.warn(&format!(
+            "skipping {count} too short for the transcript: {}{advice}",
+            a_few(&too_short)
+        ));
+    }
+    Ok(examples)
+}

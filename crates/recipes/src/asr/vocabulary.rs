@@ -1,0 +1,109 @@
+//! The symbols that a model can output.
+
+use std::collections::BTreeSet;
+
+use refrain_models::Acoustic;
+use serde::{Deserialize, Serialize};
+
+/// What a model outputs, one at a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Units {
+    /// Characters, the space included. The model can spell words that it has not heard.
+    #[default]
+    Chars,
+    /// Whole words: for a small, closed vocabulary.
+    Words,
+}
+
+impl Units {
+    pub(super) fn noun(self) -> &'static str {
+        match self {
+            Self::Chars => "character",
+            Self::Words => "word",
+        }
+    }
+
+    /// The symbols of `text`. Any run of white space is one break between words.
+    pub(super) fn split(self, text: &str) -> Vec<&str> {
+        let words = text.split_whitespace();
+        match self {
+            Self::Words => words.collect(),
+            Self::Chars => words
+                .flat_map(|word| [" "].into_iter().chain(word.split_inclusive(|_| true)))
+                .skip(1)
+                .collect(),
+        }
+    }
+}
+
+/// Symbol `i` is class `i + 1`, after CTC's blank.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Vocabulary {
+    units: Units,
+    /// In ascending order.
+    symbols: Vec<String>,
+}
+
+const FIRST_SYMBOL: u32 = Acoustic::BLANK + 1;
+
+impl Vocabulary {
+    pub fn of(units: Units, texts: &[&str]) -> Self {
+        let symbols: BTreeSet<&str> = texts.iter().flat_map(|text| units.split(text)).collect();
+        Self {
+            units,
+            symbols: symbols.into_iter().map(String::from).collect(),
+        }
+    }
+
+    pub fn classes(&self) -> usize {
+        self.symbols.len() + FIRST_SYMBOL as usize
+    }
+
+    /// The classes of `text`, or `None` if it has an unknown symbol.
+    pub fn encode(&self, text: &str) -> Option<Vec<u32>> {
+        let class = |symbol: &str| {
+            self.symbols
+                .binary_search_by(|known| known.as_str().cmp(symbol))
+                .ok()
+        };
+        self.units
+            .split(text)
+            .into_iter()
+            .map(|symbol| Some(class(symbol)? as u32 + FIRST_SYMBOL))
+            .collect()
+    }
+
+    /// The text of `classes`, which are symbols' and not the blank.
+    pub fn decode(&self, classes: impl Iterator<Item = usize>) -> String {
+        let symbols: Vec<&str> = classes
+            .map(|class| self.symbols[class - FIRST_SYMBOL as usize].as_str())
+            .collect();
+        let text = symbols.join(if self.units == Units::Words { " " } else { "" });
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_comes_back_with_single_spaces() {
+        for (units, classes, length) in [(Units::Chars, 7, 6), (Units::Words, 3, 2)] {
+            let vocabulary = Vocabulary::of(units, &["añb  一二", ""]);
+            let encoded = vocabulary.encode(" 一二\u{a0}\tañb ").unwrap();
+            assert_eq!((vocabulary.classes(), encoded.len()), (classes, length));
+            assert_eq!(
+                vocabulary.decode(encoded.into_iter().map(|class| class as usize)),
+                "一二 añb"
+            );
+            assert_eq!(
+                (vocabulary.encode("z"), vocabulary.encode(" ")),
+                (None, Some(vec![]))
+            );
+        }
+    }
+}

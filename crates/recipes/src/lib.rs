@@ -1,0 +1,22 @@
+//! One module for each application, joining its data, model, loss and metrics into a task for
+//! the trainer. The binaries only parse flags, call a recipe and print its result.
+//!
+//! ```
+//! use refrain_recipes::asr::{self, Corpus, Recogniser};
+//! use refrain_train::{Overrides, Quiet};
+//!
+//! let mut overrides = Overrides::default();
+//! overrides.set("train", "epochs", Some(1));
+//! overrides.set("model", "hidden", Some(8));
+//! let scratch = tempfile::tempdir()?;
+//! let sample = Corpus::sample();
+//! asr::train(&sample, &overrides, scratch.path(), &Quiet)?;
+//!
+//! let transcripts = Recogniser::open(scratch.path())?.transcribe(&sample.valid, &Quiet)?;
+//! assert_eq!(transcripts.len(), sample.valid.len());
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+
+pub mod asr;
+mod holdout;
+mod naming;

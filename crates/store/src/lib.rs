@@ -1,0 +1,25 @@
+//! Refrain's model file: the weights and all else that prediction needs, in one safetensors file.
+//!
+//! The metadata has one key, `refrain`. Its value is JSON with the `format` version, the
+//! `application`, and that application's own `model` description. It holds no times, so the same
+//! model is always the same bytes.
+//!
+//! ```
+//! use refrain_store::{Array, ModelFile};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("model.safetensors");
+//! let weights = [("bias".to_owned(), Array { shape: vec![2], values: vec![0.5, -1.0] })].into();
+//! let model = ModelFile { description: vec!["no".to_owned(), "yes".to_owned()], weights };
+//! model.write(&path, "example")?;
+//! assert_eq!(ModelFile::read(&path, "example")?, model);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod atomic;
+mod error;
+mod model_file;
+
+pub use atomic::write_atomically;
+pub use error::{Cause, Error};
+pub use model_file::{Array, FORMAT, ModelFile};

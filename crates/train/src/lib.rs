@@ -1,0 +1,71 @@
+//! The one training loop. It knows no model: an application describes its own as a [`Task`].
+//!
+//! [`train`] owns the optimiser and the schedule, loads batches ahead on another thread,
+//! validates after each epoch, and keeps the best model in a [`RunFolder`].
+//!
+//! ```
+//! use candle_core::{Device, Module, Tensor};
+//! use refrain_tensor::{Linear, Loss, Parameters, Seed, mse};
+//! use refrain_train::{Quiet, RunFolder, Step, Tally, Task, TaskResult, TrainSettings, train};
+//!
+//! /// Learns y = 2x from the examples 0 to 7, and is validated on 8 and 9.
+//! struct Doubling(Parameters, Linear);
+//!
+//! impl Task for Doubling {
+//!     type Batch = Tensor;
+//!
+//!     fn parameters(&self) -> &Parameters {
+//!         &self.0
+//!     }
+//!     fn batches(&self, size: usize, seed: Seed) -> Vec<Vec<usize>> {
+//!         refrain_data::length_buckets(&[1; 8], size, seed)
+//!     }
+//!     fn load(&self, examples: &[usize], _: Seed) -> TaskResult<Tensor> {
+//!         Ok(Tensor::from_iter(examples.iter().map(|&x| x as f32 / 8.0), &Device::Cpu)?.unsqueeze(1)?)
+//!     }
+//!     fn loss(&self, x: Tensor, _: &mut Step) -> TaskResult<Loss> {
+//!         Ok(mse(&self.1.forward(&x)?, &(x * 2.0)?)?)
+//!     }
+//!     fn validation_batches(&self) -> Vec<Vec<usize>> {
+//!         vec![vec![8, 9]]
+//!     }
+//!     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
+//!         let x = self.load(examples, Seed::new(0))?;
+//!         Ok(tally.add_loss(&mse(&self.1.forward(&x)?, &(x * 2.0)?)?)?)
+//!     }
+//!     fn save(&self, path: &std::path::Path) -> TaskResult<()> {
+//!         Ok(refrain_train::save_model(path, "doubling", (), &self.0)?)
+//!     }
+//! }
+//!
+//! let parameters = Parameters::seeded(1);
+//! let task = Doubling(parameters.clone(), Linear::new(1, 1, parameters.builder())?);
+//! let settings = TrainSettings { epochs: 60, batch_size: 2, lr: 0.1, ..TrainSettings::default() };
+//! let scratch = tempfile::tempdir()?;
+//! let run = RunFolder::create(&scratch.path().join("run"), &settings)?;
+//! let best = train(&task, &settings, &run, &Quiet)?;
+//! assert!(best.valid["loss"] < 1e-3);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod config;
+mod error;
+mod model;
+mod progress;
+mod run_folder;
+mod settings;
+mod tally;
+mod task;
+#[cfg(test)]
+mod tests;
+mod trainer;
+
+pub use config::Overrides;
+pub use error::Error;
+pub use model::{load_model, save_model};
+pub use progress::{Progress, Quiet};
+pub use run_folder::RunFolder;
+pub use settings::TrainSettings;
+pub use tally::{Scores, Tally};
+pub use task::{Goal, Step, Task, TaskResult};
+pub use trainer::{EpochRecord, train};

@@ -1,0 +1,25 @@
+//! How long work speaks to its user.
+
+/// Receives news of long work, from any thread. Every method does nothing by default.
+pub trait Progress: Sync {
+    /// A stage of `total` items begins, and any earlier one is over.
+    fn begin(&self, _stage: &str, _total: usize) {}
+
+    /// `items` more are done. `detail` is a few words on how it goes, or empty.
+    fn advance(&self, _items: usize, _detail: &str) {}
+
+    /// The stage is over.
+    fn end(&self) {}
+
+    /// A line that is worth keeping.
+    fn note(&self, _line: &str) {}
+
+    /// Something that the user may want to mend.
+    fn warn(&self, _line: &str) {}
+}
+
+/// Shows nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct Quiet;
+
+impl Progress for Quiet {}

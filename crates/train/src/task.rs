@@ -1,0 +1,94 @@
+//! The contract between the trainer and what it trains.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use candle_core::Tensor;
+use refrain_tensor::{Loss, Parameters, Seed};
+
+use crate::{Scores, Tally};
+
+/// The result of a task's method, with any error.
+pub type TaskResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Data, a model, a loss and metrics, as the trainer sees them.
+///
+/// A task has no state that changes, apart from its parameters. Each method is a function of its
+/// arguments and those parameters: randomness comes from the seeds that it is given, and what
+/// must outlive a step goes into [`Step`]. So the parameters, the optimiser's state, the carried
+/// tensors and a position say all about a run.
+///
+/// Examples are numbers of the task's own choosing. Any subset of a batch must load and score as
+/// it would within the batch. Losses and tallies are sums with their weights, so the parts of a
+/// batch then add up to the whole, however it is divided.
+pub trait Task: Sync {
+    /// What [`load`](Self::load) hands to [`loss`](Self::loss).
+    type Batch: Send;
+
+    /// What is trained.
+    fn parameters(&self) -> &Parameters;
+
+    /// The training examples of each step of one epoch, from that epoch's seed.
+    fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>>;
+
+    /// Collates examples, ahead of time and on another thread, so without using the parameters.
+    /// `seed` is the epoch's: augment each example with `seed.at(example)`.
+    fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch>;
+
+    /// The forward pass of a training step.
+    fn loss(&self, batch: Self::Batch, step: &mut Step) -> TaskResult<Loss>;
+
+    /// The validation examples, in batches that can be scored in any order.
+    fn validation_batches(&self) -> Vec<Vec<usize>>;
+
+    /// Adds what some validation examples score to `tally`.
+    fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()>;
+
+    /// The scores of the whole validation set. By default, the mean of each entry of the tally.
+    fn scores(&self, tally: &Tally) -> Scores {
+        tally.means()
+    }
+
+    /// Which scores make a model the best. Later goals break ties. By default, the lowest `loss`.
+    fn goals(&self) -> &[Goal] {
+        &[Goal::Lowest(Tally::LOSS)]
+    }
+
+    /// Writes the model as it is now, with all that prediction needs.
+    fn save(&self, path: &Path) -> TaskResult<()>;
+}
+
+/// A score by name, and which way is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// Lower is better.
+    Lowest(&'static str),
+    /// Higher is better.
+    Highest(&'static str),
+}
+
+/// What the trainer lends to one training step.
+#[derive(Debug)]
+pub struct Step<'a> {
+    pub(crate) seed: Seed,
+    pub(crate) carried: &'a mut BTreeMap<String, Tensor>,
+}
+
+impl Step<'_> {
+    /// This step's own seed, for dropout.
+    pub fn seed(&self) -> Seed {
+        self.seed
+    }
+
+    /// What an earlier step of this epoch left under `name`.
+    pub fn carried(&self, name: &str) -> Option<&Tensor> {
+        self.carried.get(name)
+    }
+
+    /// Leaves a copy of `tensor`, without its history, for the later steps of this epoch.
+    pub fn carry(&mut self, name: &str, tensor: &Tensor) -> candle_core::Result<()> {
+        self.carried
+            .insert(name.to_owned(), tensor.detach().force_contiguous()?);
+        Ok(())
+    }
+}
