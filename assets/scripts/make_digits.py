@@ -38,9 +38,7 @@ def run(command: str, data: bytes) -> bytes:
 def speak(text: str, voice: str, rng: np.random.Generator) -> NDArray[np.float32]:
     """The text at a random speed and pitch, with 20 ms of silence at each end."""
     speed, pitch = rng.integers(165, 231), rng.integers(30, 71)
-    wav = run(
-        f"espeak-ng -v {voice} -s {speed} -p {pitch} -a 60 --stdout", text.encode()
-    )
+    wav = run(f"espeak-ng -v {voice} -s {speed} -p {pitch} -a 60 --stdout", text.encode())
     raw = run(f"sox -V1 -R -t wav - -t f32 -r {RATE} - gain -6", wav)
     samples = np.frombuffer(raw, dtype=np.float32)
     samples = samples / np.abs(samples).max()
@@ -73,8 +71,7 @@ def main() -> None:
     rng = np.random.default_rng(SEED)
     # A variant has one accent, so a held-out voice shares its timbre with no training voice.
     voices = [
-        f"{accent}+{variant}"
-        for accent, variant in zip(itertools.cycle(ACCENTS), VARIANTS.split())
+        f"{accent}+{variant}" for accent, variant in zip(itertools.cycle(ACCENTS), VARIANTS.split())
     ]
     held_out = voices[3::HELD_OUT_EVERY]
     words = {voice: digits(rng) for voice in voices}

@@ -16,16 +16,28 @@ pub fn values(tensor: &Tensor) -> Vec<f64> {
     if tensor.elem_count() == 0 {
         return Vec::new();
     }
-    tensor.flatten_all().unwrap().to_dtype(DType::F64).unwrap().to_vec1().unwrap()
+    tensor
+        .flatten_all()
+        .unwrap()
+        .to_dtype(DType::F64)
+        .unwrap()
+        .to_vec1()
+        .unwrap()
 }
 
 #[track_caller]
 pub fn assert_close(found: &Tensor, expected: &Tensor, what: &str) {
     assert_eq!(found.dims(), expected.dims(), "{what}");
     let expected = values(expected);
-    let bound = TOLERANCE * expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
+    let bound = TOLERANCE
+        * expected
+            .iter()
+            .fold(0.0, |largest, value| value.abs().max(largest));
     for (index, (found, expected)) in values(found).into_iter().zip(expected).enumerate() {
-        assert!((found - expected).abs() <= bound, "{what}[{index}] is {found}, expected {expected} ± {bound}");
+        assert!(
+            (found - expected).abs() <= bound,
+            "{what}[{index}] is {found}, expected {expected} ± {bound}"
+        );
     }
 }
 
@@ -42,7 +54,11 @@ pub fn random(dims: &[usize], seed: Seed) -> Tensor {
 
 pub fn random_batch(lengths: &[usize], features: usize, seed: u64) -> Packed {
     let packing = Packing::new(lengths);
-    Packed::new(random(&[packing.rows(), features], Seed::new(seed)), packing).unwrap()
+    Packed::new(
+        random(&[packing.rows(), features], Seed::new(seed)),
+        packing,
+    )
+    .unwrap()
 }
 
 /// `h` and, if there is one, `c`.
@@ -52,6 +68,14 @@ pub fn vectors(state: &FinalState) -> Result<Vec<Tensor>> {
 
 /// Every instruction set of this machine, on `threads` threads.
 pub fn engines(threads: usize) -> Vec<Engine> {
-    let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
-    Isa::available().into_iter().map(|isa| Engine::new(isa).with_pool(Arc::clone(&pool))).collect()
+    let pool = Arc::new(
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap(),
+    );
+    Isa::available()
+        .into_iter()
+        .map(|isa| Engine::new(isa).with_pool(Arc::clone(&pool)))
+        .collect()
 }

@@ -9,8 +9,15 @@ use crate::compare::*;
 #[test]
 fn streaming_a_step_at_a_time_equals_the_whole_sequence() -> Result<()> {
     for cell in CELLS {
-        let stack = Recurrent::new(cell, RecurrentConfig::new(3, 9).layers(2), Parameters::seeded(1).builder())?;
-        let (input, frozen) = (Var::from_tensor(&random(&[2, 6, 3], Seed::new(1)))?, stack.freeze()?);
+        let stack = Recurrent::new(
+            cell,
+            RecurrentConfig::new(3, 9).layers(2),
+            Parameters::seeded(1).builder(),
+        )?;
+        let (input, frozen) = (
+            Var::from_tensor(&random(&[2, 6, 3], Seed::new(1)))?,
+            stack.freeze()?,
+        );
         let whole = stack.forward_padded(&input, &[6, 6], None, None)?.steps;
         let (mut state, mut frozen_state) = (None, None);
         for step in 0..6 {
@@ -29,12 +36,24 @@ fn streaming_a_step_at_a_time_equals_the_whole_sequence() -> Result<()> {
 #[test]
 fn only_a_state_that_is_named_for_it_keeps_history() -> Result<()> {
     let (encoding, config) = (Parameters::seeded(1), RecurrentConfig::new(3, 4));
-    let (encoder, decoder) = (Lstm::new(config, encoding.builder())?, Lstm::new(config, Parameters::seeded(2).builder())?);
+    let (encoder, decoder) = (
+        Lstm::new(config, encoding.builder())?,
+        Lstm::new(config, Parameters::seeded(2).builder())?,
+    );
     let batch = random_batch(&[3, 2], 3, 1);
     let last = encoder.forward(&batch, None)?.last;
     let rebuilt = State::new(&last.h()?, last.c()?.as_ref())?;
-    for (state, reaches) in [(last.carry()?, false), (rebuilt, false), (last.keep_history()?, true)] {
-        let gradients = decoder.forward(&batch, Some(&state))?.steps.rows().sum_all()?.backward()?;
+    for (state, reaches) in [
+        (last.carry()?, false),
+        (rebuilt, false),
+        (last.keep_history()?, true),
+    ] {
+        let gradients = decoder
+            .forward(&batch, Some(&state))?
+            .steps
+            .rows()
+            .sum_all()?
+            .backward()?;
         assert_eq!(gradients.get(&encoding.vars()[0]).is_some(), reaches);
     }
 
@@ -47,8 +66,19 @@ fn only_a_state_that_is_named_for_it_keeps_history() -> Result<()> {
 
 #[test]
 fn the_graph_does_not_grow_with_the_length_and_inference_has_none() -> Result<()> {
-    let (parameters, config) = (Parameters::seeded(1), RecurrentConfig::new(3, 4).layers(2).bidirectional(true));
-    let nodes = |gru: &Gru, length| Ok::<_, candle_core::Error>(gru.forward(&random_batch(&[length, 1], 3, 1), None)?.steps.rows().sorted_nodes().len());
+    let (parameters, config) = (
+        Parameters::seeded(1),
+        RecurrentConfig::new(3, 4).layers(2).bidirectional(true),
+    );
+    let nodes = |gru: &Gru, length| {
+        Ok::<_, candle_core::Error>(
+            gru.forward(&random_batch(&[length, 1], 3, 1), None)?
+                .steps
+                .rows()
+                .sorted_nodes()
+                .len(),
+        )
+    };
     let gru = Gru::new(config, parameters.builder())?;
     assert_eq!(nodes(&gru, 2)?, nodes(&gru, 500)?);
     assert_eq!(nodes(&Gru::new(config, parameters.detached())?, 500)?, 0);
@@ -59,12 +89,19 @@ fn the_graph_does_not_grow_with_the_length_and_inference_has_none() -> Result<()
 fn initial_values_follow_from_seed_and_name() -> Result<()> {
     let weight = |seed, names: &[&str]| {
         let parameters = Parameters::seeded(seed);
-        let layers: Vec<_> = names.iter().map(|name| Linear::new(100, 50, parameters.builder().pp(name)).unwrap()).collect();
+        let layers: Vec<_> = names
+            .iter()
+            .map(|name| Linear::new(100, 50, parameters.builder().pp(name)).unwrap())
+            .collect();
         values(layers.last().unwrap().weight())
     };
     assert_eq!(weight(1, &["a"]), weight(1, &["b", "a"]));
     assert!(weight(1, &["a"]) != weight(2, &["a"]) && weight(1, &["a"]) != weight(1, &["b"]));
-    let (lowest, highest) = weight(1, &["a"]).iter().fold((0f64, 0f64), |(low, high), &value| (low.min(value), high.max(value)));
+    let (lowest, highest) = weight(1, &["a"])
+        .iter()
+        .fold((0f64, 0f64), |(low, high), &value| {
+            (low.min(value), high.max(value))
+        });
     assert!((-0.1..-0.099).contains(&lowest) && (0.099..0.1).contains(&highest));
     Ok(())
 }
@@ -77,7 +114,13 @@ fn dropout_keeps_the_mean_and_its_masks_are_independent() -> Result<()> {
     assert_eq!(first, mask(1));
     assert!(first.iter().all(|value| [0.0, 1.25].contains(value)));
     // The mean of a product is 1 only if the factors are independent.
-    for other in [&values(&ones)[..], &second, &first[1..], &first[64..], &first[4096..]] {
+    for other in [
+        &values(&ones)[..],
+        &second,
+        &first[1..],
+        &first[64..],
+        &first[4096..],
+    ] {
         let mean = first.iter().zip(other).map(|(a, b)| a * b).sum::<f64>() / other.len() as f64;
         assert!((mean - 1.0).abs() < 0.01, "{mean}");
     }
@@ -87,22 +130,39 @@ fn dropout_keeps_the_mean_and_its_masks_are_independent() -> Result<()> {
 #[test]
 fn the_gradients_of_two_parts_add_up_to_those_of_the_whole() -> Result<()> {
     let parameters = Parameters::seeded(1);
-    let (table, head) = (Embedding::new(50, 4, parameters.builder().pp("table"))?.sparse(), Linear::new(4, 9, parameters.builder())?);
+    let (table, head) = (
+        Embedding::new(50, 4, parameters.builder().pp("table"))?.sparse(),
+        Linear::new(4, 9, parameters.builder())?,
+    );
     let gradients = |ids: &[u32]| {
         let ids = Tensor::new(ids, &Device::Cpu)?;
-        CrossEntropy::default().of_linear(&head, &table.forward(&ids)?, &ids)?.backward()
+        CrossEntropy::default()
+            .of_linear(&head, &table.forward(&ids)?, &ids)?
+            .backward()
     };
     let (whole, mut parts) = (gradients(&[7, 2, 7, 8, 2])?, gradients(&[7])?);
     parts.add(gradients(&[2, 7, 8, 2])?)?;
     assert!((parts.loss() - whole.loss()).abs() < 1e-6 && parts.weight() == 5.0);
     for var in parameters.vars() {
-        assert_close(parts.get(&var).unwrap().values(), whole.get(&var).unwrap().values(), "gradient");
+        assert_close(
+            parts.get(&var).unwrap().values(),
+            whole.get(&var).unwrap().values(),
+            "gradient",
+        );
     }
-    assert!(matches!(parts.get(table.weight()), Some(Gradient::Rows { rows, .. }) if rows == &[2, 7, 8]));
+    assert!(
+        matches!(parts.get(table.weight()), Some(Gradient::Rows { rows, .. }) if rows == &[2, 7, 8])
+    );
 
     // Adam's first step moves each value by the learning rate, against its gradient.
     let before = table.weight().detach().force_contiguous()?;
-    let expected = (&before - parts.get(table.weight()).unwrap().to_dense(&before)?.sign()? * 0.5)?;
+    let expected = (&before
+        - parts
+            .get(table.weight())
+            .unwrap()
+            .to_dense(&before)?
+            .sign()?
+            * 0.5)?;
     Adam::new(&parameters, AdamConfig::default().learning_rate(0.5)).update(&parts)?;
     assert_close(table.weight(), &expected, "table");
     Ok(())
@@ -115,26 +175,76 @@ fn mistakes_are_errors_that_say_what_is_wrong() -> Result<()> {
         assert!(message.contains(part), "{message}");
     }
     let (parameters, config) = (Parameters::seeded(1), RecurrentConfig::new(3, 4));
-    let (lstm, batch) = (Lstm::new(config, parameters.builder())?, random_batch(&[2, 1], 3, 1));
+    let (lstm, batch) = (
+        Lstm::new(config, parameters.builder())?,
+        random_batch(&[2, 1], 3, 1),
+    );
     let tensor = |dims: &[usize]| random(dims, Seed::new(1));
     let ids = Tensor::new(&[0u32, 1, 3], &Device::Cpu)?;
 
-    says(Lstm::new(config.layers(0), parameters.builder()), "`layers` must be at least 1");
-    says(Lstm::new(config.dropout(1.0), parameters.builder()), "dropout is 1");
-    says(Gru::new(config, parameters.builder()), "weight_ih_l0 has shape [16, 3], expected [12, 3]");
-    says(lstm.forward(&random_batch(&[2], 5, 1), None), "rows of 3 features");
-    says(lstm.forward(&batch, Some(&State::new(&tensor(&[1, 3, 4]), None)?)), "is [1, 2, 4]");
-    says(lstm.forward(&batch, Some(&State::new(&tensor(&[1, 2, 4]), None)?)), "needs a cell vector");
-    says(Gru::new(config.bidirectional(true), parameters.builder().pp("gru"))?.step(&tensor(&[1, 3]), None), "whole sequences");
-    says(Packed::from_padded(&tensor(&[2, 3, 1]), &[4, 1]), "lengths [4, 1] do not fit");
-    says(Packed::from_sequences(&[tensor(&[2, 3]), tensor(&[2, 4])]), "sequence 1 has shape [2, 4]");
-    says(mse(&batch, &random_batch(&[1, 2], 3, 1)), "different lengths");
+    says(
+        Lstm::new(config.layers(0), parameters.builder()),
+        "`layers` must be at least 1",
+    );
+    says(
+        Lstm::new(config.dropout(1.0), parameters.builder()),
+        "dropout is 1",
+    );
+    says(
+        Gru::new(config, parameters.builder()),
+        "weight_ih_l0 has shape [16, 3], expected [12, 3]",
+    );
+    says(
+        lstm.forward(&random_batch(&[2], 5, 1), None),
+        "rows of 3 features",
+    );
+    says(
+        lstm.forward(&batch, Some(&State::new(&tensor(&[1, 3, 4]), None)?)),
+        "is [1, 2, 4]",
+    );
+    says(
+        lstm.forward(&batch, Some(&State::new(&tensor(&[1, 2, 4]), None)?)),
+        "needs a cell vector",
+    );
+    says(
+        Gru::new(config.bidirectional(true), parameters.builder().pp("gru"))?
+            .step(&tensor(&[1, 3]), None),
+        "whole sequences",
+    );
+    says(
+        Packed::from_padded(&tensor(&[2, 3, 1]), &[4, 1]),
+        "lengths [4, 1] do not fit",
+    );
+    says(
+        Packed::from_sequences(&[tensor(&[2, 3]), tensor(&[2, 4])]),
+        "sequence 1 has shape [2, 4]",
+    );
+    says(
+        mse(&batch, &random_batch(&[1, 2], 3, 1)),
+        "different lengths",
+    );
     says(mse(&tensor(&[3, 1]), &tensor(&[3])), "shape [3, 1]");
-    says(CrossEntropy::default().of_logits(&batch, &ids), "row 2 has label 3");
-    says(CrossEntropy::default().of_logits(&batch, &tensor(&[3])), "must be integers");
+    says(
+        CrossEntropy::default().of_logits(&batch, &ids),
+        "row 2 has label 3",
+    );
+    says(
+        CrossEntropy::default().of_logits(&batch, &tensor(&[3])),
+        "must be integers",
+    );
     says(ctc(&batch, &[[1], [0]], 0), "sequence 1 holds 0");
-    says(Embedding::from_weight(tensor(&[3, 2]))?.forward(&ids), "id 3 is outside");
-    says(parameters.load(&[("extra".to_owned(), ids.clone())].into()), "extra is not in the model; bias_hh_l0 is missing");
-    says(Adam::new(&parameters, AdamConfig::default()).load_state(&[("x.step".to_owned(), ids)].into()), "x.step");
+    says(
+        Embedding::from_weight(tensor(&[3, 2]))?.forward(&ids),
+        "id 3 is outside",
+    );
+    says(
+        parameters.load(&[("extra".to_owned(), ids.clone())].into()),
+        "extra is not in the model; bias_hh_l0 is missing",
+    );
+    says(
+        Adam::new(&parameters, AdamConfig::default())
+            .load_state(&[("x.step".to_owned(), ids)].into()),
+        "x.step",
+    );
     Ok(())
 }

@@ -14,7 +14,11 @@ use crate::compare::{CELLS, assert_close, engines, vectors};
 const LENGTHS: [usize; 5] = [2, 6, 1, 6, 4];
 
 static FIXTURES: LazyLock<HashMap<String, Tensor>> = LazyLock::new(|| {
-    candle_core::safetensors::load_buffer(include_bytes!("../fixtures/pytorch.safetensors"), &Device::Cpu).unwrap()
+    candle_core::safetensors::load_buffer(
+        include_bytes!("../fixtures/pytorch.safetensors"),
+        &Device::Cpu,
+    )
+    .unwrap()
 });
 
 /// One case's tensors. Those that have a `d_NAME` are variables.
@@ -30,12 +34,20 @@ impl Case {
     }
 
     fn check(&self, name: &str, found: &Tensor) {
-        assert_close(found, &self.tensors[name], &format!("{}: {name}", self.label));
+        assert_close(
+            found,
+            &self.tensors[name],
+            &format!("{}: {name}", self.label),
+        );
     }
 
     fn check_gradients(&self, loss: &Tensor) -> Result<()> {
         let gradients = loss.backward()?;
-        let variables: Vec<_> = self.tensors.iter().filter(|(_, tensor)| tensor.is_variable()).collect();
+        let variables: Vec<_> = self
+            .tensors
+            .iter()
+            .filter(|(_, tensor)| tensor.is_variable())
+            .collect();
         assert!(!variables.is_empty());
         for (name, variable) in variables {
             self.check(&format!("d_{name}"), gradients.get(variable).unwrap());
@@ -53,15 +65,25 @@ impl Case {
 fn on_every_path(name: &str, test: impl Fn(&Case) -> Result<()>) {
     let fused = engines(2).into_iter().map(|engine| (engine, DType::F32));
     for (engine, dtype) in fused.chain([(Engine::current().unwrap(), DType::F64)]) {
-        let own = FIXTURES.iter().filter_map(|(key, tensor)| Some((key.strip_prefix(&format!("{name}/"))?, tensor)));
+        let own = FIXTURES
+            .iter()
+            .filter_map(|(key, tensor)| Some((key.strip_prefix(&format!("{name}/"))?, tensor)));
         let tensors = own.map(|(key, tensor)| {
-            let mut tensor = if tensor.dtype().is_float() { tensor.to_dtype(dtype).unwrap() } else { tensor.clone() };
+            let mut tensor = if tensor.dtype().is_float() {
+                tensor.to_dtype(dtype).unwrap()
+            } else {
+                tensor.clone()
+            };
             if FIXTURES.contains_key(&format!("{name}/d_{key}")) {
                 tensor = Var::from_tensor(&tensor).unwrap().into_inner();
             }
             (key.to_owned(), tensor)
         });
-        let case = Case { label: format!("{name}, {:?}, {dtype:?}", engine.isa()), dtype, tensors: tensors.collect() };
+        let case = Case {
+            label: format!("{name}, {:?}, {dtype:?}", engine.isa()),
+            dtype,
+            tensors: tensors.collect(),
+        };
         engine.scope(|| test(&case)).unwrap();
     }
 }
@@ -71,11 +93,23 @@ fn each_cell_direction_and_depth() {
     for (cell, name) in CELLS.into_iter().zip(["tanh", "relu", "lstm", "gru"]) {
         for (directions, layers) in [(1, 1), (1, 2), (1, 3), (2, 1), (2, 2), (2, 3)] {
             on_every_path(&format!("{name}-{directions}-{layers}"), |case| {
-                let config = RecurrentConfig::new(3, 4).layers(layers).bidirectional(directions == 2).bias(layers < 3);
-                let initial = State::with_history(&case.tensors["initial_h"], case.tensors.get("initial_c"))?;
-                let output = Recurrent::new(cell, config, case.builder())?.forward_padded(&case.tensors["input"], &LENGTHS, Some(&initial), None)?;
+                let config = RecurrentConfig::new(3, 4)
+                    .layers(layers)
+                    .bidirectional(directions == 2)
+                    .bias(layers < 3);
+                let initial =
+                    State::with_history(&case.tensors["initial_h"], case.tensors.get("initial_c"))?;
+                let output = Recurrent::new(cell, config, case.builder())?.forward_padded(
+                    &case.tensors["input"],
+                    &LENGTHS,
+                    Some(&initial),
+                    None,
+                )?;
                 let mut terms = Vec::new();
-                for (name, found) in ["steps", "h", "c"].into_iter().zip([vec![output.steps], vectors(&output.last)?].concat()) {
+                for (name, found) in ["steps", "h", "c"]
+                    .into_iter()
+                    .zip([vec![output.steps], vectors(&output.last)?].concat())
+                {
                     case.check(name, &found);
                     terms.push((found * &case.tensors[&format!("probe_{name}")])?.sum_all()?);
                 }
@@ -89,8 +123,15 @@ fn each_cell_direction_and_depth() {
 fn ctc_loss() {
     on_every_path("ctc", |case| {
         let logits = Packed::from_padded(&(&case.tensors["logits"] * 3.0)?, &[9, 3, 14, 5])?;
-        let result = ctc(&logits, &[&[1, 3, 3, 0][..], &[4, 4], &[0, 1, 0, 1, 1, 4], &[]], 2)?;
-        case.check("each", &Tensor::from_iter(result.per_sequence.into_iter().flatten(), &Device::Cpu)?);
+        let result = ctc(
+            &logits,
+            &[&[1, 3, 3, 0][..], &[4, 4], &[0, 1, 0, 1, 1, 4], &[]],
+            2,
+        )?;
+        case.check(
+            "each",
+            &Tensor::from_iter(result.per_sequence.into_iter().flatten(), &Device::Cpu)?,
+        );
         case.check_loss(result.loss)
     });
 }
@@ -98,8 +139,13 @@ fn ctc_loss() {
 #[test]
 fn cross_entropy_fused_with_its_linear_layer_or_not() {
     on_every_path("head", |case| {
-        let (head, input, labels) = (Linear::new(6, 83, case.builder())?, &case.tensors["input"], &case.tensors["labels"]);
-        let entropy = CrossEntropy::default().class_weights(case.tensors["classes"].to_dtype(DType::F32)?.to_vec1()?);
+        let (head, input, labels) = (
+            Linear::new(6, 83, case.builder())?,
+            &case.tensors["input"],
+            &case.tensors["labels"],
+        );
+        let entropy = CrossEntropy::default()
+            .class_weights(case.tensors["classes"].to_dtype(DType::F32)?.to_vec1()?);
         case.check_loss(entropy.of_linear(&head, input, labels)?)?;
         case.check_loss(entropy.of_logits(&head.forward(input)?, labels)?)
     });
@@ -108,22 +154,48 @@ fn cross_entropy_fused_with_its_linear_layer_or_not() {
 #[test]
 fn embedding_layer_norm_and_masked_error() {
     on_every_path("embedded-norm", |case| {
-        let (table, norm) = (Embedding::new(9, 7, case.builder().pp("0"))?, LayerNorm::new(7, case.builder().pp("1"))?);
+        let (table, norm) = (
+            Embedding::new(9, 7, case.builder().pp("0"))?,
+            LayerNorm::new(7, case.builder().pp("1"))?,
+        );
         for table in [table.clone(), table.sparse()] {
             let output = norm.forward(&table.forward(&case.tensors["ids"])?)?;
-            case.check_loss(masked_mse(&output, &case.tensors["targets"], &case.tensors["mask"])?)?;
+            case.check_loss(masked_mse(
+                &output,
+                &case.tensors["targets"],
+                &case.tensors["mask"],
+            )?)?;
         }
         Ok(())
     });
 }
 
 /// Halfway, the state moves to a new optimiser.
-fn ten_steps(name: &str, cell: CellKind, with_ctc: bool, optimiser: impl Fn(&Parameters) -> Optimiser) {
+fn ten_steps(
+    name: &str,
+    cell: CellKind,
+    with_ctc: bool,
+    optimiser: impl Fn(&Parameters) -> Optimiser,
+) {
     on_every_path(name, |case| {
         let parameters = Parameters::seeded(0);
-        let config = AcousticConfig { cell, hidden: 4, layers: 2, bidirectional: true, dropout: 0.0 };
-        let model = Acoustic::new(&config, 3, 5, parameters.builder_on(case.dtype, &Device::Cpu))?;
-        let initial = parameters.named().into_iter().map(|(name, _)| (name.clone(), case.tensors[&name].clone()));
+        let config = AcousticConfig {
+            cell,
+            hidden: 4,
+            layers: 2,
+            bidirectional: true,
+            dropout: 0.0,
+        };
+        let model = Acoustic::new(
+            &config,
+            3,
+            5,
+            parameters.builder_on(case.dtype, &Device::Cpu),
+        )?;
+        let initial = parameters
+            .named()
+            .into_iter()
+            .map(|(name, _)| (name.clone(), case.tensors[&name].clone()));
         parameters.load(&initial.collect::<BTreeMap<_, _>>())?;
 
         let (mut stepper, mut losses) = (optimiser(&parameters), Vec::new());
@@ -137,7 +209,11 @@ fn ten_steps(name: &str, cell: CellKind, with_ctc: bool, optimiser: impl Fn(&Par
             let labels = case.tensors["labels"].get(step)?.to_dtype(DType::U32)?;
             let loss = if with_ctc {
                 let rows = labels.to_vec2::<u32>()?;
-                let targets: Vec<_> = rows.iter().zip(LENGTHS).map(|(row, length)| &row[..length / 2]).collect();
+                let targets: Vec<_> = rows
+                    .iter()
+                    .zip(LENGTHS)
+                    .map(|(row, length)| &row[..length / 2])
+                    .collect();
                 model.ctc_loss(&frames, &targets, None)?.loss
             } else {
                 model.frame_loss(&frames, &Packed::from_padded(&labels, &LENGTHS)?, None)?
@@ -145,7 +221,10 @@ fn ten_steps(name: &str, cell: CellKind, with_ctc: bool, optimiser: impl Fn(&Par
             losses.push(stepper.step(loss)?);
         }
         case.check("losses", &Tensor::new(losses, &Device::Cpu)?);
-        parameters.named().iter().for_each(|(name, trained)| case.check(&format!("trained_{name}"), trained));
+        parameters
+            .named()
+            .iter()
+            .for_each(|(name, trained)| case.check(&format!("trained_{name}"), trained));
         Ok(())
     });
 }
@@ -153,8 +232,18 @@ fn ten_steps(name: &str, cell: CellKind, with_ctc: bool, optimiser: impl Fn(&Par
 #[test]
 fn ten_steps_of_each_optimiser() {
     let adam = AdamConfig::default().learning_rate(0.02);
-    ten_steps("adam", CellKind::Rnn, false, |parameters| Adam::new(parameters, adam.weight_decay(0.05)).into());
-    ten_steps("adamw", CellKind::Lstm, true, |parameters| AdamW::new(parameters, adam.betas([0.8, 0.9]).clip(1.0)).into());
-    let sgd = SgdConfig::default().learning_rate(0.3).momentum(0.9).weight_decay(0.01).clip(0.25);
-    ten_steps("sgd", CellKind::Gru, false, |parameters| Sgd::new(parameters, sgd).into());
+    ten_steps("adam", CellKind::Rnn, false, |parameters| {
+        Adam::new(parameters, adam.weight_decay(0.05)).into()
+    });
+    ten_steps("adamw", CellKind::Lstm, true, |parameters| {
+        AdamW::new(parameters, adam.betas([0.8, 0.9]).clip(1.0)).into()
+    });
+    let sgd = SgdConfig::default()
+        .learning_rate(0.3)
+        .momentum(0.9)
+        .weight_decay(0.01)
+        .clip(0.25);
+    ten_steps("sgd", CellKind::Gru, false, |parameters| {
+        Sgd::new(parameters, sgd).into()
+    });
 }

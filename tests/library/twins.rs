@@ -26,7 +26,9 @@ impl Source {
     }
 
     fn variable(&mut self, dims: &[usize]) -> Result<Tensor> {
-        let variable = Var::from_tensor(&random(dims, self.seed.at(self.inputs.len() as u64)).to_dtype(self.dtype)?)?;
+        let variable = Var::from_tensor(
+            &random(dims, self.seed.at(self.inputs.len() as u64)).to_dtype(self.dtype)?,
+        )?;
         self.inputs.push(variable.clone());
         Ok(variable.into_inner())
     }
@@ -40,16 +42,31 @@ impl Source {
 /// Compares the outputs of `operation`, and every gradient of a random projection of them.
 fn twins(seed: u64, operation: impl Fn(&mut Source) -> Result<Vec<Tensor>>) {
     let run = |dtype| -> Result<Vec<Tensor>> {
-        let mut source = Source { dtype, seed: Seed::new(seed), parameters: Parameters::seeded(seed), inputs: Vec::new() };
+        let mut source = Source {
+            dtype,
+            seed: Seed::new(seed),
+            parameters: Parameters::seeded(seed),
+            inputs: Vec::new(),
+        };
         let mut results = operation(&mut source)?;
         let mut loss = Tensor::zeros((), dtype, &Device::Cpu)?;
-        for (index, output) in (0..).zip(&results).filter(|(_, output)| output.elem_count() > 0) {
-            let probe = random(output.dims(), source.seed.named("probe").at(index)).to_dtype(dtype)?;
+        for (index, output) in (0..)
+            .zip(&results)
+            .filter(|(_, output)| output.elem_count() > 0)
+        {
+            let probe =
+                random(output.dims(), source.seed.named("probe").at(index)).to_dtype(dtype)?;
             loss = (loss + (output * probe)?.sum_all()?)?;
         }
         let gradients = Loss::new(loss, 1.0)?.backward()?;
         for variable in source.inputs.iter().chain(&source.parameters.vars()) {
-            results.push(gradients.get(variable).map_or(variable.zeros_like(), |gradient| gradient.to_dense(variable))?);
+            results.push(
+                gradients
+                    .get(variable)
+                    .map_or(variable.zeros_like(), |gradient| {
+                        gradient.to_dense(variable)
+                    })?,
+            );
         }
         Ok(results)
     };
@@ -58,7 +75,11 @@ fn twins(seed: u64, operation: impl Fn(&mut Source) -> Result<Vec<Tensor>>) {
         let found = engine.scope(|| run(DType::F32)).unwrap();
         assert_eq!(found.len(), expected.len());
         for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
-            assert_close(found, expected, &format!("{:?}, result {index}", engine.isa()));
+            assert_close(
+                found,
+                expected,
+                &format!("{:?}, result {index}", engine.isa()),
+            );
         }
     }
 }

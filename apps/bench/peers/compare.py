@@ -58,7 +58,9 @@ def build_refrain() -> str:
     command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics"]
     output = subprocess.run(command, cwd=HERE.parents[2], stdout=subprocess.PIPE, check=True).stdout
     messages = [json.loads(line) for line in output.splitlines()]
-    built = {each["target"]["name"]: each["executable"] for each in messages if "executable" in each}
+    built = {
+        each["target"]["name"]: each["executable"] for each in messages if "executable" in each
+    }
     return str(built["refrain-bench"])
 
 
@@ -109,7 +111,9 @@ def main() -> None:
     common = [f"--threads={flags.threads}", f"--seconds={flags.seconds}"]
     peak = last_json([refrain, "--peak", "--json", *common])
     print(f"{peak['isa']}, {flags.threads} threads, FMA peak {peak['peak_gflops']:.0f} GFLOP/s\n")
-    print("| Workload | Refrain, ms | Peer, ms | Fastest peer | Ratio (rounds) | GFLOP/s | Peak MB |")
+    print(
+        "| Workload | Refrain, ms | Peer, ms | Fastest peer | Ratio (rounds) | GFLOP/s | Peak MB |"
+    )
     print("|---|---|---|---|---|---|---|", flush=True)
     for workload in flags.workloads or WORKLOADS:
         print(compare(refrain, workload, common, flags.rounds), flush=True)

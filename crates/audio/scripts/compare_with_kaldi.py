@@ -53,19 +53,13 @@ def main() -> int:
     passed = True
     for corpus in CORPORA:
         folder = Path(os.environ["REFRAIN_DATA"]) / corpus
-        files = sorted(
-            path for path in folder.rglob("*") if path.suffix in {".wav", ".flac"}
-        )
+        files = sorted(path for path in folder.rglob("*") if path.suffix in {".wav", ".flac"})
         if not files:
             parser.error(f"{folder} has no WAV or FLAC files")
         files = random.Random(0).sample(files, min(arguments.files, len(files)))
         for kind in KINDS:
-            worst, audio = max(
-                (difference(arguments.program, path, kind), path) for path in files
-            )
-            print(
-                f"{corpus} {kind}: {len(files)} files, at most {worst:.1e} ({audio.name})"
-            )
+            worst, audio = max((difference(arguments.program, path, kind), path) for path in files)
+            print(f"{corpus} {kind}: {len(files)} files, at most {worst:.1e} ({audio.name})")
             passed &= worst <= TOLERANCE
     return 0 if passed else 1
 

@@ -20,9 +20,7 @@ def chord(rate: int) -> NDArray[np.float64]:
     time = np.arange(rate // 5)[:, None] / rate
     hertz = np.arange(50, 3900, 70)
     phases = rng.uniform(0, 2 * np.pi, len(hertz))
-    tones = np.sin(2 * np.pi * hertz * time + phases) * rng.uniform(
-        0.02, 0.05, len(hertz)
-    )
+    tones = np.sin(2 * np.pi * hertz * time + phases) * rng.uniform(0.02, 0.05, len(hertz))
     return np.asarray(tones.sum(axis=1))
 
 

@@ -43,9 +43,15 @@ pub fn run(
     let terminal = Terminal::new();
     let start = || {
         Isa::detect()?;
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .build_global()?;
+        // As one of the pool, this thread takes back work that no other has woken up for. Alone
+        // it stays outside, so that the pool can serve the loading thread while this one waits.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        let pool = if threads > 1 {
+            pool.use_current_thread()
+        } else {
+            pool
+        };
+        pool.build_global()?;
         body(&terminal)
     };
     let result = start();

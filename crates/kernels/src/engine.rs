@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rayon::ThreadPool;
 
+use crate::awake::stay_awake;
 use crate::error::Result;
 use crate::simd::Isa;
 
@@ -121,10 +122,18 @@ impl Engine {
     }
 
     fn run_all<'a>(&self, jobs: Vec<Job<'a>>) {
+        let caller = std::thread::current().id();
         let start = |scope: &rayon::Scope<'a>| {
             let mut jobs = jobs.into_iter();
             let first = jobs.next();
-            jobs.for_each(|job| scope.spawn(|_| job()));
+            for job in jobs {
+                scope.spawn(move |_| {
+                    job();
+                    if std::thread::current().id() != caller {
+                        stay_awake();
+                    }
+                });
+            }
             first.into_iter().for_each(|job| job());
         };
         match &self.pool {

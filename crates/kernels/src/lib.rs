@@ -28,6 +28,7 @@
 #[cfg(test)]
 mod agreement;
 mod allocator;
+mod awake;
 mod buffer;
 mod dropout;
 mod engine;

@@ -17,12 +17,9 @@ use crate::simd::{Simd, dispatch, slice};
 
 /// Classes in a block. Every full register tile's height divides it.
 const BLOCK: usize = 72;
-const MAX_TILE: usize = 64;
 
-/// Rows in a tile: a whole number of the widest panels.
-const fn tile_rows<S: Simd>() -> usize {
-    if S::REGISTERS >= 32 { MAX_TILE } else { 48 }
-}
+/// Rows in a tile: a whole number of panels on every instruction set.
+const TILE: usize = 64;
 
 /// The gradients of [`linear_cross_entropy`].
 #[derive(Clone, Debug)]
@@ -85,17 +82,17 @@ struct Scored {
     weight: f32,
 }
 
-/// One thread's working memory. `tile` below stands for [`tile_rows`].
+/// One thread's working memory.
 struct Worker<'a, S> {
     simd: S,
     linear: Linear<'a>,
-    /// `[tile, inputs]`: the tile's input.
+    /// `[TILE, inputs]`: the tile's input.
     rows: Buffer,
-    /// `[tile, inputs]`: its gradient.
+    /// `[TILE, inputs]`: its gradient.
     d_rows: Buffer,
-    /// `[classes, tile]`
+    /// `[classes, TILE]`
     exponentials: Buffer,
-    /// `[blocks, tile]`: the peak that each block's exponentials are relative to.
+    /// `[blocks, TILE]`: the peak that each block's exponentials are relative to.
     block_peaks: Buffer,
     /// The weight's gradient and then the bias's, summed over this thread's rows.
     partial: Buffer,
@@ -103,21 +100,19 @@ struct Worker<'a, S> {
 
 /// The softmax of each row of a tile, as far as the classes have been seen.
 struct Softmax {
-    peaks: [f32; MAX_TILE],
-    totals: [f32; MAX_TILE],
+    peaks: [f32; TILE],
+    totals: [f32; TILE],
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
-    const TILE: usize = tile_rows::<S>();
-
     fn new(simd: S, linear: Linear<'a>, with_gradient: bool) -> Self {
         Self {
             simd,
             linear,
-            rows: Buffer::stale(Self::TILE * linear.inputs),
-            d_rows: Buffer::stale(Self::TILE * linear.inputs),
-            exponentials: Buffer::stale(linear.outputs * Self::TILE),
-            block_peaks: Buffer::stale(linear.outputs.div_ceil(BLOCK) * Self::TILE),
+            rows: Buffer::stale(TILE * linear.inputs),
+            d_rows: Buffer::stale(TILE * linear.inputs),
+            exponentials: Buffer::stale(linear.outputs * TILE),
+            block_peaks: Buffer::stale(linear.outputs.div_ceil(BLOCK) * TILE),
             partial: Buffer::zeros(if with_gradient {
                 linear.weight.len() + linear.outputs
             } else {
@@ -145,7 +140,7 @@ impl<'a, S: Simd> Worker<'a, S> {
             })
             .collect();
         let mut sum = 0.0;
-        for tile in scored.chunks(Self::TILE) {
+        for tile in scored.chunks(TILE) {
             for (target, scored) in self.rows.chunks_exact_mut(inputs).zip(tile) {
                 slice::copy(self.simd, target, &input[scored.row * inputs..][..inputs]);
             }
@@ -179,14 +174,13 @@ impl<'a, S: Simd> Worker<'a, S> {
         let rows = Panels::transposed(simd, &[rows]).padded::<S>();
         // A finite start keeps a block of logits that are all −∞ from giving NaN.
         let mut softmax = Softmax {
-            peaks: [f32::MIN; MAX_TILE],
-            totals: [0.0; MAX_TILE],
+            peaks: [f32::MIN; TILE],
+            totals: [0.0; TILE],
         };
-        let mut labelled = [0.0; MAX_TILE];
+        let mut labelled = [0.0; TILE];
 
         for (block, classes) in ranges(outputs, BLOCK).enumerate() {
-            let logits =
-                &mut self.exponentials[classes.start * Self::TILE..classes.end * Self::TILE];
+            let logits = &mut self.exponentials[classes.start * TILE..classes.end * TILE];
             let bias = bias.map_or(&[0.0; BLOCK][..], |bias| &bias[classes.clone()]);
             multiply_packed(
                 simd,
@@ -194,19 +188,19 @@ impl<'a, S: Simd> Worker<'a, S> {
                 &rows,
                 Start::Zero,
                 logits,
-                Self::TILE,
+                TILE,
             );
             for (lane, class, _) in labelled_in(tile, &classes) {
-                labelled[lane] = logits[class * Self::TILE + lane] + bias[class];
+                labelled[lane] = logits[class * TILE + lane] + bias[class];
             }
             for lane in (0..tile.len()).step_by(S::LANES) {
                 let old_peak = simd.load(&softmax.peaks[lane..]);
                 let mut peak = old_peak;
-                for (row, &bias) in logits.chunks_exact(Self::TILE).zip(bias) {
+                for (row, &bias) in logits.chunks_exact(TILE).zip(bias) {
                     peak = peak.at_least(simd.load(&row[lane..]) + bias);
                 }
                 let mut total = simd.splat(0.0);
-                for (row, &bias) in logits.chunks_exact_mut(Self::TILE).zip(bias) {
+                for (row, &bias) in logits.chunks_exact_mut(TILE).zip(bias) {
                     let exponential = (simd.load(&row[lane..]) + bias - peak).exp();
                     exponential.store(&mut row[lane..]);
                     total = total + exponential;
@@ -216,7 +210,7 @@ impl<'a, S: Simd> Worker<'a, S> {
                     .mul_add((old_peak - peak).exp(), total)
                     .store(totals);
                 peak.store(&mut softmax.peaks[lane..]);
-                peak.store(&mut self.block_peaks[block * Self::TILE + lane..]);
+                peak.store(&mut self.block_peaks[block * TILE + lane..]);
             }
         }
         for (lane, scored) in tile.iter().enumerate() {
@@ -241,7 +235,7 @@ impl<'a, S: Simd> Worker<'a, S> {
         let (d_weight, d_bias) = self.partial.split_at_mut(weight.len());
         let rows = Matrix::strided(&self.rows, tile.len(), inputs, inputs);
         let width = tile.len().next_multiple_of(S::LANES);
-        let mut row_scales = [0.0; MAX_TILE];
+        let mut row_scales = [0.0; TILE];
         for (lane, scored) in tile.iter().enumerate() {
             row_scales[lane] = scored.weight / softmax.totals[lane];
         }
@@ -249,11 +243,10 @@ impl<'a, S: Simd> Worker<'a, S> {
         // The last blocks are the likeliest to be in cache still.
         for block in (0..outputs.div_ceil(BLOCK)).rev() {
             let classes = block * BLOCK..outputs.min((block + 1) * BLOCK);
-            let d_logits =
-                &mut self.exponentials[classes.start * Self::TILE..classes.end * Self::TILE];
-            let mut scales = [0.0; MAX_TILE];
+            let d_logits = &mut self.exponentials[classes.start * TILE..classes.end * TILE];
+            let mut scales = [0.0; TILE];
             for lane in (0..width).step_by(S::LANES) {
-                let fall = simd.load(&self.block_peaks[block * Self::TILE + lane..])
+                let fall = simd.load(&self.block_peaks[block * TILE + lane..])
                     - simd.load(&softmax.peaks[lane..]);
                 (fall.exp().flush() * simd.load(&row_scales[lane..]))
                     .flush()
@@ -261,7 +254,7 @@ impl<'a, S: Simd> Worker<'a, S> {
             }
             scales[tile.len()..].fill(0.0);
             for (row, d_bias) in d_logits
-                .chunks_exact_mut(Self::TILE)
+                .chunks_exact_mut(TILE)
                 .zip(&mut d_bias[classes.clone()])
             {
                 let mut total = simd.splat(0.0);
@@ -276,11 +269,11 @@ impl<'a, S: Simd> Worker<'a, S> {
                 *d_bias += total.sum();
             }
             for (lane, class, weight) in labelled_in(tile, &classes) {
-                d_logits[class * Self::TILE + lane] -= weight;
+                d_logits[class * TILE + lane] -= weight;
                 d_bias[classes.start + class] -= weight;
             }
 
-            let d_logits = Matrix::strided(d_logits, classes.len(), tile.len(), Self::TILE);
+            let d_logits = Matrix::strided(d_logits, classes.len(), tile.len(), TILE);
             multiply(
                 simd,
                 d_logits,

@@ -10,7 +10,7 @@ mod tile;
 pub(crate) use matrix::Matrix;
 pub(crate) use panels::Panels;
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, LINE};
 use crate::engine::{even_ranges, ranges};
 use crate::simd::Simd;
 use panels::{copy_padded, panel_ranges};
@@ -19,8 +19,15 @@ use tile::{multiply_panel, panel_vectors};
 /// Rows of the left factor that share a pass over the right one. They stay in the L2 cache.
 const BLOCK_ROWS: usize = 264;
 
-/// Rows of a panel that are used at once. They stay in the L1 cache.
-const BLOCK_DEPTH: usize = 128;
+/// Rows of a panel that are used at once. They stay in the L1 cache. This alone sets the order of
+/// the additions, so a row's product has the same bits whatever rows stand beside it.
+const fn block_depth<S: Simd>() -> usize {
+    if panel_vectors::<S>() * S::LANES <= LINE {
+        256
+    } else {
+        128
+    }
+}
 
 /// A row stride above which the rows of a block no longer share cache lines or pages.
 const FAR_STRIDE: usize = 192;
@@ -64,15 +71,9 @@ pub(crate) fn multiply_packed<S: Simd>(
     stride: usize,
 ) {
     assert!(left.columns == right.depth && right.depth > 0);
-    // A few rows, as in the time loop, stream the panels once, front to back.
-    let block_depth = if left.rows <= STRIP {
-        right.depth
-    } else {
-        BLOCK_DEPTH
-    };
     for rows in even_ranges(left.rows, BLOCK_ROWS) {
         let target = &mut target[rows.start * stride..];
-        for depth in even_ranges(right.depth, block_depth) {
+        for depth in even_ranges(right.depth, block_depth::<S>()) {
             let left = left.rows(rows.clone()).columns(depth.clone());
             for range in panel_ranges::<S>(right.columns) {
                 let columns = range.end.min(right.columns) - range.start;
@@ -105,17 +106,17 @@ pub(crate) fn multiply<S: Simd>(
     let copy_left =
         left.row_stride == 1 && left.column_stride > FAR_STRIDE && right.columns >= 4 * COPY_REUSE;
     let copy_right = right.row_stride > FAR_STRIDE && left.rows >= COPY_REUSE;
-    let mut strips = copy_left.then(|| Buffer::stale(BLOCK_ROWS * BLOCK_DEPTH));
+    let mut strips = copy_left.then(|| Buffer::stale(BLOCK_ROWS * block_depth::<S>()));
     let mut copied: Option<Buffer> = None;
     simd.run(
         #[inline(always)]
         || {
             for rows in ranges(left.rows, BLOCK_ROWS) {
-                for depth in even_ranges(right.rows, BLOCK_DEPTH) {
+                for depth in even_ranges(right.rows, block_depth::<S>()) {
                     let left = left.rows(rows.clone()).columns(depth.clone());
                     if let Some(strips) = &mut strips {
                         for (strip, range) in strips
-                            .chunks_mut(STRIP * BLOCK_DEPTH)
+                            .chunks_mut(STRIP * block_depth::<S>())
                             .zip(ranges(left.rows, STRIP))
                         {
                             compact(simd, left.rows(range).transposed(), strip, STRIP);
@@ -127,7 +128,7 @@ pub(crate) fn multiply<S: Simd>(
                             .columns(range.start..range.end.min(right.columns));
                         let columns = panel.columns;
                         if copy_right || columns < range.len() {
-                            let size = BLOCK_DEPTH * panel_vectors::<S>() * S::LANES;
+                            let size = block_depth::<S>() * panel_vectors::<S>() * S::LANES;
                             let copied = copied.get_or_insert_with(|| Buffer::stale(size));
                             compact(simd, panel, copied, range.len());
                             panel = Matrix::strided(copied, depth.len(), range.len(), range.len());
@@ -139,7 +140,7 @@ pub(crate) fn multiply<S: Simd>(
                             continue;
                         };
                         for (strip, range) in strips
-                            .chunks(STRIP * BLOCK_DEPTH)
+                            .chunks(STRIP * block_depth::<S>())
                             .zip(ranges(left.rows, STRIP))
                         {
                             let left = Matrix::strided(strip, depth.len(), range.len(), STRIP)

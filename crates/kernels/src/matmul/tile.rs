@@ -7,9 +7,10 @@ use crate::simd::{MAX_LANES, Simd, Vector};
 const MAX_ROWS: usize = 8;
 const MAX_VECTORS: usize = 4;
 
-/// The vectors across the widest panel: tiles are 6 × 4 with 32 registers, and 4 × 3 with 16.
+/// The vectors across the widest panel: tiles are 6 × 4 with 32 registers, and 6 × 2 with 16.
+/// 4 × 3 would take all 16, and the compiler then keeps one sum in memory.
 pub(super) const fn panel_vectors<S: Simd>() -> usize {
-    if S::REGISTERS >= 32 { MAX_VECTORS } else { 3 }
+    if S::REGISTERS >= 32 { MAX_VECTORS } else { 2 }
 }
 
 /// The rows that fit in the registers beside one row of the panel and one broadcast value.
@@ -59,7 +60,9 @@ fn whole_vectors<S: Simd>(
     match panel.columns / S::LANES {
         1 => tiles::<S, 1>(simd, &left, &panel, start, target, stride),
         2 => tiles::<S, 2>(simd, &left, &panel, start, target, stride),
-        3 => tiles::<S, 3>(simd, &left, &panel, start, target, stride),
+        3 if const { panel_vectors::<S>() >= 3 } => {
+            tiles::<S, 3>(simd, &left, &panel, start, target, stride)
+        }
         4 if const { panel_vectors::<S>() >= 4 } => {
             tiles::<S, 4>(simd, &left, &panel, start, target, stride)
         }

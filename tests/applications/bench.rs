@@ -1,0 +1,48 @@
+use crate::scratch::{Scratch, exits};
+
+#[test]
+fn every_workload_prints_its_line() {
+    let printed = Scratch::new("refrain-bench")
+        .succeeds("--json --scale-length 0.05 --scale-batch 0.3 --seconds 0.001");
+    let lines: Vec<serde_json::Value> = printed
+        .out
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(
+        lines
+            .iter()
+            .map(|line| &line["workload"])
+            .collect::<Vec<_>>(),
+        ["acoustic", "small-lstm", "sleep", "ctc"]
+    );
+    for line in &lines {
+        assert!(
+            ["median_ms", "p99_ms", "gflops"]
+                .iter()
+                .all(|key| line[key].as_f64() > Some(0.0)),
+            "{line}"
+        );
+        assert_eq!(line["peak_mb"].is_f64(), cfg!(target_os = "linux"));
+    }
+}
+
+#[test]
+fn the_environment_forces_an_instruction_set() {
+    let scratch = Scratch::new("refrain-bench");
+    assert!(
+        exits(
+            scratch
+                .command("--peak --threads 1")
+                .env("REFRAIN_ISA", "portable"),
+            0
+        )
+        .out
+        .contains("portable")
+    );
+    assert!(
+        exits(scratch.command("--peak").env("REFRAIN_ISA", "avx9"), 1)
+            .err
+            .contains("REFRAIN_ISA")
+    );
+}

@@ -1,0 +1,103 @@
+//! Running a binary in a folder of its own.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// The workspace's binaries by name. Asking for the tests too selects the dependencies' features
+/// as `cargo test` did, so that nothing else is built again.
+static BINARIES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
+    let output = Command::new(env!("CARGO"))
+        .args([
+            "build",
+            "--workspace",
+            "--bins",
+            "--tests",
+            "--message-format=json-render-diagnostics",
+        ])
+        .args((!cfg!(debug_assertions)).then_some("--release"))
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let binary = |line: &str| {
+        let message: serde_json::Value = serde_json::from_str(line).unwrap();
+        let path = message["executable"]
+            .as_str()
+            .filter(|_| message["profile"]["test"] == false)?;
+        Some((message["target"]["name"].as_str()?.to_owned(), path.into()))
+    };
+    String::from_utf8(output.stdout)
+        .unwrap()
+        .lines()
+        .filter_map(binary)
+        .collect()
+});
+
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    binary: &'static Path,
+}
+
+pub struct Printed {
+    pub out: String,
+    pub err: String,
+}
+
+impl Scratch {
+    pub fn new(binary: &str) -> Self {
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            binary: &BINARIES[binary],
+        }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// `arguments` are separated by spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(self.binary);
+        command
+            .args(arguments.split(' '))
+            .current_dir(self.folder.path());
+        command
+    }
+
+    #[track_caller]
+    pub fn succeeds(&self, arguments: &str) -> Printed {
+        exits(&mut self.command(arguments), 0)
+    }
+
+    /// Checks the exit code, and that the message has each of `parts`.
+    #[track_caller]
+    pub fn fails(&self, arguments: &str, code: i32, parts: &[&str]) {
+        let Printed { out, err } = exits(&mut self.command(arguments), code);
+        assert!(
+            out.is_empty() && parts.iter().all(|part| err.contains(part)),
+            "{arguments}: {out}{err}"
+        );
+    }
+}
+
+#[track_caller]
+pub fn exits(command: &mut Command, code: i32) -> Printed {
+    let output = command.output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(code), "{command:?}: {out}{err}");
+    Printed { out, err }
+}
