@@ -20,13 +20,20 @@ macro_rules! through_pulp {
         through_pulp!(div div_f32s (a: Self::Raw, b: Self::Raw) Self::Raw);
         through_pulp!(mul_add mul_add_f32s (a: Self::Raw, b: Self::Raw, c: Self::Raw) Self::Raw);
         through_pulp!(sqrt sqrt_f32s (a: Self::Raw) Self::Raw);
-        through_pulp!(abs abs_f32s (a: Self::Raw) Self::Raw);
         through_pulp!(sum reduce_sum_f32s (a: Self::Raw) f32);
+
+        // pulp's own `abs` is not always inlined, and then costs a call and every register.
+        #[inline(always)]
+        fn abs(self, a: Self::Raw) -> Self::Raw {
+            let all_but_sign = pulp::Simd::splat_u32s(self, u32::MAX >> 1);
+            pulp::cast(pulp::Simd::and_u32s(self, pulp::cast(a), all_but_sign))
+        }
 
         #[inline(always)]
         fn zero_where_less(self, a: Self::Raw, test: Self::Raw, limit: Self::Raw) -> Self::Raw {
             let less = pulp::Simd::less_than_f32s(self, test, limit);
-            pulp::Simd::select_f32s(self, less, self.raw_splat(0.0), a)
+            let zero = pulp::Simd::splat_u32s(self, 0);
+            pulp::cast(pulp::Simd::select_u32s(self, less, zero, pulp::cast(a)))
         }
 
         #[inline(always)]
