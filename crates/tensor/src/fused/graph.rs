@@ -4,17 +4,29 @@
 //! pass a one-element token along, and each output is a node on the last of them, the hub.
 //! candle visits a node only after all that use it. Hence the outputs leave their gradients
 //! first, the hub then runs the real backward, and the chain hands out its results.
+//!
+//! On every edge, candle fills a tensor with zeros and adds the gradient to it. To spare large
+//! tensors that, an operation whose input comes from another of ours hangs on that one's hub,
+//! and leaves the gradient with it directly.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::ThreadId;
 
-use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Tensor};
+use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Tensor, TensorId};
 
 use super::invalid;
 use crate::gradients::{Gradient, collect};
 
 type Backward = dyn Fn(&[Option<Tensor>]) -> Result<Vec<Option<Gradient>>> + Send + Sync;
+
+/// The hub of each living output, and where its gradient goes.
+static ORIGINS: LazyLock<Mutex<HashMap<TensorId, (Tensor, Output)>>> =
+    LazyLock::new(Mutex::default);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Makes tensors of `outputs` that depend on `inputs`.
 ///
@@ -39,10 +51,10 @@ pub fn record(
         .iter()
         .enumerate()
         .filter(|(_, input)| input.track_op());
-    let mut waiting: Vec<_> = tracked
-        .map(|(index, &input)| (input.clone(), Argument::Input(index)))
+    let mut edges: Vec<Edge> = tracked
+        .map(|(index, input)| Edge::to_input(index, input))
         .collect();
-    if waiting.is_empty() {
+    if edges.is_empty() {
         return outputs
             .into_iter()
             .map(|(values, shape)| Tensor::from_vec(values, shape, &Device::Cpu))
@@ -56,20 +68,29 @@ pub fn record(
         token: Tensor::new(0f32, &Device::Cpu)?,
         passes: Mutex::default(),
     });
-    while waiting.len() > 3 {
-        let link = operation.node(&waiting.split_off(waiting.len() - 3), false, None)?;
-        waiting.push((link, Argument::Token));
+    while edges.len() > 3 {
+        let link = operation.node(edges.split_off(edges.len() - 3), Role::Link)?;
+        edges.push(Edge::to_token(&link));
     }
-    // A single output is its own hub.
-    let single = outputs.len() == 1;
-    if !single {
-        waiting = vec![(operation.node(&waiting, true, None)?, Argument::Token)];
-    }
-    outputs
-        .into_iter()
-        .enumerate()
-        .map(|output| operation.node(&waiting, single, Some(output)))
-        .collect()
+    let hub = operation.node(edges, Role::Hub)?;
+    let output = |(index, value)| {
+        let (output, id) = (
+            Output {
+                operation: Arc::clone(&operation),
+                index,
+            },
+            Arc::default(),
+        );
+        let role = Role::Output {
+            output: output.clone(),
+            value: Mutex::new(Some(value)),
+            id: Arc::clone(&id),
+        };
+        let tensor = operation.node(vec![Edge::to_token(&hub)], role)?;
+        lock(&ORIGINS).insert(*id.get_or_init(|| tensor.id()), (hub.clone(), output));
+        Ok(tensor)
+    };
+    outputs.into_iter().enumerate().map(output).collect()
 }
 
 /// [`record`] for an operation with one output.
@@ -101,65 +122,117 @@ struct Pass {
     d_inputs: Vec<Option<Gradient>>,
 }
 
-#[derive(Clone, Copy)]
-enum Argument {
-    Input(usize),
-    Token,
-    Unused,
+/// One output of an operation.
+#[derive(Clone)]
+struct Output {
+    operation: Arc<Operation>,
+    index: usize,
+}
+
+impl Output {
+    fn add_gradient(&self, gradient: Tensor) -> Result<()> {
+        let earlier = self
+            .operation
+            .with_pass(|pass| pass.d_outputs[self.index].take());
+        let total = earlier.map_or(Ok(gradient.clone()), |earlier| earlier + gradient)?;
+        self.operation
+            .with_pass(|pass| pass.d_outputs[self.index] = Some(total));
+        Ok(())
+    }
+}
+
+/// An argument of a node.
+struct Edge {
+    /// What candle sees: the input itself, or a token.
+    argument: Tensor,
+    input: Option<(usize, Tensor)>,
+    /// Set if the input comes from one of our operations.
+    origin: Option<Output>,
+}
+
+impl Edge {
+    fn to_token(token: &Tensor) -> Self {
+        Self {
+            argument: token.clone(),
+            input: None,
+            origin: None,
+        }
+    }
+
+    fn to_input(index: usize, input: &Tensor) -> Self {
+        let (hub, origin) = lock(&ORIGINS).get(&input.id()).cloned().unzip();
+        Self {
+            argument: hub.unwrap_or_else(|| input.clone()),
+            input: Some((index, input.clone())),
+            origin,
+        }
+    }
+}
+
+enum Role {
+    Link,
+    Hub,
+    Output {
+        output: Output,
+        /// The finished result, until candle asks for it.
+        value: Mutex<Option<(Vec<f32>, Shape)>>,
+        /// The key in `ORIGINS`, once the tensor exists.
+        id: Arc<OnceLock<TensorId>>,
+    },
 }
 
 struct Node {
     operation: Arc<Operation>,
-    arguments: [Argument; 3],
-    is_hub: bool,
-    output: Option<usize>,
-    /// The finished result, until candle asks for it.
-    value: Mutex<Option<(Vec<f32>, Shape)>>,
+    edges: Vec<Edge>,
+    role: Role,
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let Role::Output { id, .. } = &self.role {
+            // The entry may own other nodes, so it is dropped after the lock is released.
+            let _entry = id.get().and_then(|id| lock(&ORIGINS).remove(id));
+        }
+    }
 }
 
 impl Operation {
-    fn node(
-        self: &Arc<Self>,
-        arguments: &[(Tensor, Argument)],
-        is_hub: bool,
-        output: Option<(usize, (Vec<f32>, Shape))>,
-    ) -> Result<Tensor> {
-        let tensor = |at: usize| arguments.get(at).map_or(&self.token, |(tensor, _)| tensor);
-        let arguments = [0, 1, 2].map(|at| {
-            arguments
+    fn node(self: &Arc<Self>, edges: Vec<Edge>, role: Role) -> Result<Tensor> {
+        let [a, b, c] = [0, 1, 2].map(|at| {
+            edges
                 .get(at)
-                .map_or(Argument::Unused, |(_, kind)| *kind)
+                .map_or(&self.token, |edge| &edge.argument)
+                .clone()
         });
-        let (output, value) = output.unzip();
-        let node = Node {
-            operation: Arc::clone(self),
-            arguments,
-            is_hub,
-            output,
-            value: Mutex::new(value),
-        };
-        tensor(0).apply_op3(tensor(1), tensor(2), node)
+        a.apply_op3(
+            &b,
+            &c,
+            Node {
+                operation: Arc::clone(self),
+                edges,
+                role,
+            },
+        )
     }
 
     fn with_pass<R>(&self, body: impl FnOnce(&mut Pass) -> R) -> R {
-        let mut passes = self.passes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut passes = lock(&self.passes);
         let pass = passes.entry(std::thread::current().id()).or_default();
         pass.d_outputs.resize(self.outputs, None);
         body(pass)
     }
 
-    /// What candle is to add to the gradient of `tensor`.
-    fn hand_out(&self, tensor: &Tensor, argument: Argument) -> Result<Option<Tensor>> {
-        match argument {
-            Argument::Unused => Ok(None),
-            Argument::Token => Ok(Some(self.token.clone())),
-            Argument::Input(index) => {
-                match self.with_pass(|pass| pass.d_inputs.get_mut(index)?.take()) {
-                    Some(gradient) => collect(tensor, gradient),
-                    None => tensor.zeros_like().map(Some),
-                }
+    /// What candle is to add to the gradient of the edge's argument.
+    fn hand_out(&self, edge: &Edge) -> Result<Option<Tensor>> {
+        if let Some((index, input)) = &edge.input {
+            let gradient = self.with_pass(|pass| pass.d_inputs.get_mut(*index)?.take());
+            let gradient = gradient.map_or_else(|| input.zeros_like().map(Gradient::Dense), Ok)?;
+            match &edge.origin {
+                Some(origin) => origin.add_gradient(gradient.to_dense(input)?)?,
+                None => return collect(input, gradient),
             }
         }
+        Ok(Some(self.token.clone()))
     }
 }
 
@@ -177,37 +250,37 @@ impl CustomOp3 for Node {
         _: &CpuStorage,
         _: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
-        let value = self
-            .value
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        let value = match &self.role {
+            Role::Output { value, .. } => lock(value).take(),
+            _ => None,
+        };
         let (values, shape) = value.unwrap_or_else(|| (vec![0.0], ().into()));
         Ok((CpuStorage::F32(values), shape))
     }
 
     fn bwd(
         &self,
-        first: &Tensor,
-        second: &Tensor,
-        third: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
         _: &Tensor,
         gradient: &Tensor,
     ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
         let operation = &self.operation;
-        if let Some(index) = self.output {
-            operation.with_pass(|pass| pass.d_outputs[index] = Some(gradient.clone()));
+        match &self.role {
+            Role::Link => (),
+            Role::Output { output, .. } => output.add_gradient(gradient.clone())?,
+            Role::Hub => {
+                let d_outputs = operation.with_pass(|pass| std::mem::take(&mut pass.d_outputs));
+                let d_inputs = (operation.backward)(&d_outputs)?;
+                operation.with_pass(|pass| pass.d_inputs = d_inputs);
+            }
         }
-        if self.is_hub {
-            let d_outputs = operation.with_pass(|pass| std::mem::take(&mut pass.d_outputs));
-            let d_inputs = (operation.backward)(&d_outputs)?;
-            operation.with_pass(|pass| pass.d_inputs = d_inputs);
-        }
-        let [a, b, c] = self.arguments;
-        Ok((
-            operation.hand_out(first, a)?,
-            operation.hand_out(second, b)?,
-            operation.hand_out(third, c)?,
-        ))
+        let edge = |at: usize| {
+            self.edges
+                .get(at)
+                .map_or(Ok(None), |edge| operation.hand_out(edge))
+        };
+        Ok((edge(0)?, edge(1)?, edge(2)?))
     }
 }
