@@ -146,6 +146,7 @@ fn bad_usage_settings_and_models_are_told_apart() {
     let scratch = with_manifest("");
     for arguments in [
         "train --epochs 0",
+        "train --stack 17",
         "train --lr nan",
         "train --cell tree",
         "train --threads 0",
@@ -159,11 +160,13 @@ fn bad_usage_settings_and_models_are_told_apart() {
         1,
         &["typo.toml", "line 2", "hiden"],
     );
+    scratch.write("huge.toml", "[model]\nhidden = 4000000000\n");
     scratch.fails(
-        "train --hidden 4000000000",
+        "train --config huge.toml",
         1,
         &["model.hidden is 4000000000"],
     );
+    scratch.fails("train --hidden 4096 --layers 32", 1, &["too large"]);
     scratch.write("silent.csv", "path\ndata/clips é/0.flac\n");
     scratch.fails("train silent.csv", 1, &["silent.csv", "line 2"]);
 
@@ -178,24 +181,38 @@ fn bad_usage_settings_and_models_are_told_apart() {
         1,
         &["not a Refrain model"],
     );
-    scratch.fails(
-        "transcribe run data/list.csv --out data/list.csv",
-        1,
-        &["was not overwritten"],
+    scratch.write("0.flac", scratch.read("data/clips é/0.flac"));
+    for kept in ["data/list.csv", "0.flac", "run/model.safetensors"] {
+        scratch.fails(
+            &format!("transcribe run data/list.csv --out {kept}"),
+            1,
+            &["was not overwritten"],
+        );
+    }
+    scratch.write("upper.csv", "path,text\n0.flac,ONE\n");
+    assert!(
+        scratch
+            .succeeds("eval run upper.csv")
+            .err
+            .contains("that the training ones lack")
     );
-    let at = model
-        .windows(10)
-        .position(|window| window == b"hidden\\\":8")
-        .unwrap();
-    scratch.write(
-        "changed",
-        [&model[..at + 9], b"9", &model[at + 10..]].concat(),
-    );
-    scratch.fails(
-        "eval changed data/list.csv",
-        1,
-        &["changed: the model is damaged", "shape"],
-    );
+    for (key, cause) in [
+        ("hidden\\\":8", "shape"),
+        ("layers\\\":2", "is not in the model"),
+    ] {
+        let mut changed = model.clone();
+        let at = model
+            .windows(key.len())
+            .position(|window| window == key.as_bytes())
+            .unwrap();
+        changed[at + key.len() - 1] = b'1';
+        scratch.write("changed", changed);
+        scratch.fails(
+            "eval changed data/list.csv",
+            1,
+            &["changed: the model is damaged", cause],
+        );
+    }
 }
 
 #[test]

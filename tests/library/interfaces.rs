@@ -65,6 +65,57 @@ fn only_a_state_that_is_named_for_it_keeps_history() -> Result<()> {
 }
 
 #[test]
+fn history_that_is_kept_across_an_update_is_an_error() -> Result<()> {
+    let (parameters, batch) = (Parameters::seeded(1), random_batch(&[3, 2], 3, 1));
+    let (gru, mut adam) = (
+        Gru::new(RecurrentConfig::new(3, 3), parameters.builder())?,
+        Adam::new(&parameters, AdamConfig::default()),
+    );
+    let first = gru.forward(&batch, None)?;
+    adam.step(mse(&first.steps, &batch)?)?;
+    let second = gru.forward(&batch, Some(&first.last.keep_history()?))?;
+    let message = adam
+        .step(mse(&second.steps, &batch)?)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("updated after its forward pass"),
+        "{message}"
+    );
+    Ok(())
+}
+
+#[test]
+fn an_output_may_feed_fused_and_plain_operations_and_go_backward_twice() -> Result<()> {
+    let parameters = Parameters::seeded(1);
+    let (layer, input) = (
+        Linear::new(3, 2, parameters.builder())?,
+        random(&[4, 3], Seed::new(1)),
+    );
+    let output = layer.forward(&input)?;
+    let fused = mse(&output, &output.zeros_like()?)?;
+    let mask = output.ones_like()?;
+    let thrice = ((fused.sum() + mse(&output.zeros_like()?, &output)?.sum())?
+        + (output.sqr()? * &mask)?.sum_all()?)?;
+    let once = fused
+        .backward()?
+        .get(layer.weight())
+        .unwrap()
+        .values()
+        .clone();
+    for _ in 0..2 {
+        let gradients = Loss::new(thrice.clone(), 1.0)?.backward()?;
+        assert_close(
+            gradients.get(layer.weight()).unwrap().values(),
+            &(&once * 3.0)?,
+            "gradient",
+        );
+        assert!(gradients.get(&mask).is_none());
+    }
+    Ok(())
+}
+
+#[test]
 fn the_graph_does_not_grow_with_the_length_and_inference_has_none() -> Result<()> {
     let (parameters, config) = (
         Parameters::seeded(1),
@@ -225,11 +276,34 @@ fn mistakes_are_errors_that_say_what_is_wrong() -> Result<()> {
     );
     says(mse(&tensor(&[3, 1]), &tensor(&[3])), "shape [3, 1]");
     says(
-        CrossEntropy::default().of_logits(&batch, &ids),
+        CrossEntropy::default().of_logits(batch.rows(), &ids),
         "row 2 has label 3",
     );
+    says(CrossEntropy::default().of_logits(&batch, &ids), "pack both");
     says(
-        CrossEntropy::default().of_logits(&batch, &tensor(&[3])),
+        Packed::new(ids.clone(), batch.packing().clone())?.to_padded(-100.0),
+        "u32 cannot be padded with -100",
+    );
+    let step = |parameters: &Parameters, config| {
+        Adam::new(parameters, config).step(Loss::new(
+            lstm.forward(&batch, None)?.steps.rows().sum_all()?,
+            1.0,
+        )?)
+    };
+    says(
+        step(&Parameters::seeded(1), AdamConfig::default()),
+        "none of this optimiser's parameters",
+    );
+    says(
+        step(&parameters, AdamConfig::default().clip(0.0)),
+        "clip must be above 0",
+    );
+    says(
+        step(&parameters, AdamConfig::default().betas([0.9, 1.0])),
+        "below 1",
+    );
+    says(
+        CrossEntropy::default().of_logits(batch.rows(), &tensor(&[3])),
         "must be integers",
     );
     says(ctc(&batch, &[[1], [0]], 0), "sequence 1 holds 0");

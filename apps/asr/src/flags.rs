@@ -75,7 +75,7 @@ pub struct Train {
     #[arg(long, value_parser = ["mfcc", "fbank"])]
     pub features: Option<String>,
     /// Frames to join into one step of the model
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=16))]
     pub stack: Option<u32>,
     /// What the model outputs [default: words for a small, closed vocabulary, else chars]
     #[arg(long, value_parser = ["chars", "words"])]

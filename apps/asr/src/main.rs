@@ -5,12 +5,12 @@ mod flags;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind, Source};
+use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind, Source, is_audio_file};
 use refrain_cli::{print, shell_word, write_table};
 use refrain_recipes::asr::{self, Corpus, Recogniser, Settings, read_all};
-use refrain_train::Progress;
+use refrain_train::{Progress, RunFolder};
 
 use flags::{Command, Flags, Train};
 
@@ -109,11 +109,7 @@ fn transcribe(
 ) -> Result<()> {
     let (recogniser, utterances) = (Recogniser::open(run)?, read_all(data)?);
     if let Some(out) = out {
-        let inputs = data
-            .iter()
-            .cloned()
-            .chain([refrain_train::RunFolder::model_of(run)]);
-        refrain_cli::check_not_input(out, inputs)?;
+        check_output(out, &[data, &[RunFolder::model_of(run)]].concat())?;
     }
     let texts = recogniser.transcribe(&utterances, progress)?;
     write_table(
@@ -126,7 +122,7 @@ fn transcribe(
 }
 
 fn features(path: &Path, out: &Path, kind: &str, progress: &dyn Progress) -> Result<()> {
-    refrain_cli::check_not_input(out, [path])?;
+    check_output(out, &[path])?;
     let audio = Audio::read(path)?;
     let kind = if kind == "fbank" {
         FeatureKind::Fbank
@@ -147,4 +143,14 @@ fn features(path: &Path, out: &Path, kind: &str, progress: &dyn Progress) -> Res
         ));
     }
     Ok(features.write_npy(out)?)
+}
+
+/// `--out *.wav`, with the name forgotten, must not cost a recording.
+fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
+    ensure!(
+        !(out.exists() && is_audio_file(out)),
+        "{}: it is a recording, and was not overwritten; choose another --out",
+        out.display()
+    );
+    refrain_cli::check_output(out, inputs)
 }

@@ -97,8 +97,7 @@ fn run_here(workload: Workload, flags: &Flags) -> Result<()> {
     ))
 }
 
-/// Each workload gets a process, so that its peak memory is its own. The thread count reaches it
-/// through the environment.
+/// Each workload gets a process, so that its peak memory is its own.
 fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
     for &workload in workloads {
         let numbers = [
@@ -110,6 +109,12 @@ fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
             .arg(name(workload))
             .args(numbers.map(|(flag, value)| format!("--{flag}={value}")))
             .args(flags.json.then_some("--json"))
+            .args(
+                flags
+                    .threads
+                    .count()
+                    .map(|count| format!("--threads={count}")),
+            )
             .status()?;
         ensure!(status.success(), "{} failed: {status}", name(workload));
     }

@@ -9,8 +9,8 @@ use crate::{AudioError, Error, file, resample};
 pub(crate) const RATES: RangeInclusive<u32> = 1_000..=768_000;
 /// 2 GiB of samples, which is nine hours at 16 kHz.
 pub(crate) const MOST_SAMPLES: usize = 1 << 29;
-/// Admits float files written on the 16-bit scale, and keeps a frame's power within `f32`.
-const LOUDEST: f32 = 65_536.0;
+/// Far above any real overload, and far below what would take a frame's power out of `f32`.
+const LOUDEST: f32 = 256.0;
 /// What errors call audio that came from no file.
 pub(crate) const UNNAMED: &str = "audio in memory";
 

@@ -143,6 +143,16 @@ pub enum ManifestError {
     /// The line is not one JSON object.
     #[error("expected one whole JSON object on each line: {0}")]
     Json(String),
+    /// A part of a recording is given in a way whose unit differs between toolkits.
+    #[error(
+        "a start or an end is given; give a part of a recording as \"offset\" and \"duration\", in seconds"
+    )]
+    StartAndEnd,
+    /// A quoted cell runs over what look like further rows.
+    #[error(
+        "a quote opens here and takes in later rows; close it, or double it within a quoted cell"
+    )]
+    SwallowedRows,
     /// A field holds the wrong kind of value.
     #[error("{field:?} is {found}; expected {expected}")]
     Value {

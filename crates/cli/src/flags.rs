@@ -46,10 +46,10 @@ pub struct TrainFlags {
     #[arg(long, value_name = "X", value_parser = positive)]
     lr: Option<f64>,
     /// Units of each layer in each direction
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=4096))]
     hidden: Option<u32>,
     /// Recurrent layers
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=32))]
     layers: Option<u32>,
     /// The seed of every random choice
     #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(0..))]

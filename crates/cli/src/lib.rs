@@ -15,5 +15,5 @@ mod start;
 mod terminal;
 
 pub use flags::{Threads, TrainFlags};
-pub use output::{check_not_input, print, shell_word, write_table};
+pub use output::{check_output, print, shell_word, write_table};
 pub use start::run;

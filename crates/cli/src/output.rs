@@ -44,23 +44,35 @@ pub fn write_table<'a>(
     }
 }
 
-/// Refuses to write a result over one of the files that it is made from.
-pub fn check_not_input(
-    out: &Path,
-    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
-) -> Result<()> {
+/// Checks, before any work, that `out` can be written and would not replace one of `inputs` or
+/// a model.
+pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
+    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
+    ensure!(
+        !out.is_dir(),
+        "{}: it is a folder, and --out takes a file",
+        out.display()
+    );
+    ensure!(
+        folder.is_none_or(Path::is_dir),
+        "{}: its folder does not exist",
+        out.display()
+    );
     let Ok(target) = out.canonicalize() else {
         return Ok(());
     };
-    let same = inputs.into_iter().any(|input| {
+    let is_input = inputs.iter().any(|input| {
         input
             .as_ref()
             .canonicalize()
             .is_ok_and(|input| input == target)
     });
     ensure!(
-        !same,
-        "{}: it is one of the inputs, and was not overwritten; choose another --out",
+        !is_input
+            && out
+                .extension()
+                .is_none_or(|extension| extension != "safetensors"),
+        "{}: it is an input or a model, and was not overwritten; choose another --out",
         out.display()
     );
     Ok(())

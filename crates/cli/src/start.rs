@@ -13,8 +13,8 @@ static ALLOCATOR: Recycler = Recycler::new();
 
 /// Sets up the threads, runs `body`, and turns its error into a message and an exit code.
 ///
-/// This is the whole of `main` after parsing the flags: it changes the environment, so no other
-/// thread may exist yet. Without `threads`, `RAYON_NUM_THREADS` or else the cores decide.
+/// This is the whole of `main` after parsing the flags: candle can only be set up while no other
+/// thread exists. Without `threads`, `RAYON_NUM_THREADS` or else the cores decide.
 pub fn run(
     threads: Option<usize>,
     body: impl FnOnce(&dyn Progress) -> anyhow::Result<()>,
@@ -28,17 +28,7 @@ pub fn run(
     };
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let threads = threads.or_else(from_environment).unwrap_or_else(cores);
-    // Unless the first is set, each of candle's products counts the cores anew. The second turns
-    // off its spinning pool, which would take those cores from rayon.
-    #[expect(
-        unsafe_code,
-        reason = "candle reads its thread counts from the environment alone"
-    )]
-    // SAFETY: this runs first in `main`, so no other thread can be reading the environment.
-    unsafe {
-        std::env::set_var("RAYON_NUM_THREADS", threads.to_string());
-        std::env::set_var("CANDLE_NUM_THREADS", "1");
-    }
+    configure_candle(threads);
 
     let terminal = Terminal::new();
     let start = || {
@@ -62,5 +52,21 @@ pub fn run(
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Unless the first variable is set, each of candle's products counts the cores anew. The second
+/// turns off its spinning pool, which would take those cores from rayon.
+#[expect(
+    unsafe_code,
+    reason = "candle reads its thread counts from the environment alone"
+)]
+fn configure_candle(threads: usize) {
+    if cfg!(windows) || num_threads::is_single_threaded() == Some(true) {
+        // SAFETY: Windows locks its environment. Elsewhere, no other thread exists to read it.
+        unsafe {
+            std::env::set_var("RAYON_NUM_THREADS", threads.to_string());
+            std::env::set_var("CANDLE_NUM_THREADS", "1");
+        }
     }
 }

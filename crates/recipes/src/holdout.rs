@@ -17,11 +17,11 @@ pub(crate) struct Holdout<'a> {
 }
 
 impl<'a> Holdout<'a> {
-    /// `groups` has each example's speaker, site or subject. Whole groups are held out if all
-    /// examples have one and there are enough of them.
+    /// `groups` has each example's speaker, site or subject. If enough are named, whole groups are
+    /// held out, and examples without one stay in training.
     pub fn new(groups: &[Option<&'a str>], seed: Seed) -> Self {
-        let distinct: Option<BTreeSet<&str>> = groups.iter().copied().collect();
-        match distinct.filter(|distinct| distinct.len() >= ONE_IN) {
+        let distinct: BTreeSet<&str> = groups.iter().flatten().copied().collect();
+        match Some(distinct).filter(|distinct| distinct.len() >= ONE_IN) {
             Some(distinct) => {
                 let chosen = draw(distinct.into_iter().collect(), seed);
                 let held = groups
@@ -71,5 +71,13 @@ mod tests {
         assert!(matches!(split(9, 1), (held, 2.., 0) if held.len() == 20));
         assert_eq!(split(9, 1), split(9, 1));
         assert_ne!(split(9, 1), split(9, 2));
+
+        let one_unnamed: Vec<_> = names
+            .iter()
+            .map(|name| Some(name.as_str()))
+            .chain([None])
+            .collect();
+        let holdout = Holdout::new(&one_unnamed, Seed::new(1));
+        assert_eq!((holdout.groups.len(), holdout.held[10]), (1, false));
     }
 }

@@ -23,8 +23,10 @@ pub enum Cause {
     /// The system could not write it. An earlier file of that name is unchanged.
     #[error("cannot write it: {0}")]
     Write(std::io::Error),
-    /// It ends before its header says that it does.
-    #[error("the model file is cut off after {0} bytes; copy it again")]
+    /// It does not end where its header says.
+    #[error(
+        "the model file is cut off or has bytes added: its size, {0} bytes, does not fit its header; copy it again"
+    )]
     CutOff(usize),
     /// It is some other kind of file.
     #[error("this is not a Refrain model: {0}")]
@@ -40,6 +42,11 @@ pub enum Cause {
         /// The one that tried to read it.
         expected: String,
     },
+    /// Its description has a setting that this release does not know.
+    #[error(
+        "the model's description cannot be read, perhaps because a later release wrote it: {0}"
+    )]
+    Unknown(String),
     /// Its parts do not fit together.
     #[error("the model is damaged: {0}")]
     Damaged(String),

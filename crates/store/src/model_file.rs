@@ -136,7 +136,7 @@ impl<D: DeserializeOwned> ModelFile<D> {
             });
         }
         let description = serde_json::from_str::<Metadata<D>>(metadata)
-            .map_err(damaged)?
+            .map_err(|error| Cause::Unknown(error.to_string()))?
             .model;
 
         let mut weights = BTreeMap::new();

@@ -84,6 +84,22 @@ thread_local! {
     static COLLECTED: RefCell<Option<Gradients>> = const { RefCell::new(None) };
 }
 
+/// Puts the enclosing collection back, even after a panic.
+struct Outer(Option<Gradients>);
+
+impl Drop for Outer {
+    fn drop(&mut self) {
+        COLLECTED.set(self.0.take());
+    }
+}
+
+/// Runs `kernel` outside the collection. While it waits for the pool, this thread may take on
+/// someone else's backward pass.
+pub(crate) fn uncollected<R>(kernel: impl FnOnce() -> R) -> R {
+    let _outer = Outer(COLLECTED.take());
+    kernel()
+}
+
 /// What candle is to add to the gradient of `input`. During [`Gradients::of`], a parameter's
 /// gradient is kept from candle, which would make it dense and copy it twice.
 pub(crate) fn collect(input: &Tensor, gradient: Gradient) -> Result<Option<Tensor>> {
@@ -98,14 +114,6 @@ pub(crate) fn collect(input: &Tensor, gradient: Gradient) -> Result<Option<Tenso
 impl Gradients {
     /// Goes backward from `loss`, whose value is `sum`.
     pub(crate) fn of(loss: &Tensor, sum: f64, weight: f64) -> Result<Self> {
-        /// Ends the collection even if backward panics.
-        struct Outer(Option<Gradients>);
-        impl Drop for Outer {
-            fn drop(&mut self) {
-                COLLECTED.set(self.0.take());
-            }
-        }
-
         let _outer = Outer(COLLECTED.replace(Some(Self {
             sum,
             weight,
@@ -113,10 +121,15 @@ impl Gradients {
         })));
         let store = loss.backward()?;
         let mut gradients = COLLECTED.take().unwrap_or_default();
-        for &id in store.get_ids() {
-            if let Some(dense) = store.get_id(id) {
+        // candle's store also has entries for constants, which accumulation would pile up.
+        for variable in loss
+            .sorted_nodes()
+            .into_iter()
+            .filter(|node| node.is_variable())
+        {
+            if let Some(dense) = store.get(variable) {
                 // candle's gradients hold on to the graph that they came from.
-                gradients.insert(id, Gradient::Dense(dense.detach()))?;
+                gradients.insert(variable.id(), Gradient::Dense(dense.detach()))?;
             }
         }
         Ok(gradients)

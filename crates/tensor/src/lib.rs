@@ -39,6 +39,7 @@ mod loss;
 mod optimiser;
 mod packed;
 mod parameters;
+mod updates;
 
 pub use dropout::dropout;
 pub use embedding::Embedding;

@@ -1,10 +1,11 @@
 //! A batch of sequences without padding.
 
-use candle_core::{Module, Result, Tensor};
+use candle_core::{Device, Module, Result, Tensor};
 use refrain_kernels::{Packing, Pooling};
 
 use crate::fused::{self, gradient_of, invalid, read};
 use crate::gather::{FILLER, Gather};
+use crate::loss::number;
 
 /// Sequences of different lengths as one tensor `[total steps, ...]` and its [`Packing`].
 ///
@@ -57,7 +58,7 @@ impl Rows for Packed {
     }
 }
 
-/// Two batches with the same number of rows but other lengths would pair up the wrong steps.
+/// Rows of the right number but in another order would pair up the wrong steps.
 pub(crate) fn check_aligned(first: &impl Rows, second: &impl Rows) -> Result<()> {
     match (first.layout(), second.layout()) {
         (Some(first), Some(second)) if first != second => Err(invalid(format!(
@@ -65,6 +66,9 @@ pub(crate) fn check_aligned(first: &impl Rows, second: &impl Rows) -> Result<()>
             first.lengths(),
             second.lengths()
         ))),
+        (Some(packing), None) | (None, Some(packing)) if packing.sequences() > 1 => Err(invalid(
+            "one side of the loss is packed and the other is not; pack both, or pass `rows()` if the other is in packed order",
+        )),
         _ => Ok(()),
     }
 }
@@ -188,6 +192,14 @@ impl Packed {
             return Err(invalid(format!(
                 "a sequence of {} steps cannot be padded to {steps}",
                 self.packing.steps()
+            )));
+        }
+        let dtype = self.rows.dtype();
+        if dtype.is_int() && number(&Tensor::new(filler, &Device::Cpu)?.to_dtype(dtype)?)? != filler
+        {
+            return Err(invalid(format!(
+                "rows of {} cannot be padded with {filler}",
+                dtype.as_str()
             )));
         }
         let sequences = self.packing.sequences();

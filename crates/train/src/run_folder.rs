@@ -58,6 +58,14 @@ impl RunFolder {
         &self.0
     }
 
+    /// Leaves the folder free again if the run has no result, so that a corrected one can use it.
+    pub(crate) fn abandon(&self) {
+        if !self.0.join(MODEL).exists() {
+            // The error that ended the run is the one to report.
+            let _ = fs::remove_file(self.0.join(CONFIG));
+        }
+    }
+
     pub(crate) fn log(&self, record: &EpochRecord) -> Result<(), Error> {
         let path = self.0.join(METRICS);
         let append = || {

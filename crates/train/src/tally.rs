@@ -36,12 +36,11 @@ impl Tally {
         self.0.get(name).copied().unwrap_or_default()
     }
 
-    /// Each sum divided by its weight. With no weight it is the sum itself.
+    /// Each sum divided by its weight. A mean over nothing is NaN, not a good score.
     pub fn means(&self) -> Scores {
-        let mean = |&(sum, weight): &(f64, f64)| if weight == 0.0 { sum } else { sum / weight };
         self.0
             .iter()
-            .map(|(name, entry)| (name.clone(), mean(entry)))
+            .map(|(name, (sum, weight))| (name.clone(), sum / weight))
             .collect()
     }
 }

@@ -18,9 +18,10 @@ pub type TaskResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 /// must outlive a step goes into [`Step`]. So the parameters, the optimiser's state, the carried
 /// tensors and a position say all about a run.
 ///
-/// Examples are numbers of the task's own choosing. Any subset of a batch must load and score as
-/// it would within the batch. Losses and tallies are sums with their weights, so the parts of a
-/// batch then add up to the whole, however it is divided.
+/// Examples are numbers of the task's own choosing. Each must load, be augmented and score the
+/// same whatever shares its batch. Losses and tallies are sums with their weights, so the parts
+/// of a batch then add up to the whole, however it is divided. Dropout and carried tensors belong
+/// to a [`Step`], and so to one part.
 pub trait Task: Sync {
     /// What [`load`](Self::load) hands to [`loss`](Self::loss).
     type Batch: Send;

@@ -142,6 +142,10 @@ fn a_loss_that_is_not_finite_stops_the_run_before_it_reaches_the_weights() {
     ));
     assert!(task.line.weight().to_vec2::<f32>().unwrap()[0][0].is_finite());
     assert_eq!(load_model::<usize>(folder.path(), "scripted").unwrap().0, 2);
+
+    let fruitless = folder.path().join("fruitless");
+    assert!(Scripted::new(&[0.1], Some(0)).run(&fruitless).is_err());
+    assert!(Scripted::new(&[0.1], None).run(&fruitless).is_ok());
 }
 
 #[test]

@@ -40,6 +40,15 @@ pub fn train(
     run: &RunFolder,
     progress: &dyn Progress,
 ) -> Result<EpochRecord, Error> {
+    run_epochs(task, settings, run, progress).inspect_err(|_| run.abandon())
+}
+
+fn run_epochs(
+    task: &impl Task,
+    settings: &TrainSettings,
+    run: &RunFolder,
+    progress: &dyn Progress,
+) -> Result<EpochRecord, Error> {
     settings.validate()?;
     let mut config = AdamConfig::default().weight_decay(settings.weight_decay);
     if settings.clip > 0.0 {

@@ -14,6 +14,8 @@ const A_LAW: u16 = 6;
 const MU_LAW: u16 = 7;
 /// Frames decoded at a time. Even the widest frames then fit the 32-bit length that hound takes.
 const BLOCK_FRAMES: usize = 1 << 15;
+/// From 36 dB above full scale on, a file is taken to be on the scale of 16-bit integers.
+const INTEGER_PEAKS: std::ops::RangeInclusive<f32> = 64.0..=65_536.0;
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Audio, AudioError> {
     let (format, data) = riff::split(bytes)?;
@@ -72,6 +74,11 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Audio, AudioError> {
             }
         }
         mix_down(&samples, channels, &mut mono)?;
+    }
+    // Scripts often save 16-bit integers as floats without dividing them by their full scale.
+    let peak = mono.iter().fold(0.0, |peak, sample| sample.abs().max(peak));
+    if INTEGER_PEAKS.contains(&peak) {
+        mono.iter_mut().for_each(|sample| *sample /= 32_768.0);
     }
     Audio::checked(mono, rate)
 }

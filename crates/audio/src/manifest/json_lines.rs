@@ -5,7 +5,7 @@ use std::path::Path;
 use refrain_data::{Location, lines};
 use serde_json::{Map, Value};
 
-use super::{DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
+use super::{BOUNDS, DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
 use crate::{Error, ManifestError};
 
 type Object = Map<String, Value>;
@@ -32,6 +32,9 @@ fn entry(content: &str, location: Location) -> Result<Entry, ManifestError> {
         // The parser saw only this line, so its own line number is always 1.
         ManifestError::Json(cause.to_string().replace("at line 1 column", "at column"))
     })?;
+    if find(&object, OFFSET).is_none() && find(&object, BOUNDS).is_some() {
+        return Err(ManifestError::StartAndEnd);
+    }
     Ok(Entry {
         location,
         path: string(&object, PATH)?,

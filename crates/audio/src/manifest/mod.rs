@@ -38,6 +38,8 @@ const SPEAKER: &[&str] = &["speaker", "speaker_id", "spk_id", "spk", "client_id"
 const ID: &[&str] = &["id", "utterance_id", "utt_id"];
 const OFFSET: &[&str] = &["offset"];
 const DURATION: &[&str] = &["duration"];
+/// Ignoring these would pair the text of a part with the whole recording.
+const BOUNDS: &[&str] = &["start", "end", "stop", "start_time", "end_time"];
 
 /// The fields of one row or line, as written.
 struct Entry {

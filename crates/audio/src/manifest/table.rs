@@ -4,8 +4,8 @@ use std::path::Path;
 
 use refrain_data::Table;
 
-use super::{DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
-use crate::Error;
+use super::{BOUNDS, DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
+use crate::{Error, ManifestError};
 
 pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> {
     let table = Table::parse(manifest, text, &[PATH, TEXT, SPEAKER, ID].concat())?;
@@ -15,6 +15,22 @@ pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> 
     let id = table.find_column(ID)?;
     // A duration column alone only describes its files, in whatever unit its author chose.
     let offset = table.find_column(OFFSET)?;
+    if offset.is_none() && table.find_column(BOUNDS)?.is_some() {
+        return Err(Error::Manifest {
+            location: table.header_location(),
+            cause: ManifestError::StartAndEnd,
+        });
+    }
+    let columns = 0..table.columns().len();
+    if let Some(row) = table
+        .rows()
+        .find(|row| columns.clone().any(|column| holds_rows(row.cell(column))))
+    {
+        return Err(Error::Manifest {
+            location: row.location(),
+            cause: ManifestError::SwallowedRows,
+        });
+    }
     let duration = offset.and(table.find_column(DURATION)?);
     let seconds = |column: Option<usize>| match column {
         Some(column) => table.numbers(column),
@@ -35,4 +51,12 @@ pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> 
         }
     });
     Ok(entries.collect())
+}
+
+/// Two stray quotes make one valid cell of the rows between them, whose file names give it away.
+fn holds_rows(cell: &str) -> bool {
+    refrain_data::lines(cell).nth(1).is_some()
+        && [".wav", ".flac"]
+            .iter()
+            .any(|extension| cell.to_lowercase().contains(extension))
 }

@@ -251,3 +251,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn floats_on_the_16_bit_scale_are_scaled_down_and_an_overload_is_not() {
+    let floats = |samples: [f32; 2]| {
+        decode(&wav(3, 1, 32, samples.map(f32::to_le_bytes).as_flattened())).unwrap()
+    };
+    assert_eq!(floats([8192.0, -16_384.0]), [0.25, -0.5]);
+    assert_eq!(floats([0.25, -3.0]), [0.25, -3.0]);
+}

@@ -189,3 +189,20 @@ fn the_first_unreadable_entry_is_named_and_the_rest_are_counted() {
         &["list, line 3: ", "bad.wav: not a WAV", "1 more of the 4"],
     );
 }
+
+#[test]
+fn what_would_be_misread_is_refused() {
+    let corpus = Corpus::new();
+    for (text, parts) in [
+        (
+            "path,text\na.wav,one\nb.wav,\"two\nc.WAV,three\"\n",
+            ["line 3", "quote"],
+        ),
+        ("path,text,start,end\na.wav,one,5,6\n", ["line 1", "offset"]),
+        ("{\"path\": \"a.wav\", \"stop\": 6}\n", ["line 1", "offset"]),
+    ] {
+        assert_fails(corpus.list(text), &parts);
+    }
+    let wrapped = corpus.list("path,text\na.wav,\"one,\ntwo\"\n").unwrap();
+    assert_eq!(wrapped[0].transcript().unwrap(), "one, two");
+}

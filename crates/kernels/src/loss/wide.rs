@@ -91,7 +91,6 @@ impl Mul for Wide {
     type Output = Self;
 
     #[inline(always)]
-    #[expect(clippy::suspicious_arithmetic_impl, reason = "exponents add")]
     fn mul(self, other: Self) -> Self {
         Self {
             fraction: self.fraction * other.fraction,

@@ -8,7 +8,7 @@ use candle_nn::VarBuilder;
 use refrain_audio::{Features, Utterance};
 use refrain_decode::{ErrorCounts, greedy};
 use refrain_models::{Acoustic, AcousticConfig};
-use refrain_tensor::Packed;
+use refrain_tensor::{Packed, Parameters};
 use refrain_train::{Progress, RunFolder, load_model};
 use serde::{Deserialize, Serialize};
 
@@ -28,14 +28,14 @@ const UTTERANCES_AT_ONCE: usize = 4096;
 #[serde(deny_unknown_fields)]
 pub(super) struct Description {
     pub front_end: FrontEnd,
-    pub layers: AcousticConfig,
+    pub network: AcousticConfig,
     pub vocabulary: Vocabulary,
 }
 
 impl Description {
     pub fn build(&self, builder: VarBuilder) -> Result<Acoustic> {
         Ok(Acoustic::new(
-            &self.layers,
+            &self.network,
             self.front_end.width(),
             self.vocabulary.classes(),
             builder,
@@ -66,8 +66,8 @@ impl Evaluation {
     pub(super) fn add(&mut self, reference: &str, hypothesis: &str) {
         let reference = reference.split_whitespace().collect::<Vec<_>>().join(" ");
         self.count += 1;
-        self.words = self.words + ErrorCounts::words(&reference, hypothesis);
-        self.characters = self.characters + ErrorCounts::characters(&reference, hypothesis);
+        self.words += ErrorCounts::words(&reference, hypothesis);
+        self.characters += ErrorCounts::characters(&reference, hypothesis);
     }
 }
 
@@ -95,7 +95,17 @@ impl Recogniser {
         let (description, weights): (Description, _) = load_model(run, super::APPLICATION)?;
         let build = || {
             description.front_end.features.validate()?;
-            description.build(VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu))
+            let model = description.build(VarBuilder::from_tensors(
+                weights.clone(),
+                DType::F32,
+                &Device::Cpu,
+            ))?;
+            // The description's sizes are those of real weights now, so building again is safe.
+            // It shows whether any weight is left over.
+            let described = Parameters::seeded(0);
+            description.build(described.builder())?;
+            described.load(&weights.into_iter().collect())?;
+            anyhow::Ok(model)
         };
         // candle's errors may carry a backtrace after their first line.
         let model = build().map_err(|error| {
@@ -157,6 +167,9 @@ impl Recogniser {
             .iter()
             .map(Utterance::transcript)
             .collect::<Result<Vec<_>, _>>()?;
+        self.description
+            .vocabulary
+            .warn_of_unknown(&references, progress);
         let mut evaluation = Evaluation::default();
         for (reference, hypothesis) in references
             .iter()

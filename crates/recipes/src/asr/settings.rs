@@ -15,12 +15,16 @@ const PROBED: usize = 32;
 /// Speech has little to add above half this rate.
 const HIGHEST_RATE: u32 = 16_000;
 
-/// A vocabulary is closed if it has at most this many words, and each is said this often.
+/// A vocabulary is closed if it has at most this many words, and all but a few slips of what is
+/// said are words that come this often.
 const CLOSED_WORDS: usize = 50;
 const CLOSED_REPEATS: usize = 10;
+const CLOSED_SHARE: f64 = 0.99;
 
 const MOST_HIDDEN: usize = 4096;
 const MOST_LAYERS: usize = 32;
+/// The most that `layers × hidden²` may be: about 400 million parameters in a BiLSTM.
+const MOST_SIZE: usize = 1 << 24;
 const MOST_STACKED: usize = 16;
 const MOST_MASKS: usize = 100;
 
@@ -74,10 +78,15 @@ impl Settings {
         let probed = utterances
             .iter()
             .step_by(utterances.len().div_ceil(PROBED).max(1));
-        let rates = probed.filter_map(|utterance| Some(utterance.read().ok()?.rate()));
+        let mut rates: Vec<u32> = probed
+            .filter_map(|utterance| Some(utterance.read().ok()?.rate()))
+            .collect();
+        rates.sort_unstable();
         let features = FeatureConfig {
             kind: FeatureKind::Fbank,
-            sample_rate: rates.fold(HIGHEST_RATE, u32::min),
+            sample_rate: rates
+                .get(rates.len() / 2)
+                .map_or(HIGHEST_RATE, |&median| median.min(HIGHEST_RATE)),
             normalization: Normalization::Corpus,
             ..FeatureConfig::default()
         };
@@ -135,6 +144,12 @@ impl Settings {
                 allowed.end()
             );
         }
+        ensure!(
+            model.layers * model.hidden * model.hidden <= MOST_SIZE,
+            "{} layers of {} units are too large; layers × hidden² may be at most {MOST_SIZE}",
+            model.layers,
+            model.hidden
+        );
         for (name, value) in [
             ("model.dropout", model.dropout),
             ("masking.time_fraction", masking.time_fraction),
@@ -159,5 +174,31 @@ fn is_closed(utterances: &[Utterance]) -> bool {
     {
         *counts.entry(word).or_default() += 1;
     }
-    counts.len() <= CLOSED_WORDS && counts.values().all(|&count| count >= CLOSED_REPEATS)
+    let common: usize = counts
+        .values()
+        .filter(|&&count| count >= CLOSED_REPEATS)
+        .sum();
+    counts.len() <= CLOSED_WORDS
+        && common as f64 >= CLOSED_SHARE * counts.values().sum::<usize>() as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::asr::Corpus;
+
+    #[test]
+    fn a_slip_leaves_a_vocabulary_closed_and_varied_text_opens_it() {
+        let mut utterances = Corpus::sample().train;
+        utterances[0].text = Some("zeor".into());
+        let settings = Settings::fitted(&utterances);
+        assert_eq!(
+            (settings.text.units, settings.features.sample_rate),
+            (Units::Words, 8000)
+        );
+        for (index, utterance) in utterances.iter_mut().enumerate().take(60) {
+            utterance.text = Some(format!("word{index}"));
+        }
+        assert_eq!(Settings::fitted(&utterances).text.units, Units::Chars);
+    }
 }

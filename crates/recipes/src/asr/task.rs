@@ -6,7 +6,7 @@ use refrain_audio::{Features, Masking};
 use refrain_data::length_buckets;
 use refrain_models::Acoustic;
 use refrain_tensor::{Loss, Packed, Parameters, Seed, ctc};
-use refrain_train::{Goal, Step, Tally, Task, TaskResult, save_model};
+use refrain_train::{Goal, Scores, Step, Tally, Task, TaskResult, save_model};
 
 use super::recogniser::{Evaluation, Recogniser, inference_batches};
 
@@ -104,6 +104,17 @@ impl Task for CtcTask {
             }
         }
         Ok(())
+    }
+
+    /// As in `eval`, errors against references that are all empty are counted, not divided.
+    fn scores(&self, tally: &Tally) -> Scores {
+        let rates = ["wer", "cer"].map(|name| {
+            (
+                name.to_owned(),
+                tally.get(name).0 / tally.get(name).1.max(1.0),
+            )
+        });
+        tally.means().into_iter().chain(rates).collect()
     }
 
     fn goals(&self) -> &[Goal] {

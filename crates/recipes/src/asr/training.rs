@@ -85,9 +85,16 @@ fn prepare(corpus: &Corpus, settings: &Settings, progress: &dyn Progress) -> Res
     });
     let valid = valid.collect::<Result<Vec<_>>>()?;
 
+    vocabulary.warn_of_unknown(
+        &valid
+            .iter()
+            .map(|example| example.text.as_str())
+            .collect::<Vec<_>>(),
+        progress,
+    );
     let description = Description {
         front_end,
-        layers: settings.model,
+        network: settings.model,
         vocabulary,
     };
     let train = training_examples(&description, &corpus.train, frames, progress)?;

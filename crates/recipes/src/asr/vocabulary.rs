@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use refrain_models::Acoustic;
+use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
+
+use crate::naming::{a_few, counted};
 
 /// What a model outputs, one at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,16 +67,38 @@ impl Vocabulary {
 
     /// The classes of `text`, or `None` if it has an unknown symbol.
     pub fn encode(&self, text: &str) -> Option<Vec<u32>> {
-        let class = |symbol: &str| {
-            self.symbols
-                .binary_search_by(|known| known.as_str().cmp(symbol))
-                .ok()
-        };
         self.units
             .split(text)
             .into_iter()
-            .map(|symbol| Some(class(symbol)? as u32 + FIRST_SYMBOL))
+            .map(|symbol| self.class(symbol))
             .collect()
+    }
+
+    fn class(&self, symbol: &str) -> Option<u32> {
+        let index = self
+            .symbols
+            .binary_search_by(|known| known.as_str().cmp(symbol))
+            .ok()?;
+        Some(index as u32 + FIRST_SYMBOL)
+    }
+
+    /// Names the symbols of `references` that the model cannot output, as when their case differs.
+    pub fn warn_of_unknown(&self, references: &[&str], progress: &dyn Progress) {
+        let symbols: BTreeSet<&str> = references
+            .iter()
+            .flat_map(|text| self.units.split(text))
+            .collect();
+        let unknown = symbols
+            .into_iter()
+            .filter(|symbol| self.class(symbol).is_none());
+        let unknown: Vec<String> = unknown.map(|symbol| format!("{symbol:?}")).collect();
+        if !unknown.is_empty() {
+            let count = counted(unknown.len(), self.units.noun());
+            progress.warn(&format!(
+                "the transcripts to score have {count} that the training ones lack: {}",
+                a_few(&unknown)
+            ));
+        }
     }
 
     /// The text of `classes`, which are symbols' and not the blank.

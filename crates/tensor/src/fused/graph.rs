@@ -16,7 +16,8 @@ use std::thread::ThreadId;
 use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Tensor, TensorId};
 
 use super::invalid;
-use crate::gradients::{Gradient, collect};
+use crate::gradients::{Gradient, collect, uncollected};
+use crate::updates::{self, Moment};
 
 type Backward = dyn Fn(&[Option<Tensor>]) -> Result<Vec<Option<Gradient>>> + Send + Sync;
 
@@ -66,6 +67,7 @@ pub fn record(
         outputs: outputs.len(),
         backward: Box::new(backward),
         token: Tensor::new(0f32, &Device::Cpu)?,
+        recorded: updates::now(),
         passes: Mutex::default(),
     });
     while edges.len() > 3 {
@@ -111,6 +113,7 @@ struct Operation {
     backward: Box<Backward>,
     /// A constant that fills unused arguments and serves as a token's gradient.
     token: Tensor,
+    recorded: Moment,
     /// Two threads may go backward through one graph at once.
     passes: Mutex<HashMap<ThreadId, Pass>>,
 }
@@ -225,6 +228,7 @@ impl Operation {
     /// What candle is to add to the gradient of the edge's argument.
     fn hand_out(&self, edge: &Edge) -> Result<Option<Tensor>> {
         if let Some((index, input)) = &edge.input {
+            updates::check_unchanged(self.name, input, self.recorded)?;
             let gradient = self.with_pass(|pass| pass.d_inputs.get_mut(*index)?.take());
             let gradient = gradient.map_or_else(|| input.zeros_like().map(Gradient::Dense), Ok)?;
             match &edge.origin {
@@ -272,7 +276,7 @@ impl CustomOp3 for Node {
             Role::Output { output, .. } => output.add_gradient(gradient.clone())?,
             Role::Hub => {
                 let d_outputs = operation.with_pass(|pass| std::mem::take(&mut pass.d_outputs));
-                let d_inputs = (operation.backward)(&d_outputs)?;
+                let d_inputs = uncollected(|| (operation.backward)(&d_outputs))?;
                 operation.with_pass(|pass| pass.d_inputs = d_inputs);
             }
         }

@@ -13,7 +13,7 @@ use refrain_kernels::{AdamStep, SgdStep, sum_of_squares};
 
 use crate::fused::{self, invalid, read};
 use crate::loss::{number, reciprocal};
-use crate::{Gradients, Loss, Parameters};
+use crate::{Gradients, Loss, Parameters, updates};
 use update::Update;
 
 /// What PyTorch's `clip_grad_norm_` adds to the norm before it divides.
@@ -88,6 +88,15 @@ pub struct Optimiser {
     slots: BTreeMap<String, Slot>,
 }
 
+impl Drop for Optimiser {
+    fn drop(&mut self) {
+        self.parameters
+            .vars()
+            .iter()
+            .for_each(|parameter| updates::forget(parameter));
+    }
+}
+
 impl Optimiser {
     fn new(parameters: &Parameters, rule: Rule, rate: f64, clip: Option<f64>) -> Self {
         Self {
@@ -128,15 +137,25 @@ impl Optimiser {
     }
 
     fn apply(&mut self, gradients: &Gradients, norm: Option<f64>) -> Result<()> {
+        self.check_settings()?;
         let mut scale = reciprocal(gradients.weight());
         if scale == 0.0 {
             return Ok(());
+        }
+        let parameters = self.parameters.named();
+        if parameters
+            .iter()
+            .all(|(_, parameter)| gradients.get(parameter).is_none())
+        {
+            return Err(invalid(
+                "the loss depends on none of this optimiser's parameters; build the model from their `builder()`",
+            ));
         }
         if let Some((limit, norm)) = self.clip.zip(norm) {
             scale *= (limit / (norm + CLIP_EPSILON)).clamp(0.0, 1.0);
         }
         let engine = fused::engine()?;
-        for (name, parameter) in self.parameters.named() {
+        for (name, parameter) in parameters {
             let Some(gradient) = gradients.get(&parameter) else {
                 continue;
             };
@@ -157,12 +176,47 @@ impl Optimiser {
                 }
             };
             slot.steps += 1;
+            updates::note(&parameter);
             let tensors: Vec<&Var> = [&parameter].into_iter().chain(&slot.moments).collect();
             self.rule
                 .update(scale, self.rate, slot.steps)
                 .apply(&engine, &tensors, gradient)?;
         }
         Ok(())
+    }
+
+    fn check_settings(&self) -> Result<()> {
+        let (shares, amounts) = match self.rule {
+            Rule::Adam {
+                betas,
+                epsilon,
+                coupled_decay,
+                decoupled_decay,
+            } => (betas, [self.rate, epsilon, coupled_decay + decoupled_decay]),
+            Rule::Sgd { momentum, decay } => ([momentum; 2], [self.rate, decay, 0.0]),
+        };
+        let rules = [
+            (
+                shares.iter().all(|share| (0.0..1.0).contains(share)),
+                "betas and momentum must be at least 0 and below 1",
+            ),
+            (
+                amounts
+                    .iter()
+                    .all(|amount| (0.0..f64::INFINITY).contains(amount)),
+                "learning rate, epsilon and weight decay must be finite and at least 0",
+            ),
+            (
+                self.clip.is_none_or(|limit| limit > 0.0),
+                "clip must be above 0",
+            ),
+        ];
+        rules
+            .iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, rule)| {
+                Err(invalid(format!("the optimiser's {rule}")))
+            })
     }
 
     /// The joint norm of the gradients of the mean loss, before clipping.
