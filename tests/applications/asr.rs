@@ -189,12 +189,11 @@ fn bad_usage_settings_and_models_are_told_apart() {
             &["was not overwritten"],
         );
     }
-    scratch.write("upper.csv", "path,text\n0.flac,ONE\n");
+    scratch.write("upper.csv", "path,text\n0.flac,ONE\n0.flac,\n");
+    let warnings = scratch.succeeds("eval run upper.csv").err;
     assert!(
-        scratch
-            .succeeds("eval run upper.csv")
-            .err
-            .contains("that the training ones lack")
+        warnings.contains("that the training ones lack") && warnings.contains("empty transcript"),
+        "{warnings}"
     );
     for (key, cause) in [
         ("hidden\\\":8", "shape"),

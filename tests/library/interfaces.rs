@@ -34,6 +34,36 @@ fn streaming_a_step_at_a_time_equals_the_whole_sequence() -> Result<()> {
 }
 
 #[test]
+fn a_sequence_has_the_same_bits_in_any_batch() -> Result<()> {
+    let parameters = Parameters::seeded(1);
+    let lstm = Lstm::new(
+        RecurrentConfig::new(300, 37).layers(2).bidirectional(true),
+        parameters.builder(),
+    )?;
+    let head = Linear::new(74, 5, parameters.builder().pp("head"))?;
+    let batch = random_batch(&[9, 40, 17, 3, 40, 25, 31], 300, 1);
+    let run = |batch: &Packed| {
+        lstm.forward(batch, None)?
+            .steps
+            .apply(&head)?
+            .to_sequences()
+    };
+    for engine in engines(4) {
+        for (sequence, together) in batch
+            .to_sequences()?
+            .iter()
+            .zip(engine.scope(|| run(&batch))?)
+        {
+            assert_eq!(
+                values(&engine.scope(|| run(&Packed::from_sequences(&[sequence])?))?[0]),
+                values(&together)
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn only_a_state_that_is_named_for_it_keeps_history() -> Result<()> {
     let (encoding, config) = (Parameters::seeded(1), RecurrentConfig::new(3, 4));
     let (encoder, decoder) = (

@@ -11,7 +11,7 @@ use clap::{Parser, ValueEnum};
 use refrain_cli::{Threads, print};
 use refrain_kernels::{Engine, measure_peak};
 
-use workloads::{Scale, Workload};
+use workloads::{Variation, Workload};
 
 /// Time whole training steps: forward, loss, backward and an Adam update
 #[derive(Parser)]
@@ -31,6 +31,9 @@ struct Flags {
     /// Multiply the number of sequences by this
     #[arg(long, value_name = "X", default_value = "1", value_parser = moderate)]
     scale_batch: f64,
+    /// Start with every weight at -0.1 and inputs that close the gates, which must cost nothing
+    #[arg(long)]
+    closed_gates: bool,
     /// How long to time each workload
     #[arg(long, value_name = "X", default_value = "3", value_parser = moderate)]
     seconds: f64,
@@ -76,9 +79,10 @@ fn peak(json: bool) -> Result<()> {
 }
 
 fn run_here(workload: Workload, flags: &Flags) -> Result<()> {
-    let mut prepared = workload.prepare(Scale {
+    let mut prepared = workload.prepare(Variation {
         length: flags.scale_length,
         batch: flags.scale_batch,
+        closed_gates: flags.closed_gates,
     })?;
     let result = measure::measure(
         name(workload),
@@ -109,6 +113,7 @@ fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
             .arg(name(workload))
             .args(numbers.map(|(flag, value)| format!("--{flag}={value}")))
             .args(flags.json.then_some("--json"))
+            .args(flags.closed_gates.then_some("--closed-gates"))
             .args(
                 flags
                     .threads

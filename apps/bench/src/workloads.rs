@@ -23,11 +23,15 @@ pub enum Workload {
     Ctc,
 }
 
-/// What the lengths and the number of sequences are multiplied by.
+/// How a run departs from the standard workload.
 #[derive(Clone, Copy)]
-pub struct Scale {
+pub struct Variation {
+    /// What the lengths are multiplied by.
     pub length: f64,
+    /// What the number of sequences is multiplied by.
     pub batch: f64,
+    /// Whether weights and inputs drive the gates to zero, which breeds subnormal numbers.
+    pub closed_gates: bool,
 }
 
 /// A workload, ready to step.
@@ -56,9 +60,9 @@ struct Shape {
 
 impl Shape {
     /// Lengths evenly spaced from the longest to the shortest.
-    fn packing(&self, scale: Scale) -> Packing {
-        let batch = ((self.batch as f64 * scale.batch).round() as usize).max(1);
-        let [shortest, longest] = self.lengths.map(|length| length as f64 * scale.length);
+    fn packing(&self, variation: Variation) -> Packing {
+        let batch = ((self.batch as f64 * variation.batch).round() as usize).max(1);
+        let [shortest, longest] = self.lengths.map(|length| length as f64 * variation.length);
         let length = |index: usize| {
             longest - (longest - shortest) * index as f64 / (batch - 1).max(1) as f64
         };
@@ -112,9 +116,9 @@ impl Workload {
         }
     }
 
-    pub fn prepare(self, scale: Scale) -> Result<Prepared> {
+    pub fn prepare(self, variation: Variation) -> Result<Prepared> {
         let (shape, parameters, seed) = (self.shape(), Parameters::seeded(0), Seed::new(0));
-        let (packing, mut rng) = (shape.packing(scale), seed.rng());
+        let (packing, mut rng) = (shape.packing(variation), seed.rng());
         let mut random = |width: usize| {
             let values = (0..packing.rows() * width)
                 .map(|_| rng.random_range(-1.7..1.7f32))
@@ -124,7 +128,11 @@ impl Workload {
                 packing.clone(),
             )
         };
-        let input = random(shape.features)?;
+        let mut input = random(shape.features)?;
+        if variation.closed_gates {
+            // Gate inputs of -90, whose sigmoid is in the subnormal range.
+            input = input.apply(&|rows: &Tensor| rows + 900.0 / shape.features as f64)?;
+        }
         let model = || {
             Acoustic::new(
                 &shape.layers,
@@ -163,6 +171,9 @@ impl Workload {
                 Box::new(move || Ok(model.ctc_loss(&input, &targets, Some(seed))?.loss))
             }
         };
+        for parameter in parameters.vars().iter().filter(|_| variation.closed_gates) {
+            parameter.set(&Tensor::full(-0.1f32, parameter.shape(), &Device::Cpu)?)?;
+        }
         Ok(Prepared {
             loss,
             adam: Adam::new(&parameters, AdamConfig::default()),

@@ -2,7 +2,7 @@
 
 use candle_core::{Result, Shape, Tensor};
 use refrain_kernels::{Engine, Layer, LayerOutput, LayerState, Tape, Wanted, Weights};
-use refrain_tensor::fused::{self, gradient_of, invalid, read};
+use refrain_tensor::fused::{self, gradients_of, invalid, read};
 use refrain_tensor::{Gradient, Packed};
 
 use crate::state::Vectors;
@@ -137,14 +137,7 @@ impl Call {
                 .flat_map(weights::flatten)
                 .map(Some),
         );
-        let pairs = self.operands().into_iter().zip(values);
-        pairs
-            .map(|(operand, values)| {
-                values
-                    .map(|values| gradient_of(operand, values))
-                    .transpose()
-            })
-            .collect()
+        gradients_of(self.operands(), values)
     }
 }
 

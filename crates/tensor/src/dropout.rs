@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 use refrain_kernels::{self as kernels, Seed};
 
-use crate::fused::{self, gradient_of, invalid, read};
+use crate::fused::{self, gradients_of, invalid, read};
 
 /// Zeroes each value with `probability`, and scales the others to keep the mean.
 ///
@@ -29,11 +29,6 @@ pub fn dropout(input: &Tensor, probability: f32, seed: Seed) -> Result<Tensor> {
         "dropout",
         &[input],
         (output, input.shape().clone()),
-        move |d_output| {
-            Ok(vec![Some(gradient_of(
-                d_output,
-                masked(&read(d_output)?)?,
-            )?)])
-        },
+        move |d_output| gradients_of([d_output], [masked(&read(d_output)?)?]),
     )
 }

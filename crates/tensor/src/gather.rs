@@ -3,7 +3,7 @@
 use candle_core::{Device, Result, Shape, Tensor};
 
 use crate::Gradient;
-use crate::fused::{self, gradient_of, read};
+use crate::fused::{self, gradients_of, read};
 
 /// The index of a row that comes from the filler.
 pub(crate) const FILLER: u32 = u32::MAX;
@@ -57,7 +57,7 @@ impl Gather {
             }
             let mut d_source = vec![0.0; saved.elem_count()];
             add_rows(&mut d_source, &self.indices, &read(d_output)?, width);
-            Ok(vec![Some(gradient_of(&saved, d_source)?)])
+            gradients_of([&saved], [d_source])
         })
     }
 

@@ -4,7 +4,7 @@ use candle_core::{D, Module, Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 use refrain_kernels as kernels;
 
-use crate::fused::{self, gradient_of, invalid, read};
+use crate::fused::{self, gradients_of, invalid, read};
 
 /// What is added to the variance: PyTorch's default.
 const EPSILON: f64 = 1e-5;
@@ -63,12 +63,7 @@ impl Module for LayerNorm {
             let (values, d_output) = (read(&input)?, read(d_output)?);
             let gradients =
                 layer.with_kernel(|kernel| kernel.backward(&engine, &values, &d_output))?;
-            let pairs = [&input, &layer.weight, &layer.bias]
-                .into_iter()
-                .zip(gradients);
-            pairs
-                .map(|(operand, values)| gradient_of(operand, values).map(Some))
-                .collect()
+            gradients_of([&input, &layer.weight, &layer.bias], gradients)
         })
     }
 }

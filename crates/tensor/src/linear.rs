@@ -4,7 +4,7 @@ use candle_core::{Module, Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 use refrain_kernels as kernels;
 
-use crate::fused::{self, gradient_of, invalid, read};
+use crate::fused::{self, gradients_of, invalid, read};
 
 /// `y = x Wᵀ + b` on the last dimension, with PyTorch's names and initialisation.
 #[derive(Clone, Debug)]
@@ -112,14 +112,7 @@ impl Module for Linear {
                 let (d_weight, d_bias) = d_weights.transpose()?.unzip();
                 Ok([d_input.transpose()?, d_weight, d_bias])
             })?;
-            let pairs = operands.into_iter().zip(gradients);
-            pairs
-                .map(|(operand, values)| {
-                    values
-                        .map(|values| gradient_of(operand, values))
-                        .transpose()
-                })
-                .collect()
+            gradients_of(operands, gradients)
         })
     }
 }

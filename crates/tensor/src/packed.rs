@@ -3,7 +3,7 @@
 use candle_core::{Device, Module, Result, Tensor};
 use refrain_kernels::{Packing, Pooling};
 
-use crate::fused::{self, gradient_of, invalid, read};
+use crate::fused::{self, gradients_of, invalid, read};
 use crate::gather::{FILLER, Gather};
 use crate::loss::number;
 
@@ -239,7 +239,7 @@ impl Packed {
             (output, shape.into()),
             move |d_output| {
                 let d_rows = pooling.backward(&packing, &read(&rows)?, features, &read(d_output)?);
-                Ok(vec![Some(gradient_of(&rows, d_rows.map_err(invalid)?)?)])
+                gradients_of([&rows], [d_rows.map_err(invalid)?])
             },
         )
     }

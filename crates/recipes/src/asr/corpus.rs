@@ -42,6 +42,27 @@ pub(super) fn name(utterance: &Utterance) -> String {
     }
 }
 
+/// Each utterance's transcript. A missing one is an error, and empty ones are named in a warning.
+pub(super) fn transcripts<'a>(
+    utterances: impl IntoIterator<Item = &'a Utterance>,
+    progress: &dyn Progress,
+) -> Result<Vec<&'a str>> {
+    let (mut texts, mut blank) = (Vec::new(), Vec::new());
+    for utterance in utterances {
+        let text = utterance.transcript()?;
+        blank.extend(text.trim().is_empty().then(|| name(utterance)));
+        texts.push(text);
+    }
+    if !blank.is_empty() {
+        let count = counted(blank.len(), "utterance");
+        progress.warn(&format!(
+            "taking {count} with an empty transcript as silence: {}",
+            a_few(&blank)
+        ));
+    }
+    Ok(texts)
+}
+
 impl Corpus {
     /// The embedded sample: synthetic spoken digits, validated on voices that training never hears.
     pub fn sample() -> Self {

@@ -12,7 +12,7 @@ use refrain_tensor::{Packed, Parameters};
 use refrain_train::{Progress, RunFolder, load_model};
 use serde::{Deserialize, Serialize};
 
-use super::corpus::name;
+use super::corpus::{name, transcripts};
 use super::front_end::FrontEnd;
 use super::vocabulary::Vocabulary;
 use crate::naming::{a_few, counted};
@@ -163,10 +163,7 @@ impl Recogniser {
         utterances: &[Utterance],
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
-        let references = utterances
-            .iter()
-            .map(Utterance::transcript)
-            .collect::<Result<Vec<_>, _>>()?;
+        let references = transcripts(utterances, progress)?;
         self.description
             .vocabulary
             .warn_of_unknown(&references, progress);

@@ -7,7 +7,7 @@ use refrain_audio::{Features, Utterance};
 use refrain_tensor::{Parameters, Seed, ctc_min_frames};
 use refrain_train::{EpochRecord, Overrides, Progress, RunFolder};
 
-use super::corpus::name;
+use super::corpus::{name, transcripts};
 use super::front_end::FrontEnd;
 use super::recogniser::{Description, Recogniser};
 use super::task::{CtcTask, TrainingExample, ValidationExample};
@@ -24,24 +24,7 @@ pub fn train(
     progress: &dyn Progress,
 ) -> Result<EpochRecord> {
     RunFolder::check_free(out)?;
-    let all = corpus.train.iter().chain(&corpus.valid);
-    let mut blank = Vec::new();
-    for utterance in all {
-        blank.extend(
-            utterance
-                .transcript()?
-                .trim()
-                .is_empty()
-                .then(|| name(utterance)),
-        );
-    }
-    if !blank.is_empty() {
-        progress.warn(&format!(
-            "taking {} with an empty transcript as silence: {}",
-            counted(blank.len(), "utterance"),
-            a_few(&blank)
-        ));
-    }
+    transcripts(corpus.train.iter().chain(&corpus.valid), progress)?;
     let settings = overrides.apply(&Settings::fitted(&corpus.train))?;
     settings.validate()?;
     let corpus =

@@ -32,9 +32,18 @@ pub fn invalid(message: impl ToString) -> Error {
     Error::Msg(message.to_string())
 }
 
-/// `values` as the gradient of `input`.
-pub fn gradient_of(input: &Tensor, values: Vec<f32>) -> Result<Gradient> {
-    Tensor::from_vec(values, input.shape(), &Device::Cpu).map(Gradient::Dense)
+/// A kernel's results as the gradients of `inputs`, in order. `None` stays zero.
+pub fn gradients_of<'a>(
+    inputs: impl IntoIterator<Item = &'a Tensor>,
+    values: impl IntoIterator<Item = impl Into<Option<Vec<f32>>>>,
+) -> Result<Vec<Option<Gradient>>> {
+    let dense = |input: &Tensor, values| {
+        Tensor::from_vec(values, input.shape(), &Device::Cpu).map(Gradient::Dense)
+    };
+    let pairs = inputs.into_iter().zip(values);
+    pairs
+        .map(|(input, values)| values.into().map(|values| dense(input, values)).transpose())
+        .collect()
 }
 
 /// `tensor`'s shape with its last dimension, which must be `from`, changed to `to`.
