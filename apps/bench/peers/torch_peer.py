@@ -57,7 +57,7 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
         loss = loss_of(rnn(source)[0])
         torch.autograd.backward(loss)
         adam.step()
-        return loss.item()
+        return float(loss.item())
 
     return step
 
