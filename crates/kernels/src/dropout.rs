@@ -26,6 +26,8 @@ pub fn dropout(engine: &Engine, values: &[f32], probability: f32, seed: Seed) ->
         for (block, (values, output)) in values.chunks(BLOCK).zip(output.chunks_mut(BLOCK)).enumerate() {
             let key = seed.at((index * share / BLOCK + block) as u64).bits();
             dispatch!(engine.isa(), _simd => {
+                // Read through the closure's references, these would keep the loop scalar.
+                let (key, threshold, scale) = (key, threshold, scale);
                 for (position, (output, value)) in output.iter_mut().zip(values).enumerate() {
                     *output = value * if hash(key, position as u32) < threshold { 0.0 } else { scale };
                 }
