@@ -5,7 +5,8 @@
 //! encoding step alone.
 //!
 //! An epoch is three steps: [`length_buckets`] chooses the batches, [`collate`] packs each one
-//! (or [`pad`] pads it), and [`prefetch`] does that work ahead on another thread.
+//! (or [`pad`] pads it), and [`prefetch`] does that work ahead on another thread. For truncated
+//! backpropagation, [`Windows`] chooses the batches instead.
 //!
 //! ```
 //! use refrain_data::{Seed, Table, collate, length_buckets, prefetch};
@@ -38,6 +39,7 @@ mod prefetch;
 mod spreadsheet;
 mod table;
 mod text;
+mod windows;
 
 pub use buckets::length_buckets;
 pub use collate::{Padded, collate, pad};
@@ -47,6 +49,7 @@ pub use refrain_kernels::{Packing, Seed};
 pub use spreadsheet::spreadsheet_safe;
 pub use table::{DecimalMark, Row, Table};
 pub use text::{decode_text, lines, read_text};
+pub use windows::{Window, Windows};
 
 #[cfg(test)]
 fn seeded_cases() -> proptest::test_runner::Config {
