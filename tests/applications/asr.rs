@@ -2,12 +2,12 @@ use std::process::Stdio;
 
 use refrain_assets::spoken_digits;
 
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, exits};
 
-const SMALL: &str = "--epochs 2 --hidden 8 --threads 2";
+pub const SMALL: &str = "--epochs 2 --hidden 8 --threads 2";
 
 /// A folder with `data/list.csv`, which lists 40 of the sample's clips on lines 2 to 41.
-fn with_manifest(more_rows: &str) -> Scratch {
+pub fn with_manifest(more_rows: &str) -> Scratch {
     let (scratch, mut manifest) = (Scratch::new("refrain-asr"), String::from("path,text\n"));
     for (index, clip) in spoken_digits().take(40).enumerate() {
         scratch.write(&format!("data/clips é/{index}.flac"), clip.audio);
@@ -89,14 +89,14 @@ fn the_sample_trains_a_model_that_transcribes_unheard_voices() {
 #[test]
 fn a_runs_config_reproduces_it_byte_for_byte() {
     let scratch = with_manifest("");
-    let flags = "--cell gru --unidirectional --features mfcc --stack 2 --units chars --layers 3 --lr 0.01 --batch-size 5 --seed 4";
+    let flags = "--cell gru --unidirectional --features mfcc --stack 2 --units chars --layers 3 --lr 0.01 --batch-size 5 --seed 4 --accumulate 2 --schedule step --patience 9";
     assert!(
         scratch
             .succeeds(&format!("train data/list.csv --out a {SMALL} {flags}"))
             .err
             .contains("holding out 4 utterances")
     );
-    let config = String::from_utf8(scratch.read("a/config.toml")).unwrap();
+    let config = scratch.text("a/config.toml");
     for line in [
         "cell = \"gru\"",
         "bidirectional = false",
@@ -106,18 +106,30 @@ fn a_runs_config_reproduces_it_byte_for_byte() {
         "layers = 3",
         "lr = 0.01",
         "batch_size = 5",
+        "accumulate = 2",
+        "schedule = \"step\"",
+        "patience = 9",
+        "threads = 2",
     ] {
         assert!(
             config.lines().any(|found| found == line),
             "{line} is not in {config}"
         );
     }
-    scratch.succeeds("train data/list.csv --out b --config a/config.toml --threads 2");
+    // The file names the data and the threads too, from any folder.
+    let mut elsewhere = scratch.command("train --out ../b --config ../a/config.toml");
+    exits(
+        elsewhere
+            .current_dir(scratch.path("data"))
+            .env("RAYON_NUM_THREADS", "1"),
+        0,
+    );
+    assert_eq!(scratch.text("b/config.toml"), config);
     scratch.succeeds("train data/list.csv --out c --config a/config.toml --threads 2 --seed 5");
     let [a, b, c] = ["a", "b", "c"].map(|run| scratch.read(&format!("{run}/model.safetensors")));
     assert!(a == b && a != c);
 
-    scratch.fails("train data/list.csv --out a", 1, &["a is not empty"]);
+    scratch.fails("train data/list.csv --out a", 1, &["a already holds a run"]);
     assert!(scratch.read("a/model.safetensors") == a);
 }
 
@@ -158,7 +170,7 @@ fn bad_usage_settings_and_models_are_told_apart() {
     scratch.fails(
         "train --config typo.toml",
         1,
-        &["typo.toml", "line 2", "hiden"],
+        &["typo.toml", "line 2", "hiden", "did you mean `hidden`?"],
     );
     scratch.write("huge.toml", "[model]\nhidden = 4000000000\n");
     scratch.fails(

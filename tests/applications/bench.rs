@@ -46,3 +46,16 @@ fn the_environment_forces_an_instruction_set() {
             .contains("REFRAIN_ISA")
     );
 }
+
+#[test]
+fn the_steady_run_compares_its_first_tenth_with_its_last() {
+    let printed = Scratch::new("refrain-bench").succeeds("--steady 30 --json");
+    let line: serde_json::Value = serde_json::from_str(&printed.out).unwrap();
+    assert_eq!(line["steps"], 30);
+    for key in ["median_ms", "median_controls", "p99_ms", "memory_mb"] {
+        assert!(
+            line[key][0].as_f64() > Some(0.0) && line[key][1].as_f64() > Some(0.0),
+            "{line}"
+        );
+    }
+}

@@ -2,4 +2,7 @@
 
 mod asr;
 mod bench;
+mod examples;
+mod fine_tuning;
+mod runs;
 mod scratch;

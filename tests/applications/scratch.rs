@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// The workspace's binaries by name. Asking for the tests too selects the dependencies' features
+/// The workspace's binaries and examples by name. Asking for the tests too selects the dependencies' features
 /// as `cargo test` did, so that nothing else is built again.
 static BINARIES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
     let output = Command::new(env!("CARGO"))
@@ -14,6 +14,7 @@ static BINARIES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
             "--workspace",
             "--bins",
             "--tests",
+            "--examples",
             "--message-format=json-render-diagnostics",
         ])
         .args((!cfg!(debug_assertions)).then_some("--release"))
@@ -69,11 +70,15 @@ impl Scratch {
         std::fs::read(self.path(name)).unwrap()
     }
 
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
     /// `arguments` are separated by spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.binary);
         command
-            .args(arguments.split(' '))
+            .args(arguments.split_whitespace())
             .current_dir(self.folder.path());
         command
     }

@@ -9,6 +9,7 @@ const EXAMPLES: &str = "\
 Examples:
   refrain-asr train                            Train on the built-in synthetic sample
   refrain-asr train train.csv --out runs/mine  Train on a manifest with columns path and text
+  refrain-asr train --out runs/mine --resume   Go on after an interruption
   refrain-asr eval runs/mine test.csv
   refrain-asr transcribe runs/mine hello.wav";
 
@@ -25,7 +26,7 @@ pub struct Flags {
 #[derive(Subcommand)]
 pub enum Command {
     /// Train a model. Settings that you leave out are fitted to the data
-    Train(Train),
+    Train(Box<Train>),
     /// Score a model on manifests: word and character error rates
     Eval {
         /// A run folder, or its model file

@@ -9,15 +9,19 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind, Source, is_audio_file};
 use refrain_cli::{print, shell_word, write_table};
-use refrain_recipes::asr::{self, Corpus, Recogniser, Settings, read_all};
-use refrain_train::{Progress, RunFolder};
+use refrain_recipes::asr::{self, APPLICATION, Corpus, Recogniser, Settings, read_all};
+use refrain_train::{Progress, Run};
 
 use flags::{Command, Flags, Train};
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    refrain_cli::run(flags.threads.count(), |progress| match flags.command {
-        Command::Train(flags) => train(flags, progress),
+    let threads = flags.threads.count().or_else(|| match &flags.command {
+        Command::Train(flags) => flags.common.threads::<Settings>(APPLICATION),
+        _ => None,
+    });
+    refrain_cli::run(threads, |progress| match flags.command {
+        Command::Train(flags) => train(*flags, progress),
         Command::Eval { run, data, json } => evaluate(&run, &data, json, progress),
         Command::Transcribe { run, data, out } => transcribe(&run, &data, out.as_deref(), progress),
         Command::Features { audio, out, kind } => features(&audio, &out, &kind, progress),
@@ -25,8 +29,7 @@ fn main() -> ExitCode {
 }
 
 fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
-    let common = &flags.common;
-    let mut overrides = common.overrides::<Settings>()?;
+    let (run, mut overrides) = flags.common.open::<Settings>(APPLICATION)?;
     overrides.set("model", "cell", flags.cell);
     overrides.set(
         "model",
@@ -37,31 +40,20 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     overrides.set("input", "stack", flags.stack);
     overrides.set("text", "units", flags.units);
 
-    let mut corpus = if common.data.is_empty() {
-        progress.note("no data given, so using the built-in sample: synthetic spoken digits, with some voices held out");
-        Corpus::sample()
-    } else {
-        Corpus {
-            train: read_all(&common.data)?,
-            valid: Vec::new(),
-        }
-    };
-    if let Some(valid) = &common.valid {
-        corpus.valid = read_all(&[valid])?;
-    }
-    let run = common.run_folder("asr");
-    let best = asr::train(&corpus, &overrides, &run, progress)?;
-    let [wer, cer] = ["wer", "cer"].map(|name| 100.0 * best.valid[name]);
+    let corpus = Corpus::read(&overrides.run()?, progress)?;
+    let folder = run.path().to_owned();
+    let best = asr::train(&corpus, &overrides, run, progress)?.best;
+    let [wer, cer] = ["wer", "cer"].map(|name| 100.0 * best.valid.get(name).unwrap_or(&f64::NAN));
     print(&format!(
         "held-out WER {wer:.2}%, CER {cer:.2}% (epoch {}), saved in {}",
         best.epoch,
-        run.display()
+        folder.display()
     ))?;
 
     // The sample has no files, so one of its clips is left in the run folder to try the model on.
     let example = match &corpus.valid.last().unwrap_or(&corpus.train[0]).source {
         Source::Memory(audio) => {
-            let path = run.join("example.flac");
+            let path = folder.join("example.flac");
             std::fs::write(&path, audio)
                 .with_context(|| format!("{}: cannot write it", path.display()))?;
             shell_word(&path)
@@ -74,7 +66,7 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     print(&format!(
         "next: {} transcribe {} {example}",
         shell_word(&program),
-        shell_word(&run)
+        shell_word(&folder)
     ))
 }
 
@@ -109,7 +101,7 @@ fn transcribe(
 ) -> Result<()> {
     let (recogniser, utterances) = (Recogniser::open(run)?, read_all(data)?);
     if let Some(out) = out {
-        check_output(out, &[data, &[RunFolder::model_of(run)]].concat())?;
+        check_output(out, &[data, &[Run::model_of(run)]].concat())?;
     }
     let texts = recogniser.transcribe(&utterances, progress)?;
     write_table(

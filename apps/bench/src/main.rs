@@ -1,15 +1,17 @@
 //! `refrain-bench`: the time of a training step on fixed workloads.
 
 mod measure;
+mod steady;
 mod workloads;
 
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::{Parser, ValueEnum};
+use clap::{Parser, ValueEnum, value_parser};
 use refrain_cli::{Threads, print};
 use refrain_kernels::{Engine, measure_peak};
+use refrain_train::Progress;
 
 use workloads::{Variation, Workload};
 
@@ -40,6 +42,10 @@ struct Flags {
     /// Measure the machine's multiply-add rate instead
     #[arg(long, conflicts_with = "workloads")]
     peak: bool,
+    /// Instead, train with carried state for this many steps, and compare the first tenth with the last
+    #[arg(long, value_name = "STEPS", num_args = 0..=1, default_missing_value = "20000", value_parser = value_parser!(u32).range(10..=10_000_000),
+      conflicts_with_all = ["workloads", "peak", "scale_length", "scale_batch", "closed_gates", "seconds"])]
+    steady: Option<u32>,
 }
 
 fn moderate(text: &str) -> Result<f64, &'static str> {
@@ -58,12 +64,16 @@ fn name(workload: Workload) -> String {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    refrain_cli::run(flags.threads.count(), |_| match flags.workloads[..] {
-        _ if flags.peak => peak(flags.json),
-        [workload] => run_here(workload, &flags),
-        [] => run_apart(Workload::value_variants(), &flags),
-        _ => run_apart(&flags.workloads, &flags),
-    })
+    refrain_cli::run(
+        flags.threads.count(),
+        |progress| match flags.workloads[..] {
+            _ if let Some(steps) = flags.steady => steadiness(steps as usize, flags.json, progress),
+            _ if flags.peak => peak(flags.json),
+            [workload] => run_here(workload, &flags),
+            [] => run_apart(Workload::value_variants(), &flags),
+            _ => run_apart(&flags.workloads, &flags),
+        },
+    )
 }
 
 fn peak(json: bool) -> Result<()> {
@@ -76,6 +86,32 @@ fn peak(json: bool) -> Result<()> {
         }
         false => format!("{gflops:.1} GFLOP/s with {isa} on {threads} threads"),
     })
+}
+
+fn steadiness(steps: usize, json: bool, progress: &dyn Progress) -> Result<()> {
+    let result = steady::measure(steps, progress)?;
+    if json {
+        return print(&serde_json::to_string(&result)?);
+    }
+    print(&format!(
+        "{:<12}{:>12}{:>12}{:>8}",
+        "", "first tenth", "last tenth", "ratio"
+    ))?;
+    for (name, [first, last]) in [
+        ("median ms", result.median_ms),
+        ("in controls", result.median_controls),
+        ("p99 ms", result.p99_ms),
+        ("memory MB", result.memory_mb),
+    ] {
+        print(&format!(
+            "{name:<12}{first:>12.3}{last:>12.3}{:>8.2}",
+            last / first
+        ))?;
+    }
+    print(&format!(
+        "the slowest of {steps} steps took {:.1} ms",
+        result.slowest_ms
+    ))
 }
 
 fn run_here(workload: Workload, flags: &Flags) -> Result<()> {

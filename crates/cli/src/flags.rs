@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
-use refrain_train::{Error, Overrides};
+use refrain_train::{Error, Overrides, Run};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+const MOST_THREADS: u16 = 1024;
 
 /// `--threads`.
 #[derive(Args, Clone, Copy, Debug)]
 pub struct Threads {
     /// Threads to compute with [default: one for each core]
-    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MOST_THREADS)))]
     threads: Option<u16>,
 }
 
@@ -26,22 +29,43 @@ impl Threads {
 pub struct TrainFlags {
     /// Training data [default: a synthetic sample that is built in]
     #[arg(value_name = "DATA")]
-    pub data: Vec<PathBuf>,
+    data: Vec<PathBuf>,
     /// Validation data [default: a seeded part of the training data]
     #[arg(long, value_name = "DATA")]
-    pub valid: Option<PathBuf>,
+    valid: Option<PathBuf>,
     /// A new or empty folder for the results [default: a new one in ./runs]
     #[arg(long, value_name = "RUN")]
     out: Option<PathBuf>,
+    /// Go on with the run in --out, or else the last one in ./runs, with its data and settings
+    #[arg(long)]
+    resume: bool,
+    /// Start from the weights of this run folder or model file
+    #[arg(long, value_name = "WEIGHTS")]
+    init: Option<PathBuf>,
+    /// Keep the parameters whose names begin with these as they are: rnn or 'rnn.*_l0,fc1'
+    #[arg(long, value_name = "PREFIXES", value_delimiter = ',')]
+    freeze: Option<Vec<String>>,
+    /// Show the time of each layer at the end
+    #[arg(long)]
+    profile: bool,
     /// Settings in the form of a run's config.toml. Flags override them
     #[arg(long, value_name = "FILE.toml")]
     config: Option<PathBuf>,
     /// Passes over the training data
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     epochs: Option<u32>,
-    /// Examples in a step
+    /// Stop after this many epochs without a better model; 0 never does
+    #[arg(long, value_name = "N")]
+    patience: Option<u32>,
+    /// Examples in a batch
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     batch_size: Option<u32>,
+    /// Batches whose gradients add up to one step
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    accumulate: Option<u32>,
+    /// How the learning rate falls
+    #[arg(long, value_parser = ["cosine", "step", "plateau", "constant"])]
+    schedule: Option<String>,
     /// The highest learning rate
     #[arg(long, value_name = "X", value_parser = positive)]
     lr: Option<f64>,
@@ -64,30 +88,90 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 }
 
 impl TrainFlags {
-    /// The config file, which holds settings `S`, with these flags laid over it.
-    pub fn overrides<S: DeserializeOwned>(&self) -> Result<Overrides, Error> {
-        let mut overrides = self
+    /// The threads that the config file or the resumed run asks for, to pass to
+    /// [`run`](crate::run) when there is no `--threads`. `S` is as in [`open`](Self::open), which
+    /// reports any fault in those files.
+    pub fn threads<S: Serialize + DeserializeOwned + Default>(
+        &self,
+        application: &str,
+    ) -> Option<usize> {
+        let recorded = self
+            .resume
+            .then(|| Run::config_of(&self.folder(application)));
+        let threads = |config: &PathBuf| Overrides::read::<S>(config).ok()?.run().ok()?.threads;
+        let count = self
+            .config
+            .iter()
+            .chain(&recorded)
+            .filter(|config| config.is_file())
+            .find_map(threads)?;
+        Some(count.get().min(MOST_THREADS).into())
+    }
+
+    /// Locks the run's folder, and returns the settings `S` that the user gave: those of a
+    /// resumed run, then the config file's, and then these flags, each over the one before.
+    pub fn open<S: Serialize + DeserializeOwned + Default>(
+        &self,
+        application: &str,
+    ) -> Result<(Run, Overrides), Error> {
+        let config = self
             .config
             .as_deref()
             .map(Overrides::read::<S>)
-            .transpose()?
-            .unwrap_or_default();
+            .transpose()?;
+        let run = match self.resume {
+            true => Run::resume(self.folder(application), application)?,
+            false => Run::create(self.folder(application), application)?,
+        };
+        let mut overrides = run.recorded::<S>()?;
+        overrides.extend(&config.unwrap_or_default());
+        overrides.set_paths("data", &self.data);
+        overrides.set_path("valid", self.valid.as_deref());
+        overrides.set_path("init", self.init.as_deref());
+        overrides.set(
+            "run",
+            "threads",
+            u32::try_from(rayon::current_num_threads()).ok(),
+        );
         overrides.set("train", "epochs", self.epochs);
+        overrides.set("train", "patience", self.patience);
         overrides.set("train", "batch_size", self.batch_size);
+        overrides.set("train", "accumulate", self.accumulate);
+        overrides.set("train", "schedule", self.schedule.as_deref());
         overrides.set("train", "lr", self.lr);
         overrides.set("train", "seed", self.seed);
+        let prefixes = self.freeze.as_ref().map(|all| {
+            all.iter()
+                .map(|prefix| prefix.trim())
+                .filter(|prefix| !prefix.is_empty())
+        });
+        overrides.set("train", "freeze", prefixes.map(Vec::from_iter));
         overrides.set("model", "hidden", self.hidden);
         overrides.set("model", "layers", self.layers);
-        Ok(overrides)
+        Ok((run.profile(self.profile), overrides))
     }
 
-    /// `--out`, or else the first of `runs/NAME`, `runs/NAME-2` and so on that does not exist.
-    pub fn run_folder(&self, name: &str) -> PathBuf {
-        let (mut folder, mut number) = (Path::new("runs").join(name), 1);
-        while self.out.is_none() && folder.exists() {
-            number += 1;
-            folder.set_file_name(format!("{name}-{number}"));
-        }
-        self.out.clone().unwrap_or(folder)
+    /// `--out`, or else one of `runs/NAME`, `runs/NAME-2` and so on: the last to resume, and
+    /// otherwise the one after it.
+    fn folder(&self, name: &str) -> PathBuf {
+        let runs = Path::new("runs");
+        let number_of =
+            |entry: std::fs::DirEntry| match entry.file_name().to_str()?.strip_prefix(name)? {
+                "" => Some(1),
+                rest => rest.strip_prefix('-')?.parse::<u16>().ok().map(u32::from),
+            };
+        self.out.clone().unwrap_or_else(|| {
+            let last = runs
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(number_of)
+                .max();
+            match last.unwrap_or(0) + u32::from(!self.resume) {
+                0 | 1 => runs.join(name),
+                number => runs.join(format!("{name}-{number}")),
+            }
+        })
     }
 }

@@ -1,7 +1,8 @@
 //! What Refrain's binaries share: start-up, the allocator, common flags, progress and output.
 //!
 //! Results go to standard output, and progress and warnings to standard error. The exit code is
-//! 0 on success, 1 on bad data or failed I/O, and 2 on bad usage.
+//! 0 on success, 1 on bad data or failed I/O, and 2 on bad usage. Training that Ctrl-C or SIGTERM
+//! has stopped exits with 130 or 143, as shells expect.
 //!
 //! ```
 //! fn main() -> std::process::ExitCode {
@@ -11,6 +12,7 @@
 
 mod flags;
 mod output;
+mod signals;
 mod start;
 mod terminal;
 

@@ -81,16 +81,17 @@ pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
 /// `path` as one word of a POSIX shell command that the user may copy.
 pub fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
-    let text = if text.starts_with('-') {
+    quoted(&if text.starts_with('-') {
         format!("./{text}")
     } else {
         text.into_owned()
-    };
-    if text
-        .chars()
-        .all(|character| character.is_alphanumeric() || "/._-".contains(character))
-    {
-        return text;
+    })
+}
+
+pub(crate) fn quoted(text: &str) -> String {
+    let is_plain = |character: char| character.is_alphanumeric() || "/._-".contains(character);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -1,11 +1,12 @@
 //! Starting and ending a binary.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use refrain_kernels::{Isa, Recycler};
-use refrain_train::Progress;
+use refrain_train::{Error, Progress};
 
-use crate::output::ClosedPipe;
+use crate::output::{ClosedPipe, quoted, shell_word};
 use crate::terminal::Terminal;
 
 #[global_allocator]
@@ -46,13 +47,39 @@ pub fn run(
     };
     let result = start();
     terminal.end();
-    match result {
-        Err(error) if !error.is::<ClosedPipe>() => {
+    let Some(error) = result.err().filter(|error| !error.is::<ClosedPipe>()) else {
+        return ExitCode::SUCCESS;
+    };
+    match (error.downcast_ref(), terminal.signal()) {
+        (Some(Error::Interrupted { folder, .. }), Some(signal)) => {
+            terminal.note(&format!("{error}; to go on:\n{}", resuming(folder)));
+            ExitCode::from(128 + signal)
+        }
+        _ => {
             terminal.note(&format!("error: {error:#}"));
             ExitCode::FAILURE
         }
-        _ => ExitCode::SUCCESS,
     }
+}
+
+/// This program's command, with the flags that resume the run in `folder`.
+fn resuming(folder: &Path) -> String {
+    let mut words: Vec<String> = std::env::args_os()
+        .map(|word| quoted(&word.to_string_lossy()))
+        .collect();
+    let end = words
+        .iter()
+        .position(|word| word == "--")
+        .unwrap_or(words.len());
+    let has = |flag| {
+        words[..end]
+            .iter()
+            .any(|word| word.trim_start_matches('\'').split('=').next() == Some(flag))
+    };
+    let out = (!has("--out")).then(|| format!("--out {}", shell_word(folder)));
+    let resume = (!has("--resume")).then(|| "--resume".to_owned());
+    words.splice(end..end, out.into_iter().chain(resume));
+    words.join(" ")
 }
 
 /// Unless the first variable is set, each of candle's products counts the cores anew. The second

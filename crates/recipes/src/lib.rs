@@ -3,14 +3,14 @@
 //!
 //! ```
 //! use refrain_recipes::asr::{self, Corpus, Recogniser};
-//! use refrain_train::{Overrides, Quiet};
+//! use refrain_train::{Overrides, Quiet, Run};
 //!
 //! let mut overrides = Overrides::default();
 //! overrides.set("train", "epochs", Some(1));
 //! overrides.set("model", "hidden", Some(8));
 //! let scratch = tempfile::tempdir()?;
 //! let sample = Corpus::sample();
-//! asr::train(&sample, &overrides, scratch.path(), &Quiet)?;
+//! asr::train(&sample, &overrides, Run::create(scratch.path(), asr::APPLICATION)?, &Quiet)?;
 //!
 //! let transcripts = Recogniser::open(scratch.path())?.transcribe(&sample.valid, &Quiet)?;
 //! assert_eq!(transcripts.len(), sample.valid.len());
@@ -19,4 +19,3 @@
 
 pub mod asr;
 mod holdout;
-mod naming;

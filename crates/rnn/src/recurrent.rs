@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 use candle_nn::VarBuilder;
 use refrain_kernels::{Cell, Layer};
-use refrain_tensor::fused::{applies, invalid};
+use refrain_tensor::fused::{applies, invalid, span};
 use refrain_tensor::{Packed, Packing, Seed, dropout};
 
 use crate::state::Vectors;
@@ -161,10 +161,12 @@ impl Recurrent {
                         .map(|all| all.narrow(0, index * directions, directions))
                 })
                 .transpose()?;
-            let operands = weights
+            let operands: Vec<_> = weights
                 .tensors()
                 .chain([steps.rows()])
-                .chain(initial.iter().flat_map(Vectors::all));
+                .chain(initial.iter().flat_map(Vectors::all))
+                .collect();
+            let _span = span("recurrent", &operands);
             let (rows, last) = match applies(operands) {
                 true => fused::forward(weights, mode.packed.get(index), &steps, initial.as_ref())?,
                 false => plain::forward(weights, &steps, initial.as_ref())?,

@@ -6,15 +6,22 @@ use std::path::Path;
 
 use crate::{Cause, Error};
 
-/// Writes `bytes` so that, whenever the process dies or the disk fills, `path` is either the old
-/// file or the whole new one. It goes through `PATH.partial`, so a path has one writer at a time.
+/// Writes `bytes` so that, whenever the process dies, the power fails or the disk fills, `path` is
+/// either the old file or the whole new one. It goes through `PATH.partial`, so a path has one
+/// writer at a time.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let partial = path.with_added_extension("partial");
     let write = || -> io::Result<()> {
         let mut file = File::create(&partial)?;
         file.write_all(bytes)?;
         file.sync_all()?;
-        fs::rename(&partial, path)
+        fs::rename(&partial, path)?;
+        // The new name is durable once its folder is synced, which not every system can do.
+        let folder = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty());
+        let _ = File::open(folder.unwrap_or(Path::new("."))).and_then(|folder| folder.sync_all());
+        Ok(())
     };
     write().map_err(|error| {
         // The first error is the one to report.

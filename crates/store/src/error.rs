@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::Kind;
+
 /// A file that could not be read or written.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
@@ -25,35 +27,40 @@ pub enum Cause {
     Write(std::io::Error),
     /// It does not end where its header says.
     #[error(
-        "the model file is cut off or has bytes added: its size, {0} bytes, does not fit its header; copy it again"
+        "the {0} file is cut off or has bytes added: its size, {1} bytes, does not fit its header; copy it again"
     )]
-    CutOff(usize),
+    CutOff(Kind, usize),
     /// It is some other kind of file.
-    #[error("this is not a Refrain model: {0}")]
-    Foreign(&'static str),
+    #[error("this is not a Refrain {0}: {1}")]
+    Foreign(Kind, &'static str),
     /// A later release wrote it.
-    #[error("the model has format {0}, and this release reads up to {known}; upgrade Refrain", known = crate::FORMAT)]
-    Newer(u32),
+    #[error("the {0} has format {1}, and this release reads up to {known}; upgrade Refrain", known = .0.format())]
+    Newer(Kind, u32),
     /// Another application wrote it.
-    #[error("this is a model of refrain-{found}, not of refrain-{expected}")]
+    #[error("this is a {kind} of refrain-{found}, not of refrain-{expected}")]
     OtherApplication {
+        /// What the file is.
+        kind: Kind,
         /// The application that wrote it.
         found: String,
         /// The one that tried to read it.
         expected: String,
     },
     /// Its description has a setting that this release does not know.
-    #[error(
-        "the model's description cannot be read, perhaps because a later release wrote it: {0}"
-    )]
-    Unknown(String),
+    #[error("the {0}'s description cannot be read, perhaps because a later release wrote it: {1}")]
+    Unknown(Kind, String),
     /// Its parts do not fit together.
-    #[error("the model is damaged: {0}")]
-    Damaged(String),
+    #[error("the {0} is damaged: {1}")]
+    Damaged(Kind, String),
 }
 
 impl Cause {
-    pub(crate) fn at(self, path: &Path) -> Error {
+    pub(crate) fn damaged<E: ToString>(kind: Kind) -> impl Fn(E) -> Self {
+        move |error| Self::Damaged(kind, error.to_string())
+    }
+
+    /// This fault, in the file at `path`.
+    pub fn at(self, path: &Path) -> Error {
         Error {
             path: path.to_owned(),
             cause: self,

@@ -1,8 +1,9 @@
-//! Refrain's model file: the weights and all else that prediction needs, in one safetensors file.
+//! Refrain's files: a model, with all that prediction needs, and a run's checkpoint. Each is one
+//! safetensors file.
 //!
 //! The metadata has one key, `refrain`. Its value is JSON with the `format` version, the
-//! `application`, and that application's own `model` description. It holds no times, so the same
-//! model is always the same bytes.
+//! `application`, and either the `model` description or the `checkpoint` state. It holds no times,
+//! so the same model is always the same bytes.
 //!
 //! ```
 //! use refrain_store::{Array, ModelFile};
@@ -17,9 +18,13 @@
 //! ```
 
 mod atomic;
+mod checkpoint_file;
+mod envelope;
 mod error;
 mod model_file;
 
 pub use atomic::write_atomically;
+pub use checkpoint_file::{CHECKPOINT_FORMAT, CheckpointFile};
+pub use envelope::Kind;
 pub use error::{Cause, Error};
-pub use model_file::{Array, FORMAT, ModelFile};
+pub use model_file::{Array, MODEL_FORMAT, ModelFile};

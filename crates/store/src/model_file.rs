@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use safetensors::{Dtype, SafeTensorError};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Error, write_atomically};
+use crate::{Cause, Error, Kind, envelope, write_atomically};
 
 /// The version of the model format that this release writes.
-pub const FORMAT: u32 = 1;
-
-const METADATA_KEY: &str = "refrain";
+pub const MODEL_FORMAT: u32 = 1;
 
 /// A parameter's values, in row-major order.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,23 +31,6 @@ pub struct ModelFile<D> {
     pub weights: BTreeMap<String, Array>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Metadata<D> {
-    format: u32,
-    application: String,
-    model: D,
-}
-
-/// The one field that every format has.
-#[derive(Deserialize)]
-struct Version {
-    format: u32,
-}
-
-fn damaged(error: impl ToString) -> Cause {
-    Cause::Damaged(error.to_string())
-}
-
 impl<D: Serialize> ModelFile<D> {
     /// Writes the file atomically, as a model of `application`.
     pub fn write(&self, path: &Path, application: &str) -> Result<(), Error> {
@@ -60,15 +41,6 @@ impl<D: Serialize> ModelFile<D> {
     }
 
     fn encode(&self, application: &str) -> Result<Vec<u8>, Cause> {
-        let metadata = Metadata {
-            format: FORMAT,
-            application: application.to_owned(),
-            model: &self.description,
-        };
-        let metadata = [(
-            METADATA_KEY.to_owned(),
-            serde_json::to_string(&metadata).map_err(damaged)?,
-        )];
         let bytes = |array: &Array| {
             array
                 .values
@@ -85,9 +57,8 @@ impl<D: Serialize> ModelFile<D> {
                 ))
             })
             .collect::<Result<Vec<_>, SafeTensorError>>();
-        views
-            .and_then(|views| safetensors::serialize(views, Some(metadata.into())))
-            .map_err(damaged)
+        let views = views.map_err(Cause::damaged(Kind::Model))?;
+        envelope::encode(Kind::Model, application, &self.description, views)
     }
 }
 
@@ -101,48 +72,14 @@ impl<D: DeserializeOwned> ModelFile<D> {
     }
 
     fn decode(bytes: &[u8], application: &str) -> Result<Self, Cause> {
-        // A safetensors file starts with the length of its header and then that header's JSON.
-        if bytes
-            .get(size_of::<u64>())
-            .is_some_and(|&byte| byte != b'{')
-        {
-            return Err(Cause::Foreign("it is not a safetensors file"));
-        }
-        let (_, header) = SafeTensors::read_metadata(bytes).map_err(|error| match error {
-            SafeTensorError::HeaderTooSmall
-            | SafeTensorError::InvalidHeaderLength
-            | SafeTensorError::MetadataIncompleteBuffer => Cause::CutOff(bytes.len()),
-            other => damaged(other),
-        })?;
-        let metadata = header
-            .metadata()
-            .as_ref()
-            .and_then(|entries| entries.get(METADATA_KEY));
-        let metadata = metadata.ok_or(Cause::Foreign(
-            "it holds weights but no description of a model",
-        ))?;
-
-        let Version { format } = serde_json::from_str(metadata).map_err(damaged)?;
-        if format > FORMAT {
-            return Err(Cause::Newer(format));
-        }
-        let found = serde_json::from_str::<Metadata<serde::de::IgnoredAny>>(metadata)
-            .map_err(damaged)?
-            .application;
-        if found != application {
-            return Err(Cause::OtherApplication {
-                found,
-                expected: application.to_owned(),
-            });
-        }
-        let description = serde_json::from_str::<Metadata<D>>(metadata)
-            .map_err(|error| Cause::Unknown(error.to_string()))?
-            .model;
-
+        let (description, views) = envelope::decode(Kind::Model, application, bytes)?;
         let mut weights = BTreeMap::new();
-        for (name, view) in SafeTensors::deserialize(bytes).map_err(damaged)?.tensors() {
+        for (name, view) in views.tensors() {
             if view.dtype() != Dtype::F32 {
-                return Err(damaged(format!("{name} is {}, not F32", view.dtype())));
+                return Err(Cause::Damaged(
+                    Kind::Model,
+                    format!("{name} is {}, not F32", view.dtype()),
+                ));
             }
             let values = view
                 .data()

@@ -13,6 +13,7 @@ pub fn dropout(input: &Tensor, probability: f32, seed: Seed) -> Result<Tensor> {
     if probability == 0.0 {
         return Ok(input.clone());
     }
+    let _span = fused::span("dropout", &[input]);
     let engine = fused::engine()?;
     let masked =
         move |values: &[f32]| kernels::dropout(&engine, values, probability, seed).map_err(invalid);

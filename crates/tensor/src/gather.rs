@@ -39,6 +39,7 @@ impl Gather {
             row_dims.iter().product::<usize>(),
             Shape::from([&self.leading, row_dims].concat()),
         );
+        let _span = fused::span("gather", &[source]);
         if !fused::applies([source]) {
             return self.plain(source, width, shape);
         }

@@ -53,6 +53,7 @@ impl Module for LayerNorm {
         let features = self.weight.elem_count();
         let shape = fused::map_features("the layer norm", input, features, features)?;
         let operands = [input, &self.weight, &self.bias];
+        let _span = fused::span("layer-norm", &operands);
         if !fused::applies(operands) {
             return self.plain(input);
         }

@@ -6,6 +6,7 @@
 //! - [`CrossEntropy`], [`ctc`], [`mse`] and [`masked_mse`] return a [`Loss`]: a sum and its weight.
 //! - [`Adam`], [`AdamW`] and [`Sgd`] consume a loss, update in place and return a number, so
 //!   there is no gradient to zero and no graph to keep alive by accident.
+//! - [`Profile`] says how long each layer takes.
 //!
 //! Each operation runs a fused kernel on `f32` tensors on the CPU. On any other type or device it
 //! runs its plain twin, a naive definition in candle's own operations that stands beside it in
@@ -39,6 +40,7 @@ mod loss;
 mod optimiser;
 mod packed;
 mod parameters;
+mod profile;
 mod updates;
 
 pub use dropout::dropout;
@@ -50,4 +52,5 @@ pub use loss::{CrossEntropy, Ctc, Loss, ctc, masked_mse, mse};
 pub use optimiser::{Adam, AdamConfig, AdamW, Optimiser, Sgd, SgdConfig};
 pub use packed::{Packed, Rows};
 pub use parameters::Parameters;
+pub use profile::{LayerTime, Profile};
 pub use refrain_kernels::{Engine, Isa, Packing, Pooling, Recycler, Seed, ctc_min_frames};

@@ -93,6 +93,7 @@ impl Module for Linear {
         let (outputs, inputs) = self.weight.dims2()?;
         let shape = fused::map_features("the linear layer", input, inputs, outputs)?;
         let operands = self.operands(input);
+        let _span = fused::span("linear", &operands);
         if !fused::applies(operands.iter().copied()) {
             return self.plain(input)?.reshape(shape);
         }

@@ -226,6 +226,7 @@ impl Packed {
     /// `[sequences, features]` from rows of features. An empty sequence gives zeros.
     pub fn pool(&self, pooling: Pooling) -> Result<Tensor> {
         let (_, features) = self.rows.dims2()?;
+        let _span = fused::span("pool", &[&self.rows]);
         if !fused::applies([&self.rows]) {
             return self.pool_plain(pooling, features);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use candle_core::{DType, Device, Result, Shape, Tensor, Var};
+use candle_core::{DType, Device, Result, Shape, Tensor, TensorId, Var};
 use candle_nn::init::NormalOrUniform;
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
@@ -20,6 +20,28 @@ use crate::fused::invalid;
 pub struct Parameters {
     seed: Seed,
     vars: Arc<Mutex<BTreeMap<String, Var>>>,
+    frozen: Arc<Mutex<Frozen>>,
+}
+
+#[derive(Debug, Default)]
+struct Frozen {
+    prefixes: Vec<String>,
+    /// The views without a gradient that layers were given, and their names.
+    views: Vec<(TensorId, String)>,
+}
+
+impl Frozen {
+    fn holds(&self, name: &str) -> bool {
+        self.prefixes.iter().any(|prefix| begins_with(name, prefix))
+    }
+}
+
+/// A `*` in `prefix` stands for any characters.
+fn begins_with(name: &str, prefix: &str) -> bool {
+    let mut parts = prefix.split('*');
+    let rest = name.strip_prefix(parts.next().unwrap_or_default());
+    rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
 }
 
 impl Parameters {
@@ -28,6 +50,7 @@ impl Parameters {
         Self {
             seed: Seed::new(seed).named("parameters"),
             vars: Arc::default(),
+            frozen: Arc::default(),
         }
     }
 
@@ -66,6 +89,29 @@ impl Parameters {
     /// The parameters in the order of their names, as candle's optimisers take them.
     pub fn vars(&self) -> Vec<Var> {
         self.lock().values().cloned().collect()
+    }
+
+    /// Keeps our optimisers from changing any parameter whose name begins with `prefix`, in which
+    /// `*` stands for any characters: `rnn.*_l0` is a stack's first layer. Layers that are built
+    /// after this also skip the work of those gradients.
+    pub fn freeze(&self, prefix: &str) {
+        self.frozen().prefixes.push(prefix.to_owned());
+    }
+
+    /// The names that [`freeze`](Self::freeze) would take `prefix` to mean.
+    pub fn matching(&self, prefix: &str) -> Vec<String> {
+        self.lock()
+            .keys()
+            .filter(|name| begins_with(name, prefix))
+            .cloned()
+            .collect()
+    }
+
+    /// The [`named`](Self::named) parameters that are not frozen.
+    pub fn trainable(&self) -> Vec<(String, Var)> {
+        let (mut all, frozen) = (self.named(), self.frozen());
+        all.retain(|(name, _)| !frozen.holds(name));
+        all
     }
 
     /// The number of values in all parameters.
@@ -111,6 +157,27 @@ impl Parameters {
                     .force_contiguous()?,
             )
         })
+    }
+
+    /// Every tensor that a layer in training may hold, with its name.
+    pub(crate) fn ids(&self) -> Vec<(TensorId, String)> {
+        let vars = self.named().into_iter().map(|(name, var)| (var.id(), name));
+        vars.chain(self.frozen().views.clone()).collect()
+    }
+
+    /// The tensor that a layer gets for `var`.
+    fn lend(&self, name: &str, var: &Var) -> Tensor {
+        let mut frozen = self.frozen();
+        if !frozen.holds(name) {
+            return var.as_tensor().clone();
+        }
+        let view = var.as_tensor().detach();
+        frozen.views.push((view.id(), name.to_owned()));
+        view
+    }
+
+    fn frozen(&self) -> MutexGuard<'_, Frozen> {
+        self.frozen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Var>> {
@@ -165,7 +232,7 @@ impl SimpleBackend for Backend {
     ) -> Result<Tensor> {
         let mut vars = self.0.lock();
         match vars.get(name) {
-            Some(var) if var.shape() == &shape => Ok(var.as_tensor().clone()),
+            Some(var) if var.shape() == &shape => Ok(self.0.lend(name, var)),
             Some(var) => Err(invalid(wrong_shape(name, var.dims(), shape.dims()))),
             None => {
                 let values = Tensor::from_vec(
@@ -175,14 +242,14 @@ impl SimpleBackend for Backend {
                 )?;
                 let var = Var::from_tensor(&values.to_dtype(dtype)?.to_device(device)?)?;
                 vars.insert(name.to_owned(), var.clone());
-                Ok(var.into_inner())
+                Ok(self.0.lend(name, &var))
             }
         }
     }
 
     fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> Result<Tensor> {
         let var = self.0.lock().get(name).cloned();
-        var.map(Var::into_inner)
+        var.map(|var| self.0.lend(name, &var))
             .ok_or_else(|| invalid(format!("there is no parameter {name}")))
     }
 

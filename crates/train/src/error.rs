@@ -9,9 +9,36 @@ pub enum Error {
     /// A setting is unknown or out of range.
     #[error("{0}")]
     Settings(String),
-    /// The run folder holds something already.
-    #[error("{} is not empty, and nothing in it was changed; choose another folder with --out", .0.display())]
+    /// The run folder holds something, but no checkpoint.
+    #[error("{} is not empty and has no run to resume, and nothing in it was changed; choose another folder with --out", .0.display())]
     Occupied(PathBuf),
+    /// The run folder holds a run, and it was not to be resumed.
+    #[error("{} already holds a run, and nothing in it was changed; go on with it with --resume, or choose another folder with --out", .0.display())]
+    Exists(PathBuf),
+    /// Another trainer is using the run folder.
+    #[error("{} is in use by another trainer, and nothing in it was changed; wait for it, or choose another folder with --out", .0.display())]
+    Locked(PathBuf),
+    /// The settings, the data or the model are not those of the run that was to be resumed.
+    #[error("{} cannot be resumed, because this has changed since it was saved:\n  {}\nundo that, or start a new run from its model with --init", folder.display(), changes.join("\n  "))]
+    #[non_exhaustive]
+    Changed {
+        /// The run folder.
+        folder: PathBuf,
+        /// A line for each change.
+        changes: Vec<String>,
+    },
+    /// The run was [asked to stop](crate::Progress::should_stop), and can be resumed.
+    #[error("stopped after step {step}, and saved in {}", folder.display())]
+    #[non_exhaustive]
+    Interrupted {
+        /// The run folder.
+        folder: PathBuf,
+        /// The steps so far.
+        step: u64,
+    },
+    /// A run folder was to be read as a model before it has one.
+    #[error("{} has no model yet; finish an epoch with train --resume", .0.display())]
+    Unfinished(PathBuf),
     /// A file or folder of the run could not be written.
     #[error("{}: cannot write it: {cause}", path.display())]
     Write {
@@ -20,15 +47,19 @@ pub enum Error {
         /// The system's reason.
         cause: std::io::Error,
     },
-    /// The loss or its gradient is NaN or infinite.
+    /// The loss, its gradient or the weights have stopped being finite.
     #[error(
-        "training diverged in step {step} of epoch {epoch}: the loss or its gradient is not finite; try a lower learning rate"
+        "training diverged at step {step}: {cause}; {}. Look at the examples that were named, or try a lower learning rate",
+        kept.map_or("no model was saved".into(), |epoch| format!("the model of epoch {epoch} is intact"))
     )]
+    #[non_exhaustive]
     Diverged {
-        /// The epoch, from 1.
-        epoch: usize,
-        /// The step in that epoch, from 1.
-        step: usize,
+        /// The step of the run, from 1.
+        step: u64,
+        /// What was not finite.
+        cause: String,
+        /// The epoch whose model is in the run folder.
+        kept: Option<usize>,
     },
     /// The task does not keep its side of the contract.
     #[error("{0}")]

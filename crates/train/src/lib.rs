@@ -1,12 +1,14 @@
 //! The one training loop. It knows no model: an application describes its own as a [`Task`].
 //!
 //! [`train`] owns the optimiser and the schedule, loads batches ahead on another thread,
-//! validates after each epoch, and keeps the best model in a [`RunFolder`].
+//! validates after each epoch, and keeps the best model in the folder of a [`Run`]. It saves
+//! checkpoints that resume exactly, skips steps that are not finite, warns of a run that grows
+//! slow or large, and writes a report that says where the time went.
 //!
 //! ```
 //! use candle_core::{Device, Module, Tensor};
 //! use refrain_tensor::{Linear, Loss, Parameters, Seed, mse};
-//! use refrain_train::{Quiet, RunFolder, Step, Tally, Task, TaskResult, TrainSettings, train};
+//! use refrain_train::{Quiet, Run, Step, Tally, Task, TaskResult, TrainSettings, train};
 //!
 //! /// Learns y = 2x from the examples 0 to 7, and is validated on 8 and 9.
 //! struct Doubling(Parameters, Linear);
@@ -40,32 +42,37 @@
 //!
 //! let parameters = Parameters::seeded(1);
 //! let task = Doubling(parameters.clone(), Linear::new(1, 1, parameters.builder())?);
-//! let settings = TrainSettings { epochs: 60, batch_size: 2, lr: 0.1, ..TrainSettings::default() };
+//! let mut settings = TrainSettings::default();
+//! (settings.epochs, settings.batch_size, settings.lr) = (60, 2, 0.1);
 //! let scratch = tempfile::tempdir()?;
-//! let run = RunFolder::create(&scratch.path().join("run"), &settings)?;
-//! let best = train(&task, &settings, &run, &Quiet)?;
-//! assert!(best.valid["loss"] < 1e-3);
+//! let outcome = train(&task, &settings, Run::create(scratch.path(), "doubling")?, &Quiet)?;
+//! assert!(outcome.best.valid["loss"] < 1e-3);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod config;
+mod buckets;
+mod diagnosis;
 mod error;
+mod journal;
 mod model;
 mod progress;
-mod run_folder;
+mod records;
+mod run;
 mod settings;
+mod standing;
 mod tally;
 mod task;
 #[cfg(test)]
 mod tests;
 mod trainer;
 
-pub use config::Overrides;
 pub use error::Error;
 pub use model::{load_model, save_model};
 pub use progress::{Progress, Quiet};
-pub use run_folder::RunFolder;
-pub use settings::TrainSettings;
+pub use records::{StepRecord, Times};
+pub use run::{Digest, Inventory, Run, differences};
+pub use settings::{Overrides, RunSettings, Schedule, TrainSettings};
+pub use standing::Best;
 pub use tally::{Scores, Tally};
 pub use task::{Goal, Step, Task, TaskResult};
-pub use trainer::{EpochRecord, train};
+pub use trainer::{Outcome, train};

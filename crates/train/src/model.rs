@@ -9,7 +9,8 @@ use refrain_tensor::Parameters;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, RunFolder};
+use crate::run::folder::CHECKPOINT;
+use crate::{Error, Run};
 
 /// Writes `parameters` and their description as a model file of `application`.
 pub fn save_model(
@@ -46,7 +47,11 @@ pub fn load_model<D: DeserializeOwned>(
     run: &Path,
     application: &str,
 ) -> Result<(D, HashMap<String, Tensor>), Error> {
-    let file = ModelFile::read(&RunFolder::model_of(run), application)?;
+    let path = Run::model_of(run);
+    if !path.exists() && run.join(CHECKPOINT).exists() {
+        return Err(Error::Unfinished(run.to_owned()));
+    }
+    let file = ModelFile::read(&path, application)?;
     let tensor = |(name, array): (String, Array)| {
         Ok((
             name,

@@ -1,5 +1,7 @@
 //! How long work speaks to its user.
 
+use crate::StepRecord;
+
 /// Receives news of long work, from any thread. Every method does nothing by default.
 pub trait Progress: Sync {
     /// A stage of `total` items begins, and any earlier one is over.
@@ -16,6 +18,15 @@ pub trait Progress: Sync {
 
     /// Something that the user may want to mend.
     fn warn(&self, _line: &str) {}
+
+    /// A training step is over.
+    fn step(&self, _record: &StepRecord) {}
+
+    /// Whether the user wants training to save and stop. The trainer asks between steps, and
+    /// from then on it will soon ask again.
+    fn should_stop(&self) -> bool {
+        false
+    }
 }
 
 /// Shows nothing.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use candle_core::Tensor;
+use refrain_report::Figure;
 use refrain_tensor::{Loss, Parameters, Seed};
 
 use crate::{Scores, Tally};
@@ -29,14 +30,15 @@ pub trait Task: Sync {
     /// What is trained.
     fn parameters(&self) -> &Parameters;
 
-    /// The training examples of each step of one epoch, from that epoch's seed.
+    /// The training examples of each batch of one epoch, from that epoch's seed.
     fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>>;
 
     /// Collates examples, ahead of time and on another thread, so without using the parameters.
     /// `seed` is the epoch's: augment each example with `seed.at(example)`.
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch>;
 
-    /// The forward pass of a training step.
+    /// The forward pass of a training batch. When a loss is not finite, the trainer also calls
+    /// this on single examples, with nothing carried, to find which are to blame.
     fn loss(&self, batch: Self::Batch, step: &mut Step) -> TaskResult<Loss>;
 
     /// The validation examples, in batches that can be scored in any order.
@@ -57,6 +59,26 @@ pub trait Task: Sync {
 
     /// Writes the model as it is now, with all that prediction needs.
     fn save(&self, path: &Path) -> TaskResult<()>;
+
+    /// What to call a training example in a message.
+    fn name(&self, example: usize) -> String {
+        format!("example {example}")
+    }
+
+    /// How many [items](Self::item) a training example has. Its cost should be about in proportion.
+    fn size(&self, _example: usize) -> usize {
+        1
+    }
+
+    /// The unit in which speed is given, such as `frame`.
+    fn item(&self) -> &str {
+        "example"
+    }
+
+    /// Pictures of the model as it is now, for the report.
+    fn figures(&self) -> TaskResult<Vec<Figure>> {
+        Ok(Vec::new())
+    }
 }
 
 /// A score by name, and which way is better.
@@ -68,7 +90,7 @@ pub enum Goal {
     Highest(&'static str),
 }
 
-/// What the trainer lends to one training step.
+/// What the trainer lends to one forward pass.
 #[derive(Debug)]
 pub struct Step<'a> {
     pub(crate) seed: Seed,
@@ -76,17 +98,18 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// This step's own seed, for dropout.
+    /// This batch's own seed, for dropout.
     pub fn seed(&self) -> Seed {
         self.seed
     }
 
-    /// What an earlier step of this epoch left under `name`.
+    /// What an earlier batch of this epoch left under `name`.
     pub fn carried(&self, name: &str) -> Option<&Tensor> {
         self.carried.get(name)
     }
 
-    /// Leaves a copy of `tensor`, without its history, for the later steps of this epoch.
+    /// Leaves a copy of `tensor`, without its history, for the later batches of this epoch.
+    /// After a step that was skipped, values that are not finite become zero.
     pub fn carry(&mut self, name: &str, tensor: &Tensor) -> candle_core::Result<()> {
         self.carried
             .insert(name.to_owned(), tensor.detach().force_contiguous()?);

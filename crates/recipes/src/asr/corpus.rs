@@ -1,14 +1,15 @@
 //! The utterances of a training run.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use refrain_audio::{Source, Utterance, read_utterances};
+use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
-use refrain_train::Progress;
+use refrain_train::{Digest, Inventory, Progress, RunSettings};
 
 use crate::holdout::Holdout;
-use crate::naming::{a_few, counted};
 
 /// Utterances with transcripts, to train and to validate on.
 #[derive(Clone, Debug, Default)]
@@ -63,7 +64,80 @@ pub(super) fn transcripts<'a>(
     Ok(texts)
 }
 
+fn digest(utterance: &Utterance) -> Result<Digest> {
+    match &utterance.source {
+        Source::Memory(bytes) => Ok(Digest::of(bytes)),
+        Source::File(path) => Digest::of_file(path).or_else(|error| {
+            // The reader's own error says where the file is listed.
+            utterance.read()?;
+            bail!("{}: cannot read it: {error}", path.display())
+        }),
+        _ => bail!("{} is not a file", name(utterance)),
+    }
+}
+
 impl Corpus {
+    /// The data that a run's settings name, or else the [`sample`](Self::sample).
+    pub fn read(files: &RunSettings, progress: &dyn Progress) -> Result<Self> {
+        let mut corpus = if files.data.is_empty() {
+            progress.note("no data given, so using the built-in sample: synthetic spoken digits, with some voices held out");
+            Self::sample()
+        } else {
+            Self {
+                train: read_all(&files.data)?,
+                valid: Vec::new(),
+            }
+        };
+        if let Some(valid) = &files.valid {
+            corpus.valid = read_all(&[valid])?;
+        }
+        Ok(corpus)
+    }
+
+    /// All that training depends on, as it stands in the files.
+    pub(super) fn inventory(&self, progress: &dyn Progress) -> Result<Inventory> {
+        let (mut inventory, mut recordings) = (Inventory::default(), HashMap::new());
+        progress.begin("checking recordings", self.train.len() + self.valid.len());
+        for (noun, utterances) in [
+            ("training utterance", &self.train),
+            ("validation utterance", &self.valid),
+        ] {
+            for utterance in utterances {
+                let audio = match recordings.get(&utterance.source) {
+                    Some(&known) => known,
+                    None => digest(utterance)?,
+                };
+                recordings.insert(&utterance.source, audio);
+                let times = utterance
+                    .segment
+                    .iter()
+                    .flat_map(|segment| [Some(segment.offset), segment.duration]);
+                let text = |text: &Option<String>| Digest::of(text.as_deref().unwrap_or_default());
+                inventory.add(
+                    noun,
+                    &utterance.id,
+                    &[
+                        ("audio", audio),
+                        (
+                            "times",
+                            Digest::of(
+                                times
+                                    .flatten()
+                                    .flat_map(f64::to_le_bytes)
+                                    .collect::<Vec<_>>(),
+                            ),
+                        ),
+                        ("text", text(&utterance.text)),
+                        ("speaker", text(&utterance.speaker)),
+                    ],
+                );
+                progress.advance(1, "");
+            }
+        }
+        progress.end();
+        Ok(inventory)
+    }
+
     /// The embedded sample: synthetic spoken digits, validated on voices that training never hears.
     pub fn sample() -> Self {
         let mut corpus = Self::default();

@@ -1,7 +1,9 @@
 //! Speech recognition: an acoustic model trained with CTC and decoded greedily.
 
 mod corpus;
+mod figures;
 mod front_end;
+mod pretrained;
 mod recogniser;
 mod settings;
 mod task;
@@ -14,5 +16,5 @@ pub use settings::{InputSettings, Settings, TextSettings};
 pub use training::train;
 pub use vocabulary::Units;
 
-/// This application's name in its model files.
-const APPLICATION: &str = "asr";
+/// This application's name in its models and checkpoints.
+pub const APPLICATION: &str = "asr";

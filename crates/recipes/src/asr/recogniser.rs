@@ -1,21 +1,22 @@
 //! A trained model at work.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use candle_core::{DType, Device};
+use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use refrain_audio::{Features, Utterance};
-use refrain_decode::{ErrorCounts, greedy};
+use refrain_decode::{ErrorCounts, Token, greedy};
 use refrain_models::{Acoustic, AcousticConfig};
+use refrain_report::words::{a_few, counted};
 use refrain_tensor::{Packed, Parameters};
-use refrain_train::{Progress, RunFolder, load_model};
+use refrain_train::{Progress, Run, load_model};
 use serde::{Deserialize, Serialize};
 
 use super::corpus::{name, transcripts};
 use super::front_end::FrontEnd;
 use super::vocabulary::Vocabulary;
-use crate::naming::{a_few, counted};
 
 /// A batch for inference ends once it has this many frames.
 const BATCH_FRAMES: usize = 8192;
@@ -92,32 +93,30 @@ pub(super) fn inference_batches<'a>(all: impl Iterator<Item = &'a Features>) -> 
 impl Recogniser {
     /// Opens a run folder or its model file.
     pub fn open(run: &Path) -> Result<Self> {
+        Ok(Self::open_with_weights(run)?.0)
+    }
+
+    pub(super) fn open_with_weights(run: &Path) -> Result<(Self, BTreeMap<String, Tensor>)> {
         let (description, weights): (Description, _) = load_model(run, super::APPLICATION)?;
+        let named: BTreeMap<_, _> = weights.clone().into_iter().collect();
         let build = || {
             description.front_end.features.validate()?;
-            let model = description.build(VarBuilder::from_tensors(
-                weights.clone(),
-                DType::F32,
-                &Device::Cpu,
-            ))?;
+            let model =
+                description.build(VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu))?;
             // The description's sizes are those of real weights now, so building again is safe.
             // It shows whether any weight is left over.
             let described = Parameters::seeded(0);
             description.build(described.builder())?;
-            described.load(&weights.into_iter().collect())?;
+            described.load(&named)?;
             anyhow::Ok(model)
         };
         // candle's errors may carry a backtrace after their first line.
         let model = build().map_err(|error| {
             anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
         });
-        let model = model.with_context(|| {
-            format!(
-                "{}: the model is damaged",
-                RunFolder::model_of(run).display()
-            )
-        })?;
-        Ok(Self { description, model })
+        let model = model
+            .with_context(|| format!("{}: the model is damaged", Run::model_of(run).display()))?;
+        Ok((Self { description, model }, named))
     }
 
     /// The text of each utterance, in order.
@@ -183,16 +182,29 @@ impl Recogniser {
             .logits(&self.description.front_end.pack(batch)?, None)?)
     }
 
-    pub(super) fn decode(&self, logits: &Packed) -> Result<Vec<String>> {
-        let vocabulary = &self.description.vocabulary;
-        let text = |scores: candle_core::Tensor| {
-            let tokens = greedy(
-                &scores.flatten_all()?.to_vec1::<f32>()?,
-                vocabulary.classes(),
+    pub(super) fn tokens(&self, logits: &Packed) -> Result<Vec<Vec<Token>>> {
+        let tokens = |scores: Tensor| {
+            let scores = scores.flatten_all()?.to_vec1::<f32>()?;
+            Ok(greedy(
+                &scores,
+                self.description.vocabulary.classes(),
                 Acoustic::BLANK as usize,
-            )?;
-            Ok(vocabulary.decode(tokens.iter().map(|token| token.class)))
+            )?)
         };
-        logits.to_sequences()?.into_iter().map(text).collect()
+        logits.to_sequences()?.into_iter().map(tokens).collect()
+    }
+
+    pub(super) fn text(&self, tokens: &[Token]) -> String {
+        self.description
+            .vocabulary
+            .decode(tokens.iter().map(|token| token.class))
+    }
+
+    pub(super) fn decode(&self, logits: &Packed) -> Result<Vec<String>> {
+        Ok(self
+            .tokens(logits)?
+            .iter()
+            .map(|tokens| self.text(tokens))
+            .collect())
     }
 }

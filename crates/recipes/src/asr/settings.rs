@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 use refrain_audio::{FeatureConfig, FeatureKind, Masking, Normalization, Utterance};
 use refrain_models::{AcousticConfig, CellKind};
-use refrain_train::TrainSettings;
+use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
 use super::Units;
@@ -33,6 +33,8 @@ const MOST_MASKS: usize = 100;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
+    /// The files and the threads.
+    pub run: RunSettings,
     /// The trainer's.
     pub train: TrainSettings,
     /// The layers.
@@ -90,13 +92,13 @@ impl Settings {
             normalization: Normalization::Corpus,
             ..FeatureConfig::default()
         };
-        let train = TrainSettings {
-            epochs: 40,
-            lr: 3e-3,
-            ..TrainSettings::default()
+        let train = |epochs, lr| {
+            let mut train = TrainSettings::default();
+            (train.epochs, train.lr) = (epochs, lr);
+            train
         };
         let open = Self {
-            train,
+            train: train(40, 3e-3),
             features,
             ..Self::default()
         };
@@ -105,11 +107,7 @@ impl Settings {
         }
         // Telling a few words apart takes a much smaller model than spelling them.
         Self {
-            train: TrainSettings {
-                epochs: 20,
-                lr: 6e-3,
-                ..train
-            },
+            train: train(20, 6e-3),
             model: AcousticConfig {
                 cell: CellKind::Gru,
                 hidden: 48,

@@ -5,17 +5,20 @@ use std::path::Path;
 use refrain_audio::{Features, Masking};
 use refrain_data::length_buckets;
 use refrain_models::Acoustic;
+use refrain_report::Figure;
 use refrain_tensor::{Loss, Packed, Parameters, Seed, ctc};
 use refrain_train::{Goal, Scores, Step, Tally, Task, TaskResult, save_model};
 
 use super::recogniser::{Evaluation, Recogniser, inference_batches};
 
 pub(super) struct TrainingExample {
+    pub name: String,
     pub frames: Features,
     pub target: Vec<u32>,
 }
 
 pub(super) struct ValidationExample {
+    pub id: String,
     pub frames: Features,
     pub text: String,
 }
@@ -119,6 +122,22 @@ impl Task for CtcTask {
 
     fn goals(&self) -> &[Goal] {
         &[Goal::Lowest("wer"), Goal::Lowest(Tally::LOSS)]
+    }
+
+    fn name(&self, example: usize) -> String {
+        self.train[example].name.clone()
+    }
+
+    fn size(&self, example: usize) -> usize {
+        self.train[example].frames.frames()
+    }
+
+    fn item(&self) -> &str {
+        "frame"
+    }
+
+    fn figures(&self) -> TaskResult<Vec<Figure>> {
+        Ok(super::figures::draw(&self.recogniser, &self.valid)?)
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {

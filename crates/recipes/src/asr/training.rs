@@ -1,45 +1,59 @@
 //! From a corpus to a trained model.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use refrain_audio::{Features, Utterance};
+use refrain_report::words::{a_few, counted};
 use refrain_tensor::{Parameters, Seed, ctc_min_frames};
-use refrain_train::{EpochRecord, Overrides, Progress, RunFolder};
+use refrain_train::{Outcome, Overrides, Progress, Run};
 
 use super::corpus::{name, transcripts};
 use super::front_end::FrontEnd;
+use super::pretrained::Pretrained;
 use super::recogniser::{Description, Recogniser};
 use super::task::{CtcTask, TrainingExample, ValidationExample};
 use super::vocabulary::Vocabulary;
 use super::{Corpus, Settings};
-use crate::naming::{a_few, counted};
 
-/// Trains a model in the new or empty folder `out`, and returns the record of its best epoch.
-/// Settings that `overrides` does not give are fitted to the corpus.
+/// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
+/// of the model that `run.init` names, or else fitted to the corpus.
 pub fn train(
     corpus: &Corpus,
     overrides: &Overrides,
-    out: &Path,
+    mut run: Run,
     progress: &dyn Progress,
-) -> Result<EpochRecord> {
-    RunFolder::check_free(out)?;
+) -> Result<Outcome> {
     transcripts(corpus.train.iter().chain(&corpus.valid), progress)?;
-    let settings = overrides.apply(&Settings::fitted(&corpus.train))?;
+    let pretrained = overrides
+        .run()?
+        .init
+        .as_deref()
+        .map(Pretrained::open)
+        .transpose()?;
+    let mut defaults = Settings::fitted(&corpus.train);
+    pretrained
+        .iter()
+        .for_each(|pretrained| pretrained.lend_settings(&mut defaults));
+    let settings = overrides.apply(&defaults)?;
     settings.validate()?;
+
+    let mut inventory = corpus.inventory(progress)?;
+    if let Some(pretrained) = &pretrained {
+        pretrained.check(&settings)?;
+        pretrained.list_in(&mut inventory)?;
+    }
+    run.declare(&settings, &inventory)?;
     let corpus =
         corpus.with_validation(Seed::new(settings.train.seed).named("holdout"), progress)?;
-    let task = prepare(&corpus, &settings, progress)?;
-    let run = RunFolder::create(out, &settings)?;
-    Ok(refrain_train::train(
-        &task,
-        &settings.train,
-        &run,
-        progress,
-    )?)
+    let task = prepare(&corpus, &settings, pretrained.as_ref(), progress)?;
+    Ok(refrain_train::train(&task, &settings.train, run, progress)?)
 }
 
-fn prepare(corpus: &Corpus, settings: &Settings, progress: &dyn Progress) -> Result<CtcTask> {
+fn prepare(
+    corpus: &Corpus,
+    settings: &Settings,
+    pretrained: Option<&Pretrained>,
+    progress: &dyn Progress,
+) -> Result<CtcTask> {
     let texts = corpus
         .train
         .iter()
@@ -50,18 +64,32 @@ fn prepare(corpus: &Corpus, settings: &Settings, progress: &dyn Progress) -> Res
         vocabulary.classes() > 1,
         "every training transcript is empty"
     );
-    let (front_end, frames) = FrontEnd::fit(
-        settings.features.clone(),
-        settings.input.stack,
-        &corpus.train,
-        progress,
-    )?;
+    let (vocabulary, (front_end, frames)) = match pretrained.map(Pretrained::description) {
+        // The weights expect their input on the scale that they were trained on.
+        Some(earlier) => (
+            vocabulary.joined(&earlier.vocabulary),
+            (
+                earlier.front_end.clone(),
+                earlier.front_end.frames(&corpus.train, progress)?,
+            ),
+        ),
+        None => (
+            vocabulary,
+            FrontEnd::fit(
+                settings.features.clone(),
+                settings.input.stack,
+                &corpus.train,
+                progress,
+            )?,
+        ),
+    };
     let valid = corpus
         .valid
         .iter()
         .zip(front_end.frames(&corpus.valid, progress)?);
     let valid = valid.map(|(utterance, frames)| {
         Ok(ValidationExample {
+            id: utterance.id.clone(),
             frames,
             text: utterance.transcript()?.to_owned(),
         })
@@ -82,11 +110,19 @@ fn prepare(corpus: &Corpus, settings: &Settings, progress: &dyn Progress) -> Res
     };
     let train = training_examples(&description, &corpus.train, frames, progress)?;
     let parameters = Parameters::seeded(settings.train.seed);
+    settings
+        .train
+        .freeze
+        .iter()
+        .for_each(|prefix| parameters.freeze(prefix));
     let model = description.build(parameters.builder())?;
+    if let Some(pretrained) = pretrained {
+        pretrained.load_into(&parameters, &description.vocabulary, progress)?;
+    }
     let frames: usize = train.iter().map(|example| example.frames.frames()).sum();
     progress.note(&format!(
-        "training {} parameters on {} ({:.1} minutes at {} Hz) with {}, validating on {}",
-        parameters.count(),
+        "training {} on {} ({:.1} minutes at {} Hz) with {}, validating on {}",
+        counted(parameters.count(), "parameter"),
         counted(train.len(), "utterance"),
         frames as f64 * settings.features.frame_seconds() / 60.0,
         settings.features.sample_rate,
@@ -123,7 +159,11 @@ fn training_examples(
         match target
             .filter(|target| description.front_end.steps(&frames) >= ctc_min_frames(target).max(1))
         {
-            Some(target) => examples.push(TrainingExample { frames, target }),
+            Some(target) => examples.push(TrainingExample {
+                name: name(utterance),
+                frames,
+                target,
+            }),
             None => too_short.push(name(utterance)),
         }
     }

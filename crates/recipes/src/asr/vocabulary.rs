@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use refrain_models::Acoustic;
+use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
-
-use crate::naming::{a_few, counted};
 
 /// What a model outputs, one at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +58,34 @@ impl Vocabulary {
             units,
             symbols: symbols.into_iter().map(String::from).collect(),
         }
+    }
+
+    pub fn units(&self) -> Units {
+        self.units
+    }
+
+    /// This vocabulary with the symbols of `earlier` too, if its units are the same.
+    pub fn joined(mut self, earlier: &Self) -> Self {
+        self.symbols.extend(
+            earlier
+                .symbols
+                .iter()
+                .filter(|_| earlier.units == self.units)
+                .cloned(),
+        );
+        self.symbols.sort_unstable();
+        self.symbols.dedup();
+        self
+    }
+
+    /// For each class, the one that means the same in `earlier`.
+    pub fn classes_in(&self, earlier: &Self) -> Vec<Option<u32>> {
+        let symbols = self.symbols.iter().map(|symbol| {
+            earlier
+                .class(symbol)
+                .filter(|_| earlier.units == self.units)
+        });
+        [Some(Acoustic::BLANK)].into_iter().chain(symbols).collect()
     }
 
     pub fn classes(&self) -> usize {

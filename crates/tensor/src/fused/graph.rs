@@ -17,6 +17,7 @@ use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Tensor, 
 
 use super::invalid;
 use crate::gradients::{Gradient, collect, uncollected};
+use crate::profile::Label;
 use crate::updates::{self, Moment};
 
 type Backward = dyn Fn(&[Option<Tensor>]) -> Result<Vec<Option<Gradient>>> + Send + Sync;
@@ -64,6 +65,7 @@ pub fn record(
 
     let operation = Arc::new(Operation {
         name,
+        label: Label::new(name, inputs),
         outputs: outputs.len(),
         backward: Box::new(backward),
         token: Tensor::new(0f32, &Device::Cpu)?,
@@ -109,6 +111,7 @@ pub fn record_one(
 
 struct Operation {
     name: &'static str,
+    label: Label,
     outputs: usize,
     backward: Box<Backward>,
     /// A constant that fills unused arguments and serves as a token's gradient.
@@ -275,6 +278,7 @@ impl CustomOp3 for Node {
             Role::Link => (),
             Role::Output { output, .. } => output.add_gradient(gradient.clone())?,
             Role::Hub => {
+                let _span = operation.label.start(true);
                 let d_outputs = operation.with_pass(|pass| std::mem::take(&mut pass.d_outputs));
                 let d_inputs = uncollected(|| (operation.backward)(&d_outputs))?;
                 operation.with_pass(|pass| pass.d_inputs = d_inputs);

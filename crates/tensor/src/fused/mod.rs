@@ -1,11 +1,13 @@
 //! Putting a kernel on slices behind candle's tensors and autograd.
 //!
-//! This is for authors of fused operations. An operation checks [`applies`], [`read`]s its
-//! inputs, runs its kernel, and [`record`]s the results with a function for their gradients.
+//! This is for authors of fused operations. An operation opens a [`span`], checks [`applies`],
+//! [`read`]s its inputs, runs its kernel, and [`record`]s the results with a function for their
+//! gradients.
 
 mod graph;
 mod values;
 
+pub use crate::profile::{Span, span};
 pub use graph::{record, record_one};
 pub(crate) use values::modify;
 pub use values::{Values, read};

@@ -52,6 +52,7 @@ impl CrossEntropy {
     pub fn of_logits(&self, logits: &impl Rows, labels: &impl Rows) -> Result<Loss> {
         let classes = logits.tensor().dims().last().copied().unwrap_or(0);
         let (labels, logits) = (self.labels(logits, labels, classes)?, logits.tensor());
+        let _span = fused::span("cross-entropy", &[logits]);
         if !fused::applies([logits]) {
             return plain(logits, &labels, |rows| Ok(rows.clone()));
         }
@@ -77,6 +78,7 @@ impl CrossEntropy {
         fused::map_features("the linear layer", input.tensor(), features, classes)?;
         let (labels, input) = (self.labels(input, labels, classes)?, input.tensor());
         let operands = head.operands(input);
+        let _span = fused::span("linear-cross-entropy", &operands);
         if !fused::applies(operands.iter().copied()) {
             return plain(input, &labels, |rows| head.forward(rows));
         }

@@ -39,6 +39,7 @@ pub fn ctc<T: AsRef<[u32]>>(logits: &Packed, targets: &[T], blank: u32) -> Resul
     );
     let (_, classes) = rows.dims2()?;
     kernels::check_ctc_targets(logits.packing(), classes, &targets, blank).map_err(invalid)?;
+    let _span = fused::span("ctc", &[rows]);
     if !fused::applies([rows]) {
         return plain(logits, &targets, blank);
     }

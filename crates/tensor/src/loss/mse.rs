@@ -39,6 +39,7 @@ fn squared(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Res
             )));
         }
     }
+    let _span = fused::span("mse", &[predictions, targets]);
     if !fused::applies([predictions, targets]) {
         return plain(predictions, targets, mask);
     }

@@ -78,7 +78,8 @@ struct Slot {
     moments: Vec<Var>,
 }
 
-/// An [`Adam`], [`AdamW`] or [`Sgd`]. A parameter without a gradient is left alone.
+/// An [`Adam`], [`AdamW`] or [`Sgd`]. A parameter that is frozen or has no gradient is left
+/// alone.
 #[derive(Debug)]
 pub struct Optimiser {
     parameters: Parameters,
@@ -125,15 +126,15 @@ impl Optimiser {
         self.apply(gradients, norm)
     }
 
-    /// [`update`](Self::update), unless the loss or a gradient is NaN or infinite. Returns
-    /// whether all were finite.
-    pub fn update_if_finite(&mut self, gradients: &Gradients) -> Result<bool> {
+    /// [`update`](Self::update), unless the loss or a gradient is NaN or infinite. Returns the
+    /// [`gradient_norm`](Self::gradient_norm) if all were finite.
+    pub fn update_if_finite(&mut self, gradients: &Gradients) -> Result<Option<f64>> {
         let norm = self.gradient_norm(gradients)?;
         let finite = norm.is_finite() && gradients.sum().is_finite();
         if finite {
             self.apply(gradients, Some(norm))?;
         }
-        Ok(finite)
+        Ok(finite.then_some(norm))
     }
 
     fn apply(&mut self, gradients: &Gradients, norm: Option<f64>) -> Result<()> {
@@ -142,7 +143,7 @@ impl Optimiser {
         if scale == 0.0 {
             return Ok(());
         }
-        let parameters = self.parameters.named();
+        let parameters = self.parameters.trainable();
         if parameters
             .iter()
             .all(|(_, parameter)| gradients.get(parameter).is_none())
@@ -224,9 +225,9 @@ impl Optimiser {
         let (engine, mut total) = (fused::engine()?, 0.0);
         for gradient in self
             .parameters
-            .vars()
+            .trainable()
             .iter()
-            .filter_map(|parameter| gradients.get(parameter))
+            .filter_map(|(_, parameter)| gradients.get(parameter))
         {
             let values = gradient.values();
             total += match fused::applies([values]) {

@@ -1,0 +1,135 @@
+//! What models and checkpoints share: a safetensors file whose metadata says what it is.
+
+use std::fmt;
+
+use safetensors::{SafeTensorError, SafeTensors, View};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::{CHECKPOINT_FORMAT, Cause, MODEL_FORMAT};
+
+const METADATA_KEY: &str = "refrain";
+
+/// The kinds of file, each with versions of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// All that prediction needs.
+    Model,
+    /// All that a run needs to go on.
+    Checkpoint,
+}
+
+impl Kind {
+    pub(crate) fn format(self) -> u32 {
+        match self {
+            Self::Model => MODEL_FORMAT,
+            Self::Checkpoint => CHECKPOINT_FORMAT,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Model => "model",
+            Self::Checkpoint => "checkpoint",
+        })
+    }
+}
+
+/// The contents stand under the name of the kind.
+#[derive(Serialize, Deserialize)]
+struct Metadata<D> {
+    format: u32,
+    application: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<D>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checkpoint: Option<D>,
+}
+
+/// The fields that every format keeps.
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+    checkpoint: Option<IgnoredAny>,
+}
+
+pub(crate) fn encode<'a>(
+    kind: Kind,
+    application: &str,
+    contents: &impl Serialize,
+    tensors: impl IntoIterator<Item = (&'a String, impl View)>,
+) -> Result<Vec<u8>, Cause> {
+    let metadata = Metadata {
+        format: kind.format(),
+        application: application.to_owned(),
+        model: (kind == Kind::Model).then_some(contents),
+        checkpoint: (kind == Kind::Checkpoint).then_some(contents),
+    };
+    let metadata = serde_json::to_string(&metadata).map_err(Cause::damaged(kind))?;
+    safetensors::serialize(tensors, Some([(METADATA_KEY.to_owned(), metadata)].into()))
+        .map_err(Cause::damaged(kind))
+}
+
+pub(crate) fn decode<'a, D: DeserializeOwned>(
+    kind: Kind,
+    application: &str,
+    bytes: &'a [u8],
+) -> Result<(D, SafeTensors<'a>), Cause> {
+    // A safetensors file starts with the length of its header and then that header's JSON.
+    if bytes
+        .get(size_of::<u64>())
+        .is_some_and(|&byte| byte != b'{')
+    {
+        return Err(Cause::Foreign(kind, "it is not a safetensors file"));
+    }
+    let (_, header) = SafeTensors::read_metadata(bytes).map_err(|error| match error {
+        SafeTensorError::HeaderTooSmall
+        | SafeTensorError::InvalidHeaderLength
+        | SafeTensorError::MetadataIncompleteBuffer => Cause::CutOff(kind, bytes.len()),
+        other => Cause::damaged(kind)(other),
+    })?;
+    let metadata = header
+        .metadata()
+        .as_ref()
+        .and_then(|entries| entries.get(METADATA_KEY));
+    let metadata = metadata.ok_or(Cause::Foreign(kind, "it holds weights but no description"))?;
+
+    let Version { format, checkpoint } =
+        serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
+    match (kind, checkpoint) {
+        (Kind::Model, Some(_)) => {
+            return Err(Cause::Foreign(
+                kind,
+                "it is a checkpoint; pass its run folder instead",
+            ));
+        }
+        (Kind::Checkpoint, None) => return Err(Cause::Foreign(kind, "it is a model")),
+        _ if format > kind.format() => return Err(Cause::Newer(kind, format)),
+        _ => (),
+    }
+    let found = serde_json::from_str::<Metadata<IgnoredAny>>(metadata)
+        .map_err(Cause::damaged(kind))?
+        .application;
+    if found != application {
+        return Err(Cause::OtherApplication {
+            kind,
+            found,
+            expected: application.to_owned(),
+        });
+    }
+    let unknown = |error: serde_json::Error| Cause::Unknown(kind, error.to_string());
+    let Metadata {
+        model, checkpoint, ..
+    } = serde_json::from_str(metadata).map_err(unknown)?;
+    let contents = match model.or(checkpoint) {
+        Some(contents) => contents,
+        None => serde_json::from_str("null").map_err(unknown)?,
+    };
+    Ok((
+        contents,
+        SafeTensors::deserialize(bytes).map_err(Cause::damaged(kind))?,
+    ))
+}

@@ -1,0 +1,94 @@
+//! The lines of `steps.csv` and `metrics.jsonl`, and cutting them back to a checkpoint.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Result};
+use std::path::Path;
+
+use crate::{StepRecord, Times};
+
+pub(super) const STEP_HEADER: &str = "step,epoch,loss,gradient_norm,lr,items,load_ms,forward_ms,backward_ms,update_ms,items_per_second,memory_mb";
+
+pub(super) fn step_row(record: &StepRecord) -> String {
+    let StepRecord {
+        step,
+        epoch,
+        loss,
+        lr,
+        items,
+        times,
+        ..
+    } = record;
+    let norm = record
+        .gradient_norm
+        .map(|norm| format!("{norm:?}"))
+        .unwrap_or_default();
+    let memory = record
+        .memory_mb
+        .map(|memory| format!("{memory:.1}"))
+        .unwrap_or_default();
+    let [load, forward, backward, update] = times.phases().map(|(_, seconds)| 1e3 * seconds);
+    let speed = *items as f64 / times.steps();
+    format!(
+        "{step},{epoch},{loss:?},{norm},{lr:?},{items},{load:.3},{forward:.3},{backward:.3},{update:.3},{speed:.1},{memory}"
+    )
+}
+
+pub(crate) fn parse_step(row: &str) -> Option<StepRecord> {
+    let cells: Vec<&str> = row.trim_end().split(',').collect();
+    let [
+        step,
+        epoch,
+        loss,
+        norm,
+        lr,
+        items,
+        load,
+        forward,
+        backward,
+        update,
+        _,
+        memory,
+        ..,
+    ] = cells[..]
+    else {
+        return None;
+    };
+    let seconds = |cell: &str| Some(cell.parse::<f64>().ok()? / 1e3);
+    Some(StepRecord {
+        step: step.parse().ok()?,
+        epoch: epoch.parse().ok()?,
+        loss: loss.parse().ok()?,
+        gradient_norm: norm.parse().ok(),
+        lr: lr.parse().ok()?,
+        items: items.parse().ok()?,
+        times: Times {
+            load: seconds(load)?,
+            forward: seconds(forward)?,
+            backward: seconds(backward)?,
+            update: seconds(update)?,
+            ..Times::default()
+        },
+        memory_mb: memory.parse().ok(),
+    })
+}
+
+/// Opens a log to add to it. Each whole line is shown to `keep`, and the log is cut off at the
+/// first that it refuses: a run that was killed has logged more than it saved.
+pub(super) fn reopen(path: &Path, mut keep: impl FnMut(&str) -> bool) -> Result<File> {
+    let file = File::options()
+        .create(true)
+        .read(true)
+        .write(true)
+        .truncate(false)
+        .open(path)?;
+    let (mut reader, mut line, mut length) = (BufReader::new(&file), Vec::new(), 0);
+    while reader.read_until(b'\n', &mut line)? > 0
+        && line.ends_with(b"\n")
+        && keep(&String::from_utf8_lossy(&line))
+    {
+        length += line.len() as u64;
+        line.clear();
+    }
+    file.set_len(length)?;
+    File::options().append(true).open(path)
+}

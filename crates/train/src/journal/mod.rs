@@ -1,0 +1,166 @@
+//! The files that show a run: its logs, its events and its report.
+//!
+//! Only `metrics.jsonl` must be written. If any of the others cannot be, training goes on with a
+//! warning.
+
+mod board;
+mod history;
+mod logs;
+mod page;
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+#[cfg(test)]
+pub(crate) use logs::parse_step;
+pub(crate) use page::View;
+
+use crate::records::{EpochRecord, Totals};
+use crate::run::folder::{METRICS, REPORT, STEPS};
+use crate::standing::Standing;
+use crate::{Error, Progress, Run, StepRecord, Times};
+use board::Board;
+use history::History;
+
+pub(crate) struct Journal<'a> {
+    folder: PathBuf,
+    progress: &'a dyn Progress,
+    history: History,
+    metrics: File,
+    /// `None` once it has failed.
+    details: Option<(BufWriter<File>, Board)>,
+    report_failed: bool,
+}
+
+impl<'a> Journal<'a> {
+    /// Reads the logs back as far as `standing`, and goes on from there.
+    pub fn open(run: &Run, standing: &Standing, progress: &'a dyn Progress) -> Result<Self, Error> {
+        let (folder, mut history) = (run.path(), History::new());
+        let metrics = logs::reopen(&folder.join(METRICS), |line| {
+            match serde_json::from_str::<EpochRecord>(line) {
+                Ok(record) if record.epoch > standing.epochs => false,
+                record => {
+                    record.into_iter().for_each(|record| history.epoch(record));
+                    true
+                }
+            }
+        });
+        let metrics = metrics.map_err(Error::writing(&folder.join(METRICS)))?;
+        let mut open_details = || {
+            let mut steps =
+                logs::reopen(&folder.join(STEPS), |line| match logs::parse_step(line) {
+                    Some(record) if record.step > standing.step => false,
+                    record => {
+                        record.iter().for_each(|record| {
+                            history.step(record, record.epoch > standing.epochs)
+                        });
+                        true
+                    }
+                })?;
+            if steps.metadata()?.len() == 0 {
+                writeln!(steps, "{}", logs::STEP_HEADER)?;
+            }
+            Ok((
+                BufWriter::new(steps),
+                Board::create(folder, standing.step + 1)?,
+            ))
+        };
+        let details = open_details();
+        let mut journal = Self {
+            folder: folder.to_owned(),
+            progress,
+            history,
+            metrics,
+            details: None,
+            report_failed: false,
+        };
+        match details {
+            Ok(details) => journal.details = Some(details),
+            Err(error) => journal.lose_details(&error),
+        }
+        Ok(journal)
+    }
+
+    fn log(&mut self, write: impl FnOnce(&mut BufWriter<File>, &mut Board) -> std::io::Result<()>) {
+        if let Some(Err(error)) = self
+            .details
+            .as_mut()
+            .map(|(steps, board)| write(steps, board))
+        {
+            self.lose_details(&error);
+        }
+    }
+
+    fn lose_details(&mut self, error: &std::io::Error) {
+        self.details = None;
+        let path = self.folder.join(STEPS);
+        self.warn(format!("{} or TensorBoard's events cannot be written, so training goes on without them: {error}", path.display()));
+    }
+
+    /// Tells the user, and keeps the warning for `metrics.jsonl` and the report.
+    pub fn warn(&mut self, warning: String) {
+        self.progress.warn(&warning);
+        self.history.warnings.push(warning);
+    }
+
+    pub fn step(&mut self, record: &StepRecord) {
+        self.history.step(record, true);
+        self.log(|steps, board| {
+            writeln!(steps, "{}", logs::step_row(record)).and_then(|()| board.step(record))
+        });
+        self.progress.step(record);
+    }
+
+    /// The times of the epoch in hand, to add to.
+    pub fn times(&mut self) -> &mut Times {
+        &mut self.history.current.times
+    }
+
+    /// Completes `record` with what was measured, and logs it durably.
+    pub fn epoch(&mut self, record: EpochRecord) -> Result<EpochRecord, Error> {
+        let totals = self.history.current;
+        let record = EpochRecord {
+            skipped: totals.skipped,
+            seconds: totals.times.total(),
+            times: totals.times,
+            items_per_second: totals.items_per_second(),
+            memory_mb: totals.memory_mb,
+            warnings: std::mem::take(&mut self.history.warnings),
+            ..record
+        };
+        let mut append = || {
+            self.metrics
+                .write_all((serde_json::to_string(&record)? + "\n").as_bytes())?;
+            self.metrics.sync_data()
+        };
+        append().map_err(Error::writing(&self.folder.join(METRICS)))?;
+        self.log(|_, board| board.epoch(&record));
+        self.history.epoch(record.clone());
+        Ok(record)
+    }
+
+    pub fn flush(&mut self) {
+        self.log(|steps, board| steps.flush().and_then(|()| board.flush()));
+    }
+
+    /// All steps of the run, those before it was resumed too.
+    pub fn totals(&self) -> Totals {
+        self.history.totals()
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.history.all_warnings()
+    }
+
+    pub fn report(&mut self, view: &View) {
+        self.flush();
+        let html = page::html(view, &self.history);
+        if let Err(error) =
+            refrain_store::write_atomically(&self.folder.join(REPORT), html.as_bytes())
+            && !std::mem::replace(&mut self.report_failed, true)
+        {
+            self.warn(format!("{error}; training goes on"));
+        }
+    }
+}

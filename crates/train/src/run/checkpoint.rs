@@ -1,0 +1,120 @@
+//! All that a run needs to go on, in its file.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use candle_core::safetensors::Load;
+use candle_core::{Device, Tensor};
+use refrain_store::{Cause, CheckpointFile, Kind};
+use serde::{Deserialize, Serialize};
+use toml::Table;
+
+use crate::Error;
+use crate::standing::Standing;
+
+pub(crate) type Tensors = BTreeMap<String, Tensor>;
+
+/// What changes as a run goes.
+#[derive(Debug, Default)]
+pub(crate) struct Snapshot {
+    pub standing: Standing,
+    pub weights: Tensors,
+    /// The trainable weights of the best epoch.
+    pub best: Tensors,
+    pub optimiser: Tensors,
+    pub carried: Tensors,
+}
+
+/// It holds no times and no paths, so equal runs have equal files.
+#[derive(Debug, Default)]
+pub(super) struct Checkpoint {
+    pub settings: Table,
+    pub threads: usize,
+    pub data: Tensors,
+    pub snapshot: Snapshot,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct State {
+    settings: Table,
+    threads: usize,
+    standing: Standing,
+}
+
+/// The error for a checkpoint whose parts do not fit together.
+pub(super) fn damaged(path: &Path, what: impl ToString) -> Error {
+    Cause::Damaged(Kind::Checkpoint, what.to_string())
+        .at(path)
+        .into()
+}
+
+impl Checkpoint {
+    /// The tensors, by the first part of their names in the file.
+    fn groups(&mut self) -> [(&'static str, &mut Tensors); 5] {
+        let Snapshot {
+            weights,
+            best,
+            optimiser,
+            carried,
+            ..
+        } = &mut self.snapshot;
+        [
+            ("weights.", weights),
+            ("best.", best),
+            ("optimiser.", optimiser),
+            ("carried.", carried),
+            ("data.", &mut self.data),
+        ]
+    }
+
+    pub fn write(mut self, path: &Path, application: &str) -> Result<(), Error> {
+        let mut tensors = Tensors::new();
+        for (prefix, group) in self.groups() {
+            for (name, tensor) in group {
+                tensors.insert(format!("{prefix}{name}"), tensor.to_device(&Device::Cpu)?);
+            }
+        }
+        let state = State {
+            settings: self.settings,
+            threads: self.threads,
+            standing: self.snapshot.standing,
+        };
+        Ok(CheckpointFile { state, tensors }.write(path, application)?)
+    }
+
+    pub fn read(path: &Path, application: &str) -> Result<Self, Error> {
+        let CheckpointFile { state, tensors } =
+            CheckpointFile::read(path, application, |view| view.load(&Device::Cpu))?;
+        let State {
+            settings,
+            threads,
+            standing,
+        } = state;
+        if !standing.is_possible() {
+            return Err(damaged(
+                path,
+                "its position is not one that a run can reach",
+            ));
+        }
+        let snapshot = Snapshot {
+            standing,
+            ..Snapshot::default()
+        };
+        let mut checkpoint = Self {
+            settings,
+            threads,
+            snapshot,
+            ..Self::default()
+        };
+        for (name, tensor) in tensors {
+            let mut groups = checkpoint.groups().into_iter();
+            let place =
+                groups.find_map(|(prefix, group)| Some((group, name.strip_prefix(prefix)?)));
+            let (group, rest) =
+                place.ok_or_else(|| damaged(path, format!("{name} is not part of a run")))?;
+            group.insert(rest.to_owned(), tensor);
+        }
+        Ok(checkpoint)
+    }
+}

@@ -1,0 +1,108 @@
+//! Claiming a run's folder, and the names in it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::Error;
+
+pub(crate) const MODEL: &str = "model.safetensors";
+pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
+pub(crate) const CONFIG: &str = "config.toml";
+pub(crate) const METRICS: &str = "metrics.jsonl";
+pub(crate) const STEPS: &str = "steps.csv";
+pub(crate) const REPORT: &str = "report.html";
+pub(crate) const EVENTS: &str = "events.out.tfevents.";
+const LOCK: &str = ".lock";
+
+/// A folder that no other trainer can use while this lives. The system holds the lock, so it
+/// ends with the process, however that ends.
+#[derive(Debug)]
+pub(crate) struct Folder {
+    pub path: PathBuf,
+    lock: File,
+    /// Why the lock is only a file, on a file system that has no locks.
+    pub unlocked: Option<std::io::Error>,
+    /// Whether there is anything to lose. If not, dropping leaves the place as it was found.
+    pub keep: bool,
+    made: bool,
+}
+
+fn names(path: &Path) -> Result<Vec<String>, Error> {
+    let list = || -> std::io::Result<_> {
+        fs::read_dir(path)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    };
+    match list() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        names => names.map_err(Error::writing(path)),
+    }
+}
+
+fn stem(name: &str) -> &str {
+    name.strip_suffix(".partial").unwrap_or(name)
+}
+
+impl Folder {
+    /// Takes a folder that is new, is empty, or has what a trainer left before its first
+    /// checkpoint. To `resume`, it may have a checkpoint too.
+    pub fn claim(path: &Path, resume: bool) -> Result<Self, Error> {
+        let (made, found) = (!path.exists(), names(path)?);
+        let has = |names: &[String], wanted| names.iter().any(|name| name == wanted);
+        if !(found.is_empty() || has(&found, LOCK) || has(&found, CHECKPOINT)) {
+            return Err(Error::Occupied(path.to_owned()));
+        }
+        fs::create_dir_all(path).map_err(Error::writing(path))?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(path.join(LOCK));
+        let lock = lock.map_err(Error::writing(&path.join(LOCK)))?;
+        let unlocked = match lock.try_lock() {
+            Ok(()) => None,
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked(path.to_owned())),
+            Err(TryLockError::Error(error)) => Some(error),
+        };
+
+        // Only now can nobody else change what is there.
+        let found = names(path)?;
+        let is_run = has(&found, CHECKPOINT);
+        if is_run && !resume {
+            return Err(Error::Exists(path.to_owned()));
+        }
+        if !is_run
+            && !found
+                .iter()
+                .all(|name| [LOCK, CONFIG, CHECKPOINT].contains(&stem(name)))
+        {
+            return Err(Error::Occupied(path.to_owned()));
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            lock,
+            unlocked,
+            keep: is_run,
+            made,
+        })
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // The error that ended the run is the one to report, so these have none.
+        if !self.keep {
+            let ours = [CHECKPOINT, CONFIG, METRICS, STEPS, REPORT];
+            let mut names = names(&self.path).unwrap_or_default();
+            names.retain(|name| ours.contains(&stem(name)) || name.starts_with(EVENTS));
+            for name in names.iter().map(String::as_str).chain([LOCK]) {
+                let _ = fs::remove_file(self.path.join(name));
+            }
+            if self.made {
+                let _ = fs::remove_dir(&self.path);
+            }
+        }
+        // Closing would not do, while a child that another thread has just forked has a copy.
+        let _ = self.lock.unlock();
+    }
+}

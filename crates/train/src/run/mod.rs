@@ -1,0 +1,244 @@
+//! A run: its folder, its settings and its checkpoint.
+
+mod changes;
+mod checkpoint;
+pub(crate) mod folder;
+mod inventory;
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use refrain_store::write_atomically;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use toml::Table;
+
+pub use changes::differences;
+pub(crate) use changes::flatten;
+pub(crate) use checkpoint::{Snapshot, Tensors};
+pub use inventory::{Digest, Inventory};
+
+use crate::settings::{RUN, TRAIN, table_of};
+use crate::{Error, Overrides, Progress, TrainSettings};
+use checkpoint::Checkpoint;
+use folder::{CHECKPOINT, CONFIG, Folder, MODEL};
+
+/// The locked folder of a run that is about to be [trained](crate::train).
+///
+/// If it is dropped before any step was saved, as on bad data, the folder is left free again.
+#[derive(Debug)]
+pub struct Run {
+    folder: Folder,
+    application: String,
+    resuming: bool,
+    saved: Option<Checkpoint>,
+    pub(crate) settings: Table,
+    data: Tensors,
+    threads: usize,
+    pub(crate) profile: bool,
+    pub(crate) opened: Instant,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct TrainSection {
+    train: TrainSettings,
+}
+
+impl Run {
+    /// Starts a run of `application` in a new or empty folder.
+    pub fn create(folder: impl AsRef<Path>, application: &str) -> Result<Self, Error> {
+        Self::open(folder.as_ref(), application, false)
+    }
+
+    /// Goes on with the run in `folder`. Where none was saved yet, it starts one, so that the same
+    /// command serves a job however early it was killed.
+    pub fn resume(folder: impl AsRef<Path>, application: &str) -> Result<Self, Error> {
+        Self::open(folder.as_ref(), application, true)
+    }
+
+    fn open(path: &Path, application: &str, resuming: bool) -> Result<Self, Error> {
+        let (opened, folder) = (Instant::now(), Folder::claim(path, resuming)?);
+        let saved = folder
+            .keep
+            .then(|| Checkpoint::read(&path.join(CHECKPOINT), application));
+        Ok(Self {
+            saved: saved.transpose()?,
+            folder,
+            application: application.to_owned(),
+            resuming,
+            settings: Table::new(),
+            data: Tensors::new(),
+            threads: refrain_tensor::fused::engine()?.threads(),
+            profile: false,
+            opened,
+        })
+    }
+
+    /// Whether to break the time down by layer.
+    #[must_use]
+    pub fn profile(self, profile: bool) -> Self {
+        Self { profile, ..self }
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.folder.path
+    }
+
+    /// The model file of `run`, which is a run folder or that file itself.
+    pub fn model_of(run: &Path) -> PathBuf {
+        if run.is_dir() {
+            run.join(MODEL)
+        } else {
+            run.to_owned()
+        }
+    }
+
+    /// The config file of the run in `folder`.
+    pub fn config_of(folder: &Path) -> PathBuf {
+        folder.join(CONFIG)
+    }
+
+    /// The settings `S` that a resumed run had, with any edits to its `config.toml`. A new run
+    /// has none.
+    pub fn recorded<S: Serialize + DeserializeOwned + Default>(&self) -> Result<Overrides, Error> {
+        let mut recorded = Overrides::default();
+        if let Some(saved) = &self.saved {
+            recorded.0 = table_of(&Overrides(saved.settings.clone()).apply(&S::default())?)?;
+        }
+        let config = Self::config_of(self.path());
+        if self.resuming && config.exists() {
+            recorded.extend(&Overrides::read::<S>(&config)?);
+        }
+        Ok(recorded)
+    }
+
+    /// Says what the run is made of: every setting, in the sections of its `config.toml`, and its
+    /// data. If a resumed run had others, the error lists the changes.
+    ///
+    /// Without this call, a run knows the trainer's settings and the sizes of its examples.
+    pub fn declare<S: Serialize + DeserializeOwned>(
+        &mut self,
+        settings: &S,
+        data: &Inventory,
+    ) -> Result<(), Error> {
+        self.compare(settings, Some(data).filter(|data| !data.is_empty()))?;
+        (self.settings, self.data) = (table_of(settings)?, data.tensors()?);
+        // A saved run's file stays as it is until every check has passed.
+        if self.saved.is_none() {
+            self.write_config()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The last checks. Returns where a resumed run stood.
+    pub(crate) fn begin(
+        &mut self,
+        settings: &TrainSettings,
+        examples: impl FnOnce() -> Inventory,
+        progress: &dyn Progress,
+    ) -> Result<Option<Snapshot>, Error> {
+        let section = TrainSection {
+            train: settings.clone(),
+        };
+        let examples = self.data.is_empty().then(examples);
+        let adjusted = self.compare(&section, examples.as_ref())?;
+        self.settings.extend(table_of(&section)?);
+        if let Some(examples) = examples {
+            self.data = examples.tensors()?;
+        }
+
+        let path = self.folder.path.display();
+        if let Some(error) = &self.folder.unlocked {
+            progress.warn(&format!(
+                "{path} cannot be locked, so nothing keeps a second trainer out: {error}"
+            ));
+        }
+        let Some(saved) = self.saved.take() else {
+            if self.resuming {
+                progress.warn(&format!(
+                    "{path} has no checkpoint to resume, so training starts from the beginning"
+                ));
+            }
+            return Ok(None);
+        };
+        let threads = (saved.threads != self.threads).then(|| {
+            format!(
+                "the number of threads was {}, and is now {}",
+                saved.threads, self.threads
+            )
+        });
+        let adjusted: Vec<String> = adjusted.into_iter().chain(threads).collect();
+        if !adjusted.is_empty() {
+            progress.warn(&format!(
+                "{}; the result may differ from that of an unbroken run",
+                adjusted.join("; ")
+            ));
+        }
+        Ok(Some(saved.snapshot))
+    }
+
+    /// Returns the changes that are allowed, or fails with all.
+    fn compare<S: Serialize + DeserializeOwned>(
+        &self,
+        settings: &S,
+        data: Option<&Inventory>,
+    ) -> Result<Vec<String>, Error> {
+        let Some(saved) = &self.saved else {
+            return Ok(Vec::new());
+        };
+        let (keys, mut changes): (Vec<_>, Vec<_>) = changes::between(&saved.settings, settings)?
+            .into_iter()
+            .unzip();
+        let adjustable = TrainSettings::ADJUSTABLE.map(|key| format!("{TRAIN}.{key}"));
+        let of_data = data.map(|data| data.changes(&saved.data)).transpose();
+        let of_data = of_data
+            .map_err(|error| self.damaged(error))?
+            .unwrap_or_default();
+        if of_data.is_empty() && keys.iter().all(|key| adjustable.contains(key)) {
+            return Ok(changes);
+        }
+        changes.extend(of_data);
+        Err(self.changed(changes))
+    }
+
+    pub(crate) fn changed(&self, changes: Vec<String>) -> Error {
+        Error::Changed {
+            folder: self.path().to_owned(),
+            changes,
+        }
+    }
+
+    pub(crate) fn damaged(&self, what: impl ToString) -> Error {
+        checkpoint::damaged(&self.path().join(CHECKPOINT), what)
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub(crate) fn write_config(&self) -> Result<(), Error> {
+        let text = self.settings.to_string();
+        Ok(write_atomically(
+            &Self::config_of(self.path()),
+            text.as_bytes(),
+        )?)
+    }
+
+    /// Writes the checkpoint.
+    pub(crate) fn save(&mut self, snapshot: Snapshot) -> Result<(), Error> {
+        let (mut settings, has_steps) = (self.settings.clone(), snapshot.standing.step > 0);
+        settings.remove(RUN);
+        let checkpoint = Checkpoint {
+            settings,
+            threads: self.threads,
+            data: self.data.clone(),
+            snapshot,
+        };
+        checkpoint.write(&self.path().join(CHECKPOINT), &self.application)?;
+        self.folder.keep |= has_steps;
+        Ok(())
+    }
+}

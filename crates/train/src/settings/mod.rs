@@ -1,0 +1,133 @@
+//! The settings that every application shares.
+
+mod overrides;
+mod schedule;
+pub(crate) mod suggestion;
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use overrides::Overrides;
+pub(crate) use overrides::{settings_of, table_of};
+pub use schedule::Schedule;
+
+use crate::Error;
+
+/// The section of [`TrainSettings`] in a config file.
+pub(crate) const TRAIN: &str = "train";
+/// The section of [`RunSettings`].
+pub(crate) const RUN: &str = "run";
+
+/// How to train, with AdamW: the `[train]` section of a config file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TrainSettings {
+    /// The most passes over the training data.
+    pub epochs: usize,
+    /// The epochs without a better model after which training stops, or 0 to go on.
+    pub patience: usize,
+    /// The examples in a batch.
+    pub batch_size: usize,
+    /// The batches whose gradients add up to one step.
+    pub accumulate: usize,
+    /// The highest learning rate.
+    pub lr: f64,
+    /// The share of `epochs` over which the learning rate rises from zero.
+    pub warmup: f64,
+    /// How the learning rate falls.
+    pub schedule: Schedule,
+    /// What the step and plateau schedules multiply the learning rate by.
+    pub decay_factor: f64,
+    /// The epochs after which they do so.
+    pub decay_epochs: usize,
+    /// AdamW's weight decay.
+    pub weight_decay: f64,
+    /// The largest joint norm of the gradients, or 0 for no clipping.
+    pub clip: f64,
+    /// The beginnings of the names of parameters that stay as they are. `*` is any characters.
+    pub freeze: Vec<String>,
+    /// The steps in a row that may be skipped for not being finite before training stops.
+    pub max_skips: usize,
+    /// The time between checkpoints within an epoch. With 0, every step is saved.
+    pub checkpoint_seconds: f64,
+    /// The seed of batch order, dropout and augmentation.
+    pub seed: u64,
+}
+
+impl Default for TrainSettings {
+    fn default() -> Self {
+        Self {
+            epochs: 20,
+            patience: 0,
+            batch_size: 16,
+            accumulate: 1,
+            lr: 1e-3,
+            warmup: 0.1,
+            schedule: Schedule::Cosine,
+            decay_factor: 0.5,
+            decay_epochs: 5,
+            weight_decay: 0.01,
+            clip: 5.0,
+            freeze: Vec::new(),
+            max_skips: 10,
+            checkpoint_seconds: 60.0,
+            seed: 0,
+        }
+    }
+}
+
+impl TrainSettings {
+    /// The keys that a resumed run may change, since they only say when to save and to stop.
+    pub(crate) const ADJUSTABLE: [&str; 4] =
+        ["epochs", "patience", "max_skips", "checkpoint_seconds"];
+
+    /// Names the first setting that is out of range.
+    pub fn validate(&self) -> Result<(), Error> {
+        type Rule = (&'static str, fn(f64) -> bool);
+        const COUNT: Rule = ("at least 1", |value| value >= 1.0);
+        const AMOUNT: Rule = ("finite and at least 0", |value| value >= 0.0);
+        const POSITIVE: Rule = ("finite and above 0", |value| value > 0.0);
+        const SHARE: Rule = ("at least 0 and below 1", |value| {
+            (0.0..1.0).contains(&value)
+        });
+        const FACTOR: Rule = ("above 0 and at most 1", |value| value > 0.0 && value <= 1.0);
+        for (name, value, (rule, holds)) in [
+            ("epochs", self.epochs as f64, COUNT),
+            ("batch_size", self.batch_size as f64, COUNT),
+            ("accumulate", self.accumulate as f64, COUNT),
+            ("lr", self.lr, POSITIVE),
+            ("warmup", self.warmup, SHARE),
+            ("decay_factor", self.decay_factor, FACTOR),
+            ("decay_epochs", self.decay_epochs as f64, COUNT),
+            ("weight_decay", self.weight_decay, AMOUNT),
+            ("clip", self.clip, AMOUNT),
+            ("checkpoint_seconds", self.checkpoint_seconds, AMOUNT),
+        ] {
+            if !(value.is_finite() && holds(value)) {
+                return Err(Error::Settings(format!(
+                    "{TRAIN}.{name} is {value}, but must be {rule}"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a run reads and runs on: the `[run]` section of a config file. The application acts on
+/// these. They may differ when a run is resumed, since files are compared by what they hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RunSettings {
+    /// The training data. None means the application's built-in sample.
+    pub data: Vec<PathBuf>,
+    /// The validation data.
+    pub valid: Option<PathBuf>,
+    /// The model whose weights training starts from.
+    pub init: Option<PathBuf>,
+    /// The threads to compute with. Their number decides the last bits of sums.
+    pub threads: Option<NonZeroU16>,
+}

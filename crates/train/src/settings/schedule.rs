@@ -1,0 +1,78 @@
+//! The learning rate over a run.
+
+use std::f64::consts::PI;
+
+use serde::{Deserialize, Serialize};
+
+use super::TrainSettings;
+
+/// How the learning rate falls. Each starts with the same linear warm-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Schedule {
+    /// Along half a cosine, to zero at the last epoch's end.
+    Cosine,
+    /// By `decay_factor` after every `decay_epochs` epochs.
+    Step,
+    /// By `decay_factor` whenever `decay_epochs` epochs after the warm-up bring no better model.
+    Plateau,
+    /// Not at all.
+    Constant,
+}
+
+impl TrainSettings {
+    /// The learning rate after `epochs`, whole and in part, in which `plateaus` were met.
+    pub(crate) fn learning_rate(&self, epochs: f64, plateaus: usize) -> f64 {
+        let done = epochs / self.epochs as f64;
+        if done < self.warmup {
+            return self.lr * done / self.warmup;
+        }
+        self.lr
+            * match self.schedule {
+                Schedule::Cosine => {
+                    (1.0 + (PI * (done - self.warmup) / (1.0 - self.warmup)).cos()) / 2.0
+                }
+                Schedule::Step => self
+                    .decay_factor
+                    .powf((epochs / self.decay_epochs as f64).floor()),
+                Schedule::Plateau => self.decay_factor.powf(plateaus as f64),
+                Schedule::Constant => 1.0,
+            }
+    }
+
+    /// Whether the warm-up is over when `epoch`, counted from 1, ends.
+    pub(crate) fn is_warm_after(&self, epoch: usize) -> bool {
+        epoch as f64 / self.epochs as f64 > self.warmup
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_schedule_warms_up_and_then_goes_its_own_way() {
+        for (schedule, expected) in [
+            (Schedule::Cosine, [1.0, 2.0, 1.0, 0.0]),
+            (Schedule::Step, [1.0, 2.0, 0.5, 0.0625]),
+            (Schedule::Plateau, [1.0, 1.0, 1.0, 1.0]),
+            (Schedule::Constant, [1.0, 2.0, 2.0, 2.0]),
+        ] {
+            let settings = TrainSettings {
+                epochs: 25,
+                lr: 2.0,
+                warmup: 0.12,
+                schedule,
+                ..TrainSettings::default()
+            };
+            for (epochs, expected) in [1.5, 3.0, 14.0, 25.0].into_iter().zip(expected) {
+                let rate = settings.learning_rate(epochs, 1);
+                assert!(
+                    (rate - expected).abs() < 1e-12,
+                    "{schedule:?} at {epochs}: {rate}"
+                );
+            }
+        }
+    }
+}

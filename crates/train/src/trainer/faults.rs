@@ -1,0 +1,70 @@
+//! Steps that are not finite, and the examples that made them so.
+
+use candle_core::{DType, Result, Tensor};
+use refrain_report::words::a_few;
+use refrain_tensor::{Gradients, Optimiser, Seed};
+
+use crate::run::Tensors;
+use crate::{Step, Task, TaskResult};
+
+/// Why a step was skipped, as the end of a sentence.
+#[derive(Clone, PartialEq)]
+pub(super) struct Skip(pub String);
+
+/// Tries each example of a skipped step alone, with the seed of its batch.
+pub(super) fn culprits(
+    task: &impl Task,
+    optimiser: &Optimiser,
+    total: &Gradients,
+    load_seed: Seed,
+    examples: impl Iterator<Item = (usize, Seed)> + Clone,
+) -> Skip {
+    let is_finite = |&(example, seed): &(usize, Seed)| -> TaskResult<bool> {
+        let step = &mut Step {
+            seed,
+            carried: &mut Tensors::new(),
+        };
+        let gradients = task
+            .loss(task.load(&[example], load_seed)?, step)?
+            .backward()?;
+        Ok(gradients.sum().is_finite() && optimiser.gradient_norm(&gradients)?.is_finite())
+    };
+    let name = |(example, _)| task.name(example);
+    let guilty: Vec<String> = examples
+        .clone()
+        .filter(|example| is_finite(example).is_ok_and(|finite| !finite))
+        .map(name)
+        .collect();
+    let what = if total.sum().is_finite() {
+        "gradient"
+    } else {
+        "loss"
+    };
+    Skip(match guilty.is_empty() {
+        true => format!(
+            "the {what} is not finite for these together: {}",
+            a_few(&examples.map(name).collect::<Vec<_>>())
+        ),
+        false => format!("the {what} is not finite for {}", a_few(&guilty)),
+    })
+}
+
+/// Zero where `tensor` is finite, and NaN elsewhere.
+fn flaws(tensor: &Tensor) -> Result<Tensor> {
+    tensor.sub(tensor)
+}
+
+pub(super) fn not_finite(tensor: &Tensor) -> Result<bool> {
+    Ok(flaws(tensor)?
+        .sum_all()?
+        .to_dtype(DType::F64)?
+        .to_scalar::<f64>()?
+        .is_nan())
+}
+
+/// `tensor` with zeros for the values that are not finite. One bad sequence thus restarts, and
+/// the others of its batch keep their state.
+pub(super) fn finite_part(tensor: &Tensor) -> Result<Tensor> {
+    let zeros = tensor.zeros_like()?;
+    flaws(tensor)?.eq(&zeros)?.where_cond(tensor, &zeros)
+}

@@ -1,0 +1,241 @@
+//! One step, and the state that steps change.
+
+use refrain_tensor::{AdamConfig, AdamW, Gradients, Optimiser, Profile, Seed};
+
+use super::clock::Stopwatch;
+use super::faults::{Skip, culprits, finite_part, not_finite};
+use crate::diagnosis::Unreached;
+use crate::run::{Snapshot, Tensors};
+use crate::standing::Standing;
+use crate::{Error, Run, Step, StepRecord, Task, TaskResult, Times, TrainSettings};
+
+/// The batches of an epoch. They and every seed follow from the position alone.
+pub(super) struct Plan {
+    pub batches: Vec<Vec<usize>>,
+    pub load_seed: Seed,
+    step_seed: Seed,
+}
+
+impl Plan {
+    pub fn new(task: &impl Task, settings: &TrainSettings, epoch: usize) -> Self {
+        let seed = |purpose| Seed::new(settings.seed).named(purpose).at(epoch as u64);
+        Self {
+            batches: task.batches(settings.batch_size, seed("order")),
+            load_seed: seed("load"),
+            step_seed: seed("step"),
+        }
+    }
+}
+
+/// How a step went.
+pub(super) struct Stepped {
+    pub record: StepRecord,
+    pub skip: Option<Skip>,
+    pub warning: Option<String>,
+}
+
+pub(super) struct Learner<'a, T> {
+    task: &'a T,
+    settings: &'a TrainSettings,
+    optimiser: Optimiser,
+    pub standing: Standing,
+    pub carried: Tensors,
+    best: Tensors,
+    pub unreached: Unreached,
+    /// With the forward and backward seconds of the steps that it saw.
+    pub profile: Option<(Profile, [f64; 2])>,
+}
+
+impl<'a, T: Task> Learner<'a, T> {
+    pub fn new(task: &'a T, settings: &'a TrainSettings, profile: bool) -> Self {
+        let mut config = AdamConfig::default().weight_decay(settings.weight_decay);
+        if settings.clip > 0.0 {
+            config = config.clip(settings.clip);
+        }
+        Self {
+            task,
+            settings,
+            optimiser: AdamW::new(task.parameters(), config).into(),
+            standing: Standing::default(),
+            carried: Tensors::new(),
+            best: Tensors::new(),
+            unreached: Unreached::new(task.parameters()),
+            profile: profile.then(|| (Profile::new(task.parameters()), [0.0; 2])),
+        }
+    }
+
+    /// Views of the state, to be written before the next step.
+    pub fn snapshot(&self) -> Result<Snapshot, Error> {
+        Ok(Snapshot {
+            standing: self.standing.clone(),
+            weights: self.weights(),
+            best: self.best.clone(),
+            optimiser: self.optimiser.state()?,
+            carried: self.carried.clone(),
+        })
+    }
+
+    fn weights(&self) -> Tensors {
+        let named = self.task.parameters().named().into_iter();
+        named
+            .map(|(name, var)| (name, var.as_tensor().detach()))
+            .collect()
+    }
+
+    /// Takes up a saved state. The model file is written again on the way, since a run may have
+    /// been killed between its checkpoint and its model.
+    pub fn restore(&mut self, saved: Snapshot, run: &Run) -> Result<(), Error> {
+        let parameters = self.task.parameters();
+        parameters
+            .load(&saved.weights)
+            .map_err(|error| run.changed(vec![error.to_string()]))?;
+        self.optimiser
+            .load_state(&saved.optimiser)
+            .map_err(|error| run.damaged(error))?;
+        let device = parameters
+            .vars()
+            .first()
+            .map_or(candle_core::Device::Cpu, |var| var.device().clone());
+        for (name, tensor) in saved.carried {
+            self.carried.insert(name, tensor.to_device(&device)?);
+        }
+        (self.standing, self.best) = (saved.standing, saved.best);
+        if self.standing.best.is_some() {
+            self.load_best().map_err(|error| run.damaged(error))?;
+            self.task.save(&Run::model_of(run.path()))?;
+            parameters.load(&saved.weights)?;
+        }
+        Ok(())
+    }
+
+    pub fn keep_as_best(&mut self) -> Result<(), Error> {
+        for (name, var) in self.task.parameters().trainable() {
+            self.best
+                .insert(name, var.as_tensor().detach().force_contiguous()?);
+        }
+        Ok(())
+    }
+
+    pub fn load_best(&self) -> candle_core::Result<()> {
+        let mut weights = self.weights();
+        weights.extend(self.best.clone());
+        self.task.parameters().load(&weights)
+    }
+
+    /// Fails if an update has overflowed, so that such weights are never saved.
+    pub fn check_weights(&self) -> Result<(), Error> {
+        for (name, var) in self.task.parameters().trainable() {
+            if not_finite(&var.as_tensor().detach())? {
+                return Err(self.diverged(format!("{name} is not finite")));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn diverged(&self, cause: String) -> Error {
+        let Standing { step, best, .. } = &self.standing;
+        Error::Diverged {
+            step: *step,
+            cause,
+            kept: best.as_ref().map(|best| best.epoch),
+        }
+    }
+
+    /// The rate of the step that takes the batches from `first` on: that at its middle.
+    pub fn learning_rate(&self, plan: &Plan, first: usize) -> f64 {
+        let steps = plan.batches.len().div_ceil(self.settings.accumulate);
+        let done = ((first / self.settings.accumulate) as f64 + 0.5) / steps as f64;
+        self.settings
+            .learning_rate(self.standing.epochs as f64 + done, self.standing.plateaus)
+    }
+
+    /// Takes the next step of `plan`, whose batches come from `loaded`.
+    pub fn step(
+        &mut self,
+        plan: &Plan,
+        loaded: &mut dyn Iterator<Item = TaskResult<T::Batch>>,
+        stopwatch: &mut Stopwatch,
+    ) -> Result<Stepped, Error> {
+        let (task, first) = (self.task, self.standing.batches);
+        let indices = first
+            ..first
+                .saturating_add(self.settings.accumulate)
+                .min(plan.batches.len());
+        let (mut total, mut times) = (Gradients::default(), Times::default());
+        for (index, batch) in indices.clone().zip(loaded) {
+            times.load += stopwatch.lap();
+            let mut step = Step {
+                seed: plan.step_seed.at(index as u64),
+                carried: &mut self.carried,
+            };
+            let passes = || -> Result<(), Error> {
+                let loss = task.loss(batch?, &mut step)?;
+                times.forward += stopwatch.lap();
+                total.add(loss.backward()?)?;
+                times.backward += stopwatch.lap();
+                Ok(())
+            };
+            match &mut self.profile {
+                Some((profile, _)) => profile.record(passes)?,
+                None => passes()?,
+            }
+        }
+        let lr = self.learning_rate(plan, first);
+        self.optimiser.set_learning_rate(lr);
+        let norm = self.optimiser.update_if_finite(&total)?;
+        times.update = stopwatch.lap();
+        if let Some((_, [forward, backward])) = &mut self.profile {
+            (*forward, *backward) = (*forward + times.forward, *backward + times.backward);
+        }
+
+        let standing = &mut self.standing;
+        (standing.step, standing.batches) = (standing.step + 1, indices.end);
+        let examples = indices.flat_map(|index| {
+            plan.batches[index]
+                .iter()
+                .map(move |&example| (index, example))
+        });
+        let (mut skip, mut warning) = (None, None);
+        if norm.is_some() {
+            standing.skipped_in_a_row = 0;
+            standing.loss = (
+                standing.loss.0 + total.sum(),
+                standing.loss.1 + total.weight(),
+            );
+            warning = self.unreached.observe(
+                &total,
+                plan.batches.len().div_ceil(self.settings.accumulate),
+            )?;
+        } else {
+            standing.skipped_in_a_row += 1;
+            for tensor in self.carried.values_mut() {
+                *tensor = finite_part(tensor)?;
+            }
+            let seeded = examples
+                .clone()
+                .map(|(index, example)| (example, plan.step_seed.at(index as u64)));
+            skip = Some(culprits(
+                task,
+                &self.optimiser,
+                &total,
+                plan.load_seed,
+                seeded,
+            ));
+        }
+        let record = StepRecord {
+            step: standing.step,
+            epoch: standing.epochs + 1,
+            loss: total.loss(),
+            gradient_norm: norm.map(|norm| norm as f32),
+            lr: lr as f32,
+            items: examples.map(|(_, example)| task.size(example)).sum(),
+            times,
+            memory_mb: None,
+        };
+        Ok(Stepped {
+            record,
+            skip,
+            warning,
+        })
+    }
+}

@@ -1,0 +1,287 @@
+//! The training loop: epochs, validation, and when to save and to stop.
+
+mod clock;
+mod faults;
+mod freezing;
+mod learner;
+mod showing;
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use refrain_report::words::counted;
+
+use crate::diagnosis::Watch;
+use crate::journal::Journal;
+use crate::records::EpochRecord;
+use crate::{
+    Best, Digest, Error, Inventory, Progress, Run, Scores, Tally, Task, Times, TrainSettings,
+};
+use clock::{MemoryGauge, Stopwatch};
+use faults::Skip;
+use learner::{Learner, Plan, Stepped};
+use showing::Showing;
+
+/// The batches that are loaded ahead.
+const PREFETCH: usize = 4;
+/// After this many warnings, skipped steps are only counted.
+const MOST_SKIPS_NAMED: usize = 20;
+
+/// How a finished run went.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The epoch whose model is in the run folder.
+    pub best: Best,
+    /// The epochs that were run, which are fewer than were set if training stopped early.
+    pub epochs: usize,
+    /// Where the time went.
+    pub times: Times,
+    /// The trainer's warnings.
+    pub warnings: Vec<String>,
+}
+
+/// Trains `task`, or goes on training it, and leaves its parameters at those of the best epoch.
+///
+/// The same settings, thread count and machine give the same model, byte for byte, however often
+/// the run is stopped and resumed.
+pub fn train(
+    task: &impl Task,
+    settings: &TrainSettings,
+    mut run: Run,
+    progress: &dyn Progress,
+) -> Result<Outcome, Error> {
+    settings.validate()?;
+    freezing::freeze(task.parameters(), &settings.freeze, progress)?;
+    let mut learner = Learner::new(task, settings, run.profile);
+    let saved = run.begin(settings, || sizes(task, settings), progress)?;
+    let resumed = saved
+        .map(|saved| learner.restore(saved, &run))
+        .transpose()?
+        .is_some();
+    run.write_config()?;
+    if resumed {
+        let (standing, path) = (&learner.standing, run.path().display());
+        progress.note(&match standing.is_over(settings) {
+            true => {
+                format!("{path} has finished; higher --epochs or --patience would train it further")
+            }
+            false => format!(
+                "resuming {path} after step {}, in epoch {}",
+                standing.step,
+                standing.epochs + 1
+            ),
+        });
+    } else {
+        // From here on, the folder is known as a run's.
+        run.save(learner.snapshot()?)?;
+    }
+
+    let mut stopwatch = Stopwatch::since(run.opened);
+    let mut trainer = Trainer {
+        task,
+        settings,
+        progress,
+        journal: Journal::open(&run, &learner.standing, progress)?,
+        showing: Showing::new(stopwatch.lap()),
+        watch: Watch::new(task.item()),
+        run,
+        learner,
+        stopwatch,
+        memory: MemoryGauge::default(),
+        saved: Instant::now(),
+        skips: Vec::new(),
+    };
+    let result = trainer.epochs();
+    progress.end();
+    trainer.conclude(result)
+}
+
+/// What can be known of the data of a task that has not declared it.
+fn sizes(task: &impl Task, settings: &TrainSettings) -> Inventory {
+    let mut inventory = Inventory::default();
+    for example in Plan::new(task, settings, 1)
+        .batches
+        .into_iter()
+        .flatten()
+        .collect::<BTreeSet<_>>()
+    {
+        let size = Digest::of((task.size(example) as u64).to_le_bytes());
+        inventory.add("training example", &task.name(example), &[("size", size)]);
+    }
+    inventory
+}
+
+struct Trainer<'a, T> {
+    task: &'a T,
+    settings: &'a TrainSettings,
+    progress: &'a dyn Progress,
+    learner: Learner<'a, T>,
+    journal: Journal<'a>,
+    /// After the journal, so that the lock outlives its files.
+    run: Run,
+    showing: Showing,
+    watch: Watch,
+    stopwatch: Stopwatch,
+    memory: MemoryGauge,
+    saved: Instant,
+    /// The reasons for skipping that the user has been told.
+    skips: Vec<Skip>,
+}
+
+impl<T: Task> Trainer<'_, T> {
+    fn epochs(&mut self) -> Result<(), Error> {
+        while !self.learner.standing.is_over(self.settings) {
+            let plan = Plan::new(self.task, self.settings, self.learner.standing.epochs + 1);
+            self.steps(&plan)?;
+            let valid = self.validate()?;
+            self.end_epoch(&plan, valid)?;
+        }
+        Ok(self.learner.load_best()?)
+    }
+
+    /// Takes the steps that are left of an epoch.
+    fn steps(&mut self, plan: &Plan) -> Result<(), Error> {
+        let (task, settings, standing) = (self.task, self.settings, &self.learner.standing);
+        if plan.batches.is_empty() {
+            return Err(Error::Contract("there is nothing to train on".into()));
+        }
+        let left = plan.batches.get(standing.batches..);
+        let left = left.ok_or_else(|| {
+            self.run.changed(vec![format!(
+                "the epoch has only {} batches",
+                plan.batches.len()
+            )])
+        })?;
+        let steps = plan.batches.len().div_ceil(settings.accumulate);
+        self.progress.begin(
+            &format!("epoch {}/{}", standing.epochs + 1, settings.epochs),
+            left.len().div_ceil(settings.accumulate),
+        );
+
+        let loading = left
+            .iter()
+            .map(|examples| task.load(examples, plan.load_seed));
+        refrain_data::prefetch(PREFETCH, loading, |loaded| {
+            while self.learner.standing.batches < plan.batches.len() {
+                let stepped = self.learner.step(plan, loaded, &mut self.stopwatch)?;
+                self.after_step(stepped, steps)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn after_step(&mut self, stepped: Stepped, steps_in_epoch: usize) -> Result<(), Error> {
+        let Stepped {
+            mut record,
+            skip,
+            warning,
+        } = stepped;
+        record.memory_mb = self.memory.read();
+        self.journal.step(&record);
+        for warning in warning.into_iter().chain(self.watch.observe(&record)) {
+            self.journal.warn(warning);
+        }
+        let standing = &self.learner.standing;
+        if let Some(skip) = skip {
+            if self.skips.len() < MOST_SKIPS_NAMED && !self.skips.contains(&skip) {
+                self.journal
+                    .warn(format!("skipping step {}: {}", record.step, skip.0));
+                self.skips.push(skip.clone());
+            }
+            // An epoch that is shorter than the limit may fail as a whole.
+            let whole_epoch = standing.batches.div_ceil(self.settings.accumulate) == steps_in_epoch
+                && standing.skipped_in_a_row >= steps_in_epoch;
+            if standing.skipped_in_a_row > self.settings.max_skips || whole_epoch {
+                let count = counted(standing.skipped_in_a_row, "step");
+                return Err(self.learner.diverged(format!(
+                    "{count} in a row could not be taken, and in the last {}",
+                    skip.0
+                )));
+            }
+        }
+        self.progress
+            .advance(1, &format!("loss {:.4}", standing.loss.0 / standing.loss.1));
+
+        self.stop_if_asked()?;
+        if self.saved.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds {
+            self.save()?;
+        }
+        self.show_progress(false);
+        self.journal.times().save += self.stopwatch.lap();
+        Ok(())
+    }
+
+    fn validate(&mut self) -> Result<Scores, Error> {
+        self.learner.check_weights()?;
+        let (batches, mut tally) = (self.task.validation_batches(), Tally::default());
+        self.progress.begin("validating", batches.len());
+        for examples in &batches {
+            self.stop_if_asked()?;
+            self.task.validate(examples, &mut tally)?;
+            self.progress.advance(1, "");
+        }
+        self.progress.end();
+        let scores = self.task.scores(&tally);
+        self.journal.times().validate += self.stopwatch.lap();
+        Ok(scores)
+    }
+
+    /// The checkpoint decides what has happened. Resuming cuts back the log that is written
+    /// before it, and writes again the model that is written after it.
+    fn end_epoch(&mut self, plan: &Plan, valid: Scores) -> Result<(), Error> {
+        let lr = self.learner.learning_rate(plan, plan.batches.len() - 1);
+        let standing = &mut self.learner.standing;
+        let train_loss = standing.loss.0 / standing.loss.1;
+        let best = standing.end_epoch(&valid, self.task.goals(), self.settings)?;
+        let record = EpochRecord {
+            epoch: standing.epochs,
+            step: standing.step,
+            train_loss,
+            lr,
+            valid,
+            best,
+            ..EpochRecord::default()
+        };
+        if standing.is_over(self.settings)
+            && let Some(warning) = self.learner.unreached.verdict()
+        {
+            self.journal.warn(warning);
+        }
+        let record = self.journal.epoch(record)?;
+        self.learner.carried.clear();
+        if best {
+            self.learner.keep_as_best()?;
+        }
+        self.save()?;
+        if best {
+            self.task.save(&Run::model_of(self.run.path()))?;
+        }
+        self.progress
+            .note(&showing::describe(&record, self.settings.epochs));
+        if !self.learner.standing.is_over(self.settings) {
+            self.show_progress(true);
+        }
+        self.journal.times().save += self.stopwatch.lap();
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<(), Error> {
+        self.learner.check_weights()?;
+        self.journal.flush();
+        self.run.save(self.learner.snapshot()?)?;
+        self.saved = Instant::now();
+        Ok(())
+    }
+
+    fn stop_if_asked(&mut self) -> Result<(), Error> {
+        if !self.progress.should_stop() {
+            return Ok(());
+        }
+        self.save()?;
+        Err(Error::Interrupted {
+            folder: self.run.path().to_owned(),
+            step: self.learner.standing.step,
+        })
+    }
+}
