@@ -20,7 +20,9 @@ fn init_takes_a_models_settings_and_weights_and_freeze_keeps_them() {
     scratch.succeeds(&format!(
         "train data/list.csv --out base --cell rnn --units words --stack 2 {SMALL}"
     ));
-    scratch.succeeds("train data/list.csv --out tuned --init base --freeze rnn.*_l0,fc1.bias --epochs 1 --seed 3");
+    scratch.succeeds(
+        "train data/list.csv --out tuned --init base --freeze rnn.l0,fc1.bias --epochs 1 --seed 3",
+    );
     let (base, tuned) = (weights(&scratch, "base"), weights(&scratch, "tuned"));
     for (name, tensor) in &base {
         assert_eq!(
@@ -30,17 +32,25 @@ fn init_takes_a_models_settings_and_weights_and_freeze_keeps_them() {
         );
     }
 
+    // The run has its own copy of the model that it started from.
+    scratch.succeeds("train --out base --resume --epochs 3");
+    assert!(
+        scratch
+            .succeeds("train --out tuned --resume --init base")
+            .err
+            .contains("no longer the model")
+    );
     scratch.succeeds("train --out again --config tuned/config.toml");
     assert!(scratch.read("again/model.safetensors") == scratch.read("tuned/model.safetensors"));
     scratch.fails(
-        "train --out tuned --resume --init again",
+        "train --out base --resume --init again",
         1,
-        &["1 initial model added"],
+        &["run.init was not set"],
     );
     scratch.fails(
         "train data/list.csv --init base --hidden 9",
         1,
-        &["base/model.safetensors", "model.hidden was 8, and is now 9"],
+        &["--init model", "model.hidden was 8, and is now 9"],
     );
     scratch.fails(
         "train data/list.csv --init base --freeze rn1",

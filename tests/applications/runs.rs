@@ -266,6 +266,31 @@ fn resuming_says_what_has_changed_and_changes_nothing() {
 }
 
 #[test]
+fn resuming_never_falls_back_on_the_sample() {
+    let scratch = with_manifest("");
+    scratch.fails(
+        "train --out typo --resume",
+        1,
+        &["typo has no run to resume"],
+    );
+    scratch.fails("train --resume", 1, &["no run to resume"]);
+    // What a kill leaves while the data is being read.
+    scratch.write("run/.refrain.lock", "");
+    scratch.write(
+        "run/config.toml",
+        "[run]\ndata = ['../later/list.csv']\n[train]\nepochs = 1",
+    );
+    scratch.fails("train --out run --resume", 1, &["list.csv"]);
+    std::fs::rename(scratch.path("data"), scratch.path("later")).unwrap();
+    assert!(
+        scratch
+            .succeeds("train --out run --resume --hidden 8")
+            .err
+            .contains("on 36 utterances")
+    );
+}
+
+#[test]
 fn a_wrong_file_gets_a_message_that_says_which_kind() {
     let (scratch, other) = (with_manifest(""), Scratch::new("own_model"));
     scratch.succeeds(&format!("train data/list.csv --out run {SMALL}"));
@@ -288,7 +313,7 @@ fn a_wrong_file_gets_a_message_that_says_which_kind() {
             ),
             (
                 other.read(&file),
-                format!("a {kind} of refrain-waves, not of refrain-asr"),
+                format!("a {kind} of the waves application, not of asr"),
             ),
             (
                 newer,

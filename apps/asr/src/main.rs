@@ -29,16 +29,17 @@ fn main() -> ExitCode {
 }
 
 fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
-    let (run, mut overrides) = flags.common.open::<Settings>(APPLICATION)?;
-    overrides.set("model", "cell", flags.cell);
-    overrides.set(
-        "model",
-        "bidirectional",
-        flags.unidirectional.then_some(false),
-    );
-    overrides.set("features", "kind", flags.features);
-    overrides.set("input", "stack", flags.stack);
-    overrides.set("text", "units", flags.units);
+    let (run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
+        overrides.set("model", "cell", flags.cell);
+        overrides.set(
+            "model",
+            "bidirectional",
+            flags.unidirectional.then_some(false),
+        );
+        overrides.set("features", "kind", flags.features);
+        overrides.set("input", "stack", flags.stack);
+        overrides.set("text", "units", flags.units);
+    })?;
 
     let corpus = Corpus::read(&overrides.run()?, progress)?;
     let folder = run.path().to_owned();

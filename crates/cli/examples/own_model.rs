@@ -175,22 +175,21 @@ fn main() -> ExitCode {
         .count()
         .or_else(|| flags.train.threads::<Settings>(APPLICATION));
     refrain_cli::run(threads, |progress| {
-        let (mut run, overrides) = flags.train.open::<Settings>(APPLICATION)?;
+        let (mut run, overrides) = flags.train.open::<Settings>(APPLICATION, |_| ())?;
         let mut defaults = Settings::default();
         defaults.train.lr = 0.02;
         let settings = overrides.apply(&defaults)?;
-        let RunSettings {
-            data, valid, init, ..
-        } = &settings.run;
+        let RunSettings { data, valid, .. } = &settings.run;
         anyhow::ensure!(
             data.is_empty() && valid.is_none(),
             "this example makes its own data"
         );
+        let init = run.initial_model(&overrides)?;
         run.declare(&settings, &Inventory::default())?;
 
         let task = Forecaster::new(settings.model, settings.train.seed)?;
         if let Some(model) = init {
-            let (_, weights) = refrain_train::load_model::<Sizes>(model, APPLICATION)?;
+            let (_, weights) = refrain_train::load_model::<Sizes>(&model, APPLICATION)?;
             task.parameters.load(&weights.into_iter().collect())?;
         }
         let best = train(&task, &settings.train, run, progress)?.best;

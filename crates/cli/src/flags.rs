@@ -36,13 +36,13 @@ pub struct TrainFlags {
     /// A new or empty folder for the results [default: a new one in ./runs]
     #[arg(long, value_name = "RUN")]
     out: Option<PathBuf>,
-    /// Go on with the run in --out, or else the last one in ./runs, with its data and settings
+    /// Go on with the run in --out, or else the last that had none, with its data and settings
     #[arg(long)]
     resume: bool,
     /// Start from the weights of this run folder or model file
     #[arg(long, value_name = "WEIGHTS")]
     init: Option<PathBuf>,
-    /// Keep the parameters whose names begin with these as they are: rnn or 'rnn.*_l0,fc1'
+    /// Keep the parameters whose names begin with these as they are: rnn, or rnn.l0,fc1
     #[arg(long, value_name = "PREFIXES", value_delimiter = ',')]
     freeze: Option<Vec<String>>,
     /// Show the time of each layer at the end
@@ -109,25 +109,31 @@ impl TrainFlags {
     }
 
     /// Locks the run's folder, and returns the settings `S` that the user gave: those of a
-    /// resumed run, then the config file's, and then these flags, each over the one before.
+    /// resumed run, then the config file's, then these flags, and then the application's own, which
+    /// `adjust` sets. Each overrides the one before.
     pub fn open<S: Serialize + DeserializeOwned + Default>(
         &self,
         application: &str,
+        adjust: impl FnOnce(&mut Overrides),
     ) -> Result<(Run, Overrides), Error> {
         let config = self
             .config
             .as_deref()
             .map(Overrides::read::<S>)
             .transpose()?;
+        let folder = self.folder(application);
         let run = match self.resume {
-            true => Run::resume(self.folder(application), application)?,
-            false => Run::create(self.folder(application), application)?,
+            true if self.data.is_empty() && config.is_none() && !Run::exists(&folder) => {
+                return Err(Error::NoRun(folder));
+            }
+            true => Run::resume(folder, application)?,
+            false => Run::create(folder, application)?,
         };
         let mut overrides = run.recorded::<S>()?;
         overrides.extend(&config.unwrap_or_default());
-        overrides.set_paths("data", &self.data);
-        overrides.set_path("valid", self.valid.as_deref());
-        overrides.set_path("init", self.init.as_deref());
+        overrides.set_paths("run", "data", &self.data);
+        overrides.set_path("run", "valid", self.valid.as_deref());
+        overrides.set_path("run", "init", self.init.as_deref());
         overrides.set(
             "run",
             "threads",
@@ -148,6 +154,8 @@ impl TrainFlags {
         overrides.set("train", "freeze", prefixes.map(Vec::from_iter));
         overrides.set("model", "hidden", self.hidden);
         overrides.set("model", "layers", self.layers);
+        adjust(&mut overrides);
+        run.sketch(&overrides)?;
         Ok((run.profile(self.profile), overrides))
     }
 

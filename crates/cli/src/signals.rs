@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM as a request to save and stop.
+//! Ctrl-C, SIGTERM and a terminal that closes, as a request to save and stop.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -20,6 +20,12 @@ impl Signals {
     /// `is_slow` is called if the program is still running some time after a signal.
     pub fn listen(is_slow: impl FnOnce() + Send + 'static) -> std::io::Result<Self> {
         let (received, impatient) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
+        // `nohup` takes the terminal away, and means the program to outlive it.
+        #[cfg(unix)]
+        if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+            let signal = signal_hook::consts::SIGHUP;
+            flag::register_usize(signal, Arc::clone(&received), signal as usize)?;
+        }
         for signal in [SIGINT, SIGTERM] {
             flag::register_conditional_default(signal, Arc::clone(&impatient))?;
             flag::register_usize(signal, Arc::clone(&received), signal as usize)?;

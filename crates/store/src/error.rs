@@ -37,7 +37,7 @@ pub enum Cause {
     #[error("the {0} has format {1}, and this release reads up to {known}; upgrade Refrain", known = .0.format())]
     Newer(Kind, u32),
     /// Another application wrote it.
-    #[error("this is a {kind} of refrain-{found}, not of refrain-{expected}")]
+    #[error("this is a {kind} of the {found} application, not of {expected}")]
     OtherApplication {
         /// What the file is.
         kind: Kind,

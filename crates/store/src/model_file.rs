@@ -141,7 +141,7 @@ mod tests {
         }
         assert_eq!(
             message(&bytes, "pairs"),
-            "this is a model of refrain-asr, not of refrain-pairs"
+            "this is a model of the asr application, not of pairs"
         );
         assert!(message(b"path,text\na.wav,one\n", "asr").contains("not a safetensors file"));
         let bare = safetensors::serialize(Vec::<(&str, TensorView)>::new(), None).unwrap();

@@ -36,12 +36,24 @@ impl Frozen {
     }
 }
 
+/// `rnn.bias_hh_l0_reverse` belongs to `rnn.l0`, and `fc1.weight` to `fc1`.
+pub(crate) fn layer_name(parameter: &str) -> String {
+    let (path, last) = parameter.rsplit_once('.').unwrap_or(("", parameter));
+    let last = match last.split('_').collect::<Vec<_>>()[..] {
+        ["weight" | "bias", "ih" | "hh", layer, ..] => layer,
+        ["weight" | "bias"] if !path.is_empty() => "",
+        _ => last,
+    };
+    format!("{path}.{last}").trim_matches('.').to_owned()
+}
+
 /// A `*` in `prefix` stands for any characters.
 fn begins_with(name: &str, prefix: &str) -> bool {
     let mut parts = prefix.split('*');
     let rest = name.strip_prefix(parts.next().unwrap_or_default());
     rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
         .is_some()
+        || layer_name(name) == prefix
 }
 
 impl Parameters {
@@ -92,8 +104,8 @@ impl Parameters {
     }
 
     /// Keeps our optimisers from changing any parameter whose name begins with `prefix`, in which
-    /// `*` stands for any characters: `rnn.*_l0` is a stack's first layer. Layers that are built
-    /// after this also skip the work of those gradients.
+    /// `*` stands for any characters. `rnn.l0` is a stack's first layer, as in a profile. Layers
+    /// that are built after this also skip the work of those gradients.
     pub fn freeze(&self, prefix: &str) {
         self.frozen().prefixes.push(prefix.to_owned());
     }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use candle_core::{Tensor, TensorId};
 
 use crate::Parameters;
+use crate::parameters::layer_name;
 
 /// The time spent in one layer, or in all operations of a kind that has no parameters.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,17 +50,6 @@ pub struct Profile {
 
 thread_local! {
     static ACTIVE: RefCell<Option<Profile>> = const { RefCell::new(None) };
-}
-
-/// `rnn.weight_ih_l0` belongs to `rnn.l0`, and `fc1.weight` to `fc1`.
-fn layer_name(parameter: &str) -> String {
-    let (path, last) = parameter.rsplit_once('.').unwrap_or(("", parameter));
-    let last = match last.strip_prefix("weight_ih_") {
-        Some(layer) => layer,
-        None if last == "weight" && !path.is_empty() => "",
-        None => last,
-    };
-    format!("{path}.{last}").trim_matches('.').to_owned()
 }
 
 impl Profile {

@@ -19,13 +19,15 @@ pub enum Error {
     #[error("{} is in use by another trainer, and nothing in it was changed; wait for it, or choose another folder with --out", .0.display())]
     Locked(PathBuf),
     /// The settings, the data or the model are not those of the run that was to be resumed.
-    #[error("{} cannot be resumed, because this has changed since it was saved:\n  {}\nundo that, or start a new run from its model with --init", folder.display(), changes.join("\n  "))]
+    #[error("{} cannot be resumed, because this has changed since it was saved:\n  {}\nundo that, or start a new run in another folder{}", folder.display(), changes.join("\n  "), if *has_model { "; --init takes this one's model along" } else { "" })]
     #[non_exhaustive]
     Changed {
         /// The run folder.
         folder: PathBuf,
         /// A line for each change.
         changes: Vec<String>,
+        /// Whether the folder has a model.
+        has_model: bool,
     },
     /// The run was [asked to stop](crate::Progress::should_stop), and can be resumed.
     #[error("stopped after step {step}, and saved in {}", folder.display())]
@@ -36,6 +38,9 @@ pub enum Error {
         /// The steps so far.
         step: u64,
     },
+    /// There is no run to resume, and nothing says what to start instead.
+    #[error("{} has no run to resume; name its folder with --out, or give the data to start one", .0.display())]
+    NoRun(PathBuf),
     /// A run folder was to be read as a model before it has one.
     #[error("{} has no model yet; finish an epoch with train --resume", .0.display())]
     Unfinished(PathBuf),
@@ -49,8 +54,11 @@ pub enum Error {
     },
     /// The loss, its gradient or the weights have stopped being finite.
     #[error(
-        "training diverged at step {step}: {cause}; {}. Look at the examples that were named, or try a lower learning rate",
-        kept.map_or("no model was saved".into(), |epoch| format!("the model of epoch {epoch} is intact"))
+        "training diverged at step {step}: {cause}; {}",
+        kept.map_or(
+            "no model was saved. Mend any examples that were named, or start again with a lower --lr".into(),
+            |epoch| format!("the model of epoch {epoch} is intact. Mend any examples that were named, or start a new run from it with --init and a lower --lr")
+        )
     )]
     #[non_exhaustive]
     Diverged {

@@ -9,7 +9,6 @@ use refrain_tensor::Parameters;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::run::folder::CHECKPOINT;
 use crate::{Error, Run};
 
 /// Writes `parameters` and their description as a model file of `application`.
@@ -47,11 +46,7 @@ pub fn load_model<D: DeserializeOwned>(
     run: &Path,
     application: &str,
 ) -> Result<(D, HashMap<String, Tensor>), Error> {
-    let path = Run::model_of(run);
-    if !path.exists() && run.join(CHECKPOINT).exists() {
-        return Err(Error::Unfinished(run.to_owned()));
-    }
-    let file = ModelFile::read(&path, application)?;
+    let file = ModelFile::read(&Run::existing_model(run)?, application)?;
     let tensor = |(name, array): (String, Array)| {
         Ok((
             name,

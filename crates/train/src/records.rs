@@ -81,6 +81,7 @@ pub struct StepRecord {
 
 /// How an epoch went: one line of `metrics.jsonl`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct EpochRecord {
     pub epoch: usize,
     pub step: u64,
@@ -96,7 +97,13 @@ pub(crate) struct EpochRecord {
     #[serde(deserialize_with = "nan_for_null::number")]
     pub items_per_second: f64,
     pub memory_mb: Option<f32>,
-    pub warnings: Vec<String>,
+}
+
+/// One line of `warnings.jsonl`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct WarningRecord {
+    pub step: u64,
+    pub warning: String,
 }
 
 /// Any number of steps, added up.

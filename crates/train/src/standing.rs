@@ -58,7 +58,10 @@ impl Standing {
 
     /// Whether `patience` has run out.
     pub fn has_stalled(&self, settings: &TrainSettings) -> bool {
-        let stale = self.epochs - self.best.as_ref().map_or(0, |best| best.epoch);
+        let best = self.best.as_ref().map_or(0, |best| best.epoch);
+        let stale = self
+            .epochs
+            .saturating_sub(best.max(settings.warmup_epochs() as usize));
         self.batches == 0 && (1..=stale).contains(&settings.patience)
     }
 
@@ -88,7 +91,9 @@ impl Standing {
                 valid: valid.clone(),
             });
             self.waited = 0;
-        } else if settings.schedule == Schedule::Plateau && settings.is_warm_after(self.epochs) {
+        } else if settings.schedule == Schedule::Plateau
+            && self.epochs as f64 > settings.warmup_epochs()
+        {
             self.waited += 1;
             if self.waited >= settings.decay_epochs {
                 (self.waited, self.plateaus) = (0, self.plateaus + 1);

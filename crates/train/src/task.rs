@@ -53,8 +53,8 @@ pub trait Task: Sync {
     }
 
     /// Which scores make a model the best. Later goals break ties. By default, the lowest `loss`.
-    fn goals(&self) -> &[Goal] {
-        &[Goal::Lowest(Tally::LOSS)]
+    fn goals(&self) -> Vec<Goal<'_>> {
+        vec![Goal::Lowest(Tally::LOSS)]
     }
 
     /// Writes the model as it is now, with all that prediction needs.
@@ -83,11 +83,11 @@ pub trait Task: Sync {
 
 /// A score by name, and which way is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Goal {
+pub enum Goal<'a> {
     /// Lower is better.
-    Lowest(&'static str),
+    Lowest(&'a str),
     /// Higher is better.
-    Highest(&'static str),
+    Highest(&'a str),
 }
 
 /// What the trainer lends to one forward pass.

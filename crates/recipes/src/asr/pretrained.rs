@@ -1,13 +1,13 @@
 //! Starting from an earlier model.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use refrain_report::words::counted;
 use refrain_tensor::Parameters;
-use refrain_train::{Digest, Inventory, Progress, Run};
+use refrain_train::Progress;
 
 use super::Settings;
 use super::recogniser::{Description, Recogniser};
@@ -17,7 +17,6 @@ use super::vocabulary::Vocabulary;
 const HEAD: [&str; 2] = ["fc1.weight", "fc1.bias"];
 
 pub(super) struct Pretrained {
-    path: PathBuf,
     description: Description,
     weights: BTreeMap<String, Tensor>,
 }
@@ -26,7 +25,6 @@ impl Pretrained {
     pub fn open(run: &Path) -> Result<Self> {
         let (Recogniser { description, .. }, weights) = Recogniser::open_with_weights(run)?;
         Ok(Self {
-            path: Run::model_of(run),
             description,
             weights,
         })
@@ -57,18 +55,9 @@ impl Pretrained {
         let changes = refrain_train::differences(&own, settings)?;
         ensure!(
             changes.is_empty(),
-            "{}: training cannot start from this model with other layers or features: {}; leave those settings out",
-            self.path.display(),
+            "the layers and features must be those of the --init model, but {}; leave those settings out",
             changes.join("; ")
         );
-        Ok(())
-    }
-
-    pub fn list_in(&self, inventory: &mut Inventory) -> Result<()> {
-        let name = self.path.display().to_string();
-        let digest =
-            Digest::of_file(&self.path).with_context(|| format!("{name}: cannot read it"))?;
-        inventory.add("initial model", &name, &[("weights", digest)]);
         Ok(())
     }
 
@@ -97,7 +86,7 @@ impl Pretrained {
 
         let new = classes.iter().filter(|earlier| earlier.is_none()).count();
         let outputs = format!(
-            "{} that it has no output for",
+            "{} that the --init model has no output for",
             counted(new, vocabulary.units().noun())
         );
         ensure!(
@@ -106,15 +95,11 @@ impl Pretrained {
                     .trainable()
                     .iter()
                     .any(|(name, _)| name == HEAD[0]),
-            "{}: the transcripts have {outputs}, so fc1 cannot be frozen",
-            self.path.display()
+            "fc1 cannot be frozen, since the transcripts have {outputs}"
         );
-        let learning = if new == 0 {
-            String::new()
-        } else {
-            format!(", and learning {outputs}")
-        };
-        progress.note(&format!("starting from {}{learning}", self.path.display()));
+        if new > 0 {
+            progress.note(&format!("learning {outputs}"));
+        }
         Ok(())
     }
 }

@@ -120,8 +120,8 @@ impl Task for CtcTask {
         tally.means().into_iter().chain(rates).collect()
     }
 
-    fn goals(&self) -> &[Goal] {
-        &[Goal::Lowest("wer"), Goal::Lowest(Tally::LOSS)]
+    fn goals(&self) -> Vec<Goal<'_>> {
+        vec![Goal::Lowest("wer"), Goal::Lowest(Tally::LOSS)]
     }
 
     fn name(&self, example: usize) -> String {

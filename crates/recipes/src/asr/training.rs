@@ -23,9 +23,8 @@ pub fn train(
     progress: &dyn Progress,
 ) -> Result<Outcome> {
     transcripts(corpus.train.iter().chain(&corpus.valid), progress)?;
-    let pretrained = overrides
-        .run()?
-        .init
+    let pretrained = run
+        .initial_model(overrides)?
         .as_deref()
         .map(Pretrained::open)
         .transpose()?;
@@ -36,12 +35,12 @@ pub fn train(
     let settings = overrides.apply(&defaults)?;
     settings.validate()?;
 
-    let mut inventory = corpus.inventory(progress)?;
-    if let Some(pretrained) = &pretrained {
-        pretrained.check(&settings)?;
-        pretrained.list_in(&mut inventory)?;
+    match &pretrained {
+        Some(pretrained) => pretrained.check(&settings)?,
+        None if settings.train.freeze.is_empty() => (),
+        None => progress.warn("without --init, the frozen weights keep their random values"),
     }
-    run.declare(&settings, &inventory)?;
+    run.declare(&settings, &corpus.inventory(progress)?)?;
     let corpus =
         corpus.with_validation(Seed::new(settings.train.seed).named("holdout"), progress)?;
     let task = prepare(&corpus, &settings, pretrained.as_ref(), progress)?;

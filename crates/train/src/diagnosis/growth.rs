@@ -24,6 +24,9 @@ const TIME_RATIO: f64 = 2.0;
 /// The rise in memory that counts.
 const MEMORY_MB: f64 = 50.0;
 const MEMORY_RATIO: f64 = 1.25;
+/// The allocator's caches fill as batches of new sizes come, so a shorter stretch needs more.
+const CACHING_STEPS: usize = 1000;
+const CACHING_RATIO: f64 = 2.0;
 /// Real growth is still there at this many looks in a row.
 const LOOKS: usize = 4;
 
@@ -109,8 +112,13 @@ impl Growth {
     pub fn of_memory() -> Self {
         Self::new(|parts @ [first, .., last]| {
             let (before, now) = (first.memory_mb, last.memory_mb);
+            let ratio = if first.steps * PARTS < CACHING_STEPS {
+                CACHING_RATIO
+            } else {
+                MEMORY_RATIO
+            };
             let grows = now - before >= MEMORY_MB
-                && now >= MEMORY_RATIO * before
+                && now >= ratio * before
                 && last.most_items / first.most_items < (now / before).sqrt();
             (grows && rises_steadily(parts.map(|part| part.memory_mb))).then(|| {
                 format!(

@@ -8,8 +8,8 @@ use crate::records::Totals;
 
 /// A part of the time that is not the model's own is worth advice from this share on.
 const NOTABLE: f64 = 0.2;
-/// Smaller batches leave the kernels' tiles part empty.
-const FULL_BATCH: usize = 8;
+/// Smaller batches leave the tiles part empty. On spoken digits, speed levels off from this size.
+const FULL_BATCH: usize = 16;
 /// In a shorter step, the work that each step has whatever its size begins to count.
 const SHORT_STEP: f64 = 1e-3;
 
@@ -20,6 +20,8 @@ pub(crate) struct Account<'a> {
     pub preparing: f64,
     pub item: &'a str,
     pub settings: &'a TrainSettings,
+    /// The most examples that a batch has had.
+    pub batch: usize,
     pub threads: usize,
     pub cores: usize,
     /// The profile, and the forward and backward seconds of the steps that it saw.
@@ -176,7 +178,9 @@ impl Account<'_> {
             self.settings.batch_size,
             self.totals.steps as f64 * self.settings.accumulate as f64,
         );
-        advice.push(if batch_size < FULL_BATCH {
+        advice.push(if (1..batch_size.min(FULL_BATCH)).contains(&self.batch) {
+ format!("The data has too few sequences to keep the cores busy, with {} in a batch: more and shorter ones would be faster.", self.batch)
+} else if batch_size < FULL_BATCH {
             format!("Batches of {batch_size} are too small to keep the cores busy: a --batch-size of {FULL_BATCH} or more would be faster.")
         } else if model / batches < SHORT_STEP {
             "Steps are so short that their fixed costs count: a larger --batch-size would be somewhat faster.".into()

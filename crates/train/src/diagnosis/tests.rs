@@ -9,7 +9,10 @@ use crate::records::Totals;
 /// `steps.csv` of a sound speech run on two cores, which other programs kept taking from it.
 const NOISY: &str = include_str!("noisy_steps.csv");
 
-/// The recorded steps, repeated to `count`, each changed by `fault`.
+/// That of a sound run on long utterances, whose memory nearly triples as the caches fill.
+const CACHING: &str = include_str!("caching_steps.csv");
+
+/// The noisy steps, repeated to `count`, each changed by `fault`.
 fn run(count: usize, fault: impl Fn(&mut StepRecord, f64)) -> Vec<StepRecord> {
     let recorded = NOISY.lines().filter_map(crate::journal::parse_step).cycle();
     let step = |(mut record, step): (StepRecord, u64)| {
@@ -128,6 +131,11 @@ fn a_sound_run_is_quiet_on_any_machine() {
 
 #[test]
 fn data_and_caches_that_explain_a_rise_are_quiet() {
+    let caching: Vec<_> = CACHING
+        .lines()
+        .filter_map(crate::journal::parse_step)
+        .collect();
+    assert_eq!((caching.len(), warnings(&caching)), (756, vec![]));
     // Batches sorted by length, and windows whose sequences end one by one.
     is_quiet(|record, step| {
         record.items *= 1 + step as usize / 100;
@@ -156,10 +164,12 @@ fn the_summary_says_where_the_time_went_and_what_would_help() {
             batch_size,
             ..TrainSettings::default()
         };
+        let batch = if batch_size > 16 { 1 } else { batch_size };
         Account {
             totals,
             preparing: 0.0,
             item: "frame",
+            batch,
             settings,
             threads,
             cores: 4,
@@ -193,6 +203,7 @@ fn the_summary_says_where_the_time_went_and_what_would_help() {
             "smaller validation set",
         ),
         (sentences(2, 4, |_, _| ()), "Batches of 2 are too small"),
+        (sentences(99, 4, |_, _| ()), "too few sequences"),
         (sentences(16, 8, |_, _| ()), "use --threads 4"),
         (sentences(16, 1, |_, _| ()), "all 4 cores"),
     ] {

@@ -21,9 +21,9 @@ pub(super) struct Stretch {
 pub(super) struct History {
     pub stretches: Buckets<Stretch>,
     pub epochs: Vec<EpochRecord>,
-    /// The steps and the warnings of the epoch in hand.
-    pub current: Totals,
     pub warnings: Vec<String>,
+    /// The steps of the epoch in hand.
+    pub current: Totals,
     /// Those of the earlier epochs.
     earlier: Totals,
 }
@@ -81,20 +81,5 @@ impl History {
         let mut totals = self.earlier;
         totals.add(&self.current);
         totals
-    }
-
-    pub fn all_warnings(&self) -> Vec<String> {
-        let mut all = Vec::new();
-        for warning in self
-            .epochs
-            .iter()
-            .flat_map(|epoch| &epoch.warnings)
-            .chain(&self.warnings)
-        {
-            if !all.contains(warning) {
-                all.push(warning.clone());
-            }
-        }
-        all
     }
 }

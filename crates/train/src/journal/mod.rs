@@ -16,8 +16,8 @@ use std::path::PathBuf;
 pub(crate) use logs::parse_step;
 pub(crate) use page::View;
 
-use crate::records::{EpochRecord, Totals};
-use crate::run::folder::{METRICS, REPORT, STEPS};
+use crate::records::{EpochRecord, Totals, WarningRecord};
+use crate::run::folder::{METRICS, REPORT, STEPS, WARNINGS};
 use crate::standing::Standing;
 use crate::{Error, Progress, Run, StepRecord, Times};
 use board::Board;
@@ -28,6 +28,8 @@ pub(crate) struct Journal<'a> {
     progress: &'a dyn Progress,
     history: History,
     metrics: File,
+    warnings: Option<File>,
+    step: u64,
     /// `None` once it has failed.
     details: Option<(BufWriter<File>, Board)>,
     report_failed: bool,
@@ -47,6 +49,15 @@ impl<'a> Journal<'a> {
             }
         });
         let metrics = metrics.map_err(Error::writing(&folder.join(METRICS)))?;
+        let warnings = logs::reopen(&folder.join(WARNINGS), |line| {
+            match serde_json::from_str::<WarningRecord>(line) {
+                Ok(record) if record.step > standing.step => false,
+                record => {
+                    history.warnings.extend(record.map(|record| record.warning));
+                    true
+                }
+            }
+        });
         let mut open_details = || {
             let mut steps =
                 logs::reopen(&folder.join(STEPS), |line| match logs::parse_step(line) {
@@ -72,6 +83,8 @@ impl<'a> Journal<'a> {
             progress,
             history,
             metrics,
+            warnings: warnings.ok(),
+            step: standing.step,
             details: None,
             report_failed: false,
         };
@@ -98,13 +111,22 @@ impl<'a> Journal<'a> {
         self.warn(format!("{} or TensorBoard's events cannot be written, so training goes on without them: {error}", path.display()));
     }
 
-    /// Tells the user, and keeps the warning for `metrics.jsonl` and the report.
+    /// Tells the user, and keeps the warning for its log and the report.
     pub fn warn(&mut self, warning: String) {
         self.progress.warn(&warning);
-        self.history.warnings.push(warning);
+        let record = WarningRecord {
+            step: self.step,
+            warning,
+        };
+        if let (Some(log), Ok(line)) = (&mut self.warnings, serde_json::to_string(&record)) {
+            // The user has been told, and the report says it too.
+            let _ = log.write_all((line + "\n").as_bytes());
+        }
+        self.history.warnings.push(record.warning);
     }
 
     pub fn step(&mut self, record: &StepRecord) {
+        self.step = record.step;
         self.history.step(record, true);
         self.log(|steps, board| {
             writeln!(steps, "{}", logs::step_row(record)).and_then(|()| board.step(record))
@@ -126,7 +148,7 @@ impl<'a> Journal<'a> {
             times: totals.times,
             items_per_second: totals.items_per_second(),
             memory_mb: totals.memory_mb,
-            warnings: std::mem::take(&mut self.history.warnings),
+
             ..record
         };
         let mut append = || {
@@ -150,7 +172,7 @@ impl<'a> Journal<'a> {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.history.all_warnings()
+        self.history.warnings.clone()
     }
 
     pub fn report(&mut self, view: &View) {

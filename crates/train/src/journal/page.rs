@@ -64,11 +64,11 @@ fn summary(view: &View, history: &History) -> Vec<Figure> {
         best.into_iter()
             .chain(view.account.sentences())
             .collect::<Vec<_>>(),
-        history.all_warnings(),
+        &history.warnings,
     );
     let text = (!sentences.is_empty()).then(|| Figure::text("", &sentences).wide());
     text.into_iter()
-        .chain((!warnings.is_empty()).then(|| Figure::warnings("Warnings", &warnings).wide()))
+        .chain((!warnings.is_empty()).then(|| Figure::warnings("Warnings", warnings).wide()))
         .collect()
 }
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use crate::Error;
-use crate::settings::{RUN, settings_of, table_of};
+use crate::settings::{PLACES, settings_of, table_of};
 
 /// Each value as TOML writes it, by `section.key`.
 pub(crate) fn flatten(table: &Table) -> BTreeMap<String, String> {
@@ -26,7 +26,7 @@ pub(crate) fn flatten(table: &Table) -> BTreeMap<String, String> {
 }
 
 /// A line for each key that differs between two sets of settings, such as `model.hidden was 48,
-/// and is now 64`. The `[run]` section is left out.
+/// and is now 64`. The `[run]` and `[files]` sections are left out.
 pub fn differences<S: Serialize + DeserializeOwned>(
     old: &S,
     new: &S,
@@ -46,8 +46,9 @@ pub(super) fn between<S: Serialize + DeserializeOwned>(
     let (mut old, mut new) = (saved.clone(), table_of(settings)?);
     old.retain(|section, _| new.contains_key(section));
     let mut old = table_of(&settings_of::<S>(old)?)?;
-    old.remove(RUN);
-    new.remove(RUN);
+    for table in [&mut old, &mut new] {
+        table.retain(|section, _| !PLACES.contains(&section));
+    }
 
     let (old, new) = (flatten(&old), flatten(&new));
     let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();

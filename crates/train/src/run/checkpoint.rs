@@ -9,6 +9,7 @@ use refrain_store::{Cause, CheckpointFile, Kind};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
+use super::inventory::Digest;
 use crate::Error;
 use crate::standing::Standing;
 
@@ -30,6 +31,8 @@ pub(crate) struct Snapshot {
 pub(super) struct Checkpoint {
     pub settings: Table,
     pub threads: usize,
+    /// That of the model that the run started from.
+    pub init: Option<Digest>,
     pub data: Tensors,
     pub snapshot: Snapshot,
 }
@@ -37,8 +40,10 @@ pub(super) struct Checkpoint {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct State {
-    settings: Table,
+    /// As TOML, which unlike JSON has `inf`.
+    settings: String,
     threads: usize,
+    init: Option<i64>,
     standing: Standing,
 }
 
@@ -76,8 +81,9 @@ impl Checkpoint {
             }
         }
         let state = State {
-            settings: self.settings,
+            settings: self.settings.to_string(),
             threads: self.threads,
+            init: self.init.map(|digest| digest.0),
             standing: self.snapshot.standing,
         };
         Ok(CheckpointFile { state, tensors }.write(path, application)?)
@@ -89,6 +95,7 @@ impl Checkpoint {
         let State {
             settings,
             threads,
+            init,
             standing,
         } = state;
         if !standing.is_possible() {
@@ -102,8 +109,9 @@ impl Checkpoint {
             ..Snapshot::default()
         };
         let mut checkpoint = Self {
-            settings,
+            settings: settings.parse().map_err(|error| damaged(path, error))?,
             threads,
+            init: init.map(Digest),
             snapshot,
             ..Self::default()
         };

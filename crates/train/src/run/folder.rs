@@ -8,12 +8,14 @@ use crate::Error;
 
 pub(crate) const MODEL: &str = "model.safetensors";
 pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
+pub(crate) const INIT: &str = "init.safetensors";
 pub(crate) const CONFIG: &str = "config.toml";
 pub(crate) const METRICS: &str = "metrics.jsonl";
 pub(crate) const STEPS: &str = "steps.csv";
+pub(crate) const WARNINGS: &str = "warnings.jsonl";
 pub(crate) const REPORT: &str = "report.html";
 pub(crate) const EVENTS: &str = "events.out.tfevents.";
-const LOCK: &str = ".lock";
+const LOCK: &str = ".refrain.lock";
 
 /// A folder that no other trainer can use while this lives. The system holds the lock, so it
 /// ends with the process, however that ends.
@@ -26,6 +28,8 @@ pub(crate) struct Folder {
     /// Whether there is anything to lose. If not, dropping leaves the place as it was found.
     pub keep: bool,
     made: bool,
+    /// What was there before, beside the lock.
+    found: Vec<String>,
 }
 
 fn names(path: &Path) -> Result<Vec<String>, Error> {
@@ -66,7 +70,8 @@ impl Folder {
         };
 
         // Only now can nobody else change what is there.
-        let found = names(path)?;
+        let mut found = names(path)?;
+        found.retain(|name| name != LOCK);
         let is_run = has(&found, CHECKPOINT);
         if is_run && !resume {
             return Err(Error::Exists(path.to_owned()));
@@ -74,7 +79,7 @@ impl Folder {
         if !is_run
             && !found
                 .iter()
-                .all(|name| [LOCK, CONFIG, CHECKPOINT].contains(&stem(name)))
+                .all(|name| [CONFIG, INIT, CHECKPOINT].contains(&stem(name)))
         {
             return Err(Error::Occupied(path.to_owned()));
         }
@@ -84,6 +89,7 @@ impl Folder {
             unlocked,
             keep: is_run,
             made,
+            found,
         })
     }
 }
@@ -92,10 +98,12 @@ impl Drop for Folder {
     fn drop(&mut self) {
         // The error that ended the run is the one to report, so these have none.
         if !self.keep {
-            let ours = [CHECKPOINT, CONFIG, METRICS, STEPS, REPORT];
+            let ours = [CHECKPOINT, CONFIG, INIT, METRICS, STEPS, WARNINGS, REPORT];
             let mut names = names(&self.path).unwrap_or_default();
             names.retain(|name| ours.contains(&stem(name)) || name.starts_with(EVENTS));
-            for name in names.iter().map(String::as_str).chain([LOCK]) {
+            names.retain(|name| !self.found.contains(name));
+            names.extend(self.found.is_empty().then(|| LOCK.to_owned()));
+            for name in names {
                 let _ = fs::remove_file(self.path.join(name));
             }
             if self.made {

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// The 64-bit XXH3 hash of some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Digest(i64);
+pub struct Digest(pub(super) i64);
 
 impl Digest {
     /// The digest of `bytes`.
@@ -39,7 +39,7 @@ pub struct Inventory(BTreeMap<String, List>);
 
 #[derive(Clone, Debug, Default)]
 struct List {
-    parts: Vec<&'static str>,
+    parts: Vec<String>,
     names: Vec<String>,
     /// For each item, the digest of its name and then those of its parts.
     digests: Vec<i64>,
@@ -48,9 +48,9 @@ struct List {
 impl Inventory {
     /// Adds an item to the list of those called `noun`, such as `training utterance`. Every item
     /// of a list has the parts of its first.
-    pub fn add(&mut self, noun: &str, name: &str, parts: &[(&'static str, Digest)]) {
+    pub fn add(&mut self, noun: &str, name: &str, parts: &[(&str, Digest)]) {
         let list = self.0.entry(noun.to_owned()).or_insert_with(|| List {
-            parts: parts.iter().map(|(part, _)| *part).collect(),
+            parts: parts.iter().map(|(part, _)| (*part).to_owned()).collect(),
             ..List::default()
         });
         list.names.push(name.to_owned());

@@ -3,6 +3,7 @@
 mod changes;
 mod checkpoint;
 pub(crate) mod folder;
+mod init;
 mod inventory;
 
 use std::path::{Path, PathBuf};
@@ -18,10 +19,10 @@ pub(crate) use changes::flatten;
 pub(crate) use checkpoint::{Snapshot, Tensors};
 pub use inventory::{Digest, Inventory};
 
-use crate::settings::{RUN, TRAIN, table_of};
+use crate::settings::{PLACES, RUN, TRAIN, table_of};
 use crate::{Error, Overrides, Progress, TrainSettings};
 use checkpoint::Checkpoint;
-use folder::{CHECKPOINT, CONFIG, Folder, MODEL};
+use folder::{CHECKPOINT, CONFIG, Folder, INIT, MODEL};
 
 /// The locked folder of a run that is about to be [trained](crate::train).
 ///
@@ -34,6 +35,9 @@ pub struct Run {
     saved: Option<Checkpoint>,
     pub(crate) settings: Table,
     data: Tensors,
+    init: Option<Digest>,
+    /// Warnings that wait for training to begin.
+    remarks: Vec<String>,
     threads: usize,
     pub(crate) profile: bool,
     pub(crate) opened: Instant,
@@ -62,8 +66,11 @@ impl Run {
         let saved = folder
             .keep
             .then(|| Checkpoint::read(&path.join(CHECKPOINT), application));
+        let saved = saved.transpose()?;
         Ok(Self {
-            saved: saved.transpose()?,
+            init: saved.as_ref().and_then(|saved| saved.init),
+            remarks: Vec::new(),
+            saved,
             folder,
             application: application.to_owned(),
             resuming,
@@ -95,6 +102,21 @@ impl Run {
         }
     }
 
+    pub(crate) fn existing_model(run: &Path) -> Result<PathBuf, Error> {
+        let path = Self::model_of(run);
+        match !path.exists() && run.join(CHECKPOINT).exists() {
+            true => Err(Error::Unfinished(run.to_owned())),
+            false => Ok(path),
+        }
+    }
+
+    /// Whether `folder` has the checkpoint or the settings of a run.
+    pub fn exists(folder: &Path) -> bool {
+        [CHECKPOINT, CONFIG]
+            .iter()
+            .any(|name| folder.join(name).exists())
+    }
+
     /// The config file of the run in `folder`.
     pub fn config_of(folder: &Path) -> PathBuf {
         folder.join(CONFIG)
@@ -114,6 +136,18 @@ impl Run {
         Ok(recorded)
     }
 
+    /// Writes down what the user asked for, so that a new run can be resumed even if it is killed
+    /// while it reads its data.
+    pub fn sketch(&self, overrides: &Overrides) -> Result<(), Error> {
+        if self.saved.is_none() {
+            write_atomically(
+                &Self::config_of(self.path()),
+                overrides.0.to_string().as_bytes(),
+            )?;
+        }
+        Ok(())
+    }
+
     /// Says what the run is made of: every setting, in the sections of its `config.toml`, and its
     /// data. If a resumed run had others, the error lists the changes.
     ///
@@ -124,7 +158,14 @@ impl Run {
         data: &Inventory,
     ) -> Result<(), Error> {
         self.compare(settings, Some(data).filter(|data| !data.is_empty()))?;
-        (self.settings, self.data) = (table_of(settings)?, data.tensors()?);
+        let mut declared = Overrides(table_of(settings)?);
+        let has_init = self.init.is_some() && declared.0.contains_key(RUN);
+        declared.set_path(
+            RUN,
+            "init",
+            has_init.then(|| self.path().join(INIT)).as_deref(),
+        );
+        (self.settings, self.data) = (declared.0, data.tensors()?);
         // A saved run's file stays as it is until every check has passed.
         if self.saved.is_none() {
             self.write_config()
@@ -156,6 +197,7 @@ impl Run {
                 "{path} cannot be locked, so nothing keeps a second trainer out: {error}"
             ));
         }
+        self.remarks.iter().for_each(|remark| progress.warn(remark));
         let Some(saved) = self.saved.take() else {
             if self.resuming {
                 progress.warn(&format!(
@@ -164,6 +206,14 @@ impl Run {
             }
             return Ok(None);
         };
+        let standing = &saved.snapshot.standing;
+        let begun = standing.epochs + usize::from(standing.batches > 0);
+        if settings.epochs < begun {
+            return Err(Error::Settings(format!(
+                "train.epochs is {}, but {path} has reached epoch {begun}",
+                settings.epochs
+            )));
+        }
         let threads = (saved.threads != self.threads).then(|| {
             format!(
                 "the number of threads was {}, and is now {}",
@@ -208,6 +258,7 @@ impl Run {
         Error::Changed {
             folder: self.path().to_owned(),
             changes,
+            has_model: self.path().join(MODEL).exists(),
         }
     }
 
@@ -230,10 +281,11 @@ impl Run {
     /// Writes the checkpoint.
     pub(crate) fn save(&mut self, snapshot: Snapshot) -> Result<(), Error> {
         let (mut settings, has_steps) = (self.settings.clone(), snapshot.standing.step > 0);
-        settings.remove(RUN);
+        settings.retain(|section, _| !PLACES.contains(&section));
         let checkpoint = Checkpoint {
             settings,
             threads: self.threads,
+            init: self.init,
             data: self.data.clone(),
             snapshot,
         };

@@ -19,6 +19,9 @@ use crate::Error;
 pub(crate) const TRAIN: &str = "train";
 /// The section of [`RunSettings`].
 pub(crate) const RUN: &str = "run";
+/// The sections whose text values are paths: that one, and one for an application's own files.
+/// They are left out of checkpoints, and may differ when a run is resumed.
+pub(crate) const PLACES: [&str; 2] = [RUN, "files"];
 
 /// How to train, with AdamW: the `[train]` section of a config file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,7 +30,7 @@ pub(crate) const RUN: &str = "run";
 pub struct TrainSettings {
     /// The most passes over the training data.
     pub epochs: usize,
-    /// The epochs without a better model after which training stops, or 0 to go on.
+    /// The epochs after the warm-up without a better model that stop training, or 0 to go on.
     pub patience: usize,
     /// The examples in a batch.
     pub batch_size: usize,
@@ -37,6 +40,8 @@ pub struct TrainSettings {
     pub lr: f64,
     /// The share of `epochs` over which the learning rate rises from zero.
     pub warmup: f64,
+    /// The most epochs that this takes.
+    pub max_warmup_epochs: f64,
     /// How the learning rate falls.
     pub schedule: Schedule,
     /// What the step and plateau schedules multiply the learning rate by.
@@ -66,6 +71,7 @@ impl Default for TrainSettings {
             accumulate: 1,
             lr: 1e-3,
             warmup: 0.1,
+            max_warmup_epochs: 5.0,
             schedule: Schedule::Cosine,
             decay_factor: 0.5,
             decay_epochs: 5,
@@ -100,6 +106,7 @@ impl TrainSettings {
             ("accumulate", self.accumulate as f64, COUNT),
             ("lr", self.lr, POSITIVE),
             ("warmup", self.warmup, SHARE),
+            ("max_warmup_epochs", self.max_warmup_epochs, AMOUNT),
             ("decay_factor", self.decay_factor, FACTOR),
             ("decay_epochs", self.decay_epochs as f64, COUNT),
             ("weight_decay", self.weight_decay, AMOUNT),

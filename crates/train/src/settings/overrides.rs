@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use super::{RUN, RunSettings, suggestion};
+use super::{PLACES, RUN, RunSettings, suggestion};
 use crate::Error;
 
 /// The settings that the user gave, in sections as in `config.toml`.
@@ -16,7 +16,8 @@ pub struct Overrides(pub(crate) Table);
 impl Overrides {
     /// Reads a TOML file of settings `S`, whose every field has a default. An unknown key or a
     /// value of the wrong type is an error that shows its line and suggests a correction. The
-    /// paths of [`RunSettings`] are taken from the file's folder.
+    /// paths in `[run]`, and in `[files]` if the application has such a section, are taken from
+    /// the file's folder.
     pub fn read<S: Serialize + DeserializeOwned + Default>(path: &Path) -> Result<Self, Error> {
         let text = refrain_data::read_text(path)?;
         let text = refrain_data::lines(&text).collect::<Vec<_>>().join("\n");
@@ -31,9 +32,13 @@ impl Overrides {
             );
             Error::Settings(message.trim_end().to_owned())
         })?;
-        if let Some(Value::Table(run)) = table.get_mut(RUN) {
-            let folder = path.parent().unwrap_or(Path::new(""));
-            run.iter_mut().for_each(|(_, value)| anchor(value, folder));
+        let folder = path.parent().unwrap_or(Path::new(""));
+        for section in PLACES {
+            if let Some(Value::Table(paths)) = table.get_mut(section) {
+                paths
+                    .iter_mut()
+                    .for_each(|(_, value)| anchor(value, folder));
+            }
         }
         Ok(Self(table))
     }
@@ -49,16 +54,16 @@ impl Overrides {
         }
     }
 
-    /// Sets `run.key` to a path, if there is one. It is made absolute, so that a run's
+    /// Sets a key of `run` or `files` to a path, if there is one. It is made absolute, so that a run's
     /// `config.toml` serves from any folder.
-    pub fn set_path(&mut self, key: &str, path: Option<&Path>) {
-        self.set(RUN, key, path.map(absolute));
+    pub fn set_path(&mut self, section: &str, key: &str, path: Option<&Path>) {
+        self.set(section, key, path.map(absolute));
     }
 
-    /// Sets `run.key` to a list of paths, if there are any.
-    pub fn set_paths(&mut self, key: &str, paths: &[impl AsRef<Path>]) {
+    /// The same for a list of paths, if there are any.
+    pub fn set_paths(&mut self, section: &str, key: &str, paths: &[impl AsRef<Path>]) {
         let paths: Vec<String> = paths.iter().map(|path| absolute(path.as_ref())).collect();
-        self.set(RUN, key, (!paths.is_empty()).then_some(paths));
+        self.set(section, key, (!paths.is_empty()).then_some(paths));
     }
 
     /// Lays `later` over these.

@@ -24,14 +24,14 @@ pub enum Schedule {
 impl TrainSettings {
     /// The learning rate after `epochs`, whole and in part, in which `plateaus` were met.
     pub(crate) fn learning_rate(&self, epochs: f64, plateaus: usize) -> f64 {
-        let done = epochs / self.epochs as f64;
-        if done < self.warmup {
-            return self.lr * done / self.warmup;
+        let warmup = self.warmup_epochs();
+        if epochs < warmup {
+            return self.lr * epochs / warmup;
         }
         self.lr
             * match self.schedule {
                 Schedule::Cosine => {
-                    (1.0 + (PI * (done - self.warmup) / (1.0 - self.warmup)).cos()) / 2.0
+                    (1.0 + (PI * (epochs - warmup) / (self.epochs as f64 - warmup)).cos()) / 2.0
                 }
                 Schedule::Step => self
                     .decay_factor
@@ -41,9 +41,8 @@ impl TrainSettings {
             }
     }
 
-    /// Whether the warm-up is over when `epoch`, counted from 1, ends.
-    pub(crate) fn is_warm_after(&self, epoch: usize) -> bool {
-        epoch as f64 / self.epochs as f64 > self.warmup
+    pub(crate) fn warmup_epochs(&self) -> f64 {
+        (self.warmup * self.epochs as f64).min(self.max_warmup_epochs)
     }
 }
 

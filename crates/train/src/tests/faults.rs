@@ -23,7 +23,10 @@ fn a_step_that_is_not_finite_is_skipped_and_its_example_named() {
             .iter()
             .all(|epoch| epoch.skipped == 1 && epoch.train_loss.is_finite())
     );
-    assert_eq!(epochs(folder.path())[0].warnings, outcome.warnings);
+    let resumed = Toy::new()
+        .resume(&settings(6), folder.path(), &User::default())
+        .unwrap();
+    assert_eq!(resumed.warnings, outcome.warnings);
     assert!(
         task.weights()
             .concat()

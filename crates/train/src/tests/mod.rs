@@ -127,8 +127,8 @@ impl Task for Toy {
         Ok(())
     }
 
-    fn goals(&self) -> &[Goal] {
-        &[Goal::Highest("score")]
+    fn goals(&self) -> Vec<Goal<'_>> {
+        vec![Goal::Highest("score")]
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {

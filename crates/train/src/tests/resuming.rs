@@ -107,6 +107,10 @@ fn changes_are_listed_and_only_those_of_when_to_stop_are_taken() {
     let larger = Toy::new();
     Linear::without_bias(1, 1, larger.parameters.builder().pp("spare")).unwrap();
     assert!(changes(larger, settings(3)).contains("spare.weight is missing"));
+    let fewer = Toy::new()
+        .resume(&settings(1), folder.path(), &user)
+        .unwrap_err();
+    assert!(fewer.to_string().ends_with("has reached epoch 2"));
     assert!(results(folder.path()) == before);
 
     let user = User::default();
@@ -142,7 +146,10 @@ fn a_folder_is_taken_only_if_nothing_can_be_lost() {
     assert!(matches!(open("done", false), Err(Error::Exists(_))));
     let _held = [open("new", false).unwrap(), open("done", true).unwrap()];
     with_files("mine", &["config.toml"]);
-    with_files("tidied", &[".lock", "config.toml", "model.safetensors"]);
+    with_files(
+        "tidied",
+        &[".refrain.lock", "config.toml", "model.safetensors"],
+    );
     for resume in [false, true] {
         assert!(
             ["new", "done"]
@@ -161,9 +168,15 @@ fn a_folder_is_taken_only_if_nothing_can_be_lost() {
     );
     with_files(
         "killed early",
-        &[".lock", "config.toml", "checkpoint.safetensors.partial"],
+        &[
+            ".refrain.lock",
+            "config.toml",
+            "checkpoint.safetensors.partial",
+        ],
     );
     open("killed early", false).unwrap();
+    assert!(Run::exists(&folder.path().join("killed early")));
+    open("killed early", true).unwrap();
 }
 
 #[test]

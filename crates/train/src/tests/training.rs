@@ -68,6 +68,27 @@ fn plateaus_lower_the_rate_and_patience_ends_the_run() {
 }
 
 #[test]
+fn the_warm_up_is_capped_and_uses_no_patience() {
+    let (task, folder) = (
+        Toy {
+            scripted: vec![1.0; 99],
+            ..Toy::new()
+        },
+        scratch(),
+    );
+    let outcome = task
+        .train(
+            &TrainSettings {
+                patience: 2,
+                ..settings(1000)
+            },
+            folder.path(),
+        )
+        .unwrap();
+    assert!(outcome.epochs == 7 && epochs(folder.path())[5].lr > 0.0999);
+}
+
+#[test]
 fn accumulated_batches_make_the_step_of_the_joined_batch() {
     let [whole, parts, apart] = [(10, 1), (3, 4), (3, 1)].map(|(batch_size, accumulate)| {
         let (task, folder) = (

@@ -45,6 +45,9 @@ pub(super) fn culprits(
             "the {what} is not finite for these together: {}",
             a_few(&examples.map(name).collect::<Vec<_>>())
         ),
+        false if guilty.len() > 2 && guilty.len() == examples.count() => format!(
+            "the {what} is not finite for any of its examples, so the weights have probably grown too large"
+        ),
         false => format!("the {what} is not finite for {}", a_few(&guilty)),
     })
 }

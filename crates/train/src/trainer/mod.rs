@@ -89,6 +89,7 @@ pub fn train(
         learner,
         stopwatch,
         memory: MemoryGauge::default(),
+        resumed,
         saved: Instant::now(),
         skips: Vec::new(),
     };
@@ -124,6 +125,7 @@ struct Trainer<'a, T> {
     watch: Watch,
     stopwatch: Stopwatch,
     memory: MemoryGauge,
+    resumed: bool,
     saved: Instant,
     /// The reasons for skipping that the user has been told.
     skips: Vec<Skip>,
@@ -154,6 +156,11 @@ impl<T: Task> Trainer<'_, T> {
             )])
         })?;
         let steps = plan.batches.len().div_ceil(settings.accumulate);
+        self.showing.batch = plan
+            .batches
+            .iter()
+            .map(Vec::len)
+            .fold(self.showing.batch, usize::max);
         self.progress.begin(
             &format!("epoch {}/{}", standing.epochs + 1, settings.epochs),
             left.len().div_ceil(settings.accumulate),
@@ -233,7 +240,7 @@ impl<T: Task> Trainer<'_, T> {
         let lr = self.learner.learning_rate(plan, plan.batches.len() - 1);
         let standing = &mut self.learner.standing;
         let train_loss = standing.loss.0 / standing.loss.1;
-        let best = standing.end_epoch(&valid, self.task.goals(), self.settings)?;
+        let best = standing.end_epoch(&valid, &self.task.goals(), self.settings)?;
         let record = EpochRecord {
             epoch: standing.epochs,
             step: standing.step,
@@ -243,7 +250,9 @@ impl<T: Task> Trainer<'_, T> {
             best,
             ..EpochRecord::default()
         };
+        // A short run has its verdict at the end, unless some of its steps went unseen.
         if standing.is_over(self.settings)
+            && !self.resumed
             && let Some(warning) = self.learner.unreached.verdict()
         {
             self.journal.warn(warning);

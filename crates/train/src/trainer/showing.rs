@@ -12,6 +12,8 @@ use crate::{Error, Task};
 
 pub(super) struct Showing {
     preparing: f64,
+    /// The most examples that a batch has had.
+    pub batch: usize,
     figures: (String, Vec<Figure>),
     figures_failed: bool,
     figure_pace: Pace,
@@ -22,6 +24,7 @@ impl Showing {
     pub fn new(preparing: f64) -> Self {
         Self {
             preparing,
+            batch: 0,
             figures: Default::default(),
             figures_failed: false,
             figure_pace: Pace::default(),
@@ -78,8 +81,12 @@ impl<T: Task> Trainer<'_, T> {
         self.showing.report_pace = pace;
     }
 
+    /// That runs the model on held-out data, so it counts as validation.
     fn draw_figures(&mut self, heading: String) {
-        match self.task.figures() {
+        self.journal.times().save += self.stopwatch.lap();
+        let figures = self.task.figures();
+        self.journal.times().validate += self.stopwatch.lap();
+        match figures {
             Ok(figures) => self.showing.figures = (heading, figures),
             Err(_) if std::mem::replace(&mut self.showing.figures_failed, true) => (),
             Err(error) => self
@@ -94,6 +101,7 @@ impl<T: Task> Trainer<'_, T> {
             totals: self.journal.totals(),
             preparing: self.showing.preparing,
             item: self.task.item(),
+            batch: self.showing.batch,
             settings: self.settings,
             threads: self.run.threads(),
             cores: std::thread::available_parallelism().map_or(self.run.threads(), usize::from),
@@ -134,11 +142,7 @@ impl<T: Task> Trainer<'_, T> {
                         "stopping early, after {stale} without a better model"
                     ));
                 }
-                format!(
-                    "Finished after {} of at most {}",
-                    counted(standing.epochs, "epoch"),
-                    self.settings.epochs
-                )
+                format!("Finished after {}", counted(standing.epochs, "epoch"))
             }
             Err(Error::Interrupted { step, .. }) => {
                 format!("Interrupted after step {step}, and can be resumed")

@@ -1,0 +1,56 @@
+//! The model that a run starts from.
+
+use std::path::PathBuf;
+
+use refrain_store::{Cause, ModelFile, write_atomically};
+use serde::de::IgnoredAny;
+
+use super::folder::INIT;
+use super::{Digest, Run};
+use crate::{Error, Overrides};
+
+impl Run {
+    /// The model file to start from, if `run.init` names one.
+    ///
+    /// A run keeps its own copy, which its `config.toml` names. So it can be resumed and repeated
+    /// after the original has been trained further or deleted.
+    pub fn initial_model(&mut self, overrides: &Overrides) -> Result<Option<PathBuf>, Error> {
+        let (given, copy) = (overrides.run()?.init, self.path().join(INIT));
+        let read =
+            |path: &PathBuf| std::fs::read(path).map_err(|error| Cause::Read(error).at(path));
+        let Some(saved) = self.saved.as_ref().map(|saved| saved.init) else {
+            let Some(given) = given else { return Ok(None) };
+            let source = Self::existing_model(&given)?;
+            ModelFile::<IgnoredAny>::read(&source, &self.application)?;
+            let bytes = read(&source)?;
+            write_atomically(&copy, &bytes)?;
+            self.init = Some(Digest::of(bytes));
+            return Ok(Some(copy));
+        };
+
+        let Some(saved) = saved else {
+            return given.map_or(Ok(None), |given| {
+                Err(self.changed(vec![format!(
+                    "run.init was not set, and is now {}",
+                    given.display()
+                )]))
+            });
+        };
+        if Digest::of(read(&copy)?) != saved {
+            return Err(self.changed(vec![format!(
+                "{} is not the model that the run started from",
+                copy.display()
+            )]));
+        }
+        let other = given.filter(|given| {
+            Digest::of_file(&Self::model_of(given)).is_ok_and(|digest| digest != saved)
+        });
+        self.remarks.extend(other.map(|other| {
+            format!(
+                "{} is no longer the model that this run started from, and is not used",
+                other.display()
+            )
+        }));
+        Ok(Some(copy))
+    }
+}
