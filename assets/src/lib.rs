@@ -4,12 +4,19 @@
 //! by the eSpeak NG synthesiser in many voices, speeds and pitches. It shows that training works.
 //! A model trained on it will not recognise people. `scripts/make_digits.py` makes it.
 //!
+//! [`question_pairs`] is **synthetic** too: English questions that `scripts/make_pairs.py`
+//! generates from templates and word lists. A model trained on it knows only those.
+//!
 //! ```
 //! let (held_out, training): (Vec<_>, Vec<_>) =
 //!     refrain_assets::spoken_digits().partition(|clip| clip.held_out);
 //! assert!(training.len() > held_out.len());
 //! assert!(training[0].audio.starts_with(b"fLaC"));
 //! ```
+
+mod pairs;
+
+pub use pairs::{QuestionPair, question_pairs};
 
 /// The sample rate of every clip in [`spoken_digits`], in hertz.
 pub const SPOKEN_DIGITS_RATE: u32 = 8000;

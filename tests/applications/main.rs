@@ -4,5 +4,6 @@ mod asr;
 mod bench;
 mod examples;
 mod fine_tuning;
+mod pairs;
 mod runs;
 mod scratch;

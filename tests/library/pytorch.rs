@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
 use candle_nn::VarBuilder;
-use refrain_models::{Acoustic, AcousticConfig, CellKind};
+use refrain_models::{Acoustic, AcousticConfig, CellKind, Siamese, SiameseConfig, SiameseKind};
 use refrain_rnn::{Recurrent, RecurrentConfig, State};
 use refrain_tensor::*;
 
@@ -51,6 +51,22 @@ impl Case {
         assert!(!variables.is_empty());
         for (name, variable) in variables {
             self.check(&format!("d_{name}"), gradients.get(variable).unwrap());
+        }
+        Ok(())
+    }
+
+    fn load(&self, parameters: &Parameters) -> Result<()> {
+        let initial = parameters
+            .named()
+            .into_iter()
+            .map(|(name, _)| (name.clone(), self.tensors[&name].clone()));
+        parameters.load(&initial.collect::<BTreeMap<_, _>>())
+    }
+
+    fn check_trained(&self, losses: Vec<f32>, parameters: &Parameters) -> Result<()> {
+        self.check("losses", &Tensor::new(losses, &Device::Cpu)?);
+        for (name, trained) in parameters.named() {
+            self.check(&format!("trained_{name}"), &trained);
         }
         Ok(())
     }
@@ -192,11 +208,7 @@ fn ten_steps(
             5,
             parameters.builder_on(case.dtype, &Device::Cpu),
         )?;
-        let initial = parameters
-            .named()
-            .into_iter()
-            .map(|(name, _)| (name.clone(), case.tensors[&name].clone()));
-        parameters.load(&initial.collect::<BTreeMap<_, _>>())?;
+        case.load(&parameters)?;
 
         let (mut stepper, mut losses) = (optimiser(&parameters), Vec::new());
         for step in 0..10 {
@@ -220,12 +232,7 @@ fn ten_steps(
             };
             losses.push(stepper.step(loss)?);
         }
-        case.check("losses", &Tensor::new(losses, &Device::Cpu)?);
-        parameters
-            .named()
-            .iter()
-            .for_each(|(name, trained)| case.check(&format!("trained_{name}"), trained));
-        Ok(())
+        case.check_trained(losses, &parameters)
     });
 }
 
@@ -246,4 +253,54 @@ fn ten_steps_of_each_optimiser() {
     ten_steps("sgd", CellKind::Gru, false, |parameters| {
         Sgd::new(parameters, sgd).into()
     });
+}
+
+#[test]
+fn ten_steps_of_each_siamese_model() {
+    for (name, kind) in [
+        ("concat", SiameseKind::Concat),
+        ("pooled", SiameseKind::Pooled),
+        ("aligned", SiameseKind::Aligned),
+    ] {
+        on_every_path(name, |case| {
+            let (parameters, mut config) = (Parameters::seeded(0), SiameseConfig::of(kind));
+            (
+                config.embedding,
+                config.hidden,
+                config.max_tokens,
+                config.dropout,
+            ) = (3, 2, 6, 0.0);
+            if kind == SiameseKind::Concat {
+                parameters.freeze(Siamese::EMBEDDING);
+            }
+            let model = Siamese::new(&config, 12, parameters.builder_on(case.dtype, &Device::Cpu))?;
+            case.load(&parameters)?;
+            let (mut adam, mut losses) = (
+                Adam::new(
+                    &parameters,
+                    AdamConfig::default().learning_rate(0.002).epsilon(1e-5),
+                ),
+                Vec::new(),
+            );
+            for step in 0..10 {
+                let ids = case.tensors["ids"]
+                    .get(step)?
+                    .to_dtype(DType::U32)?
+                    .to_vec2::<u32>()?;
+                let questions: Vec<&[u32]> = ids
+                    .iter()
+                    .zip([2, 6, 1, 6, 4, 3])
+                    .map(|(ids, length)| &ids[..length])
+                    .collect();
+                let logits = model.logits(&model.pack(&questions)?, Some(Seed::new(0)))?;
+                losses.push(
+                    adam.step(
+                        CrossEntropy::default()
+                            .of_logits(&logits, &case.tensors["labels"].get(step)?)?,
+                    )?,
+                );
+            }
+            case.check_trained(losses, &parameters)
+        });
+    }
 }

@@ -127,7 +127,25 @@ proptest! {
     }
 
     #[test]
-    fn layer_norm_and_dropout(rows in 1..300usize, features in size(), probability in 0.0..0.9f32, seed: u64) {
+fn large_linear_layers_on_few_rows(rows in 1..140usize, inputs in 250..300usize, outputs in 263..300usize, bias: bool, seed: u64) {
+    twins(seed, |source| {
+        let build = if bias { Linear::new } else { Linear::without_bias };
+        Ok(vec![build(inputs, outputs, source.builder())?.forward(&source.variable(&[rows, inputs])?)?])
+    });
+}
+
+#[test]
+fn columns_and_cosines(lengths in vec([0..9usize, 0..20], 1..9), features in size(), seed: u64) {
+    twins(seed, |source| {
+        let (a, b) = (source.variable(&[6, features])?, source.variable(&[6, features])?);
+        let joined = join(3, &[&a, &source.variable(&[2, 3, 5])?.transpose(0, 1)?, &b.detach()])?;
+        let cosines = source.batch(lengths.as_flattened(), features)?.best_cosine_in_partner()?;
+        Ok(vec![relu(&joined)?, contrast(&a, &b)?, contrast(&a, &a)?, cosines.rows().clone()])
+    });
+}
+
+#[test]
+fn layer_norm_and_dropout(rows in 1..300usize, features in size(), probability in 0.0..0.9f32, seed: u64) {
         twins(seed, |source| {
             // Two features always normalise to ±1, so their gradient is nothing but rounding.
             let input = source.variable(&[rows, features + 2])?;

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind, Source, is_audio_file};
-use refrain_cli::{print, shell_word, write_table};
+use refrain_cli::{next_command, print, shell_word, write_table};
 use refrain_recipes::asr::{self, APPLICATION, Corpus, Recogniser, Settings, read_all};
 use refrain_train::{Progress, Run};
 
@@ -61,14 +61,7 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         }
         _ => "AUDIO".to_owned(),
     };
-    let program = std::env::args_os()
-        .next()
-        .map_or_else(|| "refrain-asr".into(), PathBuf::from);
-    print(&format!(
-        "next: {} transcribe {} {example}",
-        shell_word(&program),
-        shell_word(&folder)
-    ))
+    print(&next_command("transcribe", &folder, &example))
 }
 
 fn evaluate(run: &Path, data: &[PathBuf], json: bool, progress: &dyn Progress) -> Result<()> {

@@ -4,7 +4,9 @@ Input projections are one product outside the scan. With `-rows`, the output lay
 frames only. The reverse direction starts in the padding, which is wrong but costs the same.
 """
 
+import itertools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from workloads import FRAMES_PER_LABEL, Step, Workload, run_peer
+from workloads import FRAMES_PER_LABEL, WORDS, Step, Workload, run_peer
 
 VARIANTS = ("padded", "padded-rows")
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -21,7 +23,9 @@ Weights = dict[str, Array]
 Tree = Any
 
 
-def run_direction(cell: str, weights: Weights, inputs: Array, reverse: bool) -> Array:
+def run_direction(cell: str, weights: Weights, inputs: Array, reverse: bool) -> Tree:
+    """The final state and the steps."""
+
     def advance(state: tuple[Array, ...], projected: Array) -> tuple[tuple[Array, ...], Array]:
         recurrent = state[0] @ weights["hh"] + weights["bias_hh"]
         if cell == "RNN":
@@ -41,8 +45,7 @@ def run_direction(cell: str, weights: Weights, inputs: Array, reverse: bool) -> 
     zeros = jnp.zeros((inputs.shape[1], weights["hh"].shape[0]))
     initial = (zeros,) * (2 if cell == "LSTM" else 1)
     projections = inputs @ weights["ih"] + weights["bias_ih"]
-    steps: Array = jax.lax.scan(advance, initial, projections, reverse=reverse)[1]
-    return steps
+    return jax.lax.scan(advance, initial, projections, reverse=reverse)
 
 
 def initial_parameters(workload: Workload, rng: np.random.Generator) -> Tree:
@@ -70,6 +73,8 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     rng = np.random.default_rng(0)
+    if workload.loss == "pair":
+        return prepare_pairs(workload, rng)
     size, lengths = (workload.longest, workload.batch), np.array(workload.lengths)
     real = np.arange(workload.longest)[:, None] < lengths
     spoken = np.arange(workload.longest // FRAMES_PER_LABEL) < lengths[:, None] // FRAMES_PER_LABEL
@@ -83,7 +88,7 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
         layers, weight, bias = parameters
         for layer in layers:
             outputs = [
-                run_direction(workload.cell, weights, steps, reverse=direction == 1)
+                run_direction(workload.cell, weights, steps, reverse=direction == 1)[1]
                 for direction, weights in enumerate(layer)
             ]
             steps = jnp.concatenate(outputs, axis=-1)
@@ -98,6 +103,33 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
             return jnp.mean(entropy(steps[real] @ weight + bias, labels[real]))
         return jnp.sum(entropy(steps @ weight + bias, labels) * real) / int(real.sum())
 
+    return stepping(loss_of, initial_parameters(workload, rng), data)
+
+
+def prepare_pairs(workload: Workload, rng: np.random.Generator) -> Step:
+    hidden, pairs = workload.hidden, workload.batch // 2
+    sizes = [2 * (workload.longest + 2) * hidden, 3 * hidden, hidden, workload.classes]
+    head = [
+        (jnp.asarray(rng.uniform(-1, 1, shape) / shape[0] ** 0.5, jnp.float32), jnp.zeros(shape[1]))
+        for shape in itertools.pairwise(sizes)
+    ]
+    data = (
+        jnp.asarray(rng.normal(size=(WORDS, workload.features)), jnp.float32),
+        jnp.asarray(rng.integers(WORDS, size=(workload.longest, workload.batch))),
+        jnp.asarray(rng.integers(workload.classes, size=pairs)),
+    )
+
+    def loss_of(parameters: Tree, table: Array, ids: Array, labels: Array) -> Array:
+        last, steps = run_direction(workload.cell, parameters[0], table[ids], reverse=False)
+        rows = jnp.concatenate([steps, jnp.stack(last)]).swapaxes(0, 1).reshape(pairs, -1)
+        for index, (weight, bias) in enumerate(parameters[1]):
+            rows = jax.nn.relu(rows @ weight + bias) if index == 0 else rows @ weight + bias
+        return jnp.mean(optax.softmax_cross_entropy_with_integer_labels(rows, labels))
+
+    return stepping(loss_of, (initial_parameters(workload, rng)[0][0][0], head), data)
+
+
+def stepping(loss_of: Callable[..., Array], parameters: Tree, data: Tree) -> Step:
     adam = optax.adam(1e-3)
 
     def update(state: Tree, data: Tree) -> tuple[Tree, Array]:
@@ -107,7 +139,6 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
         return (optax.apply_updates(parameters, changes), moments), loss
 
     compiled = jax.jit(update, donate_argnums=0)
-    parameters = initial_parameters(workload, rng)
     state = (parameters, adam.init(parameters))
 
     def step() -> float:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 FRAMES_PER_LABEL = 5
+WORDS = 80_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Workload:
 
 WORKLOADS = {
     "acoustic": Workload("RNN", 13, 32, 1, 1, "frame", 8845, 8, 200, 700),
+    "siamese": Workload("LSTM", 50, 100, 1, 1, "pair", 2, 128, 35, 35),
     "small-lstm": Workload("LSTM", 16, 16, 1, 1, "mse", 0, 128, 20, 20),
     "sleep": Workload("GRU", 32, 32, 2, 2, "frame", 5, 8, 700, 1181),
     "ctc": Workload("LSTM", 40, 256, 3, 2, "ctc", 29, 16, 150, 400),

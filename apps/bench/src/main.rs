@@ -1,6 +1,7 @@
 //! `refrain-bench`: the time of a training step on fixed workloads.
 
 mod measure;
+mod siamese;
 mod steady;
 mod workloads;
 

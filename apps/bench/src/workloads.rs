@@ -15,6 +15,8 @@ const FRAMES_PER_LABEL: usize = 5;
 pub enum Workload {
     /// A tanh RNN 13→32 and 8,845 frame classes, on 8 sequences of 200 to 700
     Acoustic,
+    /// A shared LSTM 50→100 and a head on all its outputs, on 64 pairs of 35 tokens
+    Siamese,
     /// An LSTM 16→16 and MSE, on 128 sequences of 20
     SmallLstm,
     /// Two BiGRU layers 32→32 and 5 classes, on 8 sequences of 700 to 1181
@@ -43,6 +45,26 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    pub fn new(
+        loss: Box<dyn Fn() -> candle_core::Result<Loss>>,
+        parameters: &Parameters,
+        operations: f64,
+        variation: Variation,
+    ) -> Result<Self> {
+        for (_, parameter) in parameters
+            .trainable()
+            .iter()
+            .filter(|_| variation.closed_gates)
+        {
+            parameter.set(&Tensor::full(-0.1f32, parameter.shape(), &Device::Cpu)?)?;
+        }
+        Ok(Self {
+            loss,
+            adam: Adam::new(parameters, AdamConfig::default()),
+            operations,
+        })
+    }
+
     /// Forward, loss, backward and an Adam update. Returns the loss.
     pub fn step(&mut self) -> Result<f32> {
         Ok(self.adam.step((self.loss)()?)?)
@@ -91,7 +113,8 @@ impl Shape {
 }
 
 impl Workload {
-    fn shape(self) -> Shape {
+    /// `None` for one that is not a stack and a layer on each step.
+    fn shape(self) -> Option<Shape> {
         let shape = |features, cell, (hidden, layers, bidirectional), classes, batch, lengths| {
             let layers = AcousticConfig {
                 cell,
@@ -108,16 +131,20 @@ impl Workload {
                 lengths,
             }
         };
-        match self {
+        Some(match self {
+            Self::Siamese => return None,
             Self::Acoustic => shape(13, CellKind::Rnn, (32, 1, false), 8845, 8, [200, 700]),
             Self::SmallLstm => shape(16, CellKind::Lstm, (16, 1, false), 0, 128, [20, 20]),
             Self::Sleep => shape(32, CellKind::Gru, (32, 2, true), 5, 8, [700, 1181]),
             Self::Ctc => shape(40, CellKind::Lstm, (256, 3, true), 29, 16, [150, 400]),
-        }
+        })
     }
 
     pub fn prepare(self, variation: Variation) -> Result<Prepared> {
-        let (shape, parameters, seed) = (self.shape(), Parameters::seeded(0), Seed::new(0));
+        let Some(shape) = self.shape() else {
+            return crate::siamese::prepare(variation);
+        };
+        let (parameters, seed) = (Parameters::seeded(0), Seed::new(0));
         let (packing, mut rng) = (shape.packing(variation), seed.rng());
         let mut random = |width: usize| {
             let values = (0..packing.rows() * width)
@@ -152,14 +179,6 @@ impl Workload {
                 let targets = random(shape.layers.hidden)?;
                 Box::new(move || mse(&lstm.forward(&input, None)?.steps, &targets))
             }
-            Self::Acoustic | Self::Sleep => {
-                let labels = Tensor::from_iter(
-                    (0..packing.rows()).map(|_| rng.random_range(0..classes)),
-                    &Device::Cpu,
-                )?;
-                let (model, labels) = (model()?, Packed::new(labels, packing.clone())?);
-                Box::new(move || model.frame_loss(&input, &labels, Some(seed)))
-            }
             Self::Ctc => {
                 let target = |frames: &usize| {
                     (0..frames / FRAMES_PER_LABEL)
@@ -170,14 +189,20 @@ impl Workload {
                     (model()?, packing.lengths().iter().map(target).collect());
                 Box::new(move || Ok(model.ctc_loss(&input, &targets, Some(seed))?.loss))
             }
+            _ => {
+                let labels = Tensor::from_iter(
+                    (0..packing.rows()).map(|_| rng.random_range(0..classes)),
+                    &Device::Cpu,
+                )?;
+                let (model, labels) = (model()?, Packed::new(labels, packing.clone())?);
+                Box::new(move || model.frame_loss(&input, &labels, Some(seed)))
+            }
         };
-        for parameter in parameters.vars().iter().filter(|_| variation.closed_gates) {
-            parameter.set(&Tensor::full(-0.1f32, parameter.shape(), &Device::Cpu)?)?;
-        }
-        Ok(Prepared {
+        Prepared::new(
             loss,
-            adam: Adam::new(&parameters, AdamConfig::default()),
-            operations: shape.operations(packing.rows()),
-        })
+            &parameters,
+            shape.operations(packing.rows()),
+            variation,
+        )
     }
 }

@@ -10,12 +10,14 @@
 //! }
 //! ```
 
+mod csv_output;
 mod flags;
 mod output;
 mod signals;
 mod start;
 mod terminal;
 
+pub use csv_output::CsvOutput;
 pub use flags::{Threads, TrainFlags};
-pub use output::{check_output, print, shell_word, write_table};
+pub use output::{check_output, next_command, print, shell_word, write_table};
 pub use start::run;

@@ -78,6 +78,16 @@ pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
     Ok(())
 }
 
+/// The line that suggests this program's `command` on the model in `run`, with `rest` after it.
+pub fn next_command(command: &str, run: &Path, rest: &str) -> String {
+    let program = std::env::args_os().next().unwrap_or_default();
+    format!(
+        "next: {} {command} {} {rest}",
+        shell_word(program.as_ref()),
+        shell_word(run)
+    )
+}
+
 /// `path` as one word of a POSIX shell command that the user may copy.
 pub fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();

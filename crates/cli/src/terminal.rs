@@ -11,6 +11,7 @@ use refrain_train::Progress;
 use crate::signals::Signals;
 
 const TEMPLATE: &str = "{prefix} [{bar:30}] {pos}/{len}  {eta} left  {wide_msg}";
+const OPEN_TEMPLATE: &str = "{prefix} {human_pos}  {per_sec}";
 /// Without a terminal, a stage that goes on gets a line this often.
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
@@ -31,6 +32,9 @@ fn write_line(line: &str) {
 }
 
 fn plain_line(stage: &str, (done, total): (u64, u64), elapsed: Duration, detail: &str) -> String {
+    if total == 0 {
+        return format!("{stage}  {done}");
+    }
     let left = elapsed.as_secs_f64() * total.saturating_sub(done) as f64 / done.max(1) as f64;
     format!("{stage}  {done}/{total}  {} left  {detail}", duration(left))
         .trim_end()
@@ -58,8 +62,8 @@ impl Terminal {
 impl Progress for Terminal {
     fn begin(&self, stage: &str, total: usize) {
         self.end();
-        let style =
-            ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style = ProgressStyle::with_template(if total == 0 { OPEN_TEMPLATE } else { TEMPLATE })
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(total as u64)
             .with_style(style.progress_chars("=> "))
             .with_prefix(stage.to_owned());

@@ -1,6 +1,6 @@
 //! What can go wrong in reading and batching. Each message includes its cause.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 /// A line of a file.
@@ -62,6 +62,32 @@ pub enum Error {
         /// The number of values in a step.
         width: usize,
     },
+}
+
+impl Error {
+    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        |cause| Self::Io {
+            path: path.into(),
+            cause,
+        }
+    }
+
+    pub(crate) fn text(path: &Path) -> impl Fn(TextError) -> Self {
+        |cause| Self::Text {
+            path: path.into(),
+            cause,
+        }
+    }
+
+    pub(crate) fn table(path: &Path) -> impl Fn((usize, TableError)) -> Self {
+        |(line, cause)| Self::Table {
+            location: Location {
+                path: path.into(),
+                line,
+            },
+            cause,
+        }
+    }
 }
 
 /// Why bytes are not text.

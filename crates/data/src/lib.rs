@@ -2,7 +2,8 @@
 //!
 //! Every application reads its CSV and TSV files through [`Table`], which works out the encoding,
 //! separator and header row, and reports a fault with its file and line. [`read_text`] is the
-//! encoding step alone.
+//! encoding step alone. For input of any size, [`TableReader`] gives the same rows one at a time,
+//! and [`Lines`] gives decoded lines as they arrive.
 //!
 //! An epoch is three steps: [`length_buckets`] chooses the batches, [`collate`] packs each one
 //! (or [`pad`] pads it), and [`prefetch`] does that work ahead on another thread. For truncated
@@ -37,6 +38,7 @@ mod collate;
 mod error;
 mod prefetch;
 mod spreadsheet;
+mod stream;
 mod table;
 mod text;
 mod windows;
@@ -47,7 +49,8 @@ pub use error::{Error, Location, TableError, TextError};
 pub use prefetch::prefetch;
 pub use refrain_kernels::{Packing, Seed};
 pub use spreadsheet::spreadsheet_safe;
-pub use table::{DecimalMark, Row, Table};
+pub use stream::{Lines, TextFile};
+pub use table::{DecimalMark, Header, Row, Table, TableReader, is_missing};
 pub use text::{decode_text, lines, read_text};
 pub use windows::{Window, Windows};
 

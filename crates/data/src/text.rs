@@ -1,5 +1,6 @@
 //! Text files in the encodings that editors and spreadsheets write.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
@@ -28,6 +29,9 @@ const SIGNATURES: [(&[u8], &str); 12] = [
     (b"ID3\x04", AUDIO),
 ];
 
+/// How many bytes at the start of a text show whether it is UTF-16.
+pub(crate) const HEAD: usize = 4096;
+
 /// Western words do not have this many accented letters in a row, but nearly every word does in
 /// a Cyrillic, Greek or East Asian code page.
 const FOREIGN_RUN: usize = 4;
@@ -35,31 +39,41 @@ const FOREIGN_RUN: usize = 4;
 /// Reads a file and decodes it as [`decode_text`] does.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String, Error> {
     let path = path.as_ref();
-    let bytes = std::fs::read(path).map_err(|cause| Error::Io {
-        path: path.into(),
-        cause,
-    })?;
-    decode_text(&bytes).map_err(|cause| Error::Text {
-        path: path.into(),
-        cause,
-    })
+    let bytes = std::fs::read(path).map_err(Error::io(path))?;
+    decode_text(&bytes).map_err(Error::text(path))
 }
 
 /// Decodes UTF-8, UTF-16 or Windows-1252, and drops any byte-order mark. Line ends are kept.
 pub fn decode_text(bytes: &[u8]) -> Result<String, TextError> {
-    if let Some((_, kind)) = SIGNATURES
-        .iter()
-        .find(|(start, _)| bytes.starts_with(start))
-    {
+    let (encoding, mark) =
+        evident_encoding(bytes)?.unwrap_or_else(|| (Census::default().count(bytes), 0));
+    decode(&bytes[mark..], encoding, 1).map(Cow::into_owned)
+}
+
+/// The encoding that the start of a text shows, and the length of its byte-order mark.
+///
+/// `None` leaves UTF-8 and Windows-1252, which only a [`Census`] tells apart.
+pub(crate) fn evident_encoding(
+    head: &[u8],
+) -> Result<Option<(&'static Encoding, usize)>, TextError> {
+    if let Some((_, kind)) = SIGNATURES.iter().find(|(start, _)| head.starts_with(start)) {
         return Err(TextError::Binary(kind));
     }
-    if bytes.get(8..12) == Some(b"WAVE") && bytes.contains(&0) {
+    if head.get(8..12) == Some(b"WAVE") && head.contains(&0) {
         return Err(TextError::Binary(AUDIO));
     }
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess_encoding(bytes), 0));
-    let (text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
-    let line_of = |offset: usize| 1 + count_line_ends(&text[..offset]);
-    if let Some(offset) = text.find('\0') {
+    Ok(Encoding::for_bom(head).or_else(|| Some((unmarked_utf16(head)?, 0))))
+}
+
+/// Decodes whole lines, of which the first has the number `line`.
+pub(crate) fn decode<'a>(
+    bytes: &'a [u8],
+    encoding: &'static Encoding,
+    line: usize,
+) -> Result<Cow<'a, str>, TextError> {
+    let (text, malformed) = encoding.decode_without_bom_handling(bytes);
+    let line_of = |offset: usize| line + count_line_ends(&text[..offset]);
+    if let Some(offset) = memchr::memchr(0, text.as_bytes()) {
         return Err(TextError::ZeroByte(line_of(offset)));
     }
     let fault = if malformed {
@@ -71,7 +85,7 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, TextError> {
     };
     match fault {
         Some(offset) => Err(TextError::Encoding(line_of(offset))),
-        None => Ok(text.into_owned()),
+        None => Ok(text),
     }
 }
 
@@ -82,12 +96,15 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 pub(crate) fn count_line_ends(text: &str) -> usize {
-    text.matches(['\r', '\n']).count() - text.matches("\r\n").count()
+    let bytes = text.as_bytes();
+    memchr::memchr2_iter(b'\r', b'\n', bytes)
+        .filter(|&offset| !bytes[offset..].starts_with(b"\r\n"))
+        .count()
 }
 
-fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
+fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
     // In UTF-16, the separators and line ends of any script have a zero on the same side.
-    let head = &bytes[..bytes.len().min(4096)];
+    let head = &bytes[..bytes.len().min(HEAD)];
     let [even, odd] = [0, 1].map(|side| {
         head.iter()
             .skip(side)
@@ -97,21 +114,31 @@ fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
     });
     let enough = (head.len() / 64).max(2);
     if odd >= enough && odd > 4 * even {
-        return UTF_16LE;
+        return Some(UTF_16LE);
     }
-    if even >= enough && even > 4 * odd {
-        return UTF_16BE;
-    }
-    // Windows-1252 is seldom valid UTF-8 by chance, so a mostly valid file is damaged UTF-8.
-    let (mut valid, mut invalid) = (0, 0);
-    for chunk in bytes.utf8_chunks() {
-        valid += chunk.valid().bytes().filter(|&byte| byte >= 0xC0).count();
-        invalid += usize::from(!chunk.invalid().is_empty());
-    }
-    if valid >= invalid {
-        UTF_8
-    } else {
-        WINDOWS_1252
+    (even >= enough && even > 4 * odd).then_some(UTF_16BE)
+}
+
+/// How many sequences of bytes outside ASCII are valid UTF-8, and how many are not.
+#[derive(Debug, Default)]
+pub(crate) struct Census {
+    valid: usize,
+    invalid: usize,
+}
+
+impl Census {
+    /// Adds whole lines, and gives the likelier encoding of all that it has counted.
+    pub fn count(&mut self, bytes: &[u8]) -> &'static Encoding {
+        for chunk in bytes[Encoding::ascii_valid_up_to(bytes)..].utf8_chunks() {
+            self.valid += chunk.valid().bytes().filter(|&byte| byte >= 0xC0).count();
+            self.invalid += usize::from(!chunk.invalid().is_empty());
+        }
+        // Windows-1252 is seldom valid UTF-8 by chance, so a mostly valid file is damaged UTF-8.
+        if self.valid >= self.invalid {
+            UTF_8
+        } else {
+            WINDOWS_1252
+        }
     }
 }
 

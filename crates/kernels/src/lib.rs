@@ -27,9 +27,11 @@
 
 #[cfg(test)]
 mod agreement;
+
 mod allocator;
 mod awake;
 mod buffer;
+mod cosines;
 mod dropout;
 mod engine;
 mod error;
@@ -46,6 +48,7 @@ mod seed;
 mod simd;
 
 pub use allocator::Recycler;
+pub use cosines::{LEAST_NORM, best_cosines};
 pub use dropout::dropout;
 pub use engine::Engine;
 pub use error::Error;

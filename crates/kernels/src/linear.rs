@@ -1,12 +1,19 @@
 //! The linear layer, `y = x Wᵀ + b`.
 
+use crate::buffer::{Buffer, LINE};
 use crate::engine::{Engine, ranges};
 use crate::error::{Result, check_positive, check_shape};
-use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed};
+use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed, multiply_wide};
 use crate::simd::{dispatch, slice};
 
 /// With this many outputs for each thread, threads own outputs and need no partial sums.
 const OUTPUTS_PER_THREAD: usize = 48;
+
+/// Up to this many rows, a large weight is read in place: packing it would cost as much as the
+/// product. The sums have the same bits either way.
+const FEW_ROWS: usize = 128;
+/// The values in a weight that counts as large.
+const LARGE_WEIGHT: usize = 1 << 16;
 
 /// The weights of a linear layer.
 #[derive(Clone, Copy, Debug)]
@@ -39,15 +46,64 @@ impl<'a> Linear<'a> {
 
     /// `[rows, outputs]` from `[rows, inputs]`.
     pub fn forward(&self, engine: &Engine, input: &[f32]) -> Result<Vec<f32>> {
-        let weight = Matrix::dense(self.weight, self.inputs);
+        let (weight, rows) = (
+            Matrix::dense(self.weight, self.inputs),
+            input.len() / self.inputs,
+        );
+        if self.reads_in_place(rows) {
+            check_shape("input", input, &[rows, self.inputs])?;
+            return Ok(self.forward_transposed(engine, Matrix::dense(input, self.inputs)));
+        }
         let panels = dispatch!(engine.isa(), simd => Panels::transposed(simd, &[weight]));
         let start = self.bias.map_or(Start::Zero, Start::Row);
         project(engine, input, &panels, start, (self.inputs, self.outputs))
     }
 
+    fn reads_in_place(&self, rows: usize) -> bool {
+        (1..=FEW_ROWS).contains(&rows) && self.weight.len() >= LARGE_WEIGHT
+    }
+
+    /// `yᵀ = W xᵀ + b`, in which threads own outputs.
+    fn forward_transposed(&self, engine: &Engine, input: Matrix) -> Vec<f32> {
+        let (rows, weight) = (input.len(), Matrix::dense(self.weight, self.inputs));
+        let panels = dispatch!(engine.isa(), simd => Panels::transposed(simd, &[input]));
+        let bias = |output: usize| self.bias.map_or(0.0, |bias| bias[output]);
+        let mut turned: Vec<f32> = (0..self.outputs)
+            .flat_map(|output| std::iter::repeat_n(bias(output), rows))
+            .collect();
+        let share = engine.share(self.outputs, 2 * rows * self.inputs);
+        engine.map_shares(ranges(self.outputs, share).zip(turned.chunks_mut(share * rows)), |(outputs, target)| {
+     dispatch!(engine.isa(), simd => multiply_packed(simd, weight.rows(outputs), &panels, Start::Target, target, rows));
+  });
+        let mut output = vec![0.0; turned.len()];
+        Matrix::dense(&turned, rows).transpose_into(&mut output, self.outputs);
+        output
+    }
+
     /// The gradient of the input, from that of the output.
     pub fn input_gradient(&self, engine: &Engine, d_output: &[f32]) -> Result<Vec<f32>> {
-        let weight = Matrix::dense(self.weight, self.inputs);
+        let (weight, rows) = (
+            Matrix::dense(self.weight, self.inputs),
+            d_output.len() / self.outputs,
+        );
+        if self.reads_in_place(rows) {
+            check_shape("output gradient", d_output, &[rows, self.outputs])?;
+            let share = engine
+                .share(self.inputs, 2 * rows * self.outputs)
+                .next_multiple_of(LINE);
+            let parts = engine.map_shares(ranges(self.inputs, share), |inputs| {
+    let (width, mut part) = (inputs.len(), Buffer::stale(rows * inputs.len()));
+    dispatch!(engine.isa(), simd => multiply_wide(simd, Matrix::dense(d_output, self.outputs), weight.columns(inputs), &mut part, width));
+    part
+  });
+            let mut d_input = Vec::with_capacity(rows * self.inputs);
+            for row in 0..rows {
+                parts.iter().for_each(|part| {
+                    d_input.extend_from_slice(&part[row * part.len() / rows..][..part.len() / rows])
+                });
+            }
+            return Ok(d_input);
+        }
         let panels =
             dispatch!(engine.isa(), simd => Panels::stacked(simd, &[weight], self.outputs));
         project(
@@ -82,7 +138,10 @@ impl<'a> Linear<'a> {
         );
         let threads = engine.threads_for(2 * rows * self.weight.len());
         let product = |d_output: Matrix, input: Matrix, target: &mut [f32]| {
-            dispatch!(engine.isa(), simd => multiply(simd, d_output.transposed(), input, Start::Zero, target, inputs));
+            dispatch!(engine.isa(), simd => match self.reads_in_place(rows) {
+                true => multiply_wide(simd, d_output.transposed(), input, target, inputs),
+                false => multiply(simd, d_output.transposed(), input, Start::Zero, target, inputs),
+            });
         };
         if threads == 1 || outputs >= threads * OUTPUTS_PER_THREAD {
             let share = outputs.div_ceil(threads);

@@ -22,8 +22,17 @@ impl Pooling {
     pub fn forward(self, packing: &Packing, input: &[f32], features: usize) -> Result<Vec<f32>> {
         check_shape("input", input, &[packing.rows(), features])?;
         let mut output = vec![0.0; packing.sequences() * features];
-        self.terms(packing, input, features, |to, from, factor| {
-            output[to] += input[from] * factor
+        if self == Self::Max {
+            for (sequence, best) in output.chunks_mut(features.max(1)).enumerate() {
+                maximum(packing, sequence, input, best);
+            }
+            return Ok(output);
+        }
+        self.terms(packing, features, |to, from, factor| {
+            output[to..][..features]
+                .iter_mut()
+                .zip(&input[from..])
+                .for_each(|(sum, value)| *sum += value * factor);
         });
         Ok(output)
     }
@@ -43,51 +52,67 @@ impl Pooling {
             &[packing.sequences(), features],
         )?;
         let mut d_input = vec![0.0; input.len()];
-        self.terms(packing, input, features, |to, from, factor| {
-            d_input[from] = d_output[to] * factor
+        if self == Self::Max {
+            let mut best = vec![0.0; features];
+            for (sequence, d_output) in d_output.chunks(features.max(1)).enumerate() {
+                maximum(packing, sequence, input, &mut best);
+                let mut unclaimed = d_output.to_vec();
+                for start in packing.rows_of(sequence).map(|row| row * features) {
+                    let steps = d_input[start..][..features].iter_mut().zip(&input[start..]);
+                    for ((d_value, &value), (unclaimed, &best)) in
+                        steps.zip(unclaimed.iter_mut().zip(&best))
+                    {
+                        let is_best = (value == best) | value.is_nan();
+                        (*d_value, *unclaimed) = if is_best {
+                            (*unclaimed, 0.0)
+                        } else {
+                            (0.0, *unclaimed)
+                        };
+                    }
+                }
+            }
+            return Ok(d_input);
+        }
+        self.terms(packing, features, |to, from, factor| {
+            d_input[from..][..features]
+                .iter_mut()
+                .zip(&d_output[to..])
+                .for_each(|(d_value, d_sum)| *d_value = d_sum * factor);
         });
         Ok(d_input)
     }
 
-    /// Every pooling is a weighted sum. `term` gets the output's index, the input's and the weight.
-    fn terms(
-        self,
-        packing: &Packing,
-        input: &[f32],
-        features: usize,
-        mut term: impl FnMut(usize, usize, f32),
-    ) {
-        for (sequence, &length) in packing
-            .lengths()
-            .iter()
-            .enumerate()
-            .filter(|(_, length)| **length > 0)
-        {
-            let (starts, to) = (
-                packing.rows_of(sequence).map(|row| row * features),
-                sequence * features,
-            );
-            if self == Self::Max {
-                let mut best = vec![(f32::NEG_INFINITY, 0); features];
-                for start in starts.rev() {
-                    for (best, &value) in best.iter_mut().zip(&input[start..]) {
-                        if value >= best.0 || value.is_nan() {
-                            *best = (value, start);
-                        }
-                    }
-                }
-                (0..features)
-                    .for_each(|feature| term(to + feature, best[feature].1 + feature, 1.0));
+    /// All but the maximum are weighted sums of rows. `term` gets where the output's row starts,
+    /// where the input's does, and the weight.
+    fn terms(self, packing: &Packing, features: usize, mut term: impl FnMut(usize, usize, f32)) {
+        for (sequence, &length) in packing.lengths().iter().enumerate() {
+            let factor = if self == Self::Mean {
+                1.0 / length as f32
             } else {
-                let factor = if self == Self::Mean {
-                    1.0 / length as f32
-                } else {
-                    1.0
-                };
-                for start in starts.skip(if self == Self::Last { length - 1 } else { 0 }) {
-                    (0..features).for_each(|feature| term(to + feature, start + feature, factor));
-                }
+                1.0
+            };
+            let skipped = if self == Self::Last {
+                length.saturating_sub(1)
+            } else {
+                0
+            };
+            for row in packing.rows_of(sequence).skip(skipped) {
+                term(sequence * features, row * features, factor);
             }
+        }
+    }
+}
+
+/// Writes the largest value of each feature of a sequence to `best`, unless it is empty.
+fn maximum(packing: &Packing, sequence: usize, input: &[f32], best: &mut [f32]) {
+    for (step, row) in packing.rows_of(sequence).enumerate() {
+        let values = &input[row * best.len()..];
+        for (best, &value) in best.iter_mut().zip(values) {
+            *best = if (step == 0) | (value > *best) | value.is_nan() {
+                value
+            } else {
+                *best
+            };
         }
     }
 }

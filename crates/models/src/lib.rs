@@ -22,6 +22,8 @@
 
 mod acoustic;
 mod cell_kind;
+mod siamese;
 
 pub use acoustic::{Acoustic, AcousticConfig};
 pub use cell_kind::CellKind;
+pub use siamese::{Siamese, SiameseConfig, SiameseKind};

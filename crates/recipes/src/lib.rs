@@ -18,4 +18,8 @@
 //! ```
 
 pub mod asr;
+mod binary;
 mod holdout;
+mod limits;
+mod opening;
+pub mod pairs;

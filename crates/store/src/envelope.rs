@@ -1,4 +1,4 @@
-//! What models and checkpoints share: a safetensors file whose metadata says what it is.
+//! What all our files share: a safetensors file whose metadata says what it is.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use safetensors::{SafeTensorError, SafeTensors, View};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::{CHECKPOINT_FORMAT, Cause, MODEL_FORMAT};
+use crate::Cause;
 
 const METADATA_KEY: &str = "refrain";
 
@@ -18,13 +18,15 @@ pub enum Kind {
     Model,
     /// All that a run needs to go on.
     Checkpoint,
+    /// What a model has computed of some data, to search it.
+    Index,
 }
 
 impl Kind {
-    pub(crate) fn format(self) -> u32 {
+    /// The version that this release writes.
+    pub fn format(self) -> u32 {
         match self {
-            Self::Model => MODEL_FORMAT,
-            Self::Checkpoint => CHECKPOINT_FORMAT,
+            Self::Model | Self::Checkpoint | Self::Index => 1,
         }
     }
 }
@@ -34,6 +36,7 @@ impl fmt::Display for Kind {
         formatter.write_str(match self {
             Self::Model => "model",
             Self::Checkpoint => "checkpoint",
+            Self::Index => "search index",
         })
     }
 }
@@ -47,6 +50,8 @@ struct Metadata<D> {
     model: Option<D>,
     #[serde(skip_serializing_if = "Option::is_none")]
     checkpoint: Option<D>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    index: Option<D>,
 }
 
 /// The fields that every format keeps.
@@ -54,6 +59,7 @@ struct Metadata<D> {
 struct Version {
     format: u32,
     checkpoint: Option<IgnoredAny>,
+    index: Option<IgnoredAny>,
 }
 
 pub(crate) fn encode<'a>(
@@ -67,6 +73,7 @@ pub(crate) fn encode<'a>(
         application: application.to_owned(),
         model: (kind == Kind::Model).then_some(contents),
         checkpoint: (kind == Kind::Checkpoint).then_some(contents),
+        index: (kind == Kind::Index).then_some(contents),
     };
     let metadata = serde_json::to_string(&metadata).map_err(Cause::damaged(kind))?;
     safetensors::serialize(tensors, Some([(METADATA_KEY.to_owned(), metadata)].into()))
@@ -97,18 +104,24 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
         .and_then(|entries| entries.get(METADATA_KEY));
     let metadata = metadata.ok_or(Cause::Foreign(kind, "it holds weights but no description"))?;
 
-    let Version { format, checkpoint } =
-        serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
-    match (kind, checkpoint) {
-        (Kind::Model, Some(_)) => {
-            return Err(Cause::Foreign(
-                kind,
-                "it is a checkpoint; pass its run folder instead",
-            ));
-        }
-        (Kind::Checkpoint, None) => return Err(Cause::Foreign(kind, "it is a model")),
-        _ if format > kind.format() => return Err(Cause::Newer(kind, format)),
-        _ => (),
+    let Version {
+        format,
+        checkpoint,
+        index,
+    } = serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
+    let (found, remark) = match (checkpoint, index) {
+        (Some(_), _) => (
+            Kind::Checkpoint,
+            "it is a checkpoint, whose run folder has the model",
+        ),
+        (_, Some(_)) => (Kind::Index, "it is a search index"),
+        _ => (Kind::Model, "it is a model"),
+    };
+    if found != kind {
+        return Err(Cause::Foreign(kind, remark));
+    }
+    if format > kind.format() {
+        return Err(Cause::Newer(kind, format));
     }
     let found = serde_json::from_str::<Metadata<IgnoredAny>>(metadata)
         .map_err(Cause::damaged(kind))?
@@ -122,9 +135,12 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
     }
     let unknown = |error: serde_json::Error| Cause::Unknown(kind, error.to_string());
     let Metadata {
-        model, checkpoint, ..
+        model,
+        checkpoint,
+        index,
+        ..
     } = serde_json::from_str(metadata).map_err(unknown)?;
-    let contents = match model.or(checkpoint) {
+    let contents = match model.or(checkpoint).or(index) {
         Some(contents) => contents,
         None => serde_json::from_str("null").map_err(unknown)?,
     };

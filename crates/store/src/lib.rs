@@ -1,8 +1,8 @@
-//! Refrain's files: a model, with all that prediction needs, and a run's checkpoint. Each is one
-//! safetensors file.
+//! Refrain's files: a model, with all that prediction needs, a run's checkpoint, and a search
+//! index. Each is one safetensors file.
 //!
 //! The metadata has one key, `refrain`. Its value is JSON with the `format` version, the
-//! `application`, and either the `model` description or the `checkpoint` state. It holds no times,
+//! `application`, and the contents under `model`, `checkpoint` or `index`. It holds no times,
 //! so the same model is always the same bytes.
 //!
 //! ```
@@ -18,13 +18,15 @@
 //! ```
 
 mod atomic;
-mod checkpoint_file;
+
 mod envelope;
 mod error;
 mod model_file;
+mod tensor_file;
 
 pub use atomic::write_atomically;
-pub use checkpoint_file::{CHECKPOINT_FORMAT, CheckpointFile};
+
 pub use envelope::Kind;
 pub use error::{Cause, Error};
-pub use model_file::{Array, MODEL_FORMAT, ModelFile};
+pub use model_file::{Array, ModelFile};
+pub use tensor_file::TensorFile;

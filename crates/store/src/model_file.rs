@@ -10,9 +10,6 @@ use serde::de::DeserializeOwned;
 
 use crate::{Cause, Error, Kind, envelope, write_atomically};
 
-/// The version of the model format that this release writes.
-pub const MODEL_FORMAT: u32 = 1;
-
 /// A parameter's values, in row-major order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {

@@ -2,7 +2,8 @@
 //!
 //! - [`Packed`] is a batch of sequences without padding.
 //! - [`Parameters`] is a seeded, ordered store behind a `VarBuilder`.
-//! - [`Linear`], [`Embedding`], [`LayerNorm`] and [`dropout`] follow PyTorch's definitions.
+//! - [`Linear`], [`Embedding`], [`LayerNorm`], [`relu`] and [`dropout`] follow PyTorch's
+//!   definitions. [`join`] and [`contrast`] put features side by side.
 //! - [`CrossEntropy`], [`ctc`], [`mse`] and [`masked_mse`] return a [`Loss`]: a sum and its weight.
 //! - [`Adam`], [`AdamW`] and [`Sgd`] consume a loss, update in place and return a number, so
 //!   there is no gradient to zero and no graph to keep alive by accident.
@@ -29,6 +30,8 @@
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 
+mod columns;
+mod cosines;
 mod dropout;
 mod embedding;
 pub mod fused;
@@ -43,6 +46,7 @@ mod parameters;
 mod profile;
 mod updates;
 
+pub use columns::{contrast, join, relu};
 pub use dropout::dropout;
 pub use embedding::Embedding;
 pub use gradients::{Gradient, Gradients};

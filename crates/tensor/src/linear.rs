@@ -36,6 +36,20 @@ impl Linear {
         })
     }
 
+    /// A layer with this `[outputs, inputs]` weight and `[outputs]` bias.
+    pub fn from_weights(weight: Tensor, bias: Option<Tensor>) -> Result<Self> {
+        let (outputs, inputs) = weight.dims2()?;
+        if inputs == 0 || outputs == 0 || bias.as_ref().is_some_and(|bias| bias.dims() != [outputs])
+        {
+            return Err(invalid(format!(
+                "a weight of shape {:?} and a bias of {:?} make no linear layer",
+                weight.dims(),
+                bias.as_ref().map(Tensor::dims)
+            )));
+        }
+        Ok(Self { weight, bias })
+    }
+
     /// `[outputs, inputs]`
     pub fn weight(&self) -> &Tensor {
         &self.weight

@@ -4,7 +4,7 @@ use crate::StepRecord;
 
 /// Receives news of long work, from any thread. Every method does nothing by default.
 pub trait Progress: Sync {
-    /// A stage of `total` items begins, and any earlier one is over.
+    /// A stage of `total` items begins, and any earlier one is over. A total of 0 is not known.
     fn begin(&self, _stage: &str, _total: usize) {}
 
     /// `items` more are done. `detail` is a few words on how it goes, or empty.

@@ -7,9 +7,13 @@ use refrain_tensor::Loss;
 /// Validation scores by name.
 pub type Scores = BTreeMap<String, f64>;
 
-/// Named sums, each with its weight: errors and words, or a loss and its items.
+/// Named sums, each with its weight: errors and words, or a loss and its items. A score that is no
+/// sum, such as an area under a curve, keeps a list of values.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tally(BTreeMap<String, (f64, f64)>);
+pub struct Tally {
+    sums: BTreeMap<String, (f64, f64)>,
+    lists: BTreeMap<String, Vec<f64>>,
+}
 
 impl Tally {
     /// The name of the loss.
@@ -17,7 +21,7 @@ impl Tally {
 
     /// Adds to the sum and the weight called `name`.
     pub fn add(&mut self, name: &str, sum: f64, weight: f64) {
-        let entry = self.0.entry(name.to_owned()).or_default();
+        let entry = self.sums.entry(name.to_owned()).or_default();
         *entry = (entry.0 + sum, entry.1 + weight);
     }
 
@@ -33,12 +37,25 @@ impl Tally {
 
     /// The sum and the weight called `name`, which are zero if nothing was added.
     pub fn get(&self, name: &str) -> (f64, f64) {
-        self.0.get(name).copied().unwrap_or_default()
+        self.sums.get(name).copied().unwrap_or_default()
+    }
+
+    /// Adds to the list called `name`.
+    pub fn extend(&mut self, name: &str, values: impl IntoIterator<Item = f64>) {
+        self.lists
+            .entry(name.to_owned())
+            .or_default()
+            .extend(values);
+    }
+
+    /// The list called `name`, in no particular order.
+    pub fn list(&self, name: &str) -> &[f64] {
+        self.lists.get(name).map_or(&[], Vec::as_slice)
     }
 
     /// Each sum divided by its weight. A mean over nothing is NaN, not a good score.
     pub fn means(&self) -> Scores {
-        self.0
+        self.sums
             .iter()
             .map(|(name, (sum, weight))| (name.clone(), sum / weight))
             .collect()

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use super::numbers::is_number;
 use super::records::{Fault, Record, Records};
+use super::shape::WIDTH_SAMPLE;
 use super::{fold_name, most_common};
-use crate::lines;
+use crate::{TableError, lines};
 
 /// In order of preference: the rarer a character is in prose and numbers, the more it means.
 const SEPARATORS: [char; 4] = ['\t', ';', '|', ','];
@@ -15,11 +16,7 @@ const SAMPLE: usize = 200;
 /// The records of `text` from its header on, or `None` if it has none.
 pub(super) fn from_header<'a>(text: &'a str, expected: &[&str]) -> Option<Records<'a>> {
     let expected: Vec<String> = expected.iter().map(|name| fold_name(name)).collect();
-    let declared = declared_separator(text);
-    let first_line = 1 + usize::from(declared.is_some());
-    let separators = declared.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
-    let readings = separators.into_iter().filter_map(|separator| {
-        let records = Records::new(text, separator).starting_at(first_line);
+    let readings = readings(text).filter_map(|records| {
         let sample: Vec<Record> = records.clone().take(SAMPLE).flatten().collect();
         if sample.is_empty() {
             // If every line is faulty, reading from the top reports the first.
@@ -43,6 +40,28 @@ pub(super) fn from_header<'a>(text: &'a str, expected: &[&str]) -> Option<Record
     // A wrong separator can make an empty row such as `,,` look like a header.
     let blank = |character: char| character.is_whitespace() || SEPARATORS.contains(&character);
     (!text.chars().all(blank)).then_some(records)
+}
+
+/// Whether the start of a text has all the records that decide its layout and its usual width.
+///
+/// With `whole_cells`, none of them may have a quote that is still open at the end of `head`.
+pub(super) fn is_enough(head: &str, whole_cells: bool) -> bool {
+    let cut =
+        |record: &Result<Record, Fault>| matches!(record, Err((_, TableError::UnclosedQuote)));
+    readings(head).all(|records| {
+        let mut sound = records.take_while(|record| !(whole_cells && cut(record)));
+        sound.nth(SAMPLE + WIDTH_SAMPLE).is_some()
+    })
+}
+
+/// The records of `text` under each separator that it could have.
+fn readings(text: &str) -> impl Iterator<Item = Records<'_>> {
+    let declared = declared_separator(text);
+    let first_line = 1 + usize::from(declared.is_some());
+    let separators = declared.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
+    separators
+        .into_iter()
+        .map(move |separator| Records::new(text, separator).starting_at(first_line))
 }
 
 /// The separator that a first line such as `sep=;` declares to Excel.

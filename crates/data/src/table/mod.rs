@@ -1,16 +1,24 @@
 //! CSV and TSV files as people save them.
 
+mod header;
 mod layout;
 mod numbers;
+mod quotes;
+mod reader;
 mod records;
+mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 
-pub use numbers::DecimalMark;
+pub use header::Header;
+pub use numbers::{DecimalMark, is_missing};
+use quotes::{Outcome, are_stray};
+pub use reader::TableReader;
 use records::{Fault, Record, Records};
+use shape::Shape;
 
 use crate::{Error, Location, TableError, read_text};
 
@@ -21,10 +29,8 @@ use crate::{Error, Location, TableError, read_text};
 /// other line becomes a row or an error.
 #[derive(Clone, Debug)]
 pub struct Table {
-    path: PathBuf,
+    header: Header,
     separator: char,
-    header_line: usize,
-    columns: Vec<String>,
     /// The first line of each row.
     lines: Vec<usize>,
     /// All cells end to end, row by row.
@@ -33,7 +39,7 @@ pub struct Table {
     offsets: Vec<usize>,
 }
 
-/// One row of a [`Table`].
+/// One row of a [`Table`] or a [`TableReader`].
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
     table: &'a Table,
@@ -54,107 +60,70 @@ impl Table {
     pub fn parse(path: impl AsRef<Path>, text: &str, expected: &[&str]) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = text.trim_start_matches('\u{FEFF}');
-        let records = layout::from_header(text, expected)
+        let mut records = layout::from_header(text, expected)
             .ok_or_else(|| Error::Empty { path: path.into() })?;
         let mut table = Self::from_records(path, records.clone());
         if records.separator == '\t' && text.contains('"') {
-            table = Self::allow_stray_quotes(path, records, table);
+            records.quoting = false;
+            let plain = Self::from_records(path, records);
+            if are_stray(Self::outcome(&table), Self::outcome(&plain)) {
+                table = plain;
+            }
         }
-        table.map_err(|(line, cause)| Error::Table {
-            location: Location {
-                path: path.into(),
-                line,
-            },
-            cause,
-        })
+        table.map_err(Error::table(path))
     }
 
-    /// Spreadsheets quote their TSV, but most programs write quotes as plain characters. The
-    /// plain reading wins when it is a sound table and quoting would fail or join its lines.
-    fn allow_stray_quotes(
-        path: &Path,
-        mut records: Records,
-        quoted: Result<Self, Fault>,
-    ) -> Result<Self, Fault> {
-        records.quoting = false;
-        let plain = Self::from_records(path, records);
-        let quotes_header = |table: &Self| table.columns.iter().any(|name| name.starts_with('"'));
-        match (quoted, plain) {
-            (quoted, Ok(plain)) if quotes_header(&plain) => quoted,
-            (Ok(quoted), Ok(plain)) if plain.columns.len() > 1 && plain.len() > quoted.len() => {
-                Ok(plain)
-            }
-            (Ok(table), _) | (Err(_), Ok(table)) => Ok(table),
-            // The reading that got further is more likely the one that was meant.
-            (Err(quoted), Err(plain)) => Err(if plain.0 >= quoted.0 { plain } else { quoted }),
+    fn outcome(reading: &Result<Self, Fault>) -> Outcome<'_> {
+        match reading {
+            Ok(table) => Ok((&table.header, table.len())),
+            Err((line, _)) => Err(*line),
         }
     }
 
     fn from_records(path: &Path, mut records: Records) -> Result<Self, Fault> {
-        let separator = records.separator;
-        let header = records.next().expect("the layout starts at a record")?;
-        let width = header.span();
-        let mut seen = HashSet::new();
-        if let Some(name) = header
-            .cells
-            .iter()
-            .find(|name| !name.is_empty() && !seen.insert(*name))
-        {
-            return Err((header.line, TableError::DuplicateColumn(name.to_string())));
-        }
-        let mut table = Self {
-            path: path.into(),
-            separator,
-            header_line: header.line,
-            columns: header.cells[..width]
-                .iter()
-                .map(|name| name.to_string())
-                .collect(),
-            lines: Vec::new(),
-            cells: String::new(),
-            offsets: vec![0],
-        };
-        // An extra empty cell in one row may come from an unquoted separator that shifted the
-        // others. It is harmless only when the header or most rows have it too.
-        let usual = most_common(
-            records
-                .clone()
-                .take(50)
-                .flatten()
-                .map(|row| row.cells.len()),
-        );
-        let counts = [width, header.cells.len(), usual.max(width)];
+        let (mut table, shape) = Self::start(path, &mut records)?;
         for record in records {
-            let record = record?;
-            if record.span() > width || !counts.contains(&record.cells.len()) {
-                return Err((record.line, table.ragged(&record)));
-            }
-            table.lines.push(record.line);
-            for cell in &record.cells[..width] {
-                table.cells.push_str(cell);
-                table.offsets.push(table.cells.len());
-            }
+            table.push(&shape, record?)?;
         }
         Ok(table)
     }
 
-    fn ragged(&self, record: &Record) -> TableError {
-        TableError::Ragged {
-            found: record.cells.len(),
-            expected: self.columns.len(),
-            header_line: self.header_line,
-            separator: self.separator,
+    /// Takes the header from `records`, and gives a table without rows.
+    fn start(path: &Path, records: &mut Records) -> Result<(Self, Shape), Fault> {
+        let header = records.next().expect("the layout starts at a record")?;
+        let table = Self {
+            header: Header::from_record(path, &header)?,
+            separator: records.separator,
+            lines: Vec::new(),
+            cells: String::new(),
+            offsets: vec![0],
+        };
+        Ok((table, Shape::new(&header, records.clone())))
+    }
+
+    fn push(&mut self, shape: &Shape, record: Record) -> Result<(), Fault> {
+        for cell in shape.cells(&record)? {
+            self.cells.push_str(cell);
+            self.offsets.push(self.cells.len());
         }
+        self.lines.push(record.line);
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.lines.clear();
+        self.cells.clear();
+        self.offsets.truncate(1);
     }
 
     /// The column names as written. An unnamed column has an empty one.
     pub fn columns(&self) -> &[String] {
-        &self.columns
+        self.header.columns()
     }
 
     /// The file and line of the header. Nothing above it was read.
     pub fn header_location(&self) -> Location {
-        self.location(self.header_line)
+        self.header.location().clone()
     }
 
     /// The number of rows below the header.
@@ -177,40 +146,17 @@ impl Table {
     /// Case is ignored, and spaces, hyphens and underscores are alike. If that leaves two
     /// columns, the one spelled exactly wins, and it is an error if neither is.
     pub fn find_column(&self, names: &[&str]) -> Result<Option<usize>, Error> {
-        for name in names {
-            if let Some(exact) = self.columns.iter().position(|column| column == name) {
-                return Ok(Some(exact));
-            }
-            let folded = fold_name(name);
-            let mut alike =
-                (0..self.columns.len()).filter(|&index| fold_name(&self.columns[index]) == folded);
-            match (alike.next(), alike.next()) {
-                (Some(column), None) => return Ok(Some(column)),
-                (Some(_), Some(_)) => {
-                    let cause = TableError::DuplicateColumn(name.to_string());
-                    return Err(self.error(self.header_line, cause));
-                }
-                (None, _) => {}
-            }
-        }
-        Ok(None)
+        self.header.find_column(names)
     }
 
     /// As [`find_column`](Self::find_column), with an error that lists the columns found.
     pub fn column(&self, names: &[&str]) -> Result<usize, Error> {
-        self.find_column(names)?.ok_or_else(|| {
-            let wanted = names.iter().map(|name| name.to_string()).collect();
-            let found = self.columns.clone();
-            self.error(
-                self.header_line,
-                TableError::MissingColumn { wanted, found },
-            )
-        })
+        self.header.column(names)
     }
 
     fn location(&self, line: usize) -> Location {
         Location {
-            path: self.path.clone(),
+            path: self.header.location().path.clone(),
             line,
         }
     }
@@ -226,7 +172,7 @@ impl Table {
 impl<'a> Row<'a> {
     /// The text in `column`. Panics unless the table has a column with that index.
     pub fn cell(&self, column: usize) -> &'a str {
-        let width = self.table.columns.len();
+        let width = self.table.columns().len();
         let offsets = &self.table.offsets[self.index * width..][..=width];
         &self.table.cells[offsets[column]..offsets[column + 1]]
     }

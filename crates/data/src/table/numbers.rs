@@ -71,6 +71,11 @@ impl DecimalMark {
     }
 }
 
+/// Whether a cell is empty, or says `NA`, `NaN`, `null` or such in any case.
+pub fn is_missing(cell: &str) -> bool {
+    MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
 pub(super) fn is_number(cell: &str) -> bool {
     DecimalMark::Point
         .parse(cell)
@@ -97,10 +102,10 @@ impl Table {
         let read = |row: Row| {
             let cell = row.cell(column);
             let number = mark.parse(cell);
-            if number.is_some() || MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word)) {
+            if number.is_some() || is_missing(cell) {
                 return Ok(number);
             }
-            let (column, value) = (self.columns[column].clone(), cell.to_owned());
+            let (column, value) = (self.columns()[column].clone(), cell.to_owned());
             let cause = if is_number(cell) {
                 TableError::MixedDecimalMarks {
                     column,
@@ -122,7 +127,7 @@ impl Table {
         let (Some(row), [above @ .., Some(last)]) = (self.rows().last(), numbers) else {
             return Ok(());
         };
-        let labelled = (0..self.columns.len()).any(|column| {
+        let labelled = (0..self.columns().len()).any(|column| {
             let cell = row.cell(column).trim_end_matches(':');
             TOTALS.iter().any(|word| cell.eq_ignore_ascii_case(word))
         });
@@ -149,14 +154,14 @@ impl Table {
         let Some(first) = ambiguous.clone().next() else {
             return Ok(DecimalMark::Point);
         };
-        let elsewhere: Vec<_> = (0..self.columns.len()).filter_map(shown_in).collect();
+        let elsewhere: Vec<_> = (0..self.columns().len()).filter_map(shown_in).collect();
         let commas = ambiguous.clone().any(|row| row.cell(column).contains(','));
         match elsewhere[..] {
             [mark, ..] if elsewhere.iter().all(|&other| other == mark) => Ok(mark),
             [] if self.separator == ',' && !commas => Ok(DecimalMark::Point),
             _ => {
                 let value = first.cell(column).to_owned();
-                let column = self.columns[column].clone();
+                let column = self.columns()[column].clone();
                 Err(self.error(first.line(), TableError::AmbiguousNumber { column, value }))
             }
         }

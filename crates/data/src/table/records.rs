@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use memchr::{memchr, memchr2, memchr3};
+
 use crate::TableError;
 use crate::text::count_line_ends;
 
@@ -35,8 +37,9 @@ impl Record<'_> {
 /// The records of a text. After a fault, it goes on from the next line.
 #[derive(Clone)]
 pub(super) struct Records<'a> {
-    rest: &'a str,
-    line: usize,
+    /// The text that is left, and the line on which it starts.
+    pub rest: &'a str,
+    pub line: usize,
     pub separator: char,
     /// When false, a quote is a character like any other.
     pub quoting: bool,
@@ -61,33 +64,51 @@ impl<'a> Records<'a> {
     }
 
     fn finish_line(&mut self) {
-        let end = self.rest.find(['\r', '\n']).unwrap_or(self.rest.len());
+        let end = memchr2(b'\r', b'\n', self.rest.as_bytes()).unwrap_or(self.rest.len());
         let rest = &self.rest[end..];
         let rest = rest.strip_prefix('\r').unwrap_or(rest);
         self.rest = rest.strip_prefix('\n').unwrap_or(rest);
         self.line += 1;
     }
 
-    fn cell(&mut self) -> Result<Cow<'a, str>, Fault> {
-        let ends = [self.separator, '\r', '\n'];
-        let padding = |character: char| character.is_whitespace() && !ends.contains(&character);
-        let opened = self.rest.trim_start_matches(padding).strip_prefix('"');
-        let Some(inside) = opened.filter(|_| self.quoting) else {
-            let (cell, rest) = self
-                .rest
-                .split_at(self.rest.find(ends).unwrap_or(self.rest.len()));
-            self.rest = rest;
-            return Ok(Cow::Borrowed(cell.trim()));
+    fn ends_cell(&self, character: char) -> bool {
+        character == self.separator || character == '\r' || character == '\n'
+    }
+
+    fn skip_padding(&self, text: &'a str) -> &'a str {
+        text.trim_start_matches(|first: char| first.is_whitespace() && !self.ends_cell(first))
+    }
+
+    fn plain_cell(&mut self) -> &'a str {
+        let end = if self.separator.is_ascii() {
+            memchr3(self.separator as u8, b'\r', b'\n', self.rest.as_bytes())
+        } else {
+            self.rest.find(|character| self.ends_cell(character))
         };
+        let (cell, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
+        self.rest = rest;
+        cell
+    }
+
+    /// Takes `inside`, which follows an opening quote, up to the closing one and moves past that.
+    pub fn quoted_cell(&mut self, inside: &'a str) -> Result<&'a str, Fault> {
         let close = closing_quote(inside).ok_or((self.line, TableError::UnclosedQuote))?;
         let last_line = self.line + count_line_ends(&inside[..close]);
-        let rest = inside[close + 1..].trim_start_matches(padding);
-        if !rest.is_empty() && !rest.starts_with(ends) {
+        let rest = self.skip_padding(&inside[close + 1..]);
+        if rest.starts_with(|first| !self.ends_cell(first)) {
             return Err((self.line, TableError::TextAfterQuote(last_line)));
         }
         (self.rest, self.line) = (rest, last_line);
-        let cell = inside[..close].trim();
-        Ok(if cell.contains(['"', '\r']) {
+        Ok(&inside[..close])
+    }
+
+    fn cell(&mut self) -> Result<Cow<'a, str>, Fault> {
+        let opened = self.skip_padding(self.rest).strip_prefix('"');
+        let Some(inside) = opened.filter(|_| self.quoting) else {
+            return Ok(Cow::Borrowed(self.plain_cell().trim()));
+        };
+        let cell = self.quoted_cell(inside)?.trim();
+        Ok(if memchr2(b'"', b'\r', cell.as_bytes()).is_some() {
             Cow::Owned(
                 cell.replace("\"\"", "\"")
                     .replace("\r\n", "\n")
@@ -100,7 +121,8 @@ impl<'a> Records<'a> {
 
     fn record(&mut self) -> Result<Record<'a>, Fault> {
         let line = self.line;
-        let mut cells = vec![self.cell()?];
+        let mut cells = Vec::with_capacity(8);
+        cells.push(self.cell()?);
         while let Some(rest) = self.rest.strip_prefix(self.separator) {
             self.rest = rest;
             cells.push(self.cell()?);
@@ -132,7 +154,7 @@ impl<'a> Iterator for Records<'a> {
 fn closing_quote(text: &str) -> Option<usize> {
     let mut offset = 0;
     loop {
-        offset += text[offset..].find('"')?;
+        offset += memchr(b'"', &text.as_bytes()[offset..])?;
         if !text[offset + 1..].starts_with('"') {
             return Some(offset);
         }

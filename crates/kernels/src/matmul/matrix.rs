@@ -44,6 +44,12 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    /// The number of rows.
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.rows
+    }
+
     #[inline(always)]
     pub fn transposed(self) -> Self {
         Self {

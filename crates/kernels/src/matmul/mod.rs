@@ -155,6 +155,40 @@ pub(crate) fn multiply<S: Simd>(
     );
 }
 
+/// `target = left × right` for a few rows of thousands of columns. A panel would touch one cache
+/// line in each, which no prefetcher follows. So blocks of columns are copied in and out whole.
+pub(crate) fn multiply_wide<S: Simd>(
+    simd: S,
+    left: Matrix,
+    right: Matrix,
+    target: &mut [f32],
+    stride: usize,
+) {
+    // An odd number of cache lines, so that a block's rows spread over all cache sets.
+    const COLUMNS: usize = 11 * LINE;
+    let (mut block, mut product) = (
+        Buffer::stale(right.rows * COLUMNS),
+        Buffer::stale(left.rows * COLUMNS),
+    );
+    for columns in ranges(right.columns, COLUMNS) {
+        let (width, source) = (columns.len(), right.columns(columns.clone()));
+        for (row, copy) in block.chunks_mut(COLUMNS).enumerate() {
+            copy[..width].copy_from_slice(source.row(row));
+        }
+        multiply(
+            simd,
+            left,
+            Matrix::strided(&block, right.rows, width, COLUMNS),
+            Start::Zero,
+            &mut product,
+            COLUMNS,
+        );
+        for (row, product) in product.chunks(COLUMNS).enumerate() {
+            target[row * stride + columns.start..][..width].copy_from_slice(&product[..width]);
+        }
+    }
+}
+
 /// Copies the rows of `source` next to each other, each padded with zeros to `width`.
 #[inline(always)]
 fn compact<S: Simd>(simd: S, source: Matrix, target: &mut [f32], width: usize) {

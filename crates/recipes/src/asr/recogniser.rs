@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use candle_core::{DType, Device, Tensor};
+use anyhow::Result;
+use candle_core::Tensor;
 use candle_nn::VarBuilder;
 use refrain_audio::{Features, Utterance};
 use refrain_decode::{ErrorCounts, Token, greedy};
 use refrain_models::{Acoustic, AcousticConfig};
 use refrain_report::words::{a_few, counted};
-use refrain_tensor::{Packed, Parameters};
-use refrain_train::{Progress, Run, load_model};
+use refrain_tensor::Packed;
+use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
 use super::corpus::{name, transcripts};
@@ -97,26 +97,15 @@ impl Recogniser {
     }
 
     pub(super) fn open_with_weights(run: &Path) -> Result<(Self, BTreeMap<String, Tensor>)> {
-        let (description, weights): (Description, _) = load_model(run, super::APPLICATION)?;
-        let named: BTreeMap<_, _> = weights.clone().into_iter().collect();
-        let build = || {
-            description.front_end.features.validate()?;
-            let model =
-                description.build(VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu))?;
-            // The description's sizes are those of real weights now, so building again is safe.
-            // It shows whether any weight is left over.
-            let described = Parameters::seeded(0);
-            description.build(described.builder())?;
-            described.load(&named)?;
-            anyhow::Ok(model)
-        };
-        // candle's errors may carry a backtrace after their first line.
-        let model = build().map_err(|error| {
-            anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
-        });
-        let model = model
-            .with_context(|| format!("{}: the model is damaged", Run::model_of(run).display()))?;
-        Ok((Self { description, model }, named))
+        let (description, model, weights) = crate::opening::open(
+            run,
+            super::APPLICATION,
+            |description: &Description, builder| {
+                description.front_end.features.validate()?;
+                description.build(builder)
+            },
+        )?;
+        Ok((Self { description, model }, weights))
     }
 
     /// The text of each utterance, in order.

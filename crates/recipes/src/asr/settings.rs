@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use refrain_audio::{FeatureConfig, FeatureKind, Masking, Normalization, Utterance};
 use refrain_models::{AcousticConfig, CellKind};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
 use super::Units;
+use crate::limits::{check_layers, check_share, check_within};
 
 /// The recordings that are opened to learn the corpus's sample rate.
 const PROBED: usize = 32;
@@ -21,10 +22,6 @@ const CLOSED_WORDS: usize = 50;
 const CLOSED_REPEATS: usize = 10;
 const CLOSED_SHARE: f64 = 0.99;
 
-const MOST_HIDDEN: usize = 4096;
-const MOST_LAYERS: usize = 32;
-/// The most that `layers × hidden²` may be: about 400 million parameters in a BiLSTM.
-const MOST_SIZE: usize = 1 << 24;
 const MOST_STACKED: usize = 16;
 const MOST_MASKS: usize = 100;
 
@@ -124,41 +121,17 @@ impl Settings {
         self.train.validate()?;
         self.features.validate()?;
         let Self { model, masking, .. } = self;
-        for (name, value, allowed) in [
-            ("model.hidden", model.hidden, 1..=MOST_HIDDEN),
-            ("model.layers", model.layers, 1..=MOST_LAYERS),
-            ("input.stack", self.input.stack, 1..=MOST_STACKED),
-            ("masking.time_masks", masking.time_masks, 0..=MOST_MASKS),
-            (
-                "masking.frequency_masks",
-                masking.frequency_masks,
-                0..=MOST_MASKS,
-            ),
-        ] {
-            ensure!(
-                allowed.contains(&value),
-                "{name} is {value}, but must be from {} to {}",
-                allowed.start(),
-                allowed.end()
-            );
-        }
-        ensure!(
-            model.layers * model.hidden * model.hidden <= MOST_SIZE,
-            "{} layers of {} units are too large; layers × hidden² may be at most {MOST_SIZE}",
-            model.layers,
-            model.hidden
-        );
-        for (name, value) in [
-            ("model.dropout", model.dropout),
-            ("masking.time_fraction", masking.time_fraction),
-            ("masking.frequency_fraction", masking.frequency_fraction),
-        ] {
-            ensure!(
-                (0.0..1.0).contains(&value),
-                "{name} is {value}, but must be at least 0 and below 1"
-            );
-        }
-        Ok(())
+        check_layers(model.layers, model.hidden)?;
+        check_within("input.stack", self.input.stack, 1..=MOST_STACKED)?;
+        check_within("masking.time_masks", masking.time_masks, 0..=MOST_MASKS)?;
+        check_within(
+            "masking.frequency_masks",
+            masking.frequency_masks,
+            0..=MOST_MASKS,
+        )?;
+        check_share("model.dropout", model.dropout)?;
+        check_share("masking.time_fraction", masking.time_fraction)?;
+        check_share("masking.frequency_fraction", masking.frequency_fraction)
     }
 }
 

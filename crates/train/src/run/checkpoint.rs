@@ -5,7 +5,7 @@ use std::path::Path;
 
 use candle_core::safetensors::Load;
 use candle_core::{Device, Tensor};
-use refrain_store::{Cause, CheckpointFile, Kind};
+use refrain_store::{Cause, Kind, TensorFile};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
@@ -43,7 +43,7 @@ struct State {
     /// As TOML, which unlike JSON has `inf`.
     settings: String,
     threads: usize,
-    init: Option<i64>,
+    init: Option<Digest>,
     standing: Standing,
 }
 
@@ -83,15 +83,17 @@ impl Checkpoint {
         let state = State {
             settings: self.settings.to_string(),
             threads: self.threads,
-            init: self.init.map(|digest| digest.0),
+            init: self.init,
             standing: self.snapshot.standing,
         };
-        Ok(CheckpointFile { state, tensors }.write(path, application)?)
+        Ok(TensorFile { state, tensors }.write(Kind::Checkpoint, path, application)?)
     }
 
     pub fn read(path: &Path, application: &str) -> Result<Self, Error> {
-        let CheckpointFile { state, tensors } =
-            CheckpointFile::read(path, application, |view| view.load(&Device::Cpu))?;
+        let TensorFile { state, tensors } =
+            TensorFile::read(Kind::Checkpoint, path, application, |view| {
+                view.load(&Device::Cpu)
+            })?;
         let State {
             settings,
             threads,
@@ -111,7 +113,7 @@ impl Checkpoint {
         let mut checkpoint = Self {
             settings: settings.parse().map_err(|error| damaged(path, error))?,
             threads,
-            init: init.map(Digest),
+            init,
             snapshot,
             ..Self::default()
         };

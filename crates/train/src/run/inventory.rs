@@ -9,8 +9,8 @@ use refrain_report::words::{a_few, counted};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// The 64-bit XXH3 hash of some bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Digest(pub(super) i64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Digest(i64);
 
 impl Digest {
     /// The digest of `bytes`.
@@ -20,7 +20,10 @@ impl Digest {
 
     /// The digest of a file's bytes.
     pub fn of_file(path: &Path) -> std::io::Result<Self> {
-        let (mut file, mut hash) = (BufReader::new(std::fs::File::open(path)?), Xxh3::new());
+        let (mut file, mut hash) = (
+            BufReader::with_capacity(1 << 16, std::fs::File::open(path)?),
+            Xxh3::new(),
+        );
         while let bytes @ [_, ..] = file.fill_buf()? {
             hash.update(bytes);
             let length = bytes.len();

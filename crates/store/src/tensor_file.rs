@@ -1,4 +1,4 @@
-//! Reading and writing the checkpoint file.
+//! Reading and writing files of tensors and some state.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,21 +10,18 @@ use serde::de::DeserializeOwned;
 
 use crate::{Cause, Error, Kind, envelope, write_atomically};
 
-/// The version of the checkpoint format that this release writes.
-pub const CHECKPOINT_FORMAT: u32 = 1;
-
-/// A run at rest. Unlike a model's, its tensors may have any type.
+/// A checkpoint or an index. Unlike a model's, its tensors may have any type.
 #[derive(Clone, Debug, PartialEq)]
-pub struct CheckpointFile<S, T> {
+pub struct TensorFile<S, T> {
     /// All that is not a tensor.
     pub state: S,
     /// The tensors by name.
     pub tensors: BTreeMap<String, T>,
 }
 
-impl<S, T> CheckpointFile<S, T> {
-    /// Writes the file atomically, as a checkpoint of `application`.
-    pub fn write(&self, path: &Path, application: &str) -> Result<(), Error>
+impl<S, T> TensorFile<S, T> {
+    /// Writes the file atomically, as one of `application`.
+    pub fn write(&self, kind: Kind, path: &Path, application: &str) -> Result<(), Error>
     where
         S: Serialize,
         T: View + Clone,
@@ -33,12 +30,13 @@ impl<S, T> CheckpointFile<S, T> {
             .tensors
             .iter()
             .map(|(name, tensor)| (name, tensor.clone()));
-        let bytes = envelope::encode(Kind::Checkpoint, application, &self.state, tensors);
+        let bytes = envelope::encode(kind, application, &self.state, tensors);
         write_atomically(path, &bytes.map_err(|cause| cause.at(path))?)
     }
 
-    /// Reads a checkpoint that `application` wrote, with `load` to make each tensor.
+    /// Reads a file that `application` wrote, with `load` to make each tensor.
     pub fn read<E: ToString>(
+        kind: Kind,
         path: &Path,
         application: &str,
         load: impl Fn(TensorView) -> Result<T, E>,
@@ -48,14 +46,14 @@ impl<S, T> CheckpointFile<S, T> {
     {
         let read = || {
             let bytes = std::fs::read(path).map_err(Cause::Read)?;
-            let (state, views) = envelope::decode(Kind::Checkpoint, application, &bytes)?;
+            let (state, views) = envelope::decode(kind, application, &bytes)?;
             let tensors = views
                 .tensors()
                 .into_iter()
                 .map(|(name, view)| Ok((name, load(view)?)));
             let tensors = tensors
                 .collect::<Result<_, E>>()
-                .map_err(Cause::damaged(Kind::Checkpoint))?;
+                .map_err(Cause::damaged(kind))?;
             Ok(Self { state, tensors })
         };
         read().map_err(|cause: Cause| cause.at(path))

@@ -1,0 +1,56 @@
+//! The `siamese` workload: the `concat` model of question pairs, on a frozen embedding.
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use rand::Rng;
+use refrain_models::{Siamese, SiameseConfig, SiameseKind};
+use refrain_tensor::{CrossEntropy, Parameters, Seed};
+
+use crate::workloads::{Prepared, Variation};
+
+const WORDS: u32 = 80_000;
+const FEATURES: usize = 50;
+const PAIRS: usize = 64;
+
+pub fn prepare(variation: Variation) -> Result<Prepared> {
+    let scaled = |count: usize, factor: f64| ((count as f64 * factor).round() as usize).max(1);
+    let mut config = SiameseConfig::of(SiameseKind::Concat);
+    (config.embedding, config.dropout) = (FEATURES, 0.0);
+    config.max_tokens = scaled(config.max_tokens, variation.length);
+    let (pairs, parameters, mut rng) = (
+        scaled(PAIRS, variation.batch),
+        Parameters::seeded(0),
+        Seed::new(0).rng(),
+    );
+    parameters.freeze(Siamese::EMBEDDING);
+    let model = Siamese::new(&config, WORDS as usize, parameters.builder())?;
+
+    let ids: Vec<u32> = (0..2 * pairs * config.max_tokens)
+        .map(|_| rng.random_range(0..WORDS))
+        .collect();
+    let ids = model.pack(&ids.chunks(config.max_tokens).collect::<Vec<_>>())?;
+    let labels = Tensor::from_iter((0..pairs).map(|_| rng.random_range(0..2u32)), &Device::Cpu)?;
+    if variation.closed_gates {
+        for (_, table) in parameters
+            .named()
+            .iter()
+            .filter(|(name, _)| name == Siamese::EMBEDDING)
+        {
+            table.set(&(table.as_tensor() + 900.0 / FEATURES as f64)?)?;
+        }
+    }
+
+    // Each weight takes part in three products, except that the embedding needs no gradient.
+    let (hidden, tokens) = (config.hidden, config.max_tokens);
+    let recurrent = 2 * tokens * 4 * hidden * (3 * hidden + 2 * FEATURES);
+    let head = 3 * hidden * (2 * (tokens + 2) * 3 * hidden + 3 * hidden + 2);
+    let loss = move || {
+        CrossEntropy::default().of_logits(&model.logits(&ids, Some(Seed::new(0)))?, &labels)
+    };
+    Prepared::new(
+        Box::new(loss),
+        &parameters,
+        2.0 * (pairs * (recurrent + head)) as f64,
+        variation,
+    )
+}

@@ -1,0 +1,111 @@
+//! The `search` command.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use refrain_cli::{CsvOutput, check_output};
+use refrain_data::Lines;
+use refrain_recipes::pairs::{Hit, Index, Matcher};
+use refrain_text::files::read_questions;
+use refrain_train::{Progress, Run};
+
+use crate::flags::Search;
+use crate::{STANDARD_INPUT, cells};
+
+const HEADER: [&str; 7] = [
+    "query_id",
+    "query",
+    "rank",
+    "id",
+    "question",
+    "probability",
+    "is_duplicate",
+];
+/// A run folder keeps the encodings of the last file that had at least this many questions.
+const WORTH_KEEPING: usize = 10_000;
+const INDEX: &str = "index.safetensors";
+
+pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
+    let inputs: Vec<PathBuf> = [flags.questions.clone(), Run::model_of(&flags.run)]
+        .into_iter()
+        .chain(flags.index.clone())
+        .collect();
+    flags
+        .out
+        .iter()
+        .try_for_each(|out| check_output(out, &inputs))?;
+    let (matcher, questions) = (
+        Matcher::open(&flags.run)?,
+        read_questions(&flags.questions, flags.column.as_deref())?,
+    );
+    ensure!(
+        !questions.is_empty(),
+        "{}: it has no questions",
+        flags.questions.display()
+    );
+    let usual =
+        (flags.run.is_dir() && questions.len() >= WORTH_KEEPING).then(|| flags.run.join(INDEX));
+    let index = Index::new(
+        &matcher,
+        &questions,
+        flags.index.or(usual).as_deref(),
+        progress,
+    )?;
+
+    let (top, mut output) = (
+        flags.top as usize,
+        CsvOutput::new(flags.out.as_deref(), &HEADER)?,
+    );
+    if flags.query.is_empty() {
+        index.search_each(top, progress, |question, hits| {
+            write(&mut output, [&question.id, &question.text], hits)
+        })?;
+    }
+    let mut number = 0;
+    let mut answer = |query: &str| {
+        number += 1;
+        write(
+            &mut output,
+            [&number.to_string(), query],
+            &index.search(query, top, progress)?,
+        )?;
+        output.flush()
+    };
+    for query in &flags.query {
+        if query != "-" {
+            answer(query)?;
+            continue;
+        }
+        for line in Lines::new(Path::new(STANDARD_INPUT), std::io::stdin()) {
+            let line = line?;
+            if !line.trim().is_empty() {
+                answer(&line)?;
+            }
+        }
+    }
+    output.finish()
+}
+
+fn write(output: &mut CsvOutput, [id, query]: [&str; 2], hits: &[Hit]) -> Result<()> {
+    for (
+        rank,
+        Hit {
+            question,
+            prediction,
+            ..
+        },
+    ) in (1..).zip(hits)
+    {
+        let (probability, is_duplicate) = cells(*prediction);
+        output.row(&[
+            id,
+            query,
+            &format!("{rank}"),
+            &question.id,
+            &question.text,
+            &probability,
+            is_duplicate,
+        ])?;
+    }
+    Ok(())
+}

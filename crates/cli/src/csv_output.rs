@@ -1,0 +1,110 @@
+//! Results as CSV, a row at a time.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result};
+use refrain_data::spreadsheet_safe;
+
+use crate::output::ClosedPipe;
+
+/// CSV on standard output or in a file, in which a spreadsheet takes every cell as text or a
+/// number. An earlier file is only replaced by [`finish`](Self::finish).
+pub struct CsvOutput {
+    writer: csv::Writer<Box<dyn Write>>,
+    path: Option<PathBuf>,
+    /// Where the rows go until then.
+    partial: Option<PathBuf>,
+    /// It waits for the first row, so that a command which fails at once prints nothing.
+    header: Option<Vec<String>>,
+}
+
+fn failed(path: Option<&Path>, error: std::io::Error) -> Error {
+    match path {
+        Some(path) => Error::new(error).context(format!("{}: cannot write it", path.display())),
+        None if error.kind() == ErrorKind::BrokenPipe => ClosedPipe.into(),
+        None => Error::new(error).context("cannot write to standard output"),
+    }
+}
+
+impl CsvOutput {
+    /// Output to `path`, or else to standard output.
+    pub fn new(path: Option<&Path>, header: &[&str]) -> Result<Self> {
+        // A link, a pipe or a device is written through, and not replaced.
+        let is_replaced = |path: &&Path| {
+            path.symlink_metadata()
+                .ok()
+                .is_none_or(|found| found.is_file())
+        };
+        let partial = path
+            .filter(is_replaced)
+            .map(|path| path.with_added_extension("partial"));
+        let sink: Box<dyn Write> = match partial.as_deref().or(path) {
+            Some(target) => Box::new(File::create(target).map_err(|error| failed(path, error))?),
+            None => Box::new(std::io::stdout()),
+        };
+        let header = Some(header.iter().map(|&name| name.to_owned()).collect());
+        Ok(Self {
+            writer: csv::Writer::from_writer(sink),
+            path: path.map(Path::to_owned),
+            partial,
+            header,
+        })
+    }
+
+    fn write(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let cells = cells.into_iter().map(|cell| {
+            let is_hidden = |character: char| character.is_control() && character != '\n';
+            spreadsheet_safe(&cell.as_ref().replace(is_hidden, " ")).into_owned()
+        });
+        self.writer
+            .write_record(cells)
+            .map_err(|error| match error.into_kind() {
+                csv::ErrorKind::Io(error) => failed(self.path.as_deref(), error),
+                other => anyhow::anyhow!("a row does not fit its header: {other:?}"),
+            })
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.header
+            .take()
+            .map_or(Ok(()), |header| self.write(header))
+    }
+
+    /// Adds a row with a cell for each column.
+    pub fn row(&mut self, cells: &[&str]) -> Result<()> {
+        self.start()?;
+        self.write(cells)
+    }
+
+    /// Passes the rows so far on to whoever reads them.
+    pub fn flush(&mut self) -> Result<()> {
+        self.start()?;
+        self.writer
+            .flush()
+            .map_err(|error| failed(self.path.as_deref(), error))
+    }
+
+    /// Ends the output.
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        let renamed = self
+            .partial
+            .as_ref()
+            .zip(self.path.as_ref())
+            .map(|(partial, path)| fs::rename(partial, path));
+        renamed
+            .unwrap_or(Ok(()))
+            .map_err(|error| failed(self.path.as_deref(), error))
+    }
+}
+
+impl Drop for CsvOutput {
+    fn drop(&mut self) {
+        if let Some(partial) = &self.partial {
+            // It is gone already, unless an error is on its way to the user.
+            let _ = fs::remove_file(partial);
+        }
+    }
+}

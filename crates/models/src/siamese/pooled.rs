@@ -1,0 +1,71 @@
+//! A vector of each question, and a symmetric score of the two.
+
+use candle_core::{Module, Result, Tensor};
+use candle_nn::VarBuilder;
+use refrain_rnn::{Lstm, LstmConfig};
+use refrain_tensor::{Linear, Packed, Pooling, contrast, join, relu};
+
+use super::{Noise, SiameseConfig, SiameseKind};
+
+/// The units between the two linear layers.
+const HEAD: usize = 128;
+
+#[derive(Clone, Debug)]
+pub(super) struct Pooled {
+    lstm: Lstm,
+    head: [Linear; 2],
+    /// Whether the head also reads the sum of the vectors. It must where they hold how well the
+    /// tokens matched, since that is alike on both sides.
+    with_sum: bool,
+}
+
+fn width(stack: &LstmConfig) -> usize {
+    2 * (stack.output() + stack.input)
+}
+
+impl Pooled {
+    pub fn new(config: &SiameseConfig, input: usize, builder: VarBuilder) -> Result<Self> {
+        let stack = LstmConfig::new(input, config.hidden)
+            .layers(config.layers)
+            .bidirectional(true)
+            .dropout(config.dropout as f32 / 2.0);
+        let (lstm, head) = (Lstm::new(stack, builder.pp("lstm"))?, builder.pp("fc1"));
+        let with_sum = config.kind == SiameseKind::Aligned;
+        let features = width(&stack) * (2 + usize::from(with_sum));
+        Ok(Self {
+            lstm,
+            head: [
+                Linear::new(features, HEAD, head.pp(0))?,
+                Linear::new(HEAD, 2, head.pp(2))?,
+            ],
+            with_sum,
+        })
+    }
+
+    pub fn width(&self) -> usize {
+        width(self.lstm.config())
+    }
+
+    /// The maximum and the mean of the LSTM's outputs, and of its inputs: with little data, which
+    /// words are there says much that an LSTM would take long to pass on.
+    pub fn encode(&self, input: &Packed, noise: Noise) -> Result<Tensor> {
+        let steps = noise.run(&self.lstm, input)?.steps;
+        let [a, b, c, d] = [
+            (&steps, Pooling::Max),
+            (&steps, Pooling::Mean),
+            (input, Pooling::Max),
+            (input, Pooling::Mean),
+        ]
+        .map(|(rows, pooling)| rows.pool(pooling));
+        join(input.lengths().len(), &[&a?, &b?, &c?, &d?])
+    }
+
+    pub fn compare(&self, left: &Tensor, right: &Tensor, noise: Noise) -> Result<Tensor> {
+        let mut features = contrast(left, right)?;
+        if self.with_sum {
+            features = join(left.dim(0)?, &[&features, &(left + right)?])?;
+        }
+        let hidden = relu(&self.head[0].forward(&noise.full("joined", &features)?)?)?;
+        self.head[1].forward(&noise.half("head", &hidden)?)
+    }
+}

@@ -1,0 +1,166 @@
+//! The labelled pairs of a run.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use refrain_report::words::{a_few, counted};
+use refrain_tensor::Seed;
+use refrain_text::files::{Columns, Pair, PairReader};
+use refrain_train::{Digest, Inventory, Overrides, Progress};
+
+use super::Settings;
+use crate::holdout::Holdout;
+
+/// Pairs with labels, to train and to validate on.
+#[derive(Clone, Debug, Default)]
+pub struct Corpus {
+    /// The training pairs.
+    pub train: Vec<Pair>,
+    /// The validation pairs. With none, part of the training ones are held out.
+    pub valid: Vec<Pair>,
+}
+
+pub(super) fn is_duplicate(pair: &Pair) -> bool {
+    pair.label == Some(true)
+}
+
+/// Hands each pair of `path` that has a label to `take`. The others are named in a warning.
+pub(super) fn each_labelled(
+    path: &Path,
+    columns: Columns,
+    progress: &dyn Progress,
+    mut take: impl FnMut(Pair) -> Result<()>,
+) -> Result<()> {
+    let (mut labelled, mut unlabelled) = (0, Vec::new());
+    for pair in PairReader::open(path, columns, true)? {
+        match pair? {
+            Pair {
+                label: None, line, ..
+            } => unlabelled.push(line.to_string()),
+            pair => {
+                labelled += 1;
+                take(pair)?;
+            }
+        }
+    }
+    ensure!(
+        labelled > 0,
+        "{}: it has no pair with a label",
+        path.display()
+    );
+    if !unlabelled.is_empty() {
+        let count = counted(unlabelled.len(), "pair");
+        progress.warn(&format!(
+            "{}: skipping {count} without a label, on line {}",
+            path.display(),
+            a_few(&unlabelled)
+        ));
+    }
+    Ok(())
+}
+
+impl Corpus {
+    /// The data that a run's settings name, or else the [`sample`](Self::sample).
+    pub fn read(overrides: &Overrides, progress: &dyn Progress) -> Result<Self> {
+        let Settings { run, text, .. } = overrides.apply(&Settings::default())?;
+        let read = |paths: &[_]| {
+            let mut pairs = Vec::new();
+            for path in paths.iter().map(std::path::PathBuf::as_path) {
+                let columns = if text.columns.is_empty() {
+                    Columns::Preferred(&[])
+                } else {
+                    Columns::Given(&text.columns)
+                };
+                each_labelled(path, columns, progress, |pair| {
+                    pairs.push(pair);
+                    Ok(())
+                })?;
+            }
+            anyhow::Ok(pairs)
+        };
+        let mut corpus = if run.data.is_empty() {
+            progress.note("no data given, so using the built-in sample: synthetic questions, generated from templates");
+            Self::sample()
+        } else {
+            Self {
+                train: read(&run.data)?,
+                valid: Vec::new(),
+            }
+        };
+        if run.valid.is_some() {
+            corpus.valid = read(run.valid.as_slice())?;
+        }
+        Ok(corpus)
+    }
+
+    /// The embedded sample: synthetic questions, generated from templates.
+    pub fn sample() -> Self {
+        let mut corpus = Self::default();
+        for pair in refrain_assets::question_pairs() {
+            if pair.held_out {
+                &mut corpus.valid
+            } else {
+                &mut corpus.train
+            }
+            .push(Pair {
+                id: pair.id.into(),
+                left: pair.left.into(),
+                right: pair.right.into(),
+                label: Some(pair.is_duplicate),
+                line: 0,
+            });
+        }
+        corpus
+    }
+
+    pub(super) fn inventory(&self) -> Inventory {
+        let mut inventory = Inventory::default();
+        for (noun, pairs) in [
+            ("training pair", &self.train),
+            ("validation pair", &self.valid),
+        ] {
+            for pair in pairs {
+                let text = Digest::of([&pair.left, "\0", &pair.right].concat());
+                inventory.add(
+                    noun,
+                    &pair.id,
+                    &[
+                        ("text", text),
+                        ("label", Digest::of([u8::from(is_duplicate(pair))])),
+                    ],
+                );
+            }
+        }
+        inventory
+    }
+
+    /// This corpus with validation pairs, held out by `seed` if it has none.
+    pub(super) fn with_validation(mut self, seed: Seed, progress: &dyn Progress) -> Result<Self> {
+        let duplicates = self.train.iter().filter(|pair| is_duplicate(pair)).count();
+        ensure!(
+            (1..self.train.len()).contains(&duplicates),
+            "training needs pairs that are duplicates and pairs that are not, but {duplicates} of {} are duplicates",
+            self.train.len()
+        );
+        if self.valid.is_empty() {
+            let mut held = Holdout::new(&vec![None; self.train.len()], seed)
+                .held
+                .into_iter();
+            self.valid = self
+                .train
+                .extract_if(.., |_| held.next() == Some(true))
+                .collect();
+            progress.note(&format!(
+                "holding out {} at random",
+                counted(self.valid.len(), "pair")
+            ));
+        }
+        Ok(self)
+    }
+
+    pub(super) fn training_questions(&self) -> impl Iterator<Item = &str> + Send + Clone {
+        self.train
+            .iter()
+            .flat_map(|pair| [pair.left.as_str(), &pair.right])
+    }
+}

@@ -1,0 +1,129 @@
+//! Scoring a model on labelled pairs, beside two baselines.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use refrain_text::Normalizer;
+use refrain_text::files::Pair;
+use refrain_train::Progress;
+use serde::Serialize;
+
+use super::corpus::{each_labelled, is_duplicate};
+use super::matcher::{BaselineRules, CHUNK, Lengths, Matcher, encode};
+use crate::binary::{Decisions, Ranking};
+
+/// How well a model tells duplicates. It is the object that `eval --json` prints.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The number of pairs.
+    pub count: usize,
+    /// The results at the model's threshold.
+    #[serde(flatten)]
+    pub decisions: Decisions,
+    /// The area under the ROC curve. NaN unless there are pairs of both kinds.
+    pub auc: f64,
+    /// The mean negative logarithm of the probability of the right label.
+    pub log_loss: f64,
+    /// The model's threshold.
+    pub threshold: f64,
+    /// What is reached without a model.
+    pub baselines: Baselines,
+}
+
+/// Two simple rules, fitted to the model's training pairs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Baselines {
+    /// Always the more common label.
+    pub majority: Decisions,
+    /// A threshold on the share of all their words that the questions have in common.
+    pub word_overlap: Decisions,
+}
+
+fn overlaps(pairs: &[Pair]) -> Vec<(f64, bool)> {
+    let overlap = |pair: &Pair| {
+        let texts = [&pair.left, &pair.right].map(|text| Normalizer::Unicode.apply(text));
+        let [left, right] = texts.each_ref().map(|text| -> HashSet<&str> {
+            text.split(' ')
+                .filter(|token| token.contains(char::is_alphanumeric))
+                .collect()
+        });
+        let shared = left.intersection(&right).count();
+        (
+            shared as f64 / (left.len() + right.len() - shared).max(1) as f64,
+            is_duplicate(pair),
+        )
+    };
+    pairs.par_iter().map(overlap).collect()
+}
+
+impl BaselineRules {
+    pub fn fit(pairs: &[Pair]) -> Self {
+        Self {
+            majority: 2 * pairs.iter().filter(|pair| is_duplicate(pair)).count() > pairs.len(),
+            overlap_threshold: Ranking::new(overlaps(pairs)).best_threshold(),
+        }
+    }
+}
+
+impl Matcher {
+    /// Scores the labelled pairs of some files. `columns` is as for
+    /// [`predict_files`](Self::predict_files).
+    pub fn evaluate(
+        &self,
+        paths: &[impl AsRef<Path>],
+        columns: &[String],
+        progress: &dyn Progress,
+    ) -> Result<Evaluation> {
+        let (description, mut lengths) = (&self.description, Lengths::default());
+        let (mut scores, mut overlap, mut chunk) = (Vec::new(), Vec::new(), Vec::new());
+        let mut score = |chunk: &mut Vec<Pair>| {
+            let encoded = encode(&description.tokenizer, chunk)?;
+            lengths.add(encoded.iter().flatten(), &description.network);
+            let predictions = self.predict_encoded(&encoded)?.into_iter();
+            scores.extend(
+                predictions
+                    .map(|prediction| prediction.probability)
+                    .zip(chunk.iter().map(is_duplicate)),
+            );
+            overlap.extend(overlaps(chunk));
+            progress.advance(chunk.drain(..).len(), "");
+            Ok(())
+        };
+        progress.begin("scoring", 0);
+        for path in paths {
+            each_labelled(path.as_ref(), self.columns(columns), progress, |pair| {
+                chunk.push(pair);
+                if chunk.len() == CHUNK {
+                    score(&mut chunk)
+                } else {
+                    Ok(())
+                }
+            })?;
+        }
+        score(&mut chunk)?;
+        progress.end();
+        lengths.report(&description.network, progress);
+
+        let (count, ranking, overlap, rules) = (
+            scores.len(),
+            Ranking::new(scores),
+            Ranking::new(overlap),
+            description.baselines,
+        );
+        Ok(Evaluation {
+            count,
+            decisions: ranking.decide(description.threshold),
+            auc: ranking.auc(),
+            log_loss: ranking.log_loss(),
+            threshold: description.threshold,
+            baselines: Baselines {
+                majority: overlap.decide(if rules.majority { 0.0 } else { f64::INFINITY }),
+                word_overlap: overlap.decide(rules.overlap_threshold),
+            },
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! A trained model at work.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use candle_nn::VarBuilder;
+use rayon::prelude::*;
+use refrain_models::{Siamese, SiameseConfig};
+use refrain_report::words::counted;
+use refrain_text::Tokenizer;
+use refrain_text::files::{Columns, Pair, PairReader};
+use refrain_train::{Progress, Run};
+use serde::{Deserialize, Serialize};
+
+/// The pairs of one forward pass.
+pub(super) const BATCH: usize = 256;
+/// The pairs of a file that are in memory at once.
+pub(super) const CHUNK: usize = 16 * BATCH;
+
+/// What a model file holds beside the weights.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Description {
+    pub tokenizer: Tokenizer,
+    pub network: SiameseConfig,
+    pub columns: Vec<String>,
+    /// The probability from which a pair is called a duplicate.
+    pub threshold: f64,
+    pub baselines: BaselineRules,
+}
+
+/// The baselines, as fitted to the training pairs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct BaselineRules {
+    /// Whether most were duplicates.
+    pub majority: bool,
+    pub overlap_threshold: f64,
+}
+
+impl Description {
+    pub fn build(&self, builder: VarBuilder) -> Result<Siamese> {
+        Ok(Siamese::new(&self.network, self.tokenizer.rows(), builder)?)
+    }
+}
+
+/// The ids of a pair's questions, before they are cut to the model's length.
+pub(super) type Encoded = [Vec<u32>; 2];
+
+pub(super) fn encode(tokenizer: &Tokenizer, pairs: &[Pair]) -> Result<Vec<Encoded>> {
+    pairs
+        .par_iter()
+        .map(|pair| {
+            Ok([
+                tokenizer.encode(&pair.left)?,
+                tokenizer.encode(&pair.right)?,
+            ])
+        })
+        .collect()
+}
+
+/// Counts the questions that a model does not see whole.
+#[derive(Default)]
+pub(super) struct Lengths {
+    cut: usize,
+    empty: usize,
+}
+
+impl Lengths {
+    pub fn add<'a>(
+        &mut self,
+        questions: impl IntoIterator<Item = &'a Vec<u32>>,
+        network: &SiameseConfig,
+    ) {
+        for ids in questions {
+            self.cut += usize::from(ids.len() > network.max_tokens);
+            self.empty += usize::from(ids.is_empty());
+        }
+    }
+
+    pub fn report(&self, network: &SiameseConfig, progress: &dyn Progress) {
+        if self.cut > 0 {
+            progress.note(&format!(
+                "cut {} to {}",
+                counted(self.cut, "long question"),
+                counted(network.max_tokens, "token")
+            ));
+        }
+        if self.empty > 0 {
+            progress.note(&format!(
+                "kept {} without any token",
+                counted(self.empty, "question")
+            ));
+        }
+    }
+}
+
+/// The probability of a duplicate for each row of `[pairs, 2]` logits.
+pub(super) fn probabilities_of(logits: &Tensor) -> Result<impl Iterator<Item = f64> + use<>> {
+    let rows = logits.to_vec2::<f32>()?.into_iter();
+    Ok(rows.map(|row| 1.0 / (1.0 + (f64::from(row[0]) - f64::from(row[1])).exp())))
+}
+
+/// A trained model, ready to score pairs.
+#[derive(Debug)]
+pub struct Matcher {
+    pub(super) description: Description,
+    pub(super) model: Siamese,
+    /// Its file.
+    pub(super) path: PathBuf,
+}
+
+/// What a model says of a pair.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// That the questions are duplicates.
+    pub probability: f64,
+    /// Whether that reaches the model's threshold.
+    pub is_duplicate: bool,
+}
+
+impl Matcher {
+    /// Opens a run folder or its model file.
+    pub fn open(run: &Path) -> Result<Self> {
+        Ok(Self::open_with_weights(run)?.0)
+    }
+
+    pub(super) fn open_with_weights(run: &Path) -> Result<(Self, BTreeMap<String, Tensor>)> {
+        let (description, model, weights) =
+            crate::opening::open(run, super::APPLICATION, Description::build)?;
+        Ok((
+            Self {
+                description,
+                model,
+                path: Run::model_of(run),
+            },
+            weights,
+        ))
+    }
+
+    /// The probability from which a pair is called a duplicate. It was chosen on validation data.
+    pub fn threshold(&self) -> f64 {
+        self.description.threshold
+    }
+
+    /// Scores some pairs. A pair's score does not depend on the others.
+    pub fn predict(&self, pairs: &[Pair]) -> Result<Vec<Prediction>> {
+        self.predict_encoded(&encode(&self.description.tokenizer, pairs)?)
+    }
+
+    /// Scores each pair of some files, in order and in constant memory, and hands it to `take`.
+    /// Without `columns`, it looks for those that it was trained on, and then for usual names.
+    pub fn predict_files(
+        &self,
+        paths: &[impl AsRef<Path>],
+        columns: &[String],
+        progress: &dyn Progress,
+        mut take: impl FnMut(&Pair, Prediction) -> Result<()>,
+    ) -> Result<()> {
+        let (network, mut lengths) = (&self.description.network, Lengths::default());
+        progress.begin("predicting", 0);
+        for path in paths {
+            let mut reader = PairReader::open(path.as_ref(), self.columns(columns), false)?;
+            while let chunk @ [_, ..] =
+                &reader.by_ref().take(CHUNK).collect::<Result<Vec<_>, _>>()?[..]
+            {
+                let encoded = encode(&self.description.tokenizer, chunk)?;
+                lengths.add(encoded.iter().flatten(), network);
+                for (pair, prediction) in chunk.iter().zip(self.predict_encoded(&encoded)?) {
+                    take(pair, prediction)?;
+                }
+                progress.advance(chunk.len(), "");
+            }
+        }
+        progress.end();
+        lengths.report(network, progress);
+        Ok(())
+    }
+
+    pub(super) fn columns<'a>(&'a self, given: &'a [String]) -> Columns<'a> {
+        if given.is_empty() {
+            Columns::Preferred(&self.description.columns)
+        } else {
+            Columns::Given(given)
+        }
+    }
+
+    pub(super) fn predict_encoded(&self, pairs: &[Encoded]) -> Result<Vec<Prediction>> {
+        let questions: Vec<&[u32]> = pairs.iter().flatten().map(Vec::as_slice).collect();
+        self.probabilities(&questions)?
+            .into_iter()
+            .map(|probability| self.decide(probability))
+            .collect()
+    }
+
+    pub(super) fn decide(&self, probability: f64) -> Result<Prediction> {
+        ensure!(
+            !probability.is_nan(),
+            "{}: the model is damaged: it gives scores that are not numbers",
+            self.path.display()
+        );
+        Ok(Prediction {
+            probability,
+            is_duplicate: probability >= self.threshold(),
+        })
+    }
+
+    /// For each two of `questions`.
+    pub(super) fn probabilities(&self, questions: &[&[u32]]) -> Result<Vec<f64>> {
+        let mut all = Vec::with_capacity(questions.len() / 2);
+        for batch in questions.chunks(2 * BATCH) {
+            all.extend(probabilities_of(
+                &self.model.logits(&self.model.pack(batch)?, None)?,
+            )?);
+        }
+        Ok(all)
+    }
+}

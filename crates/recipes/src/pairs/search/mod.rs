@@ -1,0 +1,268 @@
+//! Finding the duplicates of a question in a list.
+//!
+//! Scoring every pair would take too long, and a model that was trained on related questions says
+//! little of unrelated ones. So the questions that are nearest by their encodings and by their
+//! words are shortlisted, and the model scores those.
+
+mod cache;
+mod words;
+
+use std::path::Path;
+
+use anyhow::Result;
+use candle_core::{Device, Module, Tensor};
+use rayon::prelude::*;
+use refrain_tensor::{Embedding, Linear};
+use refrain_text::files::Question;
+use refrain_train::Progress;
+
+use super::matcher::{BATCH, Lengths, Matcher, Prediction, probabilities_of};
+use words::WordIndex;
+
+/// The fewest candidates that each of the two measures puts on a shortlist.
+const SHORTLIST: usize = 20;
+/// The questions that are set against all others in one product.
+const BLOCK: usize = 128;
+
+/// A question that may be a duplicate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Hit<'a> {
+    /// The question.
+    pub question: &'a Question,
+    /// What the model says of it and the query.
+    pub prediction: Prediction,
+}
+
+/// Some questions as a model reads them.
+struct Encodings {
+    ids: Vec<Vec<u32>>,
+    /// `[questions, features]`
+    vectors: Tensor,
+}
+
+/// A list of questions, encoded once for any number of searches.
+pub struct Index<'a> {
+    matcher: &'a Matcher,
+    questions: &'a [Question],
+    encodings: Encodings,
+    words: WordIndex,
+    /// For a query `q`, `v·q − |v|²/2` of each vector `v`: the nearest has the highest.
+    nearness: Linear,
+}
+
+impl Encodings {
+    fn of(matcher: &Matcher, texts: &[&str], progress: &dyn Progress) -> Result<Self> {
+        let (description, model, mut lengths) =
+            (&matcher.description, &matcher.model, Lengths::default());
+        let mut ids = texts
+            .par_iter()
+            .map(|text| description.tokenizer.encode(text))
+            .collect::<Result<Vec<_>, _>>()?;
+        lengths.add(&ids, &description.network);
+        lengths.report(&description.network, progress);
+        ids.iter_mut()
+            .for_each(|ids| ids.truncate(description.network.max_tokens));
+        let mut values = Vec::with_capacity(ids.len() * model.encoding_width());
+        for batch in ids.chunks(2 * BATCH) {
+            let vectors =
+                model.encode(&model.pack(&batch.iter().map(Vec::as_slice).collect::<Vec<_>>())?)?;
+            values.extend(vectors.flatten_all()?.to_vec1::<f32>()?);
+            progress.advance(batch.len(), "");
+        }
+        Ok(Self {
+            vectors: Tensor::from_vec(values, (ids.len(), model.encoding_width()), &Device::Cpu)?,
+            ids,
+        })
+    }
+
+    fn pick(&self, rows: impl Iterator<Item = usize>) -> Result<Tensor> {
+        Ok(
+            Embedding::from_weight(self.vectors.clone())?.forward(&Tensor::from_iter(
+                rows.map(|row| row as u32),
+                &Device::Cpu,
+            )?)?,
+        )
+    }
+}
+
+/// The indices of the `count` highest of `scores`. Of equal ones, the first win.
+fn highest(
+    scores: impl Iterator<Item = (usize, f32)>,
+    count: usize,
+) -> impl Iterator<Item = usize> {
+    let (mut kept, mut least) = (Vec::new(), f32::NEG_INFINITY);
+    let cut = |kept: &mut Vec<(usize, f32)>| {
+        kept.sort_by(|a, b| b.1.total_cmp(&a.1));
+        kept.truncate(count);
+    };
+    for (index, score) in scores {
+        if score > least {
+            kept.push((index, score));
+            if kept.len() / 2 >= count {
+                cut(&mut kept);
+                least = kept[count - 1].1;
+            }
+        }
+    }
+    cut(&mut kept);
+    kept.into_iter().map(|(index, _)| index)
+}
+
+impl<'a> Index<'a> {
+    /// Encodes one or more questions. With a `cache` file, the encodings are taken from there if
+    /// they are of the same model and texts, and are otherwise left there for the next time.
+    pub fn new(
+        matcher: &'a Matcher,
+        questions: &'a [Question],
+        cache: Option<&Path>,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let texts: Vec<&str> = questions
+            .iter()
+            .map(|question| question.text.as_str())
+            .collect();
+        let encode = || {
+            progress.begin("encoding", texts.len());
+            Encodings::of(matcher, &texts, progress).inspect(|_| progress.end())
+        };
+        let encodings = match cache {
+            Some(path) => cache::read_or_make(path, matcher, &texts, encode, progress)?,
+            None => encode()?,
+        };
+        let (values, width) = (
+            refrain_tensor::fused::read(&encodings.vectors)?,
+            matcher.model.encoding_width(),
+        );
+        let halves: Vec<f32> = values
+            .par_chunks(width)
+            .map(|vector| -vector.iter().map(|value| value * value).sum::<f32>() / 2.0)
+            .collect();
+        drop(values);
+        Ok(Self {
+            nearness: Linear::from_weights(
+                encodings.vectors.clone(),
+                Some(Tensor::new(halves, &Device::Cpu)?),
+            )?,
+            words: WordIndex::new(&encodings.ids),
+            matcher,
+            questions,
+            encodings,
+        })
+    }
+
+    /// The `top` likeliest duplicates of `query`, best first.
+    pub fn search(&self, query: &str, top: usize, progress: &dyn Progress) -> Result<Vec<Hit<'a>>> {
+        let queries = Encodings::of(self.matcher, &[query], progress)?;
+        Ok(self.rank(&queries, 0..1, false, top)?.concat())
+    }
+
+    /// Hands each question to `take` in order, with its `top` likeliest duplicates among the others.
+    pub fn search_each(
+        &self,
+        top: usize,
+        progress: &dyn Progress,
+        mut take: impl FnMut(&Question, &[Hit]) -> Result<()>,
+    ) -> Result<()> {
+        progress.begin("searching", self.questions.len());
+        for (start, block) in (0..).step_by(BLOCK).zip(self.questions.chunks(BLOCK)) {
+            for (question, hits) in block.iter().zip(self.rank(
+                &self.encodings,
+                start..start + block.len(),
+                true,
+                top,
+            )?) {
+                take(question, &hits)?;
+            }
+            progress.advance(block.len(), "");
+        }
+        progress.end();
+        Ok(())
+    }
+
+    /// The hits of some rows of `queries`. If those `are_listed`, none may find itself.
+    fn rank(
+        &self,
+        queries: &Encodings,
+        rows: std::ops::Range<usize>,
+        are_listed: bool,
+        top: usize,
+    ) -> Result<Vec<Vec<Hit<'a>>>> {
+        let nearness = self.nearness.forward(&queries.pick(rows.clone())?)?;
+        let nearness = refrain_tensor::fused::read(&nearness)?;
+        let count =
+            top.clamp(SHORTLIST, self.questions.len().max(SHORTLIST)) + usize::from(are_listed);
+        let shortlist = |(row, nearness): (usize, &[f32])| {
+            let by_words = highest(self.words.similarities(&queries.ids[row]), count);
+            let mut all: Vec<usize> = highest(nearness.iter().copied().enumerate(), count)
+                .chain(by_words)
+                .collect();
+            all.sort_unstable();
+            all.dedup();
+            all.into_iter()
+                .filter(|&candidate| !(are_listed && candidate == row))
+                .map(|candidate| (row, candidate))
+                .collect()
+        };
+        let shortlists: Vec<Vec<(usize, usize)>> = rows
+            .into_par_iter()
+            .zip(nearness.par_chunks(self.questions.len()))
+            .map(shortlist)
+            .collect();
+
+        let mut probabilities = self.score(queries, &shortlists.concat())?.into_iter();
+        let hits = |shortlist: &Vec<(usize, usize)>| {
+            let hit = |(&(_, candidate), probability): (&(usize, usize), f64)| {
+                Ok(Hit {
+                    question: &self.questions[candidate],
+                    prediction: self.matcher.decide(probability)?,
+                })
+            };
+            let mut hits = shortlist
+                .iter()
+                .zip(&mut probabilities)
+                .map(hit)
+                .collect::<Result<Vec<_>>>()?;
+            hits.sort_by(|a, b| {
+                b.prediction
+                    .probability
+                    .total_cmp(&a.prediction.probability)
+            });
+            hits.truncate(top);
+            Ok(hits)
+        };
+        shortlists.iter().map(hits).collect()
+    }
+
+    /// The model's probability for each row of `queries` with a listed question.
+    fn score(&self, queries: &Encodings, pairs: &[(usize, usize)]) -> Result<Vec<f64>> {
+        let (model, mut all) = (&self.matcher.model, Vec::with_capacity(pairs.len()));
+        for batch in pairs.chunks(BATCH) {
+            if model.config().kind.compares_encodings() {
+                let (left, right) = (
+                    queries.pick(batch.iter().map(|pair| pair.0))?,
+                    self.encodings.pick(batch.iter().map(|pair| pair.1))?,
+                );
+                all.extend(probabilities_of(&model.compare(&left, &right)?)?);
+            } else {
+                let questions = batch.iter().flat_map(|&(row, candidate)| {
+                    [&queries.ids[row][..], &self.encodings.ids[candidate]]
+                });
+                all.extend(self.matcher.probabilities(&questions.collect::<Vec<_>>())?);
+            }
+        }
+        Ok(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_scores_come_first_and_ties_keep_their_order() {
+        let scores = [1.0, 5.0, 3.0, f32::NAN, 3.0, 0.0, 2.0, 3.0, 4.0, 3.0];
+        assert!(highest(scores.into_iter().enumerate(), 3).eq([1, 8, 2]));
+        assert_eq!(highest(scores.into_iter().enumerate(), 99).count(), 9);
+    }
+}

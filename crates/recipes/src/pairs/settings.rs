@@ -1,0 +1,143 @@
+//! The settings of a run on pairs, and defaults that fit the model and the data.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use refrain_models::{SiameseConfig, SiameseKind};
+use refrain_text::Normalizer;
+use refrain_train::{RunSettings, TrainSettings};
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{check_layers, check_share, check_within};
+
+/// Small data gets more epochs, until the run has about this many steps. Large data gets larger
+/// batches, while an epoch still has as many.
+const LEAST_STEPS: usize = 1000;
+const LARGEST_BATCH: usize = 128;
+const LEAST_EPOCHS: usize = 3;
+const MOST_EPOCHS: usize = 30;
+/// The most that `concat`'s first linear layer may weigh: a gigabyte.
+const MOST_JOINED: usize = 1 << 28;
+
+/// Every setting of a run, in the sections of its `config.toml`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The data and the threads.
+    pub run: RunSettings,
+    /// The other files.
+    pub files: FileSettings,
+    /// The trainer's.
+    pub train: TrainSettings,
+    /// The layers.
+    pub model: SiameseConfig,
+    /// How questions become vectors.
+    pub text: TextSettings,
+}
+
+/// The files that a run reads beside its pairs. The model keeps what it needs of them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FileSettings {
+    /// Pretrained word vectors.
+    pub vectors: Option<PathBuf>,
+    /// A `tokenizer.json`, in place of a vocabulary from the data.
+    pub tokenizer: Option<PathBuf>,
+}
+
+/// What a vocabulary is made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Units {
+    /// Whole words.
+    #[default]
+    Words,
+    /// Pieces of words, learned by byte-pair encoding.
+    Bpe,
+}
+
+/// How questions become vectors.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TextSettings {
+    /// The columns of the two questions and the label. With none, they are known by their names.
+    pub columns: Vec<String>,
+    /// How a question is cleaned.
+    pub normalizer: Normalizer,
+    /// What the vocabulary is made of, unless a tokenizer is given.
+    pub units: Units,
+    /// The size of a BPE vocabulary.
+    pub pieces: usize,
+    /// The first words of the vector file that the model keeps, beside those of the training data.
+    pub max_vectors: usize,
+    /// Whether training changes the embedding.
+    pub train_vectors: bool,
+}
+
+impl Default for TextSettings {
+    fn default() -> Self {
+        Self {
+            columns: Vec::new(),
+            normalizer: Normalizer::Unicode,
+            units: Units::Words,
+            pieces: 8000,
+            max_vectors: 100_000,
+            train_vectors: true,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults that go with the kind of model and the tokenizer in `given`.
+    pub(super) fn fitted(given: &Self, pairs: usize) -> Self {
+        let mut settings = Self {
+            model: SiameseConfig::of(given.model.kind),
+            ..Self::default()
+        };
+        let (smallest_batch, lr) = match given.model.kind {
+            SiameseKind::Concat => (64, 2.5e-3),
+            _ => (32, 5e-3),
+        };
+        let batch_size =
+            (1 << (pairs / LEAST_STEPS).max(1).ilog2()).clamp(smallest_batch, LARGEST_BATCH);
+        let train = &mut settings.train;
+        train.epochs = LEAST_STEPS
+            .div_ceil(pairs.div_ceil(batch_size).max(1))
+            .clamp(LEAST_EPOCHS, MOST_EPOCHS);
+        (train.batch_size, train.lr) = (batch_size, lr);
+
+        if given.files.tokenizer.is_some() {
+            settings.text.normalizer = Normalizer::None;
+        }
+        settings
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        self.train.validate()?;
+        let Self {
+            model, text, files, ..
+        } = self;
+        check_layers(model.layers, model.hidden)?;
+        check_within("model.embedding", model.embedding, 1..=4096)?;
+        check_within("model.max_tokens", model.max_tokens, 1..=10_000)?;
+        check_within("text.pieces", text.pieces, 1..=1_000_000)?;
+        check_share("model.dropout", model.dropout)?;
+        ensure!(
+            model.kind != SiameseKind::Concat
+                || 6 * model.hidden * model.hidden * (model.max_tokens + 2 * model.layers)
+                    <= MOST_JOINED,
+            "concat joins every token's output, so {} tokens of {} units are too large; lower --max-tokens or --hidden",
+            model.max_tokens,
+            model.hidden
+        );
+        ensure!(
+            files.tokenizer.is_none() || text.units == Units::Words,
+            "--tokenizer has its own pieces, so leave out --units"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! From labelled pairs to a trained model.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::Tensor;
+use refrain_models::Siamese;
+use refrain_report::words::counted;
+use refrain_tensor::{Parameters, Seed};
+use refrain_text::Vectors;
+use refrain_train::{Digest, Outcome, Overrides, Progress, Run, differences};
+
+use super::corpus::is_duplicate;
+use super::lexicon::Lexicon;
+use super::matcher::{BaselineRules, Description, Lengths, Matcher, encode};
+use super::task::{Example, PairTask};
+use super::{Corpus, Settings};
+
+type Weights = BTreeMap<String, Tensor>;
+
+/// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
+/// of the model that `run.init` names, or else fitted to the corpus.
+pub fn train(
+    corpus: Corpus,
+    overrides: &Overrides,
+    mut run: Run,
+    progress: &dyn Progress,
+) -> Result<Outcome> {
+    let pretrained = run
+        .initial_model(overrides)?
+        .as_deref()
+        .map(Matcher::open_with_weights)
+        .transpose()?;
+    let mut settings = settle(
+        overrides,
+        corpus.train.len(),
+        pretrained.as_ref().map(|(matcher, _)| &matcher.description),
+    )?;
+    let mut inventory = corpus.inventory();
+    for (noun, path) in [
+        ("vector file", &settings.files.vectors),
+        ("tokenizer", &settings.files.tokenizer),
+    ] {
+        if let Some(path) = path {
+            let name = path.display().to_string();
+            let digest =
+                Digest::of_file(path).with_context(|| format!("{name}: cannot read it"))?;
+            inventory.add(noun, &name, &[("contents", digest)]);
+        }
+    }
+    let seed = Seed::new(settings.train.seed);
+    let corpus = corpus.with_validation(seed.named("holdout"), progress)?;
+
+    let (lexicon, weights) = match pretrained {
+        Some((matcher, weights)) => (
+            Lexicon {
+                tokenizer: matcher.description.tokenizer,
+                vectors: None,
+            },
+            weights,
+        ),
+        None => {
+            let lexicon = Lexicon::fit(&corpus, &settings)?;
+            settings.model.embedding = lexicon
+                .vectors
+                .as_ref()
+                .map_or(settings.model.embedding, Vectors::width);
+            let table = lexicon.table(settings.model.embedding, seed.named("embedding"))?;
+            (lexicon, [(Siamese::EMBEDDING.to_owned(), table)].into())
+        }
+    };
+    run.declare(&settings, &inventory)?;
+    drop(inventory);
+    let task = prepare(corpus, &settings, lexicon, weights, &run, progress)?;
+    Ok(refrain_train::train(&task, &settings.train, run, progress)?)
+}
+
+fn settle(
+    overrides: &Overrides,
+    pairs: usize,
+    pretrained: Option<&Description>,
+) -> Result<Settings> {
+    let lend = |mut settings: Settings| {
+        if let Some(Description {
+            network, tokenizer, ..
+        }) = pretrained
+        {
+            (settings.model, settings.text.normalizer) = (*network, tokenizer.normalizer());
+        }
+        settings
+    };
+    let given = overrides.apply(&lend(Settings::default()))?;
+    let settings = overrides.apply(&lend(Settings::fitted(&given, pairs)))?;
+    settings.validate()?;
+    if pretrained.is_some() {
+        let mut own = lend(settings.clone());
+        (own.model.dropout, own.model.both_orders) =
+            (settings.model.dropout, settings.model.both_orders);
+        own.text.units = Default::default();
+        let mut changes = differences(&own, &settings)?;
+        changes.extend(
+            (settings.files.vectors.is_some() || settings.files.tokenizer.is_some())
+                .then(|| "--vectors or --tokenizer is given".into()),
+        );
+        ensure!(
+            changes.is_empty(),
+            "the layers and the vocabulary must be those of the --init model, but {}; leave those settings out",
+            changes.join("; ")
+        );
+    }
+    Ok(settings)
+}
+
+/// `weights` replace those that the model starts with.
+fn prepare(
+    corpus: Corpus,
+    settings: &Settings,
+    lexicon: Lexicon,
+    weights: Weights,
+    run: &Run,
+    progress: &dyn Progress,
+) -> Result<PairTask> {
+    let [train, valid] =
+        [&corpus.train, &corpus.valid].map(|pairs| encode(&lexicon.tokenizer, pairs));
+    let (train, valid, mut lengths) = (train?, valid?, Lengths::default());
+    lexicon.report_coverage(train.iter().flatten().flatten(), progress);
+    lengths.add(train.iter().chain(&valid).flatten(), &settings.model);
+    lengths.report(&settings.model, progress);
+    let description = Description {
+        tokenizer: lexicon.tokenizer,
+        network: settings.model,
+        columns: settings.text.columns.clone(),
+        threshold: 0.5,
+        baselines: BaselineRules::fit(&corpus.train),
+    };
+
+    let parameters = Parameters::seeded(settings.train.seed);
+    let frozen = settings.train.freeze.iter().map(String::as_str);
+    frozen
+        .chain((!settings.text.train_vectors).then_some(Siamese::EMBEDDING))
+        .for_each(|prefix| parameters.freeze(prefix));
+    let model = description.build(parameters.builder())?;
+    let mut all = parameters.snapshot()?;
+    all.extend(weights);
+    parameters.load(&all)?;
+    progress.note(&format!(
+        "training on {} with an embedding of {} by {}, validating on {}",
+        counted(train.len(), "pair"),
+        counted(description.tokenizer.rows(), "row"),
+        settings.model.embedding,
+        valid.len()
+    ));
+
+    let example = |(pair, questions)| Example {
+        is_duplicate: is_duplicate(&pair),
+        id: pair.id,
+        questions,
+    };
+    Ok(PairTask {
+        matcher: Matcher {
+            model: description.build(parameters.detached())?,
+            description,
+            path: Run::model_of(run.path()),
+        },
+        parameters,
+        model,
+        train: corpus.train.into_iter().zip(train).map(example).collect(),
+        valid: corpus.valid.into_iter().zip(valid).collect(),
+    })
+}

@@ -1,0 +1,56 @@
+//! The ways to write that two questions are duplicates, or are not.
+
+/// With a spreadsheet's `TRUE` in German, French, Spanish, Portuguese, Italian and Dutch.
+const YES: [&str; 18] = [
+    "true",
+    "t",
+    "yes",
+    "y",
+    "duplicate",
+    "duplicates",
+    "dup",
+    "paraphrase",
+    "equivalent",
+    "same",
+    "similar",
+    "match",
+    "wahr",
+    "vrai",
+    "verdadero",
+    "verdadeiro",
+    "vero",
+    "waar",
+];
+const NO: [&str; 12] = [
+    "false",
+    "f",
+    "no",
+    "n",
+    "different",
+    "distinct",
+    "dissimilar",
+    "unique",
+    "falsch",
+    "faux",
+    "falso",
+    "onwaar",
+];
+
+/// Whether `cell` says that a pair is a duplicate, or `None` if it is no known label.
+pub(super) fn parse(cell: &str) -> Option<bool> {
+    // 1.0 comes from a column with gaps, and 1,0 from a spreadsheet with decimal commas.
+    let (whole, fraction) = cell.split_once(['.', ',']).unwrap_or((cell, ""));
+    if matches!(whole, "0" | "1") && fraction.bytes().all(|digit| digit == b'0') {
+        return Some(whole == "1");
+    }
+    let word = cell.to_lowercase().replace([' ', '-', '_'], "");
+    let negates = |prefix| {
+        word.strip_prefix(prefix)
+            .is_some_and(|rest| rest.len() > 1 && YES.contains(&rest))
+    };
+    if YES.contains(&&*word) {
+        Some(true)
+    } else {
+        (NO.contains(&&*word) || ["not", "non", "no"].into_iter().any(negates)).then_some(false)
+    }
+}

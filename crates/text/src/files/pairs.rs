@@ -1,0 +1,115 @@
+//! Streaming the pairs of a file.
+
+use std::fmt;
+use std::path::Path;
+
+use refrain_data::{Location, TextFile, is_missing};
+
+use super::error::excerpt;
+use super::rows::Rows;
+use super::{Columns, Error, columns, label};
+
+/// Two questions, as one row of a file has them, without white space at their ends.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pair {
+    /// The cell of the file's id column or, if it has none, the row's number from 0.
+    pub id: String,
+    /// The first question, which may be empty.
+    pub left: String,
+    /// The second question, which may be empty.
+    pub right: String,
+    /// Whether they are duplicates. `None` if the label is missing, or labels are not read.
+    pub label: Option<bool>,
+    /// The line on which the row starts, counted from 1.
+    pub line: usize,
+}
+
+/// The pairs of a CSV, TSV or JSON Lines file, in memory that does not grow with the file.
+///
+/// An error is the last item.
+pub struct PairReader {
+    rows: Rows,
+    texts: [usize; 2],
+    id: Option<usize>,
+    label: Option<usize>,
+    count: usize,
+    failed: bool,
+}
+
+impl PairReader {
+    /// Opens a file or a pipe, and finds its columns.
+    ///
+    /// With `labelled`, the file must have a label column. Without it, labels are not read.
+    pub fn open(path: &Path, columns: Columns, labelled: bool) -> Result<Self, Error> {
+        let rows = Rows::new(&TextFile::open(path)?, &columns.expected())?;
+        let header = rows.header();
+        let texts = columns.texts(header)?;
+        let label = labelled.then(|| columns.label(header, texts)).transpose()?;
+        let taken: Vec<usize> = texts.into_iter().chain(label).collect();
+        let id = columns::pair_id(header, &taken)?;
+        Ok(Self {
+            rows,
+            texts,
+            id,
+            label,
+            count: 0,
+            failed: false,
+        })
+    }
+
+    fn next_pair(&mut self) -> Result<Option<Pair>, Error> {
+        let Some(mut row) = self.rows.next_row()? else {
+            return Ok(None);
+        };
+        let mut pair = Pair {
+            id: match self.id {
+                Some(column) => row.take_value(column)?,
+                None => self.count.to_string(),
+            },
+            left: row.take_text(self.texts[0])?,
+            right: row.take_text(self.texts[1])?,
+            label: None,
+            line: row.line(),
+        };
+        self.count += 1;
+        if let Some(column) = self.label {
+            let cell = row.take_value(column)?;
+            pair.label = label::parse(&cell);
+            if pair.label.is_none() && !is_missing(&cell) {
+                let header = self.rows.header();
+                return Err(Error::Label {
+                    location: Location {
+                        line: pair.line,
+                        ..header.location().clone()
+                    },
+                    column: header.columns()[column].clone(),
+                    value: excerpt(&cell),
+                });
+            }
+        }
+        Ok(Some(pair))
+    }
+}
+
+impl Iterator for PairReader {
+    type Item = Result<Pair, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.failed {
+            return None;
+        }
+        let pair = self.next_pair();
+        self.failed = pair.is_err();
+        pair.transpose()
+    }
+}
+
+impl fmt::Debug for PairReader {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("PairReader")
+            .field("header", self.rows.header())
+            .field("count", &self.count)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,89 @@
+//! Reading the questions to search among.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use refrain_data::TextFile;
+
+use super::list::is_list;
+use super::rows::{Rows, filled_lines};
+use super::{Error, columns};
+
+/// One question of a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Question {
+    /// What the file calls it, or else a number: see [`read_questions`].
+    pub id: String,
+    /// The question, without white space at its ends.
+    pub text: String,
+}
+
+/// Reads the questions of a file or a pipe, in order. It is an error if there are none.
+///
+/// | File | Questions | Id, unless a column has it |
+/// |---|---|---|
+/// | Plain text | Each line that is not blank | The line, from 1 |
+/// | A table or JSON Lines | `column`, or one named `question`, `text` or the like | The line, from 1 |
+/// | A pair file, without `column` | Each distinct text of both sides | Its place among them, from 1 |
+pub fn read_questions(path: &Path, column: Option<&str>) -> Result<Vec<Question>, Error> {
+    let file = TextFile::open(path)?;
+    let expected = columns::expected_for_questions(column);
+    let questions = if column.is_none() && is_list(&file, &expected)? {
+        let question = |(line, text): (usize, _)| Question {
+            id: line.to_string(),
+            text,
+        };
+        filled_lines(&file).map(|line| line.map(question)).collect()
+    } else {
+        from_rows(Rows::new(&file, &expected)?, column)
+    }?;
+    if questions.is_empty() {
+        return Err(Error::NoQuestions { path: path.into() });
+    }
+    Ok(questions)
+}
+
+fn from_rows(mut rows: Rows, column: Option<&str>) -> Result<Vec<Question>, Error> {
+    let header = rows.header();
+    let text = if let Some(name) = column {
+        header.column(&[name])?
+    } else if let Some(texts) = columns::pair(header)? {
+        return from_pairs(rows, texts);
+    } else {
+        columns::text(header)?.ok_or_else(|| Error::NoTextColumn {
+            location: header.location().clone(),
+            found: header.columns().to_vec(),
+        })?
+    };
+    let id = columns::question_id(header, &[text])?;
+    let mut questions = Vec::new();
+    while let Some(mut row) = rows.next_row()? {
+        let id = match id {
+            Some(column) => row.take_value(column)?,
+            None => row.line().to_string(),
+        };
+        questions.push(Question {
+            id,
+            text: row.take_text(text)?,
+        });
+    }
+    Ok(questions)
+}
+
+fn from_pairs(mut rows: Rows, texts: [usize; 2]) -> Result<Vec<Question>, Error> {
+    let ids = columns::side_ids(rows.header())?;
+    let (mut questions, mut seen) = (Vec::new(), HashSet::new());
+    while let Some(mut row) = rows.next_row()? {
+        for side in 0..2 {
+            let text = row.take_text(texts[side])?;
+            if seen.insert(text.clone()) {
+                let id = match ids {
+                    Some(ids) => row.take_value(ids[side])?,
+                    None => seen.len().to_string(),
+                };
+                questions.push(Question { id, text });
+            }
+        }
+    }
+    Ok(questions)
+}

@@ -1,0 +1,90 @@
+//! Rows of named cells, from a table or from JSON Lines.
+
+use refrain_data::{Header, TableReader, TextFile};
+
+use super::Error;
+use super::json_lines::{JsonLines, Object, is_json};
+
+/// Trimmed lines that are not blank, each with its number.
+pub(super) type Lines = Box<dyn Iterator<Item = Result<(usize, String), Error>> + Send>;
+
+pub(super) fn filled_lines(file: &TextFile) -> Lines {
+    Box::new(
+        (1..)
+            .zip(file.lines())
+            .filter_map(|(line, text)| match text {
+                Ok(text) if text.trim().is_empty() => None,
+                Ok(text) if text.trim().len() == text.len() => Some(Ok((line, text))),
+                Ok(text) => Some(Ok((line, text.trim().to_owned()))),
+                Err(error) => Some(Err(error.into())),
+            }),
+    )
+}
+
+pub(super) fn holds_json(file: &TextFile) -> Result<bool, Error> {
+    // JSON below a comment or a code fence is refused as JSON, not as a table.
+    let is_note = |text: &str| ["//", "#", "```"].iter().any(|mark| text.starts_with(mark));
+    let first = filled_lines(file).find(|line| !matches!(line, Ok((_, text)) if is_note(text)));
+    Ok(first.transpose()?.is_some_and(|(_, text)| is_json(&text)))
+}
+
+pub(super) enum Rows {
+    Table(Box<TableReader>),
+    Json(JsonLines),
+}
+
+pub(super) enum Row<'a> {
+    Table(refrain_data::Row<'a>),
+    Json(Object<'a>),
+}
+
+impl Rows {
+    /// `expected` holds the names that tell a table's header from notes above it.
+    pub fn new(file: &TextFile, expected: &[String]) -> Result<Self, Error> {
+        if holds_json(file)? {
+            return Ok(Self::Json(JsonLines::new(file)?));
+        }
+        let expected: Vec<&str> = expected.iter().map(String::as_str).collect();
+        Ok(Self::Table(Box::new(TableReader::new(file, &expected)?)))
+    }
+
+    pub fn header(&self) -> &Header {
+        match self {
+            Self::Table(table) => table.header(),
+            Self::Json(json) => &json.header,
+        }
+    }
+
+    pub fn next_row(&mut self) -> Result<Option<Row<'_>>, Error> {
+        Ok(match self {
+            Self::Table(table) => table.next_row()?.map(Row::Table),
+            Self::Json(json) => json.next_object()?.map(Row::Json),
+        })
+    }
+}
+
+impl Row<'_> {
+    pub fn line(&self) -> usize {
+        match self {
+            Self::Table(row) => row.line(),
+            Self::Json(object) => object.line,
+        }
+    }
+
+    /// A question. A JSON object without the key is an error, since it may be of another kind.
+    pub fn take_text(&mut self, column: usize) -> Result<String, Error> {
+        self.take(column, true)
+    }
+
+    /// An id or a label, which is empty if a JSON object lacks the key.
+    pub fn take_value(&mut self, column: usize) -> Result<String, Error> {
+        self.take(column, false)
+    }
+
+    fn take(&mut self, column: usize, required: bool) -> Result<String, Error> {
+        match self {
+            Self::Table(row) => Ok(row.cell(column).to_owned()),
+            Self::Json(object) => object.take(column, required),
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! Word vectors in the text formats of GloVe, word2vec and fastText.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use flate2::bufread::MultiGzDecoder;
+use refrain_data::Location;
+
+use crate::Error;
+
+/// The lines that decide how many numbers a vector has, where no count line says.
+const PROBED: usize = 50;
+/// No line of a vector file is longer, so a binary file is not read whole.
+const LONGEST_LINE: u64 = 1 << 20;
+const GZIP: &[u8] = b"\x1F\x8B";
+const ZIP: &[u8] = b"PK\x03\x04";
+
+/// Some of the vectors of a file.
+#[derive(Clone, Debug, Default)]
+pub struct Vectors {
+    width: usize,
+    words: Vec<String>,
+    rows: HashMap<String, usize>,
+    values: Vec<f32>,
+}
+
+fn is_gap(character: char) -> bool {
+    character == ' ' || character == '\t'
+}
+
+fn fields(line: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    line.split(is_gap).filter(|field| !field.is_empty())
+}
+
+/// A line's token, which may hold spaces, and the text of its last `width` fields.
+fn split(line: &str, width: usize) -> Option<(&str, &str)> {
+    let bytes = line.as_bytes();
+    let mut gaps = (0..bytes.len().saturating_sub(1))
+        .rev()
+        .filter(|&at| is_gap(bytes[at].into()) && !is_gap(bytes[at + 1].into()));
+    let (token, numbers) = line.split_at(gaps.nth(width - 1)?);
+    Some((token.trim_matches(is_gap), numbers))
+}
+
+/// The most common count of numbers at the end of a line. A token may look like one too.
+fn usual_width(lines: &[(usize, String)]) -> usize {
+    let count = |line: &str| {
+        let numbers = fields(line)
+            .rev()
+            .take_while(|field| field.parse::<f32>().is_ok());
+        numbers.count().min(fields(line).count() - 1)
+    };
+    let counts: Vec<usize> = lines.iter().map(|(_, line)| count(line)).collect();
+    let votes = |width: &&usize| {
+        (
+            counts.iter().filter(|count| count == width).count(),
+            **width,
+        )
+    };
+    counts.iter().max_by_key(votes).copied().unwrap_or(0)
+}
+
+/// The lines that are not blank, with their numbers. word2vec cuts long tokens within a
+/// character, so bytes that are not UTF-8 are let through.
+fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Error>>, Error> {
+    let unreadable = |cause| {
+        Error::Data(refrain_data::Error::Io {
+            path: path.to_owned(),
+            cause,
+        })
+    };
+    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+    let mut reader: Box<dyn BufRead> = match file.fill_buf().map_err(unreadable)? {
+        start if start.starts_with(GZIP) => {
+            Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(file)))
+        }
+        start if start.starts_with(ZIP) => {
+            return Err(Error::File {
+                path: path.to_owned(),
+                cause: "this is a zip archive; unpack the file of vectors in it".into(),
+            });
+        }
+        _ => Box::new(file),
+    };
+    let mut bytes = Vec::new();
+    let lines = (1..).map_while(move |line| {
+        bytes.clear();
+        let fault = |cause| Some(Err(Error::Vector { location: Location { path: path.to_owned(), line }, cause }));
+        match reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes) {
+            Err(error) => fault(format!("cannot read on from here: {error}")),
+            Ok(0) => None,
+            Ok(length) if length as u64 == LONGEST_LINE || bytes.contains(&0) => {
+                fault("this is not UTF-8 text with a vector on each line; save a binary model as text, such as fastText's .vec".into())
+            }
+            Ok(_) => {
+                let text = String::from_utf8_lossy(&bytes);
+                let text = if line == 1 { text.trim_start_matches('\u{FEFF}') } else { &text };
+                Some(Ok((line, text.trim_end_matches([' ', '\t', '\r', '\n']).to_owned())))
+            }
+        }
+    });
+    Ok(lines.filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.is_empty())))
+}
+
+impl Vectors {
+    /// Streams a file, plain or gzipped, and keeps its `first` vectors and any that are `wanted`.
+    ///
+    /// With `lowercase`, a word counts as its lower-case form, whose own vector wins if the file
+    /// has one.
+    pub fn read(
+        path: &Path,
+        first: usize,
+        lowercase: bool,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Self, Error> {
+        let mut lines = lines(path)?;
+        let mut probed = lines.by_ref().take(PROBED).collect::<Result<Vec<_>, _>>()?;
+        let counts = |(_, line): &(usize, String)| {
+            fields(line)
+                .map(str::parse)
+                .collect::<Result<Vec<usize>, _>>()
+                .ok()
+        };
+        let usual = usual_width(
+            probed
+                .get(1..)
+                .filter(|rest| !rest.is_empty())
+                .unwrap_or(&probed),
+        );
+        let width = match probed.first().and_then(counts).as_deref() {
+            // With one number a vector, such a line may be a vector itself.
+            Some(&[_, declared]) if usual != 1 || declared == 1 => {
+                probed.remove(0);
+                declared
+            }
+            _ => usual,
+        };
+        if width == 0 || probed.is_empty() {
+            let cause = "it has no vectors; each line should be a word and then its numbers, with spaces between".into();
+            return Err(Error::File {
+                path: path.to_owned(),
+                cause,
+            });
+        }
+
+        let (mut vectors, mut borrowed) = (
+            Self {
+                width,
+                ..Self::default()
+            },
+            Vec::new(),
+        );
+        for (index, line) in probed.into_iter().map(Ok).chain(lines).enumerate() {
+            let (line, text) = line?;
+            let fault = |cause| Error::Vector {
+                location: Location {
+                    path: path.to_owned(),
+                    line,
+                },
+                cause,
+            };
+            let (token, numbers) = split(&text, width).ok_or_else(|| {
+                fault(format!(
+                    "expected a word and {width} numbers, but the line has {} fields",
+                    fields(&text).count()
+                ))
+            })?;
+            let word = if lowercase {
+                token.to_lowercase()
+            } else {
+                token.to_owned()
+            };
+            let row = match vectors.rows.get(&word) {
+                Some(&row) if borrowed[row] && word == token => row,
+                None if index < first || wanted(&word) => vectors.add(&word),
+                _ => continue,
+            };
+            borrowed.resize(vectors.words.len(), false);
+            borrowed[row] = word != token;
+            for (value, field) in vectors.values[row * width..]
+                .iter_mut()
+                .zip(fields(numbers))
+            {
+                let number = field.parse().ok().filter(|number: &f32| number.is_finite());
+                *value = number.ok_or_else(|| {
+                    fault(format!(
+                        "{field:?} is not a finite number, and the last {width} fields must be"
+                    ))
+                })?;
+            }
+        }
+        Ok(vectors)
+    }
+
+    fn add(&mut self, word: &str) -> usize {
+        self.rows.insert(word.to_owned(), self.words.len());
+        self.words.push(word.to_owned());
+        self.values.resize(self.words.len() * self.width, 0.0);
+        self.words.len() - 1
+    }
+
+    /// The numbers in a vector.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The words that were kept, in the file's order.
+    pub fn words(&self) -> &[String] {
+        &self.words
+    }
+
+    /// The vector of `word`.
+    pub fn get(&self, word: &str) -> Option<&[f32]> {
+        Some(&self.values[self.rows.get(word)? * self.width..][..self.width])
+    }
+
+    /// The root mean square of all values: the scale for a random vector to stand among them.
+    pub fn scale(&self) -> f64 {
+        let sum: f64 = self
+            .values
+            .iter()
+            .map(|&value| f64::from(value).powi(2))
+            .sum();
+        (sum / self.values.len().max(1) as f64).sqrt()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn read(bytes: impl AsRef<[u8]>, first: usize) -> Result<Vectors, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        Vectors::read(file.path(), first, true, |word| word == "rare")
+            .map_err(|error| error.to_string())
+    }
+
+    fn gzipped(text: &str) -> Vec<u8> {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    #[test]
+    fn the_last_fields_are_the_vector_in_every_form_of_the_file() {
+        let plain = "route 66 1 2\n. . . 3 4\n\u{a0} 5 6\na\u{a0}b 7 8\n2008 9 1e1\nParis -1 -2\n";
+        let counted = format!("6 2\n{}", plain.replace('\n', " \n"));
+        let windows = format!("\u{feff}{}\r\n", counted.replace('\n', "\r\n"));
+        for bytes in [
+            plain.into(),
+            gzipped(&counted),
+            counted.into_bytes(),
+            windows.into_bytes(),
+        ] {
+            let vectors = read(bytes, 9).unwrap();
+            assert_eq!(
+                vectors.words(),
+                ["route 66", ". . .", "\u{a0}", "a\u{a0}b", "2008", "paris"]
+            );
+            assert_eq!(
+                vectors.values,
+                [1., 2., 3., 4., 5., 6., 7., 8., 9., 10., -1., -2.]
+            );
+        }
+    }
+
+    #[test]
+    fn the_first_and_the_wanted_are_kept_and_lower_case_wins() {
+        let vectors = read(
+            b"The 1 1\nof\xC3 2 2\nskipped 3 3\nthe 4 4\nTHE 5 5\nRare 6 6\n",
+            2,
+        )
+        .unwrap();
+        assert_eq!(vectors.words(), ["the", "of\u{fffd}", "rare"]);
+        assert_eq!(
+            (vectors.get("the"), vectors.get("rare")),
+            (Some(&[4.0; 2][..]), Some(&[6.0; 2][..]))
+        );
+    }
+
+    #[test]
+    fn faults_name_their_line() {
+        let whole = gzipped(&"word 0.25 0.5\n".repeat(99));
+        for (bytes, cause) in [
+            (
+                &b"a 1 2\nb 1 2\nc 1\n"[..],
+                "line 3: expected a word and 2 numbers",
+            ),
+            (
+                b"a 1 2\nb 1 2\nc 1 nan\nd 1 2",
+                "line 3: \"nan\" is not a finite number",
+            ),
+            (
+                b"2 3\nab \x00\x00\x80\x3f",
+                "line 2: this is not UTF-8 text",
+            ),
+            (b"a,0.1,0.2\n", "it has no vectors"),
+            (b"", "it has no vectors"),
+            (b"PK\x03\x04", "zip archive"),
+            (&whole[..whole.len() - 9], "cannot read on"),
+        ] {
+            let message = read(bytes, 9).unwrap_err();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}
