@@ -358,6 +358,12 @@ fn columns_are_remembered_and_faults_are_named() {
             .contains("word overlap")
     );
 
+    assert!(
+        scratch
+            .succeeds("search run tickets.csv --query <script>")
+            .out
+            .contains("query_id")
+    );
     scratch.write("scores.csv", "earlier");
     scratch.write("ragged.csv", renamed.clone() + "1,2\n");
     scratch.fails(
@@ -366,7 +372,12 @@ fn columns_are_remembered_and_faults_are_named() {
         &["ragged.csv, line 102"],
     );
     assert!(
-        scratch.text("scores.csv") == "earlier" && !scratch.path("scores.csv.partial").exists()
+        scratch.text("scores.csv") == "earlier"
+            && scratch.path("").read_dir().unwrap().all(|entry| !entry
+                .unwrap()
+                .file_name()
+                .to_string_lossy()
+                .ends_with(".partial"))
     );
     scratch.fails(
         "predict run held.csv --out held.csv",
@@ -375,6 +386,13 @@ fn columns_are_remembered_and_faults_are_named() {
     );
     scratch.write("odd.csv", renamed + "1,a,b,maybe\n");
     scratch.fails("eval run odd.csv", 1, &["odd.csv, line 102", "maybe"]);
+    scratch.write("few.csv", "q1,q2,label\na,b,1\nc,d,0\ne,f,0\n");
+    assert!(
+        scratch
+            .succeeds("train few.csv --epochs 1")
+            .err
+            .contains("all have one label")
+    );
     scratch.write("same.csv", "q1,q2,label\na,b,1\nc,d,1\n");
     scratch.fails("train same.csv", 1, &["2 of 2 are duplicates"]);
 }

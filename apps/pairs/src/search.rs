@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use refrain_cli::{CsvOutput, check_output};
 use refrain_data::Lines;
 use refrain_recipes::pairs::{Hit, Index, Matcher};
-use refrain_text::files::read_questions;
+
 use refrain_train::{Progress, Run};
 
 use crate::flags::Search;
@@ -34,15 +34,14 @@ pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
         .out
         .iter()
         .try_for_each(|out| check_output(out, &inputs))?;
-    let (matcher, questions) = (
-        Matcher::open(&flags.run)?,
-        read_questions(&flags.questions, flags.column.as_deref())?,
-    );
+    let [out, index] =
+        [&flags.out, &flags.index].map(|path| std::path::absolute(path.as_ref()?).ok());
     ensure!(
-        !questions.is_empty(),
-        "{}: it has no questions",
-        flags.questions.display()
+        out.is_none() || out != index,
+        "--out and --index must be two files"
     );
+    let matcher = Matcher::open(&flags.run)?;
+    let questions = matcher.read_questions(&flags.questions, flags.column.as_deref())?;
     let usual =
         (flags.run.is_dir() && questions.len() >= WORTH_KEEPING).then(|| flags.run.join(INDEX));
     let index = Index::new(

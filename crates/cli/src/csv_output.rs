@@ -14,8 +14,8 @@ use crate::output::ClosedPipe;
 pub struct CsvOutput {
     writer: csv::Writer<Box<dyn Write>>,
     path: Option<PathBuf>,
-    /// Where the rows go until then.
-    partial: Option<PathBuf>,
+    /// Where the rows go until then, and the file that this is to replace.
+    partial: Option<[PathBuf; 2]>,
     /// It waits for the first row, so that a command which fails at once prints nothing.
     header: Option<Vec<String>>,
 }
@@ -28,22 +28,31 @@ fn failed(path: Option<&Path>, error: std::io::Error) -> Error {
     }
 }
 
+/// A new file beside `path`, or beside what that links to. A pipe or a device is written through.
+fn create(path: &Path) -> std::io::Result<(File, Option<[PathBuf; 2]>)> {
+    let earlier = path.metadata().ok();
+    if path.starts_with("/dev") && path.is_symlink()
+        || earlier.as_ref().is_some_and(|earlier| !earlier.is_file())
+    {
+        return Ok((File::options().append(true).open(path)?, None));
+    }
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let partial = target.with_added_extension(format!("{}.partial", std::process::id()));
+    let file = File::create_new(&partial)?;
+    earlier.map_or(Ok(()), |earlier| {
+        file.set_permissions(earlier.permissions())
+    })?;
+    Ok((file, Some([partial, target])))
+}
+
 impl CsvOutput {
     /// Output to `path`, or else to standard output.
     pub fn new(path: Option<&Path>, header: &[&str]) -> Result<Self> {
-        // A link, a pipe or a device is written through, and not replaced.
-        let is_replaced = |path: &&Path| {
-            path.symlink_metadata()
-                .ok()
-                .is_none_or(|found| found.is_file())
-        };
-        let partial = path
-            .filter(is_replaced)
-            .map(|path| path.with_added_extension("partial"));
-        let sink: Box<dyn Write> = match partial.as_deref().or(path) {
-            Some(target) => Box::new(File::create(target).map_err(|error| failed(path, error))?),
-            None => Box::new(std::io::stdout()),
-        };
+        let (mut partial, mut sink): (_, Box<dyn Write>) = (None, Box::new(std::io::stdout()));
+        if let Some(path) = path {
+            let (file, names) = create(path).map_err(|error| failed(Some(path), error))?;
+            (partial, sink) = (names, Box::new(file));
+        }
         let header = Some(header.iter().map(|&name| name.to_owned()).collect());
         Ok(Self {
             writer: csv::Writer::from_writer(sink),
@@ -92,17 +101,14 @@ impl CsvOutput {
         let renamed = self
             .partial
             .as_ref()
-            .zip(self.path.as_ref())
-            .map(|(partial, path)| fs::rename(partial, path));
-        renamed
-            .unwrap_or(Ok(()))
-            .map_err(|error| failed(self.path.as_deref(), error))
+            .map_or(Ok(()), |[partial, target]| fs::rename(partial, target));
+        renamed.map_err(|error| failed(self.path.as_deref(), error))
     }
 }
 
 impl Drop for CsvOutput {
     fn drop(&mut self) {
-        if let Some(partial) = &self.partial {
+        if let Some([partial, _]) = &self.partial {
             // It is gone already, unless an error is on its way to the user.
             let _ = fs::remove_file(partial);
         }

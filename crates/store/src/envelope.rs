@@ -1,7 +1,9 @@
 //! What all our files share: a safetensors file whose metadata says what it is.
 
 use std::fmt;
+use std::io::{self, Write};
 
+use safetensors::tensor::TensorInfo;
 use safetensors::{SafeTensorError, SafeTensors, View};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -62,12 +64,14 @@ struct Version {
     index: Option<IgnoredAny>,
 }
 
+/// Writes a tensor at a time, where the library would first gather all in memory.
 pub(crate) fn encode<'a>(
+    file: &mut dyn Write,
     kind: Kind,
     application: &str,
     contents: &impl Serialize,
     tensors: impl IntoIterator<Item = (&'a String, impl View)>,
-) -> Result<Vec<u8>, Cause> {
+) -> io::Result<()> {
     let metadata = Metadata {
         format: kind.format(),
         application: application.to_owned(),
@@ -75,9 +79,30 @@ pub(crate) fn encode<'a>(
         checkpoint: (kind == Kind::Checkpoint).then_some(contents),
         index: (kind == Kind::Index).then_some(contents),
     };
-    let metadata = serde_json::to_string(&metadata).map_err(Cause::damaged(kind))?;
-    safetensors::serialize(tensors, Some([(METADATA_KEY.to_owned(), metadata)].into()))
-        .map_err(Cause::damaged(kind))
+    let metadata = [(METADATA_KEY.to_owned(), serde_json::to_string(&metadata)?)];
+    // Wider types come first, so that each tensor is aligned.
+    let (mut tensors, mut end) = (Vec::from_iter(tensors), 0);
+    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype()));
+    let places = tensors.iter().map(|(name, tensor)| {
+        end += tensor.data_len();
+        (
+            name.to_string(),
+            TensorInfo {
+                dtype: tensor.dtype(),
+                shape: tensor.shape().to_vec(),
+                data_offsets: (end - tensor.data_len(), end),
+            },
+        )
+    });
+    let header = safetensors::tensor::Metadata::new(Some(metadata.into()), places.collect())
+        .map_err(io::Error::other)?;
+    let mut header = serde_json::to_vec(&header)?;
+    header.resize(header.len().next_multiple_of(size_of::<u64>()), b' ');
+    file.write_all(&(header.len() as u64).to_le_bytes())?;
+    file.write_all(&header)?;
+    tensors
+        .iter()
+        .try_for_each(|(_, tensor)| file.write_all(&tensor.data()))
 }
 
 pub(crate) fn decode<'a, D: DeserializeOwned>(

@@ -1,14 +1,16 @@
 //! Reading and writing the model file.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
 
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensorError};
+use safetensors::{Dtype, View};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Cause, Error, Kind, envelope, write_atomically};
+use crate::atomic::stream_atomically;
+use crate::{Cause, Error, Kind, envelope};
 
 /// A parameter's values, in row-major order.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,31 +33,40 @@ pub struct ModelFile<D> {
 impl<D: Serialize> ModelFile<D> {
     /// Writes the file atomically, as a model of `application`.
     pub fn write(&self, path: &Path, application: &str) -> Result<(), Error> {
-        write_atomically(
-            path,
-            &self.encode(application).map_err(|cause| cause.at(path))?,
-        )
+        stream_atomically(path, |file| self.encode(file, application))
     }
 
-    fn encode(&self, application: &str) -> Result<Vec<u8>, Cause> {
-        let bytes = |array: &Array| {
-            array
-                .values
-                .iter()
-                .flat_map(|value| value.to_le_bytes())
-                .collect()
-        };
-        let bytes: Vec<Vec<u8>> = self.weights.values().map(bytes).collect();
-        let views = (self.weights.iter().zip(&bytes))
-            .map(|((name, array), bytes)| {
-                Ok((
-                    name,
-                    TensorView::new(Dtype::F32, array.shape.clone(), bytes)?,
-                ))
-            })
-            .collect::<Result<Vec<_>, SafeTensorError>>();
-        let views = views.map_err(Cause::damaged(Kind::Model))?;
-        envelope::encode(Kind::Model, application, &self.description, views)
+    fn encode(&self, file: &mut dyn Write, application: &str) -> std::io::Result<()> {
+        envelope::encode(
+            file,
+            Kind::Model,
+            application,
+            &self.description,
+            &self.weights,
+        )
+    }
+}
+
+impl View for &Array {
+    fn dtype(&self) -> Dtype {
+        Dtype::F32
+    }
+
+    fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    fn data(&self) -> Cow<'_, [u8]> {
+        self.values
+            .iter()
+            .map(|value| value.to_le_bytes())
+            .collect::<Vec<_>>()
+            .into_flattened()
+            .into()
+    }
+
+    fn data_len(&self) -> usize {
+        size_of_val(&self.values[..])
     }
 }
 
@@ -113,12 +124,14 @@ mod tests {
             },
         )]
         .into();
+        let mut bytes = Vec::new();
         ModelFile {
             description: 7,
             weights,
         }
-        .encode("asr")
-        .unwrap()
+        .encode(&mut bytes, "asr")
+        .unwrap();
+        bytes
     }
 
     fn message(bytes: &[u8], application: &str) -> String {
@@ -141,7 +154,7 @@ mod tests {
             "this is a model of the asr application, not of pairs"
         );
         assert!(message(b"path,text\na.wav,one\n", "asr").contains("not a safetensors file"));
-        let bare = safetensors::serialize(Vec::<(&str, TensorView)>::new(), None).unwrap();
+        let bare = safetensors::serialize(Vec::<(&str, &Array)>::new(), None).unwrap();
         assert!(message(&bare, "asr").contains("no description"));
 
         let version = bytes.windows(2).position(|pair| pair == b":1").unwrap();

@@ -8,7 +8,8 @@ use safetensors::tensor::TensorView;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Cause, Error, Kind, envelope, write_atomically};
+use crate::atomic::stream_atomically;
+use crate::{Cause, Error, Kind, envelope};
 
 /// A checkpoint or an index. Unlike a model's, its tensors may have any type.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,8 +31,9 @@ impl<S, T> TensorFile<S, T> {
             .tensors
             .iter()
             .map(|(name, tensor)| (name, tensor.clone()));
-        let bytes = envelope::encode(kind, application, &self.state, tensors);
-        write_atomically(path, &bytes.map_err(|cause| cause.at(path))?)
+        stream_atomically(path, |file| {
+            envelope::encode(file, kind, application, &self.state, tensors)
+        })
     }
 
     /// Reads a file that `application` wrote, with `load` to make each tensor.

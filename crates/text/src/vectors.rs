@@ -8,7 +8,7 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 use refrain_data::Location;
 
-use crate::Error;
+use crate::{Error, Normalizer};
 
 /// The lines that decide how many numbers a vector has, where no count line says.
 const PROBED: usize = 50;
@@ -107,12 +107,12 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Err
 impl Vectors {
     /// Streams a file, plain or gzipped, and keeps its `first` vectors and any that are `wanted`.
     ///
-    /// With `lowercase`, a word counts as its lower-case form, whose own vector wins if the file
+    /// A word counts as the form that `normalizer` folds it to, whose own vector wins if the file
     /// has one.
     pub fn read(
         path: &Path,
         first: usize,
-        lowercase: bool,
+        normalizer: Normalizer,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Self, Error> {
         let mut lines = lines(path)?;
@@ -167,11 +167,7 @@ impl Vectors {
                     fields(&text).count()
                 ))
             })?;
-            let word = if lowercase {
-                token.to_lowercase()
-            } else {
-                token.to_owned()
-            };
+            let word = normalizer.fold(token);
             let row = match vectors.rows.get(&word) {
                 Some(&row) if borrowed[row] && word == token => row,
                 None if index < first || wanted(&word) => vectors.add(&word),
@@ -236,8 +232,10 @@ mod tests {
     fn read(bytes: impl AsRef<[u8]>, first: usize) -> Result<Vectors, String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        Vectors::read(file.path(), first, true, |word| word == "rare")
-            .map_err(|error| error.to_string())
+        Vectors::read(file.path(), first, Normalizer::Unicode, |word| {
+            word == "rare"
+        })
+        .map_err(|error| error.to_string())
     }
 
     fn gzipped(text: &str) -> Vec<u8> {
@@ -248,7 +246,7 @@ mod tests {
 
     #[test]
     fn the_last_fields_are_the_vector_in_every_form_of_the_file() {
-        let plain = "route 66 1 2\n. . . 3 4\n\u{a0} 5 6\na\u{a0}b 7 8\n2008 9 1e1\nParis -1 -2\n";
+        let plain = "route 66 1 2\n. . . 3 4\n\u{a0} 5 6\na\u{a0}b 7 8\n2008 9 1e1\nStraße -1 -2\n";
         let counted = format!("6 2\n{}", plain.replace('\n', " \n"));
         let windows = format!("\u{feff}{}\r\n", counted.replace('\n', "\r\n"));
         for bytes in [
@@ -260,7 +258,7 @@ mod tests {
             let vectors = read(bytes, 9).unwrap();
             assert_eq!(
                 vectors.words(),
-                ["route 66", ". . .", "\u{a0}", "a\u{a0}b", "2008", "paris"]
+                ["route 66", ". . .", " ", "a b", "2008", "strasse"]
             );
             assert_eq!(
                 vectors.values,

@@ -143,17 +143,32 @@ impl Corpus {
             self.train.len()
         );
         if self.valid.is_empty() {
-            let mut held = Holdout::new(&vec![None; self.train.len()], seed)
-                .held
-                .into_iter();
+            // Each class gives its share, unless it has only one pair.
+            let mut held = [self.train.len() - duplicates, duplicates].map(|count| {
+                let drawn = Holdout::new(&vec![None; count], seed.at(count as u64)).held;
+                drawn.into_iter().map(move |is_held| is_held && count > 1)
+            });
             self.valid = self
                 .train
-                .extract_if(.., |_| held.next() == Some(true))
+                .extract_if(.., |pair| {
+                    held[usize::from(is_duplicate(pair))].next() == Some(true)
+                })
                 .collect();
             progress.note(&format!(
                 "holding out {} at random",
                 counted(self.valid.len(), "pair")
             ));
+        }
+        ensure!(
+            !self.valid.is_empty(),
+            "training needs at least 3 pairs, so that one can be held out"
+        );
+        if self
+            .valid
+            .iter()
+            .all(|pair| pair.label == self.valid[0].label)
+        {
+            progress.warn("the validation pairs all have one label, so there is no AUC, and the threshold stays at 0.5");
         }
         Ok(self)
     }

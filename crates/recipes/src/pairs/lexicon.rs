@@ -53,11 +53,8 @@ impl Lexicon {
     pub fn fit(corpus: &Corpus, settings: &Settings) -> Result<Self> {
         let (text, normalizer) = (&settings.text, settings.text.normalizer);
         let read_vectors = |first: usize, wanted: &HashMap<String, usize>| {
-            let read = |path| {
-                Vectors::read(path, first, normalizer != Normalizer::None, |word| {
-                    wanted.contains_key(word)
-                })
-            };
+            let read =
+                |path| Vectors::read(path, first, normalizer, |word| wanted.contains_key(word));
             settings.files.vectors.as_deref().map(read).transpose()
         };
         let tokenizer = match (&settings.files.tokenizer, text.units) {
@@ -96,7 +93,9 @@ impl Lexicon {
         let scale = self
             .vectors
             .as_ref()
-            .map_or(FRESH_SCALE, |vectors| LACKING_SCALE * vectors.scale());
+            .map(Vectors::scale)
+            .filter(|&scale| scale > 0.0)
+            .map_or(FRESH_SCALE, |scale| LACKING_SCALE * scale);
         let (bound, mut rng) = ((3f64.sqrt() * scale) as f32, seed.rng());
         let mut values = vec![0.0; self.tokenizer.rows() * width];
         for (id, row) in (0..).zip(values.chunks_mut(width)).skip(1) {

@@ -1,6 +1,6 @@
 //! A trained model at work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use refrain_models::{Siamese, SiameseConfig};
 use refrain_report::words::counted;
 use refrain_text::Tokenizer;
-use refrain_text::files::{Columns, Pair, PairReader};
+use refrain_text::files::{Columns, Pair, PairReader, Question, read_questions};
 use refrain_train::{Progress, Run};
 use serde::{Deserialize, Serialize};
 
@@ -144,6 +144,40 @@ impl Matcher {
     /// The probability from which a pair is called a duplicate. It was chosen on validation data.
     pub fn threshold(&self) -> f64 {
         self.description.threshold
+    }
+
+    /// The questions of a file to search. Unless `column` names them, a file with the columns
+    /// that the model was trained on gives the distinct questions of its pairs.
+    pub fn read_questions(&self, path: &Path, column: Option<&str>) -> Result<Vec<Question>> {
+        let remembered = self
+            .description
+            .columns
+            .get(..2)
+            .filter(|_| column.is_none() && path.is_file());
+        let Some(Ok(pairs)) =
+            remembered.map(|columns| PairReader::open(path, Columns::Given(columns), false))
+        else {
+            return Ok(read_questions(path, column)?);
+        };
+        let (mut seen, mut questions) = (HashSet::new(), Vec::new());
+        for pair in pairs {
+            let Pair { left, right, .. } = pair?;
+            for text in [left, right]
+                .into_iter()
+                .filter(|text| seen.insert(text.clone()))
+            {
+                questions.push(Question {
+                    id: (questions.len() + 1).to_string(),
+                    text,
+                });
+            }
+        }
+        ensure!(
+            !questions.is_empty(),
+            "{}: it has no questions",
+            path.display()
+        );
+        Ok(questions)
     }
 
     /// Scores some pairs. A pair's score does not depend on the others.

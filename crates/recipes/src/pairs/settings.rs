@@ -14,7 +14,7 @@ use crate::limits::{check_layers, check_share, check_within};
 /// batches, while an epoch still has as many.
 const LEAST_STEPS: usize = 1000;
 const LARGEST_BATCH: usize = 128;
-const LEAST_EPOCHS: usize = 3;
+
 const MOST_EPOCHS: usize = 30;
 /// The most that `concat`'s first linear layer may weigh: a gigabyte.
 const MOST_JOINED: usize = 1 << 28;
@@ -98,16 +98,16 @@ impl Settings {
             model: SiameseConfig::of(given.model.kind),
             ..Self::default()
         };
-        let (smallest_batch, lr) = match given.model.kind {
-            SiameseKind::Concat => (64, 2.5e-3),
-            _ => (32, 5e-3),
+        let (least_epochs, smallest_batch, lr) = match given.model.kind {
+            SiameseKind::Concat => (4, 64, 2e-3),
+            _ => (3, 32, 5e-3),
         };
         let batch_size =
             (1 << (pairs / LEAST_STEPS).max(1).ilog2()).clamp(smallest_batch, LARGEST_BATCH);
         let train = &mut settings.train;
         train.epochs = LEAST_STEPS
             .div_ceil(pairs.div_ceil(batch_size).max(1))
-            .clamp(LEAST_EPOCHS, MOST_EPOCHS);
+            .clamp(least_epochs, MOST_EPOCHS);
         (train.batch_size, train.lr) = (batch_size, lr);
 
         if given.files.tokenizer.is_some() {

@@ -12,9 +12,9 @@ use refrain_train::{Digest, Outcome, Overrides, Progress, Run, differences};
 
 use super::corpus::is_duplicate;
 use super::lexicon::Lexicon;
-use super::matcher::{BaselineRules, Description, Lengths, Matcher, encode};
+use super::matcher::{BaselineRules, CHUNK, Description, Lengths, Matcher, encode};
 use super::task::{Example, PairTask};
-use super::{Corpus, Settings};
+use super::{Corpus, Settings, TextSettings};
 
 type Weights = BTreeMap<String, Tensor>;
 
@@ -43,6 +43,10 @@ pub fn train(
     ] {
         if let Some(path) = path {
             let name = path.display().to_string();
+            ensure!(
+                path.is_file() || !path.exists(),
+                "{name}: it is read more than once, so it must be a file and not a pipe or a folder"
+            );
             let digest =
                 Digest::of_file(path).with_context(|| format!("{name}: cannot read it"))?;
             inventory.add(noun, &name, &[("contents", digest)]);
@@ -61,10 +65,17 @@ pub fn train(
         ),
         None => {
             let lexicon = Lexicon::fit(&corpus, &settings)?;
-            settings.model.embedding = lexicon
+            let mut fitted = settings.clone();
+            fitted.model.embedding = lexicon
                 .vectors
                 .as_ref()
                 .map_or(settings.model.embedding, Vectors::width);
+            settings = overrides.apply(&fitted)?;
+            let (given, width) = (settings.model.embedding, fitted.model.embedding);
+            ensure!(
+                given == width,
+                "model.embedding is {given}, but the vectors have {width} values; leave it out"
+            );
             let table = lexicon.table(settings.model.embedding, seed.named("embedding"))?;
             (lexicon, [(Siamese::EMBEDDING.to_owned(), table)].into())
         }
@@ -82,10 +93,14 @@ fn settle(
 ) -> Result<Settings> {
     let lend = |mut settings: Settings| {
         if let Some(Description {
-            network, tokenizer, ..
+            network,
+            tokenizer,
+            columns,
+            ..
         }) = pretrained
         {
             (settings.model, settings.text.normalizer) = (*network, tokenizer.normalizer());
+            settings.text.columns.clone_from(columns);
         }
         settings
     };
@@ -96,7 +111,12 @@ fn settle(
         let mut own = lend(settings.clone());
         (own.model.dropout, own.model.both_orders) =
             (settings.model.dropout, settings.model.both_orders);
-        own.text.units = Default::default();
+        own.text = TextSettings {
+            normalizer: own.text.normalizer,
+            train_vectors: settings.text.train_vectors,
+            columns: settings.text.columns.clone(),
+            ..TextSettings::default()
+        };
         let mut changes = differences(&own, &settings)?;
         changes.extend(
             (settings.files.vectors.is_some() || settings.files.tokenizer.is_some())
@@ -120,18 +140,44 @@ fn prepare(
     run: &Run,
     progress: &dyn Progress,
 ) -> Result<PairTask> {
-    let [train, valid] =
-        [&corpus.train, &corpus.valid].map(|pairs| encode(&lexicon.tokenizer, pairs));
-    let (train, valid, mut lengths) = (train?, valid?, Lengths::default());
-    lexicon.report_coverage(train.iter().flatten().flatten(), progress);
-    lengths.add(train.iter().chain(&valid).flatten(), &settings.model);
+    let (
+        baselines,
+        Corpus {
+            train: mut pairs,
+            valid: held,
+        },
+    ) = (BaselineRules::fit(&corpus.train), corpus);
+    let (valid, mut train) = (
+        encode(&lexicon.tokenizer, &held)?,
+        Vec::with_capacity(pairs.len()),
+    );
+    // The ids are copied into the memory that their texts have just left.
+    for chunk in pairs.chunks_mut(CHUNK) {
+        let encoded = encode(&lexicon.tokenizer, chunk)?;
+        for (pair, questions) in chunk.iter_mut().zip(&encoded) {
+            let (is_duplicate, id) = (is_duplicate(pair), std::mem::take(pair).id);
+            train.push(Example {
+                id,
+                is_duplicate,
+                questions: questions.clone(),
+            });
+        }
+    }
+    drop(pairs);
+    let (questions, mut lengths) = (
+        train.iter().flat_map(|example| &example.questions),
+        Lengths::default(),
+    );
+    lexicon.report_coverage(questions.clone().flatten(), progress);
+    drop(lexicon.vectors);
+    lengths.add(questions.chain(valid.iter().flatten()), &settings.model);
     lengths.report(&settings.model, progress);
     let description = Description {
         tokenizer: lexicon.tokenizer,
         network: settings.model,
         columns: settings.text.columns.clone(),
         threshold: 0.5,
-        baselines: BaselineRules::fit(&corpus.train),
+        baselines,
     };
 
     let parameters = Parameters::seeded(settings.train.seed);
@@ -151,11 +197,6 @@ fn prepare(
         valid.len()
     ));
 
-    let example = |(pair, questions)| Example {
-        is_duplicate: is_duplicate(&pair),
-        id: pair.id,
-        questions,
-    };
     Ok(PairTask {
         matcher: Matcher {
             model: description.build(parameters.detached())?,
@@ -164,7 +205,7 @@ fn prepare(
         },
         parameters,
         model,
-        train: corpus.train.into_iter().zip(train).map(example).collect(),
-        valid: corpus.valid.into_iter().zip(valid).collect(),
+        train,
+        valid: held.into_iter().zip(valid).collect(),
     })
 }

@@ -22,6 +22,15 @@ pub enum Normalizer {
 }
 
 impl Normalizer {
+    /// `word` with the case and the characters that it would have as a token.
+    pub(crate) fn fold(self, word: &str) -> String {
+        match self {
+            Self::Unicode => unicode::fold(word),
+            Self::Quora => word.to_lowercase(),
+            Self::None => word.to_owned(),
+        }
+    }
+
     /// The tokens of `text`, with one space between each two.
     pub fn apply(self, text: &str) -> String {
         let spaced = match self {
@@ -60,6 +69,7 @@ mod tests {
                 "strasse café οδοσ οδοσ",
             ),
             ("भारत की राजधानी क्या है?", "भारत की राजधानी क्या है ?"),
+            ("2pac's 5 's' key", "2pac 's 5 ' s ' key"),
             ("什么是AI？", "什 么 是 ai ?"),
             (
                 "U.S.A. or U.S costs $1,000.50.Why:no",

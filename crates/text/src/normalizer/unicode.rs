@@ -29,7 +29,7 @@ const MOST_ENDINGS: usize = 2;
 
 pub(super) fn normalize(text: &str) -> String {
     let (folded, mut tokens) = (fold(text), String::with_capacity(text.len() + 16));
-    let mut segments = folded.split_word_bounds().peekable();
+    let (mut segments, mut previous) = (folded.split_word_bounds().peekable(), "");
     while let Some(segment) = segments.next() {
         let is_initial = |part: &str| matches!(part.as_bytes(), [b'a'..=b'z']);
         if segment.len() > 1 && segment.split('.').all(is_initial) {
@@ -44,18 +44,19 @@ pub(super) fn normalize(text: &str) -> String {
                 push(&mut tokens, &part[word.len()..]);
             }
         } else if segment == "'"
-            && tokens.ends_with(char::is_numeric)
+            && previous.ends_with(char::is_numeric)
             && segments.next_if_eq(&"s").is_some()
         {
             push(&mut tokens, "'s");
         } else {
-            push(&mut tokens, segment.trim());
+            push_word(&mut tokens, segment.trim(), MOST_ENDINGS);
         }
+        previous = segment;
     }
     tokens
 }
 
-fn fold(text: &str) -> String {
+pub(super) fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text
             .to_ascii_lowercase()

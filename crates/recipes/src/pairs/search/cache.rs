@@ -48,7 +48,7 @@ pub(super) fn read_or_make(
         Err(_) if !path.exists() => (),
         Err(error) if matches!(error.cause, Cause::Newer(..) | Cause::Unknown(..)) => (),
         Err(error) => {
-            bail!("{error}. It was not overwritten; delete it, or choose another --index")
+            bail!("{error}. It was not overwritten; choose another file with --index")
         }
     }
 
