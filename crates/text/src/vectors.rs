@@ -94,8 +94,8 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Err
             Ok(length) if length as u64 == LONGEST_LINE || bytes.contains(&0) => {
                 fault("this is not UTF-8 text with a vector on each line; save a binary model as text, such as fastText's .vec".into())
             }
-            Ok(_) => {
-                let text = String::from_utf8_lossy(&bytes);
+            Ok(_) if bytes.trim_ascii_end().contains(&b'\r') => fault("its lines end in a carriage return alone; save it with line feeds".into()),
+Ok(_) => { let text = String::from_utf8_lossy(&bytes);
                 let text = if line == 1 { text.trim_start_matches('\u{FEFF}') } else { &text };
                 Some(Ok((line, text.trim_end_matches([' ', '\t', '\r', '\n']).to_owned())))
             }
@@ -299,6 +299,7 @@ mod tests {
             ),
             (b"a,0.1,0.2\n", "it has no vectors"),
             (b"", "it has no vectors"),
+            (b"a 1 2\rb 1 2\r", "carriage return"),
             (b"PK\x03\x04", "zip archive"),
             (&whole[..whole.len() - 9], "cannot read on"),
         ] {
