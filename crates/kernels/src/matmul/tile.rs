@@ -6,6 +6,8 @@ use crate::simd::{MAX_LANES, Simd, Vector};
 
 const MAX_ROWS: usize = 8;
 const MAX_VECTORS: usize = 4;
+/// The steps of depth between two updates of the pointers.
+const UNROLL: usize = 4;
 
 /// The vectors across the widest panel: tiles are 6 × 4 with 32 registers, and 6 × 2 with 16.
 /// 4 × 3 would take all 16, and the compiler then keeps one sum in memory.
@@ -129,6 +131,25 @@ fn tiles<S: Simd, const VECTORS: usize>(
     target: &mut [f32],
     stride: usize,
 ) {
+        if left.column_stride == 1 {
+        tiles_of::<S, VECTORS, false>(simd, left, panel, start, target, stride)
+    } else {
+        assert!(left.row_stride == 1 || left.rows <= 1);
+        tiles_of::<S, VECTORS, true>(simd, left, panel, start, target, stride)
+    }
+}
+
+/// One of the left factor's strides is 1: its rows' if it is `TURNED`, and else its columns'.
+/// Knowing which saves a quarter of the instructions in the tile.
+#[inline(always)]
+fn tiles_of<S: Simd, const VECTORS: usize, const TURNED: bool>(
+    simd: S,
+    left: &Matrix,
+    panel: &Matrix,
+    start: Start,
+    target: &mut [f32],
+    stride: usize,
+) {
     let width = VECTORS * S::LANES;
     assert!(left.columns == panel.rows && panel.columns == width && panel.column_stride == 1);
     assert!(fits(target.len(), left.rows, width, stride));
@@ -163,7 +184,7 @@ fn tiles<S: Simd, const VECTORS: usize>(
                             // SAFETY: a `Matrix` holds all its elements, the shapes of the target
                             // and the addend were checked above, and `at` is `remaining` rows
                             // from their ends.
-                            unsafe { tile::<S, $rows, VECTORS>(simd, &at) }
+                            unsafe { tile::<S, $rows, VECTORS, TURNED>(simd, &at) }
                         })*
                         _ => unreachable!(),
                     }
@@ -187,24 +208,37 @@ fn tiles<S: Simd, const VECTORS: usize>(
     clippy::needless_range_loop,
     reason = "constant bounds keep the sums in registers"
 )]
-unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(simd: S, at: &Operands) {
+unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const TURNED: bool>(simd: S, at: &Operands) {
     let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
-    let (mut left, mut panel) = (at.left, at.panel);
+    let (row_stride, column_stride) = if TURNED { (1, at.left_column_stride) } else { (at.left_row_stride, 1) };
+    let mut left = [at.left; ROWS];
+    for row in 0..ROWS { left[row] = at.left.wrapping_add(row * row_stride); }
+    let mut panel = at.panel;
     // SAFETY: every access is to one of the elements that the caller vouches for.
     unsafe {
-        for _ in 0..at.depth {
-            let mut factors = [simd.splat(0.0); VECTORS];
-            for vector in 0..VECTORS {
-                factors[vector] = read(simd, panel.add(vector * S::LANES));
-            }
-            for row in 0..ROWS {
-                let value = simd.splat(*left.add(row * at.left_row_stride));
-                for vector in 0..VECTORS {
-                    sums[row][vector] = value.mul_add(factors[vector], sums[row][vector]);
+        macro_rules! advance {
+            ($steps:expr) => {
+                for step in 0..$steps {
+                    let mut factors = [simd.splat(0.0); VECTORS];
+                    for vector in 0..VECTORS {
+                        factors[vector] = read(simd, panel.add(vector * S::LANES));
+                    }
+                    for row in 0..ROWS {
+                        let value = simd.splat(*left[row].add(step * column_stride));
+                        for vector in 0..VECTORS {
+                            sums[row][vector] = value.mul_add(factors[vector], sums[row][vector]);
+                        }
+                    }
+                    panel = panel.wrapping_add(at.panel_stride);
                 }
-            }
-            left = left.wrapping_add(at.left_column_stride);
-            panel = panel.wrapping_add(at.panel_stride);
+                for row in 0..ROWS { left[row] = left[row].wrapping_add($steps * column_stride); }
+            };
+        }
+        for _ in 0..at.depth / UNROLL {
+            advance!(UNROLL);
+        }
+        for _ in 0..at.depth % UNROLL {
+            advance!(1);
         }
         if !at.addend.is_null() {
             for row in 0..ROWS {
