@@ -7,6 +7,8 @@
 //! [`question_pairs`] is **synthetic** too: English questions that `scripts/make_pairs.py`
 //! generates from templates and word lists. A model trained on it knows only those.
 //!
+//! [`soil_n2o`] is **simulated**: soil profiles and their N2O flux, computed from a seed when asked.
+//!
 //! ```
 //! let (held_out, training): (Vec<_>, Vec<_>) =
 //!     refrain_assets::spoken_digits().partition(|clip| clip.held_out);
@@ -15,8 +17,10 @@
 //! ```
 
 mod pairs;
+mod soil;
 
 pub use pairs::{QuestionPair, question_pairs};
+pub use soil::{SOIL_FEATURES, SOIL_SITES, soil_n2o};
 
 /// The sample rate of every clip in [`spoken_digits`], in hertz.
 pub const SPOKEN_DIGITS_RATE: u32 = 8000;

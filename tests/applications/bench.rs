@@ -14,7 +14,14 @@ fn every_workload_prints_its_line() {
             .iter()
             .map(|line| &line["workload"])
             .collect::<Vec<_>>(),
-        ["acoustic", "siamese", "small-lstm", "sleep", "ctc"]
+        [
+            "acoustic",
+            "siamese",
+            "small-lstm",
+            "cnn-gru",
+            "sleep",
+            "ctc"
+        ]
     );
     for line in &lines {
         assert!(

@@ -7,3 +7,4 @@ mod fine_tuning;
 mod pairs;
 mod runs;
 mod scratch;
+mod series;

@@ -352,3 +352,27 @@ fn mistakes_are_errors_that_say_what_is_wrong() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn members_learn_apart_and_predict_together() -> Result<()> {
+    use refrain_models::{Siamese, SiameseConfig, SiameseKind};
+    let (parameters, mut config) = (
+        Parameters::seeded(1),
+        SiameseConfig::of(SiameseKind::Aligned),
+    );
+    let alone = [parameters.builder(), parameters.builder().pp("members.1")]
+        .map(|builder| Siamese::new(&config, 9, builder).unwrap());
+    config.members = 2;
+    let both = Siamese::new(&config, 9, parameters.builder())?;
+    let (ids, labels) = (
+        both.pack(&[&[1, 2], &[2, 3, 4], &[5], &[8, 5]])?,
+        Tensor::new(&[0u32, 1], &Device::Cpu)?,
+    );
+    let mean = ((alone[0].logits(&ids, None)? + alone[1].logits(&ids, None)?)? / 2.0)?;
+    assert_close(&both.logits(&ids, None)?, &mean, "logits");
+    let mean = ((alone[0].loss(&ids, &labels, None)?.mean()?
+        + alone[1].loss(&ids, &labels, None)?.mean()?)?
+        / 2.0)?;
+    assert_close(&both.loss(&ids, &labels, None)?.mean()?, &mean, "loss");
+    Ok(())
+}

@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
 use candle_nn::VarBuilder;
-use refrain_models::{Acoustic, AcousticConfig, CellKind, Siamese, SiameseConfig, SiameseKind};
+use refrain_models::{
+    Acoustic, AcousticConfig, CellKind, Regressor, RegressorConfig, Siamese, SiameseConfig,
+    SiameseKind,
+};
 use refrain_rnn::{Recurrent, RecurrentConfig, State};
 use refrain_tensor::*;
 
@@ -303,4 +306,28 @@ fn ten_steps_of_each_siamese_model() {
             case.check_trained(losses, &parameters)
         });
     }
+}
+
+#[test]
+fn ten_steps_of_the_cnn_gru_with_carried_state() {
+    on_every_path("cnn-gru", |case| {
+        let (parameters, mut config) = (Parameters::seeded(0), RegressorConfig::default());
+        (config.hidden, config.dropout) = (6, 0.0);
+        let model = Regressor::new(
+            &config,
+            [9, 10],
+            1,
+            parameters.builder_on(case.dtype, &Device::Cpu),
+        )?;
+        case.load(&parameters)?;
+        let mut adam = Adam::new(&parameters, AdamConfig::default().epsilon(1e-5));
+        let (mut state, mut losses) = (None, Vec::new());
+        for step in 0..10 {
+            let window = |name: &str| Packed::from_padded(&case.tensors[name].get(step)?, &LENGTHS);
+            let output = model.forward(&window("inputs")?, state.as_ref(), Some(Seed::new(0)))?;
+            losses.push(adam.step(mse(&output.steps, &window("targets")?)?)?);
+            state = Some(output.last.carry()?);
+        }
+        case.check_trained(losses, &parameters)
+    });
 }

@@ -140,12 +140,30 @@ fn columns_and_cosines(lengths in vec([0..9usize, 0..20], 1..9), features in siz
         let (a, b) = (source.variable(&[6, features])?, source.variable(&[6, features])?);
         let joined = join(3, &[&a, &source.variable(&[2, 3, 5])?.transpose(0, 1)?, &b.detach()])?;
         let cosines = source.batch(lengths.as_flattened(), features)?.best_cosine_in_partner()?;
-        Ok(vec![relu(&joined)?, contrast(&a, &b)?, contrast(&a, &a)?, cosines.rows().clone()])
+        let picked = pick_rows(&[&a, &b.reshape((2, 3, features))?.transpose(0, 1)?], [11, 0, 7, 7, 5, 6], (3, 2 * features))?;
+        Ok(vec![picked, relu(&joined)?, contrast(&a, &b)?, contrast(&a, &a)?, cosines.rows().clone()])
     });
 }
 
 #[test]
-fn layer_norm_and_dropout(rows in 1..300usize, features in size(), probability in 0.0..0.9f32, seed: u64) {
+    fn convolutions(
+        items in 0..40usize, inputs in 1..=19usize, positions in prop_oneof![9 => 1..=12usize, 1 => Just(250)],
+        stages in vec(vec((1..=37usize, select(&[1usize, 3, 5, 9][..])), 1..=3), 1..=3), budget in 0..100_000usize, seed: u64,
+    ) {
+        twins(seed, |source| {
+            let (mut channels, mut layers) = (inputs, Vec::new());
+            for (stage, filters) in stages.iter().enumerate() {
+                let layer = |(index, &(outputs, width))| Conv1d::new(channels, outputs, width, source.builder().pp(stage).pp::<usize>(index));
+                layers.push(filters.iter().enumerate().map(layer).collect::<Result<_>>()?);
+                channels = filters.iter().map(|filter| filter.0).sum();
+            }
+            let items = if positions > 12 { items % 3 } else { items };
+            Ok(vec![ConvStack::new(layers)?.budget(budget).forward(&source.variable(&[items, inputs, positions])?)?])
+        });
+    }
+
+    #[test]
+    fn layer_norm_and_dropout(rows in 1..300usize, features in size(), probability in 0.0..0.9f32, seed: u64) {
         twins(seed, |source| {
             // Two features always normalise to ±1, so their gradient is nothing but rounding.
             let input = source.variable(&[rows, features + 2])?;

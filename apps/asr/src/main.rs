@@ -16,10 +16,11 @@ use flags::{Command, Flags, Train};
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    let threads = flags.threads.count().or_else(|| match &flags.command {
-        Command::Train(flags) => flags.common.threads::<Settings>(APPLICATION),
+    let training = match &flags.command {
+        Command::Train(flags) => Some(&flags.common),
         _ => None,
-    });
+    };
+    let threads = flags.threads.or_recorded::<Settings>(training, APPLICATION);
     refrain_cli::run(threads, |progress| match flags.command {
         Command::Train(flags) => train(*flags, progress),
         Command::Eval { run, data, json } => evaluate(&run, &data, json, progress),

@@ -48,6 +48,8 @@ class Peer:
 
 def peers(workload: str) -> list[Peer]:
     variants = [("torch", "packed"), ("torch", "padded"), ("jax", "padded")]
+    if WORKLOADS[workload].loss == "profile":
+        variants += [("torch", "padded-channels-last"), ("jax", "padded-products")]
     if WORKLOADS[workload].loss == "frame":
         variants += [(library, f"{variant}-rows") for library, variant in variants]
     return [Peer(*variant, keeps_memory) for variant in variants for keeps_memory in (False, True)]

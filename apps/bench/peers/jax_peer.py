@@ -2,6 +2,7 @@
 
 Input projections are one product outside the scan. With `-rows`, the output layer sees the real
 frames only. The reverse direction starts in the padding, which is wrong but costs the same.
+Convolutions are channels-last, and with `-products` they are matrix products on unfolded rows.
 """
 
 import itertools
@@ -14,9 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from workloads import FRAMES_PER_LABEL, WORDS, Step, Workload, run_peer
+from workloads import DROPOUT, FRAMES_PER_LABEL, PROFILE, STAGES, WORDS, Step, Workload, run_peer
 
-VARIANTS = ("padded", "padded-rows")
+VARIANTS = ("padded", "padded-rows", "padded-products")
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 Weights = dict[str, Array]
@@ -75,6 +76,8 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     rng = np.random.default_rng(0)
     if workload.loss == "pair":
         return prepare_pairs(workload, rng)
+    if workload.loss == "profile":
+        return prepare_profiles(workload, variant, rng)
     size, lengths = (workload.longest, workload.batch), np.array(workload.lengths)
     real = np.arange(workload.longest)[:, None] < lengths
     spoken = np.arange(workload.longest // FRAMES_PER_LABEL) < lengths[:, None] // FRAMES_PER_LABEL
@@ -127,6 +130,43 @@ def prepare_pairs(workload: Workload, rng: np.random.Generator) -> Step:
         return jnp.mean(optax.softmax_cross_entropy_with_integer_labels(rows, labels))
 
     return stepping(loss_of, (initial_parameters(workload, rng)[0][0][0], head), data)
+
+
+def prepare_profiles(workload: Workload, variant: str, rng: np.random.Generator) -> Step:
+    """The dropout masks are drawn once, which spares this peer their cost."""
+    size, (channels, positions) = (workload.longest, workload.batch), PROFILE
+    kept = rng.random((workload.layers, *size, workload.hidden)) >= DROPOUT
+    data = (
+        jnp.asarray(rng.normal(size=(size[0] * size[1], positions, channels)), jnp.float32),
+        jnp.asarray(kept / (1 - DROPOUT), jnp.float32),
+        jnp.asarray(rng.normal(size=(*size, workload.classes)), jnp.float32),
+    )
+    stages = []
+    for outputs, widths in STAGES:
+        weights = [rng.uniform(-1, 1, (width, channels, outputs)) / channels for width in widths]
+        stages.append([(jnp.asarray(each, jnp.float32), jnp.zeros(outputs)) for each in weights])
+        channels = outputs * len(widths)
+
+    def convolve(values: Array, weight: Array) -> Array:
+        if not variant.endswith("products"):
+            layout = ("NWC", "WIO", "NWC")
+            return jax.lax.conv_general_dilated(values, weight, [1], "SAME", None, None, layout)
+        width = weight.shape[0]
+        padded = jnp.pad(values, [(0, 0), (width // 2, width // 2), (0, 0)])
+        shifts = [padded[:, shift : shift + positions] for shift in range(width)]
+        return jnp.concatenate(shifts, -1) @ weight.reshape(-1, weight.shape[2])
+
+    def loss_of(parameters: Tree, values: Array, masks: Array, targets: Array) -> Array:
+        stages, (layers, head, head_bias) = parameters
+        for stage in stages:
+            parts = [convolve(values, weight) + bias for weight, bias in stage]
+            values = jax.nn.relu(jnp.concatenate(parts, -1))
+        steps = values.reshape(*size, workload.features)
+        for [weights], mask in zip(layers, masks, strict=True):
+            steps = run_direction(workload.cell, weights, steps, reverse=False)[1] * mask
+        return jnp.mean((steps @ head + head_bias - targets) ** 2)
+
+    return stepping(loss_of, (stages, initial_parameters(workload, rng)), data)
 
 
 def stepping(loss_of: Callable[..., Array], parameters: Tree, data: Tree) -> Step:

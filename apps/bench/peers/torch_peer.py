@@ -1,7 +1,8 @@
 """A workload's training step in PyTorch, with fused Adam and flushed denormals.
 
 `packed` and `padded` say what the recurrent layers run on. With `-rows`, the output layer sees
-the real frames only; without it, the padding too.
+the real frames only; without it, the padding too. With `-channels-last`, convolutions run in that
+memory format.
 """
 
 from collections.abc import Callable
@@ -10,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
-from workloads import FRAMES_PER_LABEL, WORDS, Step, Workload, run_peer
+from workloads import DROPOUT, FRAMES_PER_LABEL, PROFILE, STAGES, WORDS, Step, Workload, run_peer
 
-VARIANTS = ("packed", "packed-rows", "padded", "padded-rows")
+VARIANTS = ("packed", "packed-rows", "padded", "padded-rows", "padded-channels-last")
 IGNORED = -100
 
 
@@ -55,10 +56,52 @@ def prepare_pairs(workload: Workload, rnn: nn.Module, variant: str) -> Step:
     return stepping(nn.ModuleList([rnn, head]), loss_of)
 
 
+def prepare_profiles(workload: Workload, variant: str) -> Step:
+    """Only two-dimensional convolutions have a channels-last format, so those have a height of 1."""
+    channels_last, (channels, positions) = variant.endswith("last"), PROFILE
+    source = torch.randn(workload.longest * workload.batch, channels, positions)
+    stages: list[list[nn.Module]] = []
+    for outputs, widths in STAGES:
+        stages.append(
+            [
+                nn.Conv2d(channels, outputs, (1, width), padding=(0, width // 2))
+                if channels_last
+                else nn.Conv1d(channels, outputs, width, padding=width // 2)
+                for width in widths
+            ]
+        )
+        channels = outputs * len(widths)
+    rnn = nn.GRU(workload.features, workload.hidden, workload.layers, dropout=DROPOUT)
+    head = nn.Sequential(nn.Dropout(DROPOUT), nn.Linear(workload.hidden, workload.classes))
+    model = nn.ModuleList([*map(nn.ModuleList, stages), rnn, head])
+    if channels_last:
+        source = source.unsqueeze(2).contiguous(memory_format=torch.channels_last)
+        for weight in model.parameters():
+            if weight.dim() == 4:
+                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+    targets = torch.randn(workload.longest, workload.batch, workload.classes)
+
+    def loss_of() -> Tensor:
+        values = source
+        for stage in stages:
+            parts = [layer(values) for layer in stage]
+            values = (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).relu_()
+        steps = values.reshape(workload.longest, workload.batch, workload.features)
+        if variant == "packed":
+            steps = rnn(pack_padded_sequence(steps, workload.lengths))[0].data
+        else:
+            steps = rnn(steps)[0]
+        return functional.mse_loss(head(steps).view_as(targets), targets)
+
+    return stepping(model, loss_of)
+
+
 def prepare(workload: Workload, variant: str, threads: int) -> Step:
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     torch.set_num_threads(threads)
+    if workload.loss == "profile":
+        return prepare_profiles(workload, variant)
     rnn = getattr(nn, workload.cell)(
         workload.features, workload.hidden, workload.layers, bidirectional=workload.directions == 2
     )

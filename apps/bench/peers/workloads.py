@@ -9,6 +9,10 @@ from dataclasses import dataclass
 
 FRAMES_PER_LABEL = 5
 WORDS = 80_000
+# `cnn-gru`: the features and positions of a step, and each stage's channels and widths.
+PROFILE = (9, 10)
+STAGES = [(16, (1, 3, 5)), (96, (3,)), (128, (3,)), (64, (1,)), (16, (1,))]
+DROPOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ WORKLOADS = {
     "acoustic": Workload("RNN", 13, 32, 1, 1, "frame", 8845, 8, 200, 700),
     "siamese": Workload("LSTM", 50, 100, 1, 1, "pair", 2, 128, 35, 35),
     "small-lstm": Workload("LSTM", 16, 16, 1, 1, "mse", 0, 128, 20, 20),
+    "cnn-gru": Workload("GRU", 160, 64, 2, 1, "profile", 1, 40, 730, 730),
     "sleep": Workload("GRU", 32, 32, 2, 2, "frame", 5, 8, 700, 1181),
     "ctc": Workload("LSTM", 40, 256, 3, 2, "ctc", 29, 16, 150, 400),
 }

@@ -1,5 +1,6 @@
 //! `refrain-bench`: the time of a training step on fixed workloads.
 
+mod cnn_gru;
 mod measure;
 mod siamese;
 mod steady;

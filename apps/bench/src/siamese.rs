@@ -4,16 +4,15 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use rand::Rng;
 use refrain_models::{Siamese, SiameseConfig, SiameseKind};
-use refrain_tensor::{CrossEntropy, Parameters, Seed};
+use refrain_tensor::{Parameters, Seed};
 
-use crate::workloads::{Prepared, Variation};
+use crate::workloads::{Prepared, Variation, scaled};
 
 const WORDS: u32 = 80_000;
 const FEATURES: usize = 50;
 const PAIRS: usize = 64;
 
 pub fn prepare(variation: Variation) -> Result<Prepared> {
-    let scaled = |count: usize, factor: f64| ((count as f64 * factor).round() as usize).max(1);
     let mut config = SiameseConfig::of(SiameseKind::Concat);
     (config.embedding, config.dropout) = (FEATURES, 0.0);
     config.max_tokens = scaled(config.max_tokens, variation.length);
@@ -44,9 +43,7 @@ pub fn prepare(variation: Variation) -> Result<Prepared> {
     let (hidden, tokens) = (config.hidden, config.max_tokens);
     let recurrent = 2 * tokens * 4 * hidden * (3 * hidden + 2 * FEATURES);
     let head = 3 * hidden * (2 * (tokens + 2) * 3 * hidden + 3 * hidden + 2);
-    let loss = move || {
-        CrossEntropy::default().of_logits(&model.logits(&ids, Some(Seed::new(0)))?, &labels)
-    };
+    let loss = move || model.loss(&ids, &labels, Some(Seed::new(0)));
     Prepared::new(
         Box::new(loss),
         &parameters,

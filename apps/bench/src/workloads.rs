@@ -19,6 +19,8 @@ pub enum Workload {
     Siamese,
     /// An LSTM 16→16 and MSE, on 128 sequences of 20
     SmallLstm,
+    /// Convolutions over 9 features × 10 layers, two GRU layers 160→64 and MSE, on 40 sequences of 730
+    CnnGru,
     /// Two BiGRU layers 32→32 and 5 classes, on 8 sequences of 700 to 1181
     Sleep,
     /// Three BiLSTM layers 40→256 and CTC over 29 classes, on 16 sequences of 150 to 400
@@ -34,6 +36,28 @@ pub struct Variation {
     pub batch: f64,
     /// Whether weights and inputs drive the gates to zero, which breeds subnormal numbers.
     pub closed_gates: bool,
+}
+
+/// `count` times a factor of a [`Variation`].
+pub fn scaled(count: usize, factor: f64) -> usize {
+    ((count as f64 * factor).round() as usize).max(1)
+}
+
+/// Rows of shape `dims`, whose values have a deviation of about 1 around `mean`.
+pub fn random_rows(
+    packing: &Packing,
+    dims: &[usize],
+    mean: f32,
+    seed: Seed,
+) -> candle_core::Result<Packed> {
+    let (shape, mut rng) = ([&[packing.rows()], dims].concat(), seed.rng());
+    let values = (0..shape.iter().product())
+        .map(|_: usize| mean + rng.random_range(-1.7..1.7f32))
+        .collect();
+    Packed::new(
+        Tensor::from_vec(values, shape, &Device::Cpu)?,
+        packing.clone(),
+    )
 }
 
 /// A workload, ready to step.
@@ -83,7 +107,7 @@ struct Shape {
 impl Shape {
     /// Lengths evenly spaced from the longest to the shortest.
     fn packing(&self, variation: Variation) -> Packing {
-        let batch = ((self.batch as f64 * variation.batch).round() as usize).max(1);
+        let batch = scaled(self.batch, variation.batch);
         let [shortest, longest] = self.lengths.map(|length| length as f64 * variation.length);
         let length = |index: usize| {
             longest - (longest - shortest) * index as f64 / (batch - 1).max(1) as f64
@@ -132,7 +156,7 @@ impl Workload {
             }
         };
         Some(match self {
-            Self::Siamese => return None,
+            Self::Siamese | Self::CnnGru => return None,
             Self::Acoustic => shape(13, CellKind::Rnn, (32, 1, false), 8845, 8, [200, 700]),
             Self::SmallLstm => shape(16, CellKind::Lstm, (16, 1, false), 0, 128, [20, 20]),
             Self::Sleep => shape(32, CellKind::Gru, (32, 2, true), 5, 8, [700, 1181]),
@@ -142,24 +166,20 @@ impl Workload {
 
     pub fn prepare(self, variation: Variation) -> Result<Prepared> {
         let Some(shape) = self.shape() else {
-            return crate::siamese::prepare(variation);
+            return match self {
+                Self::CnnGru => crate::cnn_gru::prepare(variation),
+                _ => crate::siamese::prepare(variation),
+            };
         };
         let (parameters, seed) = (Parameters::seeded(0), Seed::new(0));
         let (packing, mut rng) = (shape.packing(variation), seed.rng());
-        let mut random = |width: usize| {
-            let values = (0..packing.rows() * width)
-                .map(|_| rng.random_range(-1.7..1.7f32))
-                .collect();
-            Packed::new(
-                Tensor::from_vec(values, (packing.rows(), width), &Device::Cpu)?,
-                packing.clone(),
-            )
+        // Closed gates have inputs of -90, whose sigmoid is in the subnormal range.
+        let mean = if variation.closed_gates {
+            900.0 / shape.features as f32
+        } else {
+            0.0
         };
-        let mut input = random(shape.features)?;
-        if variation.closed_gates {
-            // Gate inputs of -90, whose sigmoid is in the subnormal range.
-            input = input.apply(&|rows: &Tensor| rows + 900.0 / shape.features as f64)?;
-        }
+        let input = random_rows(&packing, &[shape.features], mean, seed.at(0))?;
         let model = || {
             Acoustic::new(
                 &shape.layers,
@@ -176,7 +196,7 @@ impl Workload {
                     LstmConfig::new(shape.features, shape.layers.hidden),
                     parameters.builder(),
                 )?;
-                let targets = random(shape.layers.hidden)?;
+                let targets = random_rows(&packing, &[shape.layers.hidden], 0.0, seed.at(1))?;
                 Box::new(move || mse(&lstm.forward(&input, None)?.steps, &targets))
             }
             Self::Ctc => {

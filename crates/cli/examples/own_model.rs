@@ -172,8 +172,7 @@ fn main() -> ExitCode {
     let flags = Flags::parse();
     let threads = flags
         .threads
-        .count()
-        .or_else(|| flags.train.threads::<Settings>(APPLICATION));
+        .or_recorded::<Settings>(Some(&flags.train), APPLICATION);
     refrain_cli::run(threads, |progress| {
         let (mut run, overrides) = flags.train.open::<Settings>(APPLICATION, |_| ())?;
         let mut defaults = Settings::default();

@@ -1,6 +1,5 @@
 //! Results as CSV, a row at a time.
 
-use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,14 +7,14 @@ use anyhow::{Error, Result};
 use refrain_data::spreadsheet_safe;
 
 use crate::output::ClosedPipe;
+use crate::replacement::Replacement;
 
 /// CSV on standard output or in a file, in which a spreadsheet takes every cell as text or a
 /// number. An earlier file is only replaced by [`finish`](Self::finish).
 pub struct CsvOutput {
     writer: csv::Writer<Box<dyn Write>>,
     path: Option<PathBuf>,
-    /// Where the rows go until then, and the file that this is to replace.
-    partial: Option<[PathBuf; 2]>,
+    replacement: Replacement,
     /// It waits for the first row, so that a command which fails at once prints nothing.
     header: Option<Vec<String>>,
 }
@@ -28,36 +27,21 @@ fn failed(path: Option<&Path>, error: std::io::Error) -> Error {
     }
 }
 
-/// A new file beside `path`, or beside what that links to. A pipe or a device is written through.
-fn create(path: &Path) -> std::io::Result<(File, Option<[PathBuf; 2]>)> {
-    let earlier = path.metadata().ok();
-    if path.starts_with("/dev") && path.is_symlink()
-        || earlier.as_ref().is_some_and(|earlier| !earlier.is_file())
-    {
-        return Ok((File::options().append(true).open(path)?, None));
-    }
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let partial = target.with_added_extension(format!("{}.partial", std::process::id()));
-    let file = File::create_new(&partial)?;
-    earlier.map_or(Ok(()), |earlier| {
-        file.set_permissions(earlier.permissions())
-    })?;
-    Ok((file, Some([partial, target])))
-}
-
 impl CsvOutput {
     /// Output to `path`, or else to standard output.
     pub fn new(path: Option<&Path>, header: &[&str]) -> Result<Self> {
-        let (mut partial, mut sink): (_, Box<dyn Write>) = (None, Box::new(std::io::stdout()));
+        let (mut replacement, mut sink): (_, Box<dyn Write>) =
+            (Replacement::default(), Box::new(std::io::stdout()));
         if let Some(path) = path {
-            let (file, names) = create(path).map_err(|error| failed(Some(path), error))?;
-            (partial, sink) = (names, Box::new(file));
+            let (file, created) =
+                Replacement::create(path).map_err(|error| failed(Some(path), error))?;
+            (replacement, sink) = (created, Box::new(file));
         }
         let header = Some(header.iter().map(|&name| name.to_owned()).collect());
         Ok(Self {
             writer: csv::Writer::from_writer(sink),
             path: path.map(Path::to_owned),
-            partial,
+            replacement,
             header,
         })
     }
@@ -98,19 +82,8 @@ impl CsvOutput {
     /// Ends the output.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
-        let renamed = self
-            .partial
-            .as_ref()
-            .map_or(Ok(()), |[partial, target]| fs::rename(partial, target));
-        renamed.map_err(|error| failed(self.path.as_deref(), error))
-    }
-}
-
-impl Drop for CsvOutput {
-    fn drop(&mut self) {
-        if let Some([partial, _]) = &self.partial {
-            // It is gone already, unless an error is on its way to the user.
-            let _ = fs::remove_file(partial);
-        }
+        self.replacement
+            .finish()
+            .map_err(|error| failed(self.path.as_deref(), error))
     }
 }

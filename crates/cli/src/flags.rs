@@ -22,6 +22,16 @@ impl Threads {
     pub fn count(self) -> Option<usize> {
         self.threads.map(usize::from)
     }
+
+    /// That number, or else the one that `train`'s config file or resumed run has, to pass to
+    /// [`run`](crate::run). `S` is as in [`TrainFlags::open`].
+    pub fn or_recorded<S: Serialize + DeserializeOwned + Default>(
+        self,
+        train: Option<&TrainFlags>,
+        application: &str,
+    ) -> Option<usize> {
+        self.count().or_else(|| train?.threads::<S>(application))
+    }
 }
 
 /// The arguments of `train`.
@@ -57,6 +67,9 @@ pub struct TrainFlags {
     /// Stop after this many epochs without a better model; 0 never does
     #[arg(long, value_name = "N")]
     patience: Option<u32>,
+    /// Stop once the best model's held-out score is this good, as in loss=0.1
+    #[arg(long, value_name = "SCORE=X")]
+    stop_at: Option<String>,
     /// Examples in a batch
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     batch_size: Option<u32>,
@@ -88,10 +101,9 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 }
 
 impl TrainFlags {
-    /// The threads that the config file or the resumed run asks for, to pass to
-    /// [`run`](crate::run) when there is no `--threads`. `S` is as in [`open`](Self::open), which
-    /// reports any fault in those files.
-    pub fn threads<S: Serialize + DeserializeOwned + Default>(
+    /// The threads that the config file or the resumed run asks for. `S` is as in
+    /// [`open`](Self::open), which reports any fault in those files.
+    fn threads<S: Serialize + DeserializeOwned + Default>(
         &self,
         application: &str,
     ) -> Option<usize> {
@@ -141,6 +153,7 @@ impl TrainFlags {
         );
         overrides.set("train", "epochs", self.epochs);
         overrides.set("train", "patience", self.patience);
+        overrides.set("train", "stop_at", self.stop_at.as_deref());
         overrides.set("train", "batch_size", self.batch_size);
         overrides.set("train", "accumulate", self.accumulate);
         overrides.set("train", "schedule", self.schedule.as_deref());

@@ -13,6 +13,7 @@
 mod csv_output;
 mod flags;
 mod output;
+mod replacement;
 mod signals;
 mod start;
 mod terminal;
@@ -20,4 +21,5 @@ mod terminal;
 pub use csv_output::CsvOutput;
 pub use flags::{Threads, TrainFlags};
 pub use output::{check_output, next_command, print, shell_word, write_table};
+pub use replacement::write_file;
 pub use start::run;

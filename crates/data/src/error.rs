@@ -52,6 +52,14 @@ pub enum Error {
         /// The fault.
         cause: TableError,
     },
+    /// A file is not an array of numbers.
+    #[error("{}: {cause}", path.display())]
+    Array {
+        /// The file.
+        path: PathBuf,
+        /// The fault.
+        cause: ArrayError,
+    },
     /// A sequence is not a whole number of steps.
     #[error("sequence {sequence} has {values} values, which do not divide into steps of {width}")]
     Shape {
@@ -166,6 +174,36 @@ pub enum TableError {
         /// The mark that was asked for, or that an earlier cell uses.
         mark: char,
     },
+    /// A cell of a column of times is not one.
+    #[error(
+        "{value:?} in column {column:?} is not a time like the others; write dates as 2021-06-30 or 2021-06-30 15:00, or count steps in numbers"
+    )]
+    NotATime {
+        /// The column's name.
+        column: String,
+        /// The cell.
+        value: String,
+    },
+    /// Nothing in a column says whether the day or the month comes first.
+    #[error(
+        "{value:?} in column {column:?} could have its day or its month first, and no other date settles it; pass --dates dmy or --dates mdy"
+    )]
+    AmbiguousDate {
+        /// The column's name.
+        column: String,
+        /// The cell.
+        value: String,
+    },
+    /// A date only reads in the other order.
+    #[error(
+        "{value:?} in column {column:?} has its day and month in another order than the other dates or --dates"
+    )]
+    DateOrder {
+        /// The column's name.
+        column: String,
+        /// The cell.
+        value: String,
+    },
     /// The last row is labelled as a total, and is the sum of the others.
     #[error("this row is the total of those above it; remove it")]
     Totals,
@@ -179,6 +217,51 @@ pub enum TableError {
         column: String,
         /// The cell.
         value: String,
+    },
+}
+
+/// What is wrong with a `.npy` or `.npz` file.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ArrayError {
+    /// It does not begin as one.
+    #[error("this is not a NumPy array; save one with numpy.save or numpy.savez")]
+    NotAnArray,
+    /// Its header cannot be read.
+    #[error("the array's header is damaged or cut off")]
+    Header,
+    /// Its values, of this type, are not plain numbers.
+    #[error("the array holds {0:?}, not plain numbers; convert it with astype('float32')")]
+    NotNumbers(String),
+    /// An axis of this shape has no length.
+    #[error("the array has shape {0:?}, and so no values")]
+    Empty(Vec<usize>),
+    /// It is shorter or longer than its shape.
+    #[error(
+        "an array of shape {shape:?} takes {expected} bytes, but there are {found}; the file is cut off, damaged or holds several"
+    )]
+    Length {
+        /// The shape in the header.
+        shape: Vec<usize>,
+        /// The bytes of such an array.
+        expected: u64,
+        /// Those after the header.
+        found: u64,
+    },
+    /// The archive cannot be read, for this reason.
+    #[error("the file is damaged or cut off: {0}")]
+    Damaged(String),
+    /// The archive has none of the arrays asked for.
+    #[error(
+        "no array is named {}; it has {}",
+        list(wanted, " or "),
+        list(found, ", ")
+    )]
+    Missing {
+        /// The names that would serve.
+        wanted: Vec<String>,
+        /// Those in the archive.
+        found: Vec<String>,
     },
 }
 

@@ -3,7 +3,8 @@
 //! Every application reads its CSV and TSV files through [`Table`], which works out the encoding,
 //! separator and header row, and reports a fault with its file and line. [`read_text`] is the
 //! encoding step alone. For input of any size, [`TableReader`] gives the same rows one at a time,
-//! and [`Lines`] gives decoded lines as they arrive.
+//! and [`Lines`] gives decoded lines as they arrive. [`Array`] reads NumPy's files, and [`Scaler`]
+//! standardises a column.
 //!
 //! An epoch is three steps: [`length_buckets`] chooses the batches, [`collate`] packs each one
 //! (or [`pad`] pads it), and [`prefetch`] does that work ahead on another thread. For truncated
@@ -36,22 +37,28 @@
 mod buckets;
 mod collate;
 mod error;
+mod npy;
 mod prefetch;
+mod scaler;
 mod spreadsheet;
 mod stream;
 mod table;
 mod text;
+mod times;
 mod windows;
 
 pub use buckets::length_buckets;
 pub use collate::{Padded, collate, pad};
-pub use error::{Error, Location, TableError, TextError};
+pub use error::{ArrayError, Error, Location, TableError, TextError};
+pub use npy::{Array, write_npy};
 pub use prefetch::prefetch;
 pub use refrain_kernels::{Packing, Seed};
+pub use scaler::{Moments, Scaler};
 pub use spreadsheet::spreadsheet_safe;
 pub use stream::{Lines, TextFile};
 pub use table::{DecimalMark, Header, Row, Table, TableReader, is_missing};
 pub use text::{decode_text, lines, read_text};
+pub use times::{DateOrder, Times, parse_date};
 pub use windows::{Window, Windows};
 
 #[cfg(test)]

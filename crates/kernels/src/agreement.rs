@@ -225,3 +225,86 @@ fn passes_over_memory() {
         all
     });
 }
+
+#[test]
+fn convolutions_whatever_their_budget() {
+    let sizes = [(9, 16, 1), (9, 21, 5), (37, 70, 3)];
+    let values = sizes
+        .map(|(inputs, outputs, width)| [random(inputs * outputs * width, 1), random(outputs, 2)]);
+    let filter = |index: usize| Filter {
+        weight: &values[index][0],
+        bias: &values[index][1],
+        width: sizes[index].2,
+    };
+    let (input, d_output) = (random(130 * 9 * 7, 3), random(130 * 70 * 7, 4));
+    agree("convolutions", |engine| {
+        let stack = Convolutions::new(
+            engine,
+            [9, 7],
+            &[vec![filter(0), filter(1)], vec![filter(2)]],
+        )
+        .unwrap();
+        let tile = 34 * 7 * (37 + 70) * size_of::<f32>();
+        let [none, some, all] =
+            [(0, 0), (2 * tile + 1, 2 * tile), (usize::MAX, 4 * tile)].map(|(budget, bytes)| {
+                let (output, kept) = stack.forward(engine, &input, budget).unwrap();
+                assert_eq!(kept.bytes(), bytes);
+                let gradients = stack
+                    .backward(
+                        engine,
+                        &input,
+                        &kept,
+                        &d_output,
+                        Wanted {
+                            input: true,
+                            weights: true,
+                        },
+                    )
+                    .unwrap();
+                [output, gradients.input.unwrap()]
+                    .into_iter()
+                    .chain(gradients.filters.into_iter().flatten())
+                    .collect::<Vec<_>>()
+            });
+        assert!(none == all && some == all);
+        all
+    });
+}
+
+#[test]
+fn wide_layers_on_few_rows_and_picked_rows() {
+    let (weight, input, d_output) = (
+        random(70 * 1003, 1),
+        random(37 * 1003, 2),
+        random(37 * 70, 3),
+    );
+    let indices: Vec<u32> = (0..300)
+        .map(|index| {
+            if index % 9 == 0 {
+                Picking::FILLER
+            } else {
+                index * 7 % 100
+            }
+        })
+        .collect();
+    agree("wide", |engine| {
+        let (linear, picking) = (
+            Linear::new(&weight, None, 1003, 70).unwrap(),
+            Picking {
+                indices: &indices,
+                width: 1003,
+            },
+        );
+        let picked = picking.forward(engine, &[&weight, &input], 0.5).unwrap();
+        vec![
+            linear.forward(engine, &input).unwrap(),
+            linear.input_gradient(engine, &d_output).unwrap(),
+            linear
+                .weight_gradients(engine, &input, &d_output)
+                .unwrap()
+                .0,
+            picking.backward(engine, 3..140, &picked).unwrap(),
+            picked,
+        ]
+    });
+}

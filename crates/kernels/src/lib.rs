@@ -2,8 +2,8 @@
 //!
 //! A batch of sequences is its rows and a [`Packing`]. A [`Layer`] runs an RNN, LSTM or GRU over
 //! them, and its [`Tape`] runs backward. Around that are the other parts of a training step:
-//! [`Linear`], [`LayerNorm`], [`dropout`], [`Pooling`], the losses and the optimisers' updates.
-//! Every call takes an [`Engine`], which holds the instruction set and the threads.
+//! [`Linear`], [`Convolutions`], [`LayerNorm`], [`dropout`], [`Pooling`], the losses and the
+//! optimisers' updates. Every call takes an [`Engine`], which holds the instruction set and the threads.
 //!
 //! Each kernel is written once, for AVX-512, AVX2 with FMA, NEON and a portable fallback. None
 //! stores a subnormal state, gradient or moment (see [`TINY`]), and none hides a NaN.
@@ -31,6 +31,7 @@ mod agreement;
 mod allocator;
 mod awake;
 mod buffer;
+mod convolution;
 mod cosines;
 mod dropout;
 mod engine;
@@ -40,14 +41,17 @@ mod linear;
 mod loss;
 mod matmul;
 mod optimiser;
+mod output;
 mod packing;
 mod peak;
 mod pooling;
 mod recurrent;
+mod rows;
 mod seed;
 mod simd;
 
 pub use allocator::Recycler;
+pub use convolution::{Activations, ConvolutionGradients, Convolutions, Filter};
 pub use cosines::{LEAST_NORM, best_cosines};
 pub use dropout::dropout;
 pub use engine::Engine;
@@ -65,5 +69,6 @@ pub use pooling::Pooling;
 pub use recurrent::{
     Cell, Layer, LayerGradients, LayerOutput, LayerShape, LayerState, Tape, Wanted, Weights,
 };
+pub use rows::Picking;
 pub use seed::Seed;
 pub use simd::{EXP_ERROR, Isa, SIGMOID_ERROR, TANH_ERROR, TINY};

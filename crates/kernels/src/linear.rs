@@ -1,9 +1,10 @@
 //! The linear layer, `y = x Wᵀ + b`.
 
-use crate::buffer::{Buffer, LINE};
+use crate::buffer::LINE;
 use crate::engine::{Engine, ranges};
 use crate::error::{Result, check_positive, check_shape};
 use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed, multiply_wide};
+use crate::output::Output;
 use crate::simd::{dispatch, slice};
 
 /// With this many outputs for each thread, threads own outputs and need no partial sums.
@@ -88,21 +89,11 @@ impl<'a> Linear<'a> {
         );
         if self.reads_in_place(rows) {
             check_shape("output gradient", d_output, &[rows, self.outputs])?;
-            let share = engine
-                .share(self.inputs, 2 * rows * self.outputs)
-                .next_multiple_of(LINE);
-            let parts = engine.map_shares(ranges(self.inputs, share), |inputs| {
-    let (width, mut part) = (inputs.len(), Buffer::stale(rows * inputs.len()));
-    dispatch!(engine.isa(), simd => multiply_wide(simd, Matrix::dense(d_output, self.outputs), weight.columns(inputs), &mut part, width));
-    part
-  });
-            let mut d_input = Vec::with_capacity(rows * self.inputs);
-            for row in 0..rows {
-                parts.iter().for_each(|part| {
-                    d_input.extend_from_slice(&part[row * part.len() / rows..][..part.len() / rows])
-                });
-            }
-            return Ok(d_input);
+            return Ok(wide_product(
+                engine,
+                Matrix::dense(d_output, self.outputs),
+                weight,
+            ));
         }
         let panels =
             dispatch!(engine.isa(), simd => Panels::stacked(simd, &[weight], self.outputs));
@@ -128,20 +119,22 @@ impl<'a> Linear<'a> {
         let rows = input.len() / inputs;
         check_shape("input", input, &[rows, inputs])?;
         check_shape("output gradient", d_output, &[rows, outputs])?;
-        let (mut d_weight, mut d_bias) = (vec![0.0; self.weight.len()], vec![0.0; outputs]);
+        let mut d_bias = vec![0.0; outputs];
         if rows == 0 {
-            return Ok((d_weight, d_bias));
+            return Ok((vec![0.0; self.weight.len()], d_bias));
         }
         let (input, d_output) = (
             Matrix::dense(input, inputs),
             Matrix::dense(d_output, outputs),
         );
+        dispatch!(engine.isa(), simd => multiply(simd, Matrix::ones(rows), d_output, Start::Zero, &mut d_bias, outputs));
+        if self.reads_in_place(rows) {
+            return Ok((wide_product(engine, d_output.transposed(), input), d_bias));
+        }
+        let mut d_weight = vec![0.0; self.weight.len()];
         let threads = engine.threads_for(2 * rows * self.weight.len());
         let product = |d_output: Matrix, input: Matrix, target: &mut [f32]| {
-            dispatch!(engine.isa(), simd => match self.reads_in_place(rows) {
-                true => multiply_wide(simd, d_output.transposed(), input, target, inputs),
-                false => multiply(simd, d_output.transposed(), input, Start::Zero, target, inputs),
-            });
+            dispatch!(engine.isa(), simd => multiply(simd, d_output.transposed(), input, Start::Zero, target, inputs));
         };
         if threads == 1 || outputs >= threads * OUTPUTS_PER_THREAD {
             let share = outputs.div_ceil(threads);
@@ -165,7 +158,6 @@ impl<'a> Linear<'a> {
                 dispatch!(engine.isa(), simd => slice::add(simd, &mut d_weight, partial));
             }
         }
-        dispatch!(engine.isa(), simd => multiply(simd, Matrix::ones(rows), d_output, Start::Zero, &mut d_bias, outputs));
         Ok((d_weight, d_bias))
     }
 }
@@ -186,4 +178,23 @@ fn project(
         dispatch!(engine.isa(), simd => multiply_packed(simd, Matrix::dense(input, from), panels, start, output, to));
     });
     Ok(output)
+}
+
+/// `left × right` for a right factor of few rows, whose columns the threads share out.
+fn wide_product(engine: &Engine, left: Matrix, right: Matrix) -> Vec<f32> {
+    let width = right.transposed().len();
+    let share = engine
+        .share(width, 2 * left.len() * right.len())
+        .next_multiple_of(LINE);
+    let fill = |output: Output| {
+        engine.map_shares(ranges(width, share), |columns| {
+            let (own, places) = (right.columns(columns.clone()), [columns.start, width]);
+            dispatch!(engine.isa(), simd => {
+                // SAFETY: only this thread has these columns.
+                unsafe { multiply_wide(simd, left, own, &output, places) }
+            });
+        })
+    };
+    // SAFETY: the shares cover all columns, and `multiply_wide` writes every row of its own.
+    unsafe { Output::fresh(left.len() * width, fill).0 }
 }

@@ -1,6 +1,6 @@
 //! Whole models, built from Refrain's layers.
 //!
-//! A model takes its parameters from a `VarBuilder` and returns logits, never probabilities. It
+//! A model takes its parameters from a `VarBuilder` and returns logits or values, never probabilities. It
 //! knows nothing of files or training loops.
 //!
 //! ```
@@ -22,8 +22,10 @@
 
 mod acoustic;
 mod cell_kind;
+mod regressor;
 mod siamese;
 
 pub use acoustic::{Acoustic, AcousticConfig};
 pub use cell_kind::CellKind;
+pub use regressor::{Regressor, RegressorConfig, RegressorKind};
 pub use siamese::{Siamese, SiameseConfig, SiameseKind};

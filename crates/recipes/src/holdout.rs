@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use refrain_tensor::Seed;
 
 /// One group or example in this many is held out. Fewer groups than this are not split by.
-const ONE_IN: usize = 10;
+pub(crate) const ONE_IN: usize = 10;
 
 /// A seeded division of some examples.
 pub(crate) struct Holdout<'a> {

@@ -23,3 +23,4 @@ mod holdout;
 mod limits;
 mod opening;
 pub mod pairs;
+pub mod series;

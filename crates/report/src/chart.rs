@@ -1,4 +1,4 @@
-//! Curves over one axis.
+//! Curves and points over one axis.
 
 use std::error::Error;
 use std::ops::Range;
@@ -23,6 +23,8 @@ const GRID: RGBColor = RGBColor(228, 231, 235);
 const INK: RGBColor = RGBColor(82, 96, 109);
 /// A line of more points than this has no dots on them.
 const MOST_DOTS: usize = 50;
+/// How many labels as long as a date fit along the axis.
+const LONG_LABELS: usize = 3;
 /// Positive values that span this ratio get a logarithmic axis, if the chart allows one.
 const WIDE_RATIO: f64 = 30.0;
 /// Larger values are left out like infinite ones, so that an axis's span is finite.
@@ -32,8 +34,17 @@ const LARGEST: f64 = 1e100;
 #[derive(Clone, Debug)]
 pub struct Chart {
     axis: String,
-    lines: Vec<(String, Vec<(f64, f64)>)>,
+    lines: Vec<Line>,
     may_be_logarithmic: bool,
+    includes_zero: bool,
+    labels: Option<fn(f64) -> String>,
+}
+
+#[derive(Clone, Debug)]
+struct Line {
+    name: String,
+    points: Vec<(f64, f64)>,
+    is_joined: bool,
 }
 
 impl Chart {
@@ -43,6 +54,8 @@ impl Chart {
             axis: axis.to_owned(),
             lines: Vec::new(),
             may_be_logarithmic: false,
+            includes_zero: true,
+            labels: None,
         }
     }
 
@@ -52,8 +65,40 @@ impl Chart {
         let points = points
             .into_iter()
             .filter(|(x, y)| x.abs() < LARGEST && y.abs() < LARGEST);
-        self.lines.push((name.to_owned(), points.collect()));
+        self.lines.push(Line {
+            name: name.to_owned(),
+            points: points.collect(),
+            is_joined: true,
+        });
         self
+    }
+
+    /// Adds `(x, y)` points without a line through them.
+    #[must_use]
+    pub fn dots(self, name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
+        let mut chart = self.line(name, points);
+        if let Some(line) = chart.lines.last_mut() {
+            line.is_joined = false;
+        }
+        chart
+    }
+
+    /// Fits the vertical axis to the values, whether or not that takes in zero.
+    #[must_use]
+    pub fn tight(self) -> Self {
+        Self {
+            includes_zero: false,
+            ..self
+        }
+    }
+
+    /// Writes the horizontal axis's values with `label`, as for dates.
+    #[must_use]
+    pub fn labelled(self, label: fn(f64) -> String) -> Self {
+        Self {
+            labels: Some(label),
+            ..self
+        }
     }
 
     /// Uses a logarithmic vertical axis if the values are positive and far apart, as a loss's
@@ -70,7 +115,7 @@ impl Chart {
         let values = self
             .lines
             .iter()
-            .flat_map(|(_, points)| points)
+            .flat_map(|line| &line.points)
             .map(&coordinate);
         Some(values.clone().reduce(f64::min)?..values.reduce(f64::max)?)
     }
@@ -91,7 +136,7 @@ impl Chart {
         html! {
             (PreEscaped(svg))
             p.legend {
-                @for ((name, _), RGBColor(red, green, blue)) in self.lines.iter().zip(COLOURS.iter().cycle()) {
+                @for (Line { name, .. }, RGBColor(red, green, blue)) in self.lines.iter().zip(COLOURS.iter().cycle()) {
                     @if !name.is_empty() {
                         span { i style=(format!("background:rgb({red},{green},{blue})")) {} (name) }
                     }
@@ -111,7 +156,8 @@ impl Chart {
         let scaled = |value: f64| if logarithmic { value.log10() } else { value };
         let y = match logarithmic {
             true => scaled(y.start).floor()..scaled(y.end).ceil(),
-            false => y.start.min(0.0) * 1.05..y.end.max(0.0) * 1.05,
+            false if self.includes_zero => y.start.min(0.0) * 1.05..y.end.max(0.0) * 1.05,
+            false => y.start - 0.05 * (y.end - y.start)..y.end + 0.05 * (y.end - y.start),
         };
         // An axis of no length has no ticks to find.
         let [x, y] = [x, y].map(|range| {
@@ -124,18 +170,21 @@ impl Chart {
         let whole = self
             .lines
             .iter()
-            .flat_map(|(_, points)| points)
+            .flat_map(|line| &line.points)
             .all(|point| point.0.fract() == 0.0);
         let ticks = |range: &Range<f64>, whole: bool| match whole {
             true => (range.end - range.start + 1.0).min(6.0) as usize,
             false => 6,
         };
-        let (x_ticks, y_ticks) = (ticks(&x, whole), ticks(&y, logarithmic));
+        let (x_ticks, y_ticks) = (
+            self.labels.map_or(ticks(&x, whole), |_| LONG_LABELS),
+            ticks(&y, logarithmic),
+        );
 
         let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
         let mut chart = ChartBuilder::on(&area)
             .margin_top(8)
-            .margin_right(22)
+            .margin_right(if self.labels.is_some() { 44 } else { 22 })
             .x_label_area_size(40)
             .y_label_area_size(66)
             .build_cartesian_2d(x, y)?;
@@ -149,7 +198,7 @@ impl Chart {
             .axis_style(GRID)
             .label_style(font)
             .x_desc(&self.axis)
-            .x_label_formatter(&|&value| number(value))
+            .x_label_formatter(&|&value| self.labels.unwrap_or(number)(value))
             .y_label_formatter(&|&value| {
                 number(if logarithmic {
                     10f64.powf(value)
@@ -158,7 +207,21 @@ impl Chart {
                 })
             })
             .draw()?;
-        for ((_, points), colour) in self.lines.iter().zip(COLOURS.iter().cycle()) {
+        for (
+            Line {
+                points, is_joined, ..
+            },
+            colour,
+        ) in self.lines.iter().zip(COLOURS.iter().cycle())
+        {
+            if !is_joined {
+                chart.draw_series(
+                    points
+                        .iter()
+                        .map(|&(x, y)| Circle::new((x, scaled(y)), 2, colour.mix(0.45).filled())),
+                )?;
+                continue;
+            }
             let dot = if points.len() <= MOST_DOTS { 2 } else { 0 };
             let points = points.iter().map(|&(x, y)| (x, scaled(y)));
             chart.draw_series(

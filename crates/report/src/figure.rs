@@ -2,8 +2,11 @@
 
 use maud::{Markup, html};
 
-use crate::words::{duration, percent};
+use crate::words::{duration, number, percent};
 use crate::{Chart, Heatmap};
+
+/// A cell of up to this many bytes, such as a number, stays on one line.
+const SHORT: usize = 10;
 
 /// A titled chart, picture, table or text, ready for a [`Page`](crate::Page).
 #[derive(Clone, Debug)]
@@ -37,22 +40,45 @@ impl Figure {
     /// A bar for each named part of some time, with its seconds.
     pub fn times(title: &str, parts: &[(impl AsRef<str>, f64)]) -> Self {
         let whole: f64 = parts.iter().map(|(_, seconds)| seconds).sum();
-        let width = |seconds: f64| {
-            format!(
-                "width:{:.1}%",
-                100.0 * seconds / whole.max(f64::MIN_POSITIVE)
+        let bars = parts.iter().map(|(name, seconds)| {
+            (
+                name.as_ref(),
+                seconds / whole.max(f64::MIN_POSITIVE),
+                vec![percent(*seconds, whole), duration(*seconds)],
             )
-        };
+        });
+        Self::with_bars(title, bars)
+    }
+
+    /// A bar for each named value, in proportion to the largest. One below zero has no length.
+    pub fn bars(title: &str, values: &[(impl AsRef<str>, f64)]) -> Self {
+        let largest = values
+            .iter()
+            .map(|(_, value)| *value)
+            .fold(f64::MIN_POSITIVE, f64::max);
+        Self::with_bars(
+            title,
+            values.iter().map(|(name, value)| {
+                (
+                    name.as_ref(),
+                    value.max(0.0) / largest,
+                    vec![number(*value)],
+                )
+            }),
+        )
+    }
+
+    /// Each bar has its name, its share of the full length and the cells after it.
+    fn with_bars<'a>(title: &str, bars: impl Iterator<Item = (&'a str, f64, Vec<String>)>) -> Self {
         Self::new(
             title,
             html! {
-                table.times {
-                    @for (name, seconds) in parts {
+                table.bars {
+                    @for (name, share, cells) in bars {
                         tr {
-                            th { (name.as_ref()) }
-                            td.bar { i style=(width(*seconds)) {} }
-                            td { (percent(*seconds, whole)) }
-                            td { (duration(*seconds)) }
+                            th { (name) }
+                            td.bar { i style=(format!("width:{:.1}%", 100.0 * share)) {} }
+                            @for cell in cells { td { (cell) } }
                         }
                     }
                 }
@@ -71,7 +97,7 @@ impl Figure {
             html! {
                 table {
                     @if !header.is_empty() { tr { @for name in header { th { (name) } } } }
-                    @for row in rows { tr { @for cell in row { td dir="auto" { (cell) } } } }
+                    @for row in rows { tr { @for cell in row { td.short[cell.len() <= SHORT] dir="auto" { (cell) } } } }
                 }
             },
         )

@@ -1,12 +1,13 @@
 //! Picking rows by index, which underlies packing, padding and embeddings.
 
 use candle_core::{Device, Result, Shape, Tensor};
+use refrain_kernels::Picking;
 
 use crate::Gradient;
-use crate::fused::{self, gradients_of, read};
+use crate::fused::{self, gradients_of, invalid, read};
 
 /// The index of a row that comes from the filler.
-pub(crate) const FILLER: u32 = u32::MAX;
+pub(crate) const FILLER: u32 = Picking::FILLER;
 
 /// Which rows to pick, and how to arrange them.
 pub(crate) struct Gather {
@@ -43,22 +44,45 @@ impl Gather {
         if !fused::applies([source]) {
             return self.plain(source, width, shape);
         }
-        let stored = read(source)?;
-        let (values, mut output) = (&*stored, Vec::with_capacity(shape.elem_count()));
-        for &index in &self.indices {
-            match index {
-                FILLER => output.resize(output.len() + width, self.filler as f32),
-                _ => output.extend_from_slice(&values[index as usize * width..][..width]),
-            }
+        self.fused(&[source], width, shape)
+    }
+
+    fn fused(self, sources: &[&Tensor], width: usize, shape: Shape) -> Result<Tensor> {
+        let (engine, values) = (
+            fused::engine()?,
+            sources
+                .iter()
+                .map(|source| read(source))
+                .collect::<Result<Vec<_>>>()?,
+        );
+        let values: Vec<&[f32]> = values.iter().map(|values| &**values).collect();
+        let output = Picking {
+            indices: &self.indices,
+            width,
         }
-        let saved = source.clone();
-        fused::record_one("gather", &[source], (output, shape), move |d_output| {
+        .forward(&engine, &values, self.filler as f32)
+        .map_err(invalid)?;
+        let saved: Vec<Tensor> = sources.iter().copied().cloned().collect();
+        fused::record_one("gather", sources, (output, shape), move |d_output| {
             if self.sparse {
                 return Ok(vec![Some(sum_by_row(&self.indices, d_output, width)?)]);
             }
-            let mut d_source = vec![0.0; saved.elem_count()];
-            add_rows(&mut d_source, &self.indices, &read(d_output)?, width);
-            gradients_of([&saved], [d_source])
+            let (picking, d_output, mut end) = (
+                Picking {
+                    indices: &self.indices,
+                    width,
+                },
+                read(d_output)?,
+                0,
+            );
+            let d_sources = saved.iter().map(|source| {
+                let rows = source.elem_count() / width.max(1);
+                end += rows;
+                picking
+                    .backward(&engine, end - rows..end, &d_output)
+                    .map_err(invalid)
+            });
+            gradients_of(&saved, d_sources.collect::<Result<Vec<_>>>()?)
         })
     }
 
@@ -82,14 +106,51 @@ impl Gather {
     }
 }
 
-/// Adds each row of `values` to the row of `target` that its index names.
-fn add_rows(target: &mut [f32], indices: &[u32], values: &[f32], width: usize) {
-    for (&index, row) in indices.iter().zip(values.chunks_exact(width.max(1))) {
-        if index != FILLER {
-            let sums = target[index as usize * width..].iter_mut();
-            sums.zip(row).for_each(|(sum, value)| *sum += value);
-        }
+/// Rows of several `sources`, one after another in a tensor of `shape`. A row is the last
+/// dimension, which all sources share, and `indices` count rows on through all of them.
+pub fn pick_rows(
+    sources: &[&Tensor],
+    indices: impl IntoIterator<Item = usize>,
+    shape: impl Into<Shape>,
+) -> Result<Tensor> {
+    let (_span, shape) = (fused::span("gather", sources), shape.into());
+    let width = sources
+        .first()
+        .and_then(|source| source.dims().last().copied())
+        .unwrap_or(0);
+    let rows = sources
+        .iter()
+        .map(|source| source.elem_count())
+        .sum::<usize>()
+        / width.max(1);
+    let indices = indices.into_iter().map(|index| {
+        u32::try_from(index)
+            .ok()
+            .filter(|_| index < rows)
+            .ok_or_else(|| invalid(format!("there is no row {index} among {rows}")))
+    });
+    let gather = Gather::rows(indices.collect::<Result<_>>()?);
+    if sources
+        .iter()
+        .any(|source| source.dims().last() != Some(&width))
+        || width == 0
+        || gather.indices.len() * width != shape.elem_count()
+    {
+        let shapes: Vec<_> = sources.iter().map(|source| source.dims()).collect();
+        return Err(invalid(format!(
+            "{} rows of shapes {shapes:?} do not make shape {shape:?}",
+            gather.indices.len()
+        )));
     }
+    if fused::applies(sources.iter().copied()) {
+        return gather.fused(sources, width, shape);
+    }
+    let tables = sources.iter().map(|source| source.reshape(((), width)));
+    gather.plain(
+        &Tensor::cat(&tables.collect::<Result<Vec<_>>>()?, 0)?,
+        width,
+        shape,
+    )
 }
 
 /// The gradient in which row `indices[i]` receives row `i` of `values`.
@@ -101,8 +162,12 @@ pub(crate) fn sum_by_row(indices: &[u32], values: &Tensor, width: usize) -> Resu
         .iter()
         .map(|index| rows.partition_point(|row| row < index) as u32)
         .collect();
-    let mut sums = vec![0.0; rows.len() * width];
-    add_rows(&mut sums, &places, &read(values)?, width);
+    let sums = Picking {
+        indices: &places,
+        width,
+    }
+    .backward(&fused::engine()?, 0..rows.len(), &read(values)?)
+    .map_err(invalid)?;
     Ok(Gradient::Rows {
         values: Tensor::from_vec(sums, (rows.len(), width), &Device::Cpu)?,
         rows,
@@ -112,7 +177,7 @@ pub(crate) fn sum_by_row(indices: &[u32], values: &Tensor, width: usize) -> Resu
 /// The values of a tensor of ids or labels.
 pub(crate) fn integers(what: &str, tensor: &Tensor) -> Result<Vec<i64>> {
     if !tensor.dtype().is_int() {
-        return Err(fused::invalid(format!(
+        return Err(invalid(format!(
             "{what} must be integers, not {}",
             tensor.dtype().as_str()
         )));

@@ -3,7 +3,8 @@
 //! - [`Packed`] is a batch of sequences without padding.
 //! - [`Parameters`] is a seeded, ordered store behind a `VarBuilder`.
 //! - [`Linear`], [`Embedding`], [`LayerNorm`], [`relu`] and [`dropout`] follow PyTorch's
-//!   definitions. [`join`] and [`contrast`] put features side by side.
+//!   definitions. [`join`], [`pick_rows`] and [`contrast`] put features side by side.
+//! - [`ConvStack`] runs several [`Conv1d`] and their ReLUs within a memory budget.
 //! - [`CrossEntropy`], [`ctc`], [`mse`] and [`masked_mse`] return a [`Loss`]: a sum and its weight.
 //! - [`Adam`], [`AdamW`] and [`Sgd`] consume a loss, update in place and return a number, so
 //!   there is no gradient to zero and no graph to keep alive by accident.
@@ -31,6 +32,7 @@
 //! ```
 
 mod columns;
+mod convolution;
 mod cosines;
 mod dropout;
 mod embedding;
@@ -47,8 +49,10 @@ mod profile;
 mod updates;
 
 pub use columns::{contrast, join, relu};
+pub use convolution::{Conv1d, ConvStack};
 pub use dropout::dropout;
 pub use embedding::Embedding;
+pub use gather::pick_rows;
 pub use gradients::{Gradient, Gradients};
 pub use layer_norm::LayerNorm;
 pub use linear::Linear;

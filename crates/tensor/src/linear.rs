@@ -94,7 +94,7 @@ impl Linear {
     }
 }
 
-fn uniform(inputs: usize) -> Init {
+pub(crate) fn uniform(inputs: usize) -> Init {
     let bound = 1.0 / (inputs as f64).sqrt();
     Init::Uniform {
         lo: -bound,

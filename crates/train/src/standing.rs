@@ -65,8 +65,23 @@ impl Standing {
         self.batches == 0 && (1..=stale).contains(&settings.patience)
     }
 
-    pub fn is_over(&self, settings: &TrainSettings) -> bool {
-        self.epochs >= settings.epochs || self.has_stalled(settings)
+    /// Whether the best model is as good as `stop_at` asks.
+    pub fn has_reached(&self, settings: &TrainSettings, goals: &[Goal]) -> bool {
+        let (Ok(Some((goal, wanted))), Some(best)) = (settings.stop(goals), &self.best) else {
+            return false;
+        };
+        let (name, sign) = goal.direction();
+        self.batches == 0
+            && best
+                .valid
+                .get(name)
+                .is_some_and(|score| sign * score <= sign * wanted)
+    }
+
+    pub fn is_over(&self, settings: &TrainSettings, goals: &[Goal]) -> bool {
+        self.epochs >= settings.epochs
+            || self.has_stalled(settings)
+            || self.has_reached(settings, goals)
     }
 
     /// Ends an epoch with its scores. Returns whether they are the best so far.
@@ -106,10 +121,7 @@ impl Standing {
 /// The scores of the goals, turned so that lower is better. One that is not finite is worst.
 fn badness(goals: &[Goal], scores: &Scores) -> Result<Vec<f64>, Error> {
     let one = |goal: &Goal| {
-        let (name, sign) = match *goal {
-            Goal::Lowest(name) => (name, 1.0),
-            Goal::Highest(name) => (name, -1.0),
-        };
+        let (name, sign) = goal.direction();
         let score = scores
             .get(name)
             .ok_or_else(|| Error::Contract(format!("validation gave no score called {name}")))?;

@@ -52,7 +52,8 @@ pub trait Task: Sync {
         tally.means()
     }
 
-    /// Which scores make a model the best. Later goals break ties. By default, the lowest `loss`.
+    /// Which scores make a model the best. Later goals break ties, and `stop_at` may name any.
+    /// By default, the lowest `loss`.
     fn goals(&self) -> Vec<Goal<'_>> {
         vec![Goal::Lowest(Tally::LOSS)]
     }
@@ -88,6 +89,16 @@ pub enum Goal<'a> {
     Lowest(&'a str),
     /// Higher is better.
     Highest(&'a str),
+}
+
+impl<'a> Goal<'a> {
+    /// The score's name, and the sign that makes a lower one better.
+    pub(crate) fn direction(self) -> (&'a str, f64) {
+        match self {
+            Self::Lowest(name) => (name, 1.0),
+            Self::Highest(name) => (name, -1.0),
+        }
+    }
 }
 
 /// What the trainer lends to one forward pass.

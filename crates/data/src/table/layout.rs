@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::numbers::is_number;
+use super::numbers::DecimalMark;
 use super::records::{Fault, Record, Records};
 use super::shape::WIDTH_SAMPLE;
 use super::{fold_name, most_common};
@@ -112,6 +112,6 @@ fn by_shape(sample: &[Record]) -> usize {
     // A header with too few names must be reported, not taken for a title at the cost of a row.
     let record = &sample[first];
     let short_header = above.filled() > 1 && above.cells.len() != record.cells.len();
-    let data = record.cells.iter().any(|cell| is_number(cell));
+    let data = record.cells.iter().any(|cell| DecimalMark::reads(cell));
     first - usize::from(above.last_line + 1 == record.line && (short_header || data))
 }

@@ -12,6 +12,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::OnceLock;
 
 pub use header::Header;
 pub use numbers::{DecimalMark, is_missing};
@@ -37,6 +38,8 @@ pub struct Table {
     cells: String,
     /// Where each cell starts in `cells`, then where the last one ends.
     offsets: Vec<usize>,
+    /// The decimal marks that columns show, once an ambiguous one has asked.
+    marks: OnceLock<Vec<DecimalMark>>,
 }
 
 /// One row of a [`Table`] or a [`TableReader`].
@@ -97,6 +100,7 @@ impl Table {
             lines: Vec::new(),
             cells: String::new(),
             offsets: vec![0],
+            marks: OnceLock::new(),
         };
         Ok((table, Shape::new(&header, records.clone())))
     }

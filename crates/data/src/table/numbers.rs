@@ -22,6 +22,14 @@ pub enum DecimalMark {
 }
 
 impl DecimalMark {
+    /// Whether `cell` is a number with either mark.
+    pub fn reads(cell: &str) -> bool {
+        Self::Point
+            .parse(cell)
+            .or_else(|| Self::Comma.parse(cell))
+            .is_some()
+    }
+
     /// The decimal mark, then the thousands mark that goes with it.
     fn characters(self) -> (char, char) {
         match self {
@@ -76,13 +84,6 @@ pub fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
-pub(super) fn is_number(cell: &str) -> bool {
-    DecimalMark::Point
-        .parse(cell)
-        .or_else(|| DecimalMark::Comma.parse(cell))
-        .is_some()
-}
-
 impl Table {
     /// One value a row, with `None` where the cell is empty or says `NA`, `NaN`, `null` or such.
     ///
@@ -106,7 +107,7 @@ impl Table {
                 return Ok(number);
             }
             let (column, value) = (self.columns()[column].clone(), cell.to_owned());
-            let cause = if is_number(cell) {
+            let cause = if DecimalMark::reads(cell) {
                 TableError::MixedDecimalMarks {
                     column,
                     value,
@@ -154,7 +155,9 @@ impl Table {
         let Some(first) = ambiguous.clone().next() else {
             return Ok(DecimalMark::Point);
         };
-        let elsewhere: Vec<_> = (0..self.columns().len()).filter_map(shown_in).collect();
+        let elsewhere = self
+            .marks
+            .get_or_init(|| (0..self.columns().len()).filter_map(shown_in).collect());
         let commas = ambiguous.clone().any(|row| row.cell(column).contains(','));
         match elsewhere[..] {
             [mark, ..] if elsewhere.iter().all(|&other| other == mark) => Ok(mark),

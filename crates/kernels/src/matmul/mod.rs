@@ -1,14 +1,16 @@
 //! Matrix products on one thread, blocked for the caches around one register tile.
 //!
-//! The left factor is read one value at a time, so it may have any strides. The right factor is
+//! The left factor is read one value at a time, so it may be transposed. The right factor is
 //! read in vectors: either from [`Panels`], for weights that many products share, or in place.
 
 mod matrix;
 mod panels;
 mod tile;
+mod wide;
 
 pub(crate) use matrix::Matrix;
 pub(crate) use panels::Panels;
+pub(crate) use wide::multiply_wide;
 
 use crate::buffer::{Buffer, LINE};
 use crate::engine::{even_ranges, ranges};
@@ -31,6 +33,10 @@ const fn block_depth<S: Simd>() -> usize {
 
 /// A row stride above which the rows of a block no longer share cache lines or pages.
 const FAR_STRIDE: usize = 192;
+
+/// A right factor of up to this many values is read in place from the L2 cache, unless its stride
+/// crowds its rows into a few cache sets.
+const NEAR_VALUES: usize = 64 << 10;
 
 /// How often a block must be read again for a compact copy of it to pay.
 const COPY_REUSE: usize = 48;
@@ -105,7 +111,10 @@ pub(crate) fn multiply<S: Simd>(
     assert!(left.columns == right.rows && right.rows > 0 && right.column_stride == 1);
     let copy_left =
         left.row_stride == 1 && left.column_stride > FAR_STRIDE && right.columns >= 4 * COPY_REUSE;
-    let copy_right = right.row_stride > FAR_STRIDE && left.rows >= COPY_REUSE;
+    let crowds = right.row_stride > FAR_STRIDE
+        && (right.row_stride.is_multiple_of(4 * LINE)
+            || right.rows * right.row_stride > NEAR_VALUES);
+    let copy_right = crowds && left.rows >= COPY_REUSE;
     let mut strips = copy_left.then(|| Buffer::stale(BLOCK_ROWS * block_depth::<S>()));
     let mut copied: Option<Buffer> = None;
     simd.run(
@@ -153,40 +162,6 @@ pub(crate) fn multiply<S: Simd>(
             }
         },
     );
-}
-
-/// `target = left × right` for a few rows of thousands of columns. A panel would touch one cache
-/// line in each, which no prefetcher follows. So blocks of columns are copied in and out whole.
-pub(crate) fn multiply_wide<S: Simd>(
-    simd: S,
-    left: Matrix,
-    right: Matrix,
-    target: &mut [f32],
-    stride: usize,
-) {
-    // An odd number of cache lines, so that a block's rows spread over all cache sets.
-    const COLUMNS: usize = 11 * LINE;
-    let (mut block, mut product) = (
-        Buffer::stale(right.rows * COLUMNS),
-        Buffer::stale(left.rows * COLUMNS),
-    );
-    for columns in ranges(right.columns, COLUMNS) {
-        let (width, source) = (columns.len(), right.columns(columns.clone()));
-        for (row, copy) in block.chunks_mut(COLUMNS).enumerate() {
-            copy[..width].copy_from_slice(source.row(row));
-        }
-        multiply(
-            simd,
-            left,
-            Matrix::strided(&block, right.rows, width, COLUMNS),
-            Start::Zero,
-            &mut product,
-            COLUMNS,
-        );
-        for (row, product) in product.chunks(COLUMNS).enumerate() {
-            target[row * stride + columns.start..][..width].copy_from_slice(&product[..width]);
-        }
-    }
 }
 
 /// Copies the rows of `source` next to each other, each padded with zeros to `width`.

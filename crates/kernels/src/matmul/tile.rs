@@ -2,6 +2,7 @@
 
 use super::Start;
 use super::matrix::{Matrix, fits};
+use crate::buffer::LINE;
 use crate::simd::{MAX_LANES, Simd, Vector};
 
 const MAX_ROWS: usize = 8;
@@ -131,7 +132,7 @@ fn tiles<S: Simd, const VECTORS: usize>(
     target: &mut [f32],
     stride: usize,
 ) {
-        if left.column_stride == 1 {
+    if left.column_stride == 1 {
         tiles_of::<S, VECTORS, false>(simd, left, panel, start, target, stride)
     } else {
         assert!(left.row_stride == 1 || left.rows <= 1);
@@ -208,12 +209,26 @@ fn tiles_of<S: Simd, const VECTORS: usize, const TURNED: bool>(
     clippy::needless_range_loop,
     reason = "constant bounds keep the sums in registers"
 )]
-unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const TURNED: bool>(simd: S, at: &Operands) {
+unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const TURNED: bool>(
+    simd: S,
+    at: &Operands,
+) {
     let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
-    let (row_stride, column_stride) = if TURNED { (1, at.left_column_stride) } else { (at.left_row_stride, 1) };
+    let (row_stride, column_stride) = if TURNED {
+        (1, at.left_column_stride)
+    } else {
+        (at.left_row_stride, 1)
+    };
     let mut left = [at.left; ROWS];
-    for row in 0..ROWS { left[row] = at.left.wrapping_add(row * row_stride); }
+    for row in 0..ROWS {
+        left[row] = at.left.wrapping_add(row * row_stride);
+    }
     let mut panel = at.panel;
+    for row in 0..ROWS {
+        for line in (0..VECTORS * S::LANES).step_by(LINE) {
+            prefetch(at.target.wrapping_add(row * at.target_stride + line));
+        }
+    }
     // SAFETY: every access is to one of the elements that the caller vouches for.
     unsafe {
         macro_rules! advance {
@@ -231,7 +246,9 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const TURNED: b
                     }
                     panel = panel.wrapping_add(at.panel_stride);
                 }
-                for row in 0..ROWS { left[row] = left[row].wrapping_add($steps * column_stride); }
+                for row in 0..ROWS {
+                    left[row] = left[row].wrapping_add($steps * column_stride);
+                }
             };
         }
         for _ in 0..at.depth / UNROLL {
@@ -265,4 +282,14 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const TURNED: b
 unsafe fn read<S: Simd>(simd: S, from: *const f32) -> Vector<S> {
     // SAFETY: the caller vouches for the values, and any bits are a valid vector.
     simd.wrap(unsafe { from.cast::<S::Raw>().read_unaligned() })
+}
+
+/// Has a cache line on its way while a tile's sums are made.
+#[inline(always)]
+fn prefetch(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
+    }
 }

@@ -1,11 +1,12 @@
 //! The backward pass of one part.
 
 use super::cell::{Equations, MAX_KEPT, Units};
-use super::forward::{Record, gather_chunk};
+use super::forward::Record;
 use super::geometry::{Geometry, Running, Weights};
-use super::plan::{Shared, longest};
+use super::plan::longest;
 use crate::buffer::{Buffer, spread};
 use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed};
+use crate::output::Output;
 use crate::simd::{Simd, slice};
 
 /// The weights of one direction, packed to carry the sums' gradients back.
@@ -37,7 +38,7 @@ impl ReturnWeights {
 
 /// A part's share of the weight gradients, transposed, with columns in the order of the slots.
 pub(super) struct Partial {
-    /// `input` rows for `weight_ih`, `hidden` rows for `weight_hh`, and one for the biases.
+    /// `input` rows for `weight_ih`, one for the biases, and `hidden` rows for `weight_hh`.
     values: Buffer,
     stride: usize,
 }
@@ -78,10 +79,10 @@ impl Partial {
             gradient
         };
         let in_order = &[0, 1, 2, 3][..geometry.gates()];
-        let bias = input + hidden..input + hidden + 1;
+        let bias = input..input + 1;
         Weights {
             weight_ih: unpack(0..input, 0, slots.input_gates),
-            weight_hh: unpack(input..input + hidden, 0, in_order),
+            weight_hh: unpack(input + 1..input + 1 + hidden, 0, in_order),
             biases: biased.then(|| {
                 [
                     unpack(bias.clone(), 0, slots.input_gates),
@@ -99,7 +100,7 @@ pub(super) struct Backward<'a> {
     pub input: &'a [f32],
     pub d_output: Option<&'a [f32]>,
     /// The input's gradient from each direction, if it is wanted.
-    pub d_input: Vec<Shared<'a>>,
+    pub d_input: Vec<Output<'a>>,
     pub to_weights: bool,
 }
 
@@ -123,7 +124,7 @@ impl Backward<'_> {
         let weights = &self.weights[part.direction];
         let (tape_stride, stride) = (self.geometry.tape_stride(), self.geometry.sums_stride());
         let gates = self.geometry.gates() * width;
-        let input_stride = spread(input.next_multiple_of(S::LANES));
+        let input_stride = spread((input + 1).next_multiple_of(S::LANES));
         let mut d_sums = Buffer::stale(longest(chunks) * stride);
         let mut inputs = Buffer::stale(longest(chunks) * input_stride);
         let mut partial = self
@@ -158,10 +159,23 @@ impl Backward<'_> {
             let rows = chunk.rows.len();
             let d_sums = Matrix::strided(&d_sums, rows, E::SLOTS.sums * width, stride);
             let of_input = d_sums.columns(0..gates);
+            let batch_rows = chunk.turns.clone().flat_map(|turn| part.rows_in(turn));
             if let Some(partial) = &mut partial {
                 let of_hidden =
                     d_sums.columns(E::SLOTS.first_hidden * width..E::SLOTS.sums * width);
-                let inputs = gather_chunk(part, chunk, self.input, input, &mut inputs);
+                // A column of ones beside the inputs gives the biases' gradient in the same product.
+                for (row, target) in batch_rows
+                    .clone()
+                    .zip(inputs.chunks_exact_mut(input_stride))
+                {
+                    slice::copy(
+                        simd,
+                        &mut target[..input],
+                        &self.input[row * input..][..input],
+                    );
+                    target[input] = 1.0;
+                }
+                let inputs = Matrix::strided(&inputs, rows, input + 1, input_stride);
                 let previous =
                     Matrix::strided(&tape[E::SLOTS.kept * width..], rows, hidden, tape_stride);
                 multiply(
@@ -177,17 +191,19 @@ impl Backward<'_> {
                     previous.transposed(),
                     of_hidden,
                     Start::Target,
-                    &mut partial[input * stride..],
+                    &mut partial[(input + 1) * stride..],
                     stride,
                 );
-                multiply(
-                    simd,
-                    Matrix::ones(rows),
-                    d_sums,
-                    Start::Target,
-                    &mut partial[(input + hidden) * stride..],
-                    stride,
-                );
+                if E::SLOTS.sums * width > gates {
+                    multiply(
+                        simd,
+                        Matrix::ones(rows),
+                        d_sums.columns(gates..E::SLOTS.sums * width),
+                        Start::Target,
+                        &mut partial[input * stride + gates..],
+                        stride,
+                    );
+                }
             }
             if let Some(panels) = &weights.input {
                 multiply_packed(
@@ -198,12 +214,12 @@ impl Backward<'_> {
                     &mut inputs,
                     input_stride,
                 );
-                let batch_rows = chunk.turns.clone().flat_map(|turn| part.rows_in(turn));
                 for (row, d_row) in batch_rows.zip(inputs.chunks_exact(input_stride)) {
                     // SAFETY: each direction has an array of its own, and in one direction only
                     // this part has this row.
-                    let target = unsafe { self.d_input[part.direction].piece(row * input, input) };
-                    slice::copy(simd, target, &d_row[..input]);
+                    unsafe {
+                        self.d_input[part.direction].write(simd, row * input, &d_row[..input])
+                    };
                 }
             }
         }

@@ -2,9 +2,10 @@
 
 use super::cell::{Equations, MAX_SUMS, Units};
 use super::geometry::{Geometry, Running, Weights};
-use super::plan::{Chunk, Part, Shared, longest};
+use super::plan::{Chunk, Part, longest};
 use crate::buffer::Buffer;
 use crate::matmul::{Matrix, Panels, Start, multiply_packed};
+use crate::output::Output;
 use crate::simd::{Simd, slice};
 
 /// The weights of one direction, transposed and packed for the tile.
@@ -57,14 +58,14 @@ pub(super) struct Forward<'a> {
     pub geometry: &'a Geometry,
     pub weights: &'a [PackedWeights],
     pub input: &'a [f32],
-    pub output: Shared<'a>,
+    pub output: Output<'a>,
     /// Without it, one chunk's worth of tape is used over and over.
     pub record: bool,
 }
 
 /// Copies the chunk's rows of `input` to `target`, in the part's order.
 #[inline(always)]
-pub(super) fn gather_chunk<'a>(
+fn gather_chunk<'a>(
     part: &Part,
     chunk: &Chunk,
     input: &[f32],
@@ -146,8 +147,10 @@ impl Forward<'_> {
                 for (index, row) in rows.clone().enumerate() {
                     let start = (row * directions + part.direction) * hidden;
                     // SAFETY: only this part has this row in this direction.
-                    let output = unsafe { self.output.piece(start, hidden) };
-                    slice::copy(simd, output, &h[index * width..][..hidden]);
+                    unsafe {
+                        self.output
+                            .write(simd, start, &h[index * width..][..hidden])
+                    };
                 }
                 slots = &mut slots[rows.len() * stride..];
             }

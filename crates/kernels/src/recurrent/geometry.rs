@@ -44,6 +44,9 @@ const SMALL_WEIGHTS: usize = 16 << 10;
 const SHORT_CHUNK: usize = 64;
 /// Larger weights are streamed once a chunk, which this many rows make cheap.
 const LONG_CHUNK: usize = 256;
+/// Between the two, weights up to this many values stay in the L2 cache beside a chunk's tape.
+const MEDIUM_WEIGHTS: usize = 96 << 10;
+const MEDIUM_CHUNK: usize = 128;
 
 #[derive(Clone, Copy)]
 pub(super) struct Geometry {
@@ -129,6 +132,8 @@ impl Geometry {
     pub fn chunk_rows(&self) -> usize {
         if self.weight_count() <= SMALL_WEIGHTS {
             SHORT_CHUNK
+        } else if self.weight_count() <= MEDIUM_WEIGHTS {
+            MEDIUM_CHUNK
         } else {
             LONG_CHUNK
         }

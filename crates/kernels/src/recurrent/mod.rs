@@ -20,12 +20,13 @@ use crate::Packing;
 use crate::buffer::Buffer;
 use crate::engine::{Engine, MEMORY_COST};
 use crate::error::{Error, Result, check_shape};
+use crate::output::Output;
 use crate::simd::{dispatch, slice};
 use backward::{Backward, Partial, ReturnWeights};
 use cell::with_cell;
 use forward::{Forward, PackedWeights, Record};
 use geometry::Geometry;
-use plan::{Part, Shared};
+use plan::Part;
 
 /// A layer's weights, copied and packed for the forward pass.
 pub struct Layer {
@@ -131,21 +132,24 @@ impl Layer {
         check_shape("input", input, &[packing.rows(), geometry.input])?;
         geometry.check_state(initial, packing.sequences())?;
 
-        let mut steps = vec![0.0; packing.rows() * geometry.directions * geometry.hidden];
-        let output = Shared::new(&mut steps);
-        let pass = Forward {
-            geometry,
-            weights: &self.weights,
-            input,
-            output,
-            record,
-        };
         let threads = engine.threads_for(geometry.work(packing.rows()));
-        let results = engine.map(threads, Part::divide(packing, geometry.directions, threads), |part| {
+        let run = |output: Output| {
+            let pass = Forward {
+                geometry,
+                weights: &self.weights,
+                input,
+                output,
+                record,
+            };
+            engine.map(threads, Part::divide(packing, geometry.directions, threads), |part| {
             let mut state = geometry.running(&part, initial);
             let record = with_cell!(geometry.cell, E => dispatch!(geometry.isa, simd => pass.run::<_, E>(simd, part, &mut state)));
             (record, state)
-        });
+        })
+        };
+        // SAFETY: the parts cover each row in each direction, and write each that they cover.
+        let (steps, results) =
+            unsafe { Output::fresh(packing.rows() * geometry.directions * geometry.hidden, run) };
         let states = results.iter().map(|(record, state)| (&record.part, state));
         let last = geometry.collect(packing.sequences(), states);
         let records = results.into_iter().map(|(record, _)| record).collect();
@@ -197,23 +201,31 @@ impl Tape {
         let packed = engine.map(weight_threads, weights, |weights| {
             dispatch!(isa, simd => ReturnWeights::new(simd, geometry, weights, wanted.input))
         });
-        let mut d_input = wanted.input.then(|| vec![0.0; input.len()]);
         let mut d_reverse = (wanted.input && directions == 2).then(|| Buffer::stale(input.len()));
-        let targets = [d_input.as_deref_mut(), d_reverse.as_deref_mut()];
-        let pass = Backward {
-            geometry,
-            weights: &packed,
-            input,
-            d_output: d_steps,
-            d_input: targets.into_iter().flatten().map(Shared::new).collect(),
-            to_weights: wanted.weights,
-        };
         let threads = engine.threads_for(2 * geometry.work(packing.rows()));
-        let results = engine.map(threads, &self.records, |record| {
+        let run = |d_forward: Output| {
+            let targets = [
+                wanted.input.then_some(d_forward),
+                d_reverse.as_deref_mut().map(Output::over),
+            ];
+            let pass = Backward {
+                geometry,
+                weights: &packed,
+                input,
+                d_output: d_steps,
+                d_input: targets.into_iter().flatten().collect(),
+                to_weights: wanted.weights,
+            };
+            engine.map(threads, &self.records, |record| {
             let mut d_state = geometry.running(&record.part, d_last);
             let partial = with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, record, &mut d_state)));
             (d_state, partial)
-        });
+        })
+        };
+        // SAFETY: the parts of the forward direction cover each row, and write it if it is wanted.
+        let (d_input, results) =
+            unsafe { Output::fresh(if wanted.input { input.len() } else { 0 }, run) };
+        let mut d_input = wanted.input.then_some(d_input);
         let (d_states, partials): (Vec<_>, Vec<_>) = results.into_iter().unzip();
 
         if let (Some(d_input), Some(d_reverse)) = (&mut d_input, &d_reverse) {

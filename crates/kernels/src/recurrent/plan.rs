@@ -1,6 +1,5 @@
 //! Dividing a layer's work: into parts that threads own, and each part into chunks of steps.
 
-use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::Packing;
@@ -107,41 +106,11 @@ pub(super) fn longest(chunks: &[Chunk]) -> usize {
         .unwrap_or(0)
 }
 
-/// An array that all parts write at once. Their pieces interleave, so slices cannot split it.
-pub(super) struct Shared<'a> {
-    start: *mut f32,
-    length: usize,
-    borrow: PhantomData<&'a mut [f32]>,
-}
-
-// SAFETY: the values are only reached through `piece`, whose callers keep their ranges apart.
-unsafe impl Sync for Shared<'_> {}
-
-impl<'a> Shared<'a> {
-    pub fn new(values: &'a mut [f32]) -> Self {
-        Self {
-            start: values.as_mut_ptr(),
-            length: values.len(),
-            borrow: PhantomData,
-        }
-    }
-
-    /// # Safety
-    /// No other piece that overlaps this one may be alive, on any thread.
-    #[inline(always)]
-    #[expect(clippy::mut_from_ref, reason = "callers keep pieces apart")]
-    pub unsafe fn piece(&self, start: usize, length: usize) -> &mut [f32] {
-        assert!(start <= self.length && length <= self.length - start);
-        // SAFETY: the range lies in the borrowed slice, and the caller has it alone.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), length) }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// `Shared` is sound only while this holds.
+    /// Writing to an `Output` is sound only while this holds.
     #[test]
     fn parts_cover_each_row_once_in_each_direction() {
         for lengths in [&[][..], &[0, 0], &[9], &[2, 0, 40, 3, 3, 0, 1], &[5; 16]] {

@@ -4,9 +4,9 @@ use candle_core::{Module, Result, Tensor};
 use candle_nn::VarBuilder;
 use refrain_rnn::{Lstm, LstmConfig};
 use refrain_tensor::fused::invalid;
-use refrain_tensor::{Linear, Packed, join, relu};
+use refrain_tensor::{Linear, Packed, pick_rows, relu};
 
-use super::{Noise, SiameseConfig, pick};
+use super::{Noise, SiameseConfig};
 
 #[derive(Clone, Debug)]
 pub(super) struct Concat {
@@ -44,25 +44,29 @@ impl Concat {
 
     pub fn logits(&self, words: &Packed, noise: Noise, both_orders: bool) -> Result<Tensor> {
         let (output, questions) = (noise.run(&self.lstm, words)?, words.lengths().len());
-        let mut parts = vec![output.steps.to_padded(0.0)?];
-        for state in [output.last.h()?].into_iter().chain(output.last.c()?) {
-            parts.push(state.transpose(0, 1)?);
-        }
-        let sides = join(questions, &parts.iter().collect::<Vec<_>>())?;
-        let head = |sides: &Tensor| {
-            let hidden = relu(
-                &self.head[0].forward(&noise.full("joined", &join(questions / 2, &[sides])?)?)?,
+        let (h, c) = (output.last.h()?, output.last.c()?);
+        let sources: Vec<&Tensor> = [output.steps.rows(), &h].into_iter().chain(&c).collect();
+        let (packing, stack) = (words.packing(), self.lstm.config());
+        // The rows of a question's steps, and then of its state in each layer of h and of c.
+        let rows_of = |question: usize| {
+            let states = (0..2 * stack.layers)
+                .map(move |state| packing.rows() + state * questions + question);
+            packing.rows_of(question).chain(states)
+        };
+        let head = |swapped: bool| {
+            let order = (0..questions).map(|question| question ^ usize::from(swapped));
+
+            let joined = pick_rows(
+                &sources,
+                order.flat_map(rows_of),
+                (questions / 2, self.head[0].weight().dim(1)?),
             )?;
+            let hidden = relu(&self.head[0].forward(&noise.full("joined", &joined)?)?)?;
             self.head[2].forward(&self.head[1].forward(&noise.half("head", &hidden)?)?)
         };
-        if !both_orders {
-            return head(&sides);
+        match both_orders {
+            true => (head(false)? + head(true)?)? / 2.0,
+            false => head(false),
         }
-        (head(&sides)?
-            + head(&pick(
-                &sides,
-                (0..questions as u32).map(|question| question ^ 1),
-            )?)?)?
-            / 2.0
     }
 }

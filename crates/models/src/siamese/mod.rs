@@ -4,10 +4,10 @@ mod concat;
 mod marks;
 mod pooled;
 
-use candle_core::{Device, Result, Tensor};
+use candle_core::{Result, Tensor};
 use candle_nn::VarBuilder;
 use refrain_tensor::fused::invalid;
-use refrain_tensor::{Embedding, Packed, Packing, Pooling, Seed, dropout};
+use refrain_tensor::{CrossEntropy, Embedding, Loss, Packed, Packing, Pooling, Seed, dropout};
 use serde::{Deserialize, Serialize};
 
 use concat::Concat;
@@ -55,6 +55,9 @@ pub struct SiameseConfig {
     /// Whether `Concat`, outside training, takes the mean of the logits of both orders of a pair.
     /// The other kinds are symmetric anyway.
     pub both_orders: bool,
+    /// How many networks are trained side by side, each with an embedding of its own. The model
+    /// predicts with the mean of their logits. `Pooled` has one, so that it can compare encodings.
+    pub members: usize,
 }
 
 impl SiameseConfig {
@@ -73,6 +76,7 @@ impl SiameseConfig {
             dropout: 0.2,
             max_tokens,
             both_orders: true,
+            members: 1,
         }
     }
 }
@@ -111,30 +115,19 @@ impl Noise {
 enum Network {
     Concat(Concat),
     Pooled(Pooled),
+    Aligned(Pooled),
 }
 
-/// Gives a pair of questions two logits: that they differ, and that they are duplicates.
-///
-/// A batch has the two questions of each pair one after the other, and the LSTM runs once over
-/// all of them. No state passes between batches. The parameters are `word_embeddings.weight`,
-/// `lstm.*` and `fc1.*`.
+/// A whole network. Members that shared an embedding made the same mistakes.
 #[derive(Clone, Debug)]
-pub struct Siamese {
-    config: SiameseConfig,
+struct Member {
     embedding: Embedding,
     network: Network,
 }
 
-impl Siamese {
-    /// The name of the embedding's parameter. Its gradient has only the rows that were used.
-    pub const EMBEDDING: &str = "word_embeddings.weight";
-    /// The id that stands for no token.
-    pub const PADDING: u32 = 0;
-
-    /// A model of ids below `rows`.
-    pub fn new(config: &SiameseConfig, rows: usize, builder: VarBuilder) -> Result<Self> {
+impl Member {
+    fn new(config: &SiameseConfig, rows: usize, builder: VarBuilder) -> Result<Self> {
         Ok(Self {
-            config: *config,
             embedding: Embedding::new(rows, config.embedding, builder.pp("word_embeddings"))?
                 .sparse(),
             network: match config.kind {
@@ -142,12 +135,67 @@ impl Siamese {
                 SiameseKind::Pooled => {
                     Network::Pooled(Pooled::new(config, config.embedding, builder)?)
                 }
-                SiameseKind::Aligned => Network::Pooled(Pooled::new(
+                SiameseKind::Aligned => Network::Aligned(Pooled::new(
                     config,
                     marks::width(config.embedding),
                     builder,
                 )?),
             },
+        })
+    }
+
+    fn logits(&self, ids: &Packed, noise: Noise, both_orders: bool) -> Result<Tensor> {
+        let words = ids.apply(&self.embedding)?;
+        match &self.network {
+            Network::Concat(network) => network.logits(&words, noise, both_orders),
+            Network::Pooled(network) => network.logits(&words, noise),
+            Network::Aligned(network) => {
+                network.logits(&marks::add(ids, &words, &self.embedding, noise)?, noise)
+            }
+        }
+    }
+}
+
+/// Gives a pair of questions two logits: that they differ, and that they are duplicates.
+///
+/// A batch has the two questions of each pair one after the other, and the LSTM runs once over
+/// all of them. No state passes between batches. The parameters are `word_embeddings.weight`,
+/// `lstm.*` and `fc1.*`; those of further members begin with `members.1.` and so on.
+#[derive(Clone, Debug)]
+pub struct Siamese {
+    config: SiameseConfig,
+    /// At least one.
+    members: Vec<Member>,
+}
+
+impl Siamese {
+    /// How the name of each embedding's parameter ends. Its gradient has only the rows that were used.
+    pub const EMBEDDING: &str = "word_embeddings.weight";
+    /// The id that stands for no token.
+    pub const PADDING: u32 = 0;
+
+    /// A model of ids below `rows`.
+    pub fn new(config: &SiameseConfig, rows: usize, builder: VarBuilder) -> Result<Self> {
+        if config.members == 0 || config.members > 1 && config.kind.compares_encodings() {
+            return Err(invalid(format!(
+                "a pooled model has one member and any other at least one, not {}",
+                config.members
+            )));
+        }
+        let member = |index| {
+            Member::new(
+                config,
+                rows,
+                if index == 0 {
+                    builder.clone()
+                } else {
+                    builder.pp("members").pp(index)
+                },
+            )
+        };
+        Ok(Self {
+            config: *config,
+            members: (0..config.members).map(member).collect::<Result<_>>()?,
         })
     }
 
@@ -158,9 +206,9 @@ impl Siamese {
 
     /// The steps that the LSTM takes over a question of this many tokens.
     pub fn steps(&self, tokens: usize) -> usize {
-        match self.network {
-            Network::Concat(_) => self.config.max_tokens,
-            Network::Pooled(_) => tokens.min(self.config.max_tokens),
+        match self.config.kind {
+            SiameseKind::Concat => self.config.max_tokens,
+            _ => tokens.min(self.config.max_tokens),
         }
     }
 
@@ -180,41 +228,49 @@ impl Siamese {
                 .for_each(|(row, &id)| rows[row] = id);
         }
         Packed::new(
-            Tensor::new(rows, self.embedding.weight().device())?,
+            Tensor::new(rows, self.members[0].embedding.weight().device())?,
             packing,
         )
     }
 
     /// `[pairs, 2]` from a [`pack`](Self::pack)ed batch. Pass a seed for the dropout when training.
     pub fn logits(&self, ids: &Packed, training: Option<Seed>) -> Result<Tensor> {
-        let (questions, noise) = (
-            ids.lengths().len(),
-            Noise(self.config.dropout as f32, training),
-        );
+        match &self.members_logits(ids, training)?[..] {
+            [only] => Ok(only.clone()),
+            all => Tensor::stack(all, 0)?.mean(0),
+        }
+    }
+
+    /// The cross-entropy against a label for each pair. Each member is scored on its own, since
+    /// members that learn to make up for each other gain nothing from being several.
+    pub fn loss(&self, ids: &Packed, labels: &Tensor, training: Option<Seed>) -> Result<Loss> {
+        let logits = self.members_logits(ids, training)?;
+        let labels = Tensor::cat(&vec![labels; logits.len()], 0)?;
+        CrossEntropy::default().of_logits(&Tensor::cat(&logits, 0)?, &labels)
+    }
+
+    fn members_logits(&self, ids: &Packed, training: Option<Seed>) -> Result<Vec<Tensor>> {
+        let questions = ids.lengths().len();
         if questions == 0 || !questions.is_multiple_of(2) {
             return Err(invalid(format!("{questions} questions do not make pairs")));
         }
-        let words = ids.apply(&self.embedding)?;
-        match &self.network {
-            Network::Concat(network) => {
-                network.logits(&words, noise, self.config.both_orders && training.is_none())
-            }
-            Network::Pooled(network) => {
-                let input = match self.config.kind {
-                    SiameseKind::Aligned => marks::add(ids, &words, &self.embedding, noise)?,
-                    _ => words,
-                };
-                let encodings = network.encode(&input, noise)?;
-                let side = |first| pick(&encodings, (first..questions as u32).step_by(2));
-                network.compare(&side(0)?, &side(1)?, noise)
-            }
-        }
+        let both_orders = self.config.both_orders && training.is_none();
+        let noise = |index| {
+            Noise(
+                self.config.dropout as f32,
+                training.map(|seed| if index == 0 { seed } else { seed.at(index) }),
+            )
+        };
+        (0..)
+            .zip(&self.members)
+            .map(|(index, member)| member.logits(ids, noise(index), both_orders))
+            .collect()
     }
 
     /// `[questions, encoding_width]`: a vector of each question alone, near to those of similar
     /// ones. For a kind that cannot [`compare`](Self::compare) them, it is the mean of the tokens'.
     pub fn encode(&self, ids: &Packed) -> Result<Tensor> {
-        let words = ids.apply(&self.embedding)?;
+        let words = ids.apply(&self.members[0].embedding)?;
         match self.comparing() {
             Some(network) => network.encode(&words, Noise(0.0, None)),
             None => words.pool(Pooling::Mean),
@@ -236,14 +292,9 @@ impl Siamese {
     }
 
     fn comparing(&self) -> Option<&Pooled> {
-        match &self.network {
-            Network::Pooled(network) if self.config.kind.compares_encodings() => Some(network),
+        match &self.members[0].network {
+            Network::Pooled(network) => Some(network),
             _ => None,
         }
     }
-}
-
-/// Some rows of a matrix.
-fn pick(matrix: &Tensor, rows: impl Iterator<Item = u32>) -> Result<Tensor> {
-    Tensor::from_iter(rows, &Device::Cpu)?.apply(&Embedding::from_weight(matrix.clone())?)
 }

@@ -3,7 +3,7 @@
 use candle_core::{Module, Result, Tensor};
 use candle_nn::VarBuilder;
 use refrain_rnn::{Lstm, LstmConfig};
-use refrain_tensor::{Linear, Packed, Pooling, contrast, join, relu};
+use refrain_tensor::{Linear, Packed, Pooling, contrast, join, pick_rows, relu};
 
 use super::{Noise, SiameseConfig, SiameseKind};
 
@@ -58,6 +58,15 @@ impl Pooled {
         ]
         .map(|(rows, pooling)| rows.pool(pooling));
         join(input.lengths().len(), &[&a?, &b?, &c?, &d?])
+    }
+
+    pub fn logits(&self, input: &Packed, noise: Noise) -> Result<Tensor> {
+        let encodings = self.encode(input, noise)?;
+        let side = |first: usize| {
+            let rows = (first..input.lengths().len()).step_by(2);
+            pick_rows(&[&encodings], rows.clone(), (rows.len(), self.width()))
+        };
+        self.compare(&side(0)?, &side(1)?, noise)
     }
 
     pub fn compare(&self, left: &Tensor, right: &Tensor, noise: Noise) -> Result<Tensor> {

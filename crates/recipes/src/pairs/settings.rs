@@ -16,6 +16,8 @@ const LEAST_STEPS: usize = 1000;
 const LARGEST_BATCH: usize = 128;
 
 const MOST_EPOCHS: usize = 30;
+/// Up to this many pairs, `aligned` has two members. Beyond, it is not worth twice the time and memory.
+const MOST_FOR_TWO: usize = 100_000;
 /// The most that `concat`'s first linear layer may weigh: a gigabyte.
 const MOST_JOINED: usize = 1 << 28;
 
@@ -110,6 +112,9 @@ impl Settings {
             .clamp(least_epochs, MOST_EPOCHS);
         (train.batch_size, train.lr) = (batch_size, lr);
 
+        if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_TWO {
+            settings.model.members = 2;
+        }
         if given.files.tokenizer.is_some() {
             settings.text.normalizer = Normalizer::None;
         }
@@ -124,6 +129,15 @@ impl Settings {
         check_layers(model.layers, model.hidden)?;
         check_within("model.embedding", model.embedding, 1..=4096)?;
         check_within("model.max_tokens", model.max_tokens, 1..=10_000)?;
+        check_within(
+            "model.members",
+            model.members,
+            if model.kind.compares_encodings() {
+                1..=1
+            } else {
+                1..=16
+            },
+        )?;
         check_within("text.pieces", text.pieces, 1..=1_000_000)?;
         check_share("model.dropout", model.dropout)?;
         ensure!(

@@ -8,7 +8,7 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use refrain_models::{Siamese, SiameseKind};
 use refrain_report::Figure;
-use refrain_tensor::{CrossEntropy, Loss, Packed, Parameters, Seed};
+use refrain_tensor::{Loss, Packed, Parameters, Seed};
 use refrain_text::files::Pair;
 use refrain_train::{Goal, Scores, Step, Tally, Task, TaskResult, save_model};
 
@@ -87,8 +87,7 @@ impl Task for PairTask {
     }
 
     fn loss(&self, (ids, labels): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
-        Ok(CrossEntropy::default()
-            .of_logits(&self.model.logits(&ids, Some(step.seed()))?, &labels)?)
+        Ok(self.model.loss(&ids, &labels, Some(step.seed()))?)
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
@@ -126,7 +125,12 @@ impl Task for PairTask {
 
     /// The area under the curve needs no threshold, and varies less by chance than accuracy does.
     fn goals(&self) -> Vec<Goal<'_>> {
-        vec![Goal::Highest("auc"), Goal::Lowest(Tally::LOSS)]
+        vec![
+            Goal::Highest("auc"),
+            Goal::Lowest(Tally::LOSS),
+            Goal::Highest("accuracy"),
+            Goal::Highest("f1"),
+        ]
     }
 
     fn name(&self, example: usize) -> String {

@@ -61,7 +61,7 @@ pub fn train(
                 tokenizer: matcher.description.tokenizer,
                 vectors: None,
             },
-            weights,
+            Some(weights),
         ),
         None => {
             let lexicon = Lexicon::fit(&corpus, &settings)?;
@@ -76,8 +76,7 @@ pub fn train(
                 given == width,
                 "model.embedding is {given}, but the vectors have {width} values; leave it out"
             );
-            let table = lexicon.table(settings.model.embedding, seed.named("embedding"))?;
-            (lexicon, [(Siamese::EMBEDDING.to_owned(), table)].into())
+            (lexicon, None)
         }
     };
     run.declare(&settings, &inventory)?;
@@ -131,12 +130,12 @@ fn settle(
     Ok(settings)
 }
 
-/// `weights` replace those that the model starts with.
+/// Without `weights`, the embeddings start from the lexicon's vectors.
 fn prepare(
     corpus: Corpus,
     settings: &Settings,
     lexicon: Lexicon,
-    weights: Weights,
+    weights: Option<Weights>,
     run: &Run,
     progress: &dyn Progress,
 ) -> Result<PairTask> {
@@ -169,6 +168,17 @@ fn prepare(
         Lengths::default(),
     );
     lexicon.report_coverage(questions.clone().flatten(), progress);
+    let seed = Seed::new(settings.train.seed).named("embedding");
+    let table = |member: u64| {
+        lexicon.table(
+            settings.model.embedding,
+            if member == 0 { seed } else { seed.at(member) },
+        )
+    };
+    let tables = (0..settings.model.members as u64)
+        .filter(|_| weights.is_none())
+        .map(table)
+        .collect::<Result<Vec<_>>>()?;
     drop(lexicon.vectors);
     lengths.add(questions.chain(valid.iter().flatten()), &settings.model);
     lengths.report(&settings.model, progress);
@@ -181,13 +191,22 @@ fn prepare(
     };
 
     let parameters = Parameters::seeded(settings.train.seed);
+    let embeddings = format!("*{}", Siamese::EMBEDDING);
     let frozen = settings.train.freeze.iter().map(String::as_str);
     frozen
-        .chain((!settings.text.train_vectors).then_some(Siamese::EMBEDDING))
+        .chain((!settings.text.train_vectors).then_some(&*embeddings))
         .for_each(|prefix| parameters.freeze(prefix));
     let model = description.build(parameters.builder())?;
     let mut all = parameters.snapshot()?;
-    all.extend(weights);
+    all.extend(
+        weights.into_iter().flatten().chain(
+            parameters
+                .matching(&embeddings)
+                .into_iter()
+                .rev()
+                .zip(tables),
+        ),
+    );
     parameters.load(&all)?;
     progress.note(&format!(
         "training on {} with an embedding of {} by {}, validating on {}",

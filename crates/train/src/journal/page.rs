@@ -177,9 +177,12 @@ fn settings(table: &Table) -> Vec<Figure> {
     };
     let mut loose = table.clone();
     loose.retain(|_, value| !value.is_table());
-    let sections = table
-        .iter()
-        .filter_map(|(name, value)| Some(figure(name, value.as_table()?)));
+    let sections = table.iter().filter_map(|(name, value)| {
+        Some(figure(
+            name,
+            value.as_table().filter(|keys| !keys.is_empty())?,
+        ))
+    });
     (!loose.is_empty())
         .then(|| figure("", &loose))
         .into_iter()

@@ -13,7 +13,7 @@ pub use overrides::Overrides;
 pub(crate) use overrides::{settings_of, table_of};
 pub use schedule::Schedule;
 
-use crate::Error;
+use crate::{Error, Goal};
 
 /// The section of [`TrainSettings`] in a config file.
 pub(crate) const TRAIN: &str = "train";
@@ -32,6 +32,9 @@ pub struct TrainSettings {
     pub epochs: usize,
     /// The epochs after the warm-up without a better model that stop training, or 0 to go on.
     pub patience: usize,
+    /// A score among the task's goals and a value, such as `r2=0.99`. Training stops once the best
+    /// model does that well.
+    pub stop_at: Option<String>,
     /// The examples in a batch.
     pub batch_size: usize,
     /// The batches whose gradients add up to one step.
@@ -67,6 +70,7 @@ impl Default for TrainSettings {
         Self {
             epochs: 20,
             patience: 0,
+            stop_at: None,
             batch_size: 16,
             accumulate: 1,
             lr: 1e-3,
@@ -87,12 +91,44 @@ impl Default for TrainSettings {
 
 impl TrainSettings {
     /// The keys that a resumed run may change, since they only say when to save and to stop.
-    pub(crate) const ADJUSTABLE: [&str; 4] =
-        ["epochs", "patience", "max_skips", "checkpoint_seconds"];
+    pub(crate) const ADJUSTABLE: [&str; 5] = [
+        "epochs",
+        "patience",
+        "stop_at",
+        "max_skips",
+        "checkpoint_seconds",
+    ];
+
+    /// The goal that `stop_at` names, and its value.
+    pub(crate) fn stop<'a>(&self, goals: &[Goal<'a>]) -> Result<Option<(Goal<'a>, f64)>, Error> {
+        let Some(text) = &self.stop_at else {
+            return Ok(None);
+        };
+        let stop = text.split_once('=').and_then(|(name, value)| {
+            let goal = goals
+                .iter()
+                .find(|goal| goal.direction().0.eq_ignore_ascii_case(name.trim()))?;
+            Some((
+                *goal,
+                value
+                    .trim()
+                    .parse()
+                    .ok()
+                    .filter(|value: &f64| value.is_finite())?,
+            ))
+        });
+        let names = Vec::from_iter(goals.iter().map(|goal| goal.direction().0)).join(", ");
+        stop.map(Some).ok_or_else(|| {
+            Error::Settings(format!(
+                "--stop-at is {text:?}, but must be SCORE=NUMBER, where the score is one of {names}"
+            ))
+        })
+    }
 
     /// Names the first setting that is out of range.
     pub fn validate(&self) -> Result<(), Error> {
         type Rule = (&'static str, fn(f64) -> bool);
+
         const COUNT: Rule = ("at least 1", |value| value >= 1.0);
         const AMOUNT: Rule = ("finite and at least 0", |value| value >= 0.0);
         const POSITIVE: Rule = ("finite and above 0", |value| value > 0.0);

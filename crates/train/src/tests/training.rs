@@ -195,3 +195,21 @@ fn the_profile_names_each_layer_and_a_frozen_one_has_no_backward() {
             .contains("head (linear)")
     );
 }
+
+#[test]
+fn a_good_enough_score_ends_the_run() {
+    let task = Toy {
+        scripted: vec![f64::NAN, 0.5, 0.9, 1.0],
+        ..Toy::new()
+    };
+    let outcome = task
+        .train(
+            &TrainSettings {
+                stop_at: Some("score=0.9".into()),
+                ..settings(4)
+            },
+            scratch().path(),
+        )
+        .unwrap();
+    assert_eq!((outcome.epochs, outcome.best.epoch), (3, 3));
+}

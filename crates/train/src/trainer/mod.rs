@@ -52,6 +52,7 @@ pub fn train(
     progress: &dyn Progress,
 ) -> Result<Outcome, Error> {
     settings.validate()?;
+    settings.stop(&task.goals())?;
     freezing::freeze(task.parameters(), &settings.freeze, progress)?;
     let mut learner = Learner::new(task, settings, run.profile);
     let saved = run.begin(settings, || sizes(task, settings), progress)?;
@@ -62,9 +63,9 @@ pub fn train(
     run.write_config()?;
     if resumed {
         let (standing, path) = (&learner.standing, run.path().display());
-        progress.note(&match standing.is_over(settings) {
+        progress.note(&match standing.is_over(settings, &task.goals()) {
             true => {
-                format!("{path} has finished; higher --epochs or --patience would train it further")
+                format!("{path} has finished; a later stop by --epochs, --patience or --stop-at would train it further")
             }
             false => format!(
                 "resuming {path} after step {}, in epoch {}",
@@ -133,7 +134,11 @@ struct Trainer<'a, T> {
 
 impl<T: Task> Trainer<'_, T> {
     fn epochs(&mut self) -> Result<(), Error> {
-        while !self.learner.standing.is_over(self.settings) {
+        while !self
+            .learner
+            .standing
+            .is_over(self.settings, &self.task.goals())
+        {
             let plan = Plan::new(self.task, self.settings, self.learner.standing.epochs + 1);
             self.steps(&plan)?;
             let valid = self.validate()?;
@@ -251,7 +256,7 @@ impl<T: Task> Trainer<'_, T> {
             ..EpochRecord::default()
         };
         // A short run has its verdict at the end, unless some of its steps went unseen.
-        if standing.is_over(self.settings)
+        if standing.is_over(self.settings, &self.task.goals())
             && !self.resumed
             && let Some(warning) = self.learner.unreached.verdict()
         {
@@ -268,7 +273,11 @@ impl<T: Task> Trainer<'_, T> {
         }
         self.progress
             .note(&showing::describe(&record, self.settings.epochs));
-        if !self.learner.standing.is_over(self.settings) {
+        if !self
+            .learner
+            .standing
+            .is_over(self.settings, &self.task.goals())
+        {
             self.show_progress(true);
         }
         self.journal.times().save += self.stopwatch.lap();

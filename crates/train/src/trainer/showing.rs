@@ -136,7 +136,10 @@ impl<T: Task> Trainer<'_, T> {
         let status = match &best {
             Ok(best) => {
                 self.draw_figures(format!("The best model, of epoch {}", best.epoch));
-                if standing.epochs < self.settings.epochs {
+                if standing.has_reached(self.settings, &self.task.goals()) {
+                    self.progress
+                        .note("stopping, since the best model has reached --stop-at");
+                } else if standing.epochs < self.settings.epochs {
                     let stale = counted(standing.epochs - best.epoch, "epoch");
                     self.progress.note(&format!(
                         "stopping early, after {stale} without a better model"

@@ -1,0 +1,49 @@
+//! The `cnn-gru` workload: convolutions over soil layers, and a GRU over days.
+
+use anyhow::Result;
+use refrain_models::{Regressor, RegressorConfig};
+use refrain_tensor::{Packing, Parameters, Seed, mse};
+
+use crate::workloads::{Prepared, Variation, random_rows, scaled};
+
+const FEATURES: usize = 9;
+const LAYERS: usize = 10;
+const SITES: usize = 40;
+const DAYS: usize = 730;
+
+pub fn prepare(variation: Variation) -> Result<Prepared> {
+    let (parameters, seed) = (Parameters::seeded(0), Seed::new(0));
+    let model = Regressor::new(
+        &RegressorConfig::default(),
+        [FEATURES, LAYERS],
+        1,
+        parameters.builder(),
+    )?;
+    let packing = Packing::new(&vec![
+        scaled(DAYS, variation.length);
+        scaled(SITES, variation.batch)
+    ]);
+    let shift = if variation.closed_gates {
+        900.0 / FEATURES as f32
+    } else {
+        0.0
+    };
+    let inputs = random_rows(&packing, &[FEATURES, LAYERS], shift, seed.at(0))?;
+    let targets = random_rows(&packing, &[1], 0.0, seed.at(1))?;
+
+    // Each weight takes part in three products, except that the input needs no gradient. As is
+    // usual, products with a convolution's padding count.
+    let products = parameters.named().into_iter().map(|(name, weight)| {
+        let passes = if name.starts_with("conv1_") { 2 } else { 3 };
+        weight.elem_count()
+            * passes
+            * match weight.rank() {
+                3 => LAYERS,
+                2 => 1,
+                _ => 0,
+            }
+    });
+    let operations = 2.0 * packing.rows() as f64 * products.sum::<usize>() as f64;
+    let loss = move || mse(&model.forward(&inputs, None, Some(seed))?.steps, &targets);
+    Prepared::new(Box::new(loss), &parameters, operations, variation)
+}

@@ -1,0 +1,171 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+use refrain_cli::{Threads, TrainFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  refrain-series train                         Train on the built-in simulated sample
+  refrain-series train soil.csv --target n2o --layered moisture,temperature --test-sites A,B --out runs/soil
+  refrain-series train load.csv --target demand --horizon 24 --test-after 2024-01-01
+  refrain-series train X.npy --targets Y.npy
+  refrain-series eval runs/soil soil.csv --sites A,B
+  refrain-series predict runs/soil new.csv --out predicted.csv";
+
+const DATE_ORDERS: [&str; 2] = ["dmy", "mdy"];
+
+/// Regress and forecast time series with a CNN-GRU on a CPU
+#[derive(Parser)]
+#[command(name = "refrain-series", version, after_help = EXAMPLES)]
+pub struct Flags {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub threads: Threads,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train a model. Settings that you leave out are fitted to the data
+    Train(Box<Train>),
+    /// Score a model in the target's units, beside simple baselines
+    Eval(Eval),
+    /// Write the predictions for every row, as CSV or as an array
+    Predict {
+        #[command(flatten)]
+        input: Input,
+        /// Write to this file instead of standard output. A .npy takes the predictions for an array
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned())
+        .filter(|name| !name.is_empty())
+        .ok_or("expected names with commas between")
+}
+
+fn codes(text: &str) -> Result<Codes, &'static str> {
+    let codes = text
+        .split(',')
+        .filter(|code| !code.is_empty() && *code != "none");
+    let numbers = codes.map(|code| {
+        code.trim()
+            .parse()
+            .ok()
+            .filter(|code: &f64| code.is_finite())
+    });
+    numbers
+        .collect::<Option<_>>()
+        .map(Codes)
+        .ok_or("expected numbers with commas between, or none")
+}
+
+/// The numbers of `--missing`.
+#[derive(Clone)]
+pub struct Codes(pub Vec<f64>);
+
+/// The files and forms that every command may need beside its data.
+#[derive(Args)]
+pub struct Companions {
+    /// The targets of an array of inputs, shaped [time, site, target]
+    #[arg(long, value_name = "Y.npy")]
+    pub targets: Option<PathBuf>,
+    /// A table of attributes with a row for each site. The model keeps those of training
+    #[arg(long = "static", value_name = "FILE")]
+    pub attributes: Option<PathBuf>,
+    /// Whether the day or the month comes first, where the dates do not show it
+    #[arg(long, value_parser = DATE_ORDERS)]
+    pub dates: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// A run folder, or its model file
+    pub run: PathBuf,
+    /// CSV or TSV tables, or a .npy or .npz array
+    #[arg(required = true)]
+    pub data: Vec<PathBuf>,
+    #[command(flatten)]
+    pub companions: Companions,
+    /// Steps to take at once. It changes the memory needed, and not the result [default: 512]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub window: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub input: Input,
+    /// Score these sites alone
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = name)]
+    pub sites: Vec<String>,
+    /// Score from this time on. Earlier rows warm the state
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    pub after: Option<String>,
+    /// Score the rows before this time
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    pub before: Option<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Train {
+    #[command(flatten)]
+    pub common: TrainFlags,
+    /// The columns to predict
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = name)]
+    pub target: Option<Vec<String>>,
+    /// The column of times [default: time or date]
+    #[arg(long, value_name = "COL")]
+    pub time: Option<String>,
+    /// The column of sites [default: site]
+    #[arg(long, value_name = "COL")]
+    pub site: Option<String>,
+    /// The inputs beside the layered ones, or the names of an array's features [default: all other columns]
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = name)]
+    pub inputs: Option<Vec<String>>,
+    /// Make a layer axis of moisture_1, moisture_2 and so on, for each prefix
+    #[arg(long, value_name = "PREFIXES", value_delimiter = ',', value_parser = name)]
+    pub layered: Option<Vec<String>>,
+    /// Inputs whose numbers are codes of categories. Text is known without this
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = name)]
+    pub categorical: Option<Vec<String>>,
+    /// Numbers that stand for a missing value, or none [default: -9999]
+    #[arg(long, value_name = "CODES", allow_hyphen_values = true, value_parser = codes)]
+    pub missing: Option<Codes>,
+    #[command(flatten)]
+    pub companions: Companions,
+    /// The targets of the array in --valid
+    #[arg(long, value_name = "Y.npy")]
+    pub valid_targets: Option<PathBuf>,
+    /// The network [default: cnn-gru for layers, else gru]
+    #[arg(long, value_parser = ["cnn-gru", "gru", "lstm"])]
+    pub model: Option<String>,
+    /// Forecast this many steps from each row, with past targets as inputs
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=10_000))]
+    pub horizon: Option<u32>,
+    /// Steps that gradients go back through. The state is carried further
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub window: Option<u32>,
+    /// What is done to the targets [default: asinh if they are strongly skewed]
+    #[arg(long, value_parser = ["none", "asinh"])]
+    pub transform: Option<String>,
+    /// Sites that choose the best epoch
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = name)]
+    pub valid_sites: Option<Vec<String>>,
+    /// Rows from this time on do so
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    pub valid_after: Option<String>,
+    /// Sites that are only scored, at the end
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = name)]
+    pub test_sites: Option<Vec<String>>,
+    /// Rows from this time on are too
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    pub test_after: Option<String>,
+}

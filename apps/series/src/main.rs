@@ -1,0 +1,162 @@
+//! `refrain-series`: regress and forecast time series with a CNN-GRU on a CPU.
+
+mod flags;
+mod scores;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Parser;
+use refrain_cli::{CsvOutput, check_output, next_command, print, shell_word, write_file};
+use refrain_data::write_npy;
+use refrain_recipes::series::{
+    self, APPLICATION, Data, Predictor, Selection, Settings, sample_table,
+};
+use refrain_train::{Progress, Run};
+
+use flags::{Command, Eval, Flags, Input, Train};
+use scores::print_scores;
+
+/// `train` lists the scores of this many sites at most, and `eval` those of all.
+const MOST_SITES: usize = 12;
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    let training = if let Command::Train(flags) = &flags.command {
+        Some(&flags.common)
+    } else {
+        None
+    };
+    refrain_cli::run(
+        flags.threads.or_recorded::<Settings>(training, APPLICATION),
+        |progress| match flags.command {
+            Command::Train(flags) => train(*flags, progress),
+            Command::Eval(flags) => evaluate(flags, progress),
+            Command::Predict { input, out } => predict(input, out.as_deref(), progress),
+        },
+    )
+}
+
+fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
+    let (run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
+        overrides.set_path("files", "targets", flags.companions.targets.as_deref());
+        overrides.set_path("files", "valid_targets", flags.valid_targets.as_deref());
+        overrides.set_path("files", "static", flags.companions.attributes.as_deref());
+        overrides.set("columns", "target", flags.target);
+        overrides.set("columns", "time", flags.time);
+        overrides.set("columns", "site", flags.site);
+        overrides.set("columns", "inputs", flags.inputs);
+        overrides.set("columns", "layered", flags.layered);
+        overrides.set("columns", "categorical", flags.categorical);
+        overrides.set("columns", "dates", flags.companions.dates);
+        overrides.set("columns", "missing", flags.missing.map(|codes| codes.0));
+        overrides.set("split", "valid_sites", flags.valid_sites);
+        overrides.set("split", "valid_after", flags.valid_after);
+        overrides.set("split", "test_sites", flags.test_sites);
+        overrides.set("split", "test_after", flags.test_after);
+        overrides.set("series", "horizon", flags.horizon);
+        overrides.set("series", "window", flags.window);
+        overrides.set("series", "transform", flags.transform);
+        overrides.set("model", "kind", flags.model);
+    })?;
+    let folder = run.path().to_owned();
+    let trained = series::train(&overrides, run, progress)?;
+    print_scores(
+        "validation values",
+        &trained.valid,
+        if trained.test.is_some() {
+            0
+        } else {
+            MOST_SITES
+        },
+    )?;
+    if let Some(test) = &trained.test {
+        print("")?;
+        print_scores("test values", test, MOST_SITES)?;
+    }
+    print(&format!(
+        "\nthe model of epoch {} is saved in {}",
+        trained.outcome.best.epoch,
+        folder.display()
+    ))?;
+    if !overrides.run()?.data.is_empty() {
+        return print(&next_command("predict", &folder, "DATA"));
+    }
+
+    // The sample has no file, so one of its test sites is left in the run folder to try the model on.
+    let path = folder.join("example.csv");
+    write_file(&path, |file| file.write_all(sample_table().as_bytes()))?;
+    print(&next_command("predict", &folder, &shell_word(&path)))
+}
+
+fn open(input: Input) -> Result<(Predictor, Data)> {
+    let (predictor, mut data) = (Predictor::open(&input.run)?, Data::new(input.data));
+    (data.targets, data.attributes) = (input.companions.targets, input.companions.attributes);
+    data.dates = input
+        .companions
+        .dates
+        .map(|order| serde_json::from_value(order.into()))
+        .transpose()?;
+    Ok((
+        match input.window {
+            Some(steps) => predictor.window(steps as usize),
+            None => predictor,
+        },
+        data,
+    ))
+}
+
+fn evaluate(flags: Eval, progress: &dyn Progress) -> Result<()> {
+    let ((predictor, data), mut selection) = (open(flags.input)?, Selection::default());
+    (selection.sites, selection.after, selection.before) = (flags.sites, flags.after, flags.before);
+    let evaluation = predictor.evaluate(&data, &selection, progress)?;
+    if !flags.json {
+        return print_scores("values", &evaluation, usize::MAX);
+    }
+    evaluation
+        .losses()
+        .iter()
+        .for_each(|line| progress.warn(line));
+    print(&serde_json::to_string(&evaluation)?)
+}
+
+fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
+    let has_extension = |name: &str| {
+        out.filter(|out| {
+            out.extension()
+                .is_some_and(|extension| extension.eq_ignore_ascii_case(name))
+        })
+    };
+    if let Some(out) = out {
+        let model = Run::model_of(&input.run);
+        let read: Vec<_> = input
+            .data
+            .iter()
+            .chain(&input.companions.targets)
+            .chain(&input.companions.attributes)
+            .chain([&model])
+            .collect();
+        check_output(out, &read)?;
+        ensure!(
+            has_extension("npz").is_none(),
+            "{}: predictions are one array, so name the file .npy",
+            out.display()
+        );
+    }
+    let (predictor, data) = open(input)?;
+    let predictions = predictor.predict(&data, progress)?;
+    if let Some(out) = has_extension("npy") {
+        let (shape, values) = predictions
+            .array()
+            .ok_or_else(|| {
+                anyhow!("the predictions for a table are a table, so name the file .csv")
+            })
+            .with_context(|| out.display().to_string())?;
+        return write_file(out, |file| write_npy(file, &shape, values));
+    }
+    let header = predictions.header();
+    let mut output = CsvOutput::new(out, &header.iter().map(String::as_str).collect::<Vec<_>>())?;
+    predictions.each_row(|cells| output.row(cells))?;
+    output.finish()
+}

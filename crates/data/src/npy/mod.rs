@@ -1,0 +1,342 @@
+//! NumPy's `.npy` and `.npz` files.
+
+mod header;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use crate::{ArrayError, Error};
+use header::{Header, MAGIC};
+
+/// A larger `.npy` stays on the disk.
+const MOST_IN_MEMORY: u64 = 64 << 20;
+const ZIP_MAGIC: &[u8] = b"PK";
+
+/// An array of numbers of any type and byte order. A large `.npy` in C order is read from its
+/// file piece by piece, and anything else is held in memory.
+#[derive(Debug)]
+pub struct Array {
+    path: PathBuf,
+    name: String,
+    header: Header,
+    store: Store,
+}
+
+#[derive(Debug)]
+enum Store {
+    /// In C order.
+    Memory(Vec<u8>),
+    Disk(Mutex<File>),
+}
+
+impl Array {
+    /// Whether `path` is named as an array file is, or begins as a `.npy` does.
+    pub fn is_file(path: &Path) -> bool {
+        let extension = path.extension().unwrap_or_default();
+        let mut opening = [0; MAGIC.len()];
+        ["npy", "npz"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+            || path.is_file()
+                && File::open(path)
+                    .and_then(|mut file| file.read_exact(&mut opening))
+                    .is_ok()
+                && opening == MAGIC
+    }
+
+    /// The array of a `.npy`, or those of a `.npz` that are named one of `wanted` in any case. An
+    /// archive that has only one gives that, and one that has none of them is an error.
+    pub fn open(path: &Path, wanted: &[&str]) -> Result<Vec<Self>, Error> {
+        Self::open_within(path, wanted, MOST_IN_MEMORY)
+    }
+
+    fn open_within(path: &Path, wanted: &[&str], most_in_memory: u64) -> Result<Vec<Self>, Error> {
+        let (fault, failed) = (
+            |cause| Error::Array {
+                path: path.into(),
+                cause,
+            },
+            Error::io(path),
+        );
+        let (mut file, mut opening) = (File::open(path).map_err(&failed)?, Vec::new());
+        (&file)
+            .take(ZIP_MAGIC.len() as u64)
+            .read_to_end(&mut opening)
+            .and_then(|_| file.rewind())
+            .map_err(&failed)?;
+        if opening == ZIP_MAGIC {
+            return Self::unzip(path, file, wanted).map_err(fault);
+        }
+        let header = Header::read(&mut file).map_err(fault)?;
+        check_length(
+            &header,
+            file.metadata()
+                .map_err(&failed)?
+                .len()
+                .saturating_sub(header.start),
+        )
+        .map_err(fault)?;
+        let store = match header.bytes > most_in_memory && !header.fortran {
+            true => Store::Disk(Mutex::new(file)),
+            false => load(&header, file).map_err(fault)?,
+        };
+        Ok(vec![Self {
+            path: path.into(),
+            name: String::new(),
+            header,
+            store,
+        }])
+    }
+
+    fn unzip(path: &Path, file: File, wanted: &[&str]) -> Result<Vec<Self>, ArrayError> {
+        let damaged = |error: zip::result::ZipError| ArrayError::Damaged(error.to_string());
+        let mut archive = zip::ZipArchive::new(io::BufReader::new(file)).map_err(damaged)?;
+        let (mut arrays, mut found, is_alone) = (Vec::new(), Vec::new(), archive.len() == 1);
+        for index in 0..archive.len() {
+            let mut member = archive.by_index(index).map_err(damaged)?;
+            let name = String::from_utf8_lossy(member.name_raw())
+                .trim_end_matches(".npy")
+                .to_owned();
+            found.push(name.clone());
+            if is_alone
+                || wanted
+                    .iter()
+                    .any(|wanted| wanted.eq_ignore_ascii_case(&name))
+            {
+                let header = Header::read(&mut member)?;
+                arrays.push(Self {
+                    path: path.into(),
+                    name,
+                    store: load(&header, member)?,
+                    header,
+                });
+            }
+        }
+        match arrays.is_empty() {
+            true => Err(ArrayError::Missing {
+                wanted: wanted.iter().map(|&name| name.to_owned()).collect(),
+                found,
+            }),
+            false => Ok(arrays),
+        }
+    }
+
+    /// Its file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its name in a `.npz`. That of a `.npy` is empty.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The length of each axis. None is zero.
+    pub fn shape(&self) -> &[usize] {
+        &self.header.shape
+    }
+
+    /// Appends the values at some places, counted in C order. Panics if they lie past the end.
+    pub fn read(&self, places: Range<usize>, values: &mut Vec<f64>) -> Result<(), Error> {
+        let element = self.header.element;
+        assert!(places.end <= self.shape().iter().product());
+        match &self.store {
+            Store::Memory(bytes) => element.decode(
+                &bytes[places.start * element.size..places.end * element.size],
+                values,
+            ),
+            Store::Disk(file) => {
+                let (mut file, mut bytes) = (
+                    file.lock().unwrap_or_else(PoisonError::into_inner),
+                    vec![0; places.len() * element.size],
+                );
+                let start = self.header.start + places.start as u64 * element.size as u64;
+                file.seek(SeekFrom::Start(start))
+                    .and_then(|_| file.read_exact(&mut bytes))
+                    .map_err(Error::io(&self.path))?;
+                element.decode(&bytes, values);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_length(header: &Header, found: u64) -> Result<(), ArrayError> {
+    match found == header.bytes {
+        true => Ok(()),
+        false => Err(ArrayError::Length {
+            shape: header.shape.clone(),
+            expected: header.bytes,
+            found,
+        }),
+    }
+}
+
+fn load(header: &Header, reader: impl Read) -> Result<Store, ArrayError> {
+    // Asking for one more byte reaches the end of an archive's member, where its checksum is tested.
+    let mut bytes = Vec::new();
+    reader
+        .take(header.bytes.saturating_add(1))
+        .read_to_end(&mut bytes)
+        .map_err(|error| ArrayError::Damaged(error.to_string()))?;
+    check_length(header, bytes.len() as u64)?;
+    if !header.fortran {
+        return Ok(Store::Memory(bytes));
+    }
+    let (size, mut turned) = (header.element.size, Vec::with_capacity(bytes.len()));
+    for mut rest in 0..bytes.len() / size {
+        let mut place = 0;
+        for &length in header.shape.iter().rev() {
+            (place, rest) = (place * length + rest % length, rest / length);
+        }
+        turned.extend_from_slice(&bytes[place * size..][..size]);
+    }
+    Ok(Store::Memory(turned))
+}
+
+/// Writes `values`, which are in C order, as a `.npy` of `float32` with this `shape`.
+pub fn write_npy(
+    writer: impl Write,
+    shape: &[usize],
+    values: impl IntoIterator<Item = f32>,
+) -> io::Result<()> {
+    let sizes = shape
+        .iter()
+        .map(usize::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
+        + if shape.len() == 1 { "," } else { "" };
+    let text = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({sizes}), }}");
+    // The version and the length take four bytes, and the values start on a multiple of 64.
+    let length = (MAGIC.len() + 4 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
+    let mut writer = BufWriter::new(writer);
+    writer.write_all(
+        &[
+            MAGIC,
+            &[1, 0],
+            &u16::try_from(length)
+                .map_err(io::Error::other)?
+                .to_le_bytes(),
+        ]
+        .concat(),
+    )?;
+    writeln!(writer, "{text:<0$}", length - 1)?;
+    values
+        .into_iter()
+        .try_for_each(|value| writer.write_all(&value.to_le_bytes()))?;
+    writer.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn npy(description: &str, fortran: &str, shape: &str, values: &[u8]) -> Vec<u8> {
+        let text =
+            format!("{{'descr': {description}, 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
+        [
+            MAGIC,
+            &[2, 0],
+            &(text.len() as u32).to_le_bytes(),
+            text.as_bytes(),
+            values,
+        ]
+        .concat()
+    }
+
+    /// From memory and from the disk alike.
+    fn read(bytes: &[u8]) -> Result<Vec<f64>, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let [small, large] = [u64::MAX, 0].map(|most| {
+            let array = Array::open_within(file.path(), &["x"], most)
+                .map_err(|error| error.to_string())?
+                .remove(0);
+            let mut values = Vec::new();
+            for places in [0..1, 1..array.shape().iter().product()] {
+                array.read(places, &mut values).unwrap();
+            }
+            Ok(values)
+        });
+        assert_eq!(small, large);
+        small
+    }
+
+    fn npz(names: &[&str], member: &[u8]) -> Vec<u8> {
+        let mut archive = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+        for name in names {
+            archive
+                .start_file(name, zip::write::SimpleFileOptions::default())
+                .unwrap();
+            archive.write_all(member).unwrap();
+        }
+        archive.finish().unwrap().into_inner()
+    }
+
+    #[test]
+    fn every_type_and_order_gives_the_same_numbers() {
+        for (description, bytes) in [
+            ("'<f2'", vec![0, 0x3c, 0, 0xc0]),
+            ("'>f4'", [1f32, -2.0].map(f32::to_be_bytes).concat()),
+            ("'<f8'", [1f64, -2.0].map(f64::to_le_bytes).concat()),
+            ("'|i1'", vec![1, 254]),
+            ("'>i8'", [1i64, -2].map(i64::to_be_bytes).concat()),
+        ] {
+            assert_eq!(
+                read(&npy(description, "False", "(2,)", &bytes)),
+                Ok(vec![1.0, -2.0]),
+                "{description}"
+            );
+        }
+        let expected: Vec<f64> = (0..12).map(f64::from).collect();
+        assert_eq!(
+            read(&npy(
+                "'|u1'",
+                "True",
+                "(2, 3, 2)",
+                &[0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11]
+            ))
+            .unwrap(),
+            expected
+        );
+        let mut written = Vec::new();
+        write_npy(&mut written, &[3, 4], (0..12u8).map(f32::from)).unwrap();
+        assert_eq!(written.len(), 128 + 48);
+        for bytes in [
+            npz(&["notes.npy", "X.npy"], &written),
+            npz(&["any.npy"], &written),
+            written,
+        ] {
+            assert_eq!(read(&bytes).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn faults_are_named() {
+        let sound = npy("'|u1'", "False", "(4,)", &[1, 2, 3, 4]);
+        for (bytes, expected) in [
+            (b"time,x\n".to_vec(), "not a NumPy"),
+            (npy("'|O'", "False", "(1,)", &[0; 8]), "\"|O\""),
+            (npy("[('a', '<f4')]", "False", "(1,)", &[0; 4]), "records"),
+            (npy("'<f4'", "False", "(0, 3)", &[]), "no values"),
+            (
+                npy("'<f4'", "False", "(99999999999, 99999999999)", &[]),
+                "header",
+            ),
+            (
+                npy("'<f4'", "False", "(9999999999,)", &[]),
+                "but there are 0",
+            ),
+            (npz(&["a.npy", "b.npy"], &sound), "it has \"a\", \"b\""),
+        ] {
+            let message = read(&bytes).unwrap_err();
+            assert!(message.contains(expected), "{message}");
+        }
+        for whole in [npz(&["x.npy"], &sound), sound] {
+            assert!((0..whole.len()).all(|length| read(&whole[..length]).is_err()));
+        }
+    }
+}

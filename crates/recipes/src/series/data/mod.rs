@@ -1,0 +1,220 @@
+//! Tables and arrays, as sites whose rows are in order of time.
+
+mod arrays;
+mod cells;
+mod files;
+mod layout;
+mod site;
+mod tables;
+mod time;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow};
+use refrain_data::{DateOrder, parse_date};
+use refrain_report::words::{a_few, counted};
+use refrain_train::Progress;
+
+use cells::Categories;
+pub use files::{Data, sample_table};
+pub(super) use files::{Files, Series, sample_settings};
+pub(super) use layout::{Input, Layout};
+pub(super) use site::Site;
+pub(super) use time::{Interval, format_date};
+
+/// A row of a table, as it was written.
+pub(super) struct Written {
+    pub site: usize,
+    pub step: usize,
+    pub time: String,
+}
+
+/// The data of a command. A missing value is NaN, and a category is its index in `categories`.
+pub(super) struct Dataset {
+    pub layout: Layout,
+    /// The first file, for messages.
+    pub name: String,
+    pub sites: Vec<Site>,
+    pub categories: Categories,
+    pub are_dates: bool,
+    /// The rows of tables, in the order of their files. Arrays have none.
+    pub written: Vec<Written>,
+}
+
+impl Dataset {
+    /// `with_targets` says whether the targets are read, and so must be there.
+    pub fn read(
+        files: Files,
+        layout: Layout,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let mut dataset = Self {
+            layout,
+            name: files.name(),
+            sites: Vec::new(),
+            categories: Categories::default(),
+            are_dates: false,
+            written: Vec::new(),
+        };
+        dataset.add(files, with_targets, progress)?;
+        Ok(dataset)
+    }
+
+    /// Adds the sites of more files, apart from any that have the same names.
+    pub fn add(&mut self, files: Files, with_targets: bool, progress: &dyn Progress) -> Result<()> {
+        let (first, name) = (self.sites.len(), files.name());
+        if let Some(table) = &files.attributes {
+            self.layout.take_attributes(table)?;
+        }
+        match files.series {
+            Series::Tables(tables) => {
+                self.add_tables(&tables, files.dates, with_targets, progress)?
+            }
+            Series::Arrays { inputs, targets } => self.add_arrays(inputs, targets, with_targets)?,
+        }
+        let mut missing = vec![0; self.layout.width()];
+        progress.begin("reading", self.sites.len() - first);
+        for site in &mut self.sites[first..] {
+            site.attributes = self
+                .layout
+                .attributes_of(&site.name, &mut self.categories)
+                .with_context(|| name.clone())?;
+            site.survey(&mut missing)?;
+            progress.advance(1, "");
+        }
+        progress.end();
+
+        let (sites, layout) = (&self.sites[first..], &self.layout);
+        let of_inputs = layout
+            .placed()
+            .map(|(input, columns)| (&input.name, missing[columns].iter().sum()));
+        report_missing(
+            &format!("{name}: filling"),
+            "missing input",
+            " from the past",
+            of_inputs,
+            progress,
+        );
+        let of_target = |target: usize| {
+            sites
+                .iter()
+                .flat_map(|site| site.target(target))
+                .filter(|value| value.is_nan())
+                .count()
+        };
+        let of_targets = layout
+            .targets
+            .iter()
+            .enumerate()
+            .filter(|_| with_targets)
+            .map(|(target, name)| (name, of_target(target)));
+        report_missing(
+            &format!("{name}: masking"),
+            "missing target",
+            "",
+            of_targets,
+            progress,
+        );
+        time::report_gaps(&name, sites, self.are_dates, progress);
+        Ok(())
+    }
+
+    /// Which sites have one of the `names` that `flag` gave. Each must name a site.
+    pub fn named(&self, flag: &str, names: &[String]) -> Result<Vec<bool>> {
+        let mut chosen = vec![false; self.sites.len()];
+        for name in names {
+            let is_alike = |site: &Site| {
+                site.name.to_lowercase() == name.to_lowercase()
+                    || site
+                        .name
+                        .parse::<f64>()
+                        .is_ok_and(|number| name.parse() == Ok(number))
+            };
+            let index = self
+                .sites
+                .iter()
+                .position(|site| site.name == *name)
+                .or_else(|| self.sites.iter().position(is_alike));
+            let known = || match &self.sites[..] {
+                [only] if only.name.is_empty() => {
+                    "it has no column of sites; name one with --site".to_owned()
+                }
+                sites => format!(
+                    "its sites are {}",
+                    a_few(
+                        &sites
+                            .iter()
+                            .map(|site| format!("{:?}", site.name))
+                            .collect::<Vec<_>>()
+                    )
+                ),
+            };
+            chosen[index.ok_or_else(|| {
+                anyhow!(
+                    "{}: it has no site {name:?}, which {flag} names; {}",
+                    self.name,
+                    known()
+                )
+            })?] = true;
+        }
+        Ok(chosen)
+    }
+
+    /// The time that `flag` gave, if it gave one.
+    pub fn time(&self, flag: &str, text: Option<&str>) -> Result<Option<f64>> {
+        let Some(text) = text else { return Ok(None) };
+        let (time, form) = match (self.are_dates, self.layout.dates) {
+            (false, _) => (
+                text.trim()
+                    .parse()
+                    .ok()
+                    .filter(|time: &f64| time.is_finite()),
+                "a number",
+            ),
+            (true, order) => {
+                let text = if text.len() == "2021".len() {
+                    &format!("{text}-01")
+                } else {
+                    text
+                };
+                let [one, other] = [DateOrder::Dmy, DateOrder::Mdy]
+                    .map(|fallback| parse_date(text, order.unwrap_or(fallback)));
+                (
+                    one.xor(other).or(one.filter(|_| one == other)),
+                    "a date such as 2021-06-30 or 2021-06-30 15:00",
+                )
+            }
+        };
+        time.map(Some).ok_or_else(|| {
+            anyhow!(
+                "{flag} is {text:?}, but the times of {} need {form}",
+                self.name
+            )
+        })
+    }
+}
+
+fn report_missing<'a>(
+    opening: &str,
+    noun: &str,
+    ending: &str,
+    counts: impl Iterator<Item = (&'a String, usize)>,
+    progress: &dyn Progress,
+) {
+    let counts: BTreeMap<_, _> = counts
+        .filter(|(_, count)| *count > 0)
+        .map(|(name, count)| ((std::cmp::Reverse(count), name), count))
+        .collect();
+    if !counts.is_empty() {
+        let named: Vec<String> = counts
+            .iter()
+            .map(|((_, name), count)| format!("{count} of {name}"))
+            .collect();
+        progress.note(&format!(
+            "{opening} {}{ending}: {}",
+            counted(counts.values().sum(), noun),
+            a_few(&named)
+        ));
+    }
+}

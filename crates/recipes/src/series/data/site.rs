@@ -1,0 +1,191 @@
+//! One site's rows, and what is known of the past at each.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::arrays::Slice;
+
+/// The rows that are read at once in a pass over a site.
+const BLOCK: usize = 256;
+
+/// The inputs that change with time.
+pub(in crate::series) enum Values {
+    Rows(Vec<f64>),
+    Array(Slice),
+}
+
+/// At least one row, in order of time.
+pub(in crate::series) struct Site {
+    pub name: String,
+    pub times: Arc<[f64]>,
+    pub(super) attributes: Vec<f64>,
+    values: Values,
+    targets: Vec<f64>,
+    /// For each block that lacks a value, each input's latest one before that block. With it,
+    /// a window can be filled without reading the whole past.
+    earlier: BTreeMap<usize, Vec<f64>>,
+}
+
+/// Replaces each of `latest` for which `row` has a value.
+fn update(latest: &mut [f64], row: &[f64]) {
+    for (latest, &value) in latest.iter_mut().zip(row) {
+        *latest = if value.is_nan() { *latest } else { value };
+    }
+}
+
+impl Site {
+    pub(super) fn new(name: String, times: Arc<[f64]>, values: Values, targets: Vec<f64>) -> Self {
+        Self {
+            name,
+            times,
+            attributes: Vec::new(),
+            values,
+            targets,
+            earlier: BTreeMap::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.times.len()
+    }
+
+    /// What to call it in a sentence.
+    pub fn label(&self) -> String {
+        if self.name.is_empty() {
+            "the series".into()
+        } else {
+            format!("site {}", self.name)
+        }
+    }
+
+    /// The targets of a row.
+    pub fn targets(&self, step: usize) -> &[f64] {
+        let count = self.targets.len() / self.len();
+        &self.targets[step * count..][..count]
+    }
+
+    /// One target in every row.
+    pub fn target(
+        &self,
+        target: usize,
+    ) -> impl DoubleEndedIterator<Item = f64> + ExactSizeIterator {
+        (0..self.len()).map(move |step| self.targets(step)[target])
+    }
+
+    /// Each target's latest value before `step`.
+    pub fn targets_before(&self, step: usize) -> Vec<f64> {
+        let latest = |target: usize| {
+            (0..step)
+                .rev()
+                .map(|step| self.targets(step)[target])
+                .find(|value| !value.is_nan())
+        };
+        (0..self.targets(0).len())
+            .map(|target| latest(target).unwrap_or(f64::NAN))
+            .collect()
+    }
+
+    fn read(&self, step: usize, row: &mut Vec<f64>) -> Result<()> {
+        row.clear();
+        match &self.values {
+            Values::Rows(values) => {
+                let width = values.len() / self.len();
+                row.extend_from_slice(&values[step * width..][..width]);
+            }
+            Values::Array(slice) => slice.read(step, row)?,
+        }
+        row.extend_from_slice(&self.attributes);
+        Ok(())
+    }
+
+    /// Reads every row once, and adds each column's missing values to `missing`.
+    pub(super) fn survey(&mut self, missing: &mut [usize]) -> Result<()> {
+        let (mut row, mut latest, mut before) =
+            (Vec::new(), vec![f64::NAN; missing.len()], Vec::new());
+        for step in 0..self.len() {
+            if step.is_multiple_of(BLOCK) {
+                before.clone_from(&latest);
+            }
+            self.read(step, &mut row)?;
+            update(&mut latest, &row);
+            if row.iter().any(|value| value.is_nan()) {
+                missing
+                    .iter_mut()
+                    .zip(&row)
+                    .for_each(|(count, value)| *count += usize::from(value.is_nan()));
+                self.earlier
+                    .entry(step / BLOCK)
+                    .or_insert_with(|| before.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` with each step, its inputs, and each input's latest value up to that step.
+    pub fn each_row(
+        &self,
+        steps: Range<usize>,
+        mut visit: impl FnMut(usize, &[f64], &[f64]),
+    ) -> Result<()> {
+        let (mut row, mut latest, mut first) = (Vec::new(), Vec::new(), steps.start);
+        if let Some(earlier) = self
+            .earlier
+            .get(&(first / BLOCK))
+            .filter(|_| !steps.is_empty())
+        {
+            (latest, first) = (earlier.clone(), first - first % BLOCK);
+        }
+        for step in first..steps.end {
+            self.read(step, &mut row)?;
+            latest.resize(row.len(), f64::NAN);
+            update(&mut latest, &row);
+            if step >= steps.start {
+                visit(step, &row, &latest);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_is_filled_from_the_past_wherever_it_starts() {
+        let is_known = |step: usize| (3..200).contains(&step) || (700..1100).contains(&step);
+        let values = (0..1200)
+            .map(|step| {
+                if is_known(step) {
+                    step as f64
+                } else {
+                    f64::NAN
+                }
+            })
+            .collect();
+        let mut site = Site::new(
+            "a".into(),
+            vec![0.0; 1200].into(),
+            Values::Rows(values),
+            vec![0.0; 1200],
+        );
+        let mut missing = [0];
+        site.survey(&mut missing).unwrap();
+        assert_eq!(missing, [603]);
+        for start in 0..1190 {
+            let mut seen = Vec::new();
+            site.each_row(start..start + 10, |_, _, latest| {
+                seen.push((!latest[0].is_nan()).then_some(latest[0] as usize))
+            })
+            .unwrap();
+            assert!(
+                seen.into_iter()
+                    .eq((start..start + 10).map(|step| (0..=step).rfind(|&step| is_known(step)))),
+                "{start}"
+            );
+        }
+    }
+}

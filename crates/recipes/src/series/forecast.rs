@@ -1,0 +1,142 @@
+//! What a forecast adds: past targets as inputs, and later rows as targets.
+
+use std::f64::consts::TAU;
+
+use anyhow::{Result, anyhow, ensure};
+use refrain_data::{Moments, Scaler};
+use serde::{Deserialize, Serialize};
+
+use super::data::{Dataset, Interval, Site};
+use super::split::{Role, Split};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Forecast {
+    pub horizon: usize,
+    pub interval: Interval,
+    pub past: Vec<Past>,
+}
+
+/// How a target becomes inputs: its latest value, its change in the last step, and maybe a flag.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Past {
+    /// Of the change in the scaled value. It is often small beside the level, and says more.
+    change: Scaler,
+    is_flagged: bool,
+}
+
+impl Past {
+    pub fn channels(&self) -> usize {
+        2 + usize::from(self.is_flagged)
+    }
+}
+
+impl Forecast {
+    pub fn fit(
+        dataset: &Dataset,
+        split: &Split,
+        scalers: &[Scaler],
+        horizon: usize,
+    ) -> Result<Self> {
+        let reach = split.reach(dataset, Role::Train);
+        let steps = || {
+            reach.iter().flat_map(|&(site, end)| {
+                (0..end)
+                    .filter(move |&step| split.is(Role::Train, site, step))
+                    .map(move |step| (&dataset.sites[site], step))
+            })
+        };
+        let followed = || steps().filter(|&(_, step)| step > 0);
+        let interval = Interval::usual(
+            followed().map(|(site, step)| site.times[step] - site.times[step - 1]),
+            dataset.are_dates,
+        );
+        let past = scalers.iter().enumerate().map(|(target, scaler)| {
+            let level = |site: &Site, step| scaler.apply(site.targets(step)[target]);
+            let changes: Moments = followed()
+                .map(|(site, step)| level(site, step) - level(site, step - 1))
+                .collect();
+            Past {
+                change: Scaler::new(changes),
+                is_flagged: steps().any(|(site, step)| level(site, step).is_nan()),
+            }
+        });
+        let interval = interval.ok_or_else(|| {
+            anyhow!(
+                "{}: no site has two training rows, so there is nothing to forecast",
+                dataset.name
+            )
+        })?;
+        let longest = reach
+            .iter()
+            .map(|&(site, end)| {
+                dataset.sites[site].times[..end]
+                    .windows(2)
+                    .map(|pair| interval.steps(pair[0], pair[1]))
+                    .fold(0, usize::saturating_add)
+            })
+            .max()
+            .unwrap_or(0);
+        ensure!(
+            horizon <= longest,
+            "{}: --horizon is {horizon}, but the training rows of a site span at most {longest} steps",
+            dataset.name
+        );
+        Ok(Self {
+            horizon,
+            interval,
+            past: past.collect(),
+        })
+    }
+
+    /// The channels that tell the time of day.
+    pub fn clock_channels(&self) -> usize {
+        2 * usize::from(self.interval.time_of_day(0.0).is_some())
+    }
+
+    /// Appends the inputs of `step`, and brings `latest`, the targets before it, up to that step.
+    pub fn encode(
+        &self,
+        site: &Site,
+        step: usize,
+        scalers: &[Scaler],
+        latest: &mut [f64],
+        mut push: impl FnMut(f64),
+    ) {
+        for ((past, scaler), (latest, &value)) in self
+            .past
+            .iter()
+            .zip(scalers)
+            .zip(latest.iter_mut().zip(site.targets(step)))
+        {
+            let change = scaler.apply(value) - scaler.apply(*latest);
+            *latest = if value.is_nan() { *latest } else { value };
+            push(scaler.apply(*latest));
+            push(past.change.apply(change));
+            if past.is_flagged {
+                push(f64::from(value.is_nan()));
+            }
+        }
+        if let Some(share) = self.interval.time_of_day(site.times[step]) {
+            let (sine, cosine) = (TAU * share).sin_cos();
+            push(sine);
+            push(cosine);
+        }
+    }
+
+    /// The rows within the horizon of `origin`, each after its step ahead, counted from 0. A step
+    /// that falls into a gap has none.
+    pub fn rows_ahead<'a>(
+        &'a self,
+        site: &'a Site,
+        origin: usize,
+    ) -> impl Iterator<Item = (usize, usize)> + 'a {
+        let distances = (origin + 1..site.len()).scan(0usize, |ahead, row| {
+            *ahead =
+                ahead.saturating_add(self.interval.steps(site.times[row - 1], site.times[row]));
+            Some((*ahead - 1, row))
+        });
+        distances.take_while(|&(ahead, _)| ahead < self.horizon)
+    }
+}

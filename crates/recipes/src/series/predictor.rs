@@ -1,0 +1,285 @@
+//! A trained model at work.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use candle_core::{Device, Tensor};
+use candle_nn::VarBuilder;
+use refrain_models::{Regressor, RegressorConfig, RegressorKind};
+use refrain_tensor::{Packed, Packing};
+use refrain_train::{Progress, Run};
+use serde::{Deserialize, Serialize};
+
+use super::baselines::BaselineRules;
+use super::data::{Dataset, Files, Interval, Layout};
+use super::encoder::Encoder;
+use super::{Data, Transform};
+
+/// The sites of one forward pass.
+pub(super) const SITES: usize = 32;
+/// Its steps, unless the user sets them.
+const WINDOW: usize = 512;
+
+/// What a model file holds beside the weights.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Description {
+    pub layout: Layout,
+    pub transform: Transform,
+    pub encoder: Encoder,
+    pub network: RegressorConfig,
+    pub baselines: BaselineRules,
+}
+
+/// Packs sequences whose rows have `width` values. A packed row has those at `places`, in `dims`.
+pub(super) fn pack(
+    sequences: &[Vec<f32>],
+    width: usize,
+    places: &[usize],
+    dims: &[usize],
+) -> Result<Packed> {
+    let packing = Packing::new(
+        &sequences
+            .iter()
+            .map(|rows| rows.len() / width)
+            .collect::<Vec<_>>(),
+    );
+    let mut values = vec![0.0; packing.rows() * places.len()];
+    for (sequence, rows) in sequences.iter().enumerate() {
+        for (index, row) in packing.rows_of(sequence).zip(rows.chunks_exact(width)) {
+            values[index * places.len()..]
+                .iter_mut()
+                .zip(places)
+                .for_each(|(value, &place)| *value = row[place]);
+        }
+    }
+    Ok(Packed::new(
+        Tensor::from_vec(values, [&[packing.rows()], dims].concat(), &Device::Cpu)?,
+        packing,
+    )?)
+}
+
+impl Description {
+    /// For each value of a step as the network takes it, its place in an encoded row. And the
+    /// step's shape.
+    fn step(&self) -> (Vec<usize>, [usize; 2]) {
+        let (places, layers): (Vec<usize>, _) = match self.network.kind {
+            RegressorKind::CnnGru => (self.encoder.spread(&self.layout), self.layout.layers()),
+            _ => ((0..self.width()).collect(), 1),
+        };
+        let channels = places.len() / layers;
+        (places, [channels, layers])
+    }
+
+    /// The values in an encoded row.
+    pub fn width(&self) -> usize {
+        self.encoder.width(&self.layout)
+    }
+
+    pub fn build(&self, builder: VarBuilder) -> Result<Regressor> {
+        let BaselineRules { means, ridge } = &self.baselines;
+        ensure!(
+            self.layout.is_sound()
+                && self.encoder.fits(&self.layout)
+                && (means.len(), ridge.len())
+                    == (self.layout.targets.len(), self.encoder.outputs()),
+            "its columns, scalers and baselines do not fit each other"
+        );
+        Ok(Regressor::new(
+            &self.network,
+            self.step().1,
+            self.encoder.outputs(),
+            builder,
+        )?)
+    }
+
+    /// The network's input, from each sequence's encoded rows.
+    pub fn pack(&self, sequences: &[Vec<f32>]) -> Result<Packed> {
+        let (places, dims) = self.step();
+        pack(sequences, self.width(), &places, &dims)
+    }
+}
+
+/// What the model made of one step.
+pub(super) struct Seen<'a> {
+    /// The index of its sequence.
+    pub sequence: usize,
+    pub step: usize,
+    pub encoded: &'a [f32],
+    /// The predictions, still scaled.
+    pub outputs: &'a [f64],
+}
+
+/// A trained model, ready to predict. A prediction depends on its row and the earlier rows of its
+/// site alone.
+#[derive(Debug)]
+pub struct Predictor {
+    pub(super) description: Description,
+    model: Regressor,
+    /// Its file.
+    path: PathBuf,
+    window: usize,
+}
+
+impl Predictor {
+    pub(super) fn new(description: Description, model: Regressor, run: &Path) -> Self {
+        Self {
+            description,
+            model,
+            path: Run::model_of(run),
+            window: WINDOW,
+        }
+    }
+
+    /// Opens a run folder or its model file.
+    pub fn open(run: &Path) -> Result<Self> {
+        Ok(Self::open_with_weights(run)?.0)
+    }
+
+    pub(super) fn open_with_weights(run: &Path) -> Result<(Self, BTreeMap<String, Tensor>)> {
+        let (description, model, weights) =
+            crate::opening::open(run, super::APPLICATION, Description::build)?;
+        Ok((Self::new(description, model, run), weights))
+    }
+
+    /// Takes this many steps at once, and carries the state on. That changes the memory needed,
+    /// and not the result. 0 counts as 1.
+    #[must_use]
+    pub fn window(self, steps: usize) -> Self {
+        Self {
+            window: steps.max(1),
+            ..self
+        }
+    }
+
+    pub(super) fn read(
+        &self,
+        data: &Data,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<Dataset> {
+        let Description {
+            layout, encoder, ..
+        } = &self.description;
+        ensure!(!data.paths.is_empty(), "no data was given");
+        let dataset = Dataset::read(
+            Files::open(data, layout.names())?,
+            layout.clone(),
+            with_targets || encoder.forecast.is_some(),
+            progress,
+        )?;
+        self.description.check(&dataset, progress)?;
+        Ok(dataset)
+    }
+
+    /// Runs some sites, each up to its end.
+    pub(super) fn run_sites(
+        &self,
+        dataset: &Dataset,
+        sites: &[(usize, usize)],
+        mut visit: impl FnMut(usize, Seen),
+    ) -> Result<()> {
+        let lengths: Vec<usize> = sites.iter().map(|&(_, end)| end).collect();
+        let encode = |sequence: usize, steps| {
+            self.description
+                .encoder
+                .encode(dataset, sites[sequence].0, steps)
+        };
+        self.run(&lengths, encode, |seen| visit(sites[seen.sequence].0, seen))
+    }
+
+    /// Runs sequences whose rows come from `encode`. Each one's steps are visited in order.
+    pub(super) fn run(
+        &self,
+        lengths: &[usize],
+        encode: impl Fn(usize, Range<usize>) -> Result<Vec<f32>>,
+        mut visit: impl FnMut(Seen),
+    ) -> Result<()> {
+        let Description {
+            layout, encoder, ..
+        } = &self.description;
+        let (width, count, bases) = (
+            self.description.width(),
+            encoder.outputs(),
+            encoder.bases(layout),
+        );
+        let mut outputs = vec![0.0; count];
+        for (first, group) in (0..).step_by(SITES).zip(lengths.chunks(SITES)) {
+            let mut state = None;
+            for start in (0..group.iter().copied().max().unwrap_or(0)).step_by(self.window) {
+                let windows = (first..).zip(group).map(|(sequence, &length)| {
+                    encode(
+                        sequence,
+                        start.min(length)..start.saturating_add(self.window).min(length),
+                    )
+                });
+                let windows = windows.collect::<Result<Vec<_>>>()?;
+                let output =
+                    self.model
+                        .forward(&self.description.pack(&windows)?, state.as_ref(), None)?;
+                state = Some(output.last.carry()?);
+                let values = output.steps.rows().flatten_all()?.to_vec1::<f32>()?;
+                ensure!(
+                    values.iter().all(|value| value.is_finite()),
+                    "{}: the model is damaged: its predictions are not numbers",
+                    self.path.display()
+                );
+                for (index, window) in windows.iter().enumerate() {
+                    for (step, (encoded, row)) in (start..).zip(
+                        window
+                            .chunks_exact(width)
+                            .zip(output.steps.packing().rows_of(index)),
+                    ) {
+                        for ((output, &value), base) in outputs
+                            .iter_mut()
+                            .zip(&values[row * count..])
+                            .zip(bases.iter().cycle())
+                        {
+                            *output = f64::from(value)
+                                + base.map_or(0.0, |base| f64::from(encoded[base]));
+                        }
+                        visit(Seen {
+                            sequence: first + index,
+                            step,
+                            encoded,
+                            outputs: &outputs,
+                        });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Description {
+    /// Says where `dataset` is unlike what the model was fitted to.
+    pub fn check(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<()> {
+        if let Some(forecast) = &self.encoder.forecast {
+            let has_dates = !matches!(forecast.interval, Interval::Units(_));
+            ensure!(
+                has_dates == dataset.are_dates,
+                "{}: the model forecasts by times that are {}, and these are not",
+                dataset.name,
+                if has_dates { "dates" } else { "plain numbers" }
+            );
+            let differences = dataset
+                .sites
+                .iter()
+                .flat_map(|site| site.times.windows(2).map(|pair| pair[1] - pair[0]));
+            if let Some(ratio) = Interval::usual(differences, has_dates)
+                .map(|own| own.length() / forecast.interval.length())
+                .filter(|ratio| !(0.75..1.5).contains(ratio))
+            {
+                progress.warn(&format!(
+                    "{}: its rows lie {} times as far apart as those that the model was trained on",
+                    dataset.name,
+                    refrain_report::words::number(ratio)
+                ));
+            }
+        }
+        self.encoder.report_unknown(dataset, progress)
+    }
+}

@@ -1,0 +1,220 @@
+//! The settings of a run on time series, and defaults that fit the data.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use refrain_data::DateOrder;
+use refrain_models::{RegressorConfig, RegressorKind};
+use refrain_train::{RunSettings, TrainSettings};
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{check_layers, check_share, check_within};
+
+/// More data gets longer windows and then larger batches, while an epoch still has this many steps.
+const STEPS_PER_EPOCH: usize = 32;
+/// Less data gets more epochs, until the run has about this many.
+const STEPS: usize = 1000;
+/// The least and the most of each default.
+const WINDOWS: [usize; 2] = [32, 256];
+const BATCHES: [usize; 2] = [8, 32];
+const EPOCHS: [usize; 2] = [20, 100];
+
+const LEARNING_RATE: f64 = 2e-3;
+/// A forecast is used on later times, whose levels have often moved.
+const FORECAST_DRIFT: f64 = 0.5;
+const MOST_HORIZON: usize = 10_000;
+
+/// Every setting of a run, in the sections of its `config.toml`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The data and the threads.
+    pub run: RunSettings,
+    /// The other files.
+    pub files: FileSettings,
+    /// What the data's columns are.
+    pub columns: ColumnSettings,
+    /// The rows that are held out.
+    pub split: SplitSettings,
+    /// What is predicted, and how.
+    pub series: SeriesSettings,
+    /// The trainer's.
+    pub train: TrainSettings,
+    /// The layers.
+    pub model: RegressorConfig,
+}
+
+/// The files that a run reads beside its data.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FileSettings {
+    /// The targets of an array of inputs.
+    pub targets: Option<PathBuf>,
+    /// Those of the validation array.
+    pub valid_targets: Option<PathBuf>,
+    /// A table of attributes with a row for each site.
+    #[serde(rename = "static")]
+    pub attributes: Option<PathBuf>,
+}
+
+/// What the columns of a table are. For arrays, `target` and `inputs` give them names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ColumnSettings {
+    /// What is predicted.
+    pub target: Vec<String>,
+    /// The times. Without it, a column with a usual name, or else the order of the rows.
+    pub time: Option<String>,
+    /// The sites. Without it, a column named `site`, or else one site for each file.
+    pub site: Option<String>,
+    /// The inputs beside the layered ones. With none, all other columns.
+    pub inputs: Vec<String>,
+    /// The beginnings of numbered columns that make a layer axis.
+    pub layered: Vec<String>,
+    /// Inputs whose numbers are codes of categories. Those with text are known without this.
+    pub categorical: Vec<String>,
+    /// What comes first in dates that could be read both ways.
+    pub dates: Option<DateOrder>,
+    /// Numbers that stand for a missing value.
+    pub missing: Vec<f64>,
+}
+
+impl Default for ColumnSettings {
+    fn default() -> Self {
+        Self {
+            target: Vec::new(),
+            time: None,
+            site: None,
+            inputs: Vec::new(),
+            layered: Vec::new(),
+            categorical: Vec::new(),
+            dates: None,
+            missing: vec![-9999.0],
+        }
+    }
+}
+
+/// The rows that are held out. A time counts as after itself, and a row of both sets is a test row.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SplitSettings {
+    /// Whole sites that choose the best epoch.
+    pub valid_sites: Vec<String>,
+    /// The time from which all sites' rows do.
+    pub valid_after: Option<String>,
+    /// Whole sites that are only scored at the end.
+    pub test_sites: Vec<String>,
+    /// The time from which all sites' rows are.
+    pub test_after: Option<String>,
+}
+
+/// What is done to targets before they are standardised.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Transform {
+    /// Nothing.
+    #[default]
+    None,
+    /// The inverse hyperbolic sine, which draws in a long tail.
+    Asinh,
+}
+
+/// What is predicted, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SeriesSettings {
+    /// The steps ahead to forecast from each row, or 0 to predict that row's own targets.
+    pub horizon: usize,
+    /// The steps that gradients go back through.
+    pub window: usize,
+    /// What is done to the targets.
+    pub transform: Transform,
+    /// The deviation of a random offset that training adds to each scaled input for a whole
+    /// window. It teaches the model to trust changes more than levels.
+    pub drift: f64,
+}
+
+impl Default for SeriesSettings {
+    fn default() -> Self {
+        Self {
+            horizon: 0,
+            window: WINDOWS[0],
+            transform: Transform::None,
+            drift: 0.0,
+        }
+    }
+}
+
+/// What defaults are fitted to.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    /// The rows that an epoch goes through.
+    pub rows: usize,
+    pub is_layered: bool,
+    pub is_skewed: bool,
+    pub is_forecast: bool,
+}
+
+impl Settings {
+    /// Sets the defaults for this data.
+    pub(super) fn fit(&mut self, extent: Extent) {
+        self.model.kind = if extent.is_layered {
+            RegressorKind::CnnGru
+        } else {
+            RegressorKind::Gru
+        };
+        self.series.transform = if extent.is_skewed {
+            Transform::Asinh
+        } else {
+            Transform::None
+        };
+        self.series.drift = if extent.is_forecast {
+            FORECAST_DRIFT
+        } else {
+            0.0
+        };
+        let rows_per_step = 1 << (extent.rows / STEPS_PER_EPOCH).max(1).ilog2();
+        let window = (rows_per_step / BATCHES[0]).clamp(WINDOWS[0], WINDOWS[1]);
+        let batch_size = (rows_per_step / window).clamp(BATCHES[0], BATCHES[1]);
+        let epochs = STEPS
+            .div_ceil(extent.rows.div_ceil(window * batch_size).max(1))
+            .clamp(EPOCHS[0], EPOCHS[1]);
+        (
+            self.series.window,
+            self.train.batch_size,
+            self.train.epochs,
+            self.train.lr,
+        ) = (window, batch_size, epochs, LEARNING_RATE);
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        self.train.validate()?;
+        check_layers(self.model.layers, self.model.hidden)?;
+        check_share("model.dropout", self.model.dropout)?;
+        check_within("series.horizon", self.series.horizon, 0..=MOST_HORIZON)?;
+        ensure!(
+            (0.0..=10.0).contains(&self.series.drift),
+            "series.drift is {}, but must be from 0 to 10",
+            self.series.drift
+        );
+        ensure!(
+            self.series.window > 0,
+            "series.window is 0, but must be at least 1"
+        );
+        ensure!(
+            self.columns.missing.iter().all(|code| code.is_finite()),
+            "columns.missing takes finite numbers"
+        );
+        ensure!(
+            self.files.valid_targets.is_none() || self.run.valid.is_some(),
+            "--valid-targets goes with the array in --valid, which is not given"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,370 @@
+//! From tables or arrays to a trained model and its scores.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::Tensor;
+use refrain_data::{Moments, Windows};
+use refrain_report::words::{a_few, counted};
+use refrain_tensor::Parameters;
+use refrain_train::{Digest, Inventory, Outcome, Overrides, Progress, Run, differences};
+
+use super::baselines::BaselineRules;
+use super::data::{Dataset, Files, Layout, sample_settings};
+use super::encoder::{Encoder, training_targets};
+use super::predictor::Description;
+use super::settings::Extent;
+use super::split::{Role, Split};
+use super::task::SeriesTask;
+use super::{ColumnSettings, Data, Evaluation, Predictor, Settings};
+
+/// Targets that are all more skewed than this get the asinh transform. An exponential
+/// distribution has a skewness of 2.
+const SKEWED: f64 = 2.0;
+/// Targets whose mean lies this many of an earlier model's deviations from that model's are
+/// probably in other units.
+const FAR: f64 = 10.0;
+
+/// A finished run, with the scores of its best model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trained {
+    /// How it went.
+    pub outcome: Outcome,
+    /// On the rows that chose the best epoch.
+    pub valid: Evaluation,
+    /// On the test rows, if there are any. They took no part in training, scaling or stopping.
+    pub test: Option<Evaluation>,
+}
+
+/// Trains a model in `run` on the data that `overrides` names, or else on a simulated sample, or
+/// goes on with it. Settings that are not given are those of the model that `run.init` names, or
+/// else fitted to the data.
+pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Result<Trained> {
+    let (earlier, weights) = run
+        .initial_model(overrides)?
+        .as_deref()
+        .map(Predictor::open_with_weights)
+        .transpose()?
+        .unzip();
+    let earlier = earlier.map(|predictor| predictor.description);
+    let mut defaults = Settings::default();
+    if overrides.run()?.data.is_empty() {
+        progress.note("no data given, so using the built-in sample: simulated soil profiles and their N2O flux");
+        defaults = sample_settings();
+    }
+    let given = settle(overrides, defaults.clone(), earlier.as_ref())?;
+    let (dataset, own) = read(&given, earlier.as_ref(), progress)?;
+    let split = Split::new(&dataset, own, &given, progress)?;
+
+    let (reach, targets) = (
+        split.reach(&dataset, Role::Train),
+        training_targets(&dataset, &split),
+    );
+    let rows = reach.iter().map(|&(_, end)| end).sum();
+    defaults.fit(Extent {
+        rows,
+        is_forecast: given.series.horizon > 0,
+        is_layered: dataset.layout.layers() > 1,
+        is_skewed: targets.iter().all(|values| skewness(values) > SKEWED),
+    });
+    let settings = settle(overrides, defaults, earlier.as_ref())?;
+    run.declare(&settings, &inventory(&settings)?)?;
+
+    let encoder = match earlier {
+        Some(earlier) => {
+            earlier.check(&dataset, progress)?;
+            warn_of_other_units(&dataset.layout, &earlier.encoder, &targets, progress);
+            earlier.encoder
+        }
+        None => {
+            let encoder = Encoder::fit(&dataset, &split, settings.series, progress)?;
+            encoder.report_unknown(&dataset, progress)?;
+            encoder
+        }
+    };
+    drop(targets);
+    let task = prepare(dataset, split, encoder, &settings, weights, &run, progress)?;
+    let outcome = refrain_train::train(&task, &settings.train, run, progress)?;
+    let score = |role| {
+        task.predictor.score(
+            &task.dataset,
+            |site, step| task.split.is(role, site, step),
+            progress,
+        )
+    };
+    let has_test = !task.split.reach(&task.dataset, Role::Test).is_empty();
+    Ok(Trained {
+        outcome,
+        valid: score(Role::Valid)?,
+        test: has_test.then(|| score(Role::Test)).transpose()?,
+    })
+}
+
+fn settle(
+    overrides: &Overrides,
+    mut defaults: Settings,
+    earlier: Option<&Description>,
+) -> Result<Settings> {
+    if let Some(Description {
+        layout,
+        transform,
+        encoder,
+        network,
+        ..
+    }) = earlier
+    {
+        (defaults.model, defaults.series.transform) = (*network, *transform);
+        defaults.series.horizon = encoder
+            .forecast
+            .as_ref()
+            .map_or(0, |forecast| forecast.horizon);
+        defaults.columns = ColumnSettings {
+            target: layout.targets.clone(),
+            missing: layout.missing.clone(),
+            ..ColumnSettings::default()
+        };
+    }
+    let settings = overrides.apply(&defaults)?;
+    settings.validate()?;
+    if earlier.is_some() {
+        let mut own = settings.clone();
+        (own.model.kind, own.model.hidden, own.model.layers) = (
+            defaults.model.kind,
+            defaults.model.hidden,
+            defaults.model.layers,
+        );
+        (own.series.horizon, own.series.transform) =
+            (defaults.series.horizon, defaults.series.transform);
+        let changes = differences(&own, &settings)?;
+        ensure!(
+            changes.is_empty(),
+            "the layers, the horizon and the transform must be those of the --init model, but {}; leave those settings out",
+            changes.join("; ")
+        );
+    }
+    Ok(settings)
+}
+
+/// The layout of an earlier model, with the names that this data has for its targets, sites and times.
+fn inherit(earlier: &Layout, columns: &ColumnSettings) -> Result<Layout> {
+    ensure!(
+        columns.target.len() == earlier.targets.len(),
+        "the --init model predicts {}, so --target takes as many names",
+        a_few(&earlier.targets)
+    );
+    let names: Vec<String> = earlier
+        .inputs
+        .iter()
+        .map(|input| input.name.clone())
+        .collect();
+    let is_known = |name: &&String| {
+        earlier
+            .inputs
+            .iter()
+            .any(|input| input.name.eq_ignore_ascii_case(name) || input.columns.contains(name))
+    };
+    let mut named = columns
+        .inputs
+        .iter()
+        .chain(&columns.layered)
+        .chain(&columns.categorical);
+    if let Some(name) = named.find(|name| !is_known(name)) {
+        anyhow::bail!(
+            "the inputs are those of the --init model, which has no {name:?}; it has {}",
+            a_few(&names)
+        );
+    }
+    Ok(Layout {
+        site: columns.site.clone().or(earlier.site.clone()),
+        time: columns.time.clone().or(earlier.time.clone()),
+        missing: columns.missing.clone(),
+        targets: columns.target.clone(),
+        ..earlier.clone()
+    })
+}
+
+/// The data with the validation file's sites after its own, and the number of its own.
+fn read(
+    settings: &Settings,
+    earlier: Option<&Description>,
+    progress: &dyn Progress,
+) -> Result<(Dataset, usize)> {
+    let Settings {
+        run,
+        files,
+        columns,
+        ..
+    } = settings;
+    let data = Data {
+        paths: run.data.clone(),
+        targets: files.targets.clone(),
+        attributes: files.attributes.clone(),
+        dates: columns.dates,
+    };
+    let opened = Files::open(
+        &data,
+        columns
+            .target
+            .iter()
+            .chain(&columns.inputs)
+            .chain(&columns.site)
+            .chain(&columns.time),
+    )?;
+    let layout = match earlier {
+        Some(earlier) => inherit(&earlier.layout, columns)?,
+        None => Layout::infer(&opened, columns, progress)?,
+    };
+    let mut dataset = Dataset::read(opened, layout, true, progress)?;
+    let own = dataset.sites.len();
+    if let Some(path) = &run.valid {
+        let data = Data {
+            targets: files.valid_targets.clone(),
+            dates: columns.dates,
+            ..Data::new([path])
+        };
+        dataset.add(Files::open(&data, dataset.layout.names())?, true, progress)?;
+    }
+    dataset.written = Vec::new();
+    Ok((dataset, own))
+}
+
+fn inventory(settings: &Settings) -> Result<Inventory> {
+    let (Settings { run, files, .. }, mut inventory) = (settings, Inventory::default());
+    let others = [
+        ("validation file", &run.valid),
+        ("file of targets", &files.targets),
+        ("file of validation targets", &files.valid_targets),
+        ("file of attributes", &files.attributes),
+    ];
+    let others = others
+        .into_iter()
+        .filter_map(|(noun, path)| Some((noun, path.as_ref()?)));
+    // A pipe has been read to its end by now, so what it held cannot be compared.
+    for (noun, path) in run
+        .data
+        .iter()
+        .map(|path| ("data file", path))
+        .chain(others)
+        .filter(|(_, path)| path.is_file())
+    {
+        let name = path.display().to_string();
+        inventory.add(
+            noun,
+            &name,
+            &[(
+                "contents",
+                Digest::of_file(path).with_context(|| format!("{name}: cannot read it"))?,
+            )],
+        );
+    }
+    Ok(inventory)
+}
+
+fn skewness(values: &[f64]) -> f64 {
+    let moments = Moments::from_iter(values.iter().copied());
+    values
+        .iter()
+        .map(|value| ((value - moments.mean()) / moments.deviation()).powi(3))
+        .sum::<f64>()
+        / values.len() as f64
+}
+
+fn warn_of_other_units(
+    layout: &Layout,
+    encoder: &Encoder,
+    targets: &[Vec<f64>],
+    progress: &dyn Progress,
+) {
+    for ((name, scaler), values) in layout.targets.iter().zip(&encoder.targets).zip(targets) {
+        let scaled: Moments = values.iter().map(|&value| scaler.apply(value)).collect();
+        if scaled.mean().abs() > FAR || !(1.0 / (FAR * FAR)..FAR).contains(&scaled.deviation()) {
+            progress.warn(&format!("{name} is on another scale than in the --init model, whose scalers are kept; check its units"));
+        }
+    }
+}
+
+fn prepare(
+    dataset: Dataset,
+    split: Split,
+    encoder: Encoder,
+    settings: &Settings,
+    weights: Option<BTreeMap<String, Tensor>>,
+    run: &Run,
+    progress: &dyn Progress,
+) -> Result<SeriesTask> {
+    let [reach, valid] = [Role::Train, Role::Valid].map(|role| split.reach(&dataset, role));
+    let [trained, validated, tested] = [Role::Train, Role::Valid, Role::Test].map(|role| {
+        let mut count = 0;
+        for (site, end) in split.reach(&dataset, role) {
+            (0..end).for_each(|step| {
+                encoder.each_observed(
+                    &dataset.sites[site],
+                    step,
+                    |row| split.is(role, site, row),
+                    |_, _| count += 1,
+                )
+            });
+        }
+        count
+    });
+    ensure!(
+        trained > 0
+            && validated > 0
+            && (tested > 0 || split.reach(&dataset, Role::Test).is_empty()),
+        "{}: a forecast needs rows that follow each other within the training, the validation and the test rows; there are too few",
+        dataset.name
+    );
+    let description = Description {
+        baselines: BaselineRules::fit(&dataset, &split, &encoder)?,
+        layout: dataset.layout.clone(),
+        transform: settings.series.transform,
+        encoder,
+        network: settings.model,
+    };
+
+    let parameters = Parameters::seeded(settings.train.seed);
+    settings
+        .train
+        .freeze
+        .iter()
+        .for_each(|prefix| parameters.freeze(prefix));
+    let model = description.build(parameters.builder())?;
+    weights
+        .map(|weights| parameters.load(&weights))
+        .transpose()?;
+
+    let inputs: Vec<String> = description
+        .encoder
+        .groups(&description.layout)
+        .into_iter()
+        .map(|group| group.name)
+        .collect();
+    progress.note(&format!(
+        "training on {} of {}, validating on {}; the inputs are {}{}",
+        counted(trained, "value"),
+        counted(reach.len(), "site"),
+        counted(validated, "value"),
+        inputs.join(", "),
+        if description.layout.layers() > 1 {
+            format!(", over {}", counted(description.layout.layers(), "layer"))
+        } else {
+            String::new()
+        }
+    ));
+    let detached = description.build(parameters.detached())?;
+    Ok(SeriesTask {
+        drift: settings.series.drift as f32,
+        predictor: Predictor::new(description, detached, run.path()),
+        windows: Windows::new(
+            reach.iter().map(|&(_, end)| end).collect(),
+            settings.series.window,
+        ),
+        parameters,
+        model,
+        dataset,
+        split,
+        sites: reach.iter().map(|&(site, _)| site).collect(),
+        valid,
+    })
+}
