@@ -179,9 +179,11 @@ fn memory_beats_the_ridge_and_the_scores_are_those_of_the_predictions() {
         (&49.into(), &found["targets"]["flux"]["rmse"])
     );
     // Today's inputs explain 4 parts in 13 of the flux.
-    let ridge = found["baselines"]["ridge"]["nse"].as_f64().unwrap();
+    let ridge = scores(&scratch, "run field.csv")["baselines"]["ridge"]["nse"]
+        .as_f64()
+        .unwrap();
     assert!(
-        found["nse"].as_f64() > Some(0.85) && (0.05..0.55).contains(&ridge),
+        found["nse"].as_f64() > Some(0.85) && (0.2..0.45).contains(&ridge),
         "{found}"
     );
     let importance = scratch
@@ -511,7 +513,7 @@ fn arrays_match_tables_and_a_model_of_one_is_tuned_on_the_other() {
         .unwrap();
     };
     let value = |place: usize| {
-        if place % 97 == 0 {
+        if place.is_multiple_of(97) {
             f64::NAN
         } else {
             (16.0 * noise(0, place, 0)).round()
@@ -609,6 +611,73 @@ fn a_resumed_or_repeated_run_gives_the_same_bytes() {
 }
 
 #[test]
+fn a_test_site_is_also_left_out_of_the_validation_file() {
+    let scratch = with_field();
+    let printed = scratch.succeeds(&format!(
+        "train field.csv --valid field.csv --test-sites A --target flux --out run {SMALL}"
+    ));
+    assert!(
+        printed.out.contains("flux, 190 validation values"),
+        "{}",
+        printed.out
+    );
+}
+
+#[test]
+fn files_are_sites_and_dates_come_before_a_numeric_time() {
+    let scratch = with_field();
+    for (name, site) in [("north", "A"), ("south", "B")] {
+        scratch.write(
+            &format!("{name}.csv"),
+            edited(|rows| {
+                rows.retain(|row| row[0] == site || row[0] == "site");
+                rows.iter_mut().for_each(|row| drop(row.remove(0)));
+                rows[0][4] = "time".into();
+            }),
+        );
+    }
+    scratch.write("plots.csv", "site,area,height\nNorth,1,5\nSouth,2,3\n");
+    let said = scratch.succeeds(&format!("train north.csv south.csv --target flux --static plots.csv --inputs time,area,flux --horizon 1 --out run {SMALL}")).err;
+    assert!(
+        said.contains("the inputs are time, area, past flux\n"),
+        "{said}"
+    );
+    let [both, alone] = ["north.csv south.csv", "south.csv"]
+        .map(|files| scratch.succeeds(&format!("predict run {files}")).out);
+    assert!(
+        alone.contains("\nsouth,2021-01-01,2021-01-02,1,")
+            && both.ends_with(alone.split_once('\n').unwrap().1)
+    );
+}
+
+#[test]
+fn data_at_another_pace_or_scale_is_named_and_scored_by_its_times() {
+    let scratch = with_field();
+    let table = |pace: f64, level: f64| {
+        format!(
+            "time,x,flux\n{}",
+            String::from_iter((0..41).map(|row| format!(
+                "{},{},{row}\n",
+                pace * row as f64,
+                level + noise(0, row, 0)
+            )))
+        )
+    };
+    train(&scratch, "run", table(1.0, 0.0), "--horizon 2");
+    scratch.write("fine.csv", table(0.125, 273.0));
+    let said = scratch.succeeds("predict run fine.csv").err;
+    assert!(
+        said.contains("0.125 steps") && said.contains("check their units: x"),
+        "{said}"
+    );
+    // A step is eight rows, and the two rows before its end are near enough to stand for it.
+    assert_near(
+        &scores(&scratch, "run fine.csv --before 1.01 --after 0")["baselines"]["persistence"]["mae"],
+        (8.0 + 7.0 + 6.0) / 3.0,
+    );
+}
+
+#[test]
 fn names_stay_text() {
     let scratch = with_field();
     train(
@@ -639,6 +708,11 @@ fn faults_name_their_place() {
     scratch.write("time.csv", edited(|rows| rows[9][1] = "2021-02-31".into()));
     scratch.write("huge.csv", edited(|rows| rows[9][5] = "9.97e36".into()));
     scratch.write("unnamed.csv", edited(|rows| rows[0][0] = "station".into()));
+    scratch.write("day.csv", edited(|rows| rows[0][1] = "day".into()));
+    scratch.write(
+        "unit.csv",
+        edited(|rows| rows[1..].iter_mut().for_each(|row| row[5] += "%")),
+    );
     scratch.write("bare.csv", "time,flux\n1,2\n2,3\n3,4\n");
     scratch.write("one.csv", "time,x,flux\n1,2,3\n");
     scratch.write("header.csv", "time,x,flux\n");
@@ -650,6 +724,9 @@ fn faults_name_their_place() {
         ("time.csv", &["time.csv, line 10", "2021-02-31"]),
         ("huge.csv", &["huge.csv, line 10", "--missing"]),
         ("unnamed.csv", &["unnamed.csv, line 152", "--site"]),
+        ("day.csv", &["\"day\" holds dates", "--time"]),
+        ("unit.csv", &["unit.csv, line 2", "remove its unit"]),
+        ("field.csv --layered heat", &["heat_1"]),
         ("bare.csv", &["no inputs", "--horizon"]),
         ("one.csv", &["one.csv", "too few rows"]),
         ("header.csv", &["header.csv", "no rows"]),
@@ -657,7 +734,10 @@ fn faults_name_their_place() {
         ("field.csv --layered damp", &["--layered", "damp_1"]),
         ("field.csv --test-sites A,D", &["\"D\"", "--test-sites"]),
         ("field.csv --test-sites A,B,C", &["left to train on"]),
-        ("field.csv --test-after 2022-01-01", &["--test-after"]),
+        (
+            "field.csv --test-after 2022-01-01",
+            &["--test-after", "2021-01-01 to 2021-05-30"],
+        ),
         (
             "field.csv --valid-after soon",
             &["--valid-after", "\"soon\""],

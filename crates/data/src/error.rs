@@ -194,6 +194,16 @@ pub enum TableError {
         /// The cell.
         value: String,
     },
+    /// The dates of a column may begin with a year of two digits.
+    #[error(
+        "{value:?} in column {column:?} seems to begin with its year; write years with four digits, or pass --dates if it does not"
+    )]
+    ShortYear {
+        /// The column's name.
+        column: String,
+        /// The cell.
+        value: String,
+    },
     /// A date only reads in the other order.
     #[error(
         "{value:?} in column {column:?} has its day and month in another order than the other dates or --dates"

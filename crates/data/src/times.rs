@@ -22,6 +22,8 @@ const MONTHS: [&str; 12] = [
 ];
 /// As in POSIX, two-digit years from this one on are in the twentieth century.
 const FIRST_SHORT_YEAR: i16 = 69;
+/// Digits alone are only a date in these years. Others are counts of steps or seconds.
+const COMPACT_YEARS: std::ops::Range<&str> = "1700".."2200";
 
 /// What comes first in a date such as `03/04/2021`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,8 +52,11 @@ pub struct Times {
 /// or `202106121530`.
 pub fn parse_date(text: &str, order: DateOrder) -> Option<f64> {
     let text = text.trim().to_ascii_lowercase();
-    if matches!(text.len(), 8 | 10 | 12 | 14) && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        let text = format!("{text:0<14}");
+    if matches!(text.len(), 6 | 8 | 10 | 12 | 14)
+        && text.bytes().all(|byte| byte.is_ascii_digit())
+        && COMPACT_YEARS.contains(&&text[..4])
+    {
+        let text = format!("{:0<14}", if text.len() == 6 { text + "01" } else { text });
         let [month, day, hour, minute, second] = [4, 6, 8, 10, 12].map(|at| &text[at..at + 2]);
         return parse_date(
             &format!("{}-{month}-{day} {hour}:{minute}:{second}", &text[..4]),
@@ -162,6 +167,11 @@ fn time_of_day(text: &str) -> Option<f64> {
     (minute < 60 && second < 61.0 && seconds <= 86_400.0).then_some(seconds - offset)
 }
 
+fn span(values: &[f64]) -> f64 {
+    values.iter().copied().fold(f64::MIN, f64::max)
+        - values.iter().copied().fold(f64::MAX, f64::min)
+}
+
 impl Table {
     /// A column of dates or of plain numbers, without missing cells. Several `columns`, such as
     /// a day and a time of day, are read as one. Panics unless there is at least one.
@@ -199,7 +209,27 @@ impl Table {
                 order,
             })
         };
-        match (read(DateOrder::Dmy), read(DateOrder::Mdy), given) {
+        let (day_first, month_first) = (read(DateOrder::Dmy), read(DateOrder::Mdy));
+        // With a short year first, as in 21-06-30, those readings would scatter the days over decades.
+        let year_first: Option<Vec<f64>> = self
+            .rows()
+            .map(|row| parse_date(&format!("20{}", cell(row)), DateOrder::Dmy))
+            .collect();
+        let readings = [&day_first, &month_first].into_iter().flatten();
+        if let (Some(row), Some(year_first), Some(least), None) = (
+            self.rows().next(),
+            year_first,
+            readings.map(|values| span(values)).reduce(f64::min),
+            given,
+        ) && cell(row).get(2..3).is_some_and(|mark| "-/.".contains(mark))
+            && 2.0 * span(&year_first) < least
+        {
+            return Err(fault(row, |column, value| TableError::ShortYear {
+                column,
+                value,
+            }));
+        }
+        match (day_first, month_first, given) {
             (Ok(one), Ok(other), _) if one == other => dates(one, None),
             (Ok(one), Ok(other), _) => match given.or(preferred) {
                 Some(order) => dates(
@@ -243,7 +273,7 @@ impl Table {
                     }));
                 }
                 let is_number = |row: &Row| DecimalMark::reads(&cell(*row));
-                // Some counts of seconds look like dates without separators, but few do.
+                // Some counts look like dates without separators, but few do.
                 if 2 * dated > self.len()
                     || !self.rows().next().is_some_and(|first| is_number(&first))
                 {
@@ -347,6 +377,15 @@ mod tests {
         assert!(
             message.contains("line 3") && message.contains("--dates"),
             "{message}"
+        );
+        assert!(
+            order(&["21-06-29", "21-06-30"], None)
+                .unwrap_err()
+                .contains("four digits")
+        );
+        assert_eq!(
+            order(&["13-01-70", "14-01-70"], None),
+            Ok((Some(DateOrder::Dmy), 12.0))
         );
         assert!(
             order(&["13/2/1970", "2/13/1970"], None)

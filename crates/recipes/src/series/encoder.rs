@@ -20,11 +20,11 @@ const FURTHEST: f64 = 1e6;
 /// What training showed of one input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Feature {
+pub(super) struct Feature {
     /// One for each column of numbers.
-    scalers: Vec<Scaler>,
+    pub scalers: Vec<Scaler>,
     /// Each has a channel, in which it is 1.
-    categories: Vec<String>,
+    pub categories: Vec<String>,
     /// Whether a further channel is 1 where the value was missing.
     is_flagged: bool,
 }
@@ -34,7 +34,7 @@ struct Feature {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Encoder {
-    features: Vec<Feature>,
+    pub features: Vec<Feature>,
     pub targets: Vec<Scaler>,
     pub forecast: Option<Forecast>,
 }
@@ -160,33 +160,6 @@ impl Encoder {
             && self.forecast.as_ref().is_none_or(|forecast| {
                 forecast.past.len() == self.targets.len() && forecast.horizon > 0
             })
-    }
-
-    /// Warns of categories that training did not have.
-    pub fn report_unknown(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<()> {
-        for (feature, (input, place)) in self
-            .features
-            .iter()
-            .zip(dataset.layout.placed())
-            .filter(|(_, (input, _))| input.is_categorical)
-        {
-            let mut seen = BTreeSet::new();
-            for site in &dataset.sites {
-                site.each_row(
-                    0..if input.is_static { 1 } else { site.len() },
-                    |_, row, _| seen.extend(dataset.categories.name(row[place.start])),
-                )?;
-            }
-            let unknown: Vec<String> = seen
-                .into_iter()
-                .filter(|name| !feature.categories.iter().any(|known| known == name))
-                .map(|name| format!("{name:?}"))
-                .collect();
-            if !unknown.is_empty() {
-                progress.warn(&format!("{}: column {:?} has categories that training did not have, which count as none: {}", dataset.name, input.name, a_few(&unknown)));
-            }
-        }
-        Ok(())
     }
 
     pub fn groups(&self, layout: &Layout) -> Vec<Group> {

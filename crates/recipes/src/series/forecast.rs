@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::data::{Dataset, Interval, Site};
 use super::split::{Role, Split};
 
+/// The share of a step by which a row may miss the time that is forecast, and still be its target.
+const SLACK: f64 = 0.25;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Forecast {
@@ -68,16 +71,10 @@ impl Forecast {
                 dataset.name
             )
         })?;
-        let longest = reach
+        let spans = reach
             .iter()
-            .map(|&(site, end)| {
-                dataset.sites[site].times[..end]
-                    .windows(2)
-                    .map(|pair| interval.steps(pair[0], pair[1]))
-                    .fold(0, usize::saturating_add)
-            })
-            .max()
-            .unwrap_or(0);
+            .map(|&(site, end)| dataset.sites[site].times[end - 1] - dataset.sites[site].times[0]);
+        let longest = (spans.fold(0.0, f64::max) / interval.length()).round() as usize;
         ensure!(
             horizon <= longest,
             "{}: --horizon is {horizon}, but the training rows of a site span at most {longest} steps",
@@ -125,18 +122,22 @@ impl Forecast {
         }
     }
 
-    /// The rows within the horizon of `origin`, each after its step ahead, counted from 0. A step
-    /// that falls into a gap has none.
+    /// Each step ahead of `origin`, counted from 0, with the row nearest to its time. A step that
+    /// falls into a gap has none.
     pub fn rows_ahead<'a>(
         &'a self,
         site: &'a Site,
         origin: usize,
     ) -> impl Iterator<Item = (usize, usize)> + 'a {
-        let distances = (origin + 1..site.len()).scan(0usize, |ahead, row| {
-            *ahead =
-                ahead.saturating_add(self.interval.steps(site.times[row - 1], site.times[row]));
-            Some((*ahead - 1, row))
-        });
-        distances.take_while(|&(ahead, _)| ahead < self.horizon)
+        let mut row = origin;
+        (0..self.horizon).filter_map(move |ahead| {
+            let lag = |row: usize| {
+                (site.times[row] - site.times[origin]) / self.interval.length() - (ahead + 1) as f64
+            };
+            while row + 1 < site.len() && lag(row) < 0.0 && lag(row + 1) < -lag(row) {
+                row += 1;
+            }
+            (lag(row).abs() <= SLACK).then_some((ahead, row))
+        })
     }
 }

@@ -27,6 +27,7 @@ mod evaluation;
 mod figures;
 mod forecast;
 mod metrics;
+mod novelty;
 mod predictions;
 mod predictor;
 mod settings;

@@ -13,7 +13,7 @@ use refrain_train::{Progress, Run};
 use serde::{Deserialize, Serialize};
 
 use super::baselines::BaselineRules;
-use super::data::{Dataset, Files, Interval, Layout};
+use super::data::{Dataset, Files, Layout};
 use super::encoder::Encoder;
 use super::{Data, Transform};
 
@@ -170,7 +170,7 @@ impl Predictor {
             with_targets || encoder.forecast.is_some(),
             progress,
         )?;
-        self.description.check(&dataset, progress)?;
+        encoder.check(&dataset, progress)?;
         Ok(dataset)
     }
 
@@ -251,35 +251,5 @@ impl Predictor {
             }
         }
         Ok(())
-    }
-}
-
-impl Description {
-    /// Says where `dataset` is unlike what the model was fitted to.
-    pub fn check(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<()> {
-        if let Some(forecast) = &self.encoder.forecast {
-            let has_dates = !matches!(forecast.interval, Interval::Units(_));
-            ensure!(
-                has_dates == dataset.are_dates,
-                "{}: the model forecasts by times that are {}, and these are not",
-                dataset.name,
-                if has_dates { "dates" } else { "plain numbers" }
-            );
-            let differences = dataset
-                .sites
-                .iter()
-                .flat_map(|site| site.times.windows(2).map(|pair| pair[1] - pair[0]));
-            if let Some(ratio) = Interval::usual(differences, has_dates)
-                .map(|own| own.length() / forecast.interval.length())
-                .filter(|ratio| !(0.75..1.5).contains(ratio))
-            {
-                progress.warn(&format!(
-                    "{}: its rows lie {} times as far apart as those that the model was trained on",
-                    dataset.name,
-                    refrain_report::words::number(ratio)
-                ));
-            }
-        }
-        self.encoder.report_unknown(dataset, progress)
     }
 }

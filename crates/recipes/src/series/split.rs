@@ -90,7 +90,8 @@ impl Split {
                 || role == Role::Valid && own < dataset.sites.len();
             ensure!(
                 !is_given || has(&split, role),
-                "{name}: {flag}-sites, {flag}-after or {flag} leaves that set without any row that has a target"
+                "{name}: no row with a target is left for {flag}-sites or {flag}-after; the times run from {}",
+                dataset.span()
             );
         }
         if !has(&split, Role::Valid) {

@@ -12,6 +12,7 @@ use refrain_train::{Digest, Inventory, Outcome, Overrides, Progress, Run, differ
 use super::baselines::BaselineRules;
 use super::data::{Dataset, Files, Layout, sample_settings};
 use super::encoder::{Encoder, training_targets};
+use super::novelty::FAR;
 use super::predictor::Description;
 use super::settings::Extent;
 use super::split::{Role, Split};
@@ -21,9 +22,6 @@ use super::{ColumnSettings, Data, Evaluation, Predictor, Settings};
 /// Targets that are all more skewed than this get the asinh transform. An exponential
 /// distribution has a skewness of 2.
 const SKEWED: f64 = 2.0;
-/// Targets whose mean lies this many of an earlier model's deviations from that model's are
-/// probably in other units.
-const FAR: f64 = 10.0;
 
 /// A finished run, with the scores of its best model.
 #[derive(Clone, Debug)]
@@ -73,17 +71,13 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
 
     let encoder = match earlier {
         Some(earlier) => {
-            earlier.check(&dataset, progress)?;
             warn_of_other_units(&dataset.layout, &earlier.encoder, &targets, progress);
             earlier.encoder
         }
-        None => {
-            let encoder = Encoder::fit(&dataset, &split, settings.series, progress)?;
-            encoder.report_unknown(&dataset, progress)?;
-            encoder
-        }
+        None => Encoder::fit(&dataset, &split, settings.series, progress)?,
     };
     drop(targets);
+    encoder.check(&dataset, progress)?;
     let task = prepare(dataset, split, encoder, &settings, weights, &run, progress)?;
     let outcome = refrain_train::train(&task, &settings.train, run, progress)?;
     let score = |role| {
@@ -213,7 +207,7 @@ fn read(
     )?;
     let layout = match earlier {
         Some(earlier) => inherit(&earlier.layout, columns)?,
-        None => Layout::infer(&opened, columns, progress)?,
+        None => Layout::infer(&opened, settings, progress)?,
     };
     let mut dataset = Dataset::read(opened, layout, true, progress)?;
     let own = dataset.sites.len();

@@ -153,8 +153,8 @@ impl Layout {
 impl Dataset {
     pub(super) fn add_arrays(
         &mut self,
-        inputs: Array,
-        targets: Option<Array>,
+        inputs: Arc<Array>,
+        targets: Option<Arc<Array>>,
         with_targets: bool,
     ) -> Result<()> {
         let ([times, sites, features, layers], layout) = (axes(&inputs)?, &self.layout);
@@ -185,7 +185,7 @@ impl Dataset {
             changing.len()
         );
         if with_targets {
-            let (targets, count) = targets_of(&inputs, targets.as_ref())?;
+            let (targets, count) = targets_of(&inputs, targets.as_deref())?;
             ensure!(
                 count == layout.targets.len(),
                 "{}: it has {count} target(s), but the model has {}",
@@ -194,10 +194,7 @@ impl Dataset {
             );
         }
 
-        let (inputs, targets) = (
-            Arc::new(inputs),
-            targets.filter(|_| with_targets).map(Arc::new),
-        );
+        let targets = targets.filter(|_| with_targets);
         let (missing, steps): (Arc<[f64]>, Arc<[f64]>) = (
             layout.missing[..].into(),
             (0..times).map(|step| step as f64).collect(),

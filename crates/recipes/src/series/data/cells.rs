@@ -30,9 +30,22 @@ impl Categories {
     }
 }
 
-/// A cell as a category, unless it is missing. Among fertilisers or crops, "none" is one.
+/// A cell as a category, unless it is missing. Among fertilisers or crops, "none" is one. A code
+/// is the same with or without the `.0` that it gains once its column has a gap.
 pub(super) fn category(cell: &str) -> Option<&str> {
-    (!is_missing(cell) || cell.eq_ignore_ascii_case("none")).then_some(cell)
+    (!is_missing(cell) || cell.eq_ignore_ascii_case("none")).then(|| {
+        cell.strip_suffix(".0")
+            .filter(|code| code.parse::<i64>().is_ok())
+            .unwrap_or(cell)
+    })
+}
+
+/// Whether two names differ only in case, or in how they write a number.
+pub(super) fn is_same_site(one: &str, other: &str) -> bool {
+    one.to_lowercase() == other.to_lowercase()
+        || one
+            .parse::<f64>()
+            .is_ok_and(|number| other.parse() == Ok(number))
 }
 
 /// Whether most of a column's cells are text. In any other, text is a fault.

@@ -1,12 +1,13 @@
 //! Opening the files of a command, or the sample in their place.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use refrain_assets::{SOIL_FEATURES, SOIL_SITES, soil_n2o};
 use refrain_data::{Array, DateOrder, Table};
 
-use super::layout::{SITE, TIMES};
+use super::inference::{SITE, TIMES};
 use crate::series::Settings;
 
 /// The names of the arrays in a `.npz`, with those that `numpy.savez` gives to unnamed ones.
@@ -43,8 +44,8 @@ pub(in crate::series) enum Series {
     /// At least one.
     Tables(Vec<Table>),
     Arrays {
-        inputs: Array,
-        targets: Option<Array>,
+        inputs: Arc<Array>,
+        targets: Option<Arc<Array>>,
     },
 }
 
@@ -93,8 +94,11 @@ fn open_arrays(path: &Path, targets: Option<&Path>) -> Result<Series> {
         .map(|path| Array::open(path, &TARGET_ARRAYS))
         .transpose()?;
     Ok(Series::Arrays {
-        inputs,
-        targets: given.and_then(|mut arrays| arrays.pop()).or(own),
+        inputs: Arc::new(inputs),
+        targets: given
+            .and_then(|mut arrays| arrays.pop())
+            .or(own)
+            .map(Arc::new),
     })
 }
 

@@ -3,6 +3,7 @@
 mod arrays;
 mod cells;
 mod files;
+mod inference;
 mod layout;
 mod site;
 mod tables;
@@ -10,12 +11,12 @@ mod time;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use refrain_data::{DateOrder, parse_date};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
-use cells::Categories;
+use cells::{Categories, is_same_site};
 pub use files::{Data, sample_table};
 pub(super) use files::{Files, Series, sample_settings};
 pub(super) use layout::{Input, Layout};
@@ -124,18 +125,14 @@ impl Dataset {
     pub fn named(&self, flag: &str, names: &[String]) -> Result<Vec<bool>> {
         let mut chosen = vec![false; self.sites.len()];
         for name in names {
-            let is_alike = |site: &Site| {
-                site.name.to_lowercase() == name.to_lowercase()
-                    || site
-                        .name
-                        .parse::<f64>()
-                        .is_ok_and(|number| name.parse() == Ok(number))
+            let is_exact = self.sites.iter().any(|site| site.name == *name);
+            let fits = |site: &Site| {
+                if is_exact {
+                    site.name == *name
+                } else {
+                    is_same_site(&site.name, name)
+                }
             };
-            let index = self
-                .sites
-                .iter()
-                .position(|site| site.name == *name)
-                .or_else(|| self.sites.iter().position(is_alike));
             let known = || match &self.sites[..] {
                 [only] if only.name.is_empty() => {
                     "it has no column of sites; name one with --site".to_owned()
@@ -150,15 +147,35 @@ impl Dataset {
                     )
                 ),
             };
-            chosen[index.ok_or_else(|| {
-                anyhow!(
-                    "{}: it has no site {name:?}, which {flag} names; {}",
-                    self.name,
-                    known()
-                )
-            })?] = true;
+            ensure!(
+                self.sites.iter().any(fits),
+                "{}: it has no site {name:?}, which {flag} names; {}",
+                self.name,
+                known()
+            );
+            chosen
+                .iter_mut()
+                .zip(&self.sites)
+                .for_each(|(chosen, site)| *chosen |= fits(site));
         }
         Ok(chosen)
+    }
+
+    /// The first and the last time, for a message.
+    pub fn span(&self) -> String {
+        let times = self
+            .sites
+            .iter()
+            .flat_map(|site| [site.times[0], site.times[site.len() - 1]]);
+        let ends = [f64::min, f64::max].map(|end| times.clone().reduce(end).unwrap_or_default());
+        ends.map(|time| {
+            if self.are_dates {
+                format_date(time)
+            } else {
+                time.to_string()
+            }
+        })
+        .join(" to ")
     }
 
     /// The time that `flag` gave, if it gave one.

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
-use refrain_data::{DateOrder, Row, Table, Times};
+use refrain_data::{DateOrder, Error, Row, Table, TableError, Times};
 use refrain_report::words::counted;
 use refrain_train::Progress;
 
 use super::cells::{category, numbers};
-use super::layout::{SITE, TIMES};
+use super::inference::{SITE, TIMES};
 use super::site::Values;
 use super::{Dataset, Site, Written};
 
@@ -65,9 +65,8 @@ impl Dataset {
         ))
     }
 
-    /// A table without a column of sites is one site, which is named after its file if there are
-    /// several.
-    fn sites_of(&self, table: &Table, is_alone: bool) -> Result<Vec<String>> {
+    /// A table without a column of sites is one site. Among several, it is named after its file.
+    fn sites_of(&self, table: &Table, all: &[Table]) -> Result<Vec<String>> {
         let names: Vec<&str> = self
             .layout
             .site
@@ -84,9 +83,20 @@ impl Dataset {
             .find_column(&names)?
             .filter(|column| !is_input(column))
         else {
+            // Without times, no repeat would show that several sites had been run together.
+            if let (Some(site), None) = (&self.layout.site, &self.layout.time) {
+                table.column(&[site])?;
+            }
             let path = table.header_location().path;
-            let name = path.file_stem().filter(|_| !is_alone).unwrap_or_default();
-            return Ok(vec![name.to_string_lossy().into_owned(); table.len()]);
+            let namesakes = all
+                .iter()
+                .filter(|other| other.header_location().path.file_stem() == path.file_stem());
+            let name = match namesakes.count() {
+                _ if all.len() == 1 && !self.layout.files_are_sites => Default::default(),
+                1 => path.file_stem().unwrap_or_default().to_string_lossy(),
+                _ => path.to_string_lossy(),
+            };
+            return Ok(vec![name.into_owned(); table.len()]);
         };
         let site = |row: Row| {
             ensure!(
@@ -103,7 +113,7 @@ impl Dataset {
     fn columns_of(
         &mut self,
         table: &Table,
-        is_alone: bool,
+        all: &[Table],
         dates: Option<DateOrder>,
         with_targets: bool,
     ) -> Result<Columns> {
@@ -133,7 +143,7 @@ impl Dataset {
             false => Ok(vec![f64::NAN; table.len()]),
         };
         Ok(Columns {
-            sites: self.sites_of(table, is_alone)?,
+            sites: self.sites_of(table, all)?,
             times: times.map_or_else(Vec::new, |times| times.values),
             written,
             inputs,
@@ -155,9 +165,33 @@ impl Dataset {
                 .find_map(|table| self.times_of(table, dates).ok()?.0?.order);
             self.layout.dates = settled.or(self.layout.dates);
         }
+        if let (None, Some(order), Some(time)) = (dates, self.layout.dates, &self.layout.time) {
+            let is_unsettled = |table: &&Table| {
+                table
+                    .column(&[time])
+                    .and_then(|column| table.times(&[column], None, None))
+                    .is_err_and(|error| {
+                        matches!(
+                            error,
+                            Error::Table {
+                                cause: TableError::AmbiguousDate { .. },
+                                ..
+                            }
+                        )
+                    })
+            };
+            for table in tables.iter().filter(is_unsettled) {
+                let first = if order == DateOrder::Dmy {
+                    "day"
+                } else {
+                    "month"
+                };
+                progress.note(&format!("{}: its dates could be read both ways, so the {first} comes first as in the other data; --dates changes that", table.header_location().path.display()));
+            }
+        }
         let (mut all, mut firsts) = (Vec::new(), Vec::new());
         for table in tables {
-            let mut columns = self.columns_of(table, tables.len() == 1, dates, with_targets)?;
+            let mut columns = self.columns_of(table, tables, dates, with_targets)?;
             firsts.push(self.written.len());
             self.written
                 .extend(columns.written.drain(..).map(|time| Written {
@@ -226,7 +260,7 @@ impl Dataset {
             );
             if repeats.len() * REPEATS_ONE_IN > tables.iter().map(Table::len).sum() {
                 bail!(
-                    "{fault}. Remove them, or give each series its name in the column {:?} or that of --site",
+                    "{fault}. Name each series in the column {:?} or that of --site, give the times their hours, or remove the repeats",
                     self.layout.site.as_deref().unwrap_or(SITE)
                 );
             }

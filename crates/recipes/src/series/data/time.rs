@@ -13,6 +13,8 @@ const DAY: f64 = 86_400.0;
 const MONTH: f64 = 365.2425 / 12.0 * DAY;
 /// Months and quarters differ from their mean length by less than this.
 const MONTH_SLACK: f64 = 2.5 * DAY;
+/// Rows this many steps apart have a gap between them.
+const GAP: f64 = 1.5;
 
 /// One step of a series.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,9 +46,14 @@ impl Interval {
         let middle = differences.len().checked_sub(1)? / 2;
         let median = *differences.select_nth_unstable_by(middle, f64::total_cmp).1;
         let months = (median / MONTH).round();
-        // Four weeks are as long as February, but are never longer.
-        let is_calendar =
-            months >= 1.0 && (median - months * MONTH).abs() < MONTH_SLACK && median != 28.0 * DAY;
+        // No three calendar months in a row are equally long.
+        let is_fixed = months == 1.0
+            && differences.len() > 2
+            && differences.iter().all(|&difference| difference == median);
+        let is_calendar = months >= 1.0
+            && (median - months * MONTH).abs() < MONTH_SLACK
+            && median != 28.0 * DAY
+            && !is_fixed;
         Some(match are_dates {
             true if is_calendar => Self::Months(months as u16),
             true => Self::Seconds((median * 1e6).round().max(1.0) / 1e6),
@@ -59,11 +66,6 @@ impl Interval {
             Self::Units(length) | Self::Seconds(length) => length,
             Self::Months(months) => f64::from(months) * MONTH,
         }
-    }
-
-    /// How many steps one row lies after the one before it: at least one.
-    pub fn steps(self, from: f64, to: f64) -> usize {
-        (((to - from) / self.length()).round() as usize).max(1)
     }
 
     /// Where `time` lies in its day, from 0 to 1, if a day has several steps.
@@ -116,7 +118,7 @@ fn span(length: f64, are_dates: bool) -> String {
     }
 }
 
-/// Says how often a site's rows lie two steps or more apart.
+/// Says how many gaps the sites have.
 pub(super) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress: &dyn Progress) {
     let (mut count, mut longest) = (0, None::<(f64, &Site, f64, Interval)>);
     for site in sites {
@@ -129,7 +131,7 @@ pub(super) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress:
         for pair in site
             .times
             .windows(2)
-            .filter(|pair| usual.steps(pair[0], pair[1]) > 1)
+            .filter(|pair| pair[1] - pair[0] >= GAP * usual.length())
         {
             count += 1;
             if longest.is_none_or(|(length, ..)| pair[1] - pair[0] > length) {
@@ -155,7 +157,8 @@ mod tests {
     fn steps_follow_the_clock_or_the_calendar() {
         for (times, expected) in [
             (["2020-12-31", "2021-01-31", "2021-02-28"], "2021-04-30"),
-            (["2020-11", "2020-12", "2021-01"], "2021-03-01"),
+            (["2021-01-01", "2021-01-31", "2021-03-02"], "2021-05-01"),
+            (["202011", "2020-12", "2021-01"], "2021-03-01"),
             (["2021-01-01", "2021-01-29", "2021-02-26"], "2021-04-23"),
             (
                 ["2021-01-01 18:00", "2021-01-01 21:00", "2021-01-02 18:00"],
