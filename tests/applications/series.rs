@@ -670,10 +670,10 @@ fn data_at_another_pace_or_scale_is_named_and_scored_by_its_times() {
         said.contains("0.125 steps") && said.contains("check their units: x"),
         "{said}"
     );
-    // A step is eight rows, and the two rows before its end are near enough to stand for it.
+    // A step is eight rows, over which the flux rises by 8.
     assert_near(
-        &scores(&scratch, "run fine.csv --before 1.01 --after 0")["baselines"]["persistence"]["mae"],
-        (8.0 + 7.0 + 6.0) / 3.0,
+        &scores(&scratch, "run fine.csv  --before 1.01")["baselines"]["persistence"]["mae"],
+        8.0,
     );
 }
 

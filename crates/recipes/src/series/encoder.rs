@@ -16,6 +16,9 @@ use super::{SeriesSettings, Transform};
 
 /// Scaled inputs are held within this many deviations, so that no sum overflows.
 const FURTHEST: f64 = 1e6;
+/// A past target drifts this many times as far as other inputs. A model that can read its level
+/// pulls each forecast back to the training mean, long after the series has left it.
+const TARGET_DRIFT: f32 = 6.0;
 
 /// What training showed of one input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,7 +53,7 @@ pub(super) struct Group {
 pub(super) fn training_targets(dataset: &Dataset, split: &Split) -> Vec<Vec<f64>> {
     let of_target = |target| {
         let all = dataset.sites.iter().enumerate().flat_map(|(index, site)| {
-            site.target(target)
+            site.target(target, 0..site.len())
                 .enumerate()
                 .filter(move |&(step, _)| split.is(Role::Train, index, step))
         });
@@ -281,8 +284,9 @@ impl Encoder {
             .collect()
     }
 
-    /// The places in an encoded row of the levels that can drift: measured inputs and past targets.
-    pub fn levels(&self, layout: &Layout) -> Vec<usize> {
+    /// The places in an encoded row of the levels that can drift, which are measured inputs and past
+    /// targets, and how far each does.
+    pub fn levels(&self, layout: &Layout) -> Vec<(usize, f32)> {
         let inputs = self
             .features
             .iter()
@@ -292,7 +296,13 @@ impl Encoder {
         let measured =
             inputs.flat_map(|((feature, _), group)| group.values.take(feature.scalers.len()));
         measured
-            .chain(self.bases(layout).into_iter().flatten())
+            .map(|place| (place, 1.0))
+            .chain(
+                self.bases(layout)
+                    .into_iter()
+                    .flatten()
+                    .map(|place| (place, TARGET_DRIFT)),
+            )
             .collect()
     }
 

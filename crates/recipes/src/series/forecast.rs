@@ -11,6 +11,8 @@ use super::split::{Role, Split};
 
 /// The share of a step by which a row may miss the time that is forecast, and still be its target.
 const SLACK: f64 = 0.25;
+/// The earlier rows in each mean that a target is compared with.
+const SPANS: [usize; 5] = [1, 4, 16, 64, 256];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,18 +22,43 @@ pub(super) struct Forecast {
     pub past: Vec<Past>,
 }
 
-/// How a target becomes inputs: its latest value, its change in the last step, and maybe a flag.
+/// How a target becomes inputs: its latest value, how far that is from its recent means, and maybe
+/// a flag.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Past {
-    /// Of the change in the scaled value. It is often small beside the level, and says more.
-    change: Scaler,
+    /// Of each of those distances. They are often small beside the level, and still mean the same
+    /// when that has moved.
+    changes: [Scaler; SPANS.len()],
     is_flagged: bool,
+}
+
+/// A scaled `level` less the target's mean over each span before `step`. NaN where that has no value.
+fn changes(
+    site: &Site,
+    step: usize,
+    target: usize,
+    scaler: &Scaler,
+    level: f64,
+) -> [f64; SPANS.len()] {
+    let (mut earlier, mut seen, mut sum, mut count) =
+        (site.target(target, 0..step).rev(), 0, 0.0, 0.0);
+    SPANS.map(|span| {
+        for value in earlier
+            .by_ref()
+            .take(span - seen)
+            .filter(|value| !value.is_nan())
+        {
+            (sum, count) = (sum + value, count + 1.0);
+        }
+        seen = span;
+        level - scaler.apply(sum / count)
+    })
 }
 
 impl Past {
     pub fn channels(&self) -> usize {
-        2 + usize::from(self.is_flagged)
+        1 + SPANS.len() + usize::from(self.is_flagged)
     }
 }
 
@@ -57,11 +84,15 @@ impl Forecast {
         );
         let past = scalers.iter().enumerate().map(|(target, scaler)| {
             let level = |site: &Site, step| scaler.apply(site.targets(step)[target]);
-            let changes: Moments = followed()
-                .map(|(site, step)| level(site, step) - level(site, step - 1))
-                .collect();
+            let mut moments = [Moments::default(); SPANS.len()];
+            for (site, step) in followed() {
+                moments
+                    .iter_mut()
+                    .zip(changes(site, step, target, scaler, level(site, step)))
+                    .for_each(|(moments, change)| moments.add(change));
+            }
             Past {
-                change: Scaler::new(changes),
+                changes: moments.map(Scaler::new),
                 is_flagged: steps().any(|(site, step)| level(site, step).is_nan()),
             }
         });
@@ -101,16 +132,20 @@ impl Forecast {
         latest: &mut [f64],
         mut push: impl FnMut(f64),
     ) {
-        for ((past, scaler), (latest, &value)) in self
-            .past
-            .iter()
-            .zip(scalers)
-            .zip(latest.iter_mut().zip(site.targets(step)))
-        {
-            let change = scaler.apply(value) - scaler.apply(*latest);
-            *latest = if value.is_nan() { *latest } else { value };
-            push(scaler.apply(*latest));
-            push(past.change.apply(change));
+        for (target, (past, scaler)) in self.past.iter().zip(scalers).enumerate() {
+            let value = site.targets(step)[target];
+            if !value.is_nan() {
+                latest[target] = value;
+            }
+            let level = scaler.apply(latest[target]);
+            push(level);
+            for (scaler, change) in past
+                .changes
+                .iter()
+                .zip(changes(site, step, target, scaler, level))
+            {
+                push(scaler.apply(change));
+            }
             if past.is_flagged {
                 push(f64::from(value.is_nan()));
             }

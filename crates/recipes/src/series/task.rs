@@ -96,8 +96,8 @@ impl Task for SeriesTask {
                 );
             }
             let mut rng = seed.at(example as u64).rng();
-            for &place in levels.iter().filter(|_| self.drift > 0.0) {
-                let offset = self.drift * 3f32.sqrt() * rng.random_range(-1.0..1.0);
+            for &(place, share) in levels.iter().filter(|_| self.drift > 0.0) {
+                let offset = share * self.drift * 3f32.sqrt() * rng.random_range(-1.0..1.0);
                 encoded[place..]
                     .iter_mut()
                     .step_by(width)

@@ -24,6 +24,8 @@ use showing::Showing;
 
 /// The batches that are loaded ahead.
 const PREFETCH: usize = 4;
+/// Fewer are, if they would hold more items than this: long steps hide the loading anyway.
+const PREFETCHED_ITEMS: usize = 200_000;
 /// After this many warnings, skipped steps are only counted.
 const MOST_SKIPS_NAMED: usize = 20;
 
@@ -174,13 +176,21 @@ impl<T: Task> Trainer<'_, T> {
         let loading = left
             .iter()
             .map(|examples| task.load(examples, plan.load_seed));
-        refrain_data::prefetch(PREFETCH, loading, |loaded| {
-            while self.learner.standing.batches < plan.batches.len() {
-                let stepped = self.learner.step(plan, loaded, &mut self.stopwatch)?;
-                self.after_step(stepped, steps)?;
-            }
-            Ok(())
-        })
+        let items: usize = plan.batches[0]
+            .iter()
+            .map(|&example| task.size(example))
+            .sum();
+        refrain_data::prefetch(
+            PREFETCH.min(PREFETCHED_ITEMS / items.max(1)),
+            loading,
+            |loaded| {
+                while self.learner.standing.batches < plan.batches.len() {
+                    let stepped = self.learner.step(plan, loaded, &mut self.stopwatch)?;
+                    self.after_step(stepped, steps)?;
+                }
+                Ok(())
+            },
+        )
     }
 
     fn after_step(&mut self, stepped: Stepped, steps_in_epoch: usize) -> Result<(), Error> {

@@ -100,7 +100,7 @@ impl Dataset {
         let of_target = |target: usize| {
             sites
                 .iter()
-                .flat_map(|site| site.target(target))
+                .flat_map(|site| site.target(target, 0..site.len()))
                 .filter(|value| value.is_nan())
                 .count()
         };

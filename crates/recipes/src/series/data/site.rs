@@ -67,25 +67,26 @@ impl Site {
         &self.targets[step * count..][..count]
     }
 
-    /// One target in every row.
+    /// One target in some rows.
     pub fn target(
         &self,
         target: usize,
-    ) -> impl DoubleEndedIterator<Item = f64> + ExactSizeIterator {
-        (0..self.len()).map(move |step| self.targets(step)[target])
+        steps: Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = f64> {
+        let count = self.targets.len() / self.len();
+        self.targets[steps.start * count..steps.end * count]
+            .chunks_exact(count)
+            .map(move |row| row[target])
     }
 
     /// Each target's latest value before `step`.
     pub fn targets_before(&self, step: usize) -> Vec<f64> {
-        let latest = |target: usize| {
-            (0..step)
-                .rev()
-                .map(|step| self.targets(step)[target])
-                .find(|value| !value.is_nan())
+        let latest = |target| {
+            self.target(target, 0..step)
+                .rfind(|value| !value.is_nan())
+                .unwrap_or(f64::NAN)
         };
-        (0..self.targets(0).len())
-            .map(|target| latest(target).unwrap_or(f64::NAN))
-            .collect()
+        (0..self.targets(0).len()).map(latest).collect()
     }
 
     fn read(&self, step: usize, row: &mut Vec<f64>) -> Result<()> {
