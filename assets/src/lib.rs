@@ -8,6 +8,7 @@
 //! generates from templates and word lists. A model trained on it knows only those.
 //!
 //! [`soil_n2o`] is **simulated**: soil profiles and their N2O flux, computed from a seed when asked.
+//! So are the [`simulated_nights`] of sleep.
 //!
 //! ```
 //! let (held_out, training): (Vec<_>, Vec<_>) =
@@ -16,9 +17,12 @@
 //! assert!(training[0].audio.starts_with(b"fLaC"));
 //! ```
 
+mod dice;
+mod nights;
 mod pairs;
 mod soil;
 
+pub use nights::{NIGHT_STEP_SECONDS, SLEEPERS, simulated_nights};
 pub use pairs::{QuestionPair, question_pairs};
 pub use soil::{SOIL_FEATURES, SOIL_SITES, soil_n2o};
 

@@ -4,6 +4,8 @@ use std::f64::consts::TAU;
 use std::fmt::Write;
 use std::ops::Range;
 
+use crate::dice::Dice;
+
 /// The simulated sites, which are named 1, 2 and so on.
 pub const SOIL_SITES: usize = 30;
 /// What is simulated in each layer. The columns are `moisture_1`, `moisture_2` and so on.
@@ -21,18 +23,6 @@ pub const SOIL_FEATURES: [&str; 9] = [
 
 const LAYERS: usize = 10;
 const MONTHS: [usize; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-
-/// SplitMix64, so that the sample never changes with a dependency.
-struct Dice(u64);
-
-impl Dice {
-    fn between(&mut self, low: f64, high: f64) -> f64 {
-        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let bits = (self.0 ^ self.0 >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-        low + (high - low) * ((bits ^ bits >> 31) as f64 / u64::MAX as f64)
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Layer {

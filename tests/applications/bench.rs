@@ -66,3 +66,21 @@ fn the_steady_run_compares_its_first_tenth_with_its_last() {
         );
     }
 }
+
+#[test]
+fn each_length_is_timed_ragged_and_full() {
+    let printed = Scratch::new("refrain-bench").succeeds("--lengths --json --seconds 0.001");
+    assert_eq!(printed.out.lines().count(), 5);
+    for line in printed.out.lines() {
+        let line: serde_json::Value = serde_json::from_str(line).unwrap();
+        let [ragged, full] = ["ragged", "full"].map(|side| {
+            1e3 * line[format!("{side}_ms")].as_f64().unwrap()
+                / line[format!("{side}_row_us")].as_f64().unwrap()
+        });
+        assert!(
+            (full - 8.0 * line["longest"].as_f64().unwrap()).abs() < 0.01
+                && (ragged / full - 0.796).abs() < 0.01,
+            "{line}"
+        );
+    }
+}

@@ -8,3 +8,4 @@ mod pairs;
 mod runs;
 mod scratch;
 mod series;
+mod tagger;

@@ -1,6 +1,6 @@
 //! Running a binary in a folder of its own.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -74,6 +74,16 @@ impl Scratch {
         String::from_utf8(self.read(name)).unwrap()
     }
 
+    pub fn weights(&self, run: &str) -> BTreeMap<String, candle_core::Tensor> {
+        candle_core::safetensors::load(
+            self.path(&format!("{run}/model.safetensors")),
+            &candle_core::Device::Cpu,
+        )
+        .unwrap()
+        .into_iter()
+        .collect()
+    }
+
     /// `arguments` are separated by spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.binary);
@@ -105,4 +115,23 @@ pub fn exits(command: &mut Command, code: i32) -> Printed {
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(code), "{command:?}: {out}{err}");
     Printed { out, err }
+}
+
+pub type Rows = Vec<Vec<String>>;
+
+/// A value from -1 to 1 that looks random.
+pub fn noise(sequence: usize, step: usize, column: usize) -> f64 {
+    let bits = ((sequence * 1000 + step) * 10 + column) as u64;
+    let bits = (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 20).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    ((bits >> 40) % 201) as f64 / 100.0 - 1.0
+}
+
+pub fn csv(rows: &Rows) -> String {
+    rows.iter().map(|row| row.join(",") + "\n").collect()
+}
+
+pub fn parsed(text: &str) -> Rows {
+    text.lines()
+        .map(|line| line.split(',').map(String::from).collect())
+        .collect()
 }

@@ -3,21 +3,12 @@ use std::collections::BTreeMap;
 use refrain_data::{Array, write_npy};
 use serde_json::Value;
 
-use crate::scratch::Scratch;
+use crate::scratch::{Rows, Scratch, csv, noise, parsed};
 
 const SMALL: &str = "--epochs 3 --hidden 8 --threads 2";
 const HEADER: [&str; 8] = [
     "site", "date", "wet_10", "wet_2", "wet_5", "heat", "crop", "flux",
 ];
-
-type Rows = Vec<Vec<String>>;
-
-/// A value from -1 to 1 that looks random.
-fn noise(site: usize, day: usize, column: usize) -> f64 {
-    let bits = ((site * 1000 + day) * 10 + column) as u64;
-    let bits = (bits.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 20).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    ((bits >> 40) % 201) as f64 / 100.0 - 1.0
-}
 
 fn date(day: usize) -> String {
     let (month, first) = [0, 31, 59, 90, 120, 151]
@@ -47,16 +38,6 @@ fn field() -> Rows {
     [HEADER.map(String::from).into()]
         .into_iter()
         .chain(rows)
-        .collect()
-}
-
-fn csv(rows: &Rows) -> String {
-    rows.iter().map(|row| row.join(",") + "\n").collect()
-}
-
-fn parsed(text: &str) -> Rows {
-    text.lines()
-        .map(|line| line.split(',').map(String::from).collect())
         .collect()
 }
 
@@ -97,16 +78,6 @@ fn scores(scratch: &Scratch, arguments: &str) -> Value {
     serde_json::from_str(&scratch.succeeds(&format!("eval {arguments} --json")).out).unwrap()
 }
 
-fn weights(scratch: &Scratch, run: &str) -> BTreeMap<String, candle_core::Tensor> {
-    candle_core::safetensors::load(
-        scratch.path(&format!("{run}/model.safetensors")),
-        &candle_core::Device::Cpu,
-    )
-    .unwrap()
-    .into_iter()
-    .collect()
-}
-
 fn number(cell: &str) -> f64 {
     cell.parse().unwrap()
 }
@@ -133,7 +104,7 @@ fn the_sample_trains_and_leaves_a_site_to_try() {
             && printed.out.ends_with("predict run run/example.csv\n")
     );
     assert!(scores(&scratch, "run/model.safetensors run/example.csv")["r2"].as_f64() > Some(0.5));
-    let weights = weights(&scratch, "run");
+    let weights = scratch.weights("run");
     for (name, dims) in [
         ("conv1_3.weight", &[16, 9, 5][..]),
         ("conv3.weight", &[128, 96, 3]),
@@ -330,7 +301,7 @@ fn missing_values_are_masked_or_filled_from_the_past() {
         "{said}"
     );
     // Four numbers, two crops, and a flag for the one input with gaps in training.
-    assert_eq!(weights(&scratch, "run")["gru.weight_ih_l0"].dims(), [24, 7]);
+    assert_eq!(scratch.weights("run")["gru.weight_ih_l0"].dims(), [24, 7]);
     assert_eq!(scores(&scratch, "run table.csv")["count"], 340 - 84);
     let filled = predict(
         &scratch,
@@ -531,10 +502,7 @@ fn arrays_match_tables_and_a_model_of_one_is_tuned_on_the_other() {
     scratch.succeeds(&format!(
         "train x.npy --targets y.npy --inputs wet,heat --valid-sites 2 --out run {SMALL}"
     ));
-    assert_eq!(
-        weights(&scratch, "run")["conv1_1.weight"].dims(),
-        [16, 4, 1]
-    );
+    assert_eq!(scratch.weights("run")["conv1_1.weight"].dims(), [16, 4, 1]);
     scratch.succeeds("predict run x.npy --out p.npy");
     let (array, mut values) = (
         Array::open(&scratch.path("p.npy"), &[]).unwrap().remove(0),
@@ -567,7 +535,7 @@ fn arrays_match_tables_and_a_model_of_one_is_tuned_on_the_other() {
     assert_eq!(parsed(&scratch.succeeds("predict run x.npy").out), rows);
 
     train(&scratch, "tuned", &table, "--init run --freeze conv,fc");
-    let [before, after] = ["run", "tuned"].map(|run| weights(&scratch, run));
+    let [before, after] = ["run", "tuned"].map(|run| scratch.weights(run));
     for (name, weight) in before {
         let [old, new] = [&weight, &after[&name]]
             .map(|weight| weight.flatten_all().unwrap().to_vec1::<f32>().unwrap());

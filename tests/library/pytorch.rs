@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
 use candle_nn::VarBuilder;
 use refrain_models::{
-    Acoustic, AcousticConfig, CellKind, Regressor, RegressorConfig, Siamese, SiameseConfig,
-    SiameseKind,
+    Acoustic, AcousticConfig, CellKind, Per, Regressor, RegressorConfig, Siamese, SiameseConfig,
+    SiameseKind, Tagger, TaggerConfig,
 };
 use refrain_rnn::{Recurrent, RecurrentConfig, State};
 use refrain_tensor::*;
@@ -330,4 +330,42 @@ fn ten_steps_of_the_cnn_gru_with_carried_state() {
         }
         case.check_trained(losses, &parameters)
     });
+}
+
+#[test]
+fn ten_steps_of_the_tagger_with_weights_and_masked_labels() {
+    for (name, per, lengths) in [
+        ("per-step", Per::Step, LENGTHS),
+        ("per-sequence", Per::Sequence, [1; 5]),
+    ] {
+        on_every_path(name, |case| {
+            let (parameters, mut config) = (Parameters::seeded(0), TaggerConfig::default());
+            (config.per, config.hidden, config.dropout) = (per, 4, 0.0);
+            let model = Tagger::new(
+                &config,
+                3,
+                3,
+                parameters.builder_on(case.dtype, &Device::Cpu),
+            )?;
+            case.load(&parameters)?;
+            let criterion = CrossEntropy::default()
+                .ignore(-1)
+                .class_weights(vec![1.0, 3.0, 0.5]);
+            let (mut adam, mut losses) = (
+                Adam::new(&parameters, AdamConfig::default().learning_rate(0.02)),
+                Vec::new(),
+            );
+            for step in 0..10 {
+                let input = Packed::from_padded(&case.tensors["inputs"].get(step)?, &LENGTHS)?;
+                let labels = Packed::from_padded(&case.tensors["labels"].get(step)?, &lengths)?;
+                losses.push(adam.step(model.loss(
+                    &input,
+                    &labels,
+                    &criterion,
+                    Some(Seed::new(0)),
+                )?)?);
+            }
+            case.check_trained(losses, &parameters)
+        });
+    }
 }

@@ -1,6 +1,7 @@
 //! `refrain-bench`: the time of a training step on fixed workloads.
 
 mod cnn_gru;
+mod lengths;
 mod measure;
 mod siamese;
 mod steady;
@@ -38,6 +39,12 @@ struct Flags {
     /// Start with every weight at -0.1 and inputs that close the gates, which must cost nothing
     #[arg(long)]
     closed_gates: bool,
+    /// Make every sequence as long as the longest
+    #[arg(long)]
+    full_length: bool,
+    /// Instead, time sleep from 100 to 10,000 steps, ragged and at full length
+    #[arg(long, conflicts_with_all = ["workloads", "peak", "steady", "scale_length", "scale_batch", "closed_gates", "full_length"])]
+    lengths: bool,
     /// How long to time each workload
     #[arg(long, value_name = "X", default_value = "3", value_parser = moderate)]
     seconds: f64,
@@ -46,7 +53,7 @@ struct Flags {
     peak: bool,
     /// Instead, train with carried state for this many steps, and compare the first tenth with the last
     #[arg(long, value_name = "STEPS", num_args = 0..=1, default_missing_value = "20000", value_parser = value_parser!(u32).range(10..=10_000_000),
-      conflicts_with_all = ["workloads", "peak", "scale_length", "scale_batch", "closed_gates", "seconds"])]
+      conflicts_with_all = ["workloads", "peak", "scale_length", "scale_batch", "closed_gates", "full_length", "seconds"])]
     steady: Option<u32>,
 }
 
@@ -70,6 +77,9 @@ fn main() -> ExitCode {
         flags.threads.count(),
         |progress| match flags.workloads[..] {
             _ if let Some(steps) = flags.steady => steadiness(steps as usize, flags.json, progress),
+            _ if flags.lengths => {
+                lengths::print_table(Duration::from_secs_f64(flags.seconds), flags.json)
+            }
             _ if flags.peak => peak(flags.json),
             [workload] => run_here(workload, &flags),
             [] => run_apart(Workload::value_variants(), &flags),
@@ -121,6 +131,7 @@ fn run_here(workload: Workload, flags: &Flags) -> Result<()> {
         length: flags.scale_length,
         batch: flags.scale_batch,
         closed_gates: flags.closed_gates,
+        full_length: flags.full_length,
     })?;
     let result = measure::measure(
         name(workload),
@@ -151,6 +162,7 @@ fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
             .arg(name(workload))
             .args(numbers.map(|(flag, value)| format!("--{flag}={value}")))
             .args(flags.json.then_some("--json"))
+            .args(flags.full_length.then_some("--full-length"))
             .args(flags.closed_gates.then_some("--closed-gates"))
             .args(
                 flags

@@ -42,7 +42,8 @@ pub fn measure(
     })
 }
 
-fn time_steps(prepared: &mut Prepared, least: usize, duration: Duration) -> Result<Vec<f64>> {
+/// The milliseconds of each step, for `duration` and at `least` that many.
+pub fn time_steps(prepared: &mut Prepared, least: usize, duration: Duration) -> Result<Vec<f64>> {
     let (start, mut times) = (Instant::now(), Vec::new());
     while times.len() < least || start.elapsed() < duration {
         let before = Instant::now();

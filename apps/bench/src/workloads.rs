@@ -4,9 +4,11 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use clap::ValueEnum;
 use rand::Rng;
-use refrain_models::{Acoustic, AcousticConfig, CellKind};
+use refrain_models::{Acoustic, AcousticConfig, CellKind, Tagger, TaggerConfig};
 use refrain_rnn::{Cell, Lstm, LstmConfig};
-use refrain_tensor::{Adam, AdamConfig, Loss, Packed, Packing, Parameters, Seed, mse};
+use refrain_tensor::{
+    Adam, AdamConfig, CrossEntropy, Loss, Packed, Packing, Parameters, Seed, mse,
+};
 
 /// The frames for each label of a CTC target.
 const FRAMES_PER_LABEL: usize = 5;
@@ -36,6 +38,8 @@ pub struct Variation {
     pub batch: f64,
     /// Whether weights and inputs drive the gates to zero, which breeds subnormal numbers.
     pub closed_gates: bool,
+    /// Whether every sequence is as long as the longest.
+    pub full_length: bool,
 }
 
 /// `count` times a factor of a [`Variation`].
@@ -109,6 +113,11 @@ impl Shape {
     fn packing(&self, variation: Variation) -> Packing {
         let batch = scaled(self.batch, variation.batch);
         let [shortest, longest] = self.lengths.map(|length| length as f64 * variation.length);
+        let shortest = if variation.full_length {
+            longest
+        } else {
+            shortest
+        };
         let length = |index: usize| {
             longest - (longest - shortest) * index as f64 / (batch - 1).max(1) as f64
         };
@@ -164,6 +173,11 @@ impl Workload {
         })
     }
 
+    /// The lengths of its sequences, if it is a stack and a layer on each step.
+    pub fn packing(self, variation: Variation) -> Option<Packing> {
+        Some(self.shape()?.packing(variation))
+    }
+
     pub fn prepare(self, variation: Variation) -> Result<Prepared> {
         let Some(shape) = self.shape() else {
             return match self {
@@ -214,8 +228,23 @@ impl Workload {
                     (0..packing.rows()).map(|_| rng.random_range(0..classes)),
                     &Device::Cpu,
                 )?;
-                let (model, labels) = (model()?, Packed::new(labels, packing.clone())?);
-                Box::new(move || model.frame_loss(&input, &labels, Some(seed)))
+                let labels = Packed::new(labels, packing.clone())?;
+                if let Self::Sleep = self {
+                    let mut config = TaggerConfig::default();
+                    (config.hidden, config.layers, config.dropout) = (
+                        shape.layers.hidden,
+                        shape.layers.layers,
+                        shape.layers.dropout,
+                    );
+                    let model =
+                        Tagger::new(&config, shape.features, shape.classes, parameters.builder())?;
+                    Box::new(move || {
+                        model.loss(&input, &labels, &CrossEntropy::default(), Some(seed))
+                    })
+                } else {
+                    let model = model()?;
+                    Box::new(move || model.frame_loss(&input, &labels, Some(seed)))
+                }
             }
         };
         Prepared::new(

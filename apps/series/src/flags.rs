@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{Threads, TrainFlags};
+use refrain_cli::{ColumnFlags, DatesFlag, Threads, TrainFlags, names};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -13,8 +13,6 @@ Examples:
   refrain-series train X.npy --targets Y.npy
   refrain-series eval runs/soil soil.csv --sites A,B
   refrain-series predict runs/soil new.csv --out predicted.csv";
-
-const DATE_ORDERS: [&str; 2] = ["dmy", "mdy"];
 
 /// Regress and forecast time series with a CNN-GRU on a CPU
 #[derive(Parser)]
@@ -42,32 +40,6 @@ pub enum Command {
     },
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
-    Some(text.trim().to_owned())
-        .filter(|name| !name.is_empty())
-        .ok_or("expected names with commas between")
-}
-
-fn codes(text: &str) -> Result<Codes, &'static str> {
-    let codes = text
-        .split(',')
-        .filter(|code| !code.is_empty() && *code != "none");
-    let numbers = codes.map(|code| {
-        code.trim()
-            .parse()
-            .ok()
-            .filter(|code: &f64| code.is_finite())
-    });
-    numbers
-        .collect::<Option<_>>()
-        .map(Codes)
-        .ok_or("expected numbers with commas between, or none")
-}
-
-/// The numbers of `--missing`.
-#[derive(Clone)]
-pub struct Codes(pub Vec<f64>);
-
 /// The files and forms that every command may need beside its data.
 #[derive(Args)]
 pub struct Companions {
@@ -77,9 +49,8 @@ pub struct Companions {
     /// A table of attributes with a row for each site. The model keeps those of training
     #[arg(long = "static", value_name = "FILE")]
     pub attributes: Option<PathBuf>,
-    /// Whether the day or the month comes first, where the dates do not show it
-    #[arg(long, value_parser = DATE_ORDERS)]
-    pub dates: Option<String>,
+    #[command(flatten)]
+    pub dates: DatesFlag,
 }
 
 #[derive(Args)]
@@ -101,7 +72,7 @@ pub struct Eval {
     #[command(flatten)]
     pub input: Input,
     /// Score these sites alone
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = names)]
     pub sites: Vec<String>,
     /// Score from this time on. Earlier rows warm the state
     #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
@@ -119,26 +90,19 @@ pub struct Train {
     #[command(flatten)]
     pub common: TrainFlags,
     /// The columns to predict
-    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = names)]
     pub target: Option<Vec<String>>,
-    /// The column of times [default: time or date]
-    #[arg(long, value_name = "COL")]
-    pub time: Option<String>,
     /// The column of sites [default: site]
     #[arg(long, value_name = "COL")]
     pub site: Option<String>,
     /// The inputs beside the layered ones, or the names of an array's features [default: all other columns]
-    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = names)]
     pub inputs: Option<Vec<String>>,
     /// Make a layer axis of moisture_1, moisture_2 and so on, for each prefix
-    #[arg(long, value_name = "PREFIXES", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "PREFIXES", value_delimiter = ',', value_parser = names)]
     pub layered: Option<Vec<String>>,
-    /// Inputs whose numbers are codes of categories. Text is known without this
-    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = name)]
-    pub categorical: Option<Vec<String>>,
-    /// Numbers that stand for a missing value, or none [default: -9999]
-    #[arg(long, value_name = "CODES", allow_hyphen_values = true, value_parser = codes)]
-    pub missing: Option<Codes>,
+    #[command(flatten)]
+    pub columns: ColumnFlags,
     #[command(flatten)]
     pub companions: Companions,
     /// The targets of the array in --valid
@@ -157,13 +121,13 @@ pub struct Train {
     #[arg(long, value_parser = ["none", "asinh"])]
     pub transform: Option<String>,
     /// Sites that choose the best epoch
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = names)]
     pub valid_sites: Option<Vec<String>>,
     /// Rows from this time on do so
     #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
     pub valid_after: Option<String>,
     /// Sites that are only scored, at the end
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = names)]
     pub test_sites: Option<Vec<String>>,
     /// Rows from this time on are too
     #[arg(long, value_name = "TIME", allow_negative_numbers = true)]

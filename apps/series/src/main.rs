@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
-use refrain_cli::{CsvOutput, check_output, next_command, print, shell_word, write_file};
+use refrain_cli::{CsvOutput, check_output, print, suggest_prediction, write_file};
 use refrain_data::write_npy;
 use refrain_recipes::series::{
     self, APPLICATION, Data, Predictor, Selection, Settings, sample_table,
@@ -44,13 +44,10 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         overrides.set_path("files", "valid_targets", flags.valid_targets.as_deref());
         overrides.set_path("files", "static", flags.companions.attributes.as_deref());
         overrides.set("columns", "target", flags.target);
-        overrides.set("columns", "time", flags.time);
+        flags.columns.set(&flags.companions.dates, overrides);
         overrides.set("columns", "site", flags.site);
         overrides.set("columns", "inputs", flags.inputs);
         overrides.set("columns", "layered", flags.layered);
-        overrides.set("columns", "categorical", flags.categorical);
-        overrides.set("columns", "dates", flags.companions.dates);
-        overrides.set("columns", "missing", flags.missing.map(|codes| codes.0));
         overrides.set("split", "valid_sites", flags.valid_sites);
         overrides.set("split", "valid_after", flags.valid_after);
         overrides.set("split", "test_sites", flags.test_sites);
@@ -80,24 +77,13 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         trained.outcome.best.epoch,
         folder.display()
     ))?;
-    if !overrides.run()?.data.is_empty() {
-        return print(&next_command("predict", &folder, "DATA"));
-    }
-
-    // The sample has no file, so one of its test sites is left in the run folder to try the model on.
-    let path = folder.join("example.csv");
-    write_file(&path, |file| file.write_all(sample_table().as_bytes()))?;
-    print(&next_command("predict", &folder, &shell_word(&path)))
+    suggest_prediction(&folder, overrides.run()?.data.is_empty().then(sample_table))
 }
 
 fn open(input: Input) -> Result<(Predictor, Data)> {
     let (predictor, mut data) = (Predictor::open(&input.run)?, Data::new(input.data));
     (data.targets, data.attributes) = (input.companions.targets, input.companions.attributes);
-    data.dates = input
-        .companions
-        .dates
-        .map(|order| serde_json::from_value(order.into()))
-        .transpose()?;
+    data.dates = input.companions.dates.order();
     Ok((
         match input.window {
             Some(steps) => predictor.window(steps as usize),
@@ -155,8 +141,8 @@ fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<
             .with_context(|| out.display().to_string())?;
         return write_file(out, |file| write_npy(file, &shape, values));
     }
-    let header = predictions.header();
-    let mut output = CsvOutput::new(out, &header.iter().map(String::as_str).collect::<Vec<_>>())?;
+
+    let mut output = CsvOutput::new(out, &predictions.header())?;
     predictions.each_row(|cells| output.row(cells))?;
     output.finish()
 }

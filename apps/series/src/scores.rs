@@ -1,7 +1,7 @@
 //! Scores as tables of text.
 
 use anyhow::Result;
-use refrain_cli::print;
+use refrain_cli::{print, print_columns};
 use refrain_recipes::series::{Evaluation, Metrics};
 
 /// Four decimals, or five significant digits where those would show too few or too many.
@@ -14,8 +14,8 @@ fn cell(value: f64) -> String {
 }
 
 /// Prints each target's scores beside the baselines', then those of up to `most_sites` sites, and
-/// whether the model lost. `rows` says what was scored.
-pub fn print_scores(rows: &str, evaluation: &Evaluation, most_sites: usize) -> Result<()> {
+/// whether the model lost. `rows_are` says what was scored.
+pub fn print_scores(rows_are: &str, evaluation: &Evaluation, most_sites: usize) -> Result<()> {
     for (target, summary) in &evaluation.targets {
         let sites = summary
             .sites
@@ -28,22 +28,19 @@ pub fn print_scores(rows: &str, evaluation: &Evaluation, most_sites: usize) -> R
             .map(|(name, metrics)| (name.to_owned(), metrics))
             .collect();
         lines.splice(1..1, sites);
-        let width = lines
-            .iter()
-            .map(|(name, _)| name.chars().count())
-            .max()
-            .unwrap_or(0);
-        let line = |name: &str, cells: [String; 5]| {
-            format!(
-                "{name:<width$}{}",
-                String::from_iter(cells.map(|cell| format!(" {cell:>10}")))
-            )
-        };
-        show(&format!("{target}, {} {rows}", summary.overall.count))?;
-        show(&line("", Metrics::NAMES.map(String::from)))?;
-        lines
-            .iter()
-            .try_for_each(|(name, metrics)| show(&line(name, metrics.values().map(cell))))?;
+        let header = [""]
+            .into_iter()
+            .chain(Metrics::NAMES)
+            .map(String::from)
+            .collect();
+        let rows = lines.into_iter().map(|(name, metrics)| {
+            [name]
+                .into_iter()
+                .chain(metrics.values().map(cell))
+                .collect()
+        });
+        show(&format!("{target}, {} {rows_are}", summary.overall.count))?;
+        print_columns(&Vec::from_iter([header].into_iter().chain(rows)))?;
     }
     evaluation.losses().iter().try_for_each(|line| show(line))
 }

@@ -29,7 +29,7 @@ fn failed(path: Option<&Path>, error: std::io::Error) -> Error {
 
 impl CsvOutput {
     /// Output to `path`, or else to standard output.
-    pub fn new(path: Option<&Path>, header: &[&str]) -> Result<Self> {
+    pub fn new(path: Option<&Path>, header: &[impl AsRef<str>]) -> Result<Self> {
         let (mut replacement, mut sink): (_, Box<dyn Write>) =
             (Replacement::default(), Box::new(std::io::stdout()));
         if let Some(path) = path {
@@ -37,7 +37,7 @@ impl CsvOutput {
                 Replacement::create(path).map_err(|error| failed(Some(path), error))?;
             (replacement, sink) = (created, Box::new(file));
         }
-        let header = Some(header.iter().map(|&name| name.to_owned()).collect());
+        let header = Some(header.iter().map(|name| name.as_ref().to_owned()).collect());
         Ok(Self {
             writer: csv::Writer::from_writer(sink),
             path: path.map(Path::to_owned),

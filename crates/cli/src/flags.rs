@@ -76,6 +76,9 @@ pub struct TrainFlags {
     /// Batches whose gradients add up to one step
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     accumulate: Option<u32>,
+    /// Validate and save the mean of the weights of about this many epochs
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    average: Option<u32>,
     /// How the learning rate falls
     #[arg(long, value_parser = ["cosine", "step", "plateau", "constant"])]
     schedule: Option<String>,
@@ -93,7 +96,8 @@ pub struct TrainFlags {
     seed: Option<i64>,
 }
 
-fn positive(text: &str) -> Result<f64, &'static str> {
+/// Parses a flag's finite number above 0.
+pub fn positive(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|value: &f64| value.is_finite() && *value > 0.0)
@@ -156,6 +160,7 @@ impl TrainFlags {
         overrides.set("train", "stop_at", self.stop_at.as_deref());
         overrides.set("train", "batch_size", self.batch_size);
         overrides.set("train", "accumulate", self.accumulate);
+        overrides.set("train", "average", self.average);
         overrides.set("train", "schedule", self.schedule.as_deref());
         overrides.set("train", "lr", self.lr);
         overrides.set("train", "seed", self.seed);

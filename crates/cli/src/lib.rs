@@ -10,6 +10,7 @@
 //! }
 //! ```
 
+mod columns;
 mod csv_output;
 mod flags;
 mod output;
@@ -18,8 +19,11 @@ mod signals;
 mod start;
 mod terminal;
 
+pub use columns::{ColumnFlags, DatesFlag, names};
 pub use csv_output::CsvOutput;
-pub use flags::{Threads, TrainFlags};
-pub use output::{check_output, next_command, print, shell_word, write_table};
+pub use flags::{Threads, TrainFlags, positive};
+pub use output::{
+    check_output, next_command, print, print_columns, shell_word, suggest_prediction, write_table,
+};
 pub use replacement::write_file;
 pub use start::run;

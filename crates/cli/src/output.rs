@@ -27,6 +27,30 @@ pub fn print(line: &str) -> Result<()> {
     }
 }
 
+/// Prints rows in aligned columns: a name, and then numbers. Names come from the user's files, so
+/// they lose whatever would steer the terminal.
+pub fn print_columns(rows: &[Vec<String>]) -> Result<()> {
+    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
+        widths[column] = cell.chars().count().max(widths[column]);
+    }
+    let aligned = |(column, cell): (usize, &String)| {
+        let padding = " ".repeat(widths[column] - cell.chars().count());
+        if column == 0 {
+            format!("{cell}{padding}")
+        } else {
+            format!("  {padding}{cell}")
+        }
+    };
+    rows.iter().try_for_each(|row| {
+        print(
+            String::from_iter(row.iter().enumerate().map(aligned))
+                .replace(char::is_control, " ")
+                .trim_end(),
+        )
+    })
+}
+
 /// Writes tab-separated rows to `file`, or else to standard output. A cell stays one cell, and a
 /// spreadsheet takes it as text.
 pub fn write_table<'a>(
@@ -86,6 +110,17 @@ pub fn next_command(command: &str, run: &Path, rest: &str) -> String {
         shell_word(program.as_ref()),
         shell_word(run)
     )
+}
+
+/// Suggests `predict` on the model in `run`. A sample has no file, so its `example` table is left
+/// in that folder to try the model on.
+pub fn suggest_prediction(run: &Path, example: Option<String>) -> Result<()> {
+    let (path, mut data) = (run.join("example.csv"), "DATA".to_owned());
+    if let Some(example) = example {
+        crate::write_file(&path, |file| file.write_all(example.as_bytes()))?;
+        data = shell_word(&path);
+    }
+    print(&next_command("predict", run, &data))
 }
 
 /// `path` as one word of a POSIX shell command that the user may copy.

@@ -53,7 +53,7 @@ pub use error::{ArrayError, Error, Location, TableError, TextError};
 pub use npy::{Array, write_npy};
 pub use prefetch::prefetch;
 pub use refrain_kernels::{Packing, Seed};
-pub use scaler::{Moments, Scaler};
+pub use scaler::{Moments, Scaler, is_skewed};
 pub use spreadsheet::spreadsheet_safe;
 pub use stream::{Lines, TextFile};
 pub use table::{DecimalMark, Header, Row, Table, TableReader, is_missing};

@@ -53,6 +53,15 @@ impl FromIterator<f64> for Moments {
     }
 }
 
+/// Whether `values` have a longer upper tail than an exponential distribution, whose skewness is 2.
+pub fn is_skewed(values: &[f64]) -> bool {
+    let moments = Moments::from_iter(values.iter().copied());
+    let cubes = values
+        .iter()
+        .map(|value| ((value - moments.mean()) / moments.deviation()).powi(3));
+    moments.deviation() > 0.0 && cubes.sum::<f64>() / values.len() as f64 > 2.0
+}
+
 /// Standardises a column. A constant one becomes 0 whatever it later holds, since a model has
 /// learnt nothing of it.
 ///

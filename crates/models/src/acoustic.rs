@@ -1,12 +1,13 @@
 //! The acoustic model: a recurrent stack and a linear layer on every frame.
 
-use candle_core::{Result, Tensor};
+use candle_core::Result;
 use candle_nn::VarBuilder;
 use refrain_rnn::{Recurrent, RecurrentConfig};
-use refrain_tensor::{CrossEntropy, Ctc, Linear, Loss, Packed, Seed, ctc, dropout};
+use refrain_tensor::{CrossEntropy, Ctc, Linear, Loss, Packed, Seed, ctc};
 use serde::{Deserialize, Serialize};
 
 use crate::CellKind;
+use crate::stack::encode;
 
 /// The layers of an [`Acoustic`] model. The sizes of its input and output come from the data.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +71,7 @@ impl Acoustic {
 
     /// The logits of every frame.
     pub fn logits(&self, frames: &Packed, training: Option<Seed>) -> Result<Packed> {
-        self.encode(frames, training)?.apply(&self.head)
+        encode(&self.rnn, frames, training)?.apply(&self.head)
     }
 
     /// Cross-entropy against a label for each frame. The logits are never held all at once.
@@ -80,7 +81,7 @@ impl Acoustic {
         labels: &Packed,
         training: Option<Seed>,
     ) -> Result<Loss> {
-        CrossEntropy::default().of_linear(&self.head, &self.encode(frames, training)?, labels)
+        CrossEntropy::default().of_linear(&self.head, &encode(&self.rnn, frames, training)?, labels)
     }
 
     /// The CTC loss against each sequence's labels, none of which is [`BLANK`](Self::BLANK).
@@ -91,16 +92,5 @@ impl Acoustic {
         training: Option<Seed>,
     ) -> Result<Ctc> {
         ctc(&self.logits(frames, training)?, targets, Self::BLANK)
-    }
-
-    fn encode(&self, frames: &Packed, training: Option<Seed>) -> Result<Packed> {
-        let Some(seed) = training else {
-            return Ok(self.rnn.forward(frames, None)?.steps);
-        };
-        let steps = self
-            .rnn
-            .forward_train(frames, None, seed.named("rnn"))?
-            .steps;
-        steps.apply(&|rows: &Tensor| dropout(rows, self.rnn.config().dropout, seed.named("fc1")))
     }
 }

@@ -24,8 +24,11 @@ mod acoustic;
 mod cell_kind;
 mod regressor;
 mod siamese;
+mod stack;
+mod tagger;
 
 pub use acoustic::{Acoustic, AcousticConfig};
 pub use cell_kind::CellKind;
 pub use regressor::{Regressor, RegressorConfig, RegressorKind};
 pub use siamese::{Siamese, SiameseConfig, SiameseKind};
+pub use tagger::{Per, Tagger, TaggerConfig};

@@ -18,9 +18,14 @@
 //! ```
 
 pub mod asr;
+mod batches;
 mod binary;
+mod dataset;
 mod holdout;
+mod inventory;
 mod limits;
 mod opening;
 pub mod pairs;
 pub mod series;
+mod starting;
+pub mod tagger;

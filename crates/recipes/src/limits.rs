@@ -36,3 +36,20 @@ pub(crate) fn check_layers(layers: usize, hidden: usize) -> Result<()> {
     );
     Ok(())
 }
+
+/// For the deviation of what training adds to scaled inputs.
+pub(crate) fn check_spread(name: &str, value: f64) -> Result<()> {
+    ensure!(
+        (0.0..=10.0).contains(&value),
+        "{name} is {value}, but must be from 0 to 10"
+    );
+    Ok(())
+}
+
+pub(crate) fn check_codes(missing: &[f64]) -> Result<()> {
+    ensure!(
+        missing.iter().all(|code| code.is_finite()),
+        "columns.missing takes finite numbers"
+    );
+    Ok(())
+}

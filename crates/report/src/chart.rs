@@ -30,6 +30,12 @@ const WIDE_RATIO: f64 = 30.0;
 /// Larger values are left out like infinite ones, so that an axis's span is finite.
 const LARGEST: f64 = 1e100;
 
+/// The colour of the line or level at `index`, for a style.
+pub(crate) fn colour(index: usize) -> String {
+    let RGBColor(red, green, blue) = COLOURS[index % COLOURS.len()];
+    format!("rgb({red},{green},{blue})")
+}
+
 /// Named lines over a shared axis. Points that are not finite are left out.
 #[derive(Clone, Debug)]
 pub struct Chart {
@@ -136,9 +142,9 @@ impl Chart {
         html! {
             (PreEscaped(svg))
             p.legend {
-                @for (Line { name, .. }, RGBColor(red, green, blue)) in self.lines.iter().zip(COLOURS.iter().cycle()) {
+                @for (index, Line { name, .. }) in self.lines.iter().enumerate() {
                     @if !name.is_empty() {
-                        span { i style=(format!("background:rgb({red},{green},{blue})")) {} (name) }
+                        span { i style={ "background:" (colour(index)) } {} (name) }
                     }
                 }
                 @if logarithmic { span { "log scale" } }

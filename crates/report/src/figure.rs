@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::words::{duration, number, percent};
-use crate::{Chart, Heatmap};
+use crate::{Chart, Heatmap, Timeline};
 
 /// A cell of up to this many bytes, such as a number, stays on one line.
 const SHORT: usize = 10;
@@ -35,6 +35,11 @@ impl Figure {
     /// A matrix as a picture.
     pub fn heatmap(title: &str, heatmap: &Heatmap) -> Self {
         Self::new(title, heatmap.markup(title))
+    }
+
+    /// Labels over time.
+    pub fn timeline(title: &str, timeline: &Timeline) -> Self {
+        Self::new(title, timeline.markup())
     }
 
     /// A bar for each named part of some time, with its seconds.
@@ -100,6 +105,18 @@ impl Figure {
                     @for row in rows { tr { @for cell in row { td.short[cell.len() <= SHORT] dir="auto" { (cell) } } } }
                 }
             },
+        )
+    }
+
+    /// A compact [`table`](Self::table), whose rows are a name and then numbers.
+    pub fn numbers(
+        title: &str,
+        header: &[&str],
+        rows: impl IntoIterator<Item = Vec<String>>,
+    ) -> Self {
+        Self::new(
+            title,
+            html! { .numbers { (Self::table(title, header, rows).body) } },
         )
     }
 

@@ -16,6 +16,7 @@ mod events;
 mod figure;
 mod heatmap;
 mod page;
+mod timeline;
 pub mod words;
 
 pub use chart::Chart;
@@ -23,3 +24,4 @@ pub use events::Events;
 pub use figure::Figure;
 pub use heatmap::Heatmap;
 pub use page::Page;
+pub use timeline::Timeline;

@@ -73,7 +73,7 @@ impl Page {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Chart, Heatmap};
+    use crate::{Chart, Heatmap, Timeline};
 
     #[test]
     fn text_stays_text_in_every_place() {
@@ -81,6 +81,12 @@ mod tests {
         let figures = [
             Figure::chart(text, &Chart::new(text).line(text, [(0.0, 1.0)])),
             Figure::heatmap(text, &Heatmap::new(&[1.0], 1, text).mark(0.5, text)),
+            Figure::timeline(
+                text,
+                &Timeline::new(&[text], &[0])
+                    .track(text, |_| Some(0))
+                    .tick(0.0, text),
+            ),
             Figure::times(text, &[(text, 1.0)]),
             Figure::table(text, &[text], [vec![text.into()]]),
             Figure::text(text, &[text.into()]).note(text),
@@ -88,6 +94,6 @@ mod tests {
         ];
         let html = Page::new(text, text).section(text, figures).html();
         assert!(!html.contains("<script"));
-        assert_eq!(html.matches("&quot;&gt;&lt;script&gt;").count(), 21);
+        assert_eq!(html.matches("&quot;&gt;&lt;script&gt;").count(), 26);
     }
 }

@@ -1,7 +1,7 @@
 //! From an utterance to the rows that the model reads.
 
 use anyhow::Result;
-use candle_core::{Device, Tensor};
+
 use refrain_audio::{
     Extractor, FeatureConfig, Features, Normalization, Statistics, Utterance, extract_all,
 };
@@ -95,11 +95,6 @@ impl FrontEnd {
                 .copied()
                 .collect::<Vec<f32>>()
         };
-        let (rows, packing) =
-            refrain_data::collate(&batch.map(filled).collect::<Vec<_>>(), self.width())?;
-        Ok(Packed::new(
-            Tensor::from_vec(rows, (packing.rows(), self.width()), &Device::Cpu)?,
-            packing,
-        )?)
+        crate::batches::pack(&batch.map(filled).collect::<Vec<_>>(), self.width())
     }
 }

@@ -5,13 +5,14 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
-use refrain_report::words::counted;
+
 use refrain_tensor::Parameters;
 use refrain_train::Progress;
 
 use super::Settings;
 use super::recogniser::{Description, Recogniser};
 use super::vocabulary::Vocabulary;
+use crate::starting::load_with_classes;
 
 /// The parameters that have a row for each class.
 const HEAD: [&str; 2] = ["fc1.weight", "fc1.bias"];
@@ -68,38 +69,17 @@ impl Pretrained {
         vocabulary: &Vocabulary,
         progress: &dyn Progress,
     ) -> Result<()> {
-        let (fresh, mut weights) = (parameters.snapshot()?, self.weights.clone());
-        let classes = vocabulary.classes_in(&self.description.vocabulary);
-        for name in HEAD {
-            let row = |(class, earlier): (usize, &Option<u32>)| match earlier {
-                Some(earlier) => self.weights[name].get(*earlier as usize),
-                None => fresh[name].get(class),
-            };
-            let rows = classes
-                .iter()
-                .enumerate()
-                .map(row)
-                .collect::<Result<Vec<_>, _>>()?;
-            weights.insert(name.to_owned(), Tensor::stack(&rows, 0)?);
-        }
-        parameters.load(&weights)?;
-
-        let new = classes.iter().filter(|earlier| earlier.is_none()).count();
-        let outputs = format!(
-            "{} that the --init model has no output for",
-            counted(new, vocabulary.units().noun())
-        );
-        ensure!(
-            new == 0
-                || parameters
-                    .trainable()
-                    .iter()
-                    .any(|(name, _)| name == HEAD[0]),
-            "fc1 cannot be frozen, since the transcripts have {outputs}"
-        );
-        if new > 0 {
-            progress.note(&format!("learning {outputs}"));
-        }
-        Ok(())
+        let classes = vocabulary
+            .classes_in(&self.description.vocabulary)
+            .into_iter();
+        let classes: Vec<_> = classes.map(|class| Some(class? as usize)).collect();
+        load_with_classes(
+            parameters,
+            &self.weights,
+            HEAD,
+            &classes,
+            vocabulary.units().noun(),
+            progress,
+        )
     }
 }

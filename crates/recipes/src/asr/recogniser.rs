@@ -74,20 +74,7 @@ impl Evaluation {
 
 /// The indices of utterances with these frames, in batches of similar length and bounded size.
 pub(super) fn inference_batches<'a>(all: impl Iterator<Item = &'a Features>) -> Vec<Vec<usize>> {
-    let mut by_length: Vec<(usize, usize)> = all.map(Features::frames).zip(0..).collect();
-    by_length.sort_unstable();
-    let (mut batches, mut filled) = (Vec::<Vec<usize>>::new(), 0);
-    for (frames, index) in by_length {
-        match batches.last_mut().filter(|_| filled < BATCH_FRAMES) {
-            Some(batch) => batch.push(index),
-            None => {
-                batches.push(vec![index]);
-                filled = 0;
-            }
-        }
-        filled += frames;
-    }
-    batches
+    crate::batches::by_length(all.map(Features::frames), BATCH_FRAMES)
 }
 
 impl Recogniser {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use refrain_audio::{Features, Utterance};
 use refrain_report::words::{a_few, counted};
-use refrain_tensor::{Parameters, Seed, ctc_min_frames};
+use refrain_tensor::{Seed, ctc_min_frames};
 use refrain_train::{Outcome, Overrides, Progress, Run};
 
 use super::corpus::{name, transcripts};
@@ -13,6 +13,7 @@ use super::recogniser::{Description, Recogniser};
 use super::task::{CtcTask, TrainingExample, ValidationExample};
 use super::vocabulary::Vocabulary;
 use super::{Corpus, Settings};
+use crate::starting::new_parameters;
 
 /// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
 /// of the model that `run.init` names, or else fitted to the corpus.
@@ -108,12 +109,7 @@ fn prepare(
         vocabulary,
     };
     let train = training_examples(&description, &corpus.train, frames, progress)?;
-    let parameters = Parameters::seeded(settings.train.seed);
-    settings
-        .train
-        .freeze
-        .iter()
-        .for_each(|prefix| parameters.freeze(prefix));
+    let parameters = new_parameters(&settings.train);
     let model = description.build(parameters.builder())?;
     if let Some(pretrained) = pretrained {
         pretrained.load_into(&parameters, &description.vocabulary, progress)?;

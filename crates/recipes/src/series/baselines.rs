@@ -4,9 +4,9 @@ use anyhow::Result;
 use refrain_data::Moments;
 use serde::{Deserialize, Serialize};
 
-use super::data::Dataset;
 use super::encoder::{Encoder, training_targets};
 use super::split::{Role, Split};
+use crate::dataset::Dataset;
 
 /// The penalty on the squared weights of the standardised inputs, as in scikit-learn's `Ridge`.
 const PENALTY: f64 = 1.0;

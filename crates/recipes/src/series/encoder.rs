@@ -1,43 +1,28 @@
 //! From a site's rows to what the network reads, and from what it writes to the targets' units.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use refrain_data::{Moments, Scaler};
-use refrain_report::words::a_few;
+use refrain_data::Scaler;
+
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
-use super::data::{Dataset, Layout, Site};
 use super::forecast::Forecast;
 use super::split::{Role, Split};
 use super::{SeriesSettings, Transform};
+use crate::dataset::{Dataset, Features, Layout, Site, bounded};
 
-/// Scaled inputs are held within this many deviations, so that no sum overflows.
-const FURTHEST: f64 = 1e6;
 /// A past target drifts this many times as far as other inputs. A model that can read its level
 /// pulls each forecast back to the training mean, long after the series has left it.
 const TARGET_DRIFT: f32 = 6.0;
-
-/// What training showed of one input.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Feature {
-    /// One for each column of numbers.
-    pub scalers: Vec<Scaler>,
-    /// Each has a channel, in which it is 1.
-    pub categories: Vec<String>,
-    /// Whether a further channel is 1 where the value was missing.
-    is_flagged: bool,
-}
 
 /// An encoded row has each input's channels one after another. A channel has a value for each
 /// layer of its input, and [`Encoder::spread`] repeats those that have only one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Encoder {
-    pub features: Vec<Feature>,
+    pub features: Features,
     pub targets: Vec<Scaler>,
     pub forecast: Option<Forecast>,
 }
@@ -73,52 +58,13 @@ impl Encoder {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let layout = &dataset.layout;
-        let (mut moments, mut rows) = (vec![Moments::default(); layout.width()], 0);
-        let mut categories = vec![BTreeSet::new(); layout.inputs.len()];
-        for (index, end) in split.reach(dataset, Role::Train) {
-            dataset.sites[index].each_row(0..end, |step, row, _| {
-                if split.is(Role::Train, index, step) {
-                    rows += 1;
-                    moments
-                        .iter_mut()
-                        .zip(row)
-                        .for_each(|(moments, &value)| moments.add(value));
-                    for ((_, place), seen) in layout
-                        .placed()
-                        .zip(&mut categories)
-                        .filter(|((input, _), _)| input.is_categorical)
-                    {
-                        seen.extend(dataset.categories.name(row[place.start]));
-                    }
-                }
-            })?;
-        }
-        let constant = layout
-            .inputs
-            .iter()
-            .flat_map(|input| &input.columns)
-            .zip(&moments)
-            .filter(|(_, moments)| moments.deviation() == 0.0);
-        let constant: Vec<String> = constant.map(|(name, _)| name.clone()).collect();
-        if !constant.is_empty() {
-            progress.warn(&format!("these inputs are constant or empty in the training rows, so their values have no effect: {}", a_few(&constant)));
-        }
-        let features = layout
-            .placed()
-            .zip(categories)
-            .map(|((input, place), categories)| {
-                let counts = moments[place.clone()].iter().map(Moments::count);
-                Feature {
-                    scalers: moments[place]
-                        .iter()
-                        .filter(|_| !input.is_categorical)
-                        .map(|&moments| Scaler::new(moments))
-                        .collect(),
-                    categories: categories.into_iter().map(String::from).collect(),
-                    is_flagged: counts.clone().any(|count| (1..rows).contains(&count)),
-                }
-            });
-        let features = features.collect();
+        let reach = split.reach(dataset, Role::Train);
+        let features = Features::fit(
+            dataset,
+            &reach,
+            |site, step| split.is(Role::Train, site, step),
+            progress,
+        )?;
 
         let mut targets = Vec::new();
         for (name, values) in layout.targets.iter().zip(training_targets(dataset, split)) {
@@ -154,12 +100,8 @@ impl Encoder {
 
     /// Whether one that was read from a file fits its layout.
     pub fn fits(&self, layout: &Layout) -> bool {
-        let fits = |(feature, input): (&Feature, &super::data::Input)| match input.is_categorical {
-            true => feature.scalers.is_empty(),
-            false => feature.scalers.len() == input.columns.len() && feature.categories.is_empty(),
-        };
-        (self.features.len(), self.targets.len()) == (layout.inputs.len(), layout.targets.len())
-            && self.features.iter().zip(&layout.inputs).all(fits)
+        self.features.fit_layout(layout)
+            && self.targets.len() == layout.targets.len()
             && self.forecast.as_ref().is_none_or(|forecast| {
                 forecast.past.len() == self.targets.len() && forecast.horizon > 0
             })
@@ -175,17 +117,8 @@ impl Encoder {
                 layers,
             });
         };
-        for (feature, input) in self.features.iter().zip(&layout.inputs) {
-            let own = if input.is_categorical {
-                feature.categories.len()
-            } else {
-                1
-            };
-            add(
-                input.name.clone(),
-                own + usize::from(feature.is_flagged),
-                input.columns.len(),
-            );
+        for (channels, input) in self.features.channels().zip(&layout.inputs) {
+            add(input.name.clone(), channels, input.columns.len());
         }
         if let Some(forecast) = &self.forecast {
             for (past, name) in forecast.past.iter().zip(&layout.targets) {
@@ -231,30 +164,8 @@ impl Encoder {
             Vec::new()
         };
         site.each_row(steps, |step, row, latest| {
-            let mut push = |value: f64| {
-                encoded.push(if value.is_nan() {
-                    0.0
-                } else {
-                    value.clamp(-FURTHEST, FURTHEST) as f32
-                })
-            };
-            for (feature, (_, place)) in self.features.iter().zip(layout.placed()) {
-                feature
-                    .scalers
-                    .iter()
-                    .zip(&latest[place.clone()])
-                    .for_each(|(scaler, &value)| push(scaler.apply(value)));
-                for category in &feature.categories {
-                    push(f64::from(
-                        dataset.categories.name(latest[place.start]) == Some(category),
-                    ));
-                }
-                if feature.is_flagged {
-                    row[place]
-                        .iter()
-                        .for_each(|value| push(f64::from(value.is_nan())));
-                }
-            }
+            let mut push = |value| encoded.push(bounded(value));
+            self.features.encode(dataset, row, latest, &mut push);
             if let Some(forecast) = &self.forecast {
                 forecast.encode(site, step, &self.targets, &mut known, push);
             }
@@ -279,7 +190,7 @@ impl Encoder {
             .map(|target| {
                 self.forecast
                     .as_ref()
-                    .map(|_| groups[self.features.len() + target].values.start)
+                    .map(|_| groups[layout.inputs.len() + target].values.start)
             })
             .collect()
     }
@@ -287,15 +198,9 @@ impl Encoder {
     /// The places in an encoded row of the levels that can drift, which are measured inputs and past
     /// targets, and how far each does.
     pub fn levels(&self, layout: &Layout) -> Vec<(usize, f32)> {
-        let inputs = self
-            .features
-            .iter()
-            .zip(&layout.inputs)
-            .zip(self.groups(layout))
-            .filter(|((_, input), _)| !input.is_static);
-        let measured =
-            inputs.flat_map(|((feature, _), group)| group.values.take(feature.scalers.len()));
-        measured
+        self.features
+            .measured(layout)
+            .into_iter()
             .map(|place| (place, 1.0))
             .chain(
                 self.bases(layout)

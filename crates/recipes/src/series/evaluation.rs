@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use refrain_train::Progress;
 use serde::Serialize;
 
-use super::data::Dataset;
 use super::metrics::{Metrics, Sums};
 use super::predictor::SITES;
 use super::{Data, Predictor};
+use crate::dataset::Dataset;
 
 /// The rows to score. The rows before them still warm the state.
 #[derive(Clone, Debug, Default)]

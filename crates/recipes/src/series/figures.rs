@@ -9,12 +9,12 @@ use refrain_report::{Chart, Figure};
 use refrain_tensor::Seed;
 use refrain_train::Quiet;
 
-use super::data::{Site, format_date};
 use super::metrics::{Metrics, Sums};
 use super::predictor::Description;
 use super::split::Role;
 use super::task::SeriesTask;
 use super::{Comparison, Evaluation};
+use crate::dataset::{Site, format_date};
 
 /// The pictures are made from the last rows of a few sites, since each input takes a pass of its own.
 const MOST_SITES: usize = 8;

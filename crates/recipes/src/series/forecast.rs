@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow, ensure};
 use refrain_data::{Moments, Scaler};
 use serde::{Deserialize, Serialize};
 
-use super::data::{Dataset, Interval, Site};
 use super::split::{Role, Split};
+use crate::dataset::{Dataset, Interval, Site};
 
 /// The share of a step by which a row may miss the time that is forecast, and still be its target.
 const SLACK: f64 = 0.25;

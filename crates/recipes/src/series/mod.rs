@@ -21,11 +21,13 @@
 //! ```
 
 mod baselines;
-mod data;
+
 mod encoder;
 mod evaluation;
 mod figures;
+mod files;
 mod forecast;
+mod inference;
 mod metrics;
 mod novelty;
 mod predictions;
@@ -35,8 +37,8 @@ mod split;
 mod task;
 mod training;
 
-pub use data::{Data, sample_table};
 pub use evaluation::{Baselines, Comparison, Evaluation, Selection, Summary};
+pub use files::{Data, sample_table};
 pub use metrics::Metrics;
 pub use predictions::Predictions;
 pub use predictor::Predictor;

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use refrain_train::Progress;
 
-use super::data::Dataset;
 use super::forecast::Forecast;
 use super::predictor::SITES;
 use super::{Data, Predictor};
+use crate::dataset::Dataset;
 
 /// What a model predicts from every row of some data, in the targets' units.
 pub struct Predictions {

@@ -13,9 +13,10 @@ use refrain_train::{Progress, Run};
 use serde::{Deserialize, Serialize};
 
 use super::baselines::BaselineRules;
-use super::data::{Dataset, Files, Layout};
 use super::encoder::Encoder;
+use super::files::Files;
 use super::{Data, Transform};
+use crate::dataset::{Dataset, Layout};
 
 /// The sites of one forward pass.
 pub(super) const SITES: usize = 32;
@@ -164,8 +165,7 @@ impl Predictor {
             layout, encoder, ..
         } = &self.description;
         ensure!(!data.paths.is_empty(), "no data was given");
-        let dataset = Dataset::read(
-            Files::open(data, layout.names())?,
+        let dataset = Files::open(data, layout.names())?.read(
             layout.clone(),
             with_targets || encoder.forecast.is_some(),
             progress,

@@ -8,7 +8,8 @@ use refrain_models::{RegressorConfig, RegressorKind};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
-use crate::limits::{check_layers, check_share, check_within};
+use crate::dataset::MISSING_CODE;
+use crate::limits::{check_codes, check_layers, check_share, check_spread, check_within};
 
 /// More data gets longer windows and then larger batches, while an epoch still has this many steps.
 const STEPS_PER_EPOCH: usize = 32;
@@ -92,7 +93,7 @@ impl Default for ColumnSettings {
             layered: Vec::new(),
             categorical: Vec::new(),
             dates: None,
-            missing: vec![-9999.0],
+            missing: vec![MISSING_CODE],
         }
     }
 }
@@ -198,19 +199,12 @@ impl Settings {
         check_layers(self.model.layers, self.model.hidden)?;
         check_share("model.dropout", self.model.dropout)?;
         check_within("series.horizon", self.series.horizon, 0..=MOST_HORIZON)?;
-        ensure!(
-            (0.0..=10.0).contains(&self.series.drift),
-            "series.drift is {}, but must be from 0 to 10",
-            self.series.drift
-        );
+        check_spread("series.drift", self.series.drift)?;
         ensure!(
             self.series.window > 0,
             "series.window is 0, but must be at least 1"
         );
-        ensure!(
-            self.columns.missing.iter().all(|code| code.is_finite()),
-            "columns.missing takes finite numbers"
-        );
+        check_codes(&self.columns.missing)?;
         ensure!(
             self.files.valid_targets.is_none() || self.run.valid.is_some(),
             "--valid-targets goes with the array in --valid, which is not given"

@@ -7,7 +7,7 @@ use refrain_tensor::Seed;
 use refrain_train::Progress;
 
 use super::Settings;
-use super::data::{Dataset, Site};
+use crate::dataset::{Dataset, Site};
 use crate::holdout::{Holdout, ONE_IN};
 
 /// Without other validation data, the observed times are cut into this many blocks.

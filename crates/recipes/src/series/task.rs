@@ -13,10 +13,10 @@ use refrain_tensor::{Loss, Packed, Parameters, Seed, masked_mse};
 use refrain_train::{Goal, Scores, Step, Tally, Task, TaskResult, save_model};
 
 use super::Predictor;
-use super::data::Dataset;
 use super::metrics::{Metrics, Sums};
 use super::predictor::{Description, SITES, pack};
 use super::split::{Role, Split};
+use crate::dataset::Dataset;
 
 pub(super) struct SeriesTask {
     pub parameters: Parameters,

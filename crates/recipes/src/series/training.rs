@@ -2,26 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use candle_core::Tensor;
-use refrain_data::{Moments, Windows};
+use refrain_data::{Moments, Windows, is_skewed};
 use refrain_report::words::{a_few, counted};
-use refrain_tensor::Parameters;
-use refrain_train::{Digest, Inventory, Outcome, Overrides, Progress, Run, differences};
+
+use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, differences};
 
 use super::baselines::BaselineRules;
-use super::data::{Dataset, Files, Layout, sample_settings};
 use super::encoder::{Encoder, training_targets};
-use super::novelty::FAR;
+use super::files::{Files, sample_settings};
+use crate::dataset::{Dataset, FAR, Layout};
+use crate::inventory::add_file;
+use crate::starting::new_parameters;
+
 use super::predictor::Description;
 use super::settings::Extent;
 use super::split::{Role, Split};
 use super::task::SeriesTask;
 use super::{ColumnSettings, Data, Evaluation, Predictor, Settings};
-
-/// Targets that are all more skewed than this get the asinh transform. An exponential
-/// distribution has a skewness of 2.
-const SKEWED: f64 = 2.0;
 
 /// A finished run, with the scores of its best model.
 #[derive(Clone, Debug)]
@@ -64,7 +63,7 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
         rows,
         is_forecast: given.series.horizon > 0,
         is_layered: dataset.layout.layers() > 1,
-        is_skewed: targets.iter().all(|values| skewness(values) > SKEWED),
+        is_skewed: targets.iter().all(|values| is_skewed(values)),
     });
     let settings = settle(overrides, defaults, earlier.as_ref())?;
     run.declare(&settings, &inventory(&settings)?)?;
@@ -209,7 +208,7 @@ fn read(
         Some(earlier) => inherit(&earlier.layout, columns)?,
         None => Layout::infer(&opened, settings, progress)?,
     };
-    let mut dataset = Dataset::read(opened, layout, true, progress)?;
+    let mut dataset = opened.read(layout, true, progress)?;
     let own = dataset.sites.len();
     if let Some(path) = &run.valid {
         let data = Data {
@@ -217,7 +216,7 @@ fn read(
             dates: columns.dates,
             ..Data::new([path])
         };
-        dataset.add(Files::open(&data, dataset.layout.names())?, true, progress)?;
+        Files::open(&data, dataset.layout.names())?.add_to(&mut dataset, true, progress)?;
     }
     dataset.written = Vec::new();
     Ok((dataset, own))
@@ -234,34 +233,15 @@ fn inventory(settings: &Settings) -> Result<Inventory> {
     let others = others
         .into_iter()
         .filter_map(|(noun, path)| Some((noun, path.as_ref()?)));
-    // A pipe has been read to its end by now, so what it held cannot be compared.
     for (noun, path) in run
         .data
         .iter()
         .map(|path| ("data file", path))
         .chain(others)
-        .filter(|(_, path)| path.is_file())
     {
-        let name = path.display().to_string();
-        inventory.add(
-            noun,
-            &name,
-            &[(
-                "contents",
-                Digest::of_file(path).with_context(|| format!("{name}: cannot read it"))?,
-            )],
-        );
+        add_file(&mut inventory, noun, path)?;
     }
     Ok(inventory)
-}
-
-fn skewness(values: &[f64]) -> f64 {
-    let moments = Moments::from_iter(values.iter().copied());
-    values
-        .iter()
-        .map(|value| ((value - moments.mean()) / moments.deviation()).powi(3))
-        .sum::<f64>()
-        / values.len() as f64
 }
 
 fn warn_of_other_units(
@@ -317,12 +297,7 @@ fn prepare(
         network: settings.model,
     };
 
-    let parameters = Parameters::seeded(settings.train.seed);
-    settings
-        .train
-        .freeze
-        .iter()
-        .for_each(|prefix| parameters.freeze(prefix));
+    let parameters = new_parameters(&settings.train);
     let model = description.build(parameters.builder())?;
     weights
         .map(|weights| parameters.load(&weights))

@@ -22,6 +22,8 @@ pub(crate) struct Snapshot {
     pub weights: Tensors,
     /// The trainable weights of the best epoch.
     pub best: Tensors,
+    /// Their mean over the last epochs, if the run averages them.
+    pub average: Tensors,
     pub optimiser: Tensors,
     pub carried: Tensors,
 }
@@ -56,10 +58,11 @@ pub(super) fn damaged(path: &Path, what: impl ToString) -> Error {
 
 impl Checkpoint {
     /// The tensors, by the first part of their names in the file.
-    fn groups(&mut self) -> [(&'static str, &mut Tensors); 5] {
+    fn groups(&mut self) -> [(&'static str, &mut Tensors); 6] {
         let Snapshot {
             weights,
             best,
+            average,
             optimiser,
             carried,
             ..
@@ -67,6 +70,7 @@ impl Checkpoint {
         [
             ("weights.", weights),
             ("best.", best),
+            ("average.", average),
             ("optimiser.", optimiser),
             ("carried.", carried),
             ("data.", &mut self.data),

@@ -55,6 +55,9 @@ pub struct TrainSettings {
     pub weight_decay: f64,
     /// The largest joint norm of the gradients, or 0 for no clipping.
     pub clip: f64,
+    /// What is validated and saved is a running mean of the weights at the ends of about this many
+    /// epochs. Training goes on from the weights themselves.
+    pub average: usize,
     /// The beginnings of the names of parameters that stay as they are. `*` is any characters.
     pub freeze: Vec<String>,
     /// The steps in a row that may be skipped for not being finite before training stops.
@@ -81,6 +84,7 @@ impl Default for TrainSettings {
             decay_epochs: 5,
             weight_decay: 0.01,
             clip: 5.0,
+            average: 1,
             freeze: Vec::new(),
             max_skips: 10,
             checkpoint_seconds: 60.0,
@@ -140,6 +144,7 @@ impl TrainSettings {
             ("epochs", self.epochs as f64, COUNT),
             ("batch_size", self.batch_size as f64, COUNT),
             ("accumulate", self.accumulate as f64, COUNT),
+            ("average", self.average as f64, COUNT),
             ("lr", self.lr, POSITIVE),
             ("warmup", self.warmup, SHARE),
             ("max_warmup_epochs", self.max_warmup_epochs, AMOUNT),

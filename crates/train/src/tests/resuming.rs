@@ -22,6 +22,7 @@ fn a_run_that_is_stopped_anywhere_ends_with_the_same_bytes() {
         decay_epochs: 1,
         patience: 3,
         accumulate: 2,
+        average: 2,
         lr: 0.4,
         ..settings(30)
     };
@@ -213,4 +214,51 @@ fn no_changed_digit_of_a_checkpoint_panics() {
         );
     }
     assert!(refused >= 4, "{refused}");
+}
+
+#[test]
+fn averaging_keeps_the_mean_of_the_epochs_and_leaves_training_as_it_was() {
+    let saved = |epochs, average| {
+        let (folder, constant) = (
+            scratch(),
+            TrainSettings {
+                schedule: Schedule::Constant,
+                // So low that each epoch is the best so far.
+                lr: 1e-3,
+                warmup: 0.0,
+                average,
+                ..settings(epochs)
+            },
+        );
+        assert_eq!(
+            Toy::new()
+                .train(&constant, folder.path())
+                .unwrap()
+                .best
+                .epoch,
+            epochs
+        );
+        let tensors = candle_core::safetensors::load(
+            folder.path().join("checkpoint.safetensors"),
+            &candle_core::Device::Cpu,
+        )
+        .unwrap();
+        ["weights.", "best."].map(|prefix| {
+            let group: std::collections::BTreeMap<_, _> = tensors
+                .iter()
+                .filter(|(name, _)| name.starts_with(prefix))
+                .collect();
+            Vec::from_iter(
+                group
+                    .values()
+                    .flat_map(|tensor| tensor.flatten_all().unwrap().to_vec1::<f32>().unwrap()),
+            )
+        })
+    };
+    let [[first, _], [second, _], [third, _], [live, kept]] =
+        [saved(1, 1), saved(2, 1), saved(3, 1), saved(3, 2)];
+    assert!(live == third && kept != third);
+    for (index, kept) in kept.iter().enumerate() {
+        assert!((kept - (first[index] + second[index] + 2.0 * third[index]) / 4.0).abs() < 1e-6);
+    }
 }

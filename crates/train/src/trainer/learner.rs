@@ -1,5 +1,6 @@
 //! One step, and the state that steps change.
 
+use candle_core::{Tensor, Var};
 use refrain_tensor::{AdamConfig, AdamW, Gradients, Optimiser, Profile, Seed};
 
 use super::clock::Stopwatch;
@@ -41,6 +42,10 @@ pub(super) struct Learner<'a, T> {
     pub standing: Standing,
     pub carried: Tensors,
     best: Tensors,
+    /// The running mean of the trainable weights at the ends of epochs.
+    average: Tensors,
+    /// The weights that training goes on from, while their mean stands in for them.
+    set_aside: Option<Tensors>,
     pub unreached: Unreached,
     /// With the forward and backward seconds of the steps that it saw.
     pub profile: Option<(Profile, [f64; 2])>,
@@ -59,6 +64,8 @@ impl<'a, T: Task> Learner<'a, T> {
             standing: Standing::default(),
             carried: Tensors::new(),
             best: Tensors::new(),
+            average: Tensors::new(),
+            set_aside: None,
             unreached: Unreached::new(task.parameters()),
             profile: profile.then(|| (Profile::new(task.parameters()), [0.0; 2])),
         }
@@ -68,7 +75,8 @@ impl<'a, T: Task> Learner<'a, T> {
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
         Ok(Snapshot {
             standing: self.standing.clone(),
-            weights: self.weights(),
+            weights: self.set_aside.clone().unwrap_or_else(|| self.weights()),
+            average: self.average.clone(),
             best: self.best.clone(),
             optimiser: self.optimiser.state()?,
             carried: self.carried.clone(),
@@ -99,7 +107,16 @@ impl<'a, T: Task> Learner<'a, T> {
         for (name, tensor) in saved.carried {
             self.carried.insert(name, tensor.to_device(&device)?);
         }
-        (self.standing, self.best) = (saved.standing, saved.best);
+        (self.standing, self.best, self.average) = (saved.standing, saved.best, saved.average);
+        let fits = |(name, mean): (&String, &Tensor)| {
+            saved
+                .weights
+                .get(name)
+                .is_some_and(|own| own.dims() == mean.dims())
+        };
+        if !self.average.iter().all(fits) {
+            return Err(run.damaged("its averaged weights do not fit the model"));
+        }
         if self.standing.best.is_some() {
             self.load_best().map_err(|error| run.damaged(error))?;
             self.task.save(&Run::model_of(run.path()))?;
@@ -108,12 +125,50 @@ impl<'a, T: Task> Learner<'a, T> {
         Ok(())
     }
 
-    pub fn keep_as_best(&mut self) -> Result<(), Error> {
-        for (name, var) in self.task.parameters().trainable() {
-            self.best
-                .insert(name, var.as_tensor().detach().force_contiguous()?);
+    /// At the end of an epoch's steps, puts the mean over the last epochs in the weights' place.
+    pub fn average_weights(&mut self) -> Result<(), Error> {
+        if self.settings.average < 2 {
+            return Ok(());
+        }
+        let own = self.task.parameters().snapshot()?;
+        let (mut means, share) = (
+            own.clone(),
+            1.0 / (self.standing.epochs + 1).min(self.settings.average) as f64,
+        );
+        for (name, earlier) in &self.average {
+            let earlier = earlier.to_device(own[name].device())?;
+            means.insert(
+                name.clone(),
+                (((&own[name] - &earlier)? * share)? + earlier)?,
+            );
+        }
+        self.set_aside = Some(own);
+        Ok(self.task.parameters().load(&means)?)
+    }
+
+    /// Keeps the weights that were just validated, as the mean so far and as the best.
+    pub fn keep(&mut self, is_best: bool) -> Result<(), Error> {
+        if is_best || self.set_aside.is_some() {
+            let copy = |(name, var): (String, Var)| {
+                Ok((name, var.as_tensor().detach().force_contiguous()?))
+            };
+            let trainable = self.task.parameters().trainable().into_iter();
+            let copies: Tensors = trainable.map(copy).collect::<candle_core::Result<_>>()?;
+            if self.set_aside.is_some() {
+                self.average.clone_from(&copies);
+            }
+            if is_best {
+                self.best = copies;
+            }
         }
         Ok(())
+    }
+
+    /// Undoes [`average_weights`](Self::average_weights).
+    pub fn take_back_weights(&mut self) -> candle_core::Result<()> {
+        self.set_aside
+            .take()
+            .map_or(Ok(()), |own| self.task.parameters().load(&own))
     }
 
     pub fn load_best(&self) -> candle_core::Result<()> {

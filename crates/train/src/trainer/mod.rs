@@ -143,8 +143,10 @@ impl<T: Task> Trainer<'_, T> {
         {
             let plan = Plan::new(self.task, self.settings, self.learner.standing.epochs + 1);
             self.steps(&plan)?;
+            self.learner.average_weights()?;
             let valid = self.validate()?;
             self.end_epoch(&plan, valid)?;
+            self.learner.take_back_weights()?;
         }
         Ok(self.learner.load_best()?)
     }
@@ -274,9 +276,7 @@ impl<T: Task> Trainer<'_, T> {
         }
         let record = self.journal.epoch(record)?;
         self.learner.carried.clear();
-        if best {
-            self.learner.keep_as_best()?;
-        }
+        self.learner.keep(best)?;
         self.save()?;
         if best {
             self.task.save(&Run::model_of(self.run.path()))?;

@@ -8,11 +8,13 @@ use refrain_data::{DateOrder, Table};
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Categories, category, is_same_site, numbers};
-use super::inference::SITE;
+
+/// The usual name of a column of sites.
+pub(crate) const SITE: &str = "site";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::series) struct Input {
+pub(crate) struct Input {
     pub name: String,
     /// One, or one for each layer.
     pub columns: Vec<String>,
@@ -23,14 +25,14 @@ pub(in crate::series) struct Input {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub(in crate::series) enum Attribute {
+pub(crate) enum Attribute {
     Number(f64),
     Text(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::series) struct Layout {
+pub(crate) struct Layout {
     pub site: Option<String>,
     /// Whether even a lone file without a column of sites is named after its file.
     pub files_are_sites: bool,
@@ -85,7 +87,7 @@ impl Layout {
             .chain(&self.time)
     }
 
-    pub(super) fn site_column(&self, table: &Table) -> Result<usize> {
+    pub fn site_column(&self, table: &Table) -> Result<usize> {
         Ok(table.column(
             &self
                 .site
@@ -98,7 +100,7 @@ impl Layout {
     }
 
     /// Adds or replaces the attributes of the sites in `table`.
-    pub(super) fn take_attributes(&mut self, table: &Table) -> Result<()> {
+    pub fn take_attributes(&mut self, table: &Table) -> Result<()> {
         ensure!(
             self.columns(true).next().is_some(),
             "{}: the model reads none of these attributes; leave out --static",

@@ -9,17 +9,20 @@ use serde::{Deserialize, Serialize};
 
 use super::Site;
 
-const DAY: f64 = 86_400.0;
+pub(super) const DAY: f64 = 86_400.0;
 const MONTH: f64 = 365.2425 / 12.0 * DAY;
 /// Months and quarters differ from their mean length by less than this.
 const MONTH_SLACK: f64 = 2.5 * DAY;
 /// Rows this many steps apart have a gap between them.
-const GAP: f64 = 1.5;
+pub(crate) const GAP: f64 = 1.5;
+
+/// The day on which times of day without a date begin.
+pub(super) const CLOCK_DATE: &str = "1970-01-01 ";
 
 /// One step of a series.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(in crate::series) enum Interval {
+pub(crate) enum Interval {
     /// Between times that are plain numbers.
     Units(f64),
     Seconds(f64),
@@ -34,7 +37,7 @@ fn civil(seconds: f64) -> Option<DateTime> {
 }
 
 /// `2021-06-30`, whatever the time of day.
-pub(in crate::series) fn format_date(seconds: f64) -> String {
+pub(crate) fn format_date(seconds: f64) -> String {
     civil(seconds).map_or_else(String::new, |time| time.date().to_string())
 }
 
@@ -142,7 +145,7 @@ pub(super) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress:
     if let Some((length, site, start, usual)) = longest {
         progress.warn(&format!(
             "{name}: {} in time; the longest is {} in {} after {}, where rows are usually {} apart. The state runs on across them",
-            counted(count, "gap"), span(length, are_dates), site.label(), usual.after(start, 0), span(usual.length(), are_dates)
+            counted(count, "gap"), span(length, are_dates), site.label(), usual.after(start, 0).trim_start_matches(CLOCK_DATE), span(usual.length(), are_dates)
         ));
     }
 }

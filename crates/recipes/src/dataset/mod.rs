@@ -1,9 +1,10 @@
-//! Tables and arrays, as sites whose rows are in order of time.
+//! Tables and arrays, as sites whose rows are in order of time. A site is any one sequence: the
+//! tagger's are recordings.
 
 mod arrays;
 mod cells;
-mod files;
-mod inference;
+mod columns;
+mod features;
 mod layout;
 mod site;
 mod tables;
@@ -16,23 +17,43 @@ use refrain_data::{DateOrder, parse_date};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
+pub(crate) use arrays::{axes, targets_of};
+pub(crate) use cells::category;
 use cells::{Categories, is_same_site};
-pub use files::{Data, sample_table};
-pub(super) use files::{Files, Series, sample_settings};
-pub(super) use layout::{Input, Layout};
-pub(super) use site::Site;
-pub(super) use time::{Interval, format_date};
+pub(crate) use columns::{Free, TIMES, check_categorical, fold};
+pub(crate) use features::{FAR, Features, bounded};
+pub(crate) use layout::{Input, Layout, SITE};
+pub(crate) use site::Site;
+pub(crate) use tables::read_table;
+pub(crate) use time::{GAP, Interval, format_date};
+
+/// What loggers most often write for no value.
+pub(crate) const MISSING_CODE: f64 = -9999.0;
+
+/// How an application names and finds its sequences.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    /// What one is called.
+    pub noun: &'static str,
+    /// The flag that gives their column.
+    pub flag: &'static str,
+    /// A column that names them even if the layout does not say so.
+    pub usual_column: Option<&'static str>,
+    /// Whether times of day alone will do. They then run on past midnight in the order of the file.
+    pub takes_clocks: bool,
+}
 
 /// A row of a table, as it was written.
-pub(super) struct Written {
+pub(crate) struct Written {
     pub site: usize,
     pub step: usize,
     pub time: String,
 }
 
 /// The data of a command. A missing value is NaN, and a category is its index in `categories`.
-pub(super) struct Dataset {
+pub(crate) struct Dataset {
     pub layout: Layout,
+    terms: Terms,
     /// The first file, for messages.
     pub name: String,
     pub sites: Vec<Site>,
@@ -43,44 +64,35 @@ pub(super) struct Dataset {
 }
 
 impl Dataset {
-    /// `with_targets` says whether the targets are read, and so must be there.
-    pub fn read(
-        files: Files,
-        layout: Layout,
-        with_targets: bool,
-        progress: &dyn Progress,
-    ) -> Result<Self> {
-        let mut dataset = Self {
+    /// One without sites yet. `name` is its first file.
+    pub fn new(name: String, layout: Layout, terms: Terms) -> Self {
+        Self {
             layout,
-            name: files.name(),
+            terms,
+            name,
             sites: Vec::new(),
             categories: Categories::default(),
             are_dates: false,
             written: Vec::new(),
-        };
-        dataset.add(files, with_targets, progress)?;
-        Ok(dataset)
+        }
     }
 
-    /// Adds the sites of more files, apart from any that have the same names.
-    pub fn add(&mut self, files: Files, with_targets: bool, progress: &dyn Progress) -> Result<()> {
-        let (first, name) = (self.sites.len(), files.name());
-        if let Some(table) = &files.attributes {
-            self.layout.take_attributes(table)?;
-        }
-        match files.series {
-            Series::Tables(tables) => {
-                self.add_tables(&tables, files.dates, with_targets, progress)?
-            }
-            Series::Arrays { inputs, targets } => self.add_arrays(inputs, targets, with_targets)?,
-        }
+    /// Readies the sites from `first` on, which were just added from the file `name`, and says
+    /// what they lack.
+    pub fn survey(
+        &mut self,
+        first: usize,
+        name: &str,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<()> {
         let mut missing = vec![0; self.layout.width()];
         progress.begin("reading", self.sites.len() - first);
         for site in &mut self.sites[first..] {
             site.attributes = self
                 .layout
                 .attributes_of(&site.name, &mut self.categories)
-                .with_context(|| name.clone())?;
+                .with_context(|| name.to_owned())?;
             site.survey(&mut missing)?;
             progress.advance(1, "");
         }
@@ -117,7 +129,7 @@ impl Dataset {
             of_targets,
             progress,
         );
-        time::report_gaps(&name, sites, self.are_dates, progress);
+        time::report_gaps(name, sites, self.are_dates, progress);
         Ok(())
     }
 

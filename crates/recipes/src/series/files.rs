@@ -3,12 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use refrain_assets::{SOIL_FEATURES, SOIL_SITES, soil_n2o};
 use refrain_data::{Array, DateOrder, Table};
+use refrain_train::Progress;
 
-use super::inference::{SITE, TIMES};
-use crate::series::Settings;
+use super::Settings;
+use crate::dataset::{Dataset, Layout, SITE, TIMES, Terms, read_table};
+
+const TERMS: Terms = Terms {
+    noun: "site",
+    flag: "--site",
+    usual_column: Some(SITE),
+    takes_clocks: false,
+};
 
 /// The names of the arrays in a `.npz`, with those that `numpy.savez` gives to unnamed ones.
 const INPUT_ARRAYS: [&str; 3] = ["x", "inputs", "arr_0"];
@@ -40,7 +48,7 @@ impl Data {
     }
 }
 
-pub(in crate::series) enum Series {
+pub(super) enum Series {
     /// At least one.
     Tables(Vec<Table>),
     Arrays {
@@ -49,7 +57,7 @@ pub(in crate::series) enum Series {
     },
 }
 
-pub(in crate::series) struct Files {
+pub(super) struct Files {
     pub series: Series,
     pub attributes: Option<Table>,
     pub dates: Option<DateOrder>,
@@ -61,7 +69,7 @@ pub fn sample_table() -> String {
 }
 
 /// The defaults that go with the sample.
-pub(in crate::series) fn sample_settings() -> Settings {
+pub(super) fn sample_settings() -> Settings {
     let mut settings = Settings::default();
     settings.columns.target = vec!["n2o".into()];
     settings.columns.layered = SOIL_FEATURES.map(String::from).into();
@@ -131,15 +139,7 @@ impl Files {
                 &expected,
             )?]),
             (paths, None) => {
-                let read = |path: &PathBuf| {
-                    let table = Table::read(path, &expected)?;
-                    ensure!(
-                        !table.is_empty(),
-                        "{}: there are no rows below this header",
-                        table.header_location()
-                    );
-                    Ok(table)
-                };
+                let read = |path: &PathBuf| read_table(path, &expected);
                 Series::Tables(paths.iter().map(read).collect::<Result<_>>()?)
             }
         };
@@ -159,5 +159,39 @@ impl Files {
             Series::Tables(tables) => tables[0].header_location().path.display().to_string(),
             Series::Arrays { inputs, .. } => inputs.path().display().to_string(),
         }
+    }
+
+    /// `with_targets` says whether the targets are read, and so must be there.
+    pub fn read(
+        self,
+        layout: Layout,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<Dataset> {
+        let mut dataset = Dataset::new(self.name(), layout, TERMS);
+        self.add_to(&mut dataset, with_targets, progress)?;
+        Ok(dataset)
+    }
+
+    /// Adds their sites, apart from any that have the same names.
+    pub fn add_to(
+        self,
+        dataset: &mut Dataset,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let (first, name) = (dataset.sites.len(), self.name());
+        if let Some(table) = &self.attributes {
+            dataset.layout.take_attributes(table)?;
+        }
+        match self.series {
+            Series::Tables(tables) => {
+                dataset.add_tables(&tables, self.dates, with_targets, progress)?
+            }
+            Series::Arrays { inputs, targets } => {
+                dataset.add_arrays(inputs, targets, with_targets)?
+            }
+        }
+        dataset.survey(first, &name, with_targets, progress)
     }
 }

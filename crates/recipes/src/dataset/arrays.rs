@@ -7,11 +7,10 @@ use refrain_data::Array;
 
 use super::cells::LARGEST;
 use super::site::Values;
-use super::{Dataset, Input, Layout, Site};
-use crate::series::ColumnSettings;
+use super::{Dataset, Input, Site};
 
 /// One site's rows in an array.
-pub(in crate::series) struct Slice {
+pub(crate) struct Slice {
     array: Arc<Array>,
     missing: Arc<[f64]>,
     site: usize,
@@ -48,7 +47,7 @@ impl Slice {
 }
 
 /// The times, sites, features and layers.
-fn axes(inputs: &Array) -> Result<[usize; 4]> {
+pub(crate) fn axes(inputs: &Array) -> Result<[usize; 4]> {
     Ok(match *inputs.shape() {
         [times] => [times, 1, 1, 1],
         [times, features] => [times, 1, features, 1],
@@ -63,7 +62,10 @@ fn axes(inputs: &Array) -> Result<[usize; 4]> {
 }
 
 /// The array of targets, and their number.
-fn targets_of<'a>(inputs: &Array, targets: Option<&'a Array>) -> Result<(&'a Array, usize)> {
+pub(crate) fn targets_of<'a>(
+    inputs: &Array,
+    targets: Option<&'a Array>,
+) -> Result<(&'a Array, usize)> {
     let ([times, sites, ..], name) = (axes(inputs)?, inputs.path().display());
     let targets = targets.ok_or_else(|| anyhow!("{name}: its targets are missing; give them with --targets, or --valid-targets for --valid, or as y beside x in a .npz"))?;
     Ok((
@@ -82,76 +84,8 @@ fn targets_of<'a>(inputs: &Array, targets: Option<&'a Array>) -> Result<(&'a Arr
     ))
 }
 
-/// The `given` names of `count` things, or else `stem` and a number.
-fn names(
-    array: &Array,
-    flag: &str,
-    given: &[String],
-    stem: &str,
-    count: usize,
-) -> Result<Vec<String>> {
-    if given.is_empty() {
-        return Ok((0..count)
-            .map(|index| {
-                if count == 1 {
-                    stem.to_owned()
-                } else {
-                    format!("{stem}{index}")
-                }
-            })
-            .collect());
-    }
-    let distinct = given.iter().collect::<std::collections::HashSet<_>>().len();
-    ensure!(
-        (given.len(), distinct) == (count, count),
-        "{}: it has shape {:?}, so {flag} takes {count} different names, not {}",
-        array.path().display(),
-        array.shape(),
-        given.join(",")
-    );
-    Ok(given.to_vec())
-}
-
-impl Layout {
-    pub(super) fn infer_axes(
-        &mut self,
-        inputs: &Array,
-        targets: Option<&Array>,
-        settings: &ColumnSettings,
-    ) -> Result<()> {
-        let ([_, _, features, layers], (targets, count)) =
-            (axes(inputs)?, targets_of(inputs, targets)?);
-        ensure!(
-            settings.time.is_none(),
-            "{}: an array's times are its first axis; leave out --time",
-            inputs.path().display()
-        );
-        // A table that this model reads later has a column of times.
-        self.time = Some("time".into());
-        self.targets = names(targets, "--target", &settings.target, "y", count)?;
-        for name in names(inputs, "--inputs", &settings.inputs, "x", features)? {
-            let columns = (1..=layers)
-                .map(|layer| {
-                    if layers == 1 {
-                        name.clone()
-                    } else {
-                        format!("{name}_{layer}")
-                    }
-                })
-                .collect();
-            self.inputs.push(Input {
-                name,
-                columns,
-                is_categorical: false,
-                is_static: false,
-            });
-        }
-        Ok(())
-    }
-}
-
 impl Dataset {
-    pub(super) fn add_arrays(
+    pub fn add_arrays(
         &mut self,
         inputs: Arc<Array>,
         targets: Option<Arc<Array>>,
@@ -212,6 +146,7 @@ impl Dataset {
             }
             values.resize(times * layout.targets.len(), f64::NAN);
             self.sites.push(Site::new(
+                self.terms.noun,
                 site.to_string(),
                 Arc::clone(&steps),
                 Values::Array(slice(&inputs)),

@@ -12,13 +12,14 @@ use super::arrays::Slice;
 const BLOCK: usize = 256;
 
 /// The inputs that change with time.
-pub(in crate::series) enum Values {
+pub(crate) enum Values {
     Rows(Vec<f64>),
     Array(Slice),
 }
 
 /// At least one row, in order of time.
-pub(in crate::series) struct Site {
+pub(crate) struct Site {
+    noun: &'static str,
     pub name: String,
     pub times: Arc<[f64]>,
     pub(super) attributes: Vec<f64>,
@@ -37,8 +38,15 @@ fn update(latest: &mut [f64], row: &[f64]) {
 }
 
 impl Site {
-    pub(super) fn new(name: String, times: Arc<[f64]>, values: Values, targets: Vec<f64>) -> Self {
+    pub(super) fn new(
+        noun: &'static str,
+        name: String,
+        times: Arc<[f64]>,
+        values: Values,
+        targets: Vec<f64>,
+    ) -> Self {
         Self {
+            noun,
             name,
             times,
             attributes: Vec::new(),
@@ -57,7 +65,7 @@ impl Site {
         if self.name.is_empty() {
             "the series".into()
         } else {
-            format!("site {}", self.name)
+            format!("{} {}", self.noun, self.name)
         }
     }
 
@@ -168,6 +176,7 @@ mod tests {
             })
             .collect();
         let mut site = Site::new(
+            "site",
             "a".into(),
             vec![0.0; 1200].into(),
             Values::Rows(values),

@@ -1,33 +1,76 @@
 //! From the rows of tables to sites.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
-use refrain_data::{DateOrder, Error, Row, Table, TableError, Times};
+use anyhow::{Result, anyhow, bail, ensure};
+use refrain_data::{DateOrder, Error, Row, Table, TableError, parse_date};
 use refrain_report::words::counted;
 use refrain_train::Progress;
 
 use super::cells::{category, numbers};
-use super::inference::{SITE, TIMES};
+use super::columns::TIMES;
 use super::site::Values;
+use super::time::{CLOCK_DATE, DAY};
 use super::{Dataset, Site, Written};
 
 /// Up to one row in this many may repeat a time, as when clocks go back. More are several sites.
 const REPEATS_ONE_IN: usize = 50;
 
+/// A table's times, as numbers and as written.
+#[derive(Default)]
+struct Times {
+    values: Vec<f64>,
+    written: Vec<String>,
+    are_dates: bool,
+    /// Whether they are times of day, each still on the first day.
+    are_clocks: bool,
+    order: Option<DateOrder>,
+}
+
 /// A table's values, column by column.
 struct Columns {
     sites: Vec<String>,
-    times: Vec<f64>,
-    written: Vec<String>,
+    times: Times,
     inputs: Vec<Vec<f64>>,
     targets: Vec<Vec<f64>>,
 }
 
+/// A table with at least one row. `expected` are columns that tell its header from notes above it.
+pub(crate) fn read_table(path: &Path, expected: &[&str]) -> Result<Table> {
+    let table = Table::read(path, expected)?;
+    ensure!(
+        !table.is_empty(),
+        "{}: there are no rows below this header",
+        table.header_location()
+    );
+    Ok(table)
+}
+
+fn holds_clocks(table: &Table, column: usize) -> bool {
+    let colon = table
+        .rows()
+        .next()
+        .and_then(|row| row.cell(column).find(':'));
+    colon.is_some_and(|colon| colon <= 2)
+}
+
+/// Adds a day to the times of day after each midnight.
+fn run_past_midnight(all: &mut [Columns], rows: &[(usize, usize)]) {
+    let mut previous = None;
+    for &(file, row) in rows {
+        let columns = &mut all[file];
+        if columns.times.are_clocks {
+            let time = &mut columns.times.values[row];
+            *time += DAY * previous.map_or(0.0, |previous: f64| ((previous - *time) / DAY).round());
+            previous = Some(*time);
+        }
+    }
+}
+
 /// The column of days, if `time` has nothing but times of day and `date` has the rest.
 pub(super) fn day_column(table: &Table, time: &str) -> Option<usize> {
-    let clock = table.rows().next()?.cell(table.column(&[time]).ok()?);
-    let is_clock = clock.find(':').is_some_and(|colon| colon <= 2);
+    let is_clock = holds_clocks(table, table.column(&[time]).ok()?);
     table.column(&["date"]).ok().filter(|_| is_clock)
 }
 
@@ -37,14 +80,13 @@ fn site_order(name: &str) -> (bool, Option<i64>, &str) {
 }
 
 impl Dataset {
-    /// The times of a table as numbers and as written. Without a column, they count the rows.
-    fn times_of(
-        &self,
-        table: &Table,
-        given: Option<DateOrder>,
-    ) -> Result<(Option<Times>, Vec<String>)> {
+    /// Without a column of times, they have no values.
+    fn times_of(&self, table: &Table, given: Option<DateOrder>) -> Result<Times> {
         let Some(name) = self.layout.time.as_deref() else {
-            return Ok((None, vec![String::new(); table.len()]));
+            return Ok(Times {
+                written: vec![String::new(); table.len()],
+                ..Times::default()
+            });
         };
         let usual = table.find_column(&TIMES).ok().flatten();
         let column = table.column(&[name]).or_else(|error| usual.ok_or(error))?;
@@ -59,20 +101,46 @@ impl Dataset {
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        Ok((
-            Some(table.times(&columns, given, self.layout.dates)?),
-            table.rows().map(written).collect(),
-        ))
+        let written = table.rows().map(written).collect();
+        if self.terms.takes_clocks && columns.len() == 1 && holds_clocks(table, column) {
+            let seconds = |row: Row| {
+                parse_date(&format!("{CLOCK_DATE}{}", row.cell(column)), DateOrder::Dmy).ok_or_else(
+                    || {
+                        anyhow!(
+                            "{}: {:?} in column {name:?} is not a time of day such as 23:30:00",
+                            row.location(),
+                            row.cell(column)
+                        )
+                    },
+                )
+            };
+            let values = table.rows().map(seconds).collect::<Result<_>>()?;
+            return Ok(Times {
+                values,
+                written,
+                are_dates: true,
+                are_clocks: true,
+                order: None,
+            });
+        }
+        let times = table.times(&columns, given, self.layout.dates)?;
+        Ok(Times {
+            values: times.values,
+            written,
+            are_dates: times.are_dates,
+            are_clocks: false,
+            order: times.order,
+        })
     }
 
-    /// A table without a column of sites is one site. Among several, it is named after its file.
-    fn sites_of(&self, table: &Table, all: &[Table]) -> Result<Vec<String>> {
+    /// A table without a column of sites is one site, with this `name`.
+    fn sites_of(&self, table: &Table, name: &str) -> Result<Vec<String>> {
         let names: Vec<&str> = self
             .layout
             .site
             .as_deref()
             .into_iter()
-            .chain([SITE])
+            .chain(self.terms.usual_column)
             .collect();
         let is_input = |column: &usize| {
             self.layout
@@ -87,23 +155,15 @@ impl Dataset {
             if let (Some(site), None) = (&self.layout.site, &self.layout.time) {
                 table.column(&[site])?;
             }
-            let path = table.header_location().path;
-            let namesakes = all
-                .iter()
-                .filter(|other| other.header_location().path.file_stem() == path.file_stem());
-            let name = match namesakes.count() {
-                _ if all.len() == 1 && !self.layout.files_are_sites => Default::default(),
-                1 => path.file_stem().unwrap_or_default().to_string_lossy(),
-                _ => path.to_string_lossy(),
-            };
-            return Ok(vec![name.into_owned(); table.len()]);
+            return Ok(vec![name.to_owned(); table.len()]);
         };
         let site = |row: Row| {
             ensure!(
                 !row.cell(column).is_empty(),
-                "{}: column {:?} is empty; every row needs its site",
+                "{}: column {:?} is empty; every row needs its {}",
                 row.location(),
-                table.columns()[column]
+                table.columns()[column],
+                self.terms.noun
             );
             Ok(row.cell(column).to_owned())
         };
@@ -113,12 +173,12 @@ impl Dataset {
     fn columns_of(
         &mut self,
         table: &Table,
-        all: &[Table],
+        name: &str,
         dates: Option<DateOrder>,
         with_targets: bool,
     ) -> Result<Columns> {
-        let (times, written) = self.times_of(table, dates)?;
-        if let Some(times) = &times {
+        let times = self.times_of(table, dates)?;
+        if self.layout.time.is_some() {
             ensure!(
                 self.written.is_empty() || self.are_dates == times.are_dates,
                 "{}: the times must be dates in all files, or numbers in all",
@@ -143,15 +203,36 @@ impl Dataset {
             false => Ok(vec![f64::NAN; table.len()]),
         };
         Ok(Columns {
-            sites: self.sites_of(table, all)?,
-            times: times.map_or_else(Vec::new, |times| times.values),
-            written,
+            sites: self.sites_of(table, name)?,
+            times,
             inputs,
             targets: layout.targets.iter().map(target).collect::<Result<_>>()?,
         })
     }
 
-    pub(super) fn add_tables(
+    /// What each table is called as a site. Among several, that is its file.
+    fn names_of(&self, tables: &[Table]) -> Vec<String> {
+        let paths: Vec<_> = tables
+            .iter()
+            .map(|table| table.header_location().path)
+            .collect();
+        let mut namesakes = HashMap::<_, usize>::new();
+        paths
+            .iter()
+            .for_each(|path| *namesakes.entry(path.file_stem()).or_default() += 1);
+        let name = |path: &Path| match namesakes[&path.file_stem()] {
+            _ if paths.len() == 1 && !self.layout.files_are_sites => String::new(),
+            1 => path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+            _ => path.to_string_lossy().into_owned(),
+        };
+        paths.iter().map(|path| name(path)).collect()
+    }
+
+    pub fn add_tables(
         &mut self,
         tables: &[Table],
         dates: Option<DateOrder>,
@@ -162,7 +243,7 @@ impl Dataset {
         if tables.len() > 1 {
             let settled = tables
                 .iter()
-                .find_map(|table| self.times_of(table, dates).ok()?.0?.order);
+                .find_map(|table| self.times_of(table, dates).ok()?.order);
             self.layout.dates = settled.or(self.layout.dates);
         }
         if let (None, Some(order), Some(time)) = (dates, self.layout.dates, &self.layout.time) {
@@ -190,20 +271,24 @@ impl Dataset {
             }
         }
         let (mut all, mut firsts) = (Vec::new(), Vec::new());
-        for table in tables {
-            let mut columns = self.columns_of(table, tables, dates, with_targets)?;
+        for (table, name) in tables.iter().zip(self.names_of(tables)) {
+            let mut columns = self.columns_of(table, &name, dates, with_targets)?;
             firsts.push(self.written.len());
             self.written
-                .extend(columns.written.drain(..).map(|time| Written {
+                .extend(columns.times.written.drain(..).map(|time| Written {
                     site: 0,
                     step: 0,
                     time,
                 }));
             all.push(columns);
         }
+        let names: Vec<_> = all
+            .iter_mut()
+            .map(|columns| std::mem::take(&mut columns.sites))
+            .collect();
         let mut by_site: BTreeMap<_, Vec<(usize, usize)>> = BTreeMap::new();
-        for (file, columns) in all.iter().enumerate() {
-            for (row, site) in columns.sites.iter().enumerate() {
+        for (file, names) in names.iter().enumerate() {
+            for (row, site) in names.iter().enumerate() {
                 by_site
                     .entry(site_order(site))
                     .or_default()
@@ -213,7 +298,8 @@ impl Dataset {
 
         let (mut repeats, has_times) = (Vec::new(), self.layout.time.is_some());
         for ((_, _, name), mut rows) in by_site {
-            let time = |&(file, row): &(usize, usize)| all[file].times[row];
+            run_past_midnight(&mut all, &rows);
+            let time = |&(file, row): &(usize, usize)| all[file].times.values[row];
             if has_times {
                 rows.sort_by(|a, b| time(a).total_cmp(&time(b)));
                 repeats.extend(
@@ -239,6 +325,7 @@ impl Dataset {
                 .enumerate()
                 .map(|(step, row)| if has_times { time(row) } else { step as f64 });
             self.sites.push(Site::new(
+                self.terms.noun,
                 name.to_owned(),
                 times.collect(),
                 Values::Rows(gather(|columns| &columns.inputs)),
@@ -255,13 +342,15 @@ impl Dataset {
                     .location()
             });
             let fault = format!(
-                "{second}: this row has the site and the time of {first}; {} in all",
+                "{second}: this row has the {} and the time of {first}; {} in all",
+                self.terms.noun,
                 counted(repeats.len(), "repeat")
             );
             if repeats.len() * REPEATS_ONE_IN > tables.iter().map(Table::len).sum() {
                 bail!(
-                    "{fault}. Name each series in the column {:?} or that of --site, give the times their hours, or remove the repeats",
-                    self.layout.site.as_deref().unwrap_or(SITE)
+                    "{fault}. Name each {} in a column for {}, give the times in full, or remove the repeats",
+                    self.terms.noun,
+                    self.terms.flag
                 );
             }
             progress.warn(&format!("{fault}, which stay in the order of the file"));

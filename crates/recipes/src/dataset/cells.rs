@@ -10,7 +10,7 @@ pub(super) const LARGEST: f64 = 1e30;
 
 /// The names of the categories of all columns, in the order in which they were met.
 #[derive(Default)]
-pub(in crate::series) struct Categories {
+pub(crate) struct Categories {
     names: Vec<String>,
     codes: HashMap<String, usize>,
 }
@@ -32,9 +32,10 @@ impl Categories {
 
 /// A cell as a category, unless it is missing. Among fertilisers or crops, "none" is one. A code
 /// is the same with or without the `.0` that it gains once its column has a gap.
-pub(super) fn category(cell: &str) -> Option<&str> {
+pub(crate) fn category(cell: &str) -> Option<&str> {
     (!is_missing(cell) || cell.eq_ignore_ascii_case("none")).then(|| {
         cell.strip_suffix(".0")
+            .or_else(|| cell.strip_suffix(",0"))
             .filter(|code| code.parse::<i64>().is_ok())
             .unwrap_or(cell)
     })

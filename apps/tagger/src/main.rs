@@ -1,0 +1,147 @@
+//! `refrain-tagger`: label sequences, such as nights of sleep, with a packed BiGRU on a CPU.
+
+mod flags;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use refrain_cli::{CsvOutput, check_output, print, print_columns, suggest_prediction, write_file};
+use refrain_recipes::tagger::{
+    self, APPLICATION, CrossValidation, Data, Labeller, Predictions, Settings, SleepSettings,
+    TextTable, sample_table,
+};
+use refrain_train::{Progress, Quiet, Run};
+
+use flags::{Command, Flags, Input, Train};
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    let training = if let Command::Train(flags) = &flags.command {
+        Some(&flags.common)
+    } else {
+        None
+    };
+    let threads = flags.threads.or_recorded::<Settings>(training, APPLICATION);
+    refrain_cli::run(threads, |progress| match flags.command {
+        Command::Train(flags) => train(*flags, progress),
+        Command::Eval { input, json } => evaluate(input, json, progress),
+        Command::Predict { input, out } => predict(input, out.as_deref(), progress),
+    })
+}
+
+fn print_tables(tables: impl IntoIterator<Item = TextTable>) -> Result<()> {
+    tables.into_iter().try_for_each(|table| {
+        print(&table.title)?;
+        print_columns(&table.rows)?;
+        print("")
+    })
+}
+
+fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
+    let (run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
+        flags.columns.set(&flags.reading.dates, overrides);
+        overrides.set("columns", "label", flags.label);
+        overrides.set("columns", "id", flags.reading.id);
+        overrides.set("columns", "subject", flags.subject);
+        overrides.set("columns", "inputs", flags.inputs);
+        overrides.set("labels", "merge", flags.merge);
+        overrides.set("labels", "unscored", flags.unscored);
+        overrides.set("labels", "weights", flags.class_weights);
+        overrides.set("tagging", "normalize", flags.normalize);
+        overrides.set("tagging", "window", flags.window);
+        overrides.set("tagging", "folds", flags.folds);
+        overrides.set("sleep", "wake", flags.reading.wake);
+        overrides.set("sleep", "step_seconds", flags.reading.step_seconds);
+        overrides.set("model", "per", flags.per);
+        overrides.set("model", "cell", flags.cell);
+        overrides.set(
+            "model",
+            "bidirectional",
+            flags.unidirectional.then_some(false),
+        );
+    })?;
+    let folder = run.path().to_owned();
+    let trained = tagger::train(&overrides, run, progress)?;
+    match &trained.cross_validation {
+        Some(results) => save_folds(results, &folder)?,
+        None => print_tables(trained.valid.pooled_tables())?,
+    }
+    let (valid, epoch) = (&trained.valid.pooled, trained.outcome.best.epoch);
+    print(&format!(
+        "held-out accuracy {:.3}, kappa {:.3} (epoch {epoch}), saved in {}",
+        valid.accuracy,
+        valid.kappa,
+        folder.display()
+    ))?;
+    suggest_prediction(&folder, overrides.run()?.data.is_empty().then(sample_table))
+}
+
+fn save_folds(results: &CrossValidation, folder: &Path) -> Result<()> {
+    let [table, json, page] =
+        ["csv", "json", "html"].map(|extension| folder.join("folds").with_extension(extension));
+    let mut output = CsvOutput::new(Some(&table), &results.header())?;
+    results.each_row(|cells| output.row(cells))?;
+    output.finish()?;
+    write_file(&json, |file| {
+        writeln!(file, "{}", serde_json::to_string(results)?)
+    })?;
+    write_file(&page, |file| file.write_all(results.report().as_bytes()))?;
+    print_tables(
+        [results.table()]
+            .into_iter()
+            .chain(results.pooled.pooled_tables()),
+    )?;
+    print(&format!(
+        "those are out of fold; the predictions are in {} and {}",
+        table.display(),
+        page.display()
+    ))
+}
+
+/// Checks the outputs, makes the predictions and writes their report.
+fn label(
+    input: Input,
+    out: Option<&Path>,
+    make: impl FnOnce(&Labeller, &Data) -> Result<Predictions>,
+) -> Result<Predictions> {
+    let (mut data, mut sleep) = (Data::new(input.data), SleepSettings::default());
+    (data.id, data.dates) = (input.reading.id, input.reading.dates.order());
+    (sleep.wake, sleep.step_seconds) = (input.reading.wake, input.reading.step_seconds);
+    ensure!(
+        out.is_none() || out != input.report.as_deref(),
+        "--out and --report need different files"
+    );
+    for path in out.into_iter().chain(input.report.as_deref()) {
+        check_output(
+            path,
+            &[data.files(&Quiet)?, vec![Run::model_of(&input.run)]].concat(),
+        )?;
+    }
+    let predictions = make(&Labeller::open(&input.run)?.sleep(sleep)?, &data)?;
+    if let Some(path) = &input.report {
+        write_file(path, |file| file.write_all(predictions.report().as_bytes()))?;
+    }
+    Ok(predictions)
+}
+
+fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
+    let evaluation = label(input, None, |labeller, data| {
+        labeller.compare(data, progress)
+    })?
+    .evaluation();
+    match json {
+        true => print(&serde_json::to_string(&evaluation)?),
+        false => print_tables([evaluation.pooled_tables(), evaluation.recording_tables()].concat()),
+    }
+}
+
+fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
+    let predictions = label(input, out, |labeller, data| {
+        labeller.predict(data, progress)
+    })?;
+    let mut output = CsvOutput::new(out, &predictions.header())?;
+    predictions.each_row(|cells| output.row(cells))?;
+    output.finish()
+}

@@ -1,0 +1,125 @@
+//! The tagger: a recurrent stack that labels each step, or the whole sequence.
+
+use candle_core::{Module, Result};
+use candle_nn::VarBuilder;
+use refrain_rnn::{Recurrent, RecurrentConfig};
+use refrain_tensor::{CrossEntropy, Linear, Loss, Packed, Packing, Pooling, Seed, join};
+use serde::{Deserialize, Serialize};
+
+use crate::CellKind;
+use crate::stack::encode;
+
+/// What gets a label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Per {
+    /// Each step.
+    Step,
+    /// The sequence, by the maximum and the mean of the stack's outputs.
+    Sequence,
+}
+
+/// The layers of a [`Tagger`]. The sizes of its input and output come from the data.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TaggerConfig {
+    /// What gets a label.
+    pub per: Per,
+    /// The kind of cell.
+    pub cell: CellKind,
+    /// The units of each layer in each direction.
+    pub hidden: usize,
+    /// The number of recurrent layers.
+    pub layers: usize,
+    /// Whether a step's label may depend on later steps.
+    pub bidirectional: bool,
+    /// The dropout after each recurrent layer, in training.
+    pub dropout: f64,
+}
+
+impl Default for TaggerConfig {
+    fn default() -> Self {
+        Self {
+            per: Per::Step,
+            cell: CellKind::Gru,
+            hidden: 32,
+            layers: 2,
+            bidirectional: true,
+            dropout: 0.4,
+        }
+    }
+}
+
+/// Scores each step or each sequence for each class.
+///
+/// Its parameters are `gru.*`, `lstm.*` or `rnn.*`, as `torch.nn` names them, and `out.*`. Each
+/// method takes a seed for the dropout when training, and `None` when evaluating. With
+/// [`Per::Sequence`], logits and labels are packed as sequences of one step.
+#[derive(Clone, Debug)]
+pub struct Tagger {
+    rnn: Recurrent,
+    head: Linear,
+    per: Per,
+}
+
+impl Tagger {
+    /// The parameters that have a row for each class.
+    pub const HEAD: [&str; 2] = ["out.weight", "out.bias"];
+
+    /// A model from steps of `features` values to `classes` logits.
+    pub fn new(
+        config: &TaggerConfig,
+        features: usize,
+        classes: usize,
+        builder: VarBuilder,
+    ) -> Result<Self> {
+        let stack = RecurrentConfig::new(features, config.hidden)
+            .layers(config.layers)
+            .bidirectional(config.bidirectional)
+            .dropout(config.dropout as f32);
+        let name = match config.cell {
+            CellKind::Rnn => "rnn",
+            CellKind::Lstm => "lstm",
+            CellKind::Gru => "gru",
+        };
+        let width = stack.output() * if config.per == Per::Sequence { 2 } else { 1 };
+        Ok(Self {
+            rnn: Recurrent::new(config.cell.into(), stack, builder.pp(name))?,
+            head: Linear::new(width, classes, builder.pp("out"))?,
+            per: config.per,
+        })
+    }
+
+    /// The logits of all that gets a label.
+    pub fn logits(&self, input: &Packed, training: Option<Seed>) -> Result<Packed> {
+        let encoded = self.encode(input, training)?;
+        Packed::new(
+            self.head.forward(encoded.rows())?,
+            encoded.packing().clone(),
+        )
+    }
+
+    /// The `criterion` of those logits against `labels`.
+    pub fn loss(
+        &self,
+        input: &Packed,
+        labels: &Packed,
+        criterion: &CrossEntropy,
+        training: Option<Seed>,
+    ) -> Result<Loss> {
+        criterion.of_linear(&self.head, &self.encode(input, training)?, labels)
+    }
+
+    fn encode(&self, input: &Packed, training: Option<Seed>) -> Result<Packed> {
+        let (steps, count) = (encode(&self.rnn, input, training)?, input.lengths().len());
+        if self.per == Per::Step {
+            return Ok(steps);
+        }
+        let pooled = join(
+            count,
+            &[&steps.pool(Pooling::Max)?, &steps.pool(Pooling::Mean)?],
+        )?;
+        Packed::new(pooled, Packing::new(&vec![1; count]))
+    }
+}

@@ -1,0 +1,273 @@
+//! Finding the role of each column in the data of a new model.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use refrain_data::{Array, Table};
+use refrain_report::words::{a_few, counted};
+use refrain_train::Progress;
+
+use super::files::{Files, Series};
+use super::{ColumnSettings, Settings};
+use crate::dataset::{Free, Input, Layout, SITE, axes, check_categorical, fold, targets_of};
+
+/// The number in a name such as `moisture_3` or `moisture10`. That in `Moisture 2.5cm` or
+/// `moisture_1m` is in centimetres.
+fn layer_number(column: &str, prefix: &str) -> Option<f64> {
+    let column = fold(column);
+    let rest = column
+        .strip_prefix(&fold(prefix))?
+        .trim_start_matches(['_', '.']);
+    let (number, size) = [("cm", 1.0), ("mm", 0.1), ("m", 100.0), ("", 1.0)]
+        .into_iter()
+        .find_map(|(unit, size)| Some((rest.strip_suffix(unit)?, size)))?;
+    let number = Some(number.trim_end_matches('_'))
+        .filter(|number| number.starts_with(|first: char| first.is_ascii_digit()))?;
+    Some(size * number.parse::<f64>().ok()?)
+}
+
+fn layered(free: &mut Free, table: &Table, prefix: &str, is_static: bool) -> Result<Option<Input>> {
+    let mut layers: Vec<(f64, usize)> = free
+        .all()
+        .filter_map(|column| Some((layer_number(&table.columns()[column], prefix)?, column)))
+        .collect();
+    layers.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let columns = layers
+        .into_iter()
+        .map(|(_, column)| free.take(column))
+        .collect::<Result<Vec<_>>>()?;
+    Ok((!columns.is_empty()).then(|| Input {
+        name: prefix.to_owned(),
+        columns,
+        is_categorical: false,
+        is_static,
+    }))
+}
+
+/// The `given` names of `count` things, or else `stem` and a number.
+fn names(
+    array: &Array,
+    flag: &str,
+    given: &[String],
+    stem: &str,
+    count: usize,
+) -> Result<Vec<String>> {
+    if given.is_empty() {
+        return Ok((0..count)
+            .map(|index| {
+                if count == 1 {
+                    stem.to_owned()
+                } else {
+                    format!("{stem}{index}")
+                }
+            })
+            .collect());
+    }
+    let distinct = given.iter().collect::<std::collections::HashSet<_>>().len();
+    ensure!(
+        (given.len(), distinct) == (count, count),
+        "{}: it has shape {:?}, so {flag} takes {count} different names, not {}",
+        array.path().display(),
+        array.shape(),
+        given.join(",")
+    );
+    Ok(given.to_vec())
+}
+
+impl Layout {
+    /// The layout that the settings ask of the first of `files`.
+    pub(super) fn infer(
+        files: &Files,
+        settings: &Settings,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let (mut columns, is_forecast) = (settings.columns.clone(), settings.series.horizon > 0);
+        let mut layout = Self {
+            site: columns.site.clone(),
+            files_are_sites: false,
+            time: None,
+            dates: None,
+            missing: columns.missing.clone(),
+            targets: Vec::new(),
+            inputs: Vec::new(),
+            attributes: BTreeMap::new(),
+        };
+        let is_attribute = |name: &mut String| {
+            files
+                .attributes
+                .as_ref()
+                .is_some_and(|table| table.column(&[name]).is_ok())
+        };
+        let (is_listed, attributes) = (
+            !columns.inputs.is_empty(),
+            Vec::from_iter(columns.inputs.extract_if(.., is_attribute)),
+        );
+        match &files.series {
+            Series::Tables(tables) => {
+                // A forecast reads its targets whether or not they are listed.
+                columns.inputs.retain(|name| {
+                    !is_forecast
+                        || columns
+                            .target
+                            .iter()
+                            .all(|target| fold(target) != fold(name))
+                });
+                layout.infer_columns(&tables[0], &columns, is_listed, progress)?;
+                layout.files_are_sites =
+                    layout.site.is_none() && (tables.len() > 1 || files.attributes.is_some());
+            }
+            Series::Arrays { inputs, targets } => {
+                layout.infer_axes(inputs, targets.as_deref(), &columns)?
+            }
+        }
+        if let Some(table) = &files.attributes {
+            let mut free = Free::new(table, true);
+            free.take(layout.site_column(table)?)?;
+            for prefix in &columns.layered {
+                if layout.inputs.iter().all(|input| input.name != *prefix) {
+                    layout
+                        .inputs
+                        .extend(layered(&mut free, table, prefix, true)?);
+                }
+            }
+            let named = Vec::from_iter(&attributes);
+            layout.inputs.extend(free.plain(
+                (!named.is_empty()).then_some(&named),
+                &columns.categorical,
+                progress,
+            )?);
+        }
+        layout.check(&files.name(), &columns)?;
+        Ok(layout)
+    }
+
+    /// `is_listed` says whether the plain inputs are only those in the settings.
+    fn infer_columns(
+        &mut self,
+        table: &Table,
+        settings: &ColumnSettings,
+        is_listed: bool,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let mut free = Free::new(table, false);
+        ensure!(
+            !settings.target.is_empty(),
+            "{}: name the column to predict with --target; the header has {}",
+            table.header_location(),
+            a_few(table.columns())
+        );
+        for name in &settings.target {
+            self.targets.push(free.take(table.column(&[name])?)?);
+        }
+        self.site = free.given_or_usual(settings.site.as_deref(), &[SITE])?;
+        self.time = free.time(settings.time.as_deref())?;
+        for prefix in &settings.layered {
+            self.inputs
+                .extend(layered(&mut free, table, prefix, false)?);
+        }
+        let is_plain = |name: &&String| {
+            !settings.layered.contains(name)
+                && !self.inputs.iter().any(|input| input.columns.contains(name))
+        };
+        let named: Vec<&String> = settings.inputs.iter().filter(is_plain).collect();
+        self.inputs.extend(free.plain(
+            is_listed.then_some(&named),
+            &settings.categorical,
+            progress,
+        )?);
+        Ok(())
+    }
+
+    fn infer_axes(
+        &mut self,
+        inputs: &Array,
+        targets: Option<&Array>,
+        settings: &ColumnSettings,
+    ) -> Result<()> {
+        let ([_, _, features, layers], (targets, count)) =
+            (axes(inputs)?, targets_of(inputs, targets)?);
+        ensure!(
+            settings.time.is_none(),
+            "{}: an array's times are its first axis; leave out --time",
+            inputs.path().display()
+        );
+        // A table that this model reads later has a column of times.
+        self.time = Some("time".into());
+        self.targets = names(targets, "--target", &settings.target, "y", count)?;
+        for name in names(inputs, "--inputs", &settings.inputs, "x", features)? {
+            let columns = (1..=layers)
+                .map(|layer| {
+                    if layers == 1 {
+                        name.clone()
+                    } else {
+                        format!("{name}_{layer}")
+                    }
+                })
+                .collect();
+            self.inputs.push(Input {
+                name,
+                columns,
+                is_categorical: false,
+                is_static: false,
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether all that the settings name was found.
+    fn check(&self, file: &str, settings: &ColumnSettings) -> Result<()> {
+        let layered = || {
+            self.inputs
+                .iter()
+                .filter(|input| input.columns != [input.name.clone()])
+        };
+        if let Some(prefix) = settings
+            .layered
+            .iter()
+            .find(|&prefix| layered().all(|input| input.name != *prefix))
+        {
+            bail!(
+                "{file}: --layered names {prefix:?}, but there are no columns such as {prefix}_1 and {prefix}_2"
+            );
+        }
+        check_categorical(file, &settings.categorical, &self.inputs)?;
+        if layered().any(|input| input.columns.len() != self.layers()) {
+            let counts: Vec<String> = layered()
+                .map(|input| {
+                    format!(
+                        "{} has {}",
+                        input.name,
+                        counted(input.columns.len(), "layer")
+                    )
+                })
+                .collect();
+            bail!(
+                "{file}: layered inputs need the same number of layers, but {}; those left out of --layered are still inputs",
+                a_few(&counts)
+            );
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layers_are_known_by_a_number_after_their_prefix() {
+        let names = [
+            "Soil temp 10",
+            "soil_temp_2.5cm",
+            "soil_temp_0.03m",
+            "soil_temp_top",
+            "soil_temp",
+            "soil_temp_1_qc",
+            "soil_temperature_1",
+        ];
+        assert_eq!(
+            names.map(|name| layer_number(name, "soil_temp")),
+            [Some(10.0), Some(2.5), Some(3.0), None, None, None, None]
+        );
+    }
+}

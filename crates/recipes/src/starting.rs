@@ -1,0 +1,69 @@
+//! The weights that training starts from.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use refrain_report::words::counted;
+use refrain_tensor::Parameters;
+use refrain_train::{Progress, TrainSettings};
+
+/// An empty store with the run's seed, in which layers will be frozen as they are made.
+pub(crate) fn new_parameters(settings: &TrainSettings) -> Parameters {
+    let parameters = Parameters::seeded(settings.seed);
+    settings
+        .freeze
+        .iter()
+        .for_each(|prefix| parameters.freeze(prefix));
+    parameters
+}
+
+/// Overwrites `parameters` with an earlier model's `weights`. Those in `head` have a row for each
+/// class: `classes` has its earlier row, and a new one keeps its random values. `noun` is what a
+/// class is to the user.
+pub(crate) fn load_with_classes(
+    parameters: &Parameters,
+    weights: &BTreeMap<String, Tensor>,
+    head: [&str; 2],
+    classes: &[Option<usize>],
+    noun: &str,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let (fresh, mut loaded) = (parameters.snapshot()?, weights.clone());
+    for name in head {
+        let row = |(class, earlier): (usize, &Option<usize>)| match earlier {
+            Some(earlier) => weights[name].get(*earlier),
+            None => fresh[name].get(class),
+        };
+        let rows = classes
+            .iter()
+            .enumerate()
+            .map(row)
+            .collect::<Result<Vec<_>, _>>()?;
+        loaded.insert(name.to_owned(), Tensor::stack(&rows, 0)?);
+    }
+    parameters.load(&loaded)?;
+
+    let new = classes.iter().filter(|earlier| earlier.is_none()).count();
+    if new > 0 {
+        let outputs = format!(
+            "{} that the --init model has no output for",
+            counted(new, noun)
+        );
+        ensure!(
+            parameters
+                .trainable()
+                .iter()
+                .any(|(name, _)| name == head[0]),
+            "{} cannot be frozen, since the data has {outputs}",
+            head[0].trim_end_matches(".weight")
+        );
+        progress.note(&format!("learning {outputs}"));
+    }
+    Ok(())
+}
+
+/// The default for `train.average` in a run of this many epochs.
+pub(crate) fn averaged(epochs: usize) -> usize {
+    (epochs / 8).max(1)
+}

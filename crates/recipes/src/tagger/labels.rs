@@ -1,0 +1,321 @@
+//! From labels as they are written to classes, and each class's weight.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use refrain_data::{DecimalMark, Table};
+use refrain_report::words::{a_few, counted};
+use refrain_train::Progress;
+use serde::{Deserialize, Serialize};
+
+use super::LabelSettings;
+use crate::dataset::category;
+
+/// More labels than this are measurements or names.
+pub(super) const MOST_CLASSES: usize = 1000;
+const UNSCORED: &str = "unscored";
+/// Labels that are classes here, though many scorers write them for none.
+const DOUBTFUL: [&str; 6] = [
+    "-1",
+    "-100",
+    "unknown",
+    "undefined",
+    "not scored",
+    "sleep stage ?",
+];
+
+/// The classes of a model, and the rules that give a label its class.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Classes {
+    /// Numbers in their order, and then other names in theirs.
+    pub names: Vec<String>,
+    /// The class of each label that is merged.
+    pub merges: BTreeMap<String, String>,
+    pub unscored: Vec<String>,
+}
+
+fn plain(label: &str) -> &str {
+    category(label.trim()).unwrap_or(label.trim())
+}
+
+/// The index of `name`, or else of the only one that differs from it in case alone.
+pub(super) fn find<'a>(
+    names: impl Iterator<Item = &'a String> + Clone,
+    name: &str,
+) -> Option<usize> {
+    names.clone().position(|known| known == name).or_else(|| {
+        let name = name.to_lowercase();
+        let mut alike = names
+            .enumerate()
+            .filter(|(_, known)| known.to_lowercase() == name);
+        Some(alike.next().filter(|_| alike.next().is_none())?.0)
+    })
+}
+
+fn parse_merges(merges: &[String]) -> Result<BTreeMap<String, String>> {
+    let mut classes = BTreeMap::new();
+    for merge in merges {
+        let parts = merge
+            .rsplit_once('=')
+            .map(|(labels, class)| (labels.split('+').map(plain), plain(class)));
+        let Some((labels, class)) = parts.filter(|(labels, class)| {
+            !class.is_empty() && labels.clone().all(|label| !label.is_empty())
+        }) else {
+            bail!("--merge is {merge:?}, but must be labels and their class, as in N1+N2+N3=NREM");
+        };
+        for label in labels {
+            ensure!(
+                classes
+                    .insert(label.to_owned(), class.to_owned())
+                    .is_none_or(|earlier| earlier == class),
+                "--merge puts {label:?} in two classes"
+            );
+        }
+    }
+    Ok(classes)
+}
+
+fn quoted<'a>(names: impl IntoIterator<Item = impl AsRef<str> + 'a>) -> String {
+    a_few(&Vec::from_iter(
+        names.into_iter().map(|name| format!("{:?}", name.as_ref())),
+    ))
+}
+
+impl Classes {
+    /// The classes of the labels in the `column` of some tables.
+    pub fn of(
+        tables: &[Table],
+        column: &str,
+        settings: &LabelSettings,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let unscored = settings
+            .unscored
+            .iter()
+            .map(|label| plain(label).to_owned())
+            .collect();
+        let mut classes = Self {
+            names: Vec::new(),
+            merges: parse_merges(&settings.merge)?,
+            unscored,
+        };
+        let (mut written, file) = (BTreeSet::new(), tables[0].header_location().path);
+        for table in tables {
+            let index = table.column(&[column])?;
+            for row in table.rows() {
+                written.extend(category(row.cell(index)));
+                ensure!(
+                    written.len() <= MOST_CLASSES,
+                    "{}: column {column:?} has over {MOST_CLASSES} different labels; name another with --label, or predict a quantity with refrain-series",
+                    row.location()
+                );
+            }
+        }
+        let absent = classes.merges.keys().filter(|label| {
+            written
+                .iter()
+                .all(|own| own.to_lowercase() != label.to_lowercase())
+        });
+        let absent: Vec<_> = absent.collect();
+        if !absent.is_empty() {
+            progress.warn(&format!(
+                "{}: --merge names {}, which no step has; the labels are {}",
+                file.display(),
+                quoted(absent),
+                quoted(&written)
+            ));
+        }
+
+        let names: BTreeSet<&str> = written
+            .iter()
+            .filter_map(|label| classes.name_of(label))
+            .collect();
+        ensure!(
+            names.len() > 1,
+            "{}: a model needs at least two classes, but column {column:?} has {}",
+            file.display(),
+            if names.is_empty() {
+                "none".into()
+            } else {
+                format!("only {}", quoted(&names))
+            }
+        );
+        let mut names: Vec<String> = names.into_iter().map(String::from).collect();
+        let number = |name: &str| {
+            DecimalMark::reads(name)
+                .then(|| name.parse().ok())
+                .flatten()
+                .unwrap_or(f64::INFINITY)
+        };
+        names.sort_by(|one, other| number(one).total_cmp(&number(other)));
+        classes.names = names;
+        classes.warn_of_doubts(progress);
+        Ok(classes)
+    }
+
+    fn warn_of_doubts(&self, progress: &dyn Progress) {
+        let mut seen = BTreeMap::new();
+        for name in &self.names {
+            if DOUBTFUL.contains(&&*name.to_lowercase()) {
+                progress.warn(&format!("taking {name:?} as a class; if it marks steps without a label, pass it to --unscored"));
+            }
+            if let Some(other) = seen.insert(name.to_lowercase(), name) {
+                progress.warn(&format!("taking {other:?} and {name:?} as two classes; if they are one, join them with --merge"));
+            }
+        }
+    }
+
+    /// The name of a cell's class, which the model may lack. `None` if it is unscored.
+    pub fn name_of<'a>(&'a self, cell: &'a str) -> Option<&'a str> {
+        let label = category(cell)?;
+        let merged =
+            find(self.merges.keys(), label).and_then(|index| self.merges.values().nth(index));
+        let name = merged.map_or(label, String::as_str);
+        let is_unscored = |name: &str| {
+            name.eq_ignore_ascii_case(UNSCORED) || find(self.unscored.iter(), name).is_some()
+        };
+        (!is_unscored(label) && !is_unscored(name)).then_some(name)
+    }
+
+    /// The class that `flag` names.
+    pub fn named(&self, flag: &str, name: &str) -> Result<usize> {
+        find(self.names.iter(), plain(name))
+            .or_else(|| find(self.names.iter(), self.name_of(name.trim())?))
+            .ok_or_else(|| {
+                anyhow!(
+                    "{flag} names {name:?}, but the classes are {}",
+                    quoted(&self.names)
+                )
+            })
+    }
+
+    /// Each class's weight by the `rule` of [`LabelSettings::weights`], given its training examples.
+    pub fn weights(
+        &self,
+        rule: &str,
+        counts: &[usize],
+        progress: &dyn Progress,
+    ) -> Result<Vec<f32>> {
+        let lacking: Vec<_> = self
+            .names
+            .iter()
+            .zip(counts)
+            .filter(|(_, count)| **count == 0)
+            .map(|(name, _)| name)
+            .collect();
+        if !lacking.is_empty() {
+            progress.warn(&format!(
+                "only held-out recordings have {}, so the model cannot learn {}",
+                counted(lacking.len(), "label"),
+                quoted(lacking)
+            ));
+        }
+        let most = counts.iter().copied().max().unwrap_or(1) as f32;
+        let by_rarity = |power: f32| {
+            counts
+                .iter()
+                .map(|&count| {
+                    if count == 0 {
+                        1.0
+                    } else {
+                        (most / count as f32).powf(power)
+                    }
+                })
+                .collect()
+        };
+        match rule {
+            "none" => return Ok(by_rarity(0.0)),
+            "sqrt" => return Ok(by_rarity(0.5)),
+            "balanced" => return Ok(by_rarity(1.0)),
+            _ => (),
+        }
+        let mut weights = vec![1.0; counts.len()];
+        for part in rule.split(',') {
+            let parsed = part.rsplit_once('=').and_then(|(name, weight)| {
+                Some((
+                    name,
+                    weight
+                        .trim()
+                        .parse()
+                        .ok()
+                        .filter(|weight| (1e-6..=1e6).contains(weight))?,
+                ))
+            });
+            let (name, weight) = parsed.with_context(|| format!("--class-weights is {rule:?}, but must be none, sqrt, balanced, or weights from 1e-6 to 1e6 as in wake=2,REM=1.5"))?;
+            weights[self.named("--class-weights", name)?] = weight;
+        }
+        Ok(weights)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use refrain_train::Quiet;
+
+    use super::*;
+
+    fn classes(labels: &str, merge: &[&str]) -> Result<Classes> {
+        let table = Table::parse(
+            "t.csv",
+            &format!("x,label\n1,{}\n", labels.replace(' ', "\n1,")),
+            &["label"],
+        )?;
+        let settings = LabelSettings {
+            merge: merge.iter().map(|&merge| merge.into()).collect(),
+            unscored: vec!["9".into()],
+            ..LabelSettings::default()
+        };
+        Classes::of(&[table], "label", &settings, &Quiet)
+    }
+
+    #[test]
+    fn numbers_sort_as_numbers_and_merges_apply_once() {
+        assert_eq!(
+            classes("10 2.0 -1 w 2 9 ? Unscored", &[]).unwrap().names,
+            ["-1", "2", "10", "w"]
+        );
+        let shifted = classes("0 1 2 3 n4", &["1+2=1", "3+N4=2", "0=unscored"]).unwrap();
+        assert_eq!(
+            ["0", "2", "3", "n4"].map(|label| shifted.name_of(label)),
+            [None, Some("1"), Some("2"), Some("2")]
+        );
+        assert_eq!(shifted.named("--wake", "2").unwrap(), 1);
+        for merges in [
+            &["a+b"][..],
+            &["a+=c"],
+            &["a="],
+            &["a=c", "a+b=d"],
+            &["a+b=c"],
+        ] {
+            assert!(classes("a b", merges).is_err(), "{merges:?}");
+        }
+    }
+
+    #[test]
+    fn weights_follow_rarity_or_the_user() {
+        let classes = classes("a b c", &[]).unwrap();
+        let weights = |rule| classes.weights(rule, &[400, 100, 0], &Quiet).ok();
+        assert_eq!(
+            [
+                "none",
+                "sqrt",
+                "balanced",
+                "C=3, a=0.5",
+                "d=1",
+                "a=0",
+                "some"
+            ]
+            .map(weights),
+            [
+                Some(vec![1.0; 3]),
+                Some(vec![1.0, 2.0, 1.0]),
+                Some(vec![1.0, 4.0, 1.0]),
+                Some(vec![0.5, 1.0, 3.0]),
+                None,
+                None,
+                None
+            ]
+        );
+    }
+}

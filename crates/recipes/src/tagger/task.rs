@@ -1,0 +1,238 @@
+//! Learning labels, as a task for the trainer.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use rand::Rng;
+use rand_distr::StandardNormal;
+use refrain_data::length_buckets;
+use refrain_models::{Per, Tagger};
+use refrain_report::Figure;
+use refrain_tensor::{CrossEntropy, Loss, Packed, Parameters, Seed};
+use refrain_train::{Goal, Quiet, Scores, Step, Tally, Task, TaskResult, save_model};
+
+use super::labeller::BATCH_STEPS;
+use super::predictions::likeliest;
+use super::recordings::Recordings;
+use super::{Labeller, Metrics, TaggingSettings};
+use crate::batches::{by_length, pack, pack_labels};
+
+/// The label of what is masked.
+const UNSCORED: i64 = -1;
+/// The tally's list of each item's scored and predicted class, as one number.
+const PAIRS: &str = "pairs";
+/// The held-out recordings that the run's report draws.
+const MOST_DRAWN: usize = 8;
+
+/// A recording as the network reads it.
+pub(super) struct Encoded {
+    pub recording: usize,
+    pub rows: Vec<f32>,
+}
+
+/// A training example: one of the equal parts of a recording.
+pub(super) struct Piece {
+    /// Its place among the training recordings.
+    pub of: usize,
+    pub part: usize,
+    pub parts: usize,
+}
+
+pub(super) struct TaggerTask {
+    pub parameters: Parameters,
+    pub model: Tagger,
+    /// The same model on the same memory, without a graph.
+    pub labeller: Labeller,
+    pub recordings: Arc<Recordings>,
+    pub settings: TaggingSettings,
+    pub weights: Vec<f32>,
+    pub train: Vec<Encoded>,
+    pub pieces: Vec<Piece>,
+    pub valid: Vec<Encoded>,
+}
+
+impl TaggerTask {
+    fn length(&self, encoded: &Encoded) -> usize {
+        self.recordings.dataset.sites[encoded.recording].len()
+    }
+
+    /// A piece's steps. Each epoch moves a recording's cuts by up to half a piece.
+    fn steps(&self, piece: &Piece, seed: Seed) -> Range<usize> {
+        let (length, shift) = (
+            self.length(&self.train[piece.of]),
+            seed.named("cuts")
+                .at(piece.of as u64)
+                .rng()
+                .random_range(-0.5..0.5),
+        );
+        let cut = |part: usize| match part {
+            0 => 0,
+            _ if part == piece.parts => length,
+            _ => (((part as f64 + shift) * length as f64 / piece.parts as f64) as usize)
+                .clamp(part, length - (piece.parts - part)),
+        };
+        cut(piece.part)..cut(piece.part + 1)
+    }
+
+    fn disturb(&self, rows: &mut [f32], seed: Seed) {
+        let (encoder, mut rng) = (&self.labeller.description.encoder, seed.rng());
+        let mut draw = |deviation: f64| {
+            if deviation > 0.0 {
+                deviation as f32 * rng.sample::<f32, _>(StandardNormal)
+            } else {
+                0.0
+            }
+        };
+        for place in encoder.measured(&self.recordings.dataset.layout) {
+            let offset = draw(self.settings.drift);
+            rows[place..]
+                .iter_mut()
+                .step_by(encoder.width())
+                .for_each(|value| *value += offset + draw(self.settings.noise));
+        }
+    }
+
+    pub fn valid_recordings(&self) -> Vec<usize> {
+        self.valid.iter().map(|encoded| encoded.recording).collect()
+    }
+}
+
+impl Task for TaggerTask {
+    type Batch = (Packed, Packed);
+
+    fn parameters(&self) -> &Parameters {
+        &self.parameters
+    }
+
+    fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
+        // Packing makes a ragged batch free, and recordings of one length often share a label.
+        length_buckets(&vec![1; self.pieces.len()], batch_size, seed)
+    }
+
+    fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch> {
+        let description = &self.labeller.description;
+        let width = description.encoder.width();
+        let one = |&example: &usize| {
+            let (encoded, steps) = (
+                &self.train[self.pieces[example].of],
+                self.steps(&self.pieces[example], seed),
+            );
+            let mut rows = encoded.rows[steps.start * width..steps.end * width].to_vec();
+            self.disturb(&mut rows, seed.at(example as u64));
+            let labels = &self.recordings.labels[encoded.recording][if description.network.per
+                == Per::Step
+            {
+                steps
+            } else {
+                0..1
+            }];
+            (
+                rows,
+                labels
+                    .iter()
+                    .map(|label| label.map_or(UNSCORED, i64::from))
+                    .collect(),
+            )
+        };
+        let (rows, labels): (Vec<_>, Vec<Vec<i64>>) = examples.iter().map(one).unzip();
+        Ok((pack(&rows, width)?, pack_labels(&labels)?))
+    }
+
+    fn loss(&self, (rows, labels): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
+        let criterion = CrossEntropy::default()
+            .ignore(UNSCORED)
+            .class_weights(self.weights.clone());
+        Ok(self
+            .model
+            .loss(&rows, &labels, &criterion, Some(step.seed()))?)
+    }
+
+    fn validation_batches(&self) -> Vec<Vec<usize>> {
+        by_length(
+            self.valid.iter().map(|encoded| self.length(encoded)),
+            BATCH_STEPS,
+        )
+    }
+
+    fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
+        let rows: Vec<_> = examples
+            .iter()
+            .map(|&example| &self.valid[example].rows)
+            .collect();
+        for (&example, scores) in examples.iter().zip(self.labeller.log_probabilities(&rows)?) {
+            let items = self.recordings.labels[self.valid[example].recording]
+                .iter()
+                .zip(scores.chunks_exact(self.weights.len()));
+            let items = items.filter_map(|(label, scores)| Some(((*label)? as usize, scores)));
+            let (mut sum, mut total) = (0.0, 0.0);
+            for (weight, score) in items
+                .clone()
+                .filter_map(|(label, scores)| self.weights.get(label).zip(scores.get(label)))
+            {
+                (sum, total) = (sum - f64::from(weight * score), total + f64::from(*weight));
+            }
+            tally.add(Tally::LOSS, sum, total);
+            tally.extend(
+                PAIRS,
+                items.map(|(label, scores)| (label * scores.len() + likeliest(scores)) as f64),
+            );
+        }
+        Ok(())
+    }
+
+    fn scores(&self, tally: &Tally) -> Scores {
+        let classes = self.weights.len();
+        let pairs = tally
+            .list(PAIRS)
+            .iter()
+            .map(|&pair| (pair as usize / classes, pair as usize % classes));
+        let headline = Metrics::new(&self.recordings.names, pairs).headline();
+        tally
+            .means()
+            .into_iter()
+            .chain(Metrics::NAMES.map(String::from).into_iter().zip(headline))
+            .collect()
+    }
+
+    fn goals(&self) -> Vec<Goal<'_>> {
+        [Goal::Lowest(Tally::LOSS)]
+            .into_iter()
+            .chain(Metrics::NAMES.map(Goal::Highest))
+            .collect()
+    }
+
+    fn name(&self, example: usize) -> String {
+        let Piece { of, part, parts } = self.pieces[example];
+        let recording = self.recordings.dataset.sites[self.train[of].recording].label();
+        if parts == 1 {
+            recording
+        } else {
+            format!("part {} of {parts} of {recording}", part + 1)
+        }
+    }
+
+    fn size(&self, example: usize) -> usize {
+        self.length(&self.train[self.pieces[example].of]) / self.pieces[example].parts
+    }
+
+    fn item(&self) -> &str {
+        "row"
+    }
+
+    fn figures(&self) -> TaskResult<Vec<Figure>> {
+        Ok(self
+            .labeller
+            .predictions(&self.recordings, &self.valid_recordings(), &Quiet)?
+            .figures(MOST_DRAWN))
+    }
+
+    fn save(&self, path: &Path) -> TaskResult<()> {
+        Ok(save_model(
+            path,
+            super::APPLICATION,
+            &self.labeller.description,
+            &self.parameters,
+        )?)
+    }
+}

@@ -1,0 +1,261 @@
+//! From recordings to a trained model and its scores.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use refrain_models::Tagger;
+use refrain_report::words::{a_few, counted};
+use refrain_tensor::Seed;
+use refrain_train::{Outcome, Overrides, Progress, Run, differences};
+
+use super::corpus::{Corpus, Division};
+use super::encoder::Encoder;
+use super::files::sample_settings;
+use super::folds::{cross_validate, plan};
+use super::labeller::Description;
+use super::labels::find;
+use super::task::{Encoded, Piece, TaggerTask};
+use super::{CrossValidation, Evaluation, Labeller, Settings};
+use crate::starting::{averaged, load_with_classes, new_parameters};
+
+/// A finished run, with the scores of its best model.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Trained {
+    /// How it went.
+    pub outcome: Outcome,
+    /// On the recordings that chose the best epoch.
+    pub valid: Evaluation,
+    /// With `tagging.folds`, the scores of models that were trained likewise.
+    pub cross_validation: Option<CrossValidation>,
+}
+
+/// All that the models of a run share.
+pub(super) struct Study {
+    pub settings: Settings,
+    pub corpus: Corpus,
+    /// The model that they start from.
+    earlier: Option<(Description, BTreeMap<String, Tensor>)>,
+}
+
+/// Trains a model in `run` on the data that `overrides` names, or else on a simulated sample, or
+/// goes on with it. Each fold is then a run in a folder within that one. Settings that are not
+/// given are those of the model that `run.init` names, or else fitted to the data.
+pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Result<Trained> {
+    let earlier = run
+        .initial_model(overrides)?
+        .as_deref()
+        .map(Labeller::open_with_weights)
+        .transpose()?;
+    let earlier = earlier.map(|(labeller, weights)| (labeller.description, weights));
+    let (mut defaults, described) = (
+        Settings::default(),
+        earlier.as_ref().map(|(description, _)| description),
+    );
+    if overrides.run()?.data.is_empty() {
+        progress.note("no data given, so using the built-in sample: simulated nights of sleep, as a watch would record them");
+        defaults = sample_settings();
+    }
+    let given = settle(overrides, defaults.clone(), described)?;
+    let corpus = Corpus::read(&given, described.map(|earlier| &earlier.columns), progress)?;
+    let division = corpus.divide(&corpus.groups, Seed::new(given.train.seed), progress)?;
+    defaults.fit(
+        pieces(&corpus, &division.train, given.window()).len(),
+        &given,
+    );
+    defaults.train.average = averaged(overrides.apply(&defaults)?.train.epochs);
+    let study = Study {
+        settings: settle(overrides, defaults, described)?,
+        corpus,
+        earlier,
+    };
+    let folds = plan(&study)?;
+
+    run.declare(&study.settings, &study.corpus.inventory)?;
+    let folder = run.path().to_owned();
+    let task = study.prepare(&division, &folder, progress)?;
+    let outcome = refrain_train::train(&task, &study.settings.train, run, progress)?;
+    Ok(Trained {
+        outcome,
+        valid: task
+            .labeller
+            .predictions(&task.recordings, &division.valid, progress)?
+            .evaluation(),
+        cross_validation: cross_validate(&study, &folds, &folder, progress)?,
+    })
+}
+
+fn settle(
+    overrides: &Overrides,
+    mut defaults: Settings,
+    earlier: Option<&Description>,
+) -> Result<Settings> {
+    if let Some(earlier) = earlier {
+        (defaults.model, defaults.tagging.normalize) = (earlier.network, earlier.encoder.normalize);
+        defaults.labels.merge = earlier
+            .classes
+            .merges
+            .iter()
+            .map(|(label, class)| format!("{label}={class}"))
+            .collect();
+        defaults
+            .labels
+            .unscored
+            .clone_from(&earlier.classes.unscored);
+        defaults
+            .columns
+            .missing
+            .clone_from(&earlier.columns.missing);
+        defaults.sleep.clone_from(&earlier.sleep);
+    }
+    let settings = overrides.apply(&defaults)?;
+    settings.validate()?;
+    if earlier.is_some() {
+        let mut own = settings.clone();
+        let dropout = settings.model.dropout;
+        (own.model, own.tagging.normalize) = (defaults.model, defaults.tagging.normalize);
+        own.model.dropout = dropout;
+        let changes = differences(&own, &settings)?;
+        ensure!(
+            changes.is_empty(),
+            "the layers and the scaling must be those of the --init model, but {}; leave those settings out",
+            changes.join("; ")
+        );
+    }
+    Ok(settings)
+}
+
+/// The training examples: each recording in equal parts of at most `window` steps.
+fn pieces(corpus: &Corpus, recordings: &[usize], window: usize) -> Vec<Piece> {
+    let parts = recordings.iter().map(|&index| {
+        corpus.recordings.dataset.sites[index]
+            .len()
+            .div_ceil(window)
+    });
+    parts
+        .enumerate()
+        .flat_map(|(of, parts)| (0..parts).map(move |part| Piece { of, part, parts }))
+        .collect()
+}
+
+impl Study {
+    /// The task of one model, which is saved in `folder`.
+    pub fn prepare(
+        &self,
+        division: &Division,
+        folder: &Path,
+        progress: &dyn Progress,
+    ) -> Result<TaggerTask> {
+        let (
+            Self {
+                settings, corpus, ..
+            },
+            recordings,
+        ) = (self, &self.corpus.recordings);
+        let (dataset, classes) = (&recordings.dataset, &corpus.classes);
+        let encoder = match &self.earlier {
+            Some((earlier, _)) => earlier.encoder.clone(),
+            None => Encoder::fit(
+                dataset,
+                &division.train,
+                settings.tagging.normalize,
+                corpus.columns.reads_time,
+                progress,
+            )?,
+        };
+        encoder.check(dataset, progress)?;
+        let mut counts = vec![0; classes.names.len()];
+        division
+            .train
+            .iter()
+            .flat_map(|&index| &recordings.labels[index])
+            .flatten()
+            .for_each(|&label| counts[label as usize] += 1);
+        let description = Description {
+            columns: corpus.columns.clone(),
+            classes: classes.clone(),
+            encoder,
+            network: settings.model,
+            majority: (0..counts.len())
+                .rev()
+                .max_by_key(|&class| counts[class])
+                .unwrap_or(0),
+            sleep: settings.sleep.clone(),
+        };
+        description
+            .sleep_rules()?
+            .inspect(|rules| rules.check(dataset, progress));
+
+        let parameters = new_parameters(&settings.train);
+        let model = description.build(parameters.builder())?;
+        if let Some((earlier, weights)) = &self.earlier {
+            let known: Vec<_> = classes
+                .names
+                .iter()
+                .map(|name| find(earlier.classes.names.iter(), name))
+                .collect();
+            load_with_classes(
+                &parameters,
+                weights,
+                Tagger::HEAD,
+                &known,
+                "label",
+                progress,
+            )?;
+        }
+        progress.note(&summary(&description, division, &counts));
+        let encode = |chosen: &[usize]| -> Result<_> {
+            chosen
+                .iter()
+                .map(|&recording| {
+                    Ok(Encoded {
+                        recording,
+                        rows: description.encoder.encode(dataset, recording)?,
+                    })
+                })
+                .collect()
+        };
+        Ok(TaggerTask {
+            train: encode(&division.train)?,
+            valid: encode(&division.valid)?,
+            pieces: pieces(corpus, &division.train, settings.window()),
+            weights: classes.weights(&settings.labels.weights, &counts, progress)?,
+            labeller: Labeller::new(
+                description.clone(),
+                description.build(parameters.detached())?,
+                folder,
+            ),
+            recordings: Arc::clone(recordings),
+            settings: settings.tagging,
+            parameters,
+            model,
+        })
+    }
+}
+
+fn summary(description: &Description, division: &Division, counts: &[usize]) -> String {
+    let Description {
+        columns, classes, ..
+    } = description;
+    let classes: Vec<String> = classes
+        .names
+        .iter()
+        .zip(counts)
+        .map(|(name, count)| format!("{count} of {name}"))
+        .collect();
+    format!(
+        "training on {}{} with the labels in {:?} ({}), validating on {}; the inputs are {}",
+        counted(division.train.len(), "recording"),
+        columns
+            .id
+            .as_ref()
+            .map_or(String::new(), |id| format!(" by {id:?},")),
+        columns.label,
+        a_few(&classes),
+        division.valid.len(),
+        Vec::from_iter(columns.input_names().map(String::as_str)).join(", ")
+    )
+}
