@@ -134,23 +134,75 @@ fn a_runs_config_reproduces_it_byte_for_byte() {
 }
 
 #[test]
-fn bad_rows_and_bad_audio_name_their_file_and_line() {
-    for (row, cause) in [
+fn a_few_bad_entries_are_named_and_skipped_and_more_stop_training() {
+    let bad = [
         ("gone.wav,one", "gone.wav"),
         ("list.csv,one", "WAV"),
         ("cut.flac,one", "cut.flac"),
         (",one", "path"),
-        ("a.wav,one,two,three", "4"),
-    ] {
-        let scratch = with_manifest(&format!("{row}\n"));
-        scratch.write("data/cut.flac", &scratch.read("data/clips é/0.flac")[..300]);
-        scratch.fails(
-            "train data/list.csv --out run",
-            1,
-            &["list.csv", "line 42", cause],
-        );
-        assert!(!scratch.path("run").exists());
+    ];
+    let scratch = with_manifest(&String::from_iter(bad.map(|(row, _)| format!("{row}\n"))));
+    scratch.write("data/cut.flac", &scratch.read("data/clips é/0.flac")[..300]);
+    let trained = scratch
+        .succeeds(&format!("train data/list.csv --out run {SMALL}"))
+        .err;
+    let (checked, transcribed) = (
+        exits(&mut scratch.command("check data/list.csv"), 1).out,
+        exits(&mut scratch.command("transcribe run data/list.csv"), 1),
+    );
+    for (line, (_, cause)) in (42..).zip(bad) {
+        for report in [&trained, &checked, &transcribed.err] {
+            assert!(
+                report
+                    .lines()
+                    .any(|found| found.contains(&format!("list.csv, line {line}"))
+                        && found.contains(cause)),
+                "{report}"
+            );
+        }
     }
+    assert!(checked.contains("40 at 8000 Hz") && transcribed.out.lines().count() == 40);
+    scratch.fails("eval run data/list.csv", 1, &["list.csv, line 45"]);
+
+    scratch.write("data/more.csv", "path,text\nabsent.wav,one\n");
+    scratch.fails(
+        "train data/list.csv data/more.csv --out other",
+        1,
+        &["5 of the 45 entries", "line 42"],
+    );
+    scratch.write("data/more.csv", "path,text\na.wav,one,two,three\n");
+    scratch.fails(
+        "train data/list.csv data/more.csv --out other",
+        1,
+        &["more.csv, line 2", "4"],
+    );
+    assert!(!scratch.path("other").exists());
+}
+
+#[test]
+fn the_cache_changes_no_result() {
+    let scratch = with_manifest("");
+    scratch.write(
+        "all.toml",
+        "[augment]\nspeeds = [0.9]\nnoisy_copies = 2\nstretch = 0.2\nwarp = 0.1\njoin = 0.5\n",
+    );
+    let models = [
+        ("a", "", "40 of 40"),
+        ("b", "", "0 of 40"),
+        ("c", "--no-cache", ""),
+    ]
+    .map(|(run, flag, note)| {
+        let printed = scratch.succeeds(&format!(
+            "train data/list.csv --config all.toml --channels 4 --out {run} {SMALL} {flag}"
+        ));
+        assert!(
+            printed.err.contains(&format!(": {note}")),
+            "{}",
+            printed.err
+        );
+        scratch.read(&format!("{run}/model.safetensors"))
+    });
+    assert!(models[0] == models[1] && models[0] == models[2]);
 }
 
 #[test]

@@ -84,3 +84,29 @@ fn each_length_is_timed_ragged_and_full() {
         );
     }
 }
+
+#[test]
+fn features_and_beam_search_are_timed_on_their_whole_input() {
+    let scratch = Scratch::new("refrain-bench");
+    let json = |flags| {
+        serde_json::from_str::<serde_json::Value>(
+            &scratch
+                .succeeds(&format!("{flags} --json --seconds 0.001"))
+                .out,
+        )
+        .unwrap()
+    };
+    scratch.write(
+        "clip.flac",
+        refrain_assets::spoken_digits().next().unwrap().audio,
+    );
+    assert_eq!(
+        json("--mfcc clip.flac")["audio_seconds"],
+        refrain_audio::Audio::read(scratch.path("clip.flac"))
+            .unwrap()
+            .seconds()
+    );
+    scratch.write("symbols", "<blank> 0\n<space> 1\na 2\n<sil> 3\n");
+    scratch.write("a.ark", "u [\n -9 -9 0\n -9 0 -9\n -9 -9 0 ]\n");
+    assert_eq!(json("--beam a.ark --symbols symbols")["texts"][0], "a a");
+}

@@ -1,6 +1,8 @@
 //! The real binaries, run end to end in scratch folders.
 
 mod asr;
+mod asr_decoding;
+mod asr_frames;
 mod bench;
 mod examples;
 mod fine_tuning;

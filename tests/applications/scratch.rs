@@ -89,6 +89,7 @@ impl Scratch {
         let mut command = Command::new(self.binary);
         command
             .args(arguments.split_whitespace())
+            .env("REFRAIN_CACHE", self.path("cache"))
             .current_dir(self.folder.path());
         command
     }

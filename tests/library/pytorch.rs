@@ -204,6 +204,7 @@ fn ten_steps(
             layers: 2,
             bidirectional: true,
             dropout: 0.0,
+            channels: 0,
         };
         let model = Acoustic::new(
             &config,

@@ -1,18 +1,23 @@
 //! `refrain-asr`: train and run recurrent speech recognisers on a CPU.
 
 mod flags;
+mod opened;
+mod reports;
+mod transcripts;
+mod writing;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Parser;
-use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind, Source, is_audio_file};
-use refrain_cli::{next_command, print, shell_word, write_table};
-use refrain_recipes::asr::{self, APPLICATION, Corpus, Recogniser, Settings, read_all};
-use refrain_train::{Progress, Run};
+use refrain_audio::{Reading, Source};
+use refrain_cli::{next_command, print, shell_word};
+use refrain_recipes::asr::{self, APPLICATION, Corpus, Settings};
+use refrain_train::Progress;
 
 use flags::{Command, Flags, Train};
+use opened::Opened;
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
@@ -21,15 +26,45 @@ fn main() -> ExitCode {
         _ => None,
     };
     let threads = flags.threads.or_recorded::<Settings>(training, APPLICATION);
-    refrain_cli::run(threads, |progress| match flags.command {
-        Command::Train(flags) => train(*flags, progress),
-        Command::Eval { run, data, json } => evaluate(&run, &data, json, progress),
-        Command::Transcribe { run, data, out } => transcribe(&run, &data, out.as_deref(), progress),
-        Command::Features { audio, out, kind } => features(&audio, &out, &kind, progress),
+    let mut reading = Reading::default();
+    reading.allow_commands = flags.allow_commands;
+    refrain_cli::run(threads, |progress| {
+        let open = |input| Opened::new(input, flags.allow_commands, progress);
+        match flags.command {
+            Command::Train(flags) => train(*flags, reading, progress),
+            Command::Eval {
+                input,
+                search,
+                alignments,
+                json,
+            } => reports::evaluate(&open(input)?, &search.decoding(), &alignments, json),
+            Command::Transcribe(flags) => transcripts::transcribe(
+                &open(flags.input)?,
+                &flags.search.decoding(),
+                flags.out.as_deref(),
+                flags.rate,
+                flags.json,
+            ),
+            Command::Align { input, out } => writing::align(&open(input)?, &out),
+            Command::Posteriors {
+                input,
+                out,
+                likelihoods,
+            } => writing::posteriors(&open(input)?, &out, likelihoods),
+            Command::Lm { data, out, order } => {
+                writing::language_model(&data, &out, order.into(), progress)
+            }
+            Command::Check { data, json } => {
+                reports::check(&asr::check(&data, reading, progress)?, json)
+            }
+            Command::Features { audio, out, kind } => {
+                writing::features(&audio, &out, &kind, progress)
+            }
+        }
     })
 }
 
-fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
+fn train(flags: Train, reading: Reading, progress: &dyn Progress) -> Result<()> {
     let (run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
         overrides.set("model", "cell", flags.cell);
         overrides.set(
@@ -39,12 +74,31 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         );
         overrides.set("features", "kind", flags.features);
         overrides.set("input", "stack", flags.stack);
-        overrides.set("text", "units", flags.units);
+        overrides.set("model", "channels", flags.channels);
+        overrides.set("output", "units", flags.units);
+        overrides.set("output", "loss", flags.loss);
+        overrides.set("output", "classes", flags.classes);
+        overrides.set_path("files", "lexicon", flags.lexicon.as_deref());
+        overrides.set_paths("files", "alignments", &flags.alignments);
     })?;
 
-    let corpus = Corpus::read(&overrides.run()?, progress)?;
+    let files = overrides.run()?;
+    let mut corpus = Corpus::read(&files, reading, progress)?;
+    corpus.cache = flags
+        .cache
+        .or_else(default_cache)
+        .filter(|_| !flags.no_cache && !files.data.is_empty());
     let folder = run.path().to_owned();
     let best = asr::train(&corpus, &overrides, run, progress)?.best;
+    if let Some(accuracy) = best.valid.get("frame_accuracy") {
+        print(&format!(
+            "held-out frame accuracy {:.2}% (epoch {}), saved in {}",
+            100.0 * accuracy,
+            best.epoch,
+            folder.display()
+        ))?;
+        return print(&next_command("posteriors", &folder, "DATA --out FILE.ark"));
+    }
     let [wer, cer] = ["wer", "cer"].map(|name| 100.0 * best.valid.get(name).unwrap_or(&f64::NAN));
     print(&format!(
         "held-out WER {wer:.2}%, CER {cer:.2}% (epoch {}), saved in {}",
@@ -65,79 +119,17 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     print(&next_command("transcribe", &folder, &example))
 }
 
-fn evaluate(run: &Path, data: &[PathBuf], json: bool, progress: &dyn Progress) -> Result<()> {
-    let result = Recogniser::open(run)?.evaluate(&read_all(data)?, progress)?;
-    let (wer, cer) = (result.words.rate(), result.characters.rate());
-    if json {
-        return print(
-            &serde_json::json!({ "count": result.count, "wer": wer, "cer": cer }).to_string(),
-        );
-    }
-    print(&format!("utterances  {}", result.count))?;
-    for (name, unit, counts) in [
-        ("WER", "words", result.words),
-        ("CER", "characters", result.characters),
-    ] {
-        print(&format!(
-            "{name}         {:.2}% ({} of {} {unit})",
-            100.0 * counts.rate(),
-            counts.errors(),
-            counts.reference_length
-        ))?;
-    }
-    Ok(())
-}
-
-fn transcribe(
-    run: &Path,
-    data: &[PathBuf],
-    out: Option<&Path>,
-    progress: &dyn Progress,
-) -> Result<()> {
-    let (recogniser, utterances) = (Recogniser::open(run)?, read_all(data)?);
-    if let Some(out) = out {
-        check_output(out, &[data, &[Run::model_of(run)]].concat())?;
-    }
-    let texts = recogniser.transcribe(&utterances, progress)?;
-    write_table(
-        out,
-        utterances
-            .iter()
-            .zip(&texts)
-            .map(|(utterance, text)| vec![&utterance.id[..], text]),
-    )
-}
-
-fn features(path: &Path, out: &Path, kind: &str, progress: &dyn Progress) -> Result<()> {
-    check_output(out, &[path])?;
-    let audio = Audio::read(path)?;
-    let kind = if kind == "fbank" {
-        FeatureKind::Fbank
-    } else {
-        FeatureKind::Mfcc
+/// The user's cache folder, as each system has it.
+fn default_cache() -> Option<PathBuf> {
+    let variable = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
     };
-    let config = FeatureConfig {
-        kind,
-        sample_rate: audio.rate(),
-        ..FeatureConfig::default()
+    let general = || {
+        variable("XDG_CACHE_HOME")
+            .or_else(|| variable("LOCALAPPDATA"))
+            .or_else(|| Some(variable("HOME")?.join(".cache")))
     };
-    let features = Extractor::new(&config).and_then(|extractor| extractor.extract(&audio));
-    let features = features.with_context(|| path.display().to_string())?;
-    if features.frames() == 0 {
-        progress.warn(&format!(
-            "{} is shorter than one window, so it has no frames",
-            path.display()
-        ));
-    }
-    Ok(features.write_npy(out)?)
-}
-
-/// `--out *.wav`, with the name forgotten, must not cost a recording.
-fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
-    ensure!(
-        !(out.exists() && is_audio_file(out)),
-        "{}: it is a recording, and was not overwritten; choose another --out",
-        out.display()
-    );
-    refrain_cli::check_output(out, inputs)
+    variable("REFRAIN_CACHE").or_else(|| Some(general()?.join("refrain")))
 }

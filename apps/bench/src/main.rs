@@ -4,6 +4,7 @@ mod cnn_gru;
 mod lengths;
 mod measure;
 mod siamese;
+mod speech;
 mod steady;
 mod workloads;
 
@@ -55,6 +56,8 @@ struct Flags {
     #[arg(long, value_name = "STEPS", num_args = 0..=1, default_missing_value = "20000", value_parser = value_parser!(u32).range(10..=10_000_000),
       conflicts_with_all = ["workloads", "peak", "scale_length", "scale_batch", "closed_gates", "full_length", "seconds"])]
     steady: Option<u32>,
+    #[command(flatten)]
+    speech: speech::SpeechFlags,
 }
 
 fn moderate(text: &str) -> Result<f64, &'static str> {
@@ -73,12 +76,17 @@ fn name(workload: Workload) -> String {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
+    let duration = Duration::from_secs_f64(flags.seconds);
     refrain_cli::run(
         flags.threads.count(),
         |progress| match flags.workloads[..] {
             _ if let Some(steps) = flags.steady => steadiness(steps as usize, flags.json, progress),
-            _ if flags.lengths => {
-                lengths::print_table(Duration::from_secs_f64(flags.seconds), flags.json)
+            _ if flags.lengths => lengths::print_table(duration, flags.json),
+            _ if let Some(data) = &flags.speech.mfcc => {
+                speech::mfcc(data.as_deref(), duration, flags.json)
+            }
+            _ if let Some(archive) = &flags.speech.beam => {
+                speech::beam(archive, &flags.speech, duration, flags.json)
             }
             _ if flags.peak => peak(flags.json),
             [workload] => run_here(workload, &flags),

@@ -155,6 +155,7 @@ impl Workload {
                 layers,
                 bidirectional,
                 dropout: 0.0,
+                channels: 0,
             };
             Shape {
                 features,

@@ -1,10 +1,12 @@
 """Write ../tests/fixtures from synthetic signals.
 
-Needs numpy, soundfile and kaldi-native-fbank.
+Needs numpy, soundfile, kaldiio and kaldi-native-fbank.
 """
 
+import io
 from pathlib import Path
 
+import kaldiio
 import numpy as np
 import soundfile
 from kaldi_reference import KINDS, reference_features
@@ -34,10 +36,13 @@ def write_formats() -> None:
         ("chord-mu-law.wav", sound, "WAV", "ULAW"),
         ("chord-a-law.wav", sound, "WAV", "ALAW"),
         ("chord-rf64.wav", sound, "RF64", "PCM_16"),
+        ("chord.mp3", sound, "MP3", "MPEG_LAYER_III"),
         ("chord.flac", sound, "FLAC", "PCM_16"),
         ("chord-24-bit-stereo.flac", stereo, "FLAC", "PCM_24"),
     ]:
         soundfile.write(FIXTURES / name, samples, 8000, codec, format=container)
+    decoded, _ = soundfile.read(FIXTURES / "chord.mp3")
+    soundfile.write(FIXTURES / "chord-from-mp3.flac", decoded, 8000, "PCM_16")
     soundfile.write(FIXTURES / "chord-44100.flac", chord(44100), 44100, "PCM_16")
 
 
@@ -55,7 +60,23 @@ def write_references() -> None:
             np.savetxt(FIXTURES / f"chirp-{rate}-{kind}.txt", features, fmt="%.4f")
 
 
+def write_archives() -> None:
+    """A matrix in each of Kaldi's forms, then kaldiio's reading of each; and labels."""
+    matrix = np.random.default_rng(SEED).normal(3, 5, (20, 3)).astype(np.float32)
+    path, forms = str(FIXTURES / "matrices.ark"), io.BytesIO()
+    kaldiio.save_ark(forms, {"double": matrix.astype(np.float64)})
+    kaldiio.save_ark(forms, {"text": matrix}, text=True)
+    for name, method in [("columns", 2), ("two-bytes", 3), ("one-byte", 5)]:
+        kaldiio.save_ark(forms, {name: matrix}, compression_method=method)
+    Path(path).write_bytes(forms.getvalue())
+    read = {f"{name}-read": values.astype(np.float32) for name, values in kaldiio.load_ark(path)}
+    kaldiio.save_ark(path, read, append=True)
+    labels = {"a": np.array([0, 10, 8844], np.int32), "b": np.array([32], np.int32)}
+    kaldiio.save_ark(str(FIXTURES / "labels.ark"), labels)
+
+
 if __name__ == "__main__":
     FIXTURES.mkdir(exist_ok=True)
     write_formats()
     write_references()
+    write_archives()

@@ -1,10 +1,12 @@
 //! A recording in memory.
 
-use std::borrow::Cow;
+use std::io::Cursor;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use crate::{AudioError, Error, file, resample};
+use crate::file::{self, Decoder, Input};
+use crate::resample::Resampler;
+use crate::{AudioError, Error};
 
 pub(crate) const RATES: RangeInclusive<u32> = 1_000..=768_000;
 /// 2 GiB of samples, which is nine hours at 16 kHz.
@@ -14,33 +16,73 @@ const LOUDEST: f32 = 256.0;
 /// What errors call audio that came from no file.
 pub(crate) const UNNAMED: &str = "audio in memory";
 
-/// Mono samples, all finite, with full scale at ±1.
+/// Mono samples, all finite.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Audio {
-    samples: Vec<f32>,
-    rate: u32,
+    pub(crate) samples: Vec<f32>,
+    pub(crate) rate: u32,
+    pub(crate) full_scale: f32,
 }
 
 impl Audio {
-    /// Wraps samples taken at `rate` hertz, which must be from 1,000 to 768,000.
+    /// Wraps samples from -1 to 1 taken at `rate` hertz, which must be from 1,000 to 768,000.
     pub fn new(samples: Vec<f32>, rate: u32) -> Result<Self, Error> {
-        Self::checked(samples, rate).map_err(|cause| cause.named(UNNAMED))
+        let checked = check_rate(rate).and_then(|()| check_samples(&samples, 0, 1.0));
+        checked.map_err(|cause| cause.named(UNNAMED))?;
+        Ok(Self {
+            samples,
+            rate,
+            full_scale: 1.0,
+        })
     }
 
-    /// Reads a WAV or FLAC file, whatever its extension, and averages its channels.
+    /// Reads a WAV, FLAC or MP3 file, whatever its extension, and averages its channels.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        file::read(path).map_err(|cause| cause.named(path.display()))
+        file::open(path)
+            .and_then(Self::of)
+            .map_err(|cause| cause.named(path.display()))
     }
 
     /// As [`read`](Self::read), for a file's bytes. `name` stands for the file in errors.
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Self, Error> {
-        file::decode(bytes).map_err(|cause| cause.named(name))
+        Self::of(Box::new(Cursor::new(bytes.to_vec()))).map_err(|cause| cause.named(name))
+    }
+
+    fn of(input: Box<dyn Input>) -> Result<Self, AudioError> {
+        let (mut decoder, mut block) = (Decoder::open(input)?, Vec::new());
+        let mut audio = Self::empty(&decoder);
+        while decoder.next_block(&mut block)? {
+            audio.extend(&block)?;
+        }
+        Ok(audio)
+    }
+
+    pub(crate) fn empty(decoder: &Decoder) -> Self {
+        Self {
+            samples: Vec::new(),
+            rate: decoder.rate,
+            full_scale: decoder.full_scale,
+        }
+    }
+
+    pub(crate) fn extend(&mut self, samples: &[f32]) -> Result<(), AudioError> {
+        if self.samples.len() + samples.len() > MOST_SAMPLES {
+            return Err(AudioError::TooLong);
+        }
+        self.samples.extend_from_slice(samples);
+        Ok(())
     }
 
     /// The samples.
     pub fn samples(&self) -> &[f32] {
         &self.samples
+    }
+
+    /// The value of a sample at full scale: 1, or 32,768 in a file of floats on the scale of
+    /// 16-bit integers.
+    pub fn full_scale(&self) -> f32 {
+        self.full_scale
     }
 
     /// The sample rate in hertz.
@@ -55,38 +97,45 @@ impl Audio {
 
     /// The same sound at another rate, with no delay. A fractional length is rounded up.
     pub fn resampled(&self, rate: u32) -> Result<Self, Error> {
-        let samples = self
-            .samples_at(rate)
-            .map_err(|cause| cause.named(UNNAMED))?;
+        self.at(rate).map_err(|cause| cause.named(UNNAMED))
+    }
+
+    pub(crate) fn at(&self, rate: u32) -> Result<Self, AudioError> {
+        check_rate(rate)?;
+        if self.seconds() * f64::from(rate) > MOST_SAMPLES as f64 {
+            return Err(AudioError::TooLong);
+        }
+        let (mut resampler, mut samples) = (Resampler::new(self.rate, rate)?, Vec::new());
+        resampler.push(&self.samples, &mut samples)?;
+        resampler.finish(&mut samples)?;
         Ok(Self {
-            samples: samples.into_owned(),
+            samples,
             rate,
+            ..*self
         })
     }
+}
 
-    pub(crate) fn checked(samples: Vec<f32>, rate: u32) -> Result<Self, AudioError> {
-        if !RATES.contains(&rate) {
-            return Err(AudioError::Rate(rate));
-        }
-        match samples
-            .iter()
-            .position(|sample| !(-LOUDEST..=LOUDEST).contains(sample))
-        {
-            Some(index) => Err(AudioError::Sample {
-                index,
-                value: samples[index],
-            }),
-            None => Ok(Self { samples, rate }),
-        }
+fn check_rate(rate: u32) -> Result<(), AudioError> {
+    if RATES.contains(&rate) {
+        Ok(())
+    } else {
+        Err(AudioError::Rate(rate))
     }
+}
 
-    pub(crate) fn samples_at(&self, rate: u32) -> Result<Cow<'_, [f32]>, AudioError> {
-        if rate == self.rate {
-            Ok(Cow::Borrowed(&self.samples))
-        } else if RATES.contains(&rate) {
-            resample::resample(&self.samples, self.rate, rate).map(Cow::Owned)
-        } else {
-            Err(AudioError::Rate(rate))
-        }
+/// `first` is the position of the first of `samples` in their recording.
+pub(crate) fn check_samples(
+    samples: &[f32],
+    first: usize,
+    full_scale: f32,
+) -> Result<(), AudioError> {
+    let is_sound = |sample: &f32| sample.abs() <= LOUDEST * full_scale;
+    match samples.iter().position(|sample| !is_sound(sample)) {
+        Some(index) => Err(AudioError::Sample {
+            index: first + index,
+            value: samples[index],
+        }),
+        None => Ok(()),
     }
 }

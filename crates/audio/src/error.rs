@@ -40,7 +40,7 @@ pub enum Error {
     },
     /// An utterance has no transcript, and one is needed.
     #[error(
-        "{}{id} has no transcript; list it in a manifest with its \"text\"",
+        "{}{id} has no transcript; give it a \"text\" in its manifest, or a line in its folder's text file",
         prefix(listed)
     )]
     NoTranscript {
@@ -49,15 +49,13 @@ pub enum Error {
         /// Where a manifest lists it.
         listed: Option<Location>,
     },
-    /// More than one utterance failed.
-    #[error("{first} (and {more} more of the {total} utterances cannot be read)")]
-    Several {
-        /// The failure of the earliest in the list.
-        first: Box<Error>,
-        /// How many others failed.
-        more: usize,
-        /// The length of the list.
-        total: usize,
+    /// A folder, an archive or a file of settings is at fault as a whole.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// The fault.
+        cause: String,
     },
     /// Feature settings are out of range.
     #[error("bad feature settings: {0}")]
@@ -86,7 +84,7 @@ pub enum AudioError {
     #[error("the file is empty")]
     Empty,
     /// The file is not in any known audio format.
-    #[error("not a WAV or FLAC file")]
+    #[error("not a WAV, FLAC or MP3 file")]
     NotAudio,
     /// The format or codec is known, but not decoded.
     #[error("{0} audio is not supported; convert it to PCM WAV or FLAC")]
@@ -128,6 +126,15 @@ pub enum AudioError {
         /// The length of the recording.
         seconds: f64,
     },
+    /// The audio is the output of a command that the user has not allowed.
+    #[error("the command {0:?} was not run; if you trust it, pass --allow-commands")]
+    Command(String),
+    /// Audio was asked of an utterance that has only features.
+    #[error("it has features and no audio")]
+    NoAudio,
+    /// A file is no longer what it was when the work began.
+    #[error("it changed while it was in use")]
+    Changed,
     /// The resampler refused.
     #[error("cannot resample: {0}")]
     Resample(String),
@@ -153,6 +160,22 @@ pub enum ManifestError {
         "a quote opens here and takes in later rows; close it, or double it within a quoted cell"
     )]
     SwallowedRows,
+    /// An id has more than one line.
+    #[error("{id} is listed already, on line {first}")]
+    Repeated {
+        /// The id.
+        id: String,
+        /// Its first line.
+        first: usize,
+    },
+    /// An id is not in the file that should have it.
+    #[error("{id} is not in {file}")]
+    Unknown {
+        /// The id.
+        id: String,
+        /// The name of that file.
+        file: &'static str,
+    },
     /// A field holds the wrong kind of value.
     #[error("{field:?} is {found}; expected {expected}")]
     Value {
@@ -163,6 +186,38 @@ pub enum ManifestError {
         /// What it should hold.
         expected: &'static str,
     },
+}
+
+impl Error {
+    pub(crate) fn file(path: &std::path::Path, cause: impl ToString) -> Self {
+        Self::File {
+            path: path.into(),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+impl ManifestError {
+    pub(crate) fn value(field: &str, found: impl ToString, expected: &'static str) -> Self {
+        Self::Value {
+            field: field.into(),
+            found: found.to_string(),
+            expected,
+        }
+    }
+
+    pub(crate) fn at(self, location: &Location) -> Error {
+        Error::Manifest {
+            location: location.clone(),
+            cause: self,
+        }
+    }
+}
+
+impl From<io::Error> for AudioError {
+    fn from(cause: io::Error) -> Self {
+        Self::Unreadable(cause.to_string())
+    }
 }
 
 impl AudioError {

@@ -1,8 +1,9 @@
-//! From recordings and their manifests to the features that a speech model reads.
+//! From recordings and the corpora that list them to the features that a speech model reads.
 //!
-//! [`read_manifest`] lists [`Utterance`]s. [`Audio`] is one recording, read from WAV or FLAC and
-//! mixed down to mono. An [`Extractor`] resamples it and computes MFCC or log-mel [`Features`]
-//! with Kaldi's conventions; [`extract_all`] does so for a whole manifest in parallel.
+//! A [`Listing`] has the [`Utterance`]s of a manifest or a folder. [`Audio`] is one recording, read
+//! from WAV, FLAC or MP3 and mixed down to mono. An [`Extractor`] resamples it and computes MFCC or
+//! log-mel [`Features`] with Kaldi's conventions. [`extract_all`] does so for many utterances in
+//! parallel, [`Frames`] for a stream or a long recording, and a [`Cache`] for a training corpus.
 //!
 //! Extraction gives raw features. Deltas and normalisation are separate steps, because corpus
 //! [`Statistics`] are fitted between the two. A [`FeatureConfig`] records the settings of all three.
@@ -27,21 +28,33 @@
 //! ```
 
 mod audio;
-mod corpus;
+mod cache;
+mod cutting;
 mod error;
+mod extraction;
 mod features;
 mod file;
+mod folders;
+pub mod kaldi;
+mod listing;
 mod manifest;
 mod resample;
+mod source;
+mod survey;
 mod utterance;
+mod variation;
 
 pub use audio::Audio;
-pub use corpus::extract_all;
+pub use cache::{Cache, Cached};
 pub use error::{AudioError, Error, ManifestError};
+pub use extraction::{Frames, extract_all};
 pub use features::{
     Extractor, FeatureConfig, FeatureKind, Features, Masking, Normalization, Statistics,
 };
 pub use file::is_audio_file;
-pub use manifest::{read_manifest, read_utterances};
+pub use listing::{Listing, Reading, tidy};
 pub use refrain_data::Location;
-pub use utterance::{Segment, Source, Utterance};
+pub use source::Source;
+pub use survey::{Measured, measure_all};
+pub use utterance::{Segment, Utterance};
+pub use variation::Variation;

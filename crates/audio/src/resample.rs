@@ -1,40 +1,93 @@
-//! Changing the sample rate of a whole recording.
+//! Changing the sample rate, a block at a time.
 
 use rubato::audioadapter_buffers::direct::InterleavedSlice;
-use rubato::{Fft, FixedSync, Resampler};
+use rubato::{Fft, FixedSync, Resampler as _};
 
 use crate::AudioError;
-use crate::audio::MOST_SAMPLES;
 
 /// The least filter length, in samples at the lower rate. It keeps 95% of that rate's band.
 const FILTER_LENGTH: usize = 512;
 
-pub(crate) fn resample(samples: &[f32], from: u32, to: u32) -> Result<Vec<f32>, AudioError> {
-    let length = (samples.len() as u64 * u64::from(to)).div_ceil(from.into());
-    if length > MOST_SAMPLES as u64 {
-        return Err(AudioError::TooLong);
-    }
-    if length == 0 {
-        return Ok(Vec::new());
-    }
-    // A block is a whole number of periods at both rates. The delay is half a block, so an even
-    // number of periods makes it whole samples, which are trimmed exactly.
-    let (from, to) = (from as usize, to as usize);
-    let divisor = greatest_common_divisor(from, to);
-    let periods = FILTER_LENGTH
-        .div_ceil(from.min(to) / divisor)
-        .next_multiple_of(2);
-    let block = periods * (from / divisor);
+/// Its output has no delay, and does not depend on how the input is divided.
+pub(crate) struct Resampler {
+    /// There is none between equal rates.
+    filter: Option<Fft<f32>>,
+    rates: [u64; 2],
+    input: Vec<f32>,
+    output: Vec<f32>,
+    /// The part of the filter's delay that is still to be dropped.
+    delay: usize,
+    taken: u64,
+    given: u64,
+}
 
-    let mut resampler = Fft::<f32>::new(from, to, block, 1, FixedSync::Both).map_err(refusal)?;
-    let input = InterleavedSlice::new(samples, 1, samples.len()).map_err(refusal)?;
-    let mut output = resampler
-        .process_all(&input, samples.len(), None)
-        .map_err(refusal)?
-        .take_data();
-    // rubato finds the length in floating point, which can make it one too long.
-    output.resize(length as usize, 0.0);
-    Ok(output)
+impl Resampler {
+    pub fn new(from: u32, to: u32) -> Result<Self, AudioError> {
+        // A block is a whole number of periods at both rates. The delay is half a block, so an
+        // even number of periods makes it whole samples, which are trimmed exactly.
+        let (rates, from, to) = ([from, to].map(u64::from), from as usize, to as usize);
+        let divisor = greatest_common_divisor(from, to);
+        let periods = FILTER_LENGTH
+            .div_ceil(from.min(to) / divisor)
+            .next_multiple_of(2);
+        let filter = (from != to)
+            .then(|| Fft::new(from, to, periods * (from / divisor), 1, FixedSync::Both));
+        let filter = filter.transpose().map_err(refusal)?;
+        Ok(Self {
+            output: vec![
+                0.0;
+                filter
+                    .as_ref()
+                    .map_or(0, |filter| filter.output_frames_max())
+            ],
+            delay: filter.as_ref().map_or(0, |filter| filter.output_delay()),
+            filter,
+            rates,
+            input: Vec::new(),
+            taken: 0,
+            given: 0,
+        })
+    }
+
+    /// Appends to `resampled` what `samples` complete.
+    pub fn push(
+        &mut self,
+        mut samples: &[f32],
+        resampled: &mut Vec<f32>,
+    ) -> Result<(), AudioError> {
+        let Some(filter) = &mut self.filter else {
+            resampled.extend_from_slice(samples);
+            return Ok(());
+        };
+        self.taken += samples.len() as u64;
+        let (block, room) = (filter.input_frames_next(), self.output.len());
+        while let Some(rest) = samples.split_off(..block - self.input.len()) {
+            self.input.extend_from_slice(rest);
+            let input = InterleavedSlice::new(&self.input, 1, block).map_err(refusal)?;
+            let mut output =
+                InterleavedSlice::new_mut(&mut self.output, 1, room).map_err(refusal)?;
+            let (_, made) = filter
+                .process_into_buffer(&input, &mut output, None)
+                .map_err(refusal)?;
+            let dropped = self.delay.min(made);
+            resampled.extend_from_slice(&self.output[dropped..made]);
+            self.delay -= dropped;
+            self.given += (made - dropped) as u64;
+            self.input.clear();
+        }
+        self.input.extend_from_slice(samples);
+        Ok(())
+    }
+
+    /// Appends the rest. A fractional length is rounded up.
+    pub fn finish(mut self, resampled: &mut Vec<f32>) -> Result<(), AudioError> {
+        let length = (self.taken * self.rates[1]).div_ceil(self.rates[0]);
+        while self.given < length {
+            self.push(&[0.0; FILTER_LENGTH], resampled)?;
+        }
+        resampled.truncate(resampled.len() - (self.given - length) as usize);
+        Ok(())
+    }
 }
 
 fn refusal(cause: impl ToString) -> AudioError {

@@ -1,25 +1,13 @@
 //! One recording, or part of one, with what is known about it.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::path::PathBuf;
 
 use refrain_data::Location;
 
-use crate::{Audio, AudioError, Error, file};
+use crate::{Audio, AudioError, Error, Source, cutting};
 
 /// Manifests round their times, so a segment may end this many seconds after its recording.
 const MOST_OVERSHOOT: f64 = 0.5;
-
-/// Where an utterance's audio is.
-#[derive(Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Source {
-    /// A WAV or FLAC file.
-    File(PathBuf),
-    /// The bytes of such a file, built into the program.
-    Memory(&'static [u8]),
-}
 
 /// A stretch of a recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,24 +64,29 @@ impl Utterance {
 
     /// The utterance's audio, at the rate of its recording.
     pub fn read(&self) -> Result<Audio, Error> {
-        let audio = self.source.read().and_then(|recording| match self.segment {
-            Some(segment) => segment.cut(&recording),
-            None => Ok(recording),
-        });
-        audio.map_err(|cause| self.error(cause))
+        let mut outcome = Err(AudioError::Empty);
+        cutting::cut(
+            self.source.open(),
+            &[self.segment],
+            f64::INFINITY,
+            |_, audio| outcome = audio,
+        );
+        outcome.map_err(|cause| self.error(cause))
     }
 
-    pub(crate) fn part_of<'a>(&self, recording: &'a Audio) -> Result<Cow<'a, Audio>, AudioError> {
-        match self.segment {
-            Some(segment) => segment.cut(recording).map(Cow::Owned),
-            None => Ok(Cow::Borrowed(recording)),
-        }
+    /// The id without white space, as archives and CTM files need it.
+    pub fn key(&self) -> String {
+        self.id.replace(
+            |character: char| character.is_whitespace() || character.is_control(),
+            "_",
+        )
     }
 
     pub(crate) fn error(&self, cause: AudioError) -> Error {
         let name = match &self.source {
             Source::File(path) => path.display().to_string(),
-            Source::Memory(_) => self.id.clone(),
+            Source::Archive(place) => format!("{} in {}", self.id, place.path.display()),
+            Source::Memory(_) | Source::Command { .. } => self.id.clone(),
         };
         Error::Audio {
             name,
@@ -103,40 +96,35 @@ impl Utterance {
     }
 }
 
-impl Source {
-    pub(crate) fn read(&self) -> Result<Audio, AudioError> {
-        match self {
-            Self::File(path) => file::read(path),
-            Self::Memory(bytes) => file::decode(bytes),
-        }
-    }
-}
-
-impl fmt::Debug for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path) => write!(formatter, "File({path:?})"),
-            Self::Memory(bytes) => write!(formatter, "Memory({} bytes)", bytes.len()),
-        }
-    }
-}
-
 impl Segment {
-    fn cut(self, recording: &Audio) -> Result<Audio, AudioError> {
-        let (start, seconds) = (self.offset, recording.seconds());
+    pub(crate) const WHOLE: Self = Self {
+        offset: 0.0,
+        duration: None,
+    };
+
+    /// Its samples in a recording that is long enough.
+    pub(crate) fn samples(self, rate: u32) -> std::ops::Range<usize> {
+        let index = |time: f64| (time * f64::from(rate)).round() as usize;
+        index(self.offset)..self.duration.map_or(usize::MAX, |duration| {
+            index(self.offset + duration.max(0.0))
+        })
+    }
+
+    /// Fails unless it lies within a recording of so many `seconds`.
+    pub(crate) fn check(self, seconds: f64) -> Result<(), AudioError> {
+        let start = self.offset;
         let end = self
             .duration
             .map_or(seconds.max(start), |duration| start + duration);
         let starts_inside = start == 0.0 || (0.0..seconds).contains(&start);
-        if !starts_inside || !(start..=seconds + MOST_OVERSHOOT).contains(&end) {
-            return Err(AudioError::Segment {
+        if starts_inside && (start..=seconds + MOST_OVERSHOOT).contains(&end) {
+            Ok(())
+        } else {
+            Err(AudioError::Segment {
                 start,
                 end,
                 seconds,
-            });
+            })
         }
-        let (samples, rate) = (recording.samples(), recording.rate());
-        let index = |time: f64| ((time * f64::from(rate)).round() as usize).min(samples.len());
-        Audio::checked(samples[index(start)..index(end)].to_vec(), rate)
     }
 }

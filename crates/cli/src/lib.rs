@@ -23,7 +23,8 @@ pub use columns::{ColumnFlags, DatesFlag, names};
 pub use csv_output::CsvOutput;
 pub use flags::{Threads, TrainFlags, positive};
 pub use output::{
-    check_output, next_command, print, print_columns, shell_word, suggest_prediction, write_table,
+    check_output, next_command, print, print_columns, shell_word, suggest_prediction, table_cell,
+    write_table,
 };
-pub use replacement::write_file;
+pub use replacement::{Output, write_file};
 pub use start::run;

@@ -51,16 +51,22 @@ pub fn print_columns(rows: &[Vec<String>]) -> Result<()> {
     })
 }
 
-/// Writes tab-separated rows to `file`, or else to standard output. A cell stays one cell, and a
-/// spreadsheet takes it as text.
+/// `text` as one cell of a tab-separated row, which a spreadsheet takes as text.
+pub fn table_cell(text: &str) -> String {
+    spreadsheet_safe(&text.replace(char::is_control, " ")).into_owned()
+}
+
+/// Writes tab-separated rows of [`table_cell`]s to `file`, or else to standard output.
 pub fn write_table<'a>(
     file: Option<&Path>,
     rows: impl IntoIterator<Item = Vec<&'a str>>,
 ) -> Result<()> {
-    let cell = |text: &str| spreadsheet_safe(&text.replace(char::is_control, " ")).into_owned();
-    let mut lines = rows
-        .into_iter()
-        .map(|row| row.into_iter().map(cell).collect::<Vec<_>>().join("\t"));
+    let mut lines = rows.into_iter().map(|row| {
+        row.into_iter()
+            .map(table_cell)
+            .collect::<Vec<_>>()
+            .join("\t")
+    });
     match file {
         None => lines.try_for_each(|line| print(&line)),
         Some(path) => std::fs::write(path, lines.map(|line| line + "\n").collect::<String>())

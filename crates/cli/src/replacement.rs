@@ -51,3 +51,67 @@ pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<(
         .and_then(|(mut file, replacement)| fill(&mut file).and_then(|()| replacement.finish()));
     written.with_context(|| format!("{}: cannot write it", path.display()))
 }
+
+/// A file or standard output, to be written bit by bit. An earlier file stays as it was until
+/// [`finish`](Self::finish).
+pub struct Output {
+    writer: io::BufWriter<Box<dyn Write>>,
+    replacement: Replacement,
+    name: String,
+}
+
+impl Output {
+    /// Without a `path`, or with `-`, it is standard output.
+    pub fn create(path: Option<&Path>) -> Result<Self> {
+        let (writer, replacement, name): (Box<dyn Write>, _, _) =
+            match path.filter(|path| *path != "-") {
+                None => (
+                    Box::new(io::stdout()),
+                    Replacement::default(),
+                    "standard output".into(),
+                ),
+                Some(path) => {
+                    let (file, replacement) = Replacement::create(path)
+                        .with_context(|| format!("{}: cannot write it", path.display()))?;
+                    (Box::new(file), replacement, path.display().to_string())
+                }
+            };
+        Ok(Self {
+            writer: io::BufWriter::with_capacity(1 << 16, writer),
+            replacement,
+            name,
+        })
+    }
+
+    /// Puts the file in its place.
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        Ok(self
+            .replacement
+            .finish()
+            .map_err(|cause| self.named(cause))?)
+    }
+
+    fn named(&self, cause: io::Error) -> io::Error {
+        io::Error::new(
+            cause.kind(),
+            format!("{}: cannot write it: {cause}", self.name),
+        )
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes).map_err(|cause| self.named(cause))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush().map_err(|cause| self.named(cause))
+    }
+}
+
+impl std::fmt::Debug for Output {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Output").field(&self.name).finish()
+    }
+}

@@ -47,7 +47,13 @@ pub fn run(
     };
     let result = start();
     terminal.end();
-    let Some(error) = result.err().filter(|error| !error.is::<ClosedPipe>()) else {
+    let is_closed = |error: &anyhow::Error| {
+        error.is::<ClosedPipe>()
+            || error.downcast_ref().is_some_and(|error: &std::io::Error| {
+                error.kind() == std::io::ErrorKind::BrokenPipe
+            })
+    };
+    let Some(error) = result.err().filter(|error| !is_closed(error)) else {
         return ExitCode::SUCCESS;
     };
     match (error.downcast_ref(), terminal.signal()) {

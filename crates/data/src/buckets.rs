@@ -13,8 +13,31 @@ use crate::Seed;
 pub fn length_buckets(lengths: &[usize], batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
     let batch_size = batch_size.clamp(1, lengths.len().max(1));
     let mut rng = seed.rng();
+    let order = roughly_sorted(lengths, batch_size, &mut rng);
+    let mut batches: Vec<Vec<usize>> = order.chunks(batch_size).map(<[usize]>::to_vec).collect();
+    batches.shuffle(&mut rng);
+    batches
+}
+
+/// As [`length_buckets`], but the lengths of each batch add up to about `total`: long sequences
+/// come in small batches. A batch exceeds that by less than one of its sequences.
+pub fn even_buckets(lengths: &[usize], total: usize, seed: Seed) -> Vec<Vec<usize>> {
+    let sum = lengths.iter().sum::<usize>().max(1);
+    let (count, mut rng) = (sum.div_ceil(total.max(1)), seed.rng());
+    let (mut batches, mut filled) = (vec![Vec::new(); count], 0);
+    for index in roughly_sorted(lengths, lengths.len().div_ceil(count).max(1), &mut rng) {
+        let middle = (filled + lengths[index] / 2) as u128;
+        batches[((middle * count as u128 / sum as u128) as usize).min(count - 1)].push(index);
+        filled += lengths[index];
+    }
+    batches.retain(|batch| !batch.is_empty());
+    batches.shuffle(&mut rng);
+    batches
+}
+
+fn roughly_sorted(lengths: &[usize], batch_size: usize, rng: &mut impl Rng) -> Vec<usize> {
     let mut order: Vec<usize> = (0..lengths.len()).collect();
-    order.shuffle(&mut rng);
+    order.shuffle(rng);
     order.sort_by_key(|&index| lengths[index]);
     // Noise on the rank, unlike noise on the length, changes who shares a batch however far
     // apart the lengths lie.
@@ -24,12 +47,7 @@ pub fn length_buckets(lengths: &[usize], batch_size: usize, seed: Seed) -> Vec<V
         .map(|(rank, index)| (rank + rng.random_range(0..spread), index))
         .collect();
     ranked.sort_by_key(|&(rank, _)| rank);
-    let mut batches: Vec<Vec<usize>> = ranked
-        .chunks(batch_size)
-        .map(|batch| batch.iter().map(|&(_, index)| index).collect())
-        .collect();
-    batches.shuffle(&mut rng);
-    batches
+    ranked.into_iter().map(|(_, index)| index).collect()
 }
 
 #[cfg(test)]
@@ -61,6 +79,18 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn even_batches_have_every_index_and_a_bounded_sum(lengths in vec(0..50usize, 0..80), total in 0..200usize, seed: u64) {
+            let batches = even_buckets(&lengths, total, Seed::new(seed));
+            for batch in &batches {
+                let own = || batch.iter().map(|&index| lengths[index]);
+                prop_assert!(own().sum::<usize>() <= total.max(1) + own().max().unwrap());
+            }
+            let mut indices = batches.concat();
+            indices.sort_unstable();
+            prop_assert!(indices.into_iter().eq(0..lengths.len()));
+        }
 
         #[test]
         fn every_index_occurs_once(lengths in vec(0..50usize, 0..80), size in 0..12usize, seed: u64) {

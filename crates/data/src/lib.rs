@@ -47,7 +47,7 @@ mod text;
 mod times;
 mod windows;
 
-pub use buckets::length_buckets;
+pub use buckets::{even_buckets, length_buckets};
 pub use collate::{Padded, collate, pad};
 pub use error::{ArrayError, Error, Location, TableError, TextError};
 pub use npy::{Array, write_npy};

@@ -5,8 +5,7 @@ use std::ops::{Add, AddAssign};
 
 /// The fewest edits that turn a reference into a hypothesis.
 ///
-/// Where several alignments are equally short, another scorer may divide the same total
-/// differently among the three kinds.
+/// Of several alignments that are equally short, it takes the one that jiwer takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ErrorCounts {
     /// Reference units that came out as another unit.
@@ -36,6 +35,20 @@ impl ErrorCounts {
 
     /// Compares sequences of any unit, in memory proportional to the hypothesis.
     pub fn between<T: PartialEq>(reference: &[T], hypothesis: &[T]) -> Self {
+        let (reference_length, same) = (reference.len(), |(left, right): &(&T, &T)| left == right);
+        let start = reference.iter().zip(hypothesis).take_while(same).count();
+        let (reference, hypothesis) = (&reference[start..], &hypothesis[start..]);
+        let end = reference
+            .iter()
+            .rev()
+            .zip(hypothesis.iter().rev())
+            .take_while(same)
+            .count();
+        let (reference, hypothesis) = (
+            &reference[..reference.len() - end],
+            &hypothesis[..hypothesis.len() - end],
+        );
+
         // `row[j]` aligns the reference so far with the first `j` units of the hypothesis.
         let mut row: Vec<Self> = (0..=hypothesis.len())
             .map(|insertions| Self {
@@ -51,13 +64,17 @@ impl ErrorCounts {
                 paired.substitutions += usize::from(expected != found);
                 deleted.deletions += 1;
                 inserted.insertions += 1;
+                let gapless = if row[j].errors() < diagonal.errors() {
+                    inserted
+                } else {
+                    paired
+                };
                 diagonal = row[j + 1];
-                let gapped = std::cmp::min_by_key(deleted, inserted, Self::errors);
-                row[j + 1] = std::cmp::min_by_key(paired, gapped, Self::errors);
+                row[j + 1] = std::cmp::min_by_key(deleted, gapless, Self::errors);
             }
         }
         Self {
-            reference_length: reference.len(),
+            reference_length,
             ..row[hypothesis.len()]
         }
     }

@@ -18,16 +18,10 @@ pub struct Token {
 /// `scores` is row-major `[frames, classes]`. Logits, probabilities and log-probabilities give the
 /// same result. Of equal scores, the lowest class wins.
 pub fn greedy(scores: &[f32], classes: usize, blank: usize) -> Result<Vec<Token>, Error> {
-    if blank >= classes {
-        return Err(Error::Blank { blank, classes });
-    }
-    if !scores.len().is_multiple_of(classes) {
-        let scores = scores.len();
-        return Err(Error::Shape { scores, classes });
-    }
+    check(scores, classes, blank, 0)?;
     let mut tokens: Vec<Token> = Vec::new();
     for (frame, row) in scores.chunks_exact(classes).enumerate() {
-        let class = best_class(row).ok_or(Error::NotANumber { frame })?;
+        let class = best_class(row);
         match tokens.last_mut() {
             _ if class == blank => {}
             Some(token) if token.class == class && token.last_frame + 1 == frame => {
@@ -43,17 +37,33 @@ pub fn greedy(scores: &[f32], classes: usize, blank: usize) -> Result<Vec<Token>
     Ok(tokens)
 }
 
-fn best_class(row: &[f32]) -> Option<usize> {
-    let mut best = 0;
-    for (class, &score) in row.iter().enumerate() {
-        if score.is_nan() {
-            return None;
-        }
-        if score > row[best] {
-            best = class;
-        }
+/// `first` is the number of the first frame of `scores`.
+pub(crate) fn check(
+    scores: &[f32],
+    classes: usize,
+    blank: usize,
+    first: usize,
+) -> Result<(), Error> {
+    if blank >= classes {
+        return Err(Error::Blank { blank, classes });
     }
-    Some(best)
+    if !scores.len().is_multiple_of(classes) {
+        let scores = scores.len();
+        return Err(Error::Shape { scores, classes });
+    }
+    match scores.iter().position(|score| score.is_nan()) {
+        Some(index) => Err(Error::NotANumber {
+            frame: first + index / classes,
+        }),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn best_class(row: &[f32]) -> usize {
+    (0..row.len()).fold(
+        0,
+        |best, class| if row[class] > row[best] { class } else { best },
+    )
 }
 
 #[cfg(test)]

@@ -2,11 +2,12 @@
 
 use candle_core::Result;
 use candle_nn::VarBuilder;
-use refrain_rnn::{Recurrent, RecurrentConfig};
+use refrain_rnn::{Recurrent, RecurrentConfig, State};
 use refrain_tensor::{CrossEntropy, Ctc, Linear, Loss, Packed, Seed, ctc};
 use serde::{Deserialize, Serialize};
 
 use crate::CellKind;
+use crate::spectral::Spectral;
 use crate::stack::encode;
 
 /// The layers of an [`Acoustic`] model. The sizes of its input and output come from the data.
@@ -23,6 +24,8 @@ pub struct AcousticConfig {
     pub bidirectional: bool,
     /// The dropout after each recurrent layer, in training.
     pub dropout: f64,
+    /// The channels of a convolutional front end along frequency, or 0 for none.
+    pub channels: usize,
 }
 
 impl Default for AcousticConfig {
@@ -33,16 +36,19 @@ impl Default for AcousticConfig {
             layers: 2,
             bidirectional: true,
             dropout: 0.1,
+            channels: 0,
         }
     }
 }
 
 /// Scores each frame for each class, to be trained on frame labels or with CTC.
 ///
-/// Its parameters are `rnn.*`, as a `torch.nn` recurrent layer names them, and `fc1.*`.
+/// Its parameters are `rnn.*`, as a `torch.nn` recurrent layer names them, `fc1.*`, and with
+/// convolutions `conv1.*` and `conv2.*`.
 /// Each method takes a seed for the dropout when training, and `None` when evaluating.
 #[derive(Clone, Debug)]
 pub struct Acoustic {
+    convolutions: Option<Spectral>,
     rnn: Recurrent,
     head: Linear,
 }
@@ -58,20 +64,63 @@ impl Acoustic {
         classes: usize,
         builder: VarBuilder,
     ) -> Result<Self> {
+        Self::with_planes(config, [1, features], classes, builder)
+    }
+
+    /// The same for rows of `[planes, bands]` values, such as stacked frames or deltas. Convolutions
+    /// take the planes as channels.
+    pub fn with_planes(
+        config: &AcousticConfig,
+        shape @ [planes, bands]: [usize; 2],
+        classes: usize,
+        builder: VarBuilder,
+    ) -> Result<Self> {
+        let convolutions = (config.channels > 0)
+            .then(|| Spectral::new(shape, config.channels, &builder))
+            .transpose()?;
+        let features = convolutions
+            .as_ref()
+            .map_or(planes.saturating_mul(bands), Spectral::outputs);
         let stack = RecurrentConfig::new(features, config.hidden)
             .layers(config.layers)
             .bidirectional(config.bidirectional)
             .dropout(config.dropout as f32);
         let rnn = Recurrent::new(config.cell.into(), stack, builder.pp("rnn"))?;
         Ok(Self {
+            convolutions,
             rnn,
             head: Linear::new(stack.output(), classes, builder.pp("fc1"))?,
         })
     }
 
+    /// What the [`head`](Self::head) reads at every frame.
+    pub fn hidden(&self, frames: &Packed, training: Option<Seed>) -> Result<Packed> {
+        encode(&self.rnn, &self.convolve(frames)?, training)
+    }
+
+    /// The same for the next frames of a unidirectional model's streams, whose `state` it advances.
+    /// A stream starts from `None`.
+    pub fn hidden_after(&self, frames: &Packed, state: &mut Option<State>) -> Result<Packed> {
+        let output = self.rnn.forward(&self.convolve(frames)?, state.as_ref())?;
+        *state = Some(output.last.carry()?);
+        Ok(output.steps)
+    }
+
+    /// The layer that gives the logits.
+    pub fn head(&self) -> &Linear {
+        &self.head
+    }
+
+    fn convolve(&self, frames: &Packed) -> Result<Packed> {
+        self.convolutions.as_ref().map_or_else(
+            || Ok(frames.clone()),
+            |convolutions| frames.apply(convolutions),
+        )
+    }
+
     /// The logits of every frame.
     pub fn logits(&self, frames: &Packed, training: Option<Seed>) -> Result<Packed> {
-        encode(&self.rnn, frames, training)?.apply(&self.head)
+        self.hidden(frames, training)?.apply(&self.head)
     }
 
     /// Cross-entropy against a label for each frame. The logits are never held all at once.
@@ -81,7 +130,7 @@ impl Acoustic {
         labels: &Packed,
         training: Option<Seed>,
     ) -> Result<Loss> {
-        CrossEntropy::default().of_linear(&self.head, &encode(&self.rnn, frames, training)?, labels)
+        CrossEntropy::default().of_linear(&self.head, &self.hidden(frames, training)?, labels)
     }
 
     /// The CTC loss against each sequence's labels, none of which is [`BLANK`](Self::BLANK).

@@ -9,7 +9,7 @@
 //! use refrain_tensor::{Packed, Parameters};
 //!
 //! // A frame classifier: 13 cepstra, a tanh RNN of 32 units, and 8,845 classes.
-//! let config = AcousticConfig { cell: CellKind::Rnn, hidden: 32, layers: 1, bidirectional: false, dropout: 0.0 };
+//! let config = AcousticConfig { cell: CellKind::Rnn, hidden: 32, layers: 1, bidirectional: false, ..Default::default() };
 //! let parameters = Parameters::seeded(1);
 //! let model = Acoustic::new(&config, 13, 8845, parameters.builder())?;
 //!
@@ -24,6 +24,7 @@ mod acoustic;
 mod cell_kind;
 mod regressor;
 mod siamese;
+mod spectral;
 mod stack;
 mod tagger;
 

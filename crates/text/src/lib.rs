@@ -23,5 +23,6 @@ mod vectors;
 
 pub use error::Error;
 pub use normalizer::Normalizer;
+pub use pieces::word_pieces;
 pub use tokenizer::Tokenizer;
 pub use vectors::Vectors;

@@ -24,6 +24,21 @@ fn failed(error: impl ToString) -> Error {
     Error::Tokenizer(error.to_string())
 }
 
+/// Up to `size` pieces that byte-pair encoding finds in `texts`, and more if they have more
+/// characters. A piece that begins a word begins with `▁`.
+pub fn word_pieces(texts: &[&str], size: usize) -> Result<Vec<String>, Error> {
+    let pieces = Pieces::train(texts.iter().map(|&text| text.to_owned()), size + 1)?;
+    let mut pieces = Vec::from_iter(
+        pieces
+            .tokenizer
+            .get_vocab(false)
+            .into_keys()
+            .filter(|piece| piece != UNKNOWN),
+    );
+    pieces.sort_unstable();
+    Ok(pieces)
+}
+
 impl Pieces {
     pub fn train(texts: impl Iterator<Item = String> + Send, size: usize) -> Result<Self, Error> {
         let mut tokenizer = Tokenizer::new(

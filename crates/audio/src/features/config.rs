@@ -14,7 +14,7 @@ use crate::audio::RATES;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FeatureKind {
-    /// Mel-frequency cepstral coefficients, with log energy in place of the first.
+    /// Mel-frequency cepstral coefficients.
     #[default]
     Mfcc,
     /// Log-mel filter bank energies.
@@ -29,17 +29,23 @@ pub struct FeatureConfig {
     pub kind: FeatureKind,
     /// The rate in hertz to which audio is resampled first.
     pub sample_rate: u32,
-    /// The number of mel filters, which span 20 Hz to half the sample rate.
+    /// The number of mel filters.
     pub mel_bins: usize,
+    /// Where the lowest filter begins.
+    pub low_hertz: f64,
+    /// Where the highest filter ends. 0 or less is counted from half the sample rate.
+    pub high_hertz: f64,
     /// The number of coefficients kept, for MFCC.
     pub cepstra: usize,
+    /// Whether log energy takes the place of the first coefficient, for MFCC.
+    pub energy: bool,
     /// The length of a frame, in milliseconds.
     pub window_ms: f64,
     /// The time from one frame to the next, in milliseconds.
     pub shift_ms: f64,
     /// The deviation of Gaussian noise added to each frame, in steps of a 16-bit sample.
     pub dither: f64,
-    /// With the length of the audio, this decides the noise.
+    /// With the position of a frame, this decides the noise.
     pub dither_seed: u64,
     /// The order for [`Features::with_deltas`](crate::Features::with_deltas).
     pub deltas: usize,
@@ -53,7 +59,10 @@ impl Default for FeatureConfig {
             kind: FeatureKind::Mfcc,
             sample_rate: 16_000,
             mel_bins: 23,
+            low_hertz: 20.0,
+            high_hertz: 0.0,
             cepstra: 13,
+            energy: true,
             window_ms: 25.0,
             shift_ms: 10.0,
             dither: 0.0,
@@ -72,6 +81,13 @@ impl FeatureConfig {
         if self.kind == FeatureKind::Mfcc {
             within("cepstra", self.cepstra, 1..=self.mel_bins)?;
         }
+        let nyquist = f64::from(self.sample_rate) / 2.0;
+        within("high_hertz", self.high_hertz, 1.0 - nyquist..=nyquist)?;
+        within(
+            "low_hertz",
+            self.low_hertz,
+            0.0..=self.highest_hertz() - 1.0,
+        )?;
         within("window_ms", self.window_ms, 2.0..=200.0)?;
         within("shift_ms", self.shift_ms, 1.0..=200.0)?;
         within("dither", self.dither, 0.0..=1000.0)?;
@@ -102,6 +118,14 @@ impl FeatureConfig {
     /// The exact time between frames: `shift_ms` rounded down to whole samples.
     pub fn frame_seconds(&self) -> f64 {
         self.shift() as f64 / f64::from(self.sample_rate)
+    }
+
+    pub(super) fn highest_hertz(&self) -> f64 {
+        if self.high_hertz > 0.0 {
+            self.high_hertz
+        } else {
+            f64::from(self.sample_rate) / 2.0 + self.high_hertz
+        }
     }
 
     pub(super) fn window(&self) -> usize {

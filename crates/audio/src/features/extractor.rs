@@ -9,8 +9,8 @@ use rand_distr::StandardNormal;
 use realfft::{RealFftPlanner, RealToComplex};
 use refrain_data::Seed;
 
-use super::mel::{MelBank, cepstral_rows, dot};
-use super::{FeatureConfig, FeatureKind, Features};
+use super::mel::{LANES, MelBank, cepstral_rows, dot};
+use super::{FeatureConfig, FeatureKind, FeatureStream, Features};
 use crate::audio::UNNAMED;
 use crate::{Audio, AudioError, Error};
 
@@ -27,7 +27,7 @@ pub struct Extractor {
     window: Vec<f32>,
     transform: Arc<dyn RealToComplex<f32>>,
     bank: MelBank,
-    /// `[cepstra - 1, mel_bins]` for MFCC, else empty.
+    /// A row for each coefficient of MFCC, else empty.
     cepstral_rows: Vec<f32>,
 }
 
@@ -62,13 +62,23 @@ impl Extractor {
     }
 
     pub(crate) fn compute(&self, audio: &Audio) -> Result<Features, AudioError> {
-        let config = &self.config;
-        let samples = audio.samples_at(config.sample_rate)?;
+        if audio.rate == self.config.sample_rate {
+            return Ok(self.frames(&audio.samples, audio.full_scale, 0));
+        }
+        let mut stream = FeatureStream::new(self, audio.rate, audio.full_scale)?;
+        let mut features = self.frames(&[], 1.0, 0);
+        for block in audio.samples.chunks(1 << 16) {
+            features.values.extend(stream.push(block)?.values);
+        }
+        features.values.extend(stream.finish()?.values);
+        Ok(features)
+    }
+
+    /// The features of each whole window of `samples`, of which the first is frame `first`.
+    pub(super) fn frames(&self, samples: &[f32], full_scale: f32, first: u64) -> Features {
+        let (config, gain) = (&self.config, SAMPLE_SCALE / full_scale);
         let frames = samples.windows(self.window.len()).step_by(config.shift());
-        let seed = Seed::new(config.dither_seed)
-            .named("dither")
-            .at(samples.len() as u64);
-        let mut rng = seed.rng();
+        let seed = Seed::new(config.dither_seed).named("dither");
 
         let width = config.raw_width();
         let mut values = Vec::with_capacity(frames.len() * width);
@@ -76,14 +86,15 @@ impl Extractor {
         let mut padded = self.transform.make_input_vec();
         let mut spectrum = self.transform.make_output_vec();
         let mut scratch = self.transform.make_scratch_vec();
-        let mut power = vec![0.0; spectrum.len()];
-        let mut log_mel = Vec::with_capacity(config.mel_bins);
+        let mut power = vec![0.0; spectrum.len() + LANES];
+        let mut log_mel = vec![0.0; config.mel_bins.next_multiple_of(LANES)];
 
-        for samples in frames {
+        for (position, samples) in (first..).zip(frames) {
             for (value, sample) in frame.iter_mut().zip(samples) {
-                *value = sample * SAMPLE_SCALE;
+                *value = sample * gain;
             }
             if config.dither > 0.0 {
+                let mut rng = seed.at(position).rng();
                 for value in &mut frame {
                     *value += config.dither as f32 * rng.sample::<f32, _>(StandardNormal);
                 }
@@ -98,19 +109,27 @@ impl Extractor {
             for (power, bin) in power.iter_mut().zip(&spectrum) {
                 *power = bin.norm_sqr();
             }
-            log_mel.clear();
-            log_mel.extend(self.bank.energies(&power).map(floored_log));
+            for (value, energy) in log_mel.iter_mut().zip(self.bank.energies(&power)) {
+                *value = floored_log(energy);
+            }
 
             match config.kind {
-                FeatureKind::Fbank => values.extend_from_slice(&log_mel),
+                FeatureKind::Fbank => values.extend_from_slice(&log_mel[..width]),
                 FeatureKind::Mfcc => {
-                    values.push(floored_log(sum_of(&frame, |value| value * value)));
-                    let rows = self.cepstral_rows.chunks_exact(config.mel_bins);
+                    values.extend(
+                        config
+                            .energy
+                            .then(|| floored_log(sum_of(&frame, |value| value * value))),
+                    );
+                    let rows = self
+                        .cepstral_rows
+                        .chunks_exact(log_mel.len())
+                        .skip(config.energy.into());
                     values.extend(rows.map(|row| dot(row, &log_mel)));
                 }
             }
         }
-        Ok(Features { values, width })
+        Features { values, width }
     }
 
     /// Writes all of `padded`, which the last transform used as scratch space.
@@ -140,10 +159,9 @@ fn floored_log(energy: f32) -> f32 {
     energy.max(f32::EPSILON).ln()
 }
 
-/// Sums in independent lanes, because the compiler may not reorder one running sum to vectorise it.
 fn sum_of(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
-    let (groups, rest) = values.as_chunks::<8>();
-    let mut lanes = [0.0; 8];
+    let (groups, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [0.0; LANES];
     for group in groups {
         for (lane, &value) in lanes.iter_mut().zip(group) {
             *lane += term(value);

@@ -4,14 +4,15 @@ use std::f64::consts::PI;
 
 use super::FeatureConfig;
 
-const LOWEST_HERTZ: f64 = 20.0;
+/// Independent sums, because the compiler may not reorder one running sum to vectorise it.
+pub(super) const LANES: usize = 8;
 const LIFTER: f64 = 22.0;
 
 /// Triangles of height 1, evenly spaced in mels, each reaching to its neighbours' centres.
 #[derive(Clone)]
 pub(super) struct MelBank(Vec<Filter>);
 
-/// The weights of one triangle, without the zeros on either side.
+/// The weights of one triangle from its first bin on, filled up with zeros to whole lanes.
 #[derive(Clone)]
 struct Filter {
     first_bin: usize,
@@ -24,17 +25,18 @@ impl MelBank {
         let mels: Vec<f64> = (0..length / 2)
             .map(|bin| mel(bin as f64 * rate / length as f64))
             .collect();
-        let lowest = mel(LOWEST_HERTZ);
-        let spacing = (mel(rate / 2.0) - lowest) / (config.mel_bins + 1) as f64;
+        let lowest = mel(config.low_hertz);
+        let spacing = (mel(config.highest_hertz()) - lowest) / (config.mel_bins + 1) as f64;
         let filter = |number: usize| {
             let centre = lowest + number as f64 * spacing;
             let first_bin = mels.partition_point(|&mel| mel <= centre - spacing);
             let inside = mels[first_bin..]
                 .iter()
                 .take_while(|&&mel| mel < centre + spacing);
-            let weights = inside
+            let mut weights: Vec<f32> = inside
                 .map(|mel| (1.0 - (mel - centre).abs() / spacing) as f32)
                 .collect();
+            weights.resize(weights.len().next_multiple_of(LANES), 0.0);
             Filter { first_bin, weights }
         };
         Self((1..=config.mel_bins).map(filter).collect())
@@ -44,7 +46,7 @@ impl MelBank {
         self.0.iter().any(|filter| filter.weights.is_empty())
     }
 
-    /// The energy in each filter, given the power in each bin of the spectrum.
+    /// The energy in each filter, given the power in each bin of the spectrum and [`LANES`] zeros.
     pub fn energies(&self, power: &[f32]) -> impl Iterator<Item = f32> {
         self.0
             .iter()
@@ -52,25 +54,43 @@ impl MelBank {
     }
 }
 
-/// Rows `1..cepstra` of the orthonormal DCT-II of `bins` values, each scaled by the lifter.
-/// Row 0 is left out, since log energy takes its place.
+/// The first rows of the orthonormal DCT-II of `bins` values, each scaled by the lifter and
+/// filled up to whole lanes.
 pub(super) fn cepstral_rows(cepstra: usize, bins: usize) -> Vec<f32> {
     let weight = |row: f64, bin: f64| {
         let lifter = 1.0 + LIFTER / 2.0 * (PI * row / LIFTER).sin();
         let bins = bins as f64;
-        lifter * (2.0 / bins).sqrt() * (PI / bins * (bin + 0.5) * row).cos()
+        let scale = if row == 0.0 { 1.0 } else { 2.0 };
+        lifter * (scale / bins).sqrt() * (PI / bins * (bin + 0.5) * row).cos()
     };
-    (1..cepstra)
-        .flat_map(|row| (0..bins).map(move |bin| weight(row as f64, bin as f64) as f32))
+    (0..cepstra)
+        .flat_map(|row| {
+            let weight = move |bin| {
+                if bin < bins {
+                    weight(row as f64, bin as f64) as f32
+                } else {
+                    0.0
+                }
+            };
+            (0..bins.next_multiple_of(LANES)).map(weight)
+        })
         .collect()
 }
 
-/// The dot product over the shorter of the two.
+/// The dot product over the whole lanes of the shorter of the two.
 pub(super) fn dot(left: &[f32], right: &[f32]) -> f32 {
-    left.iter()
-        .zip(right)
-        .map(|(left, right)| left * right)
-        .sum()
+    let mut lanes = [0.0; LANES];
+    for (left, right) in left
+        .as_chunks::<LANES>()
+        .0
+        .iter()
+        .zip(right.as_chunks::<LANES>().0)
+    {
+        for ((lane, left), right) in lanes.iter_mut().zip(left).zip(right) {
+            *lane += left * right;
+        }
+    }
+    lanes.iter().sum()
 }
 
 fn mel(hertz: f64) -> f64 {

@@ -7,11 +7,16 @@ mod masking;
 mod mel;
 mod normalization;
 mod npy;
+mod stream;
+mod warping;
 
 pub use config::{FeatureConfig, FeatureKind};
 pub use extractor::Extractor;
 pub use masking::Masking;
 pub use normalization::{Normalization, Statistics};
+pub(crate) use stream::FeatureStream;
+
+use std::ops::Range;
 
 use crate::Error;
 
@@ -57,6 +62,28 @@ impl Features {
     /// The frames in order.
     pub fn rows(&self) -> std::slice::ChunksExact<'_, f32> {
         self.values.chunks_exact(self.width)
+    }
+
+    /// A copy of those of these frames that exist.
+    #[must_use]
+    pub fn slice(&self, frames: Range<usize>) -> Self {
+        let end = frames.end.min(self.frames());
+        Self {
+            values: self.values[frames.start.min(end) * self.width..end * self.width].to_vec(),
+            width: self.width,
+        }
+    }
+
+    /// Adds frames of the same width at the end.
+    pub fn append(&mut self, later: &Self) -> Result<(), Error> {
+        if later.width != self.width {
+            return Err(Error::Features(format!(
+                "frames of {} values cannot follow frames of {}",
+                later.width, self.width
+            )));
+        }
+        self.values.extend_from_slice(&later.values);
+        Ok(())
     }
 
     fn rows_mut(&mut self) -> std::slice::ChunksExactMut<'_, f32> {

@@ -1,5 +1,7 @@
 //! Mean and variance normalisation.
 
+use std::borrow::Borrow;
+
 use serde::{Deserialize, Serialize};
 
 use super::Features;
@@ -57,12 +59,13 @@ impl TryFrom<Unchecked> for Statistics {
 
 impl Statistics {
     /// Weighs every frame equally. The features must share one width and have at least one frame.
-    pub fn fit<'a>(corpus: impl IntoIterator<Item = &'a Features>) -> Result<Self, Error> {
+    pub fn fit(corpus: impl IntoIterator<Item = impl Borrow<Features>>) -> Result<Self, Error> {
         let mut corpus = corpus.into_iter().peekable();
-        let width = corpus.peek().map_or(0, |features| features.width);
+        let width = corpus.peek().map_or(0, |features| features.borrow().width);
         let mut sums = vec![(0.0, 0.0); width];
         let mut frames = 0;
         for features in corpus {
+            let features = features.borrow();
             check_width(width, features)?;
             frames += features.frames();
             for row in features.rows() {

@@ -1,22 +1,20 @@
-//! Audio files: telling the format from the content, and decoding to mono.
+//! Audio files: telling the format from the content, and decoding to mono a block at a time.
 
-mod flac;
+mod compressed;
 mod riff;
 mod wav;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::audio::MOST_SAMPLES;
-use crate::{Audio, AudioError};
+use crate::AudioError;
+use crate::audio::{RATES, check_samples};
 
+/// The bytes that tell formats apart.
+const HEAD_BYTES: u64 = 12;
 /// Formats worth naming in an error: the offset of each signature, its bytes and the name.
-const UNSUPPORTED: [(usize, &[u8], &str); 12] = [
-    (0, b"ID3", "MP3"),
-    (0, b"\xFF\xFB", "MP3"),
-    (0, b"\xFF\xF3", "MP3"),
-    (0, b"\xFF\xE3", "MP3"),
+const UNSUPPORTED: [(usize, &[u8], &str); 8] = [
     (0, b"OggS", "Ogg"),
     (4, b"ftyp", "MP4 or M4A"),
     (8, b"AIF", "AIFF"),
@@ -28,45 +26,131 @@ const UNSUPPORTED: [(usize, &[u8], &str); 12] = [
 ];
 const EXTENSIONS: [&str; 8] = ["wav", "wave", "flac", "mp3", "ogg", "opus", "m4a", "sph"];
 
+/// The bytes of a file.
+pub(crate) trait Input: Read + Seek + Send + Sync {}
+
+impl<T: Read + Seek + Send + Sync> Input for T {}
+
+trait Blocks: Send {
+    /// Appends some samples, or returns `false` at the end.
+    fn append(&mut self, mono: &mut Vec<f32>) -> Result<bool, AudioError>;
+}
+
+/// A recording that is being decoded.
+pub(crate) struct Decoder {
+    blocks: Box<dyn Blocks>,
+    pub rate: u32,
+    pub full_scale: f32,
+    decoded: usize,
+}
+
+impl Decoder {
+    fn new(blocks: impl Blocks + 'static, rate: u32, full_scale: f32) -> Result<Self, AudioError> {
+        if !RATES.contains(&rate) {
+            return Err(AudioError::Rate(rate));
+        }
+        Ok(Self {
+            blocks: Box::new(blocks),
+            rate,
+            full_scale,
+            decoded: 0,
+        })
+    }
+
+    pub fn open(mut input: Box<dyn Input>) -> Result<Self, AudioError> {
+        let (mut start, mut head) = (0, up_to(&mut input, HEAD_BYTES)?);
+        while let Some(length) = id3_length(&head) {
+            start = input.seek(SeekFrom::Start(start + length))?;
+            head = up_to(&mut input, HEAD_BYTES)?;
+        }
+        input.seek(SeekFrom::Start(start))?;
+        if riff::recognises(&head) {
+            wav::open(input)
+        } else if head.starts_with(compressed::FLAC) {
+            compressed::open(input, true)
+        } else if let Some(format) = unsupported(&head) {
+            Err(AudioError::Unsupported(format.into()))
+        } else if compressed::is_mp3(&head) || start > 0 {
+            compressed::open(input, false)
+        } else if head.is_empty() {
+            Err(AudioError::Empty)
+        } else {
+            Err(AudioError::NotAudio)
+        }
+    }
+
+    /// A stream that cannot be read twice. Without a header, it is 16-bit samples at `rate`.
+    pub fn live(
+        mut input: impl Read + Send + Sync + 'static,
+        rate: u32,
+    ) -> Result<Self, AudioError> {
+        let head = up_to(&mut input, HEAD_BYTES)?;
+        if !head.is_empty() && riff::recognises(&head) {
+            return wav::live(riff::read_header(&mut input)?, input);
+        }
+        let mut input = Cursor::new(head.clone()).chain(input);
+        // Quiet samples can look like the start of an MP3 frame, so that takes a tag.
+        if head.starts_with(compressed::FLAC) {
+            compressed::open(input, true)
+        } else if id3_length(&head).is_some() || unsupported(&head).is_some() {
+            Self::open(Box::new(Cursor::new(up_to(&mut input, u64::MAX)?)))
+        } else {
+            wav::live((riff::Format::raw(rate), None), input)
+        }
+    }
+
+    /// Replaces `block` by the next samples, or returns `false` at the end.
+    pub fn next_block(&mut self, block: &mut Vec<f32>) -> Result<bool, AudioError> {
+        block.clear();
+        let more = self.blocks.append(block)?;
+        check_samples(block, self.decoded, self.full_scale)?;
+        self.decoded += block.len();
+        Ok(more)
+    }
+}
+
+/// Opens a file. A pipe is read to its end, since decoding looks ahead.
+pub(crate) fn open(path: &Path) -> Result<Box<dyn Input>, AudioError> {
+    let mut file = File::open(path)?;
+    Ok(match file.metadata()?.is_file() {
+        true => Box::new(file),
+        false => Box::new(Cursor::new(up_to(&mut file, u64::MAX)?)),
+    })
+}
+
+pub(crate) fn has_audio_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|own| {
+        EXTENSIONS
+            .iter()
+            .any(|known| own.eq_ignore_ascii_case(known))
+    })
+}
+
 /// Whether `path` is meant as a recording and not as a manifest.
 ///
 /// Its extension or its first bytes can say so. Damaged, missing and unsupported recordings
 /// count, so that reading them gives an error about audio.
 pub fn is_audio_file(path: impl AsRef<Path>) -> bool {
     let path = path.as_ref();
-    let extension = path.extension().unwrap_or_default();
-    if EXTENSIONS
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
-    {
-        return true;
-    }
+    let is_audio = |head: Vec<u8>| {
+        riff::recognises(&head)
+            || head.starts_with(compressed::FLAC)
+            || compressed::is_mp3(&head)
+            || id3_length(&head).is_some()
+            || unsupported(&head).is_some()
+    };
     // Looking into a pipe would take its bytes from the real reader.
-    let mut head = Vec::new();
-    path.is_file()
-        && File::open(path)
-            .and_then(|file| file.take(12).read_to_end(&mut head))
-            .is_ok()
-        && (riff::recognises(&head) || flac::recognises(&head) || unsupported(&head).is_some())
+    has_audio_extension(path)
+        || path.is_file()
+            && File::open(path)
+                .and_then(|mut file| up_to(&mut file, HEAD_BYTES))
+                .is_ok_and(is_audio)
 }
 
-pub(crate) fn read(path: &Path) -> Result<Audio, AudioError> {
-    decode(&std::fs::read(path).map_err(|cause| AudioError::Unreadable(cause.to_string()))?)
-}
-
-pub(crate) fn decode(bytes: &[u8]) -> Result<Audio, AudioError> {
-    let content = after_id3_tag(bytes).unwrap_or(bytes);
-    if riff::recognises(content) {
-        wav::decode(content)
-    } else if flac::recognises(content) {
-        flac::decode(content)
-    } else if let Some(format) = unsupported(bytes) {
-        Err(AudioError::Unsupported(format.into()))
-    } else if bytes.is_empty() {
-        Err(AudioError::Empty)
-    } else {
-        Err(AudioError::NotAudio)
-    }
+fn up_to(input: &mut (impl Read + ?Sized), length: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn unsupported(bytes: &[u8]) -> Option<&'static str> {
@@ -82,26 +166,28 @@ fn unsupported(bytes: &[u8]) -> Option<&'static str> {
 }
 
 /// Taggers put ID3 in front of any format. Its size has seven bits to a byte.
-fn after_id3_tag(bytes: &[u8]) -> Option<&[u8]> {
-    let size = bytes.strip_prefix(b"ID3")?.get(3..7)?;
-    let size = size
-        .iter()
-        .fold(0, |size, &byte| size << 7 | usize::from(byte & 0x7F));
-    bytes.get(10 + size..)
+fn id3_length(head: &[u8]) -> Option<u64> {
+    let [2..=4, _, _, size @ ..] = head.strip_prefix(b"ID3")?.get(..7)? else {
+        return None;
+    };
+    Some(
+        10 + size
+            .iter()
+            .fold(0, |size, &byte| size << 7 | u64::from(byte & 0x7F)),
+    )
 }
 
 /// Appends the mean of each frame of interleaved samples to `mono`.
-fn mix_down(interleaved: &[f32], channels: usize, mono: &mut Vec<f32>) -> Result<(), AudioError> {
-    let frames = interleaved.chunks_exact(channels);
-    if mono.len() + frames.len() > MOST_SAMPLES {
-        return Err(AudioError::TooLong);
-    }
-    if channels == 1 {
+fn mix_down(interleaved: &[f32], channels: usize, mono: &mut Vec<f32>) {
+    if channels <= 1 {
         mono.extend_from_slice(interleaved);
     } else {
-        mono.extend(frames.map(|frame| frame.iter().sum::<f32>() / channels as f32));
+        mono.extend(
+            interleaved
+                .chunks_exact(channels)
+                .map(|frame| frame.iter().sum::<f32>() / channels as f32),
+        );
     }
-    Ok(())
 }
 
 fn damaged(cause: impl ToString) -> AudioError {

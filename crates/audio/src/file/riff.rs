@@ -2,9 +2,14 @@
 //!
 //! hound's own search misses pad bytes, RF64 and the lengths that a pipe leaves unset.
 
-use super::damaged;
+use std::io::{self, Read, SeekFrom};
+
+use super::{HEAD_BYTES, Input, damaged, up_to};
 use crate::AudioError;
 
+pub(super) const PCM: u16 = 1;
+/// No more of a chunk of metadata is read.
+const MOST_METADATA: u64 = 1 << 16;
 const EXTENSIBLE: u16 = 0xFFFE;
 /// A writer that cannot seek back declares a length near 2³¹ or 2³², each program its own.
 const STREAMED_LENGTHS: [std::ops::RangeInclusive<u64>; 2] =
@@ -24,54 +29,108 @@ pub(super) struct Format {
     pub bits: u16,
 }
 
+impl Format {
+    /// One channel of 16-bit samples.
+    pub fn raw(rate: u32) -> Self {
+        Self {
+            tag: PCM,
+            channels: 1,
+            rate,
+            sample_bytes: 2,
+            bits: 16,
+        }
+    }
+
+    pub fn frame_bytes(&self) -> usize {
+        self.channels * self.sample_bytes
+    }
+}
+
 pub(super) fn recognises(bytes: &[u8]) -> bool {
     matches!(bytes.get(..4), Some(b"RIFF" | b"RF64" | b"BW64"))
         && bytes.get(8..12).is_none_or(|form| form == b"WAVE")
 }
 
-/// The format, and the sample bytes cut to whole frames.
-pub(super) fn split(bytes: &[u8]) -> Result<(Format, &[u8]), AudioError> {
+/// The format and the bytes of samples in a file, which is left at the first of them.
+pub(super) fn locate(input: &mut dyn Input) -> Result<(Format, u64), AudioError> {
+    let mut position = input.stream_position()? + HEAD_BYTES;
+    let end = input.seek(SeekFrom::End(0))?;
+    let mut bytes_at = |position| {
+        input
+            .seek(SeekFrom::Start(position))
+            .and_then(|_| up_to(input, 64))
+    };
     let (mut format, mut data, mut long_length) = (None, None, None);
-    let mut rest = bytes.get(12..).unwrap_or_default();
-    let (format, (declared, body)) = loop {
+    let (format, (declared, start)) = loop {
         if let Some(found) = format.zip(data) {
             break found;
         }
-        let Some((name, length, body)) = chunk(rest) else {
-            let missing = if format.is_none() { "format" } else { "data" };
-            return Err(damaged(format!("it ends before any {missing} chunk")));
-        };
-        let (content, after) = body.split_at(body.len().min(length as usize));
+        let bytes = bytes_at(position)?;
+        let (name, length, body) = chunk(&bytes).ok_or_else(|| ends_early(format))?;
+        let content = &body[..body.len().min(length as usize)];
+        position += 8;
         match &name {
             b"fmt " => format = Some(read_format(content)?),
             b"ds64" => long_length = field(content, 8).map(u64::from_le_bytes),
-            b"data" if length == u32::MAX => data = Some((long_length.unwrap_or(0), body)),
-            b"data" => data = Some((length.into(), body)),
+            b"data" if length == u32::MAX => data = Some((long_length.unwrap_or(0), position)),
+            b"data" => data = Some((length.into(), position)),
             _ => {}
         }
-        rest = after_padding(after, length);
+        position += u64::from(length);
+        position += u64::from(is_padded(&bytes_at(position)?, length));
     };
 
-    let frame_bytes = format.channels * format.sample_bytes;
-    let available = body.len() as u64;
-    let unset = declared == u64::MAX
-        || STREAMED_LENGTHS
-            .iter()
-            .any(|range| range.contains(&declared));
+    let (frame_bytes, available) = (format.frame_bytes() as u64, end - start);
+    input.seek(SeekFrom::Start(start))?;
     let length = match declared {
-        0 if only_chunks(body) => 0,
-        0 => body.len(),
-        _ if declared <= available => declared as usize,
-        _ if unset => body.len(),
+        0 if only_chunks(&up_to(input, MOST_METADATA)?) => 0,
+        1.. if declared <= available => declared,
+        _ if is_unset(declared) => available,
         _ => {
-            let [found, declared] = [available, declared].map(|bytes| bytes / frame_bytes as u64);
+            let [found, declared] = [available, declared].map(|bytes| bytes / frame_bytes);
             if found < declared {
                 return Err(AudioError::Truncated { found, declared });
             }
-            body.len()
+            available
         }
     };
-    Ok((format, &body[..length - length % frame_bytes]))
+    input.seek(SeekFrom::Start(start))?;
+    Ok((format, length))
+}
+
+/// Reads a stream from its first chunk up to its samples. Their length may not be known.
+pub(super) fn read_header(input: &mut impl Read) -> Result<(Format, Option<u64>), AudioError> {
+    let (mut format, mut previous) = (None, 0);
+    loop {
+        let mut header = up_to(input, 8)?;
+        if !header.is_empty() && is_padded(&header, previous) {
+            header = [&header[1..], &up_to(input, 1)?].concat();
+        }
+        let (name, length, _) = chunk(&header).ok_or_else(|| ends_early(format))?;
+        let mut content = input.take(length.into());
+        match &name {
+            b"data" => {
+                let length = Some(length.into()).filter(|&length| !is_unset(length));
+                return Ok((
+                    format.ok_or_else(|| damaged("its samples come before their format"))?,
+                    length,
+                ));
+            }
+            b"fmt " => format = Some(read_format(&up_to(&mut content, MOST_METADATA)?)?),
+            _ => {}
+        }
+        io::copy(&mut content, &mut io::sink())?;
+        previous = length;
+    }
+}
+
+fn is_unset(length: u64) -> bool {
+    matches!(length, 0 | u64::MAX) || STREAMED_LENGTHS.iter().any(|range| range.contains(&length))
+}
+
+fn ends_early(format: Option<Format>) -> AudioError {
+    let missing = if format.is_none() { "format" } else { "data" };
+    damaged(format!("it ends before any {missing} chunk"))
 }
 
 fn field<const SIZE: usize>(bytes: &[u8], offset: usize) -> Option<[u8; SIZE]> {
@@ -88,15 +147,9 @@ fn chunk(bytes: &[u8]) -> Option<([u8; 4], u32, &[u8])> {
 }
 
 /// An odd length should be followed by a pad byte, but some writers leave it out.
-fn after_padding(bytes: &[u8], length: u32) -> &[u8] {
-    let unpadded = [b"data", b"fmt ", b"fact", b"LIST"]
-        .iter()
-        .any(|name| bytes.starts_with(*name));
-    if length.is_multiple_of(2) || unpadded {
-        bytes
-    } else {
-        bytes.get(1..).unwrap_or_default()
-    }
+fn is_padded(after: &[u8], length: u32) -> bool {
+    let names = [b"data", b"fmt ", b"fact", b"LIST"];
+    !length.is_multiple_of(2) && !names.iter().any(|name| after.starts_with(*name))
 }
 
 /// Whether `bytes` are whole chunks, such as the tags after an empty recording, and not samples.
@@ -106,7 +159,11 @@ fn only_chunks(mut bytes: &[u8]) -> bool {
             .iter()
             .all(|&byte| byte.is_ascii_alphanumeric() || byte == b' ');
         match body.get(length as usize..) {
-            Some(after) if named => bytes = after_padding(after, length),
+            Some(after) if named => {
+                bytes = after
+                    .get(is_padded(after, length).into()..)
+                    .unwrap_or_default()
+            }
             _ => return false,
         }
     }

@@ -1,30 +1,130 @@
 //! WAV samples: PCM and `f32` through hound, and the three codecs that it lacks.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Take};
 
 use hound::WavReader;
 
-use super::riff::{self, Format};
-use super::{damaged, mix_down};
-use crate::{Audio, AudioError};
+use super::riff::{self, Format, PCM};
+use super::{Blocks, Decoder, Input, damaged, mix_down};
+use crate::AudioError;
 
-const PCM: u16 = 1;
 const FLOAT: u16 = 3;
 const A_LAW: u16 = 6;
 const MU_LAW: u16 = 7;
-/// Frames decoded at a time. Even the widest frames then fit the 32-bit length that hound takes.
-const BLOCK_FRAMES: usize = 1 << 15;
+/// The most that is read at a time, which is more than any frame.
+const BLOCK_BYTES: usize = 1 << 16;
 /// From 36 dB above full scale on, a file is taken to be on the scale of 16-bit integers.
 const INTEGER_PEAKS: std::ops::RangeInclusive<f32> = 64.0..=65_536.0;
 
-pub(super) fn decode(bytes: &[u8]) -> Result<Audio, AudioError> {
-    let (format, data) = riff::split(bytes)?;
+struct Samples<R> {
+    input: Take<R>,
+    format: Format,
+    /// What has been read and not decoded: less than a frame, between calls.
+    bytes: Vec<u8>,
+    interleaved: Vec<f32>,
+}
+
+pub(super) fn open(mut input: Box<dyn Input>) -> Result<Decoder, AudioError> {
+    let (declared, length) = riff::locate(&mut *input)?;
+    let (mut format, start, mut full_scale) = (checked(declared)?, input.stream_position()?, 1.0);
+    let (mut ahead, mut mono) = (Samples::new(&mut input, format, length), Vec::new());
+    if format.tag == FLOAT {
+        // Scripts often save 16-bit integers as floats without dividing them by their full scale.
+        let mut peak = 0.0;
+        while ahead.append(&mut mono)? {
+            peak = mono
+                .drain(..)
+                .fold(peak, |peak, sample| sample.abs().max(peak));
+        }
+        if INTEGER_PEAKS.contains(&peak) {
+            full_scale = 32_768.0;
+        }
+    } else if (declared.sample_bytes, declared.bits) == (4, 24) {
+        // Samples belong in the high bits of their container, but ALSA and hound put 24 bits in
+        // the low three of four bytes. Only then is the lowest byte ever set.
+        while let Some(whole) = ahead.read()? {
+            if ahead.bytes.drain(..whole).step_by(4).any(|byte| byte != 0) {
+                format.bits = declared.bits;
+                break;
+            }
+        }
+    }
+    input.seek(SeekFrom::Start(start))?;
+    Decoder::new(Samples::new(input, format, length), format.rate, full_scale)
+}
+
+/// The samples of a stream, each as soon as it arrives.
+pub(super) fn live(
+    (format, length): (Format, Option<u64>),
+    input: impl Read + Send + 'static,
+) -> Result<Decoder, AudioError> {
+    Decoder::new(
+        Samples::new(input, checked(format)?, length.unwrap_or(u64::MAX)),
+        format.rate,
+        1.0,
+    )
+}
+
+impl<R: Read> Samples<R> {
+    fn new(input: R, format: Format, length: u64) -> Self {
+        Self {
+            input: input.take(length),
+            format,
+            bytes: Vec::new(),
+            interleaved: Vec::new(),
+        }
+    }
+
+    /// Reads once, and says how many of the bytes in hand are whole frames.
+    fn read(&mut self) -> Result<Option<usize>, AudioError> {
+        let held = self.bytes.len();
+        self.bytes.resize(
+            held + self.input.limit().min(BLOCK_BYTES as u64) as usize,
+            0,
+        );
+        let count = loop {
+            match self.input.read(&mut self.bytes[held..]) {
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                count => break count?,
+            }
+        };
+        self.bytes.truncate(held + count);
+        Ok((count > 0).then(|| self.bytes.len() - self.bytes.len() % self.format.frame_bytes()))
+    }
+}
+
+impl<R: Read + Send> Blocks for Samples<R> {
+    fn append(&mut self, mono: &mut Vec<f32>) -> Result<bool, AudioError> {
+        let Some(whole) = self.read()? else {
+            return Ok(false);
+        };
+        let (block, samples) = (&self.bytes[..whole], &mut self.interleaved);
+        samples.clear();
+        match (self.format.tag, self.format.sample_bytes) {
+            (A_LAW, _) => samples.extend(block.iter().copied().map(expand_a_law)),
+            (MU_LAW, _) => samples.extend(block.iter().copied().map(expand_mu_law)),
+            (FLOAT, 8) => samples.extend(
+                block
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&bytes| f64::from_le_bytes(bytes) as f32),
+            ),
+            _ => read_with_hound(self.format, block, samples).map_err(damaged)?,
+        }
+        mix_down(samples, self.format.channels, mono);
+        self.bytes.drain(..whole);
+        Ok(true)
+    }
+}
+
+/// A format that can be decoded, with every bit of its containers counted.
+fn checked(format: Format) -> Result<Format, AudioError> {
     let Format {
         tag,
-        channels,
-        rate,
         sample_bytes,
         bits,
+        ..
     } = format;
     let unsupported = match (tag, sample_bytes) {
         (PCM | FLOAT, _) if usize::from(bits) > 8 * sample_bytes => {
@@ -36,51 +136,16 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Audio, AudioError> {
         (PCM | FLOAT | A_LAW | MU_LAW, _) => Some(format!("{}-bit WAV", 8 * sample_bytes)),
         (0x02 | 0x11, _) => Some("ADPCM".into()),
         (0x31, _) => Some("GSM".into()),
-        (0x55, _) => Some("MP3".into()),
+        (0x55, _) => Some("MP3-in-WAV".into()),
         _ => Some(format!("WAV codec {tag:#06x}")),
     };
-    if let Some(codec) = unsupported {
-        return Err(AudioError::Unsupported(codec));
+    match unsupported {
+        Some(codec) => Err(AudioError::Unsupported(codec)),
+        None => Ok(Format {
+            bits: 8 * sample_bytes as u16,
+            ..format
+        }),
     }
-    // Samples belong in the high bits of their container, but ALSA and hound put 24 bits in the
-    // low three of four bytes. Only then is the lowest byte ever set.
-    let low_aligned =
-        (sample_bytes, bits) == (4, 24) && data.iter().step_by(4).any(|&byte| byte != 0);
-    let bits = if low_aligned {
-        bits
-    } else {
-        8 * sample_bytes as u16
-    };
-
-    let frame_bytes = channels * sample_bytes;
-    let mut mono = Vec::with_capacity(data.len() / frame_bytes);
-    let mut samples = Vec::new();
-    for block in data.chunks(BLOCK_FRAMES * frame_bytes) {
-        samples.clear();
-        match (tag, sample_bytes) {
-            (A_LAW, _) => samples.extend(block.iter().copied().map(expand_a_law)),
-            (MU_LAW, _) => samples.extend(block.iter().copied().map(expand_mu_law)),
-            (FLOAT, 8) => {
-                samples.extend(
-                    block
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|&bytes| f64::from_le_bytes(bytes) as f32),
-                );
-            }
-            _ => {
-                read_with_hound(Format { bits, ..format }, block, &mut samples).map_err(damaged)?
-            }
-        }
-        mix_down(&samples, channels, &mut mono)?;
-    }
-    // Scripts often save 16-bit integers as floats without dividing them by their full scale.
-    let peak = mono.iter().fold(0.0, |peak, sample| sample.abs().max(peak));
-    if INTEGER_PEAKS.contains(&peak) {
-        mono.iter_mut().for_each(|sample| *sample /= 32_768.0);
-    }
-    Audio::checked(mono, rate)
 }
 
 /// Gives hound the samples as one channel, behind the plainest header that describes them.

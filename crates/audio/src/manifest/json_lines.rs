@@ -10,7 +10,7 @@ use crate::{Error, ManifestError};
 
 type Object = Map<String, Value>;
 
-pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> {
+pub(super) fn entries(manifest: &Path, text: &str) -> Vec<Result<Entry, Error>> {
     (1..)
         .zip(lines(text))
         .filter(|(_, content)| !content.trim().is_empty())

@@ -6,9 +6,9 @@ mod table;
 use std::path::{Path, PathBuf};
 
 use refrain_data::{Location, lines, read_text};
-use unicode_normalization::UnicodeNormalization;
 
-use crate::{Error, ManifestError, Segment, Source, Utterance, is_audio_file};
+use crate::listing::{tidy, transcript};
+use crate::{Error, Listing, ManifestError, Segment, Source, Utterance};
 
 // The names of each field, in order of preference.
 const PATH: &[&str] = &[
@@ -53,12 +53,7 @@ struct Entry {
 }
 
 /// Reads a CSV, TSV or JSON Lines manifest, telling which from its content.
-///
-/// Only the audio path is required, and it is relative to the manifest's folder. Call
-/// [`Utterance::transcript`] where text is needed. Text and speaker names are put in Unicode NFC,
-/// with each run of white space as one space. No audio file is opened.
-pub fn read_manifest(path: impl AsRef<Path>) -> Result<Vec<Utterance>, Error> {
-    let path = path.as_ref();
+pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
     let text = read_text(path)?;
     let first_line = lines(&text).map(str::trim).find(|line| !line.is_empty());
     let extension = path.extension().unwrap_or_default();
@@ -67,33 +62,23 @@ pub fn read_manifest(path: impl AsRef<Path>) -> Result<Vec<Utterance>, Error> {
         .any(|known| extension.eq_ignore_ascii_case(known))
         || first_line
             .is_some_and(|line| line == "[" || line.trim_start_matches('[').starts_with('{'));
-    let entries = if json {
+    let entries: Vec<_> = if json {
         json_lines::entries(path, &text)
     } else {
-        table::entries(path, &text)
-    }?;
+        table::entries(path, &text)?.into_iter().map(Ok).collect()
+    };
     if entries.is_empty() {
         return Err(Error::EmptyManifest { path: path.into() });
     }
-    entries.into_iter().map(Entry::into_utterance).collect()
-}
-
-/// The utterances of a manifest, or the one utterance of an audio file.
-pub fn read_utterances(path: impl AsRef<Path>) -> Result<Vec<Utterance>, Error> {
-    let path = path.as_ref();
-    if is_audio_file(path) {
-        Ok(vec![Utterance::from_path(path)])
-    } else {
-        read_manifest(path)
-    }
+    Ok(entries
+        .into_iter()
+        .map(|entry| entry?.into_utterance())
+        .collect())
 }
 
 impl Entry {
     fn into_utterance(self) -> Result<Utterance, Error> {
-        let fault = |cause| Error::Manifest {
-            location: self.location.clone(),
-            cause,
-        };
+        let fault = |cause: ManifestError| cause.at(&self.location);
         let written = self
             .path
             .as_deref()
@@ -102,25 +87,12 @@ impl Entry {
         let written = written.ok_or_else(|| fault(ManifestError::NoPath))?;
         for (field, seconds) in [("offset", self.offset), ("duration", self.duration)] {
             if let Some(seconds) = seconds.filter(|&seconds| seconds < 0.0) {
-                let (field, found) = (field.into(), seconds.to_string());
-                let expected = "0 or more seconds";
-                return Err(fault(ManifestError::Value {
+                return Err(fault(ManifestError::value(
                     field,
-                    found,
-                    expected,
-                }));
+                    seconds,
+                    "0 or more seconds",
+                )));
             }
-        }
-        // Invisible characters would become classes of the model, and errors in its score.
-        let invisible = |character: char| character.is_control() && !character.is_whitespace();
-        if let Some(text) = self.text.as_ref().filter(|text| text.contains(invisible)) {
-            let (field, found) = ("text".into(), format!("{text:?}"));
-            let expected = "no control characters";
-            return Err(fault(ManifestError::Value {
-                field,
-                found,
-                expected,
-            }));
         }
         // NeMo writes a duration of 0 for "to the end".
         let duration = self.duration.filter(|&seconds| seconds > 0.0);
@@ -138,27 +110,34 @@ impl Entry {
             id,
             source: Source::File(resolve(&self.location.path, written)),
             segment: (offset > 0.0 || duration.is_some()).then_some(Segment { offset, duration }),
-            text: self.text.as_deref().map(tidy),
+            text: self
+                .text
+                .as_deref()
+                .map(transcript)
+                .transpose()
+                .map_err(fault)?,
             speaker: name(self.speaker),
             listed: Some(self.location),
         })
     }
 }
 
-fn tidy(text: &str) -> String {
-    text.split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .nfc()
-        .collect()
-}
-
-/// A backslash separates folders, unless a file really has one in its name.
+/// A backslash separates folders, unless a file really has one in its name. Common Voice lists
+/// bare names, and keeps the files in `clips`.
 fn resolve(manifest: &Path, written: &str) -> PathBuf {
     let folder = manifest.parent().unwrap_or(Path::new(""));
-    let path = folder.join(written);
-    if written.contains('\\') && !path.exists() {
+    let (path, clips) = (folder.join(written), folder.join("clips"));
+    if path.exists() {
+        path
+    } else if written.contains('\\') {
         folder.join(written.replace('\\', "/"))
+    } else if !written.contains('/') && clips.is_dir() {
+        // Its first releases leave out the extension.
+        clips.join(if written.contains('.') {
+            written.into()
+        } else {
+            format!("{written}.mp3")
+        })
     } else {
         path
     }

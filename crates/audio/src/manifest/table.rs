@@ -56,7 +56,7 @@ pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> 
 /// Two stray quotes make one valid cell of the rows between them, whose file names give it away.
 fn holds_rows(cell: &str) -> bool {
     refrain_data::lines(cell).nth(1).is_some()
-        && [".wav", ".flac"]
+        && [".wav", ".flac", ".mp3"]
             .iter()
             .any(|extension| cell.to_lowercase().contains(extension))
 }

@@ -108,7 +108,7 @@ fn each_normalisation_uses_its_own_statistics() {
         &["no statistics"],
     );
     assert_fails(corpus.apply(&mut short.with_deltas(1)), &["2 columns", "4"]);
-    assert_fails(Statistics::fit([]), &["no recording"]);
+    assert_fails(Statistics::fit(Vec::<Features>::new()), &["no recording"]);
 
     let stored = serde_json::to_string(&corpus).unwrap();
     assert_eq!(serde_json::from_str::<Statistics>(&stored).unwrap(), corpus);
@@ -174,5 +174,19 @@ fn npy_has_an_aligned_header_and_little_endian_values() {
     assert_fails(
         features.write_npy(path.join("below.npy")),
         &["cannot write", "below.npy"],
+    );
+}
+
+#[test]
+fn stretching_and_warping_interpolate_and_keep_the_ends() {
+    let ramp = |width| Features::new(vec![0.0, 1.0, 2.0, 3.0, 4.0], width).unwrap();
+    assert_eq!(ramp(1).stretched(10).values()[..4], [0.0, 0.25, 0.75, 1.25]);
+    let mut spectrum = ramp(5);
+    spectrum.warp(0.1);
+    assert_close(
+        spectrum.values(),
+        &[0.0, 1.283, 2.4, 3.283, 4.0],
+        1e-3,
+        "warped",
     );
 }

@@ -142,7 +142,7 @@ fn bad_files_are_named_with_their_fault() {
     let flac = fs::read(fixture("chord-44100.flac")).unwrap();
     for (bytes, part) in [
         (Vec::new(), "empty"),
-        (b"path,text\n".to_vec(), "not a WAV or FLAC"),
+        (b"path,text\n".to_vec(), "not a WAV, FLAC or MP3"),
         (b"OggS\0\x02".to_vec(), "Ogg audio is not supported"),
         (wav(2, 1, 8, &[0; 4]), "ADPCM"),
         (plain[..30].to_vec(), "format chunk"),
@@ -236,7 +236,7 @@ proptest! {
 
     #[test]
     fn a_damaged_header_gives_finite_samples_or_a_named_error(
-        name in select(&["chord.flac", "chord-rf64.wav", "chord-24-bit-extensible.wav", "chord-a-law.wav"][..]),
+        name in select(&["chord.flac", "chord-rf64.wav", "chord-24-bit-extensible.wav", "chord-a-law.wav", "chord.mp3"][..]),
         changes in vec((0..110usize, prop_oneof![Just(0u8), Just(255), any::<u8>()]), 1..4),
         cut in any::<Option<Index>>(),
     ) {
@@ -253,10 +253,38 @@ proptest! {
 }
 
 #[test]
-fn floats_on_the_16_bit_scale_are_scaled_down_and_an_overload_is_not() {
-    let floats = |samples: [f32; 2]| {
-        decode(&wav(3, 1, 32, samples.map(f32::to_le_bytes).as_flattened())).unwrap()
+fn floats_on_the_16_bit_scale_keep_their_values_and_give_the_same_features() {
+    let floats = |scale: f32| {
+        let samples = tone(440.0, 8000, 400)
+            .samples()
+            .iter()
+            .flat_map(|sample| (sample * scale).to_le_bytes())
+            .collect::<Vec<_>>();
+        Audio::decode("clip", &wav(3, 1, 32, &samples)).unwrap()
     };
-    assert_eq!(floats([8192.0, -16_384.0]), [0.25, -0.5]);
-    assert_eq!(floats([0.25, -3.0]), [0.25, -3.0]);
+    let (quiet, integers, overloaded) = (floats(0.5), floats(16_384.0), floats(3.0));
+    assert_eq!(
+        [&quiet, &integers, &overloaded].map(Audio::full_scale),
+        [1.0, 32_768.0, 1.0]
+    );
+    assert_eq!(integers.samples()[1], quiet.samples()[1] * 32_768.0);
+    let extractor = extractor(FeatureKind::Mfcc, 8000);
+    assert_eq!(
+        extractor.extract(&quiet).unwrap(),
+        extractor.extract(&integers).unwrap()
+    );
+}
+
+#[test]
+fn mp3_has_libsndfiles_samples_and_a_cut_one_is_refused() {
+    let (bytes, original) = (
+        fs::read(fixture("chord.mp3")).unwrap(),
+        Audio::read(fixture("chord-from-mp3.flac")).unwrap(),
+    );
+    assert_close(&decode(&bytes).unwrap(), original.samples(), 4e-5, "MP3");
+    assert_eq!(
+        decode(&[&b"ID3\x04\0\0\0\0\0\x02ab"[..], &bytes].concat()).unwrap(),
+        decode(&bytes).unwrap()
+    );
+    assert_fails(decode(&bytes[..bytes.len() / 3]), &["clip: ", "damaged"]);
 }

@@ -1,12 +1,51 @@
 //! The crate through its public interface. `scripts/make_fixtures.py` writes the fixtures.
 
+mod cache;
+mod corpora;
 mod features;
 mod files;
+mod kaldi;
 mod manifests;
+mod streams;
 
 use std::path::{Path, PathBuf};
 
-use refrain_audio::{Extractor, FeatureConfig, FeatureKind};
+use refrain_audio::{
+    Error, Extractor, FeatureConfig, FeatureKind, Features, Listing, Reading, Utterance,
+    extract_all,
+};
+
+fn read_utterances(path: impl AsRef<Path>) -> Result<Vec<Utterance>, Error> {
+    Listing::read(path, Reading::default())?.sound()
+}
+
+/// MFCC at 8 kHz, or what is in an archive.
+fn features_of(utterances: &[Utterance]) -> Vec<Result<Features, Error>> {
+    let all = extract_all(
+        utterances,
+        &extractor(FeatureKind::Mfcc, 8000),
+        f64::INFINITY,
+        || (),
+    );
+    all.into_iter()
+        .map(|features| features.map(Option::unwrap))
+        .collect()
+}
+
+/// A folder with these files. Content that names a fixture stands for its bytes.
+fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(
+            path,
+            std::fs::read(fixture(content)).unwrap_or_else(|_| content.as_bytes().into()),
+        )
+        .unwrap();
+    }
+    folder
+}
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))

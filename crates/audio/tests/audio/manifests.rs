@@ -3,12 +3,10 @@
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use refrain_audio::{
-    Audio, Error, FeatureKind, Source, Utterance, extract_all, read_manifest, read_utterances,
-};
+use refrain_audio::{Audio, Error, FeatureKind, Source, Utterance, extract_all};
 use tempfile::TempDir;
 
-use crate::{assert_fails, extractor, fixture};
+use crate::{assert_fails, extractor, features_of, fixture, read_utterances};
 
 /// A folder with `clips/a.wav` (0.2 s), `clips/b.wav` and `bad.wav`.
 struct Corpus(TempDir);
@@ -30,7 +28,7 @@ impl Corpus {
     fn list(&self, text: &str) -> Result<Vec<Utterance>, Error> {
         let path = self.0.path().join("list");
         fs::write(&path, text).unwrap();
-        read_manifest(path)
+        read_utterances(path)
     }
 }
 
@@ -169,7 +167,14 @@ fn a_list_is_extracted_in_order() {
     utterances.push(Utterance::new("embedded", embedded));
 
     let (extractor, done) = (extractor(FeatureKind::Mfcc, 8000), AtomicUsize::new(0));
-    let features = extract_all(&utterances, &extractor, || _ = done.fetch_add(1, SeqCst)).unwrap();
+    let features = extract_all(&utterances, &extractor, 60.0, || {
+        _ = done.fetch_add(1, SeqCst)
+    });
+    let features = Vec::from_iter(
+        features
+            .into_iter()
+            .map(|features| features.unwrap().unwrap()),
+    );
     let alone = utterances
         .iter()
         .map(|each| extractor.extract(&each.read().unwrap()).unwrap());
@@ -178,16 +183,15 @@ fn a_list_is_extracted_in_order() {
 }
 
 #[test]
-fn the_first_unreadable_entry_is_named_and_the_rest_are_counted() {
+fn each_unreadable_entry_is_named() {
     let corpus = Corpus::new();
     let utterances = corpus
         .list("path\nclips/a.wav\nbad.wav\nclips/b.wav\nabsent.wav\n")
         .unwrap();
-    let outcome = extract_all(&utterances, &extractor(FeatureKind::Mfcc, 8000), || {});
-    assert_fails(
-        outcome,
-        &["list, line 3: ", "bad.wav: not a WAV", "1 more of the 4"],
-    );
+    let [first, bad, third, absent] = features_of(&utterances).try_into().unwrap();
+    assert!(first.is_ok() && third.is_ok());
+    assert_fails(bad, &["list, line 3: ", "bad.wav: not a WAV"]);
+    assert_fails(absent, &["list, line 5: ", "absent.wav"]);
 }
 
 #[test]

@@ -1,36 +1,41 @@
 //! The utterances of a training run.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use refrain_audio::{Source, Utterance, read_utterances};
+use anyhow::Result;
+use refrain_audio::{Listing, Reading, Source, Utterance};
 use refrain_report::words::{a_few, counted};
-use refrain_tensor::Seed;
-use refrain_train::{Digest, Inventory, Progress, RunSettings};
+use refrain_train::{Progress, RunSettings};
 
-use crate::holdout::Holdout;
-
-/// Utterances with transcripts, to train and to validate on.
+/// Utterances to train and to validate on.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Corpus {
     /// The training utterances.
     pub train: Vec<Utterance>,
     /// The validation utterances. With none, part of the training ones are held out.
     pub valid: Vec<Utterance>,
+    /// What is wrong with each entry that is neither. They count among the bad ones.
+    pub faults: Vec<String>,
+    /// The folder that keeps the features. Without one, they stay in memory.
+    pub cache: Option<PathBuf>,
 }
 
-/// The utterances of some manifests and audio files, in order.
-pub fn read_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Utterance>> {
-    let mut all = Vec::new();
+/// The entries of some corpora and recordings, in order.
+pub fn list_all(
+    paths: &[impl AsRef<Path>],
+    reading: Reading,
+    progress: &dyn Progress,
+) -> Result<Listing> {
+    let mut all = Listing::default();
     for path in paths {
-        let utterances = read_utterances(path.as_ref())?;
-        ensure!(
-            !utterances.is_empty(),
-            "{}: it lists no utterances",
-            path.as_ref().display()
-        );
-        all.extend(utterances);
+        all.append(Listing::read(path, reading)?);
+    }
+    if let Some(first) = all.strays.first() {
+        progress.warn(&format!(
+            "leaving out {} of no recording: {first}",
+            counted(all.strays.len(), "transcript")
+        ));
     }
     Ok(all)
 }
@@ -41,6 +46,21 @@ pub(super) fn name(utterance: &Utterance) -> String {
         Some(listed) => format!("{} ({listed})", utterance.id),
         None => utterance.id.clone(),
     }
+}
+
+/// Fails if two utterances would have one key in an archive.
+pub(super) fn check_keys(utterances: &[Utterance]) -> Result<()> {
+    let mut seen = std::collections::HashMap::new();
+    for utterance in utterances {
+        if let Some(first) = seen.insert(utterance.key(), utterance) {
+            anyhow::bail!(
+                "{} has the same id as {}, and each needs its own",
+                name(utterance),
+                name(first)
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Each utterance's transcript. A missing one is an error, and empty ones are named in a warning.
@@ -64,78 +84,25 @@ pub(super) fn transcripts<'a>(
     Ok(texts)
 }
 
-fn digest(utterance: &Utterance) -> Result<Digest> {
-    match &utterance.source {
-        Source::Memory(bytes) => Ok(Digest::of(bytes)),
-        Source::File(path) => Digest::of_file(path).or_else(|error| {
-            // The reader's own error says where the file is listed.
-            utterance.read()?;
-            bail!("{}: cannot read it: {error}", path.display())
-        }),
-        _ => bail!("{} is not a file", name(utterance)),
-    }
-}
-
 impl Corpus {
     /// The data that a run's settings name, or else the [`sample`](Self::sample).
-    pub fn read(files: &RunSettings, progress: &dyn Progress) -> Result<Self> {
-        let mut corpus = if files.data.is_empty() {
-            progress.note("no data given, so using the built-in sample: synthetic spoken digits, with some voices held out");
-            Self::sample()
-        } else {
-            Self {
-                train: read_all(&files.data)?,
-                valid: Vec::new(),
-            }
+    pub fn read(files: &RunSettings, reading: Reading, progress: &dyn Progress) -> Result<Self> {
+        let (mut corpus, mut faults) = (Self::default(), Vec::new());
+        let mut list = |paths: &[PathBuf]| {
+            let listing = list_all(paths, reading, progress)?;
+            faults.extend(listing.faults.iter().map(ToString::to_string));
+            anyhow::Ok(listing.utterances)
         };
-        if let Some(valid) = &files.valid {
-            corpus.valid = read_all(&[valid])?;
+        if files.data.is_empty() {
+            progress.note("no data given, so using the built-in sample: synthetic spoken digits, with some voices held out");
+            corpus = Self::sample();
+        } else {
+            corpus.train = list(&files.data)?;
         }
-        Ok(corpus)
-    }
-
-    /// All that training depends on, as it stands in the files.
-    pub(super) fn inventory(&self, progress: &dyn Progress) -> Result<Inventory> {
-        let (mut inventory, mut recordings) = (Inventory::default(), HashMap::new());
-        progress.begin("checking recordings", self.train.len() + self.valid.len());
-        for (noun, utterances) in [
-            ("training utterance", &self.train),
-            ("validation utterance", &self.valid),
-        ] {
-            for utterance in utterances {
-                let audio = match recordings.get(&utterance.source) {
-                    Some(&known) => known,
-                    None => digest(utterance)?,
-                };
-                recordings.insert(&utterance.source, audio);
-                let times = utterance
-                    .segment
-                    .iter()
-                    .flat_map(|segment| [Some(segment.offset), segment.duration]);
-                let text = |text: &Option<String>| Digest::of(text.as_deref().unwrap_or_default());
-                inventory.add(
-                    noun,
-                    &utterance.id,
-                    &[
-                        ("audio", audio),
-                        (
-                            "times",
-                            Digest::of(
-                                times
-                                    .flatten()
-                                    .flat_map(f64::to_le_bytes)
-                                    .collect::<Vec<_>>(),
-                            ),
-                        ),
-                        ("text", text(&utterance.text)),
-                        ("speaker", text(&utterance.speaker)),
-                    ],
-                );
-                progress.advance(1, "");
-            }
+        if files.valid.is_some() {
+            corpus.valid = list(files.valid.as_slice())?;
         }
-        progress.end();
-        Ok(inventory)
+        Ok(Self { faults, ..corpus })
     }
 
     /// The embedded sample: synthetic spoken digits, validated on voices that training never hears.
@@ -155,43 +122,5 @@ impl Corpus {
             .push(utterance);
         }
         corpus
-    }
-
-    /// This corpus with validation utterances, held out by `seed` if it has none.
-    pub(super) fn with_validation(&self, seed: Seed, progress: &dyn Progress) -> Result<Self> {
-        if !self.valid.is_empty() {
-            return Ok(self.clone());
-        }
-        ensure!(
-            self.train.len() >= 2,
-            "training needs at least 2 utterances, so that one can be held out"
-        );
-        let speakers: Vec<_> = self
-            .train
-            .iter()
-            .map(|utterance| utterance.speaker.as_deref())
-            .collect();
-        let (holdout, mut split) = (Holdout::new(&speakers, seed), Self::default());
-        for (utterance, &held) in self.train.iter().zip(&holdout.held) {
-            if held {
-                &mut split.valid
-            } else {
-                &mut split.train
-            }
-            .push(utterance.clone());
-        }
-        let speakers: Vec<String> = holdout.groups.into_iter().map(String::from).collect();
-        progress.note(&match speakers.len() {
-            0 => format!(
-                "holding out {} at random, as fewer than ten speakers are named",
-                counted(split.valid.len(), "utterance")
-            ),
-            count => format!(
-                "holding out {}: {}",
-                counted(count, "speaker"),
-                a_few(&speakers)
-            ),
-        });
-        Ok(split)
     }
 }

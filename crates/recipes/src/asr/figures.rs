@@ -2,36 +2,33 @@
 
 use anyhow::Result;
 use refrain_audio::{FeatureKind, Normalization};
-use refrain_decode::Token;
+use refrain_decode::Word;
 use refrain_report::words::{counted, number};
 use refrain_report::{Figure, Heatmap};
 
-use super::Units;
-use super::recogniser::{Evaluation, Recogniser, inference_batches};
-use super::task::ValidationExample;
+use super::Errors;
+use super::ctc_task::CtcTask;
+use super::examples::Examples;
+use super::transcriber::text_of;
 
 const WORST_LISTED: usize = 10;
 
-struct Heard<'a> {
-    example: &'a ValidationExample,
-    tokens: Vec<Token>,
-    text: String,
-    errors: Evaluation,
+struct Heard {
+    /// Its position among the held-out entries.
+    index: usize,
+    words: Vec<Word>,
+    errors: Errors,
 }
 
 /// The median and the worst of the held-out utterances as spectrograms, and a list of the worst.
-pub(super) fn draw(recogniser: &Recogniser, valid: &[ValidationExample]) -> Result<Vec<Figure>> {
-    let mut all = Vec::new();
-    for batch in inference_batches(valid.iter().map(|example| &example.frames)) {
-        let examples = batch.iter().map(|&index| &valid[index]);
-        let logits = recogniser.logits(examples.clone().map(|example| &example.frames))?;
-        for (example, tokens) in examples.zip(recogniser.tokens(&logits)?) {
-            let (text, mut errors) = (recogniser.text(&tokens), Evaluation::default());
-            errors.add(&example.text, &text);
+pub(super) fn draw(task: &CtcTask) -> Result<Vec<Figure>> {
+    let (examples, mut all) = (&task.examples, Vec::new());
+    for batch in examples.validation_batches() {
+        for (&index, words) in batch.iter().zip(task.decode(&examples.hidden(&batch)?)?) {
+            let errors = Errors::default().add(examples.valid[index].text(), &text_of(&words));
             all.push(Heard {
-                example,
-                tokens,
-                text,
+                index,
+                words,
                 errors,
             });
         }
@@ -45,31 +42,34 @@ pub(super) fn draw(recogniser: &Recogniser, valid: &[ValidationExample]) -> Resu
     let wrong = &all[..all.partition_point(|heard| heard.errors.words.errors() > 0)];
 
     let mut figures = Vec::new();
-    figures.extend(
-        all.get(all.len() / 2)
-            .map(|heard| spectrogram("A typical utterance", heard, recogniser)),
-    );
-    figures.extend(
-        wrong
-            .first()
-            .map(|heard| spectrogram("The worst utterance", heard, recogniser)),
-    );
+    for (title, heard) in [
+        ("A typical utterance", all.get(all.len() / 2)),
+        ("The worst utterance", wrong.first()),
+    ] {
+        figures.extend(
+            heard
+                .map(|heard| spectrogram(title, heard, examples))
+                .transpose()?,
+        );
+    }
     let rows = wrong.iter().take(WORST_LISTED).map(
         |Heard {
-             example,
-             text,
+             index,
+             words,
              errors,
-             ..
          }| {
-            let count = format!(
-                "{} of {}",
-                errors.words.errors(),
-                errors.words.reference_length
+            let (entry, count) = (
+                &examples.valid[*index],
+                format!(
+                    "{} of {}",
+                    errors.words.errors(),
+                    errors.words.reference_length
+                ),
             );
             vec![
-                example.id.clone(),
-                example.text.clone(),
-                text.clone(),
+                entry.utterance.id.clone(),
+                entry.text().into(),
+                text_of(words),
                 count,
             ]
         },
@@ -92,9 +92,16 @@ pub(super) fn draw(recogniser: &Recogniser, valid: &[ValidationExample]) -> Resu
     Ok(figures)
 }
 
-fn spectrogram(title: &str, heard: &Heard, recogniser: &Recogniser) -> Figure {
-    let (front_end, frames) = (&recogniser.description.front_end, &heard.example.frames);
-    let (features, width) = (&front_end.features, front_end.features.raw_width());
+fn spectrogram(title: &str, heard: &Heard, examples: &Examples) -> Result<Figure> {
+    let (front_end, entry) = (
+        &examples.recogniser.description.front_end,
+        &examples.valid[heard.index],
+    );
+    let (features, width, frames) = (
+        &front_end.features,
+        front_end.raw_width,
+        examples.held_out(heard.index)?,
+    );
     let values: Vec<f32> = frames
         .rows()
         .flat_map(|row| &row[..width])
@@ -102,34 +109,29 @@ fn spectrogram(title: &str, heard: &Heard, recogniser: &Recogniser) -> Figure {
         .collect();
     let seconds = frames.frames() as f64 * features.frame_seconds();
     let mut heatmap = Heatmap::new(&values, width, &format!("{} s", number(seconds)));
-    let is_break = |token: &Token| recogniser.text(&[*token]).is_empty();
-    let words: Vec<&[Token]> = match recogniser.description.vocabulary.units() {
-        Units::Words => heard.tokens.chunks(1).collect(),
-        Units::Chars => heard
-            .tokens
-            .split(is_break)
-            .filter(|word| !word.is_empty())
-            .collect(),
-    };
-    for word in words {
-        let at = (word[0].first_frame * front_end.stack) as f64 / frames.frames() as f64;
-        heatmap = heatmap.mark(at, &recogniser.text(word));
+    for word in &heard.words {
+        heatmap = heatmap.mark(
+            (word.first_frame * front_end.stack) as f64 / frames.frames() as f64,
+            &word.text,
+        );
     }
-    let kind = if features.kind == FeatureKind::Fbank {
-        "Log-mel energies"
-    } else {
-        "Cepstra"
+    let kind = match features.kind {
+        _ if !front_end.takes_audio => "Features",
+        FeatureKind::Fbank => "Log-mel energies",
+        FeatureKind::Mfcc => "Cepstra",
     };
     let scale = if features.normalization == Normalization::None {
         ""
     } else {
         ", normalised"
     };
-    Figure::heatmap(&format!("{title}: {}", heard.example.id), &heatmap)
-        .note(&format!("Said: {}", heard.example.text))
-        .note(&format!("Heard: {}", heard.text))
-        .note(&format!(
-            "{kind}{scale}. Each word stands where the model gave it."
-        ))
-        .wide()
+    Ok(
+        Figure::heatmap(&format!("{title}: {}", entry.utterance.id), &heatmap)
+            .note(&format!("Said: {}", entry.text()))
+            .note(&format!("Heard: {}", text_of(&heard.words)))
+            .note(&format!(
+                "{kind}{scale}. Each word stands where the model gave it."
+            ))
+            .wide(),
+    )
 }

@@ -1,20 +1,41 @@
-//! Speech recognition: an acoustic model trained with CTC and decoded greedily.
+//! Speech recognition: an acoustic model trained with CTC or on a label for each frame.
 
+mod aligning;
+mod augment;
+mod check;
 mod corpus;
+mod ctc_task;
+mod defaults;
+mod evaluation;
+mod examples;
 mod figures;
+mod frame_labels;
+mod frame_task;
 mod front_end;
+mod language;
+mod lexicon;
+mod listening;
+mod posteriors;
 mod pretrained;
 mod recogniser;
+mod screening;
 mod settings;
-mod task;
 mod training;
+mod transcriber;
 mod vocabulary;
 
-pub use corpus::{Corpus, read_all};
-pub use recogniser::{Evaluation, Recogniser};
-pub use settings::{InputSettings, Settings, TextSettings};
+pub use aligning::Alignment;
+pub use check::{Checked, check};
+pub use corpus::{Corpus, list_all};
+pub use evaluation::{Errors, Evaluation};
+pub use frame_labels::FrameEvaluation;
+pub use language::read_sentences;
+pub use recogniser::Recogniser;
+pub use settings::{
+    AugmentSettings, FileSettings, InputSettings, LossKind, OutputSettings, Settings, Units,
+};
 pub use training::train;
-pub use vocabulary::Units;
+pub use transcriber::{Decoding, TimedWord, Transcriber, Transcript};
 
 /// This application's name in its models and checkpoints.
 pub const APPLICATION: &str = "asr";

@@ -10,8 +10,7 @@ use refrain_tensor::Parameters;
 use refrain_train::Progress;
 
 use super::Settings;
-use super::recogniser::{Description, Recogniser};
-use super::vocabulary::Vocabulary;
+use super::recogniser::{Description, Output, Recogniser};
 use crate::starting::load_with_classes;
 
 /// The parameters that have a row for each class.
@@ -40,19 +39,23 @@ impl Pretrained {
         let Description {
             front_end,
             network,
-            vocabulary,
+            output,
+            ..
         } = &self.description;
         settings.model = *network;
         settings.features = front_end.features.clone();
         settings.input.stack = front_end.stack;
-        settings.text.units = vocabulary.units();
+        settings.input.takes_audio = front_end.takes_audio;
+        if let Output::Text(vocabulary) = output {
+            settings.output.units = vocabulary.units;
+        }
     }
 
     /// Fails if the weights would mean nothing under `settings`.
     pub fn check(&self, settings: &Settings) -> Result<()> {
         let mut own = settings.clone();
         self.lend_settings(&mut own);
-        (own.model.dropout, own.text) = (settings.model.dropout, settings.text);
+        (own.model.dropout, own.output) = (settings.model.dropout, settings.output);
         let changes = refrain_train::differences(&own, settings)?;
         ensure!(
             changes.is_empty(),
@@ -62,24 +65,25 @@ impl Pretrained {
         Ok(())
     }
 
-    /// Overwrites `parameters`, except for the output rows of symbols that are new.
+    /// Overwrites `parameters`, except for the output rows of classes that are new. Frame labels
+    /// have no names, so they are the same only if there are as many.
     pub fn load_into(
         &self,
         parameters: &Parameters,
-        vocabulary: &Vocabulary,
+        output: &Output,
         progress: &dyn Progress,
     ) -> Result<()> {
-        let classes = vocabulary
-            .classes_in(&self.description.vocabulary)
-            .into_iter();
-        let classes: Vec<_> = classes.map(|class| Some(class? as usize)).collect();
-        load_with_classes(
-            parameters,
-            &self.weights,
-            HEAD,
-            &classes,
-            vocabulary.units().noun(),
-            progress,
-        )
+        let (classes, noun) = match (output, &self.description.output) {
+            (Output::Text(own), Output::Text(earlier)) => {
+                (own.classes_in(earlier), own.units.noun())
+            }
+            (Output::Labels { counts }, Output::Labels { counts: earlier })
+                if counts.len() == earlier.len() =>
+            {
+                ((0..counts.len()).map(Some).collect(), "label")
+            }
+            _ => (vec![None; output.classes()], "label"),
+        };
+        load_with_classes(parameters, &self.weights, HEAD, &classes, noun, progress)
     }
 }

@@ -1,28 +1,49 @@
-//! A trained model at work.
+//! A trained model, and what it makes of utterances.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::Result;
-use candle_core::Tensor;
+use anyhow::{Result, anyhow, bail};
+use candle_core::{Module, Tensor};
 use candle_nn::VarBuilder;
-use refrain_audio::{Features, Utterance};
-use refrain_decode::{ErrorCounts, Token, greedy};
+use rayon::prelude::*;
+use refrain_audio::{Extractor, Features, Reading, Utterance, extract_all};
 use refrain_models::{Acoustic, AcousticConfig};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Packed;
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
-use super::corpus::{name, transcripts};
-use super::front_end::FrontEnd;
+use super::corpus::name;
+use super::front_end::{FrontEnd, is_archived};
 use super::vocabulary::Vocabulary;
 
 /// A batch for inference ends once it has this many frames.
 const BATCH_FRAMES: usize = 8192;
-
 /// The utterances whose features are in memory at once.
-const UTTERANCES_AT_ONCE: usize = 4096;
+const UTTERANCES_AT_ONCE: usize = 256;
+/// The logits that are in memory at once.
+const LOGITS_AT_ONCE: usize = 1 << 20;
+
+/// What a model's classes are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", deny_unknown_fields)]
+pub(super) enum Output {
+    Text(Vocabulary),
+    /// With the training frames of each.
+    Labels {
+        counts: Vec<u64>,
+    },
+}
+
+impl Output {
+    pub fn classes(&self) -> usize {
+        match self {
+            Self::Text(vocabulary) => vocabulary.classes(),
+            Self::Labels { counts } => counts.len(),
+        }
+    }
+}
 
 /// What a model file holds beside the weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,51 +51,59 @@ const UTTERANCES_AT_ONCE: usize = 4096;
 pub(super) struct Description {
     pub front_end: FrontEnd,
     pub network: AcousticConfig,
-    pub vocabulary: Vocabulary,
+    pub output: Output,
+    /// The frames of the longest training utterance.
+    pub longest: usize,
 }
 
 impl Description {
     pub fn build(&self, builder: VarBuilder) -> Result<Acoustic> {
-        Ok(Acoustic::new(
+        self.front_end.validate()?;
+        let bands = self.front_end.raw_width;
+        Ok(Acoustic::with_planes(
             &self.network,
-            self.front_end.width(),
-            self.vocabulary.classes(),
+            [self.front_end.width() / bands, bands],
+            self.output.classes(),
             builder,
         )?)
     }
 }
 
-/// A trained model, ready to transcribe.
+/// A trained model.
 #[derive(Debug)]
 pub struct Recogniser {
     pub(super) description: Description,
     pub(super) model: Acoustic,
+    pub(super) extractor: Extractor,
 }
 
-/// How well a model transcribes some utterances.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Evaluation {
-    /// The number of utterances.
-    pub count: usize,
-    /// The errors in words.
-    pub words: ErrorCounts,
-    /// The errors in characters.
-    pub characters: ErrorCounts,
+/// An utterance after the recurrent layers.
+pub(super) struct Heard {
+    pub frames: usize,
+    /// `[steps, units]`
+    pub hidden: Tensor,
 }
 
-impl Evaluation {
-    pub(super) fn add(&mut self, reference: &str, hypothesis: &str) {
-        let reference = reference.split_whitespace().collect::<Vec<_>>().join(" ");
-        self.count += 1;
-        self.words += ErrorCounts::words(&reference, hypothesis);
-        self.characters += ErrorCounts::characters(&reference, hypothesis);
-    }
+/// The indices of utterances with so many frames, in batches of similar length and bounded size.
+pub(super) fn inference_batches(frames: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
+    crate::batches::by_length(frames, BATCH_FRAMES)
 }
 
-/// The indices of utterances with these frames, in batches of similar length and bounded size.
-pub(super) fn inference_batches<'a>(all: impl Iterator<Item = &'a Features>) -> Vec<Vec<usize>> {
-    crate::batches::by_length(all.map(Features::frames), BATCH_FRAMES)
+/// Turns each row of logits into log-probabilities.
+pub(super) fn log_softmax(logits: &mut [f32], classes: usize) {
+    logits
+        .par_chunks_mut(classes)
+        .with_min_len(LOGITS_AT_ONCE / 32 / classes + 1)
+        .for_each(|row| {
+            let top = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+            let total = row
+                .iter()
+                .map(|logit| f64::from((logit - top).exp()))
+                .sum::<f64>()
+                .ln() as f32;
+            row.iter_mut()
+                .for_each(|logit| *logit = *logit - top - total);
+        });
 }
 
 impl Recogniser {
@@ -84,103 +113,145 @@ impl Recogniser {
     }
 
     pub(super) fn open_with_weights(run: &Path) -> Result<(Self, BTreeMap<String, Tensor>)> {
-        let (description, model, weights) = crate::opening::open(
-            run,
-            super::APPLICATION,
-            |description: &Description, builder| {
-                description.front_end.features.validate()?;
-                description.build(builder)
-            },
-        )?;
-        Ok((Self { description, model }, weights))
+        let (description, model, weights) =
+            crate::opening::open(run, super::APPLICATION, Description::build)?;
+        Ok((Self::new(description, model)?, weights))
     }
 
-    /// The text of each utterance, in order.
-    pub fn transcribe(
+    pub(super) fn new(description: Description, model: Acoustic) -> Result<Self> {
+        Ok(Self {
+            extractor: Extractor::new(&description.front_end.features)?,
+            description,
+            model,
+        })
+    }
+
+    /// How to read a corpus for this model. Unless it was trained on archives, it prefers audio.
+    pub fn reading(&self) -> Reading {
+        let mut reading = Reading::default();
+        reading.prefer_audio = !self.description.front_end.archives;
+        reading
+    }
+
+    /// Whether it was trained on a label for each frame, and not on transcripts.
+    pub fn labels_frames(&self) -> bool {
+        matches!(self.description.output, Output::Labels { .. })
+    }
+
+    pub(super) fn vocabulary(&self) -> Result<&Vocabulary> {
+        match &self.description.output {
+            Output::Text(vocabulary) => Ok(vocabulary),
+            Output::Labels { .. } => bail!(
+                "the model was trained with --loss frame, so it knows no words; use posteriors, or eval with --alignments"
+            ),
+        }
+    }
+
+    /// Runs `utterances` in batches, and hands what `make` makes of each to `deliver`, in order.
+    /// One of over `most_seconds` is left unheard, as `None`.
+    pub(super) fn hear_all<T>(
         &self,
         utterances: &[Utterance],
+        most_seconds: f64,
         progress: &dyn Progress,
-    ) -> Result<Vec<String>> {
-        let (mut texts, mut too_short) = (vec![String::new(); utterances.len()], Vec::new());
-        for (utterances, texts) in utterances
-            .chunks(UTTERANCES_AT_ONCE)
-            .zip(texts.chunks_mut(UTTERANCES_AT_ONCE))
-        {
-            let frames = self.description.front_end.frames(utterances, progress)?;
-            let empty = utterances
-                .iter()
-                .zip(&frames)
-                .filter(|(_, frames)| frames.frames() == 0);
-            too_short.extend(empty.map(|(utterance, _)| name(utterance)));
-            progress.begin("transcribing", utterances.len());
-            for batch in inference_batches(frames.iter()) {
-                let logits = self.logits(batch.iter().map(|&index| &frames[index]))?;
-                for (&index, text) in batch.iter().zip(self.decode(&logits)?) {
-                    texts[index] = text;
-                }
-                progress.advance(batch.len(), "");
-            }
-            progress.end();
+        make: impl Fn(&Utterance, Heard) -> Result<T>,
+        mut deliver: impl FnMut(&Utterance, Result<Option<T>>) -> Result<()>,
+    ) -> Result<()> {
+        let (front_end, mut too_short) = (&self.description.front_end, Vec::new());
+        if let Some(audio) = utterances.iter().find(|utterance| !is_archived(utterance)) {
+            front_end.check_audio(&name(audio))?;
         }
+        if !front_end.archives && utterances.iter().any(is_archived) {
+            progress.warn("the model was trained on audio; archives suit it only if their features have the settings in its config.toml");
+        }
+        progress.begin("listening", utterances.len());
+        for utterances in utterances.chunks(UTTERANCES_AT_ONCE) {
+            let (mut ready, mut results) = (Vec::new(), Vec::new());
+            for (utterance, raw) in utterances.iter().zip(extract_all(
+                utterances,
+                &self.extractor,
+                most_seconds,
+                || (),
+            )) {
+                let mut prepare = |raw: Option<Features>| {
+                    if let Some(raw) = raw {
+                        front_end.check(utterance, raw.width())?;
+                        too_short.extend((raw.frames() == 0).then(|| name(utterance)));
+                        ready.push((results.len(), front_end.finish(&raw)?));
+                    }
+                    Ok(None)
+                };
+                let result = raw.map_err(anyhow::Error::from).and_then(&mut prepare);
+                results.push(result);
+            }
+            for batch in inference_batches(ready.iter().map(|(_, frames)| frames.frames())) {
+                let batch = batch.iter().map(|&index| &ready[index]);
+                let hidden = self
+                    .hidden(batch.clone().map(|(_, frames)| frames))?
+                    .to_sequences()?;
+                for ((index, frames), hidden) in batch.zip(hidden) {
+                    let made = make(
+                        &utterances[*index],
+                        Heard {
+                            frames: frames.frames(),
+                            hidden,
+                        },
+                    );
+                    results[*index] = made
+                        .map(Some)
+                        .map_err(|cause| anyhow!("{}: {cause}", name(&utterances[*index])));
+                }
+            }
+            for (utterance, result) in utterances.iter().zip(results) {
+                deliver(utterance, result)?;
+                progress.advance(1, "");
+            }
+        }
+        progress.end();
         if !too_short.is_empty() {
-            let count = counted(too_short.len(), "utterance");
             progress.warn(&format!(
-                "empty transcript for {count} shorter than one window: {}",
+                "empty result for {} shorter than one window: {}",
+                counted(too_short.len(), "utterance"),
                 a_few(&too_short)
             ));
         }
-        Ok(texts)
+        Ok(())
     }
 
-    /// Transcribes utterances and compares the results with their transcripts.
-    pub fn evaluate(
-        &self,
-        utterances: &[Utterance],
-        progress: &dyn Progress,
-    ) -> Result<Evaluation> {
-        let references = transcripts(utterances, progress)?;
-        self.description
-            .vocabulary
-            .warn_of_unknown(&references, progress);
-        let mut evaluation = Evaluation::default();
-        for (reference, hypothesis) in references
-            .iter()
-            .zip(self.transcribe(utterances, progress)?)
-        {
-            evaluation.add(reference, &hypothesis);
-        }
-        Ok(evaluation)
-    }
-
-    pub(super) fn logits<'a>(&self, batch: impl Iterator<Item = &'a Features>) -> Result<Packed> {
+    pub(super) fn hidden<'a>(&self, batch: impl Iterator<Item = &'a Features>) -> Result<Packed> {
         Ok(self
             .model
-            .logits(&self.description.front_end.pack(batch)?, None)?)
+            .hidden(&self.description.front_end.pack(batch)?, None)?)
     }
 
-    pub(super) fn tokens(&self, logits: &Packed) -> Result<Vec<Vec<Token>>> {
-        let tokens = |scores: Tensor| {
-            let scores = scores.flatten_all()?.to_vec1::<f32>()?;
-            Ok(greedy(
-                &scores,
-                self.description.vocabulary.classes(),
-                Acoustic::BLANK as usize,
-            )?)
-        };
-        logits.to_sequences()?.into_iter().map(tokens).collect()
+    /// Hands on the logits of `[steps, units]`, some steps at a time.
+    pub(super) fn each_logits(
+        &self,
+        hidden: &Tensor,
+        mut take: impl FnMut(Vec<f32>) -> Result<()>,
+    ) -> Result<()> {
+        let (steps, at_once) = (
+            hidden.dim(0)?,
+            LOGITS_AT_ONCE / self.description.output.classes() + 1,
+        );
+        (0..steps).step_by(at_once).try_for_each(|first| {
+            take(
+                self.model
+                    .head()
+                    .forward(&hidden.narrow(0, first, at_once.min(steps - first))?)?
+                    .flatten_all()?
+                    .to_vec1()?,
+            )
+        })
     }
 
-    pub(super) fn text(&self, tokens: &[Token]) -> String {
-        self.description
-            .vocabulary
-            .decode(tokens.iter().map(|token| token.class))
-    }
-
-    pub(super) fn decode(&self, logits: &Packed) -> Result<Vec<String>> {
-        Ok(self
-            .tokens(logits)?
-            .iter()
-            .map(|tokens| self.text(tokens))
-            .collect())
+    pub(super) fn log_probabilities(&self, hidden: &Tensor) -> Result<Vec<f32>> {
+        let mut all = Vec::new();
+        self.each_logits(hidden, |logits| {
+            all.extend(logits);
+            Ok(())
+        })?;
+        log_softmax(&mut all, self.description.output.classes());
+        Ok(all)
     }
 }

@@ -1,37 +1,28 @@
-//! The settings of a speech run, and defaults that fit the data.
+//! The settings of a speech run.
 
-use std::collections::HashMap;
+use std::path::PathBuf;
 
-use anyhow::Result;
-use refrain_audio::{FeatureConfig, FeatureKind, Masking, Normalization, Utterance};
-use refrain_models::{AcousticConfig, CellKind};
+use anyhow::{Result, ensure};
+use refrain_audio::{FeatureConfig, Masking};
+use refrain_models::AcousticConfig;
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
-use super::Units;
 use crate::limits::{check_layers, check_share, check_within};
-
-/// The recordings that are opened to learn the corpus's sample rate.
-const PROBED: usize = 32;
-/// Speech has little to add above half this rate.
-const HIGHEST_RATE: u32 = 16_000;
-
-/// A vocabulary is closed if it has at most this many words, and all but a few slips of what is
-/// said are words that come this often.
-const CLOSED_WORDS: usize = 50;
-const CLOSED_REPEATS: usize = 10;
-const CLOSED_SHARE: f64 = 0.99;
 
 const MOST_STACKED: usize = 16;
 const MOST_MASKS: usize = 100;
+pub(super) const MOST_CLASSES: usize = 1 << 20;
 
 /// Every setting of a run, in the sections of its `config.toml`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The files and the threads.
+    /// The data and the threads.
     pub run: RunSettings,
+    /// The other files.
+    pub files: FileSettings,
     /// The trainer's.
     pub train: TrainSettings,
     /// The layers.
@@ -40,10 +31,23 @@ pub struct Settings {
     pub features: FeatureConfig,
     /// How frames reach the model.
     pub input: InputSettings,
+    /// What the model learns to say.
+    pub output: OutputSettings,
+    /// How utterances are varied in training.
+    pub augment: AugmentSettings,
     /// What is hidden from the model in training.
     pub masking: Masking,
-    /// How transcripts become labels.
-    pub text: TextSettings,
+}
+
+/// The files of a run, other than its corpora.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FileSettings {
+    /// The phones of each word, for [`Units::Phones`].
+    pub lexicon: Option<PathBuf>,
+    /// The labels of each utterance, for [`LossKind::Frame`].
+    pub alignments: Vec<PathBuf>,
 }
 
 /// How frames reach the model.
@@ -53,123 +57,179 @@ pub struct Settings {
 pub struct InputSettings {
     /// The frames that are joined into one step.
     pub stack: usize,
+    /// The frames in a batch. With 0, those of `train.batch_size` utterances of mean length.
+    pub batch_frames: usize,
+    /// Whether `[features]` says how to make the model's input from audio. It may not, if training
+    /// reads archives.
+    pub takes_audio: bool,
 }
 
 impl Default for InputSettings {
     fn default() -> Self {
-        Self { stack: 3 }
+        Self {
+            stack: 3,
+            batch_frames: 0,
+            takes_audio: true,
+        }
     }
 }
 
-/// How transcripts become labels.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+/// What a model is trained on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum LossKind {
+    /// Transcripts, with connectionist temporal classification.
+    #[default]
+    Ctc,
+    /// A label for each frame, with cross-entropy.
+    Frame,
+}
+
+/// What a CTC model outputs, one at a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Units {
+    /// Characters, the space included. The model can spell words that it has not heard.
+    #[default]
+    Chars,
+    /// Whole words: for a small, closed vocabulary.
+    Words,
+    /// Parts of words, found by byte-pair encoding.
+    Bpe,
+    /// The phones of a lexicon, and a break between words.
+    Phones,
+}
+
+/// What the model learns to say.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct TextSettings {
-    /// What the model outputs.
+pub struct OutputSettings {
+    /// Transcripts or frame labels.
+    pub loss: LossKind,
+    /// The symbols of a transcript.
     pub units: Units,
+    /// The most pieces for [`Units::Bpe`].
+    pub pieces: usize,
+    /// The number of frame labels. With 0, one more than the highest in the alignments.
+    pub classes: usize,
+}
+
+impl Default for OutputSettings {
+    fn default() -> Self {
+        Self {
+            loss: LossKind::Ctc,
+            units: Units::Chars,
+            pieces: 128,
+            classes: 0,
+        }
+    }
+}
+
+/// How utterances are varied in training. By default, they are not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AugmentSettings {
+    /// The further speeds at which each recording is played.
+    pub speeds: Vec<f64>,
+    /// The copies of each recording with noise added. They take turns among the speeds.
+    pub noisy_copies: usize,
+    /// The lowest and the highest ratio of signal to that noise, in decibels.
+    pub snr: [f64; 2],
+    /// The most by which features are stretched or squeezed in time, as a share.
+    pub stretch: f64,
+    /// The most by which the middle of a log-mel spectrum is moved, as a share of its width.
+    pub warp: f64,
+    /// The share of the utterances that are joined in pairs.
+    pub join: f64,
+}
+
+impl Default for AugmentSettings {
+    fn default() -> Self {
+        Self {
+            speeds: Vec::new(),
+            noisy_copies: 0,
+            snr: [15.0, 35.0],
+            stretch: 0.0,
+            warp: 0.0,
+            join: 0.0,
+        }
+    }
 }
 
 impl Settings {
-    /// The defaults for these training utterances.
-    pub(super) fn fitted(utterances: &[Utterance]) -> Self {
-        // A bad file is passed over here, and reported when all are read.
-        let probed = utterances
-            .iter()
-            .step_by(utterances.len().div_ceil(PROBED).max(1));
-        let mut rates: Vec<u32> = probed
-            .filter_map(|utterance| Some(utterance.read().ok()?.rate()))
-            .collect();
-        rates.sort_unstable();
-        let features = FeatureConfig {
-            kind: FeatureKind::Fbank,
-            sample_rate: rates
-                .get(rates.len() / 2)
-                .map_or(HIGHEST_RATE, |&median| median.min(HIGHEST_RATE)),
-            normalization: Normalization::Corpus,
-            ..FeatureConfig::default()
-        };
-        let train = |epochs, lr| {
-            let mut train = TrainSettings::default();
-            (train.epochs, train.lr) = (epochs, lr);
-            train
-        };
-        let open = Self {
-            train: train(40, 3e-3),
-            features,
-            ..Self::default()
-        };
-        if !is_closed(utterances) {
-            return open;
-        }
-        // Telling a few words apart takes a much smaller model than spelling them.
-        Self {
-            train: train(20, 6e-3),
-            model: AcousticConfig {
-                cell: CellKind::Gru,
-                hidden: 48,
-                ..open.model
-            },
-            text: TextSettings {
-                units: Units::Words,
-            },
-            ..open
-        }
-    }
-
     pub(super) fn validate(&self) -> Result<()> {
         self.train.validate()?;
         self.features.validate()?;
-        let Self { model, masking, .. } = self;
+        let Self {
+            model,
+            masking,
+            augment,
+            output,
+            files,
+            ..
+        } = self;
         check_layers(model.layers, model.hidden)?;
-        check_within("input.stack", self.input.stack, 1..=MOST_STACKED)?;
-        check_within("masking.time_masks", masking.time_masks, 0..=MOST_MASKS)?;
-        check_within(
-            "masking.frequency_masks",
-            masking.frequency_masks,
-            0..=MOST_MASKS,
-        )?;
-        check_share("model.dropout", model.dropout)?;
-        check_share("masking.time_fraction", masking.time_fraction)?;
-        check_share("masking.frequency_fraction", masking.frequency_fraction)
-    }
-}
-
-/// Whether the transcripts repeat a few words, as commands and digits do.
-fn is_closed(utterances: &[Utterance]) -> bool {
-    let mut counts = HashMap::<&str, usize>::new();
-    for word in utterances
-        .iter()
-        .flat_map(|utterance| &utterance.text)
-        .flat_map(|text| Units::Words.split(text))
-    {
-        *counts.entry(word).or_default() += 1;
-    }
-    let common: usize = counts
-        .values()
-        .filter(|&&count| count >= CLOSED_REPEATS)
-        .sum();
-    counts.len() <= CLOSED_WORDS
-        && common as f64 >= CLOSED_SHARE * counts.values().sum::<usize>() as f64
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::asr::Corpus;
-
-    #[test]
-    fn a_slip_leaves_a_vocabulary_closed_and_varied_text_opens_it() {
-        let mut utterances = Corpus::sample().train;
-        utterances[0].text = Some("zeor".into());
-        let settings = Settings::fitted(&utterances);
-        assert_eq!(
-            (settings.text.units, settings.features.sample_rate),
-            (Units::Words, 8000)
-        );
-        for (index, utterance) in utterances.iter_mut().enumerate().take(60) {
-            utterance.text = Some(format!("word{index}"));
+        for (name, value, allowed) in [
+            ("model.channels", model.channels, 0..=256),
+            ("input.stack", self.input.stack, 1..=MOST_STACKED),
+            ("output.pieces", output.pieces, 1..=MOST_CLASSES),
+            ("output.classes", output.classes, 0..=MOST_CLASSES),
+            ("augment.noisy_copies", augment.noisy_copies, 0..=32),
+            ("masking.time_masks", masking.time_masks, 0..=MOST_MASKS),
+            (
+                "masking.frequency_masks",
+                masking.frequency_masks,
+                0..=MOST_MASKS,
+            ),
+        ] {
+            check_within(name, value, allowed)?;
         }
-        assert_eq!(Settings::fitted(&utterances).text.units, Units::Chars);
+        for (name, share) in [
+            ("model.dropout", model.dropout),
+            ("augment.stretch", augment.stretch),
+            ("augment.warp", augment.warp),
+            ("augment.join", augment.join),
+            ("masking.time_fraction", masking.time_fraction),
+            ("masking.frequency_fraction", masking.frequency_fraction),
+        ] {
+            check_share(name, share)?;
+        }
+        ensure!(
+            augment
+                .speeds
+                .iter()
+                .all(|speed| (0.5..=2.0).contains(speed)),
+            "augment.speeds must each be from 0.5 to 2"
+        );
+        ensure!(
+            (-20.0..=augment.snr[1]).contains(&augment.snr[0]) && augment.snr[1] <= 100.0,
+            "augment.snr must be a lowest and a highest number of decibels, from -20 to 100"
+        );
+
+        let (is_frame, is_phones) = (
+            output.loss == LossKind::Frame,
+            output.units == Units::Phones,
+        );
+        ensure!(
+            is_frame != files.alignments.is_empty(),
+            "--loss frame and --alignments FILE go together"
+        );
+        ensure!(
+            is_frame || output.classes == 0,
+            "--classes is for --loss frame"
+        );
+        ensure!(
+            is_frame || is_phones == files.lexicon.is_some(),
+            "--units phones and --lexicon FILE go together"
+        );
+        ensure!(
+            !is_frame || files.lexicon.is_none(),
+            "--lexicon is for --loss ctc"
+        );
+        Ok(())
     }
 }

@@ -1,18 +1,23 @@
 //! From a corpus to a trained model.
 
 use anyhow::{Result, ensure};
-use refrain_audio::{Features, Utterance};
+use refrain_audio::{Cache, Cached, Extractor, Utterance};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::{Seed, ctc_min_frames};
 use refrain_train::{Outcome, Overrides, Progress, Run};
 
 use super::corpus::{name, transcripts};
+use super::ctc_task::CtcTask;
+use super::examples::Examples;
+use super::frame_labels::Alignments;
+use super::frame_task::FrameTask;
 use super::front_end::FrontEnd;
+use super::lexicon::Lexicon;
 use super::pretrained::Pretrained;
-use super::recogniser::{Description, Recogniser};
-use super::task::{CtcTask, TrainingExample, ValidationExample};
+use super::recogniser::{Description, Output, Recogniser};
+use super::screening::{Entry, Split, screen};
 use super::vocabulary::Vocabulary;
-use super::{Corpus, Settings};
+use super::{Corpus, Decoding, LossKind, Settings};
 use crate::starting::new_parameters;
 
 /// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
@@ -23,161 +28,279 @@ pub fn train(
     mut run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    transcripts(corpus.train.iter().chain(&corpus.valid), progress)?;
     let pretrained = run
         .initial_model(overrides)?
         .as_deref()
         .map(Pretrained::open)
         .transpose()?;
-    let mut defaults = Settings::fitted(&corpus.train);
+    let mut defaults = Settings::fitted(
+        &corpus.train,
+        &overrides.apply(&Settings::default())?,
+        progress,
+    );
     pretrained
         .iter()
         .for_each(|pretrained| pretrained.lend_settings(&mut defaults));
     let settings = overrides.apply(&defaults)?;
     settings.validate()?;
-
     match &pretrained {
         Some(pretrained) => pretrained.check(&settings)?,
         None if settings.train.freeze.is_empty() => (),
         None => progress.warn("without --init, the frozen weights keep their random values"),
     }
-    run.declare(&settings, &corpus.inventory(progress)?)?;
-    let corpus =
-        corpus.with_validation(Seed::new(settings.train.seed).named("holdout"), progress)?;
-    let task = prepare(&corpus, &settings, pretrained.as_ref(), progress)?;
-    Ok(refrain_train::train(&task, &settings.train, run, progress)?)
-}
 
-fn prepare(
-    corpus: &Corpus,
-    settings: &Settings,
-    pretrained: Option<&Pretrained>,
-    progress: &dyn Progress,
-) -> Result<CtcTask> {
-    let texts = corpus
-        .train
-        .iter()
-        .map(Utterance::transcript)
-        .collect::<Result<Vec<_>, _>>()?;
-    let vocabulary = Vocabulary::of(settings.text.units, &texts);
-    ensure!(
-        vocabulary.classes() > 1,
-        "every training transcript is empty"
-    );
-    let (vocabulary, (front_end, frames)) = match pretrained.map(Pretrained::description) {
-        // The weights expect their input on the scale that they were trained on.
-        Some(earlier) => (
-            vocabulary.joined(&earlier.vocabulary),
-            (
-                earlier.front_end.clone(),
-                earlier.front_end.frames(&corpus.train, progress)?,
-            ),
-        ),
-        None => (
-            vocabulary,
-            FrontEnd::fit(
-                settings.features.clone(),
-                settings.input.stack,
-                &corpus.train,
-                progress,
-            )?,
-        ),
+    let cache = open_cache(corpus, &settings, progress)?;
+    let (mut split, kind) = match settings.output.loss {
+        LossKind::Ctc => with_transcripts(corpus, &settings, &cache, progress)?,
+        LossKind::Frame => with_alignments(corpus, &settings, &cache, progress)?,
     };
-    let valid = corpus
-        .valid
-        .iter()
-        .zip(front_end.frames(&corpus.valid, progress)?);
-    let valid = valid.map(|(utterance, frames)| {
-        Ok(ValidationExample {
-            id: utterance.id.clone(),
-            frames,
-            text: utterance.transcript()?.to_owned(),
-        })
-    });
-    let valid = valid.collect::<Result<Vec<_>>>()?;
+    run.declare(&settings, &split.inventory())?;
+    split.hold_out(Seed::new(settings.train.seed).named("holdout"), progress)?;
+    let output = match kind {
+        Kind::Text(lexicon) => Output::Text(spell(
+            &mut split,
+            lexicon,
+            &settings,
+            pretrained.as_ref(),
+            progress,
+        )?),
+        Kind::Labels(classes) => {
+            let mut counts = vec![0; classes];
+            split
+                .train
+                .iter()
+                .flat_map(|entry| &entry.target)
+                .for_each(|&label| counts[label as usize] += 1);
+            Output::Labels { counts }
+        }
+    };
 
-    vocabulary.warn_of_unknown(
-        &valid
-            .iter()
-            .map(|example| example.text.as_str())
-            .collect::<Vec<_>>(),
+    let examples = assemble(
+        split,
+        cache,
+        output.clone(),
+        settings.clone(),
+        pretrained.as_ref(),
         progress,
-    );
-    let description = Description {
-        front_end,
-        network: settings.model,
-        vocabulary,
-    };
-    let train = training_examples(&description, &corpus.train, frames, progress)?;
-    let parameters = new_parameters(&settings.train);
-    let model = description.build(parameters.builder())?;
-    if let Some(pretrained) = pretrained {
-        pretrained.load_into(&parameters, &description.vocabulary, progress)?;
-    }
-    let frames: usize = train.iter().map(|example| example.frames.frames()).sum();
-    progress.note(&format!(
-        "training {} on {} ({:.1} minutes at {} Hz) with {}, validating on {}",
-        counted(parameters.count(), "parameter"),
-        counted(train.len(), "utterance"),
-        frames as f64 * settings.features.frame_seconds() / 60.0,
-        settings.features.sample_rate,
-        counted(
-            description.vocabulary.classes() - 1,
-            settings.text.units.noun()
-        ),
-        valid.len(),
-    ));
-    let recogniser = Recogniser {
-        model: description.build(parameters.detached())?,
-        description,
-    };
-    Ok(CtcTask {
-        parameters,
-        model,
-        recogniser,
-        masking: settings.masking,
-        train,
-        valid,
+    )?;
+    Ok(match output {
+        Output::Labels { .. } => {
+            refrain_train::train(&FrameTask { examples }, &settings.train, run, progress)?
+        }
+        Output::Text(vocabulary) => {
+            let decoder = examples
+                .recogniser
+                .transcriber(&Decoding::default(), progress)?
+                .decoder;
+            refrain_train::train(
+                &CtcTask {
+                    examples,
+                    vocabulary,
+                    decoder,
+                },
+                &settings.train,
+                run,
+                progress,
+            )?
+        }
     })
 }
 
-/// The utterances that CTC can learn from. The others are named in a warning.
-fn training_examples(
-    description: &Description,
-    utterances: &[Utterance],
-    frames: Vec<Features>,
+/// What is known of the output before anything is held out.
+enum Kind {
+    Text(Lexicon),
+    Labels(usize),
+}
+
+fn open_cache(corpus: &Corpus, settings: &Settings, progress: &dyn Progress) -> Result<Cache> {
+    let extractor = Extractor::new(&settings.features)?;
+    let open = |folder| Cache::new(folder, extractor.clone(), settings.augment.variations());
+    Ok(open(corpus.cache.as_deref()).or_else(|error| {
+        progress.warn(&format!("keeping the features in memory: {error}"));
+        open(None)
+    })?)
+}
+
+fn with_transcripts(
+    corpus: &Corpus,
+    settings: &Settings,
+    cache: &Cache,
     progress: &dyn Progress,
-) -> Result<Vec<TrainingExample>> {
-    let (mut examples, mut too_short) = (Vec::new(), Vec::new());
-    for (utterance, frames) in utterances.iter().zip(frames) {
-        let target = description.vocabulary.encode(utterance.transcript()?);
-        match target
-            .filter(|target| description.front_end.steps(&frames) >= ctc_min_frames(target).max(1))
-        {
-            Some(target) => examples.push(TrainingExample {
-                name: name(utterance),
-                frames,
-                target,
-            }),
-            None => too_short.push(name(utterance)),
-        }
+) -> Result<(Split, Kind)> {
+    let with_text = || {
+        corpus
+            .train
+            .iter()
+            .chain(&corpus.valid)
+            .filter(|utterance| utterance.text.is_some())
+    };
+    let texts = transcripts(with_text(), progress)?;
+    if let Some(first) = corpus.train.first().filter(|_| texts.is_empty()) {
+        first.transcript()?;
     }
-    let advice = if description.front_end.stack > 1 {
+    let lexicon = settings
+        .files
+        .lexicon
+        .as_ref()
+        .map(|path| anyhow::Ok((path, Lexicon::read(path, &texts)?)))
+        .transpose()?;
+    // The phones stand in the inventory, so that a changed lexicon is noticed on resuming.
+    let phones = |utterance: &Utterance, _: &Cached| {
+        let text = utterance.transcript().map_err(|fault| fault.to_string())?;
+        let mut phones = Vec::new();
+        for (word, (path, lexicon)) in text.split_whitespace().zip(lexicon.iter().cycle()) {
+            let absent = || format!("{}: {word:?} is not in {}", name(utterance), path.display());
+            phones.extend(
+                lexicon
+                    .pronunciations(word)
+                    .first()
+                    .ok_or_else(absent)?
+                    .chars()
+                    .map(u32::from),
+            );
+        }
+        Ok(phones)
+    };
+    let split = screen(corpus, cache, progress, |utterance, cached| {
+        Ok(phones(utterance, cached))
+    })?;
+    Ok((
+        split,
+        Kind::Text(lexicon.map(|(_, lexicon)| lexicon).unwrap_or_default()),
+    ))
+}
+
+fn with_alignments(
+    corpus: &Corpus,
+    settings: &Settings,
+    cache: &Cache,
+    progress: &dyn Progress,
+) -> Result<(Split, Kind)> {
+    let alignments = Alignments::read(&settings.files.alignments)?;
+    let classes = Some(settings.output.classes)
+        .filter(|&classes| classes > 0)
+        .unwrap_or_else(|| alignments.classes());
+    let split = screen(corpus, cache, progress, |utterance, cached| {
+        alignments.of(utterance, cached.frames[0], classes)
+    })?;
+    Ok((split, Kind::Labels(classes)))
+}
+
+/// Gives each training entry the classes of its transcript. Those that CTC cannot learn from are
+/// named and left out.
+fn spell(
+    split: &mut Split,
+    lexicon: Lexicon,
+    settings: &Settings,
+    pretrained: Option<&Pretrained>,
+    progress: &dyn Progress,
+) -> Result<Vocabulary> {
+    let texts = Vec::from_iter(split.train.iter().map(Entry::text));
+    ensure!(
+        texts.iter().any(|text| !text.trim().is_empty()),
+        "every training transcript is empty"
+    );
+    let mut vocabulary = Vocabulary::of(&settings.output, lexicon, &texts)?;
+    if let Some(Output::Text(earlier)) =
+        pretrained.map(|pretrained| &pretrained.description().output)
+    {
+        vocabulary = vocabulary.joined(earlier);
+    }
+    vocabulary.warn_of_unknown(
+        &Vec::from_iter(split.valid.iter().map(Entry::text)),
+        progress,
+    );
+
+    for entry in &mut split.train {
+        entry.target = vocabulary
+            .encode(entry.text())
+            .map_err(|part| anyhow::anyhow!("{}: {part:?} cannot be a symbol", entry.name()))?;
+    }
+    let is_too_short = |entry: &mut Entry| {
+        entry.frames().div_ceil(settings.input.stack) < ctc_min_frames(&entry.target).max(1)
+    };
+    let too_short = Vec::from_iter(
+        split
+            .train
+            .extract_if(.., is_too_short)
+            .map(|entry| entry.name()),
+    );
+    let advice = if settings.input.stack > 1 {
         "; a lower --stack gives the model more steps"
     } else {
         ""
     };
     ensure!(
-        !examples.is_empty(),
+        !split.train.is_empty(),
         "every utterance is too short for its transcript: {}{advice}",
         a_few(&too_short)
     );
     if !too_short.is_empty() {
-        let count = counted(too_short.len(), "utterance");
         progress.warn(&format!(
-            "skipping {count} too short for the transcript: {}{advice}",
+            "skipping {} too short for the transcript: {}{advice}",
+            counted(too_short.len(), "utterance"),
             a_few(&too_short)
         ));
     }
-    Ok(examples)
+    Ok(vocabulary)
+}
+
+fn assemble(
+    Split { train, valid }: Split,
+    cache: Cache,
+    output: Output,
+    settings: Settings,
+    pretrained: Option<&Pretrained>,
+    progress: &dyn Progress,
+) -> Result<Examples> {
+    let front_end = match pretrained {
+        // The weights expect their input on the scale that they were trained on.
+        Some(pretrained) => pretrained.description().front_end.clone(),
+        None => FrontEnd::fit(&settings, &train, &cache)?,
+    };
+    train
+        .iter()
+        .chain(&valid)
+        .try_for_each(|entry| front_end.check(&entry.utterance, entry.cached.width))?;
+    let longest = train.iter().map(Entry::frames).max().unwrap_or(0);
+    let (description, parameters) = (
+        Description {
+            front_end,
+            network: settings.model,
+            output,
+            longest,
+        },
+        new_parameters(&settings.train),
+    );
+    let model = description.build(parameters.builder())?;
+    if let Some(pretrained) = pretrained {
+        pretrained.load_into(&parameters, &description.output, progress)?;
+    }
+    progress.note(&format!(
+        "training {} on {} ({:.1} minutes{}) with {}, validating on {}",
+        counted(parameters.count(), "parameter"),
+        counted(train.len(), "utterance"),
+        train.iter().map(Entry::frames).sum::<usize>() as f64 * settings.features.frame_seconds()
+            / 60.0,
+        if description.front_end.archives {
+            " in archives".into()
+        } else {
+            format!(" at {} Hz", settings.features.sample_rate)
+        },
+        match &description.output {
+            Output::Text(vocabulary) => counted(vocabulary.symbols.len(), vocabulary.units.noun()),
+            Output::Labels { counts } => counted(counts.len(), "label"),
+        },
+        valid.len(),
+    ));
+    let detached = description.build(parameters.detached())?;
+    Ok(Examples {
+        recogniser: Recogniser::new(description, detached)?,
+        parameters,
+        model,
+        settings,
+        cache,
+        train,
+        valid,
+    })
 }

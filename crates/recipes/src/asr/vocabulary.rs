@@ -1,41 +1,29 @@
-//! The symbols that a model can output.
+//! The symbols that a CTC model can output.
 
 use std::collections::BTreeSet;
 
+use anyhow::Result;
+use refrain_decode::{Alphabet, Role};
 use refrain_models::Acoustic;
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
-/// What a model outputs, one at a time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Units {
-    /// Characters, the space included. The model can spell words that it has not heard.
-    #[default]
-    Chars,
-    /// Whole words: for a small, closed vocabulary.
-    Words,
-}
+use super::lexicon::Lexicon;
+use super::{OutputSettings, Units};
+
+const FIRST_SYMBOL: u32 = Acoustic::BLANK + 1;
+const SPACE: &str = " ";
+/// What a piece that begins a word begins with.
+const WORD_START: char = '▁';
 
 impl Units {
     pub(super) fn noun(self) -> &'static str {
         match self {
             Self::Chars => "character",
             Self::Words => "word",
-        }
-    }
-
-    /// The symbols of `text`. Any run of white space is one break between words.
-    pub(super) fn split(self, text: &str) -> Vec<&str> {
-        let words = text.split_whitespace();
-        match self {
-            Self::Words => words.collect(),
-            Self::Chars => words
-                .flat_map(|word| [" "].into_iter().chain(word.split_inclusive(|_| true)))
-                .skip(1)
-                .collect(),
+            Self::Bpe => "piece",
+            Self::Phones => "phone",
         }
     }
 }
@@ -44,24 +32,31 @@ impl Units {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Vocabulary {
-    units: Units,
+    pub units: Units,
     /// In ascending order.
-    symbols: Vec<String>,
+    pub symbols: Vec<String>,
+    #[serde(default, skip_serializing_if = "Lexicon::is_empty")]
+    pub lexicon: Lexicon,
 }
 
-const FIRST_SYMBOL: u32 = Acoustic::BLANK + 1;
-
 impl Vocabulary {
-    pub fn of(units: Units, texts: &[&str]) -> Self {
-        let symbols: BTreeSet<&str> = texts.iter().flat_map(|text| units.split(text)).collect();
-        Self {
-            units,
-            symbols: symbols.into_iter().map(String::from).collect(),
-        }
-    }
-
-    pub fn units(&self) -> Units {
-        self.units
+    pub fn of(settings: &OutputSettings, lexicon: Lexicon, texts: &[&str]) -> Result<Self> {
+        let words = texts.iter().flat_map(|text| text.split_whitespace());
+        let mut symbols: BTreeSet<String> = match settings.units {
+            Units::Chars => words.flat_map(str::chars).map(String::from).collect(),
+            Units::Words => words.map(String::from).collect(),
+            Units::Bpe => refrain_text::word_pieces(texts, settings.pieces)?
+                .into_iter()
+                .collect(),
+            Units::Phones => lexicon.phones().map(String::from).collect(),
+        };
+        symbols
+            .extend(matches!(settings.units, Units::Chars | Units::Phones).then(|| SPACE.into()));
+        Ok(Self {
+            units: settings.units,
+            symbols: symbols.into_iter().collect(),
+            lexicon,
+        })
     }
 
     /// This vocabulary with the symbols of `earlier` too, if its units are the same.
@@ -79,26 +74,26 @@ impl Vocabulary {
     }
 
     /// For each class, the one that means the same in `earlier`.
-    pub fn classes_in(&self, earlier: &Self) -> Vec<Option<u32>> {
+    pub fn classes_in(&self, earlier: &Self) -> Vec<Option<usize>> {
         let symbols = self.symbols.iter().map(|symbol| {
             earlier
                 .class(symbol)
                 .filter(|_| earlier.units == self.units)
         });
-        [Some(Acoustic::BLANK)].into_iter().chain(symbols).collect()
+        [Some(Acoustic::BLANK)]
+            .into_iter()
+            .chain(symbols)
+            .map(|class| Some(class? as usize))
+            .collect()
     }
 
     pub fn classes(&self) -> usize {
         self.symbols.len() + FIRST_SYMBOL as usize
     }
 
-    /// The classes of `text`, or `None` if it has an unknown symbol.
-    pub fn encode(&self, text: &str) -> Option<Vec<u32>> {
-        self.units
-            .split(text)
-            .into_iter()
-            .map(|symbol| self.class(symbol))
-            .collect()
+    /// The class between words, for units that have one.
+    pub fn space(&self) -> Option<u32> {
+        self.class(SPACE)
     }
 
     fn class(&self, symbol: &str) -> Option<u32> {
@@ -109,18 +104,62 @@ impl Vocabulary {
         Some(index as u32 + FIRST_SYMBOL)
     }
 
-    /// Names the symbols of `references` that the model cannot output, as when their case differs.
+    /// The classes of a word, or the part of it that the model lacks. Pieces are as long as can
+    /// be, and phones are those of the first pronunciation.
+    pub fn spell(&self, word: &str) -> Result<Vec<u32>, String> {
+        let class = |symbol: &str| self.class(symbol).ok_or_else(|| symbol.to_owned());
+        match self.units {
+            Units::Chars => word.split_inclusive(|_| true).map(class).collect(),
+            Units::Words => Ok(vec![class(word)?]),
+            Units::Phones => self
+                .lexicon
+                .pronunciations(word)
+                .first()
+                .ok_or(word)?
+                .split(' ')
+                .map(class)
+                .collect(),
+            Units::Bpe => {
+                let (marked, mut classes) = (format!("{WORD_START}{word}"), Vec::new());
+                let mut rest = marked.as_str();
+                while let Some(first) = rest.chars().next() {
+                    let mut ends = rest
+                        .char_indices()
+                        .rev()
+                        .map(|(start, last)| start + last.len_utf8());
+                    let (class, end) = ends
+                        .find_map(|end| Some((self.class(&rest[..end])?, end)))
+                        .ok_or(first)?;
+                    classes.push(class);
+                    rest = &rest[end..];
+                }
+                Ok(classes)
+            }
+        }
+    }
+
+    /// The classes of `text`, or the first part of it that the model lacks.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>, String> {
+        let words = text
+            .split_whitespace()
+            .map(|word| self.spell(word))
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(words.join(self.space().as_slice()))
+    }
+
+    /// Names what the model cannot output of `references`, as when their case differs.
     pub fn warn_of_unknown(&self, references: &[&str], progress: &dyn Progress) {
-        let symbols: BTreeSet<&str> = references
+        let is_spelt = matches!(self.units, Units::Chars | Units::Bpe);
+        let parts = references
             .iter()
-            .flat_map(|text| self.units.split(text))
-            .collect();
-        let unknown = symbols
+            .flat_map(|text| text.split_whitespace())
+            .flat_map(|word| word.split_inclusive(move |_| is_spelt));
+        let unknown = BTreeSet::from_iter(parts)
             .into_iter()
-            .filter(|symbol| self.class(symbol).is_none());
-        let unknown: Vec<String> = unknown.map(|symbol| format!("{symbol:?}")).collect();
+            .filter(|part| self.spell(part).is_err());
+        let unknown = Vec::from_iter(unknown.map(|part| format!("{part:?}")));
         if !unknown.is_empty() {
-            let count = counted(unknown.len(), self.units.noun());
+            let count = counted(unknown.len(), if is_spelt { "character" } else { "word" });
             progress.warn(&format!(
                 "the transcripts to score have {count} that the training ones lack: {}",
                 a_few(&unknown)
@@ -128,33 +167,70 @@ impl Vocabulary {
         }
     }
 
-    /// The text of `classes`, which are symbols' and not the blank.
-    pub fn decode(&self, classes: impl Iterator<Item = usize>) -> String {
-        let symbols: Vec<&str> = classes
-            .map(|class| self.symbols[class - FIRST_SYMBOL as usize].as_str())
-            .collect();
-        let text = symbols.join(if self.units == Units::Words { " " } else { "" });
-        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    /// What each class adds to a word's [`spellings`](Self::spellings).
+    pub fn alphabet(&self) -> Alphabet {
+        let symbols =
+            self.symbols.iter().map(
+                |symbol| match (self.units, symbol.strip_prefix(WORD_START)) {
+                    (Units::Words, _) => (symbol.clone(), Role::Whole),
+                    (Units::Bpe, Some(rest)) => (rest.into(), Role::First),
+                    _ if symbol == SPACE => (String::new(), Role::First),
+                    (Units::Phones, _) => (format!("{symbol} "), Role::Inside),
+                    _ => (symbol.clone(), Role::Inside),
+                },
+            );
+        Alphabet::new(
+            [(String::new(), Role::Inside)]
+                .into_iter()
+                .chain(symbols)
+                .collect(),
+            Acoustic::BLANK as usize,
+        )
+    }
+
+    /// Each of `words` with each way to spell it in the [`alphabet`](Self::alphabet).
+    pub fn spellings<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Vec<(String, String)> {
+        let spellings = |word: &str| match self.units {
+            Units::Phones => self
+                .lexicon
+                .pronunciations(word)
+                .iter()
+                .map(|phones| (word.into(), format!("{phones} ")))
+                .collect(),
+            _ => vec![(word.into(), word.into())],
+        };
+        words.into_iter().flat_map(spellings).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use refrain_decode::Decoder;
+
     use super::*;
+    use crate::asr::transcriber::text_of;
 
     #[test]
     fn text_comes_back_with_single_spaces() {
-        for (units, classes, length) in [(Units::Chars, 7, 6), (Units::Words, 3, 2)] {
-            let vocabulary = Vocabulary::of(units, &["añb  一二", ""]);
+        for (units, length) in [(Units::Chars, 6), (Units::Words, 2), (Units::Bpe, 4)] {
+            let settings = OutputSettings {
+                units,
+                ..OutputSettings::default()
+            };
+            let vocabulary =
+                Vocabulary::of(&settings, Lexicon::default(), &["añb 一二", "añb", ""]).unwrap();
             let encoded = vocabulary.encode(" 一二\u{a0}\tañb ").unwrap();
-            assert_eq!((vocabulary.classes(), encoded.len()), (classes, length));
-            assert_eq!(
-                vocabulary.decode(encoded.into_iter().map(|class| class as usize)),
-                "一二 añb"
-            );
+            assert_eq!(encoded.len(), length);
+            let row = |best: u32| {
+                (0..vocabulary.classes() as u32)
+                    .map(move |class| if class == best { 0.0 } else { -9.0 })
+            };
+            let words = Decoder::greedy(vocabulary.alphabet())
+                .decode(&Vec::from_iter(encoded.into_iter().flat_map(row)));
+            assert_eq!(text_of(&words.unwrap()), "一二 añb");
             assert_eq!(
                 (vocabulary.encode("z"), vocabulary.encode(" ")),
-                (None, Some(vec![]))
+                (Err("z".into()), Ok(vec![]))
             );
         }
     }

@@ -1,0 +1,86 @@
+//! A model, and the data that a command gives it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use refrain_audio::{Listing, Source, Utterance, is_audio_file};
+use refrain_recipes::asr::{Recogniser, list_all};
+use refrain_train::{Progress, Run};
+
+use crate::flags::Input;
+
+/// The files of a Kaldi folder that are read.
+const KALDI_FILES: [&str; 5] = ["wav.scp", "feats.scp", "text", "segments", "utt2spk"];
+
+pub struct Opened<'a> {
+    pub recogniser: Recogniser,
+    pub progress: &'a dyn Progress,
+    pub input: Input,
+    allow_commands: bool,
+}
+
+impl<'a> Opened<'a> {
+    pub fn new(input: Input, allow_commands: bool, progress: &'a dyn Progress) -> Result<Self> {
+        Ok(Self {
+            recogniser: Recogniser::open(&input.run)?,
+            progress,
+            input,
+            allow_commands,
+        })
+    }
+
+    pub fn list(&self) -> Result<Listing> {
+        let mut reading = self.recogniser.reading();
+        reading.allow_commands = self.allow_commands;
+        list_all(&self.input.data, reading, self.progress)
+    }
+
+    /// `others` are further files that the command reads.
+    pub fn check_output<'b>(
+        &self,
+        out: &Path,
+        utterances: &[Utterance],
+        others: impl Iterator<Item = &'b PathBuf>,
+    ) -> Result<()> {
+        let archives = utterances
+            .iter()
+            .filter_map(|utterance| match &utterance.source {
+                Source::Archive(place) => Some(place.path().to_owned()),
+                _ => None,
+            });
+        let mut inputs = Vec::from_iter(
+            archives
+                .chain(others.cloned())
+                .chain([Run::model_of(&self.input.run)]),
+        );
+        inputs.dedup();
+        check_output(out, &[&inputs[..], &self.input.data].concat())
+    }
+}
+
+/// `--out *.wav`, with the name forgotten, must not cost a recording.
+pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
+    ensure!(
+        !(out.exists() && is_audio_file(out)),
+        "{}: it is a recording, and was not overwritten; choose another --out",
+        out.display()
+    );
+    let with_tables = |input: &Path| {
+        let folder = if input
+            .extension()
+            .is_some_and(|extension| extension == "scp")
+        {
+            input.with_file_name("")
+        } else {
+            input.into()
+        };
+        KALDI_FILES
+            .map(|name| folder.join(name))
+            .into_iter()
+            .chain([input.into()])
+    };
+    refrain_cli::check_output(
+        out,
+        &Vec::from_iter(inputs.iter().flat_map(|input| with_tables(input.as_ref()))),
+    )
+}

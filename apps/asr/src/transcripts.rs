@@ -1,0 +1,133 @@
+//! Printing transcripts, of files and of standard input.
+
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use refrain_cli::{Output, table_cell};
+use refrain_recipes::asr::{Decoding, TimedWord, Transcriber, Transcript};
+use serde_json::{Value, json};
+
+use crate::opened::Opened;
+
+const STDIN: &str = "stdin";
+
+/// An entry that cannot be read is named, and fails the command once the others are done.
+pub fn transcribe(
+    opened: &Opened,
+    decoding: &Decoding,
+    out: Option<&Path>,
+    rate: Option<u32>,
+    json: bool,
+) -> Result<()> {
+    let Opened {
+        recogniser,
+        progress,
+        input,
+        ..
+    } = opened;
+    let is_live = input.data.iter().any(|path| path == "-");
+    ensure!(
+        !is_live || input.data.len() == 1,
+        "- reads standard input, and must be the only DATA"
+    );
+    ensure!(
+        is_live || rate.is_none(),
+        "--rate is for raw audio on standard input; a file says its own rate"
+    );
+    let listing = if is_live {
+        Default::default()
+    } else {
+        opened.list()?
+    };
+    out.map_or(Ok(()), |out| {
+        opened.check_output(
+            out,
+            &listing.utterances,
+            decoding.lm.iter().chain(&decoding.words),
+        )
+    })?;
+    let (transcriber, mut output) = (
+        recogniser.transcriber(decoding, *progress)?,
+        Output::create(out)?,
+    );
+    if is_live {
+        if std::io::stdin().is_terminal() {
+            anyhow::bail!("standard input is a terminal; pipe audio into it");
+        }
+        if !recogniser.can_stream() {
+            progress.note("this model looks ahead, so its words come some seconds late; one trained with --unidirectional does not");
+        }
+        listen(&transcriber, rate, json, &mut output)?;
+        return output.finish();
+    }
+
+    let (mut faults, mut done) = (
+        Vec::from_iter(listing.faults.into_iter().map(anyhow::Error::from)),
+        0,
+    );
+    transcriber.transcribe(&listing.utterances, *progress, |utterance, transcript| {
+        done += usize::from(transcript.is_ok());
+        match transcript {
+            Ok(transcript) if json => writeln!(output, "{}", object(&utterance.id, &transcript))?,
+            Ok(transcript) => writeln!(
+                output,
+                "{}\t{}",
+                table_cell(&utterance.id),
+                table_cell(&transcript.text())
+            )?,
+            Err(fault) => faults.push(fault),
+        }
+        Ok(output.flush()?)
+    })?;
+    if done > 0 {
+        output.finish()?;
+    }
+    if faults.len() > 1 {
+        faults
+            .iter()
+            .for_each(|fault| progress.warn(&format!("{fault:#}")));
+        anyhow::bail!(
+            "{} of the {} entries could not be transcribed",
+            faults.len(),
+            faults.len() + done
+        );
+    }
+    faults.pop().map_or(Ok(()), Err)
+}
+
+/// Text is one line that grows. JSON has an object for the words that settle together, and then
+/// one for all.
+fn listen(
+    transcriber: &Transcriber,
+    rate: Option<u32>,
+    json: bool,
+    output: &mut Output,
+) -> Result<()> {
+    let mut begun = false;
+    let all = transcriber.stream("standard input", std::io::stdin(), rate, |settled| {
+        if json {
+            let mut object = object(STDIN, settled);
+            object["partial"] = true.into();
+            writeln!(output, "{object}")?;
+        } else if std::mem::replace(&mut begun, true) {
+            write!(output, " {}", settled.text())?;
+        } else {
+            write!(output, "{STDIN}\t{}", table_cell(&settled.text()))?;
+        }
+        Ok(output.flush()?)
+    });
+    match all {
+        _ if begun => writeln!(output)?,
+        Ok(ref all) if json => writeln!(output, "{}", object(STDIN, all))?,
+        Ok(_) => writeln!(output, "{STDIN}\t")?,
+        Err(_) => {}
+    }
+    all.map(drop)
+}
+
+fn object(id: &str, transcript: &Transcript) -> Value {
+    let round = |number: f64| (number * 1000.0).round() / 1000.0;
+    let word = |word: &TimedWord| json!({ "word": word.word, "start": round(word.start), "end": round(word.end), "confidence": round(word.confidence.into()) });
+    json!({ "id": id, "text": transcript.text(), "words": Vec::from_iter(transcript.words.iter().map(word)) })
+}

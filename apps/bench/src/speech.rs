@@ -1,0 +1,150 @@
+//! The speed of speech features and of beam search, on one thread.
+
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use refrain_audio::{Audio, Extractor, FeatureConfig, Listing, Reading, extract_all};
+use refrain_cli::print;
+use refrain_decode::{Alphabet, Decoder, LanguageModel, Role, Search};
+use serde_json::json;
+
+#[derive(Args)]
+pub struct SpeechFlags {
+    /// Instead, time MFCC on the audio of a corpus [default: the synthetic sample]
+    #[arg(long, value_name = "DATA", num_args = 0..=1, conflicts_with_all = ["workloads", "peak", "steady", "lengths"])]
+    pub mfcc: Option<Option<PathBuf>>,
+    /// Instead, time beam search on a character model's archive from refrain-asr posteriors
+    #[arg(long, value_name = "FILE.ark", requires = "symbols", conflicts_with_all = ["workloads", "peak", "steady", "lengths", "mfcc"])]
+    pub beam: Option<PathBuf>,
+    /// That model's symbols.txt, from refrain-asr align
+    #[arg(long, value_name = "FILE", requires = "beam")]
+    symbols: Option<PathBuf>,
+    /// The language model of the search
+    #[arg(long, value_name = "FILE.arpa", requires = "beam")]
+    lm: Option<PathBuf>,
+    /// Its width
+    #[arg(long, value_name = "N", default_value_t = 32, requires = "beam")]
+    width: u16,
+}
+
+/// The median milliseconds of `pass`, after one to warm up.
+fn median_ms<T>(duration: Duration, pass: impl Fn() -> Result<T>) -> Result<f64> {
+    black_box(pass()?);
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while times.is_empty() || start.elapsed() < duration {
+        let before = Instant::now();
+        black_box(pass()?);
+        times.push(1e3 * before.elapsed().as_secs_f64());
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times[times.len() / 2])
+}
+
+/// Decoding the files is not timed.
+pub fn mfcc(data: Option<&Path>, duration: Duration, json: bool) -> Result<()> {
+    let recordings: Result<Vec<Audio>, _> = match data {
+        Some(data) => Listing::read(data, Reading::default())?
+            .sound()?
+            .iter()
+            .map(|utterance| utterance.read())
+            .collect(),
+        None => refrain_assets::spoken_digits()
+            .map(|clip| Audio::decode(clip.id, clip.audio))
+            .collect(),
+    };
+    let recordings = recordings?;
+    let sample_rate = recordings
+        .first()
+        .context("there are no recordings")?
+        .rate();
+    let extractor = Extractor::new(&FeatureConfig {
+        sample_rate,
+        ..FeatureConfig::default()
+    })?;
+    let median = median_ms(duration, || {
+        recordings
+            .iter()
+            .map(|audio| Ok(black_box(extractor.extract(audio)?).frames()))
+            .sum::<Result<usize>>()
+    })?;
+    let seconds: f64 = recordings.iter().map(Audio::seconds).sum();
+    print(&match json {
+        true => {
+            json!({ "workload": "mfcc", "median_ms": median, "audio_seconds": seconds }).to_string()
+        }
+        false => {
+            format!("mfcc  median {median:.1} ms for {seconds:.0} s of audio at {sample_rate} Hz")
+        }
+    })
+}
+
+/// The JSON has the transcripts too, since speed counts only beside their errors.
+pub fn beam(archive: &Path, flags: &SpeechFlags, duration: Duration, json: bool) -> Result<()> {
+    let read = |path: &PathBuf| {
+        std::fs::read_to_string(path).with_context(|| format!("{}: cannot read it", path.display()))
+    };
+    let table = read(flags.symbols.as_ref().context("--symbols is needed")?)?;
+    let names = table
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .filter(|&name| name != "<sil>");
+    let symbols = Vec::from_iter(names.map(|name| {
+        if name == "<space>" {
+            (String::new(), Role::First)
+        } else {
+            (name.into(), Role::Inside)
+        }
+    }));
+    let (classes, mut search) = (symbols.len(), Search::default());
+    search.width = flags.width.into();
+    if let Some(path) = &flags.lm {
+        search.model = Some(
+            LanguageModel::from_arpa(read(path)?.lines())
+                .with_context(|| path.display().to_string())?,
+        );
+    }
+    let decoder = Decoder::beam(Alphabet::new(symbols, 0), search);
+
+    let (utterances, mut all) = (
+        Listing::read(archive, Reading::default())?.sound()?,
+        Vec::new(),
+    );
+    for scores in extract_all(
+        &utterances,
+        &Extractor::new(&FeatureConfig::default())?,
+        f64::INFINITY,
+        || (),
+    ) {
+        all.extend(scores?);
+    }
+    ensure!(
+        all.iter().all(|scores| scores.width() == classes),
+        "{}: its matrices do not have the {classes} classes of --symbols",
+        archive.display()
+    );
+    let text = |scores: &[f32]| {
+        Ok(Vec::from_iter(decoder.decode(scores)?.into_iter().map(|word| word.text)).join(" "))
+    };
+    let pass = || {
+        all.iter()
+            .map(|scores| text(scores.values()))
+            .collect::<Result<Vec<_>>>()
+    };
+    let (median, steps) = (
+        median_ms(duration, pass)?,
+        all.iter().map(|scores| scores.frames()).sum::<usize>(),
+    );
+    print(&match json {
+        true => {
+            json!({ "workload": "beam", "median_ms": median, "steps": steps, "texts": pass()? })
+                .to_string()
+        }
+        false => format!(
+            "beam  median {median:.1} ms for {steps} steps at width {}",
+            flags.width
+        ),
+    })
+}

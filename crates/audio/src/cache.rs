@@ -1,0 +1,275 @@
+//! The features of a training corpus, kept on disk so that it may exceed memory.
+
+use std::fs;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use refrain_data::Seed;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
+
+use crate::cutting::{by_recording, map_audio};
+use crate::file::Input;
+use crate::{Audio, AudioError, Error, Extractor, Features, Source, Utterance, Variation};
+
+/// Part of every key. Change it with the layout of a file, or with any computed value.
+const VERSION: u32 = 1;
+
+/// Computes features once, and hands them out again.
+///
+/// An entry is named by a digest of the recording's bytes, the segment, the settings and the
+/// variation, so a change to any of them is a new entry. It is written atomically and has a
+/// checksum; one that is damaged or gone is computed again. Any number of runs may share a folder.
+#[derive(Debug)]
+pub struct Cache {
+    folder: Option<PathBuf>,
+    extractor: Extractor,
+    variations: Vec<Variation>,
+}
+
+/// The features of an utterance, ready to [load](Cache::load).
+#[derive(Debug)]
+pub struct Cached {
+    /// A digest of the recording's bytes, or of the features in an archive.
+    pub digest: u64,
+    /// The frames of each variation. Features from an archive have just one.
+    pub frames: Vec<usize>,
+    /// The values in a frame.
+    pub width: usize,
+    /// Each variation's features, if they are not on disk.
+    held: Vec<Features>,
+}
+
+impl Cache {
+    /// A cache of these variations of each utterance. Without a `folder`, all stay in memory.
+    pub fn new(
+        folder: Option<&Path>,
+        extractor: Extractor,
+        variations: Vec<Variation>,
+    ) -> Result<Self, Error> {
+        if let Some(folder) = folder {
+            let writable = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+            writable.map_err(|cause| Error::Write {
+                path: folder.into(),
+                cause,
+            })?;
+        }
+        Ok(Self {
+            folder: folder.map(Into::into),
+            extractor,
+            variations,
+        })
+    }
+
+    /// Makes sure of each utterance's features, on the current rayon pool. `on_done` is called from
+    /// any thread as each one finishes, with whether its features had to be computed.
+    pub fn fill(
+        &self,
+        utterances: &[Utterance],
+        on_done: impl Fn(bool) + Sync,
+    ) -> Vec<Result<Cached, Error>> {
+        by_recording(utterances, |group| {
+            let failed = |cause: AudioError| {
+                Vec::from_iter(
+                    group
+                        .iter()
+                        .map(|utterance| Err(utterance.error(cause.clone()))),
+                )
+            };
+            let Source::Archive(place) = &group[0].source else {
+                return self.fill_recording(group, &on_done).unwrap_or_else(failed);
+            };
+            place.read().map_or_else(failed, |features| {
+                let digest = xxh3_64(&encode(&features));
+                let cached = |_| {
+                    on_done(false);
+                    Ok(Cached {
+                        digest,
+                        frames: vec![features.frames()],
+                        width: features.width(),
+                        held: Vec::new(),
+                    })
+                };
+                group.iter().map(cached).collect()
+            })
+        })
+    }
+
+    fn fill_recording(
+        &self,
+        group: &[&Utterance],
+        on_done: &impl Fn(bool),
+    ) -> Result<Vec<Result<Cached, Error>>, AudioError> {
+        let mut input = group[0].source.open()?;
+        let (digest, width) = (digest_of(&mut input)?, self.extractor.config().raw_width());
+        let look_up = |utterance: &&Utterance| {
+            let frames = |variation| {
+                Some(
+                    self.read(&self.path(utterance, digest, variation)?)?
+                        .frames(),
+                )
+            };
+            let frames = self.variations.iter().map(frames).collect::<Option<_>>()?;
+            on_done(false);
+            Some(Cached {
+                digest,
+                frames,
+                width,
+                held: Vec::new(),
+            })
+        };
+        let found: Vec<Option<Cached>> = group.iter().map(look_up).collect();
+        let missing = group
+            .iter()
+            .zip(&found)
+            .filter(|(_, found)| found.is_none());
+        let missing: Vec<&Utterance> = missing.map(|(utterance, _)| *utterance).collect();
+        let compute = |index: usize, audio: Result<Audio, AudioError>| {
+            on_done(true);
+            let (utterance, mut cached) = (
+                missing[index],
+                Cached {
+                    digest,
+                    frames: Vec::new(),
+                    width,
+                    held: Vec::new(),
+                },
+            );
+            let audio = audio.map_err(|cause| utterance.error(cause))?;
+            for variation in &self.variations {
+                let features = self.compute(utterance, digest, &audio, variation)?;
+                cached.frames.push(features.frames());
+                cached.held.extend(
+                    self.path(utterance, digest, variation)
+                        .is_none()
+                        .then_some(features),
+                );
+            }
+            Ok(cached)
+        };
+        let mut computed = match missing.is_empty() {
+            true => Vec::new(),
+            false => map_audio(Ok(input), &missing, f64::INFINITY, compute),
+        }
+        .into_iter();
+        Ok(found
+            .into_iter()
+            .filter_map(|found| found.map(Ok).or_else(|| computed.next()))
+            .collect())
+    }
+
+    /// The raw features of one of the variations of `utterance`, for which `fill` gave `cached`.
+    pub fn load(
+        &self,
+        utterance: &Utterance,
+        cached: &Cached,
+        variation: usize,
+    ) -> Result<Features, Error> {
+        let absent = || Error::Features(format!("{} has no variation {variation}", utterance.id));
+        let frames = *cached.frames.get(variation).ok_or_else(absent)?;
+        let features = match (&utterance.source, cached.held.get(variation)) {
+            (_, Some(held)) => held.clone(),
+            (Source::Archive(place), _) => place.read().map_err(|cause| utterance.error(cause))?,
+            (source, _) => {
+                let variation = self.variations.get(variation).ok_or_else(absent)?;
+                match self
+                    .path(utterance, cached.digest, variation)
+                    .and_then(|path| self.read(&path))
+                {
+                    Some(features) => features,
+                    None if source.open().and_then(|mut input| digest_of(&mut input))
+                        == Ok(cached.digest) =>
+                    {
+                        self.compute(utterance, cached.digest, &utterance.read()?, variation)?
+                    }
+                    None => return Err(utterance.error(AudioError::Changed)),
+                }
+            }
+        };
+        if (features.frames(), features.width()) != (frames, cached.width) {
+            return Err(utterance.error(AudioError::Changed));
+        }
+        Ok(features)
+    }
+
+    /// Also writes the entry.
+    fn compute(
+        &self,
+        utterance: &Utterance,
+        digest: u64,
+        audio: &Audio,
+        variation: &Variation,
+    ) -> Result<Features, Error> {
+        let seed = Seed::new(digest).named(&format!("{:?} {variation:?}", utterance.segment));
+        let varied = variation.apply(audio, self.extractor.config().sample_rate, seed);
+        let features = varied
+            .and_then(|audio| self.extractor.compute(&audio))
+            .map_err(|cause| utterance.error(cause))?;
+        if let Some(path) = self.path(utterance, digest, variation) {
+            write(&path, &encode(&features)).map_err(|cause| Error::Write { path, cause })?;
+        }
+        Ok(features)
+    }
+
+    /// Audio that is built into the program is not worth a file.
+    fn path(&self, utterance: &Utterance, digest: u64, variation: &Variation) -> Option<PathBuf> {
+        let folder = self
+            .folder
+            .as_ref()
+            .filter(|_| !matches!(utterance.source, Source::Memory(_)))?;
+        let raw = crate::FeatureConfig {
+            deltas: 0,
+            normalization: Default::default(),
+            ..self.extractor.config().clone()
+        };
+        let key = format!(
+            "{VERSION} {digest} {:?} {raw:?} {variation:?}",
+            utterance.segment
+        );
+        let name = format!("{:032x}", xxh3_128(key.as_bytes()));
+        Some(folder.join(&name[..2]).join(&name[2..]))
+    }
+
+    fn read(&self, path: &Path) -> Option<Features> {
+        let bytes = fs::read(path).ok()?;
+        let (values, checksum) = bytes.split_last_chunk()?;
+        let numbers = values
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| f32::from_le_bytes(bytes));
+        let features = Features::new(numbers.collect(), self.extractor.config().raw_width());
+        features
+            .ok()
+            .filter(|_| xxh3_64(values).to_le_bytes() == *checksum)
+    }
+}
+
+/// The values, and then their checksum.
+fn encode(features: &Features) -> Vec<u8> {
+    let mut bytes: Vec<u8> = features
+        .values()
+        .iter()
+        .flat_map(|value| value.to_le_bytes())
+        .collect();
+    bytes.extend(xxh3_64(&bytes).to_le_bytes());
+    bytes
+}
+
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// Leaves `input` at its start.
+fn digest_of(input: &mut Box<dyn Input>) -> Result<u64, AudioError> {
+    let (mut hash, mut block) = (Xxh3::new(), [0; 1 << 14]);
+    while let count @ 1.. = io::Read::read(input, &mut block)? {
+        hash.update(&block[..count]);
+    }
+    input.rewind()?;
+    Ok(hash.digest())
+}

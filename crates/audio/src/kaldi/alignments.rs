@@ -1,0 +1,99 @@
+//! A label for each frame of each utterance.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+
+use flate2::read::MultiGzDecoder;
+use refrain_data::{decode_text, lines};
+
+use super::objects::{array, bytes, invalid, is_binary, peek, sized_count, word};
+use super::script::{Place, rows};
+use crate::Error;
+
+/// Each utterance's labels, from an archive that is text or binary and may be gzipped, or from a
+/// `.scp` file that points into archives.
+pub fn read_alignments(path: impl AsRef<Path>) -> Result<HashMap<String, Vec<u32>>, Error> {
+    let (path, mut all) = (path.as_ref(), HashMap::new());
+    if path.extension().is_some_and(|extension| extension == "scp") {
+        let mut faults = Vec::new();
+        for row in rows(path, &mut faults)? {
+            let place = Place::parse(&row)?;
+            let labels = place.open().and_then(|mut input| labels(&mut input));
+            let fault = |cause| {
+                Error::file(
+                    &place.path,
+                    format!("{} ({}): {cause}", row.key, row.location),
+                )
+            };
+            all.insert(row.key.clone(), labels.map_err(fault)?);
+        }
+        return faults.into_iter().next().map_or(Ok(all), Err);
+    }
+    let mut input = Cursor::new(content(path).map_err(|cause| Error::file(path, cause))?);
+    let entry = |number: usize| format!("entry {}", number + 1);
+    while let Some(key) = word(&mut input)
+        .map_err(|cause| Error::file(path, format!("{}: {cause}", entry(all.len()))))?
+    {
+        let place = format!("{}, {key}", entry(all.len()));
+        let labels =
+            labels(&mut input).map_err(|cause| Error::file(path, format!("{place}: {cause}")))?;
+        if all.insert(key, labels).is_some() {
+            return Err(Error::file(path, format!("{place}: it is listed already")));
+        }
+    }
+    Ok(all)
+}
+
+/// The archive without its compression, and in UTF-8 with plain line ends if it is text.
+fn content(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (BufReader::new(File::open(path)?), Vec::new());
+    match peek(&mut file)? {
+        Some(0x1F) => MultiGzDecoder::new(file).read_to_end(&mut bytes),
+        _ => file.read_to_end(&mut bytes),
+    }?;
+    if bytes.windows(3).take(8192).any(|mark| mark == b" \0B")
+        && !bytes.starts_with(b"\xFF\xFE")
+        && !bytes.starts_with(b"\xFE\xFF")
+    {
+        return Ok(bytes);
+    }
+    Ok(lines(&decode_text(&bytes).map_err(invalid)?)
+        .collect::<Vec<_>>()
+        .join("\n")
+        .into_bytes())
+}
+
+fn labels(input: &mut impl BufRead) -> io::Result<Vec<u32>> {
+    if is_binary(input)? {
+        if peek(input)? != Some(4) {
+            return Err(invalid(
+                "expected a vector of 32-bit integers, as ali-to-pdf writes",
+            ));
+        }
+        let count = sized_count(array(input)?)?;
+        return bytes(input, 5 * u64::from(count))?
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(sized_count)
+            .collect();
+    }
+    let mut line = String::new();
+    input.read_line(&mut line)?;
+    let label = |text: &str| {
+        text.parse().map_err(|_| {
+            invalid(format!(
+                "{text:?} is not a label; expected whole numbers from 0 up"
+            ))
+        })
+    };
+    line.trim()
+        .trim_start_matches('[')
+        .trim_end_matches(']')
+        .split_whitespace()
+        .map(label)
+        .collect()
+}

@@ -1,0 +1,206 @@
+//! The utterances of a Kaldi data folder.
+
+use std::collections::HashMap;
+use std::io::Seek;
+use std::path::Path;
+
+use super::matrix::read_matrix;
+use super::objects::word;
+use super::script::{Place, Row, resolve, rows};
+use crate::listing::{tidy, transcript};
+use crate::{Error, Listing, ManifestError, Reading, Segment, Source, Utterance};
+
+const FEATURES: &str = "feats.scp";
+const AUDIO: &str = "wav.scp";
+
+/// The utterances of a data folder, or of a script or an archive, with the transcripts and
+/// speakers beside it. `None` if `path` is none of these.
+pub(crate) fn list(path: &Path, reading: Reading) -> Result<Option<Listing>, Error> {
+    let names = if reading.prefer_audio {
+        [AUDIO, FEATURES]
+    } else {
+        [FEATURES, AUDIO]
+    };
+    let file = names
+        .iter()
+        .map(|name| path.join(name))
+        .find(|script| script.exists())
+        .unwrap_or_else(|| path.into());
+    let mut faults = Vec::new();
+    let (entries, name) = match file
+        .extension()
+        .and_then(|extension| extension.to_str())
+        .filter(|_| !file.is_dir())
+    {
+        Some("ark") => (archive(&file)?, "the archive"),
+        Some("scp") => {
+            let rows = rows(&file, &mut faults)?;
+            let has_offset = |row: &Row| {
+                row.value.rsplit_once(':').is_some_and(|(_, end)| {
+                    end.trim_end_matches(']')
+                        .starts_with(|first: char| first.is_ascii_digit())
+                })
+            };
+            let segments = file.with_file_name("segments");
+            if file.ends_with(FEATURES)
+                || !file.ends_with(AUDIO) && rows.first().is_some_and(has_offset)
+            {
+                (
+                    rows.iter()
+                        .map(|row| Ok(utterance(row, Source::Archive(Place::parse(row)?))))
+                        .collect(),
+                    FEATURES,
+                )
+            } else if segments.exists() {
+                let recordings = rows.iter().map(|row| (row.key.as_str(), row)).collect();
+                (
+                    super::rows(&segments, &mut faults)?
+                        .iter()
+                        .map(|row| segment(row, &recordings, reading))
+                        .collect(),
+                    "segments",
+                )
+            } else {
+                (
+                    rows.iter()
+                        .map(|row| Ok(utterance(row, source(row, reading)?)))
+                        .collect(),
+                    AUDIO,
+                )
+            }
+        }
+        _ => return Ok(None),
+    };
+    if entries.is_empty() {
+        return Err(Error::EmptyManifest { path: file });
+    }
+
+    let mut beside = |name| {
+        let path = file.with_file_name(name);
+        let rows = if path.is_file() && path.metadata().is_ok_and(|file| file.len() > 0) {
+            rows(&path, &mut faults)?
+        } else {
+            Vec::new()
+        };
+        Ok::<HashMap<_, _>, Error>(rows.into_iter().map(|row| (row.key.clone(), row)).collect())
+    };
+    let (mut texts, speakers) = (beside("text")?, beside("utt2spk")?);
+    let described = entries.into_iter().map(|utterance| {
+        let utterance: Utterance = utterance?;
+        let text = texts
+            .remove(&utterance.id)
+            .map(|row| transcript(&row.value).map_err(|cause| cause.at(&row.location)));
+        let speaker = speakers
+            .get(&utterance.id)
+            .map(|row| tidy(&row.value))
+            .filter(|name| !name.is_empty());
+        Ok(Utterance {
+            text: text.transpose()?,
+            speaker,
+            ..utterance
+        })
+    });
+    let mut listing: Listing = described.collect();
+    listing.faults.extend(faults);
+    let mut strays: Vec<Row> = texts.into_values().collect();
+    strays.sort_by_key(|row| row.location.line);
+    listing.strays = strays
+        .into_iter()
+        .map(|row| {
+            ManifestError::Unknown {
+                id: row.key,
+                file: name,
+            }
+            .at(&row.location)
+        })
+        .collect();
+    Ok(Some(listing))
+}
+
+/// The transcripts in a `text` file, without their ids.
+pub fn read_transcripts(path: impl AsRef<Path>) -> Result<Vec<String>, Error> {
+    let mut faults = Vec::new();
+    let rows = rows(path.as_ref(), &mut faults)?;
+    faults.into_iter().next().map_or(Ok(()), Err)?;
+    rows.iter()
+        .map(|row| transcript(&row.value).map_err(|cause| cause.at(&row.location)))
+        .collect()
+}
+
+fn utterance(row: &Row, source: Source) -> Utterance {
+    Utterance {
+        listed: Some(row.location.clone()),
+        ..Utterance::new(&row.key, source)
+    }
+}
+
+fn source(row: &Row, reading: Reading) -> Result<Source, Error> {
+    match row.value.strip_suffix('|') {
+        Some(line) => Ok(Source::Command {
+            line: line.trim_end().into(),
+            allowed: reading.allow_commands,
+        }),
+        None if row.value.is_empty() => {
+            Err(
+                ManifestError::value(&row.key, "alone on its line", "an audio file after it")
+                    .at(&row.location),
+            )
+        }
+        None => Ok(Source::File(resolve(&row.location.path, &row.value))),
+    }
+}
+
+fn segment(
+    row: &Row,
+    recordings: &HashMap<&str, &Row>,
+    reading: Reading,
+) -> Result<Utterance, Error> {
+    let wrong = || {
+        let expected = "a recording, a start and a later end, in seconds";
+        ManifestError::value(&row.key, format!("{:?}", row.value), expected).at(&row.location)
+    };
+    let [recording, start, end] = row.value.split_whitespace().collect::<Vec<_>>()[..] else {
+        return Err(wrong());
+    };
+    let [Ok(offset), Ok(end)] = [start, end].map(str::parse::<f64>) else {
+        return Err(wrong());
+    };
+    // An end of -1 is that of the recording.
+    let duration = (end != -1.0).then_some(end - offset);
+    if !(offset.is_finite()
+        && offset >= 0.0
+        && duration.is_none_or(|seconds| seconds.is_finite() && seconds > 0.0))
+    {
+        return Err(wrong());
+    }
+    let unknown = || {
+        ManifestError::Unknown {
+            id: recording.into(),
+            file: AUDIO,
+        }
+        .at(&row.location)
+    };
+    let source = source(recordings.get(recording).ok_or_else(unknown)?, reading)?;
+    Ok(Utterance {
+        segment: Some(Segment { offset, duration }),
+        ..utterance(row, source)
+    })
+}
+
+fn archive(path: &Path) -> Result<Vec<Result<Utterance, Error>>, Error> {
+    let fault = |cause| Error::file(path, cause);
+    let (mut input, mut entries) = (
+        Place::new(path.into(), 0).open().map_err(fault)?,
+        Vec::new(),
+    );
+    while let Some(key) = word(&mut input).map_err(fault)? {
+        let offset = input.stream_position().map_err(fault)?;
+        read_matrix(&mut input)
+            .map_err(|cause| Error::file(path, format!("{key}, at byte {offset}: {cause}")))?;
+        entries.push(Ok(Utterance::new(
+            key,
+            Source::Archive(Place::new(path.into(), offset)),
+        )));
+    }
+    Ok(entries)
+}

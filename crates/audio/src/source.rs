@@ -1,0 +1,75 @@
+//! Where the bytes of a recording come from.
+
+use std::fmt;
+use std::io::Cursor;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use crate::AudioError;
+use crate::file::{self, Input};
+use crate::kaldi::Place;
+
+/// Where an utterance's audio is.
+#[derive(Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Source {
+    /// A WAV, FLAC or MP3 file.
+    File(PathBuf),
+    /// The bytes of such a file, built into the program.
+    Memory(&'static [u8]),
+    /// The output of a shell command, as a `wav.scp` may ask for.
+    Command {
+        /// The command, without its final `|`.
+        line: String,
+        /// Whether the user lets it run. If not, reading it is an error.
+        allowed: bool,
+    },
+    /// No audio, but features in a Kaldi archive.
+    Archive(Place),
+}
+
+impl Source {
+    pub(crate) fn open(&self) -> Result<Box<dyn Input>, AudioError> {
+        match self {
+            Self::File(path) => file::open(path),
+            Self::Memory(bytes) => Ok(Box::new(Cursor::new(*bytes))),
+            Self::Command {
+                line,
+                allowed: true,
+            } => Ok(Box::new(Cursor::new(output_of(line)?))),
+            Self::Command { line, .. } => Err(AudioError::Command(line.clone())),
+            Self::Archive(_) => Err(AudioError::NoAudio),
+        }
+    }
+}
+
+fn output_of(line: &str) -> Result<Vec<u8>, AudioError> {
+    let output = Command::new("sh")
+        .arg("-c")
+        .arg(line)
+        .stdin(Stdio::null())
+        .output()?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    let said = said
+        .lines()
+        .rfind(|line| !line.trim().is_empty())
+        .unwrap_or("no message");
+    Err(AudioError::Unreadable(format!(
+        "the command {line:?} failed ({}): {said}",
+        output.status
+    )))
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => write!(formatter, "File({path:?})"),
+            Self::Memory(bytes) => write!(formatter, "Memory({} bytes)", bytes.len()),
+            Self::Command { line, .. } => write!(formatter, "Command({line:?})"),
+            Self::Archive(place) => write!(formatter, "Archive({place:?})"),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Features of audio that comes bit by bit.
+
+use std::io::{Cursor, Read};
+
+use refrain_audio::{Audio, Error, Extractor, FeatureConfig, Frames, Segment, Utterance};
+
+use crate::{assert_fails, fixture};
+
+/// Gives no more than so many bytes at a time.
+struct Trickle(Cursor<Vec<u8>>, usize);
+
+impl Read for Trickle {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = buffer.len().min(self.1);
+        self.0.read(&mut buffer[..length])
+    }
+}
+
+fn joined(frames: Result<Frames, Error>) -> Result<Vec<f32>, Error> {
+    Ok(frames?
+        .map(|block| Ok(block?.into_values()))
+        .collect::<Result<Vec<_>, Error>>()?
+        .concat())
+}
+
+#[test]
+fn a_stream_has_exactly_the_features_of_its_file() {
+    for (sample_rate, shift_ms) in [(8000, 10.0), (11_025, 40.0)] {
+        let extractor = Extractor::new(&FeatureConfig {
+            sample_rate,
+            shift_ms,
+            dither: 1.0,
+            ..FeatureConfig::default()
+        })
+        .unwrap();
+        for (name, header) in [
+            ("chord.wav", 44),
+            ("chord.wav", 0),
+            ("chord-24-bit-extensible.wav", 0),
+            ("chord-rf64.wav", 0),
+            ("chord-44100.flac", 0),
+        ] {
+            let expected = extractor
+                .extract(&Audio::read(fixture(name)).unwrap())
+                .unwrap()
+                .into_values();
+            for at_once in [1, 333, usize::MAX] {
+                let input = Trickle(
+                    Cursor::new(std::fs::read(fixture(name)).unwrap().split_off(header)),
+                    at_once,
+                );
+                assert_eq!(
+                    joined(Frames::live("pipe", input, 8000, &extractor)).unwrap(),
+                    expected,
+                    "{name}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_segment_is_cut_alike_from_a_stream() {
+    let extractor = Extractor::new(&FeatureConfig::default()).unwrap();
+    let part = |offset, duration| Utterance {
+        segment: Some(Segment { offset, duration }),
+        ..Utterance::from_path(fixture("chord-44100.flac"))
+    };
+    for utterance in [part(0.05, Some(0.1)), part(0.1, None)] {
+        let expected = extractor
+            .extract(&utterance.read().unwrap())
+            .unwrap()
+            .into_values();
+        assert!(!expected.is_empty());
+        assert_eq!(
+            joined(Frames::of(&utterance, &extractor)).unwrap(),
+            expected
+        );
+    }
+    assert_fails(
+        joined(Frames::of(&part(0.1, Some(5.0)), &extractor)),
+        &["outside the recording"],
+    );
+}

@@ -1,0 +1,345 @@
+//! CTC prefix beam search.
+//!
+//! Weights are probabilities with the scorer's part multiplied in, and are rescaled at each frame.
+//! Paths that spell the same add up. Of hypotheses with the same future, only the best is kept, so
+//! that the beam is spent on recent words and earlier ones settle.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::greedy::best_class;
+use crate::history::History;
+use crate::ngrams::State;
+use crate::scorer::{Node, ROOT, Scorer};
+use crate::words::Spelling;
+use crate::{Alphabet, Role, Word};
+
+/// A class is tried if its log-probability is within this of its frame's best,
+const CLASS_RANGE: f32 = 12.0;
+/// and among this many.
+const MOST_CLASSES: usize = 32;
+/// A hypothesis is dropped once its weight is below this share of the best one's.
+const LEAST_SHARE: f64 = 1e-8;
+
+/// All that a hypothesis is to the search. Texts are stood for by their hashes.
+#[derive(Clone, Copy)]
+struct Prefix {
+    words: u64,
+    state: State,
+    spelling: u64,
+    node: Node,
+    bytes: usize,
+    /// The last class of the spelling.
+    last: usize,
+}
+
+#[derive(Clone)]
+struct Hypothesis {
+    prefix: Prefix,
+    /// Of the paths that end in a blank, and of those that end in the last symbol.
+    weights: [f64; 2],
+    history: History,
+    spelling: Spelling,
+}
+
+/// How a hypothesis of the next frame comes from one of this.
+#[derive(Clone, Copy)]
+struct Move {
+    from: usize,
+    /// The word that ends, if one does: `None` for one that the scorer lacks.
+    ending: Option<Option<u32>>,
+    class: usize,
+    is_held: bool,
+}
+
+struct Candidate {
+    prefix: Prefix,
+    weights: [f64; 2],
+    /// Its heaviest move, whose times it takes.
+    heaviest: (f64, Move),
+}
+
+pub(crate) struct Beam<'a> {
+    alphabet: &'a Alphabet,
+    scorer: &'a Scorer,
+    width: usize,
+    /// The best first. There is always one.
+    hypotheses: Vec<Hypothesis>,
+    candidates: Vec<Candidate>,
+    positions: HashMap<(u64, u64, usize), usize>,
+    /// The least weight that is still worth a candidate.
+    floor: f64,
+}
+
+fn mix(hash: u64, value: u64) -> u64 {
+    let product = u128::from(hash ^ value ^ 0x243F_6A88_85A3_08D3) * 0x9E37_79B9_7F4A_7C15;
+    (product >> 64) as u64 ^ product as u64
+}
+
+impl<'a> Beam<'a> {
+    pub fn new(alphabet: &'a Alphabet, scorer: &'a Scorer, width: usize) -> Self {
+        let prefix = Prefix {
+            words: 0,
+            state: scorer.start(),
+            spelling: 0,
+            node: ROOT,
+            bytes: 0,
+            last: alphabet.blank,
+        };
+        let first = Hypothesis {
+            prefix,
+            weights: [1.0, 0.0],
+            history: History::new(),
+            spelling: Spelling::default(),
+        };
+        Self {
+            alphabet,
+            scorer,
+            width,
+            hypotheses: vec![first],
+            candidates: Vec::new(),
+            positions: HashMap::default(),
+            floor: 0.0,
+        }
+    }
+
+    /// Takes a frame, and adds the words that it settles to `words`.
+    pub fn advance(&mut self, frame: usize, row: &[f32], words: &mut Vec<Word>) {
+        let best = row[best_class(row)];
+        let mut classes =
+            Vec::from_iter((0..row.len()).filter(|&class| row[class] >= best - CLASS_RANGE));
+        classes.sort_by(|&left, &right| row[right].total_cmp(&row[left]));
+        classes.truncate(MOST_CLASSES);
+        // Equal infinities have no difference.
+        let chance = |class: usize| {
+            if row[class] == best {
+                1.0
+            } else {
+                f64::from(row[class] - best).exp()
+            }
+        };
+        let classes = Vec::from_iter(classes.into_iter().map(|class| (class, chance(class))));
+
+        self.floor = 0.0;
+        for from in 0..self.hypotheses.len() {
+            for &(class, chance) in &classes {
+                self.try_class(from, frame, class, chance);
+            }
+        }
+        self.prune(frame, row);
+
+        // After a long silence there is nothing to wait for.
+        let best = &self.hypotheses[0];
+        if best.prefix.bytes == 0 && (frame - best.spelling.last_frame) / 2 >= self.alphabet.pause {
+            let words = best.prefix.words;
+            self.hypotheses.retain(|other| other.prefix.words == words);
+        }
+        let histories = self.hypotheses.iter().map(|hypothesis| &hypothesis.history);
+        histories
+            .fold(self.hypotheses[0].history.clone(), History::shared)
+            .settle(words);
+    }
+
+    fn try_class(&mut self, from: usize, frame: usize, class: usize, chance: f64) {
+        let Hypothesis {
+            prefix,
+            weights: [blank, symbol],
+            ref spelling,
+            ..
+        } = self.hypotheses[from];
+        let alphabet = self.alphabet;
+        let (mut weight, step) = (
+            (blank + symbol) * chance,
+            Move {
+                from,
+                ending: None,
+                class,
+                is_held: false,
+            },
+        );
+        let ends_word = match class == alphabet.blank {
+            true => frame - spelling.last_frame >= alphabet.pause,
+            false => {
+                alphabet.symbols[class].1 != Role::Inside
+                    || alphabet.symbols[prefix.last].1 == Role::Whole
+            }
+        };
+        if class == prefix.last && class != alphabet.blank {
+            self.offer(
+                prefix,
+                symbol * chance,
+                Move {
+                    is_held: true,
+                    ..step
+                },
+            );
+            weight = blank * chance;
+        }
+        if !ends_word || prefix.bytes == 0 {
+            return self.spell(prefix, weight, step);
+        }
+        for (word, score, state) in self.scorer.endings(prefix.state, prefix.node, prefix.bytes) {
+            let words = mix(
+                mix(prefix.words, prefix.spelling),
+                word.map_or(u64::MAX, u64::from),
+            );
+            let next = Prefix {
+                words,
+                state,
+                spelling: 0,
+                node: ROOT,
+                bytes: 0,
+                last: alphabet.blank,
+            };
+            self.spell(
+                next,
+                weight * self.factor(&prefix, score),
+                Move {
+                    ending: Some(word),
+                    ..step
+                },
+            );
+        }
+    }
+
+    /// What turns the score that `prefix` hoped for into `score`.
+    fn factor(&self, prefix: &Prefix, score: f32) -> f64 {
+        f64::from((score - self.scorer.ahead(prefix.node, prefix.bytes)).clamp(-200.0, 200.0)).exp()
+    }
+
+    fn spell(&mut self, prefix: Prefix, weight: f64, step: Move) {
+        if self.is_silent(step.class) {
+            return self.offer(prefix, weight, step);
+        }
+        let text = &self.alphabet.symbols[step.class].0;
+        let spelling = text
+            .bytes()
+            .fold(prefix.spelling, |hash, byte| mix(hash, byte.into()));
+        let (node, bytes) = (
+            self.scorer.after(prefix.node, text),
+            prefix.bytes + text.len(),
+        );
+        let weight = weight * self.factor(&prefix, self.scorer.ahead(node, bytes));
+        self.offer(
+            Prefix {
+                spelling,
+                node,
+                bytes,
+                last: step.class,
+                ..prefix
+            },
+            weight,
+            step,
+        );
+    }
+
+    fn is_silent(&self, class: usize) -> bool {
+        class == self.alphabet.blank || self.alphabet.is_break(class)
+    }
+
+    fn offer(&mut self, prefix: Prefix, weight: f64, step: Move) {
+        if weight <= self.floor {
+            return;
+        }
+        self.floor = self.floor.max(weight * LEAST_SHARE);
+        let position = *self
+            .positions
+            .entry((prefix.words, prefix.spelling, prefix.last))
+            .or_insert(self.candidates.len());
+        if position == self.candidates.len() {
+            self.candidates.push(Candidate {
+                prefix,
+                weights: [0.0; 2],
+                heaviest: (weight, step),
+            });
+        }
+        let kind = usize::from(!self.is_silent(step.class));
+        let candidate = &mut self.candidates[position];
+        candidate.weights[kind] += weight;
+        if weight > candidate.heaviest.0 {
+            candidate.heaviest = (weight, step);
+        }
+    }
+
+    fn prune(&mut self, frame: usize, row: &[f32]) {
+        let weighed = self
+            .candidates
+            .iter()
+            .map(|candidate| (candidate.weights[0] + candidate.weights[1], candidate));
+        let mut ranked = Vec::from_iter(weighed.filter(|(weight, _)| *weight > self.floor));
+        ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
+        let mut futures = HashSet::default();
+        let distinct = ranked.iter().filter(|(_, Candidate { prefix, .. })| {
+            futures.insert((prefix.state, prefix.spelling, prefix.last))
+        });
+        let next = distinct.take(self.width).map(
+            |(
+                _,
+                Candidate {
+                    prefix,
+                    weights,
+                    heaviest: (_, step),
+                },
+            )| {
+                let mut next = Hypothesis {
+                    prefix: *prefix,
+                    weights: weights.map(|weight| weight / ranked[0].0),
+                    ..self.hypotheses[step.from].clone()
+                };
+                if let Some(word) = step.ending {
+                    self.end_word(&mut next, word);
+                }
+                if step.is_held {
+                    next.spelling.hold(frame, row[step.class]);
+                } else if !self.is_silent(step.class) {
+                    next.spelling
+                        .add(&self.alphabet.symbols[step.class].0, frame, row[step.class]);
+                }
+                next
+            },
+        );
+        let next: Vec<Hypothesis> = next.collect();
+        if !next.is_empty() {
+            self.hypotheses = next;
+        }
+        self.candidates.clear();
+        self.positions.clear();
+    }
+
+    fn end_word(&self, hypothesis: &mut Hypothesis, known: Option<u32>) {
+        if let Some(mut word) = hypothesis
+            .spelling
+            .take()
+            .filter(|_| known.is_some() || !self.scorer.closed)
+        {
+            word.text = known.map_or(word.text, |known| self.scorer.text(known).into());
+            hypothesis.history = hypothesis.history.with(word);
+        }
+    }
+
+    pub fn finish(self) -> Vec<Word> {
+        let mut best = (f64::NEG_INFINITY, &self.hypotheses[0], None);
+        for hypothesis @ Hypothesis {
+            prefix, weights, ..
+        } in &self.hypotheses
+        {
+            let endings = match prefix.bytes {
+                0 => vec![(None, 0.0, prefix.state)],
+                _ => self
+                    .scorer
+                    .endings(prefix.state, prefix.node, prefix.bytes)
+                    .collect(),
+            };
+            for (word, score, state) in endings {
+                let weight =
+                    (weights[0] + weights[1]) * self.factor(prefix, score + self.scorer.end(state));
+                if weight > best.0 {
+                    best = (weight, hypothesis, word);
+                }
+            }
+        }
+        let (mut hypothesis, mut words) = (best.1.clone(), Vec::new());
+        self.end_word(&mut hypothesis, best.2);
+        hypothesis.history.settle(&mut words);
+        words
+    }
+}

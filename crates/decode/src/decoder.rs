@@ -1,0 +1,153 @@
+//! From log-probabilities to words, all at once or as they come.
+
+use crate::beam::Beam;
+use crate::greedy::{best_class, check};
+use crate::scorer::Scorer;
+use crate::words::Spelling;
+use crate::{Alphabet, Error, LanguageModel, Role, Word};
+
+/// The settings of a prefix beam search.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Search {
+    /// The hypotheses that are kept after each frame.
+    pub width: usize,
+    /// Scores each word. Words that it lacks are possible, at a cost.
+    pub model: Option<LanguageModel>,
+    /// The only words that may be output, each with a spelling: the joined texts of its symbols.
+    /// A word may come more than once. Of words that score the same, the first wins.
+    pub lexicon: Option<Vec<(String, String)>>,
+    /// What the model's natural logarithms are multiplied by.
+    pub weight: f32,
+    /// What is added for each word, if there is a model.
+    pub bonus: f32,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self {
+            width: 32,
+            model: None,
+            lexicon: None,
+            weight: 0.4,
+            bonus: 1.2,
+        }
+    }
+}
+
+/// Decodes the output of one CTC model. Build it once, and share it between threads.
+#[derive(Debug)]
+pub struct Decoder {
+    alphabet: Alphabet,
+    search: Option<(usize, Scorer)>,
+}
+
+impl Decoder {
+    /// Takes the best class of each frame.
+    pub fn greedy(alphabet: Alphabet) -> Self {
+        Self {
+            alphabet,
+            search: None,
+        }
+    }
+
+    /// Searches for the most probable words.
+    pub fn beam(alphabet: Alphabet, search: Search) -> Self {
+        Self {
+            alphabet,
+            search: Some((search.width.max(1), Scorer::new(search))),
+        }
+    }
+
+    /// The words in row-major `[frames, classes]` log-probabilities.
+    pub fn decode(&self, scores: &[f32]) -> Result<Vec<Word>, Error> {
+        let mut decoding = self.start();
+        let mut words = decoding.push(scores)?;
+        words.extend(decoding.finish());
+        Ok(words)
+    }
+
+    /// Begins an utterance whose frames come a few at a time.
+    pub fn start(&self) -> Decoding<'_> {
+        let beam = self
+            .search
+            .as_ref()
+            .map(|(width, scorer)| Beam::new(&self.alphabet, scorer, *width));
+        Decoding {
+            alphabet: &self.alphabet,
+            frames: 0,
+            beam,
+            spelling: Spelling::default(),
+            last: self.alphabet.blank,
+        }
+    }
+}
+
+/// An utterance that is being decoded. Its words do not depend on how its frames are divided, and
+/// its memory does not grow with their number.
+pub struct Decoding<'a> {
+    alphabet: &'a Alphabet,
+    frames: usize,
+    beam: Option<Beam<'a>>,
+    /// Without a beam, the best path's word and class.
+    spelling: Spelling,
+    last: usize,
+}
+
+impl Decoding<'_> {
+    /// Takes more frames, and returns the further words that no later frame can change.
+    pub fn push(&mut self, scores: &[f32]) -> Result<Vec<Word>, Error> {
+        let (classes, mut words) = (self.alphabet.symbols.len(), Vec::new());
+        check(scores, classes, self.alphabet.blank, self.frames)?;
+        for row in scores.chunks_exact(classes) {
+            match &mut self.beam {
+                Some(beam) => beam.advance(self.frames, row, &mut words),
+                None => words.extend(self.follow(row)),
+            }
+            self.frames += 1;
+        }
+        Ok(words)
+    }
+
+    /// The remaining words.
+    pub fn finish(mut self) -> Vec<Word> {
+        self.beam
+            .map_or_else(|| Vec::from_iter(self.spelling.take()), Beam::finish)
+    }
+
+    fn follow(&mut self, row: &[f32]) -> Option<Word> {
+        let (
+            class,
+            Alphabet {
+                symbols,
+                blank,
+                pause,
+            },
+        ) = (best_class(row), self.alphabet);
+        let last = std::mem::replace(&mut self.last, class);
+        let was_whole = last != *blank && symbols[last].1 == Role::Whole;
+        if class == *blank {
+            return (was_whole || self.frames - self.spelling.last_frame >= *pause)
+                .then(|| self.spelling.take())?;
+        }
+        if class == last {
+            self.spelling.hold(self.frames, row[class]);
+            return None;
+        }
+        let (text, role) = &symbols[class];
+        let ended = (was_whole || *role != Role::Inside)
+            .then(|| self.spelling.take())
+            .flatten();
+        self.spelling.add(text, self.frames, row[class]);
+        ended
+    }
+}
+
+impl std::fmt::Debug for Decoding<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Decoding")
+            .field("frames", &self.frames)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,193 @@
+//! Settings that fit the data.
+
+use std::collections::{BTreeSet, HashMap};
+
+use refrain_audio::{
+    FeatureConfig, FeatureKind, Masking, Measured, Normalization, Source, Utterance, kaldi,
+    measure_all,
+};
+use refrain_models::CellKind;
+use refrain_train::Progress;
+
+use super::{LossKind, Settings, Units};
+use crate::starting::averaged;
+
+/// The utterances that are read to learn the corpus's sample rate and size.
+const PROBED: usize = 32;
+/// Speech has little to add above half this rate.
+const HIGHEST_RATE: u32 = 16_000;
+
+/// A vocabulary is closed if it has at most this many words, and all but a few slips of what is
+/// said are words that come this often.
+const CLOSED_WORDS: usize = 50;
+const CLOSED_REPEATS: usize = 10;
+const CLOSED_SHARE: f64 = 0.99;
+
+/// What a few utterances say about their corpus.
+struct Probe {
+    rate: u32,
+    hours: f64,
+    archive_width: Option<usize>,
+}
+
+impl Probe {
+    /// A bad file is passed over here, and reported when all are read.
+    fn of(utterances: &[Utterance]) -> Self {
+        let probed = Vec::from_iter(
+            utterances
+                .iter()
+                .step_by(utterances.len().div_ceil(PROBED).max(1))
+                .cloned(),
+        );
+        let (mut rates, mut lengths, mut archive_width) = (Vec::new(), Vec::new(), None);
+        for measured in measure_all(&probed, || ()).into_iter().flatten() {
+            match measured {
+                Measured::Audio { seconds, rate, .. } => {
+                    rates.push(rate);
+                    lengths.push(seconds);
+                }
+                Measured::Features { frames, width } => {
+                    archive_width = Some(width);
+                    lengths.push(frames as f64 * FeatureConfig::default().frame_seconds());
+                }
+                _ => {}
+            }
+        }
+        rates.sort_unstable();
+        Self {
+            rate: rates
+                .get(rates.len() / 2)
+                .map_or(HIGHEST_RATE, |&median| median.min(HIGHEST_RATE)),
+            hours: lengths.iter().sum::<f64>() / lengths.len().max(1) as f64
+                * utterances.len() as f64
+                / 3600.0,
+            archive_width,
+        }
+    }
+
+    /// `most` epochs for up to an hour, and fewer for more.
+    fn epochs(&self, most: usize) -> usize {
+        ((most as f64 / self.hours.max(1.0).sqrt()) as usize).max(10)
+    }
+}
+
+impl Settings {
+    /// The defaults for these training utterances, given what the user `asked` for.
+    pub(super) fn fitted(utterances: &[Utterance], asked: &Self, progress: &dyn Progress) -> Self {
+        let (probe, mut settings) = (Probe::of(utterances), Self::default());
+        let Self {
+            train,
+            model,
+            features,
+            input,
+            output,
+            augment,
+            masking,
+            ..
+        } = &mut settings;
+        (features.kind, features.sample_rate) = (FeatureKind::Fbank, probe.rate);
+        if !asked.files.alignments.is_empty() || asked.output.loss == LossKind::Frame {
+            (output.loss, input.stack, train.epochs, train.lr) =
+                (LossKind::Frame, 1, probe.epochs(15), 3e-3);
+            *masking = Masking {
+                time_masks: 0,
+                frequency_masks: 0,
+                ..*masking
+            };
+        } else if is_closed(utterances) {
+            // Telling a few words apart takes a much smaller model than spelling them.
+            (output.units, model.cell, model.hidden) = (Units::Words, CellKind::Gru, 48);
+            (train.epochs, train.lr, augment.join) = (probe.epochs(20), 6e-3, 0.3);
+        } else {
+            (model.hidden, model.dropout, train.epochs, train.lr) =
+                (160, 0.2, probe.epochs(80), 3e-3);
+            (train.average, features.mel_bins) = (
+                averaged(train.epochs),
+                if probe.rate < HIGHEST_RATE { 23 } else { 40 },
+            );
+            (augment.speeds, augment.join) = (vec![0.9, 1.1], 0.3);
+        }
+        if asked.files.lexicon.is_some() {
+            output.units = Units::Phones;
+        }
+        if let Some(width) = probe.archive_width {
+            match archive_settings(utterances, width) {
+                Ok(known) => *features = known,
+                Err(cause) => {
+                    (*features, input.takes_audio) = (FeatureConfig::default(), false);
+                    progress.note(&format!("the model will read archives and no audio, as their feature settings are not known: {cause}"));
+                }
+            }
+        }
+        features.normalization = Normalization::Corpus;
+        settings
+    }
+}
+
+/// The settings in the data folders of utterances whose features have this `width`.
+fn archive_settings(utterances: &[Utterance], width: usize) -> anyhow::Result<FeatureConfig> {
+    let archived = utterances
+        .iter()
+        .filter(|utterance| matches!(utterance.source, Source::Archive(_)));
+    let folders: BTreeSet<_> = archived
+        .filter_map(|utterance| utterance.listed.as_ref()?.path.parent())
+        .collect();
+    let all = folders
+        .into_iter()
+        .map(kaldi::feature_settings)
+        .collect::<Result<Vec<_>, _>>()?;
+    match all.first() {
+        None => anyhow::bail!("they are in no data folder"),
+        Some(first) if all.iter().any(|other| other != first) => {
+            anyhow::bail!("those of the folders differ")
+        }
+        Some(first) if first.raw_width() != width => anyhow::bail!(
+            "those in conf give {} values a frame, and not {width}",
+            first.raw_width()
+        ),
+        Some(first) => Ok(first.clone()),
+    }
+}
+
+/// Whether the transcripts repeat a few words, as commands and digits do.
+fn is_closed(utterances: &[Utterance]) -> bool {
+    let mut counts = HashMap::<&str, usize>::new();
+    for word in utterances
+        .iter()
+        .flat_map(|utterance| &utterance.text)
+        .flat_map(|text| text.split_whitespace())
+    {
+        *counts.entry(word).or_default() += 1;
+    }
+    let common: usize = counts
+        .values()
+        .filter(|&&count| count >= CLOSED_REPEATS)
+        .sum();
+    counts.len() <= CLOSED_WORDS
+        && common as f64 >= CLOSED_SHARE * counts.values().sum::<usize>() as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use refrain_train::Quiet;
+
+    use super::*;
+    use crate::asr::Corpus;
+
+    #[test]
+    fn a_slip_leaves_a_vocabulary_closed_and_varied_text_opens_it() {
+        let fitted =
+            |utterances: &[Utterance]| Settings::fitted(utterances, &Settings::default(), &Quiet);
+        let mut utterances = Corpus::sample().train;
+        utterances[0].text = Some("zeor".into());
+        let settings = fitted(&utterances);
+        assert_eq!(
+            (settings.output.units, settings.features.sample_rate),
+            (Units::Words, 8000)
+        );
+        for (index, utterance) in utterances.iter_mut().enumerate().take(60) {
+            utterance.text = Some(format!("word{index}"));
+        }
+        assert_eq!(fitted(&utterances).output.units, Units::Chars);
+    }
+}

@@ -1,0 +1,111 @@
+//! Running a model over a stream or a recording of any length, in bounded memory.
+
+use anyhow::Result;
+use refrain_audio::{Features, Frames, Normalization};
+use refrain_models::Acoustic;
+
+use super::recogniser::Recogniser;
+
+/// The shortest and the longest window, in seconds.
+const WINDOW_SECONDS: [f64; 2] = [4.0, 30.0];
+/// One part in this many of a window, at each end, is only context.
+const MARGIN_PARTS: usize = 8;
+
+/// Takes the log-probabilities of the next steps.
+pub(super) type Emit<'a> = &'a mut dyn FnMut(&[f32]) -> Result<()>;
+
+impl Recogniser {
+    /// Whether a step's output depends on no more than a few later frames.
+    pub fn can_stream(&self) -> bool {
+        let normalization = self.description.front_end.features.normalization;
+        !self.description.network.bidirectional
+            && matches!(normalization, Normalization::None | Normalization::Corpus)
+    }
+
+    /// The steps that any other model hears at once: half as many again as training has shown it.
+    pub(super) fn window_steps(&self) -> usize {
+        let front_end = &self.description.front_end;
+        let seconds = 1.5 * self.description.longest as f64 * front_end.features.frame_seconds();
+        ((seconds.clamp(WINDOW_SECONDS[0], WINDOW_SECONDS[1]) / front_end.step_seconds()) as usize)
+            .max(MARGIN_PARTS)
+    }
+
+    /// A model that can stream runs once `least` frames are waiting.
+    pub(super) fn listen(&self, blocks: Frames, least: usize, emit: Emit) -> Result<()> {
+        let front_end = &self.description.front_end;
+        let (mut raw, mut state) = (Features::new(Vec::new(), front_end.raw_width)?, None);
+        // The frames at the start of `raw` that have been heard, and are kept as context.
+        let mut heard = 0;
+        let (stack, context, window) = (
+            front_end.stack,
+            2 * front_end.features.deltas,
+            self.window_steps(),
+        );
+        for block in blocks.map(Some).chain([None]) {
+            let is_last = block.is_none();
+            if let Some(block) = block.transpose()? {
+                raw.append(&block)?;
+            }
+            if self.can_stream() {
+                let waiting = raw.frames() - heard;
+                let ready = if is_last {
+                    waiting
+                } else {
+                    waiting.saturating_sub(context) / stack * stack
+                };
+                if ready > 0 && (is_last || ready >= least) {
+                    let frames = front_end.finish(&raw)?.slice(heard..heard + ready);
+                    let hidden = self
+                        .model
+                        .hidden_after(&front_end.pack([&frames].into_iter())?, &mut state)?;
+                    emit(&self.log_probabilities(hidden.rows())?)?;
+                    let kept = context.min(heard + ready);
+                    (raw, heard) = (raw.slice(heard + ready - kept..usize::MAX), kept);
+                }
+                continue;
+            }
+            while raw.frames() > window * stack {
+                let cut =
+                    self.hear_window(&raw.slice(0..window * stack), heard / stack, false, emit)?;
+                heard = window / MARGIN_PARTS * stack;
+                raw = raw.slice(cut * stack - heard..usize::MAX);
+            }
+            if is_last && raw.frames() > heard {
+                self.hear_window(&raw, heard / stack, true, emit)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Emits the steps from `first` to the end, or else to the middle of the longest silence in the
+    /// second half, where no word is cut. Returns that step.
+    fn hear_window(
+        &self,
+        raw: &Features,
+        first: usize,
+        is_last: bool,
+        emit: Emit,
+    ) -> Result<usize> {
+        let frames = self.description.front_end.finish(raw)?;
+        let (scores, classes) = (
+            self.log_probabilities(self.hidden([&frames].into_iter())?.rows())?,
+            self.description.output.classes(),
+        );
+        let steps = scores.len() / classes;
+        let latest = steps - steps / MARGIN_PARTS;
+        let (mut cut, mut longest, mut run) = (latest, 0, 0);
+        for step in steps / 2..latest {
+            run = if scores[step * classes + Acoustic::BLANK as usize] > 0.5f32.ln() {
+                run + 1
+            } else {
+                0
+            };
+            if run > longest {
+                (cut, longest) = (step - run / 2, run);
+            }
+        }
+        let end = if is_last { steps } else { cut };
+        emit(&scores[first * classes..end * classes])?;
+        Ok(end)
+    }
+}

@@ -1,0 +1,208 @@
+//! Which entries of a corpus training can use, and which of those it holds out.
+
+use anyhow::{Result, bail, ensure};
+use refrain_audio::{Cache, Cached, Utterance};
+use refrain_report::words::{a_few, counted};
+use refrain_tensor::Seed;
+use refrain_train::{Digest, Inventory, Progress};
+
+use super::Corpus;
+use super::corpus::name;
+use crate::holdout::Holdout;
+
+/// The bad entries that are named when there are too many to go on.
+const NAMED: usize = 3;
+
+/// An utterance that has been read, with what the model should say of it.
+pub(super) struct Entry {
+    pub utterance: Utterance,
+    pub cached: Cached,
+    /// A label for each frame, or later the classes of the transcript.
+    pub target: Vec<u32>,
+}
+
+/// The entries to train and to validate on.
+pub(super) struct Split {
+    pub train: Vec<Entry>,
+    pub valid: Vec<Entry>,
+}
+
+/// Names the `faults` of some of `total` entries, or fails if they are more than a few: a tenth up
+/// to twenty, or a hundredth.
+pub(super) fn tolerate(faults: &[String], total: usize, progress: &dyn Progress) -> Result<()> {
+    if faults.len() > (total / 10).clamp(1, 20).max(total / 100) || faults.len() == total {
+        bail!(
+            "{} of the {total} entries cannot be used, which is too many to skip; refrain-asr check lists a corpus's faults:\n  {}",
+            faults.len(),
+            faults[..faults.len().min(NAMED)].join("\n  ")
+        );
+    }
+    faults
+        .iter()
+        .for_each(|fault| progress.warn(&format!("skipping {fault}")));
+    Ok(())
+}
+
+/// Fills the cache. `target` gives an entry's labels, or what is wrong with it. Its own error is
+/// fatal.
+pub(super) fn screen(
+    corpus: &Corpus,
+    cache: &Cache,
+    progress: &dyn Progress,
+    mut target: impl FnMut(&Utterance, &Cached) -> Result<Result<Vec<u32>, String>>,
+) -> Result<Split> {
+    let (mut faults, computed) = (
+        corpus.faults.clone(),
+        std::sync::atomic::AtomicUsize::new(0),
+    );
+    let total = corpus.train.len() + corpus.valid.len();
+    progress.begin("reading audio", total);
+    let mut entries = |utterances: &[Utterance]| {
+        let filled = cache.fill(utterances, |is_new| {
+            computed.fetch_add(is_new.into(), std::sync::atomic::Ordering::Relaxed);
+            progress.advance(1, "");
+        });
+        let mut entries = Vec::new();
+        for (utterance, cached) in utterances.iter().zip(filled) {
+            match cached {
+                Err(error @ refrain_audio::Error::Write { .. }) => {
+                    bail!("{error}; free some space, or choose another --cache")
+                }
+                Err(fault) => faults.push(fault.to_string()),
+                Ok(cached) => match target(utterance, &cached)? {
+                    Ok(target) => entries.push(Entry {
+                        utterance: utterance.clone(),
+                        cached,
+                        target,
+                    }),
+                    Err(fault) => faults.push(fault),
+                },
+            }
+        }
+        Ok(entries)
+    };
+    let split = Split {
+        train: entries(&corpus.train)?,
+        valid: entries(&corpus.valid)?,
+    };
+    progress.end();
+    tolerate(&faults, total + corpus.faults.len(), progress)?;
+    ensure!(
+        split.valid.is_empty() == corpus.valid.is_empty(),
+        "none of the validation utterances can be used"
+    );
+    let is_file = |entry: &Entry| {
+        !matches!(
+            entry.utterance.source,
+            refrain_audio::Source::Memory(_) | refrain_audio::Source::Archive(_)
+        )
+    };
+    if let Some(folder) = corpus
+        .cache
+        .as_ref()
+        .filter(|_| split.train.iter().any(is_file))
+    {
+        progress.note(&format!(
+            "features are kept in {}: {} of {} are new",
+            folder.display(),
+            computed.into_inner(),
+            counted(total, "utterance")
+        ));
+    }
+    Ok(split)
+}
+
+impl Entry {
+    pub fn name(&self) -> String {
+        name(&self.utterance)
+    }
+
+    /// Its frames, when it is not varied.
+    pub fn frames(&self) -> usize {
+        self.cached.frames[0]
+    }
+
+    pub fn text(&self) -> &str {
+        self.utterance.text.as_deref().unwrap_or_default()
+    }
+}
+
+impl Split {
+    /// All that training depends on, as it stands in the files.
+    pub fn inventory(&self) -> Inventory {
+        let mut inventory = Inventory::default();
+        for (noun, entries) in [
+            ("training utterance", &self.train),
+            ("validation utterance", &self.valid),
+        ] {
+            for entry @ Entry {
+                utterance,
+                cached,
+                target,
+            } in entries
+            {
+                let times = utterance
+                    .segment
+                    .iter()
+                    .flat_map(|segment| [Some(segment.offset), segment.duration]);
+                let parts = [
+                    ("audio", Digest::of(cached.digest.to_le_bytes())),
+                    (
+                        "times",
+                        Digest::of(Vec::from_iter(times.flatten().flat_map(f64::to_le_bytes))),
+                    ),
+                    ("text", Digest::of(entry.text())),
+                    (
+                        "speaker",
+                        Digest::of(utterance.speaker.as_deref().unwrap_or_default()),
+                    ),
+                    (
+                        "labels",
+                        Digest::of(Vec::from_iter(
+                            target.iter().flat_map(|label| label.to_le_bytes()),
+                        )),
+                    ),
+                ];
+                inventory.add(noun, &utterance.id, &parts);
+            }
+        }
+        inventory
+    }
+
+    /// Holds out part of the training entries, if there are none to validate on.
+    pub fn hold_out(&mut self, seed: Seed, progress: &dyn Progress) -> Result<()> {
+        ensure!(
+            self.train.len() + self.valid.len().min(1) >= 2,
+            "training needs at least 2 utterances, so that one can be held out"
+        );
+        if !self.valid.is_empty() {
+            return Ok(());
+        }
+        let speakers = Vec::from_iter(
+            self.train
+                .iter()
+                .map(|entry| entry.utterance.speaker.as_deref()),
+        );
+        let Holdout { held, groups } = Holdout::new(&speakers, seed);
+        let (speakers, mut held) = (
+            Vec::from_iter(groups.into_iter().map(String::from)),
+            held.into_iter(),
+        );
+        (self.valid, self.train) = self
+            .train
+            .drain(..)
+            .partition(|_| held.next() == Some(true));
+        progress.note(&match speakers.len() {
+            0 => format!(
+                "holding out {} at random, as fewer than ten speakers are named",
+                counted(self.valid.len(), "utterance")
+            ),
+            count => format!(
+                "holding out {}: {}",
+                counted(count, "speaker"),
+                a_few(&speakers)
+            ),
+        });
+        Ok(())
+    }
+}
