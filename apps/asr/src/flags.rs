@@ -181,10 +181,10 @@ pub struct Search {
     /// Output only these words, one on each line
     #[arg(long, value_name = "FILE")]
     words: Option<PathBuf>,
-    /// How much the language model counts [default: 0.4]
+    /// How much the language model counts [default: 0.5]
     #[arg(long, value_name = "X", requires = "lm", value_parser = |text: &str| within(text, 0.0))]
     lm_weight: Option<f32>,
-    /// What is added to the score for each word [default: 1.2]
+    /// What is added to the score for each word [default: 1.5]
     #[arg(long, value_name = "X", requires = "lm", allow_negative_numbers = true, value_parser = |text: &str| within(text, -20.0))]
     word_bonus: Option<f32>,
 }

@@ -29,8 +29,8 @@ impl Default for Search {
             width: 32,
             model: None,
             lexicon: None,
-            weight: 0.4,
-            bonus: 1.2,
+            weight: 0.5,
+            bonus: 1.5,
         }
     }
 }

@@ -157,6 +157,22 @@ mod tests {
         assert_eq!(ErrorCounts::words("", "a b").rate(), 2.0);
     }
 
+    #[test]
+    fn ties_are_broken_as_in_jiwer() {
+        for (reference, hypothesis, expected) in [
+            ("a b", "b c", [2, 0, 0]),
+            ("a b", "c a", [0, 1, 1]),
+            ("a b c", "b a b a", [1, 1, 0]),
+            ("a b a", "b c a b", [0, 2, 1]),
+        ] {
+            let counts = ErrorCounts::words(reference, hypothesis);
+            assert_eq!(
+                [counts.substitutions, counts.insertions, counts.deletions],
+                expected
+            );
+        }
+    }
+
     fn distance(left: &[u8], right: &[u8]) -> usize {
         match (left, right) {
             ([], rest) | (rest, []) => rest.len(),

@@ -25,7 +25,7 @@ pub(super) struct Format {
     pub rate: u32,
     /// The bytes that one sample of one channel occupies. Never 0.
     pub sample_bytes: usize,
-    /// How many of its bits are significant.
+    /// How many of its bits are used. An extensible header counts all, as its own are the high ones.
     pub bits: u16,
 }
 
@@ -183,10 +183,9 @@ fn read_format(content: &[u8]) -> Result<Format, AudioError> {
             "it declares {channels} channels in frames of {frame_bytes} bytes"
         )));
     }
-    let (tag, bits) = match word(0)? {
-        EXTENSIBLE if word(18)? == 0 => (word(24)?, word(14)?),
-        EXTENSIBLE => (word(24)?, word(18)?),
-        tag => (tag, word(14)?),
+    let tag = match word(0)? {
+        EXTENSIBLE => word(24)?,
+        tag => tag,
     };
     let rate = field(content, 4)
         .map(u32::from_le_bytes)
@@ -196,6 +195,6 @@ fn read_format(content: &[u8]) -> Result<Format, AudioError> {
         channels,
         rate,
         sample_bytes: frame_bytes / channels,
-        bits,
+        bits: word(14)?,
     })
 }

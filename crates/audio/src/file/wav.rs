@@ -40,7 +40,7 @@ pub(super) fn open(mut input: Box<dyn Input>) -> Result<Decoder, AudioError> {
             full_scale = 32_768.0;
         }
     } else if (declared.sample_bytes, declared.bits) == (4, 24) {
-        // Samples belong in the high bits of their container, but ALSA and hound put 24 bits in
+        // Samples belong in the high bits of their container, but ALSA puts 24 bits in
         // the low three of four bytes. Only then is the lowest byte ever set.
         while let Some(whole) = ahead.read()? {
             if ahead.bytes.drain(..whole).step_by(4).any(|byte| byte != 0) {

@@ -27,6 +27,8 @@ const CLOSED_SHARE: f64 = 0.99;
 struct Probe {
     rate: u32,
     hours: f64,
+    /// The characters in a second, which nine in ten utterances stay under.
+    pace: f64,
     archive_width: Option<usize>,
 }
 
@@ -40,19 +42,28 @@ impl Probe {
                 .cloned(),
         );
         let (mut rates, mut lengths, mut archive_width) = (Vec::new(), Vec::new(), None);
-        for measured in measure_all(&probed, || ()).into_iter().flatten() {
-            match measured {
-                Measured::Audio { seconds, rate, .. } => {
+        let mut paces = Vec::new();
+        for (utterance, measured) in probed.iter().zip(measure_all(&probed, || ())) {
+            let seconds = match measured {
+                Ok(Measured::Audio { seconds, rate, .. }) => {
                     rates.push(rate);
-                    lengths.push(seconds);
+                    seconds
                 }
-                Measured::Features { frames, width } => {
+                Ok(Measured::Features { frames, width }) => {
                     archive_width = Some(width);
-                    lengths.push(frames as f64 * FeatureConfig::default().frame_seconds());
+                    frames as f64 * FeatureConfig::default().frame_seconds()
                 }
-                _ => {}
-            }
+                _ => continue,
+            };
+            lengths.push(seconds);
+            paces.extend(
+                utterance
+                    .text
+                    .as_ref()
+                    .map(|text| text.chars().count() as f64 / seconds),
+            );
         }
+        paces.sort_by(f64::total_cmp);
         rates.sort_unstable();
         Self {
             rate: rates
@@ -61,8 +72,15 @@ impl Probe {
             hours: lengths.iter().sum::<f64>() / lengths.len().max(1) as f64
                 * utterances.len() as f64
                 / 3600.0,
+            pace: paces.get(paces.len() * 9 / 10).copied().unwrap_or(0.0),
             archive_width,
         }
+    }
+
+    /// As many frames in a step, from 2 to 4, as leave fast speech some steps to spare.
+    fn stack(&self) -> usize {
+        let steps_needed = 1.25 * self.pace.max(1.0);
+        ((1.0 / FeatureConfig::default().frame_seconds() / steps_needed) as usize).clamp(2, 4)
     }
 
     /// `most` epochs for up to an hour, and fewer for more.
@@ -72,9 +90,20 @@ impl Probe {
 }
 
 impl Settings {
+    /// The defaults before the data is known.
+    pub(super) fn unfitted() -> Self {
+        Self {
+            features: FeatureConfig {
+                kind: FeatureKind::Fbank,
+                ..FeatureConfig::default()
+            },
+            ..Self::default()
+        }
+    }
+
     /// The defaults for these training utterances, given what the user `asked` for.
     pub(super) fn fitted(utterances: &[Utterance], asked: &Self, progress: &dyn Progress) -> Self {
-        let (probe, mut settings) = (Probe::of(utterances), Self::default());
+        let (probe, mut settings) = (Probe::of(utterances), Self::unfitted());
         let Self {
             train,
             model,
@@ -85,7 +114,8 @@ impl Settings {
             masking,
             ..
         } = &mut settings;
-        (features.kind, features.sample_rate) = (FeatureKind::Fbank, probe.rate);
+        features.sample_rate = probe.rate;
+        let (mut deltas, mut normalization) = (0, Normalization::Corpus);
         if !asked.files.alignments.is_empty() || asked.output.loss == LossKind::Frame {
             (output.loss, input.stack, train.epochs, train.lr) =
                 (LossKind::Frame, 1, probe.epochs(15), 3e-3);
@@ -99,13 +129,22 @@ impl Settings {
             (output.units, model.cell, model.hidden) = (Units::Words, CellKind::Gru, 48);
             (train.epochs, train.lr, augment.join) = (probe.epochs(20), 6e-3, 0.3);
         } else {
-            (model.hidden, model.dropout, train.epochs, train.lr) =
-                (160, 0.2, probe.epochs(80), 3e-3);
-            (train.average, features.mel_bins) = (
-                averaged(train.epochs),
-                if probe.rate < HIGHEST_RATE { 23 } else { 40 },
-            );
-            (augment.speeds, augment.join) = (vec![0.9, 1.1], 0.3);
+            (model.cell, model.layers, model.dropout, input.stack) =
+                (CellKind::Gru, 3, 0.2, probe.stack());
+            (train.epochs, train.lr, train.batch_size, train.weight_decay) =
+                (probe.epochs(85), 4e-3, 8, 0.1);
+            train.average = averaged(train.epochs);
+            (augment.speeds, augment.noisy_copies) = (vec![0.9, 1.1], 2);
+            (augment.stretch, augment.warp, augment.join) = (0.1, 0.04, 0.3);
+            if asked.features.kind == FeatureKind::Fbank && probe.archive_width.is_none() {
+                (model.channels, features.mel_bins) =
+                    (32, if probe.rate < HIGHEST_RATE { 30 } else { 40 });
+            }
+            deltas = 1;
+            // An utterance's own statistics are not known until its end.
+            if asked.model.bidirectional {
+                normalization = Normalization::Utterance;
+            }
         }
         if asked.files.lexicon.is_some() {
             output.units = Units::Phones;
@@ -119,7 +158,7 @@ impl Settings {
                 }
             }
         }
-        features.normalization = Normalization::Corpus;
+        (features.deltas, features.normalization) = (deltas, normalization);
         settings
     }
 }
@@ -177,7 +216,7 @@ mod tests {
     #[test]
     fn a_slip_leaves_a_vocabulary_closed_and_varied_text_opens_it() {
         let fitted =
-            |utterances: &[Utterance]| Settings::fitted(utterances, &Settings::default(), &Quiet);
+            |utterances: &[Utterance]| Settings::fitted(utterances, &Settings::unfitted(), &Quiet);
         let mut utterances = Corpus::sample().train;
         utterances[0].text = Some("zeor".into());
         let settings = fitted(&utterances);

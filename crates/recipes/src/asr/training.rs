@@ -35,7 +35,7 @@ pub fn train(
         .transpose()?;
     let mut defaults = Settings::fitted(
         &corpus.train,
-        &overrides.apply(&Settings::default())?,
+        &overrides.apply(&Settings::unfitted())?,
         progress,
     );
     pretrained
