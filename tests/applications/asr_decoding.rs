@@ -153,7 +153,16 @@ fn a_stream_gives_words_before_its_end_and_the_same_as_its_file() {
     scratch.write("deltas.toml", "[features]\ndeltas = 2\n");
     scratch.succeeds("train --out run --unidirectional --epochs 8 --config deltas.toml");
     scratch.succeeds("lm held --out held.arpa");
-    assert!(wer(&scratch, "long.csv") < 0.25);
+    let long = wer(&scratch, "long.csv");
+    assert!(long < 0.25, "{long}");
+    scratch.write(
+        "silence.wav",
+        [&scratch.read("long.wav")[..44], &vec![0; samples.len()]].concat(),
+    );
+    assert_eq!(
+        scratch.succeeds("transcribe run silence.wav").out,
+        "silence.wav\t\n"
+    );
     let start = |flags: &str| {
         scratch
             .command(&format!("transcribe run - {flags}"))

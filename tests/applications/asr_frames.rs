@@ -100,6 +100,12 @@ fn posteriors_sum_to_one_and_likelihoods_divide_by_the_priors() {
         1,
         &["was not overwritten"],
     );
+    scratch.write("data/text", "u0 a\n");
+    scratch.fails(
+        "posteriors run data/a.ark --out data/text",
+        1,
+        &["was not overwritten"],
+    );
     scratch.fails("transcribe run data", 1, &["--loss frame"]);
     scratch.fails("eval run data", 1, &["--alignments"]);
 
@@ -156,5 +162,10 @@ fn alignments_a_little_off_are_trimmed_and_others_are_named() {
     );
     scratch.fails("train data --loss frame", 1, &["--alignments"]);
     scratch.write("ali", alignments.split_once('\n').unwrap().1);
-    assert!(scratch.succeeds(&train(1)).err.contains("skipping u0"));
+    assert!(
+        scratch
+            .succeeds(&train(1))
+            .err
+            .contains("skipping a bad entry: u0")
+    );
 }

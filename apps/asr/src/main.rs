@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use refrain_audio::{Reading, Source};
 use refrain_cli::{next_command, print, shell_word};
-use refrain_recipes::asr::{self, APPLICATION, Corpus, Settings};
+use refrain_recipes::asr::{self, APPLICATION, Corpus, Recogniser, Settings};
 use refrain_train::Progress;
 
 use flags::{Command, Flags, Train};
@@ -64,8 +64,8 @@ fn main() -> ExitCode {
     })
 }
 
-fn train(flags: Train, reading: Reading, progress: &dyn Progress) -> Result<()> {
-    let (run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
+fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<()> {
+    let (mut run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
         overrides.set("model", "cell", flags.cell);
         overrides.set(
             "model",
@@ -83,6 +83,9 @@ fn train(flags: Train, reading: Reading, progress: &dyn Progress) -> Result<()> 
     })?;
 
     let files = overrides.run()?;
+    if let Some(earlier) = run.initial_model(&overrides)? {
+        reading.prefer_audio = Recogniser::open(&earlier)?.reading().prefer_audio;
+    }
     let mut corpus = Corpus::read(&files, reading, progress)?;
     corpus.cache = flags
         .cache

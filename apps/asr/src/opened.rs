@@ -51,7 +51,7 @@ impl<'a> Opened<'a> {
         let mut inputs = Vec::from_iter(
             archives
                 .chain(others.cloned())
-                .chain([Run::model_of(&self.input.run)]),
+                .chain([Run::model_of, Run::config_of].map(|file| file(&self.input.run))),
         );
         inputs.dedup();
         check_output(out, &[&inputs[..], &self.input.data].concat())
@@ -61,14 +61,14 @@ impl<'a> Opened<'a> {
 /// `--out *.wav`, with the name forgotten, must not cost a recording.
 pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
     ensure!(
-        !(out.exists() && is_audio_file(out)),
-        "{}: it is a recording, and was not overwritten; choose another --out",
+        !(out.exists() && (is_audio_file(out) || out.to_string_lossy().ends_with(".trans.txt"))),
+        "{}: it is a recording or has their transcripts, and was not overwritten; choose another --out",
         out.display()
     );
     let with_tables = |input: &Path| {
         let folder = if input
             .extension()
-            .is_some_and(|extension| extension == "scp")
+            .is_some_and(|extension| extension == "scp" || extension == "ark")
         {
             input.with_file_name("")
         } else {

@@ -26,7 +26,10 @@ pub fn transcribe(
         input,
         ..
     } = opened;
-    let is_live = input.data.iter().any(|path| path == "-");
+    let is_live = input
+        .data
+        .iter()
+        .any(|path| path == "-" || path == "/dev/stdin");
     ensure!(
         !is_live || input.data.len() == 1,
         "- reads standard input, and must be the only DATA"

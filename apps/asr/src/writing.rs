@@ -84,7 +84,7 @@ pub fn language_model(
             .map(|(length, count)| format!("{count} {length}-grams")),
     );
     progress.note(&format!(
-        "{} from {} sentences",
+        "{}; sentences: {}",
         counts.join(", "),
         sentences.len()
     ));

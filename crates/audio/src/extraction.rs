@@ -60,8 +60,8 @@ impl<'a> Frames<'a> {
         )
     }
 
-    /// Those of a stream, as soon as its bytes arrive. It is WAV, FLAC, or else one channel of
-    /// little-endian 16-bit samples at `rate`. `name` stands for it in errors.
+    /// Those of a stream, as soon as its bytes arrive. It is WAV, FLAC, MP3, or else one channel
+    /// of little-endian 16-bit samples at `rate`. `name` stands for it in errors.
     pub fn live(
         name: &str,
         input: impl Read + Send + Sync + 'static,

@@ -13,12 +13,14 @@ use crate::scorer::{Node, ROOT, Scorer};
 use crate::words::Spelling;
 use crate::{Alphabet, Role, Word};
 
-/// A class is tried if its log-probability is within this of its frame's best,
-const CLASS_RANGE: f32 = 12.0;
-/// and among this many.
+/// The most classes that are tried at a frame.
 const MOST_CLASSES: usize = 32;
-/// A hypothesis is dropped once its weight is below this share of the best one's.
-const LEAST_SHARE: f64 = 1e-8;
+/// A class is tried unless the best is this many times the width as probable,
+const CLASS_RATIO: f64 = 32.0;
+/// and a hypothesis is kept unless the best weighs this many times the square of the width.
+const HYPOTHESIS_RATIO: f64 = 10.0;
+/// A lexicon can leave only improbable ways on, so both look as far as for a beam this much wider.
+const LEXICON_REACH: f64 = 100.0;
 
 /// All that a hypothesis is to the search. Texts are stood for by their hashes.
 #[derive(Clone, Copy)]
@@ -62,6 +64,9 @@ pub(crate) struct Beam<'a> {
     alphabet: &'a Alphabet,
     scorer: &'a Scorer,
     width: usize,
+    /// How far below the best a log-probability may be, and a weight as a share.
+    class_range: f32,
+    least_share: f64,
     /// The best first. There is always one.
     hypotheses: Vec<Hypothesis>,
     candidates: Vec<Candidate>,
@@ -91,10 +96,13 @@ impl<'a> Beam<'a> {
             history: History::new(),
             spelling: Spelling::default(),
         };
+        let reach = width as f64 * if scorer.closed { LEXICON_REACH } else { 1.0 };
         Self {
             alphabet,
             scorer,
             width,
+            class_range: (CLASS_RATIO * reach).ln() as f32,
+            least_share: 1.0 / (HYPOTHESIS_RATIO * reach * reach),
             hypotheses: vec![first],
             candidates: Vec::new(),
             positions: HashMap::default(),
@@ -106,7 +114,7 @@ impl<'a> Beam<'a> {
     pub fn advance(&mut self, frame: usize, row: &[f32], words: &mut Vec<Word>) {
         let best = row[best_class(row)];
         let mut classes =
-            Vec::from_iter((0..row.len()).filter(|&class| row[class] >= best - CLASS_RANGE));
+            Vec::from_iter((0..row.len()).filter(|&class| row[class] >= best - self.class_range));
         classes.sort_by(|&left, &right| row[right].total_cmp(&row[left]));
         classes.truncate(MOST_CLASSES);
         // Equal infinities have no difference.
@@ -240,7 +248,7 @@ impl<'a> Beam<'a> {
         if weight <= self.floor {
             return;
         }
-        self.floor = self.floor.max(weight * LEAST_SHARE);
+        self.floor = self.floor.max(weight * self.least_share);
         let position = *self
             .positions
             .entry((prefix.words, prefix.spelling, prefix.last))

@@ -1,5 +1,7 @@
 //! How classes spell words.
 
+use std::rc::Rc;
+
 /// How a symbol joins its neighbours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -62,7 +64,8 @@ pub struct Word {
 /// The symbols of a word so far.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spelling {
-    pub text: String,
+    /// Shared, since a search copies it at every frame.
+    text: Rc<String>,
     first_frame: usize,
     pub last_frame: usize,
     symbols: usize,
@@ -74,12 +77,14 @@ pub(crate) struct Spelling {
 impl Spelling {
     pub fn add(&mut self, text: &str, frame: usize, score: f32) {
         if self.text.is_empty() {
-            *self = Self {
-                first_frame: frame,
-                ..Self::default()
-            };
+            (
+                self.first_frame,
+                self.symbols,
+                self.peak,
+                self.earlier_peaks,
+            ) = (frame, 0, 0.0, 0.0);
         }
-        self.text.push_str(text);
+        Rc::make_mut(&mut self.text).push_str(text);
         self.earlier_peaks += self.peak;
         (self.last_frame, self.peak, self.symbols) = (frame, score, self.symbols + 1);
     }
@@ -92,7 +97,7 @@ impl Spelling {
     /// The word, if any has been begun. The spelling is then empty.
     pub fn take(&mut self) -> Option<Word> {
         (!self.text.is_empty()).then(|| Word {
-            text: std::mem::take(&mut self.text),
+            text: std::mem::take(Rc::make_mut(&mut self.text)),
             first_frame: self.first_frame,
             last_frame: self.last_frame,
             confidence: ((self.earlier_peaks + self.peak) / self.symbols as f32).exp(),

@@ -13,6 +13,8 @@ use crate::audio::{RATES, check_samples};
 
 /// The bytes that tell formats apart.
 const HEAD_BYTES: u64 = 12;
+/// More than three frames at any bit rate.
+const MP3_TRIAL_BYTES: u64 = 8192;
 /// Formats worth naming in an error: the offset of each signature, its bytes and the name.
 const UNSUPPORTED: [(usize, &[u8], &str); 8] = [
     (0, b"OggS", "Ogg"),
@@ -84,14 +86,20 @@ impl Decoder {
         mut input: impl Read + Send + Sync + 'static,
         rate: u32,
     ) -> Result<Self, AudioError> {
-        let head = up_to(&mut input, HEAD_BYTES)?;
+        let mut head = up_to(&mut input, HEAD_BYTES)?;
         if !head.is_empty() && riff::recognises(&head) {
             return wav::live(riff::read_header(&mut input)?, input);
         }
+        // Raw samples can look like the start of an MP3 frame, but do not decode as several.
+        let is_mp3 = compressed::is_mp3(&head) && {
+            head.extend(up_to(&mut input, MP3_TRIAL_BYTES)?);
+            compressed::open(Cursor::new(head.clone()), false).is_ok_and(|mut trial| {
+                (0..3).all(|_| trial.blocks.append(&mut Vec::new()) == Ok(true))
+            })
+        };
         let mut input = Cursor::new(head.clone()).chain(input);
-        // Quiet samples can look like the start of an MP3 frame, so that takes a tag.
-        if head.starts_with(compressed::FLAC) {
-            compressed::open(input, true)
+        if is_mp3 || head.starts_with(compressed::FLAC) {
+            compressed::open(input, !is_mp3)
         } else if id3_length(&head).is_some() || unsupported(&head).is_some() {
             Self::open(Box::new(Cursor::new(up_to(&mut input, u64::MAX)?)))
         } else {

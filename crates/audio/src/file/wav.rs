@@ -19,6 +19,7 @@ const INTEGER_PEAKS: std::ops::RangeInclusive<f32> = 64.0..=65_536.0;
 struct Samples<R> {
     input: Take<R>,
     format: Format,
+    length: u64,
     /// What has been read and not decoded: less than a frame, between calls.
     bytes: Vec<u8>,
     interleaved: Vec<f32>,
@@ -69,6 +70,7 @@ impl<R: Read> Samples<R> {
     fn new(input: R, format: Format, length: u64) -> Self {
         Self {
             input: input.take(length),
+            length,
             format,
             bytes: Vec::new(),
             interleaved: Vec::new(),
@@ -88,6 +90,11 @@ impl<R: Read> Samples<R> {
                 count => break count?,
             }
         };
+        let [found, declared] = [self.length - self.input.limit(), self.length]
+            .map(|bytes| bytes / self.format.frame_bytes() as u64);
+        if count == 0 && found < declared && self.length != u64::MAX {
+            return Err(AudioError::Truncated { found, declared });
+        }
         self.bytes.truncate(held + count);
         Ok((count > 0).then(|| self.bytes.len() - self.bytes.len() % self.format.frame_bytes()))
     }

@@ -12,6 +12,8 @@ use crate::{Error, Listing, ManifestError, Reading, Segment, Source, Utterance};
 
 const FEATURES: &str = "feats.scp";
 const AUDIO: &str = "wav.scp";
+const SEGMENTS: &str = "segments";
+const ARCHIVE: &str = "the archive";
 
 /// The utterances of a data folder, or of a script or an archive, with the transcripts and
 /// speakers beside it. `None` if `path` is none of these.
@@ -32,7 +34,7 @@ pub(crate) fn list(path: &Path, reading: Reading) -> Result<Option<Listing>, Err
         .and_then(|extension| extension.to_str())
         .filter(|_| !file.is_dir())
     {
-        Some("ark") => (archive(&file)?, "the archive"),
+        Some("ark") => (archive(&file)?, ARCHIVE),
         Some("scp") => {
             let rows = rows(&file, &mut faults)?;
             let has_offset = |row: &Row| {
@@ -41,7 +43,7 @@ pub(crate) fn list(path: &Path, reading: Reading) -> Result<Option<Listing>, Err
                         .starts_with(|first: char| first.is_ascii_digit())
                 })
             };
-            let segments = file.with_file_name("segments");
+            let segments = file.with_file_name(SEGMENTS);
             if file.ends_with(FEATURES)
                 || !file.ends_with(AUDIO) && rows.first().is_some_and(has_offset)
             {
@@ -58,7 +60,7 @@ pub(crate) fn list(path: &Path, reading: Reading) -> Result<Option<Listing>, Err
                         .iter()
                         .map(|row| segment(row, &recordings, reading))
                         .collect(),
-                    "segments",
+                    SEGMENTS,
                 )
             } else {
                 (
@@ -102,6 +104,17 @@ pub(crate) fn list(path: &Path, reading: Reading) -> Result<Option<Listing>, Err
     });
     let mut listing: Listing = described.collect();
     listing.faults.extend(faults);
+    if !listing.faults.is_empty() && name != ARCHIVE {
+        // The transcript of a bad entry is not a stray.
+        let table = if name == SEGMENTS {
+            file.with_file_name(name)
+        } else {
+            file.clone()
+        };
+        rows(&table, &mut Vec::new())?
+            .iter()
+            .for_each(|row| drop(texts.remove(&row.key)));
+    }
     let mut strays: Vec<Row> = texts.into_values().collect();
     strays.sort_by_key(|row| row.location.line);
     listing.strays = strays
@@ -146,6 +159,12 @@ fn source(row: &Row, reading: Reading) -> Result<Source, Error> {
                     .at(&row.location),
             )
         }
+        None if row.value.contains(".ark:") => Err(ManifestError::value(
+            &row.key,
+            "audio in an archive",
+            "an audio file, or a command such as wav-copy with a | after it",
+        )
+        .at(&row.location)),
         None => Ok(Source::File(resolve(&row.location.path, &row.value))),
     }
 }

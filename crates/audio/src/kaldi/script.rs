@@ -50,10 +50,13 @@ pub(crate) fn rows(path: &Path, faults: &mut Vec<Error>) -> Result<Vec<Row>, Err
 }
 
 /// A path that `script` lists: from the working folder if it is there, and else from the script's.
+/// One that is in neither stays as it is written, for the error.
 pub(super) fn resolve(script: &Path, written: &str) -> PathBuf {
     match Path::new(written).exists() {
         true => written.into(),
-        false => script.with_file_name(written),
+        false => Some(script.with_file_name(written))
+            .filter(|path| path.exists())
+            .unwrap_or_else(|| written.into()),
     }
 }
 

@@ -99,7 +99,7 @@ fn a_folder_joins_its_tables_and_lists_every_fault() {
             "segments",
             "u1 r1 0.05 0.15\nu2 r1 0.1 -1\nu3 r2 0 1\nu4 r1 2 1\nu1 r1 0 1\n",
         ),
-        ("text", "u2\nu1 ONE  TWO\nu9 NINE\n"),
+        ("text", "u2\nu1 ONE  TWO\nu9 NINE\nu4 FOUR\n"),
         ("utt2spk", "u1 s1\n"),
     ]);
     let Listing {

@@ -39,6 +39,7 @@ fn a_stream_has_exactly_the_features_of_its_file() {
             ("chord-24-bit-extensible.wav", 0),
             ("chord-rf64.wav", 0),
             ("chord-44100.flac", 0),
+            ("chord.mp3", 0),
         ] {
             let expected = extractor
                 .extract(&Audio::read(fixture(name)).unwrap())
@@ -80,5 +81,25 @@ fn a_segment_is_cut_alike_from_a_stream() {
     assert_fails(
         joined(Frames::of(&part(0.1, Some(5.0)), &extractor)),
         &["outside the recording"],
+    );
+}
+
+#[test]
+fn raw_samples_are_not_taken_for_mp3_and_a_cut_wav_is_refused() {
+    let (extractor, wav) = (
+        crate::extractor(Default::default(), 8000),
+        std::fs::read(fixture("chord.wav")).unwrap(),
+    );
+    let stream =
+        |bytes: Vec<u8>| joined(Frames::live("pipe", Cursor::new(bytes), 8000, &extractor));
+    assert_eq!(
+        stream([b"\xFF\xFB\x90\0", &wav[48..]].concat())
+            .unwrap()
+            .len(),
+        18 * 13
+    );
+    assert_fails(
+        stream(wav[..2044].into()),
+        &["pipe: ", "1000 of its 1600 samples"],
     );
 }

@@ -8,6 +8,7 @@ use refrain_audio::{FeatureConfig, Listing, Measured, Reading, measure_all};
 use refrain_train::Progress;
 
 use super::corpus::name;
+use super::screening::{commonest, odd_width};
 
 /// Hardly anyone says more characters in a second.
 const FASTEST_SPEECH: f64 = 40.0;
@@ -65,6 +66,14 @@ pub fn check(
         BTreeSet::new(),
     );
     progress.end();
+    let width = |measured: &Measured| {
+        if let Measured::Features { width, .. } = *measured {
+            Some(width)
+        } else {
+            None
+        }
+    };
+    let usual = commonest(measured.iter().flatten().filter_map(width)).unwrap_or(0);
     for (utterance, measured) in utterances.iter().zip(measured) {
         checked.faults.extend(
             utterance
@@ -84,6 +93,9 @@ pub fn check(
             }
             Ok(Measured::Features { frames, width }) => {
                 *checked.widths.entry(width).or_default() += 1;
+                checked
+                    .faults
+                    .extend((width != usual).then(|| odd_width(utterance, width, usual)));
                 (frames as f64 * standard.frame_seconds(), false)
             }
             other => {

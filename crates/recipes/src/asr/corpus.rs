@@ -42,9 +42,10 @@ pub fn list_all(
 
 /// An utterance's id, with the line that lists it.
 pub(super) fn name(utterance: &Utterance) -> String {
-    match &utterance.listed {
-        Some(listed) => format!("{} ({listed})", utterance.id),
-        None => utterance.id.clone(),
+    match (&utterance.listed, &utterance.source) {
+        (Some(listed), _) => format!("{} ({listed})", utterance.id),
+        (None, Source::File(path)) => path.display().to_string(),
+        _ => utterance.id.clone(),
     }
 }
 

@@ -15,6 +15,9 @@ use super::screening::Entry;
 use super::transcriber::text_of;
 use super::vocabulary::Vocabulary;
 
+/// On fewer held-out words, the lowest error rate is mostly luck, and the loss chooses the model.
+const STEADY_WORDS: usize = 5000;
+
 pub(super) struct CtcTask {
     pub examples: Examples,
     pub vocabulary: Vocabulary,
@@ -120,7 +123,17 @@ impl Task for CtcTask {
     }
 
     fn goals(&self) -> Vec<Goal<'_>> {
-        vec![Goal::Lowest("wer"), Goal::Lowest(Tally::LOSS)]
+        let words = self
+            .examples
+            .valid
+            .iter()
+            .flat_map(|entry| entry.text().split_whitespace());
+        let order = if words.take(STEADY_WORDS).count() < STEADY_WORDS {
+            [Tally::LOSS, "wer"]
+        } else {
+            ["wer", Tally::LOSS]
+        };
+        order.map(Goal::Lowest).into()
     }
 
     fn figures(&self) -> TaskResult<Vec<Figure>> {

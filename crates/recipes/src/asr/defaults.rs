@@ -9,6 +9,7 @@ use refrain_audio::{
 use refrain_models::CellKind;
 use refrain_train::Progress;
 
+use super::screening::commonest;
 use super::{LossKind, Settings, Units};
 use crate::starting::averaged;
 
@@ -41,7 +42,7 @@ impl Probe {
                 .step_by(utterances.len().div_ceil(PROBED).max(1))
                 .cloned(),
         );
-        let (mut rates, mut lengths, mut archive_width) = (Vec::new(), Vec::new(), None);
+        let (mut rates, mut lengths, mut widths) = (Vec::new(), Vec::new(), Vec::new());
         let mut paces = Vec::new();
         for (utterance, measured) in probed.iter().zip(measure_all(&probed, || ())) {
             let seconds = match measured {
@@ -50,7 +51,7 @@ impl Probe {
                     seconds
                 }
                 Ok(Measured::Features { frames, width }) => {
-                    archive_width = Some(width);
+                    widths.push(width);
                     frames as f64 * FeatureConfig::default().frame_seconds()
                 }
                 _ => continue,
@@ -73,7 +74,7 @@ impl Probe {
                 * utterances.len() as f64
                 / 3600.0,
             pace: paces.get(paces.len() * 9 / 10).copied().unwrap_or(0.0),
-            archive_width,
+            archive_width: commonest(widths),
         }
     }
 
@@ -115,7 +116,9 @@ impl Settings {
             ..
         } = &mut settings;
         features.sample_rate = probe.rate;
-        let (mut deltas, mut normalization) = (0, Normalization::Corpus);
+        let is_spectrum =
+            asked.features.kind == FeatureKind::Fbank && probe.archive_width.is_none();
+        let mut deltas = 0;
         if !asked.files.alignments.is_empty() || asked.output.loss == LossKind::Frame {
             (output.loss, input.stack, train.epochs, train.lr) =
                 (LossKind::Frame, 1, probe.epochs(15), 3e-3);
@@ -124,27 +127,32 @@ impl Settings {
                 frequency_masks: 0,
                 ..*masking
             };
-        } else if is_closed(utterances) {
-            // Telling a few words apart takes a much smaller model than spelling them.
-            (output.units, model.cell, model.hidden) = (Units::Words, CellKind::Gru, 48);
-            (train.epochs, train.lr, augment.join) = (probe.epochs(20), 6e-3, 0.3);
         } else {
-            (model.cell, model.layers, model.dropout, input.stack) =
-                (CellKind::Gru, 3, 0.2, probe.stack());
-            (train.epochs, train.lr, train.batch_size, train.weight_decay) =
-                (probe.epochs(85), 4e-3, 8, 0.1);
+            let channels = if is_closed(utterances) {
+                // Telling a few words apart takes a much smaller model than spelling them.
+                (output.units, model.hidden, train.epochs, train.lr) =
+                    (Units::Words, 48, probe.epochs(25), 6e-3);
+                (augment.silence, masking.time_fraction) = (0.1, 0.05);
+                16
+            } else {
+                (model.layers, model.dropout, input.stack) = (3, 0.2, probe.stack());
+                (train.epochs, train.lr, train.batch_size, train.weight_decay) =
+                    (probe.epochs(72), 4e-3, 8, 0.1);
+                (
+                    augment.noisy_copies,
+                    augment.warp,
+                    augment.gain,
+                    augment.silence,
+                ) = (2, 0.04, 6.0, 0.25);
+                if is_spectrum {
+                    features.mel_bins = if probe.rate < HIGHEST_RATE { 30 } else { 40 };
+                }
+                32
+            };
+            (model.cell, model.channels, deltas) =
+                (CellKind::Gru, if is_spectrum { channels } else { 0 }, 1);
+            (augment.speeds, augment.stretch, augment.join) = (vec![0.9, 1.1], 0.1, 0.3);
             train.average = averaged(train.epochs);
-            (augment.speeds, augment.noisy_copies) = (vec![0.9, 1.1], 2);
-            (augment.stretch, augment.warp, augment.join) = (0.1, 0.04, 0.3);
-            if asked.features.kind == FeatureKind::Fbank && probe.archive_width.is_none() {
-                (model.channels, features.mel_bins) =
-                    (32, if probe.rate < HIGHEST_RATE { 30 } else { 40 });
-            }
-            deltas = 1;
-            // An utterance's own statistics are not known until its end.
-            if asked.model.bidirectional {
-                normalization = Normalization::Utterance;
-            }
         }
         if asked.files.lexicon.is_some() {
             output.units = Units::Phones;
@@ -158,7 +166,8 @@ impl Settings {
                 }
             }
         }
-        (features.deltas, features.normalization) = (deltas, normalization);
+        // An utterance's own statistics would depend on how much silence it has.
+        (features.deltas, features.normalization) = (deltas, Normalization::Corpus);
         settings
     }
 }

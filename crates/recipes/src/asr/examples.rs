@@ -98,9 +98,9 @@ impl Examples {
                 let mut frames = front_end.finish(&self.settings.augment.distort(
                     raw,
                     least(entry),
-                    front_end,
+                    &self.recogniser,
                     &mut rng,
-                ))?;
+                )?)?;
                 frames.mask(
                     &self.settings.masking,
                     front_end.features.deltas,

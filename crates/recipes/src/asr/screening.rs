@@ -39,8 +39,24 @@ pub(super) fn tolerate(faults: &[String], total: usize, progress: &dyn Progress)
     }
     faults
         .iter()
-        .for_each(|fault| progress.warn(&format!("skipping {fault}")));
+        .for_each(|fault| progress.warn(&format!("skipping a bad entry: {fault}")));
     Ok(())
+}
+
+pub(super) fn commonest(widths: impl IntoIterator<Item = usize>) -> Option<usize> {
+    let mut widths = Vec::from_iter(widths);
+    widths.sort_unstable();
+    widths
+        .chunk_by(PartialEq::eq)
+        .max_by_key(|run| run.len())
+        .map(|run| run[0])
+}
+
+pub(super) fn odd_width(utterance: &Utterance, width: usize, usual: usize) -> String {
+    format!(
+        "{}: it has {width} features a frame, and most others have {usual}",
+        name(utterance)
+    )
 }
 
 /// Fills the cache. `target` gives an entry's labels, or what is wrong with it. Its own error is
@@ -81,11 +97,20 @@ pub(super) fn screen(
         }
         Ok(entries)
     };
-    let split = Split {
+    let mut split = Split {
         train: entries(&corpus.train)?,
         valid: entries(&corpus.valid)?,
     };
     progress.end();
+    let usual = commonest(split.train.iter().map(|entry| entry.cached.width));
+    for entries in [&mut split.train, &mut split.valid] {
+        let odd = entries.extract_if(.., |entry| {
+            usual.is_some_and(|usual| entry.cached.width != usual)
+        });
+        faults.extend(
+            odd.map(|entry| odd_width(&entry.utterance, entry.cached.width, usual.unwrap_or(0))),
+        );
+    }
     tolerate(&faults, total + corpus.faults.len(), progress)?;
     ensure!(
         split.valid.is_empty() == corpus.valid.is_empty(),

@@ -143,6 +143,10 @@ pub struct AugmentSettings {
     pub stretch: f64,
     /// The most by which the middle of a log-mel spectrum is moved, as a share of its width.
     pub warp: f64,
+    /// The most by which log-mel energies are made louder or softer, in decibels.
+    pub gain: f64,
+    /// The share of the utterances that get silence before and after them, with CTC.
+    pub silence: f64,
     /// The share of the utterances that are joined in pairs.
     pub join: f64,
 }
@@ -155,6 +159,8 @@ impl Default for AugmentSettings {
             snr: [15.0, 35.0],
             stretch: 0.0,
             warp: 0.0,
+            gain: 0.0,
+            silence: 0.0,
             join: 0.0,
         }
     }
@@ -192,6 +198,7 @@ impl Settings {
             ("model.dropout", model.dropout),
             ("augment.stretch", augment.stretch),
             ("augment.warp", augment.warp),
+            ("augment.silence", augment.silence),
             ("augment.join", augment.join),
             ("masking.time_fraction", masking.time_fraction),
             ("masking.frequency_fraction", masking.frequency_fraction),
@@ -204,6 +211,10 @@ impl Settings {
                 .iter()
                 .all(|speed| (0.5..=2.0).contains(speed)),
             "augment.speeds must each be from 0.5 to 2"
+        );
+        ensure!(
+            (0.0..=40.0).contains(&augment.gain),
+            "augment.gain must be from 0 to 40 decibels"
         );
         ensure!(
             (-20.0..=augment.snr[1]).contains(&augment.snr[0]) && augment.snr[1] <= 100.0,
@@ -224,11 +235,15 @@ impl Settings {
         );
         ensure!(
             is_frame || is_phones == files.lexicon.is_some(),
-            "--units phones and --lexicon FILE go together"
+            "--units phones and --lexicon FILE go together, and a model of phones needs its lexicon for --init too"
         );
         ensure!(
             !is_frame || files.lexicon.is_none(),
             "--lexicon is for --loss ctc"
+        );
+        ensure!(
+            !is_frame || augment.silence == 0.0,
+            "augment.silence is for --loss ctc, since added frames have no label"
         );
         Ok(())
     }
