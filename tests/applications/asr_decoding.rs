@@ -151,7 +151,7 @@ fn pieces_and_phones_are_learnt() {
 fn a_stream_gives_words_before_its_end_and_the_same_as_its_file() {
     let (scratch, samples) = with_held_out();
     scratch.write("deltas.toml", "[features]\ndeltas = 2\n");
-    scratch.succeeds("train --out run --unidirectional --epochs 8 --config deltas.toml");
+    scratch.succeeds("train --out run --unidirectional --epochs 14 --config deltas.toml");
     scratch.succeeds("lm held --out held.arpa");
     let long = wer(&scratch, "long.csv");
     assert!(long < 0.25, "{long}");

@@ -110,3 +110,28 @@ fn features_and_beam_search_are_timed_on_their_whole_input() {
     scratch.write("a.ark", "u [\n -9 -9 0\n -9 0 -9\n -9 -9 0 ]\n");
     assert_eq!(json("--beam a.ark --symbols symbols")["texts"][0], "a a");
 }
+
+#[test]
+fn any_layer_is_timed_with_the_operations_of_its_mode() {
+    let scratch = Scratch::new("refrain-bench");
+    let json = |flags: &str| {
+        serde_json::from_str::<serde_json::Value>(
+            &scratch
+                .succeeds(&format!("{flags} --json --seconds 0.001"))
+                .out,
+        )
+        .unwrap()
+    };
+    for (flags, weights) in [
+        ("bigru,2,5,3,4", 30 * 19),
+        ("lstm,2,5,3,4 --mode infer", 20 * 7),
+        ("gru,2,5,3,4 --mode candle", 15 * 19),
+    ] {
+        let line = json(&format!("--shape {flags}"));
+        let operations =
+            1e6 * line["gflops"].as_f64().unwrap() * line["median_ms"].as_f64().unwrap();
+        assert_eq!(operations.round(), f64::from(2 * 12 * weights));
+    }
+    assert_eq!(json("--latency 10")["calls"], 10);
+    scratch.fails("--shape lstm,2,5", 2, &["CELL,INPUT,HIDDEN,BATCH,LENGTH"]);
+}

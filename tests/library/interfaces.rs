@@ -1,6 +1,7 @@
 //! What the library promises its callers: state, seeds, sums and errors.
 
 use candle_core::{Device, Module, Result, Tensor, Var};
+use refrain_models::{Acoustic, AcousticConfig};
 use refrain_rnn::{Gru, Lstm, Recurrent, RecurrentConfig, State};
 use refrain_tensor::*;
 
@@ -374,5 +375,28 @@ fn members_learn_apart_and_predict_together() -> Result<()> {
         + alone[1].loss(&ids, &labels, None)?.mean()?)?
         / 2.0)?;
     assert_close(&both.loss(&ids, &labels, None)?.mean()?, &mean, "loss");
+    Ok(())
+}
+
+#[test]
+fn a_look_ahead_scores_each_frame_that_many_steps_later() -> Result<()> {
+    let model = |look_ahead| {
+        let config = AcousticConfig {
+            hidden: 5,
+            bidirectional: false,
+            look_ahead,
+            ..AcousticConfig::default()
+        };
+        Acoustic::new(&config, 3, 4, Parameters::seeded(0).builder())
+    };
+    let frames = random(&[9, 3], Seed::new(0));
+    let sequences = [frames.narrow(0, 2, 1)?, frames.narrow(0, 0, 0)?, frames];
+    let late = model(2)?.logits(&Packed::from_sequences(&sequences)?, None)?;
+    for (found, sequence) in late.to_sequences()?.iter().zip(&sequences) {
+        let longer = Packed::from_sequences(&[sequence.pad_with_zeros(0, 0, 2)?])?;
+        let all = model(0)?.logits(&longer, None)?.rows().to_vec2::<f32>()?;
+        assert_eq!(found.to_vec2::<f32>()?, all[2..]);
+    }
+    assert!(model(usize::MAX).is_err());
     Ok(())
 }

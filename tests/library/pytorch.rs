@@ -205,6 +205,7 @@ fn ten_steps(
             bidirectional: true,
             dropout: 0.0,
             channels: 0,
+            look_ahead: 0,
         };
         let model = Acoustic::new(
             &config,

@@ -15,9 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from workloads import DROPOUT, FRAMES_PER_LABEL, PROFILE, STAGES, WORDS, Step, Workload, run_peer
+from workloads import DROPOUT, FRAMES_PER_LABEL, PROFILE, STAGES, WORDS, Step, Workload, serve
 
-VARIANTS = ("padded", "padded-rows", "padded-products")
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 Weights = dict[str, Array]
@@ -83,7 +82,7 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     spoken = np.arange(workload.longest // FRAMES_PER_LABEL) < lengths[:, None] // FRAMES_PER_LABEL
     data = (
         jnp.asarray(rng.normal(size=(*size, workload.features)), jnp.float32),
-        jnp.asarray(rng.normal(size=(*size, workload.hidden)), jnp.float32),
+        jnp.asarray(rng.normal(size=(*size, workload.directions * workload.hidden)), jnp.float32),
         jnp.asarray(rng.integers(1, max(workload.classes, 2), size)),
     )
 
@@ -190,4 +189,4 @@ def stepping(loss_of: Callable[..., Array], parameters: Tree, data: Tree) -> Ste
 
 
 if __name__ == "__main__":
-    run_peer(VARIANTS, prepare)
+    serve(prepare)

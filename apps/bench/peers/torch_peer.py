@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
-from workloads import DROPOUT, FRAMES_PER_LABEL, PROFILE, STAGES, WORDS, Step, Workload, run_peer
+from workloads import DROPOUT, FRAMES_PER_LABEL, PROFILE, STAGES, WORDS, Step, Workload, serve
 
-VARIANTS = ("packed", "packed-rows", "padded", "padded-rows", "padded-channels-last")
 IGNORED = -100
 
 
@@ -116,7 +115,7 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     real_rows = real.flatten().nonzero()[:, 0]
     padded = torch.randn(*size, workload.features)
     source = pack_padded_sequence(padded, lengths) if variant.startswith("packed") else padded
-    values = torch.randn(*size, workload.hidden)
+    values = torch.randn(*size, workload.directions * workload.hidden)
     labels = torch.randint(1, max(workload.classes, 2), size)
     spoken = labels.T.contiguous()
     labels = labels.masked_fill(~real, IGNORED).flatten()
@@ -141,4 +140,4 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
 
 
 if __name__ == "__main__":
-    run_peer(VARIANTS, prepare)
+    serve(prepare)

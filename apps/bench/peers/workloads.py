@@ -1,10 +1,10 @@
 """The benchmark's shapes and its timing loop, as `refrain-bench` has them."""
 
-import argparse
 import json
 import statistics
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 FRAMES_PER_LABEL = 5
@@ -31,7 +31,7 @@ class Workload:
     @property
     def lengths(self) -> list[int]:
         """Evenly spaced, longest first."""
-        gap = (self.longest - self.shortest) / (self.batch - 1)
+        gap = (self.longest - self.shortest) / max(self.batch - 1, 1)
         return [round(self.longest - gap * index) for index in range(self.batch)]
 
 
@@ -47,6 +47,16 @@ WORKLOADS = {
 Step = Callable[[], float]
 
 
+def workload_named(name: str) -> Workload:
+    """One of the six, or one layer with MSE as `CELL,INPUT,HIDDEN,BATCH,LENGTH`."""
+    if name in WORKLOADS:
+        return WORKLOADS[name]
+    kind, *sizes = name.split(",")
+    features, hidden, batch, length = map(int, sizes)
+    cell, directions = kind.removeprefix("bi").upper(), 1 + kind.startswith("bi")
+    return Workload(cell, features, hidden, 1, directions, "mse", 0, batch, length, length)
+
+
 def time_steps(step: Step, least: int, seconds: float) -> list[float]:
     """Milliseconds of each of at least `least` steps, over at least `seconds`."""
     times: list[float] = []
@@ -58,18 +68,13 @@ def time_steps(step: Step, least: int, seconds: float) -> list[float]:
     return times
 
 
-def run_peer(variants: Sequence[str], prepare: Callable[[Workload, str, int], Step]) -> None:
-    """The command line of a peer: times one variant and prints its median as JSON."""
-    parser = argparse.ArgumentParser()
-    parser.add_argument("workload", choices=WORKLOADS)
-    parser.add_argument("variant", choices=variants)
-    parser.add_argument("--threads", type=int, required=True)
-    parser.add_argument("--seconds", type=float, required=True)
-    parser.add_argument("--steps", type=int, required=True, help="the fewest to time")
-    flags = parser.parse_args()
-    step = prepare(WORKLOADS[flags.workload], flags.variant, flags.threads)
-    # The first step compiles and allocates, and a long one would use up the warm-up's time.
-    step()
-    time_steps(step, flags.steps // 4, flags.seconds / 5)
-    times = time_steps(step, flags.steps, flags.seconds)
-    print(json.dumps({"median_ms": statistics.median(times)}))
+def serve(prepare: Callable[[Workload, str, int], Step]) -> None:
+    """A peer's main: for each request on a line, times one variant and prints its median."""
+    for line in sys.stdin:
+        request = json.loads(line)
+        step = prepare(workload_named(request["workload"]), request["variant"], request["threads"])
+        # The first step compiles and allocates, and a long one would use up the warm-up's time.
+        step()
+        time_steps(step, request["steps"] // 4, request["seconds"] / 5)
+        times = time_steps(step, request["steps"], request["seconds"])
+        print(json.dumps({"median_ms": statistics.median(times)}), flush=True)

@@ -1,6 +1,7 @@
 //! `refrain-bench`: the time of a training step on fixed workloads.
 
 mod cnn_gru;
+mod layer;
 mod lengths;
 mod measure;
 mod siamese;
@@ -17,7 +18,7 @@ use refrain_cli::{Threads, print};
 use refrain_kernels::{Engine, measure_peak};
 use refrain_train::Progress;
 
-use workloads::{Variation, Workload};
+use workloads::{Prepared, Variation, Workload};
 
 /// Time whole training steps: forward, loss, backward and an Adam update
 #[derive(Parser)]
@@ -56,8 +57,29 @@ struct Flags {
     #[arg(long, value_name = "STEPS", num_args = 0..=1, default_missing_value = "20000", value_parser = value_parser!(u32).range(10..=10_000_000),
       conflicts_with_all = ["workloads", "peak", "scale_length", "scale_batch", "closed_gates", "full_length", "seconds"])]
     steady: Option<u32>,
+    /// Instead, time one layer, such as lstm,64,256,16,150 or bigru,8,32,1,500
+    #[arg(long, value_name = "CELL,INPUT,HIDDEN,BATCH,LENGTH", conflicts_with_all = ["workloads", "peak", "steady", "lengths", "mfcc", "beam"])]
+    shape: Option<layer::Shape>,
+    /// What to time of that layer
+    #[arg(long, default_value = "train", requires = "shape")]
+    mode: layer::Mode,
+    /// Instead, time each of this many forward calls of small-lstm with carried state
+    #[arg(long, value_name = "CALLS", num_args = 0..=1, default_missing_value = "5000", value_parser = value_parser!(u32).range(10..=10_000_000),
+      conflicts_with_all = ["workloads", "peak", "steady", "lengths", "mfcc", "beam", "shape"])]
+    latency: Option<u32>,
     #[command(flatten)]
     speech: speech::SpeechFlags,
+}
+
+impl Flags {
+    fn variation(&self) -> Variation {
+        Variation {
+            length: self.scale_length,
+            batch: self.scale_batch,
+            closed_gates: self.closed_gates,
+            full_length: self.full_length,
+        }
+    }
 }
 
 fn moderate(text: &str) -> Result<f64, &'static str> {
@@ -89,7 +111,13 @@ fn main() -> ExitCode {
                 speech::beam(archive, &flags.speech, duration, flags.json)
             }
             _ if flags.peak => peak(flags.json),
-            [workload] => run_here(workload, &flags),
+            _ if let Some(calls) = flags.latency => latency(calls as usize, flags.json),
+            _ if let Some(shape) = &flags.shape => run_here(
+                shape.name.clone(),
+                shape.prepare(flags.mode, flags.variation())?,
+                &flags,
+            ),
+            [workload] => run_here(name(workload), workload.prepare(flags.variation())?, &flags),
             [] => run_apart(Workload::value_variants(), &flags),
             _ => run_apart(&flags.workloads, &flags),
         },
@@ -134,18 +162,26 @@ fn steadiness(steps: usize, json: bool, progress: &dyn Progress) -> Result<()> {
     ))
 }
 
-fn run_here(workload: Workload, flags: &Flags) -> Result<()> {
-    let mut prepared = workload.prepare(Variation {
-        length: flags.scale_length,
-        batch: flags.scale_batch,
-        closed_gates: flags.closed_gates,
-        full_length: flags.full_length,
-    })?;
-    let result = measure::measure(
-        name(workload),
-        &mut prepared,
-        Duration::from_secs_f64(flags.seconds),
-    )?;
+/// The slow calls are those of over twice the median, so that a recurring stall shows its period.
+fn latency(calls: usize, json: bool) -> Result<()> {
+    let times = Vec::from_iter(
+        layer::carried_calls(calls)?
+            .iter()
+            .map(|time| 1e3 * time.as_secs_f64()),
+    );
+    let mut sorted = times.clone();
+    sorted.sort_by(f64::total_cmp);
+    let [median, p99, slowest] =
+        [calls / 2, (calls * 99).div_ceil(100) - 1, calls - 1].map(|rank| sorted[rank]);
+    let slow = Vec::from_iter((0..calls).filter(|&call| times[call] > 2.0 * median));
+    print(&match json {
+        true => serde_json::json!({ "calls": calls, "median_ms": median, "p99_ms": p99, "slowest_ms": slowest, "slow_calls": slow }).to_string(),
+        false => format!("median {median:.3} ms  p99 {p99:.3} ms  slowest {slowest:.3} ms  {} of {calls} calls over twice the median", slow.len()),
+    })
+}
+
+fn run_here(name: String, mut prepared: Prepared, flags: &Flags) -> Result<()> {
+    let result = measure::measure(name, &mut prepared, Duration::from_secs_f64(flags.seconds))?;
     if flags.json {
         return print(&serde_json::to_string(&result)?);
     }

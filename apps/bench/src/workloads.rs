@@ -66,8 +66,7 @@ pub fn random_rows(
 
 /// A workload, ready to step.
 pub struct Prepared {
-    loss: Box<dyn Fn() -> candle_core::Result<Loss>>,
-    adam: Adam,
+    step: Box<dyn FnMut() -> Result<f32>>,
     /// The floating-point operations in the matrix products of one step.
     pub operations: f64,
 }
@@ -86,16 +85,21 @@ impl Prepared {
         {
             parameter.set(&Tensor::full(-0.1f32, parameter.shape(), &Device::Cpu)?)?;
         }
-        Ok(Self {
-            loss,
-            adam: Adam::new(parameters, AdamConfig::default()),
+        let mut adam = Adam::new(parameters, AdamConfig::default());
+        Ok(Self::of_step(move || Ok(adam.step(loss()?)?), operations))
+    }
+
+    /// Any other work. It returns a number that is finite if all went well.
+    pub fn of_step(step: impl FnMut() -> Result<f32> + 'static, operations: f64) -> Self {
+        Self {
+            step: Box::new(step),
             operations,
-        })
+        }
     }
 
     /// Forward, loss, backward and an Adam update. Returns the loss.
     pub fn step(&mut self) -> Result<f32> {
-        Ok(self.adam.step((self.loss)()?)?)
+        (self.step)()
     }
 }
 
@@ -156,6 +160,7 @@ impl Workload {
                 bidirectional,
                 dropout: 0.0,
                 channels: 0,
+                look_ahead: 0,
             };
             Shape {
                 features,

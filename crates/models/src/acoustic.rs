@@ -1,14 +1,16 @@
 //! The acoustic model: a recurrent stack and a linear layer on every frame.
 
-use candle_core::Result;
+use candle_core::{Result, Tensor, bail};
 use candle_nn::VarBuilder;
 use refrain_rnn::{Recurrent, RecurrentConfig, State};
-use refrain_tensor::{CrossEntropy, Ctc, Linear, Loss, Packed, Seed, ctc};
+use refrain_tensor::{CrossEntropy, Ctc, Linear, Loss, Packed, Packing, Seed, ctc, pick_rows};
 use serde::{Deserialize, Serialize};
 
 use crate::CellKind;
 use crate::spectral::Spectral;
 use crate::stack::encode;
+
+const MOST_LOOK_AHEAD: usize = 1000;
 
 /// The layers of an [`Acoustic`] model. The sizes of its input and output come from the data.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +28,9 @@ pub struct AcousticConfig {
     pub dropout: f64,
     /// The channels of a convolutional front end along frequency, or 0 for none.
     pub channels: usize,
+    /// The later frames that a unidirectional model reads before it scores a frame, at most 1000.
+    /// Without any, CTC can settle on guessing a word from its first sound.
+    pub look_ahead: usize,
 }
 
 impl Default for AcousticConfig {
@@ -37,6 +42,7 @@ impl Default for AcousticConfig {
             bidirectional: true,
             dropout: 0.1,
             channels: 0,
+            look_ahead: 0,
         }
     }
 }
@@ -51,6 +57,7 @@ pub struct Acoustic {
     convolutions: Option<Spectral>,
     rnn: Recurrent,
     head: Linear,
+    look_ahead: usize,
 }
 
 impl Acoustic {
@@ -75,6 +82,12 @@ impl Acoustic {
         classes: usize,
         builder: VarBuilder,
     ) -> Result<Self> {
+        if config.look_ahead > MOST_LOOK_AHEAD {
+            bail!(
+                "look_ahead must be at most {MOST_LOOK_AHEAD}, not {}",
+                config.look_ahead
+            );
+        }
         let convolutions = (config.channels > 0)
             .then(|| Spectral::new(shape, config.channels, &builder))
             .transpose()?;
@@ -90,16 +103,28 @@ impl Acoustic {
             convolutions,
             rnn,
             head: Linear::new(stack.output(), classes, builder.pp("fc1"))?,
+            look_ahead: config.look_ahead,
         })
     }
 
     /// What the [`head`](Self::head) reads at every frame.
     pub fn hidden(&self, frames: &Packed, training: Option<Seed>) -> Result<Packed> {
-        encode(&self.rnn, &self.convolve(frames)?, training)
+        if self.look_ahead == 0 {
+            return encode(&self.rnn, &self.convolve(frames)?, training);
+        }
+        let longer = followed_by_zeros(frames, self.look_ahead)?;
+        let late = encode(&self.rnn, &self.convolve(&longer)?, training)?;
+        // Every sequence has the first steps, so they are the first rows.
+        let packing = frames.packing();
+        let rows = late
+            .rows()
+            .narrow(0, self.look_ahead * packing.sequences(), packing.rows())?;
+        Packed::new(rows, packing.clone())
     }
 
     /// The same for the next frames of a unidirectional model's streams, whose `state` it advances.
-    /// A stream starts from `None`.
+    /// A stream starts from `None`. Its rows come `look_ahead` steps late: drop that many at the
+    /// start, and end it with as many frames of zeros.
     pub fn hidden_after(&self, frames: &Packed, state: &mut Option<State>) -> Result<Packed> {
         let output = self.rnn.forward(&self.convolve(frames)?, state.as_ref())?;
         *state = Some(output.last.carry()?);
@@ -142,4 +167,24 @@ impl Acoustic {
     ) -> Result<Ctc> {
         ctc(&self.logits(frames, training)?, targets, Self::BLANK)
     }
+}
+
+/// The batch with `steps` rows of zeros after each sequence.
+fn followed_by_zeros(frames: &Packed, steps: usize) -> Result<Packed> {
+    let (own, rows) = (frames.packing(), frames.rows());
+    let longer = Packing::new(&Vec::from_iter(
+        own.lengths().iter().map(|length| length + steps),
+    ));
+    let mut sources = vec![own.rows(); longer.rows()];
+    for sequence in 0..own.sequences() {
+        for (to, from) in longer.rows_of(sequence).zip(own.rows_of(sequence)) {
+            sources[to] = from;
+        }
+    }
+    let width = rows.dim(1)?;
+    let zeros = Tensor::zeros((1, width), rows.dtype(), rows.device())?;
+    Packed::new(
+        pick_rows(&[rows, &zeros], sources, (longer.rows(), width))?,
+        longer,
+    )
 }

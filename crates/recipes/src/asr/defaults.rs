@@ -13,8 +13,10 @@ use super::screening::commonest;
 use super::{LossKind, Settings, Units};
 use crate::starting::averaged;
 
-/// The utterances that are read to learn the corpus's sample rate and size.
-const PROBED: usize = 32;
+/// The utterances that are read to learn the corpus's sample rate, size and pace.
+const PROBED: usize = 256;
+/// Nobody says more characters in a second, so an entry that seems to is wrong.
+const HIGHEST_PACE: f64 = 50.0;
 /// Speech has little to add above half this rate.
 const HIGHEST_RATE: u32 = 16_000;
 
@@ -24,11 +26,14 @@ const CLOSED_WORDS: usize = 50;
 const CLOSED_REPEATS: usize = 10;
 const CLOSED_SHARE: f64 = 0.99;
 
+/// About a syllable and a half.
+const LOOK_AHEAD_FRAMES: usize = 30;
+
 /// What a few utterances say about their corpus.
 struct Probe {
     rate: u32,
     hours: f64,
-    /// The characters in a second, which nine in ten utterances stay under.
+    /// The characters in a second, which 99 in 100 utterances stay under.
     pace: f64,
     archive_width: Option<usize>,
 }
@@ -61,7 +66,8 @@ impl Probe {
                 utterance
                     .text
                     .as_ref()
-                    .map(|text| text.chars().count() as f64 / seconds),
+                    .map(|text| text.chars().count() as f64 / seconds)
+                    .filter(|&pace| pace <= HIGHEST_PACE),
             );
         }
         paces.sort_by(f64::total_cmp);
@@ -73,7 +79,7 @@ impl Probe {
             hours: lengths.iter().sum::<f64>() / lengths.len().max(1) as f64
                 * utterances.len() as f64
                 / 3600.0,
-            pace: paces.get(paces.len() * 9 / 10).copied().unwrap_or(0.0),
+            pace: paces.get(paces.len() * 99 / 100).copied().unwrap_or(0.0),
             archive_width: commonest(widths),
         }
     }
@@ -153,6 +159,11 @@ impl Settings {
                 (CellKind::Gru, if is_spectrum { channels } else { 0 }, 1);
             (augment.speeds, augment.stretch, augment.join) = (vec![0.9, 1.1], 0.1, 0.3);
             train.average = averaged(train.epochs);
+            if !asked.model.bidirectional {
+                // One direction has the units of both.
+                (model.hidden, model.look_ahead) =
+                    (2 * model.hidden, LOOK_AHEAD_FRAMES.div_ceil(input.stack));
+            }
         }
         if asked.files.lexicon.is_some() {
             output.units = Units::Phones;

@@ -41,6 +41,19 @@ impl Recogniser {
             2 * front_end.features.deltas,
             self.window_steps(),
         );
+        let (look_ahead, classes) = (
+            self.description.network.look_ahead,
+            self.description.output.classes(),
+        );
+        let mut early = look_ahead;
+        let mut advance = |frames: &Features, emit: Emit| {
+            let hidden = self
+                .model
+                .hidden_after(&front_end.pack([frames].into_iter())?, &mut state)?;
+            let skipped = early.min(hidden.packing().rows());
+            early -= skipped;
+            emit(&self.log_probabilities(hidden.rows())?[skipped * classes..])
+        };
         for block in blocks.map(Some).chain([None]) {
             let is_last = block.is_none();
             if let Some(block) = block.transpose()? {
@@ -54,13 +67,18 @@ impl Recogniser {
                     waiting.saturating_sub(context) / stack * stack
                 };
                 if ready > 0 && (is_last || ready >= least) {
-                    let frames = front_end.finish(&raw)?.slice(heard..heard + ready);
-                    let hidden = self
-                        .model
-                        .hidden_after(&front_end.pack([&frames].into_iter())?, &mut state)?;
-                    emit(&self.log_probabilities(hidden.rows())?)?;
+                    advance(&front_end.finish(&raw)?.slice(heard..heard + ready), emit)?;
                     let kept = context.min(heard + ready);
                     (raw, heard) = (raw.slice(heard + ready - kept..usize::MAX), kept);
+                }
+                if is_last && look_ahead > 0 {
+                    advance(
+                        &Features::new(
+                            vec![0.0; look_ahead * front_end.width()],
+                            front_end.frame_width(),
+                        )?,
+                        emit,
+                    )?;
                 }
                 continue;
             }

@@ -181,6 +181,7 @@ impl Settings {
         check_layers(model.layers, model.hidden)?;
         for (name, value, allowed) in [
             ("model.channels", model.channels, 0..=256),
+            ("model.look_ahead", model.look_ahead, 0..=100),
             ("input.stack", self.input.stack, 1..=MOST_STACKED),
             ("output.pieces", output.pieces, 1..=MOST_CLASSES),
             ("output.classes", output.classes, 0..=MOST_CLASSES),

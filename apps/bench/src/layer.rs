@@ -1,0 +1,168 @@
+//! One recurrent layer of any shape: training, inference, and the latency of a stream.
+
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use candle_core::{DType, Device, Tensor};
+use candle_nn::{AdamW, Optimizer, RNN, VarBuilder, VarMap};
+use clap::ValueEnum;
+use refrain_rnn::{Cell, Recurrent, RecurrentConfig};
+use refrain_tensor::{Packed, Packing, Parameters, Seed, mse};
+
+use crate::workloads::{Prepared, Variation, random_rows, scaled};
+
+/// `CELL,INPUT,HIDDEN,BATCH,LENGTH`, where the cell may begin with `bi`.
+#[derive(Clone)]
+pub struct Shape {
+    pub name: String,
+    cell: Cell,
+    config: RecurrentConfig,
+    batch: usize,
+    length: usize,
+}
+
+/// What is timed.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Mode {
+    /// A training step with MSE
+    Train,
+    /// A forward pass of the frozen layer
+    Infer,
+    /// A training step of candle-nn's own layer, with its AdamW
+    Candle,
+}
+
+impl FromStr for Shape {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected CELL,INPUT,HIDDEN,BATCH,LENGTH, such as lstm,64,256,16,150 or bigru,8,32,1,500";
+        let (kind, sizes) = text.split_once(',').ok_or(EXPECTED)?;
+        let cell = match kind.strip_prefix("bi").unwrap_or(kind) {
+            "rnn" => Cell::RnnTanh,
+            "lstm" => Cell::Lstm,
+            "gru" => Cell::Gru,
+            _ => return Err(EXPECTED),
+        };
+        let sizes: Option<Vec<usize>> = sizes
+            .split(',')
+            .map(|size| {
+                size.parse()
+                    .ok()
+                    .filter(|size| (1..=1 << 20).contains(size))
+            })
+            .collect();
+        let [input, hidden, batch, length] = sizes.ok_or(EXPECTED)?[..] else {
+            return Err(EXPECTED);
+        };
+        if (batch * length + input + hidden) * (input + hidden) > 1 << 28 {
+            return Err("that would take over 8 GB");
+        }
+        Ok(Self {
+            name: text.into(),
+            cell,
+            config: RecurrentConfig::new(input, hidden).bidirectional(kind.starts_with("bi")),
+            batch,
+            length,
+        })
+    }
+}
+
+impl Shape {
+    pub fn prepare(&self, mode: Mode, variation: Variation) -> Result<Prepared> {
+        let packing = Packing::new(&vec![
+            scaled(self.length, variation.length);
+            scaled(self.batch, variation.batch)
+        ]);
+        let input = random_rows(&packing, &[self.config.input], 0.0, Seed::new(0))?;
+        let targets = random_rows(&packing, &[self.config.output()], 0.0, Seed::new(1))?;
+        let operations = |[of_input, of_hidden]: [usize; 2]| {
+            let weights = self.cell.gates()
+                * self.config.output()
+                * (of_input * self.config.input + of_hidden * self.config.hidden);
+            2.0 * packing.rows() as f64 * weights as f64
+        };
+        let parameters = Parameters::seeded(0);
+        let layer = Recurrent::new(self.cell, self.config, parameters.builder())?;
+        match mode {
+            Mode::Train => {
+                let loss = move || mse(&layer.forward(&input, None)?.steps, &targets);
+                Prepared::new(Box::new(loss), &parameters, operations([2, 3]), variation)
+            }
+            Mode::Infer => {
+                let frozen = layer.freeze()?;
+                let forward = move || {
+                    Ok(frozen
+                        .forward(&input, None)?
+                        .steps
+                        .rows()
+                        .get(0)?
+                        .get(0)?
+                        .to_scalar()?)
+                };
+                Ok(Prepared::of_step(forward, operations([1, 1])))
+            }
+            Mode::Candle => self.in_candle(&input, &targets, operations([2, 3])),
+        }
+    }
+
+    fn in_candle(&self, input: &Packed, targets: &Packed, operations: f64) -> Result<Prepared> {
+        let (
+            weights,
+            RecurrentConfig {
+                input: features,
+                hidden,
+                ..
+            },
+        ) = (VarMap::new(), self.config);
+        let builder = VarBuilder::from_varmap(&weights, DType::F32, &Device::Cpu);
+        type Forward = Box<dyn Fn(&Tensor) -> candle_core::Result<Tensor>>;
+        let forward: Forward = match (self.cell, self.config.bidirectional) {
+            (Cell::Lstm, false) => {
+                let layer = candle_nn::lstm(features, hidden, Default::default(), builder)?;
+                Box::new(move |input| layer.states_to_tensor(&layer.seq(input)?))
+            }
+            (Cell::Gru, false) => {
+                let layer = candle_nn::gru(features, hidden, Default::default(), builder)?;
+                Box::new(move |input| {
+                    Tensor::stack(
+                        &Vec::from_iter(layer.seq(input)?.iter().map(|state| state.h().clone())),
+                        1,
+                    )
+                })
+            }
+            _ => bail!("candle-nn has only lstm and gru, in one direction"),
+        };
+        let (input, targets, mut adam) = (
+            input.to_padded(0.0)?,
+            targets.to_padded(0.0)?,
+            AdamW::new_lr(weights.all_vars(), 1e-3)?,
+        );
+        let step = move || {
+            let loss = candle_nn::loss::mse(&forward(&input)?, &targets)?;
+            adam.backward_step(&loss)?;
+            Ok(loss.to_scalar()?)
+        };
+        Ok(Prepared::of_step(step, operations))
+    }
+}
+
+/// The time of each of some forward calls of `small-lstm`'s layer, each from the last one's state.
+pub fn carried_calls(calls: usize) -> Result<Vec<Duration>> {
+    let layer = Recurrent::new(
+        Cell::Lstm,
+        RecurrentConfig::new(16, 16),
+        Parameters::seeded(0).builder(),
+    )?;
+    let (input, mut state) = (
+        random_rows(&Packing::new(&[20; 128]), &[16], 0.0, Seed::new(0))?,
+        None,
+    );
+    let call = |_| {
+        let start = Instant::now();
+        state = Some(layer.forward(&input, state.as_ref())?.last.carry()?);
+        Ok(start.elapsed())
+    };
+    (0..calls).map(call).collect()
+}
