@@ -33,6 +33,7 @@ mod awake;
 mod buffer;
 mod convolution;
 mod cosines;
+mod crew;
 mod dropout;
 mod engine;
 mod error;

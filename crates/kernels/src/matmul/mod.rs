@@ -8,6 +8,8 @@ mod panels;
 mod tile;
 mod wide;
 
+use std::ops::Range;
+
 pub(crate) use matrix::Matrix;
 pub(crate) use panels::Panels;
 pub(crate) use wide::multiply_wide;
@@ -16,7 +18,7 @@ use crate::buffer::{Buffer, LINE};
 use crate::engine::{even_ranges, ranges};
 use crate::simd::Simd;
 use panels::{copy_padded, panel_ranges};
-use tile::{multiply_panel, panel_vectors};
+use tile::{multiply_panel, multiply_panels, panel_width};
 
 /// Rows of the left factor that share a pass over the right one. They stay in the L2 cache.
 const BLOCK_ROWS: usize = 264;
@@ -24,11 +26,7 @@ const BLOCK_ROWS: usize = 264;
 /// Rows of a panel that are used at once. They stay in the L1 cache. This alone sets the order of
 /// the additions, so a row's product has the same bits whatever rows stand beside it.
 const fn block_depth<S: Simd>() -> usize {
-    if panel_vectors::<S>() * S::LANES <= LINE {
-        256
-    } else {
-        128
-    }
+    if panel_width::<S>() <= LINE { 256 } else { 128 }
 }
 
 /// A row stride above which the rows of a block no longer share cache lines or pages.
@@ -43,6 +41,9 @@ const COPY_REUSE: usize = 48;
 
 /// The rows in one strip of a copied left factor. Every full tile's height divides it.
 const STRIP: usize = 24;
+
+/// The most panels that one tile spans.
+const GROUP: usize = 4;
 
 /// What a product is added to.
 #[derive(Clone, Copy)]
@@ -76,24 +77,95 @@ pub(crate) fn multiply_packed<S: Simd>(
     target: &mut [f32],
     stride: usize,
 ) {
-    assert!(left.columns == right.depth && right.depth > 0);
     for rows in even_ranges(left.rows, BLOCK_ROWS) {
         let target = &mut target[rows.start * stride..];
-        for depth in even_ranges(right.depth, block_depth::<S>()) {
-            let left = left.rows(rows.clone()).columns(depth.clone());
-            for range in panel_ranges::<S>(right.columns) {
-                let columns = range.end.min(right.columns) - range.start;
-                let start = start.at(range.start, depth.start);
-                let target = (&mut target[range.start..], stride);
-                multiply_panel(
-                    simd,
-                    left,
-                    right.panel(range, depth.clone()),
-                    start,
-                    target,
-                    columns,
-                );
-            }
+        multiply_columns(
+            simd,
+            left.rows(rows),
+            (right, 0..usize::MAX),
+            start,
+            target,
+            stride,
+        );
+    }
+}
+
+/// The same for one of many products of a few rows with the same weights. If these take turns
+/// going `backwards`, each begins with the weights that are still in cache.
+#[inline]
+pub(crate) fn multiply_again<S: Simd>(
+    simd: S,
+    left: Matrix,
+    (right, backwards): (&Panels, bool),
+    start: Start,
+    target: &mut [f32],
+    stride: usize,
+) {
+    if right.depth * right.columns <= NEAR_VALUES || left.rows * left.columns > NEAR_VALUES / 2 {
+        return multiply_packed(simd, left, right, start, target, stride);
+    }
+    let groups = right.regular::<S>() / GROUP + 1;
+    for group in 0..groups {
+        let first = GROUP * if backwards { groups - 1 - group } else { group };
+        multiply_columns(
+            simd,
+            left,
+            (right, first..first + GROUP),
+            start,
+            target,
+            stride,
+        );
+    }
+}
+
+/// The columns of some regular panels, and of all the others if the range goes past those.
+#[inline(always)]
+fn multiply_columns<S: Simd>(
+    simd: S,
+    left: Matrix,
+    (right, panels): (&Panels, Range<usize>),
+    start: Start,
+    target: &mut [f32],
+    stride: usize,
+) {
+    assert!(left.columns == right.depth && right.depth > 0);
+    let regular = panels.start..panels.end.min(right.regular::<S>());
+    let [first, end] = [regular.start, regular.end].map(|panel| panel * panel_width::<S>());
+    let rest = if regular.end < panels.end {
+        right.columns - end
+    } else {
+        0
+    };
+    for depth in even_ranges(right.depth, block_depth::<S>()) {
+        let left = left.columns(depth.clone());
+        if !regular.is_empty() {
+            let panels = right.run::<S>(regular.clone(), depth.clone());
+            multiply_panels(
+                simd,
+                &left,
+                panels,
+                start.at(first, depth.start),
+                &mut target[first..],
+                stride,
+            );
+        }
+        for range in panel_ranges::<S>(rest) {
+            let (columns, range) = (
+                range.end.min(rest) - range.start,
+                end + range.start..end + range.end,
+            );
+            let (start, target) = (
+                start.at(range.start, depth.start),
+                (&mut target[range.start..], stride),
+            );
+            multiply_panel(
+                simd,
+                left,
+                right.panel(range, depth.clone()),
+                start,
+                target,
+                columns,
+            );
         }
     }
 }
@@ -137,7 +209,7 @@ pub(crate) fn multiply<S: Simd>(
                             .columns(range.start..range.end.min(right.columns));
                         let columns = panel.columns;
                         if copy_right || columns < range.len() {
-                            let size = block_depth::<S>() * panel_vectors::<S>() * S::LANES;
+                            let size = block_depth::<S>() * panel_width::<S>();
                             let copied = copied.get_or_insert_with(|| Buffer::stale(size));
                             compact(simd, panel, copied, range.len());
                             panel = Matrix::strided(copied, depth.len(), range.len(), range.len());
@@ -195,7 +267,14 @@ mod tests {
     fn every_form_of_the_product_equals_the_triple_loop() {
         let small =
             (1..=17).flat_map(|rows| [1, 7, 16, 37, 48, 64, 83].map(|columns| (rows, 5, columns)));
-        for (rows, depth, columns) in small.chain([(30, 300, 50), (290, 131, 205), (200, 3, 256)]) {
+        for (rows, depth, columns) in small.chain([
+            (30, 300, 50),
+            (290, 131, 205),
+            (200, 3, 256),
+            (1, 300, 250),
+            (2, 270, 256),
+            (7, 90, 777),
+        ]) {
             let (left, right) = (integers(rows * depth, 1), integers(depth * columns, 2));
             let (bias, stride) = (integers(columns, 3), columns + 3);
             let before = integers(rows * stride, 4);
@@ -219,13 +298,14 @@ mod tests {
                     };
                 }
                 for isa in Isa::available() {
-                    let mut found = [(); 4].map(|()| before.clone());
+                    let mut found = [(); 5].map(|()| before.clone());
                     dispatch!(isa, simd => {
                         multiply(simd, a, b, start, &mut found[0], stride);
                         multiply(simd, Matrix::dense(&left_turned, rows).transposed(), b, start, &mut found[1], stride);
                         multiply_packed(simd, a, &Panels::stacked(simd, &[b], depth), start, &mut found[2], stride);
                         let panels = Panels::transposed(simd, &[Matrix::dense(&right_turned, depth)]);
                         multiply_packed(simd, a, &panels, start, &mut found[3], stride);
+                        multiply_again(simd, a, (&panels, true), start, &mut found[4], stride);
                     });
                     for (form, found) in found.iter().enumerate() {
                         assert!(

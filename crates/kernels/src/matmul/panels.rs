@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::matrix::Matrix;
-use super::tile::{next_share, panel_vectors};
+use super::tile::{Run, next_share, panel_vectors, panel_width};
 use crate::buffer::Buffer;
 use crate::simd::{Simd, slice};
 
@@ -94,6 +94,28 @@ impl Panels {
         Self {
             columns: self.columns.next_multiple_of(S::LANES),
             ..self
+        }
+    }
+
+    /// How many panels at the start are sure to be of the full width and to have no padding.
+    #[inline(always)]
+    pub(super) fn regular<S: Simd>(&self) -> usize {
+        let (whole, rest) = (
+            self.columns / panel_width::<S>(),
+            self.columns % panel_width::<S>(),
+        );
+        whole.saturating_sub(usize::from(rest > 0))
+    }
+
+    /// The rows `depth` of some [`regular`](Self::regular) panels.
+    #[inline(always)]
+    pub(super) fn run<S: Simd>(&self, panels: Range<usize>, depth: Range<usize>) -> Run<'_> {
+        let (stride, gap) = (panel_width::<S>(), panel_width::<S>() * self.depth);
+        Run {
+            values: &self.values[panels.start * gap + depth.start * stride..],
+            stride,
+            count: panels.len(),
+            gap,
         }
     }
 

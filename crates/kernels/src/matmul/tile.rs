@@ -3,7 +3,7 @@
 use super::Start;
 use super::matrix::{Matrix, fits};
 use crate::buffer::LINE;
-use crate::simd::{MAX_LANES, Simd, Vector};
+use crate::simd::{MAX_LANES, Simd, Vector, prefetch};
 
 const MAX_ROWS: usize = 8;
 const MAX_VECTORS: usize = 4;
@@ -14,6 +14,11 @@ const UNROLL: usize = 4;
 /// 4 × 3 would take all 16, and the compiler then keeps one sum in memory.
 pub(super) const fn panel_vectors<S: Simd>() -> usize {
     if S::REGISTERS >= 32 { MAX_VECTORS } else { 2 }
+}
+
+/// The columns of the widest panel.
+pub(super) const fn panel_width<S: Simd>() -> usize {
+    panel_vectors::<S>() * S::LANES
 }
 
 /// The rows that fit in the registers beside one row of the panel and one broadcast value.
@@ -51,6 +56,31 @@ pub(super) fn multiply_panel<S: Simd>(
     }
 }
 
+/// The same for some of the widest panels, which are equally far apart in `panels`.
+#[inline(always)]
+pub(super) fn multiply_panels<S: Simd>(
+    simd: S,
+    left: &Matrix,
+    panels: Run,
+    start: Start,
+    target: &mut [f32],
+    stride: usize,
+) {
+    if const { panel_vectors::<S>() == MAX_VECTORS } {
+        tiles::<S, MAX_VECTORS>(simd, left, &panels, start, target, stride)
+    } else {
+        tiles::<S, 2>(simd, left, &panels, start, target, stride)
+    }
+}
+
+/// `count` panels that begin `gap` values apart, with rows that are `stride` apart.
+pub(super) struct Run<'a> {
+    pub values: &'a [f32],
+    pub stride: usize,
+    pub count: usize,
+    pub gap: usize,
+}
+
 #[inline(always)]
 fn whole_vectors<S: Simd>(
     simd: S,
@@ -60,7 +90,15 @@ fn whole_vectors<S: Simd>(
     target: &mut [f32],
     stride: usize,
 ) {
-    match panel.columns / S::LANES {
+    assert!(left.columns == panel.rows && panel.column_stride == 1);
+    let vectors = panel.columns / S::LANES;
+    let panel = Run {
+        values: panel.values,
+        stride: panel.row_stride,
+        count: 1,
+        gap: 0,
+    };
+    match vectors {
         1 => tiles::<S, 1>(simd, &left, &panel, start, target, stride),
         2 => tiles::<S, 2>(simd, &left, &panel, start, target, stride),
         3 if const { panel_vectors::<S>() >= 3 } => {
@@ -108,6 +146,7 @@ fn ragged_edge<S: Simd>(
 }
 
 /// Pointers to the corner of a tile in each operand, with their strides.
+#[derive(Clone, Copy)]
 struct Operands {
     depth: usize,
     left: *const f32,
@@ -115,6 +154,7 @@ struct Operands {
     left_column_stride: usize,
     panel: *const f32,
     panel_stride: usize,
+    panel_gap: usize,
     /// What the product is added to, or null for zero.
     addend: *const f32,
     addend_stride: usize,
@@ -122,12 +162,30 @@ struct Operands {
     target_stride: usize,
 }
 
-/// All tiles down one panel. Not inlined, so that each instruction set has one copy.
+impl Operands {
+    #[inline(always)]
+    fn pass_rows(&mut self, rows: usize) {
+        self.left = self.left.wrapping_add(rows * self.left_row_stride);
+        self.addend = self.addend.wrapping_add(rows * self.addend_stride);
+        self.target = self.target.wrapping_add(rows * self.target_stride);
+    }
+
+    #[inline(always)]
+    fn pass_panels(&mut self, panels: usize, width: usize) {
+        self.panel = self.panel.wrapping_add(panels * self.panel_gap);
+        self.target = self.target.wrapping_add(panels * width);
+        if !self.addend.is_null() {
+            self.addend = self.addend.wrapping_add(panels * width);
+        }
+    }
+}
+
+/// All tiles down some panels. Not inlined, so that each instruction set has one copy.
 #[inline(never)]
 fn tiles<S: Simd, const VECTORS: usize>(
     simd: S,
     left: &Matrix,
-    panel: &Matrix,
+    panel: &Run,
     start: Start,
     target: &mut [f32],
     stride: usize,
@@ -146,63 +204,81 @@ fn tiles<S: Simd, const VECTORS: usize>(
 fn tiles_of<S: Simd, const VECTORS: usize, const TURNED: bool>(
     simd: S,
     left: &Matrix,
-    panel: &Matrix,
+    panel: &Run,
     start: Start,
     target: &mut [f32],
     stride: usize,
 ) {
     let width = VECTORS * S::LANES;
-    assert!(left.columns == panel.rows && panel.columns == width && panel.column_stride == 1);
-    assert!(fits(target.len(), left.rows, width, stride));
+    let last = &panel.values[(panel.count - 1) * panel.gap..];
+    assert!(fits(last.len(), left.columns, width, panel.stride));
+    assert!(fits(target.len(), left.rows, panel.count * width, stride));
     let target = target.as_mut_ptr();
     let (addend, addend_stride) = match start {
         Start::Zero => (std::ptr::null(), 0),
-        Start::Row(row) => (row[..width].as_ptr(), 0),
+        Start::Row(row) => (row[..panel.count * width].as_ptr(), 0),
         Start::Target => (target.cast_const(), stride),
     };
-    let mut at = Operands {
+    let mut top = Operands {
         depth: left.columns,
         left: left.values.as_ptr(),
         left_row_stride: left.row_stride,
         left_column_stride: left.column_stride,
         panel: panel.values.as_ptr(),
-        panel_stride: panel.row_stride,
+        panel_stride: panel.stride,
+        panel_gap: panel.gap,
         addend,
         addend_stride,
         target,
         target_stride: stride,
     };
-    let mut remaining = left.rows;
     simd.run(
         #[inline(always)]
         || {
-            while remaining > 0 {
-                let rows = next_share(remaining, const { tile_rows::<S>(VECTORS) });
-                macro_rules! by_rows {
-                ($($rows:literal)*) => {
-                    match rows {
-                        $($rows if const { $rows <= tile_rows::<S>(VECTORS) } => {
-                            // SAFETY: a `Matrix` holds all its elements, the shapes of the target
-                            // and the addend were checked above, and `at` is `remaining` rows
-                            // from their ends.
-                            unsafe { tile::<S, $rows, VECTORS, TURNED>(simd, &at) }
-                        })*
-                        _ => unreachable!(),
+            let mut panels = panel.count;
+            // One or two rows have too few sums for one panel, and take several at once.
+            macro_rules! across {
+                ($($rows:literal by $vectors:literal),*) => {$(
+                    if const { !TURNED && VECTORS == panel_vectors::<S>() && $vectors > VECTORS } {
+                        while left.rows == $rows && panels >= $vectors / VECTORS {
+                            // SAFETY: as below, and there are that many panels left.
+                            unsafe { tile::<S, $rows, $vectors, false>(simd, &top) };
+                            top.pass_panels($vectors / VECTORS, width);
+                            panels -= $vectors / VECTORS;
+                        }
                     }
-                };
+                )*};
             }
-                by_rows!(1 2 3 4 5 6 7 8);
-                at.left = at.left.wrapping_add(rows * at.left_row_stride);
-                at.addend = at.addend.wrapping_add(rows * at.addend_stride);
-                at.target = at.target.wrapping_add(rows * at.target_stride);
-                remaining -= rows;
+            across!(1 by 8, 1 by 4, 2 by 4);
+            for _ in 0..panels {
+                let (mut at, mut remaining) = (top, left.rows);
+                while remaining > 0 {
+                    let rows = next_share(remaining, const { tile_rows::<S>(VECTORS) });
+                    macro_rules! by_rows {
+                        ($($rows:literal)*) => {
+                            match rows {
+                                $($rows if const { $rows <= tile_rows::<S>(VECTORS) } => {
+                                    // SAFETY: a `Matrix` holds all its elements, the shapes of the
+                                    // panels, the target and the addend were checked above, and `at`
+                                    // is `remaining` rows from their ends.
+                                    unsafe { tile::<S, $rows, VECTORS, TURNED>(simd, &at) }
+                                })*
+                                _ => unreachable!(),
+                            }
+                        };
+                    }
+                    by_rows!(1 2 3 4 5 6 7 8);
+                    at.pass_rows(rows);
+                    remaining -= rows;
+                }
+                top.pass_panels(1, width);
             }
         },
     );
 }
 
 /// # Safety
-/// `left` must hold `ROWS × depth` elements, `panel` `depth` rows of `VECTORS` vectors, and
+/// `left` must hold `ROWS × depth` elements, the panels `depth` rows of `VECTORS` vectors, and
 /// `target` and a non-null `addend` `ROWS` such rows, each at its stride.
 #[inline(always)]
 #[expect(
@@ -236,7 +312,12 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const TURNED: b
                 for step in 0..$steps {
                     let mut factors = [simd.splat(0.0); VECTORS];
                     for vector in 0..VECTORS {
-                        factors[vector] = read(simd, panel.add(vector * S::LANES));
+                        let (index, vector_in_panel) =
+                            (vector / panel_vectors::<S>(), vector % panel_vectors::<S>());
+                        factors[vector] = read(
+                            simd,
+                            panel.add(index * at.panel_gap + vector_in_panel * S::LANES),
+                        );
                     }
                     for row in 0..ROWS {
                         let value = simd.splat(*left[row].add(step * column_stride));
@@ -282,14 +363,4 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const TURNED: b
 unsafe fn read<S: Simd>(simd: S, from: *const f32) -> Vector<S> {
     // SAFETY: the caller vouches for the values, and any bits are a valid vector.
     simd.wrap(unsafe { from.cast::<S::Raw>().read_unaligned() })
-}
-
-/// Has a cache line on its way while a tile's sums are made.
-#[inline(always)]
-fn prefetch(_address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults, whatever the address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
-    }
 }

@@ -73,7 +73,7 @@ pub(super) struct Units<S: Simd> {
     pub c: Vector<S>,
 }
 
-type Sums<S> = [Vector<S>; MAX_SUMS];
+pub(super) type Sums<S> = [Vector<S>; MAX_SUMS];
 type Kept<S> = [Vector<S>; MAX_KEPT];
 
 /// One step of a cell. Entries past the counts in `SLOTS` are fillers that compile to nothing.
@@ -81,7 +81,17 @@ type Kept<S> = [Vector<S>; MAX_KEPT];
 pub(super) trait Equations {
     const SLOTS: Slots;
 
-    /// The values to keep, and the next state.
+    /// The slots that [`open`](Self::open) changes. They are kept as it leaves them.
+    const GATES: std::ops::Range<usize> = 0..0;
+
+    /// Squashes the sums that need no state. As a pass of its own, it keeps each chain of
+    /// dependent instructions short enough for the CPU to overlap it with the next.
+    #[inline(always)]
+    fn open<S: Simd>(sums: Sums<S>) -> Sums<S> {
+        sums
+    }
+
+    /// From the opened sums, the values to keep and the next state.
     fn forward<S: Simd>(sums: Sums<S>, state: Units<S>) -> (Kept<S>, Units<S>);
 
     /// From the gradient `d` of the next state, the gradients of the sums, and that of the
@@ -157,9 +167,15 @@ impl Equations for Lstm {
         memory: true,
     };
 
+    const GATES: std::ops::Range<usize> = 0..4;
+
+    #[inline(always)]
+    fn open<S: Simd>([i, f, g, o]: Sums<S>) -> Sums<S> {
+        [i.sigmoid(), f.sigmoid(), g.flush().tanh(), o.sigmoid()]
+    }
+
     #[inline(always)]
     fn forward<S: Simd>([i, f, g, o]: Sums<S>, state: Units<S>) -> (Kept<S>, Units<S>) {
-        let (i, f, g, o) = (i.sigmoid(), f.sigmoid(), g.flush().tanh(), o.sigmoid());
         let c = f.mul_add(state.c, i * g).flush();
         let squashed = c.tanh();
         (
@@ -205,12 +221,18 @@ impl Equations for Gru {
         memory: false,
     };
 
+    const GATES: std::ops::Range<usize> = 1..3;
+
+    #[inline(always)]
+    fn open<S: Simd>([n_input, r, z, n_hidden]: Sums<S>) -> Sums<S> {
+        [n_input, r.sigmoid(), z.sigmoid(), n_hidden]
+    }
+
     #[inline(always)]
     fn forward<S: Simd>(
         [n_input, r, z, n_hidden]: Sums<S>,
         state: Units<S>,
     ) -> (Kept<S>, Units<S>) {
-        let (r, z) = (r.sigmoid(), z.sigmoid());
         let reset = (r * n_hidden).flush();
         let n = (n_input + reset).flush().tanh();
         (

@@ -1,14 +1,18 @@
 //! The forward pass of one part.
 
-use super::cell::{Equations, MAX_SUMS, Units};
-use super::geometry::{Geometry, Running, Weights};
+use std::ops::Range;
+
+use super::cell::{Equations, MAX_SUMS, Sums, Units};
+use super::geometry::{Geometry, LayerState, Running, Weights};
 use super::plan::{Chunk, Part, longest};
 use crate::buffer::Buffer;
-use crate::matmul::{Matrix, Panels, Start, multiply_packed};
+use crate::crew::with_crew;
+use crate::engine::Engine;
+use crate::matmul::{Matrix, Panels, Start, multiply_again, multiply_packed};
 use crate::output::Output;
 use crate::simd::{Simd, slice};
 
-/// The weights of one direction, transposed and packed for the tile.
+/// The weights of one band of a direction, transposed and packed for the tile.
 pub(super) struct PackedWeights {
     input: Panels,
     hidden: Panels,
@@ -21,17 +25,21 @@ impl PackedWeights {
         let Geometry {
             slots,
             hidden,
+            first,
+            units,
             width,
             ..
         } = *geometry;
         let mut bias = Buffer::zeros(slots.sums * width);
         if let Some([bias_ih, bias_hh]) = weights.biases {
             for (slot, &gate) in slots.input_gates.iter().enumerate() {
-                bias[slot * width..][..hidden].copy_from_slice(&bias_ih[gate * hidden..][..hidden]);
+                bias[slot * width..][..units]
+                    .copy_from_slice(&bias_ih[gate * hidden + first..][..units]);
             }
             for (gate, values) in bias_hh.chunks_exact(hidden).enumerate() {
                 let sums = bias[(slots.first_hidden + gate) * width..].iter_mut();
-                sums.zip(values).for_each(|(sum, value)| *sum += value);
+                sums.zip(&values[first..][..units])
+                    .for_each(|(sum, value)| *sum += value);
             }
         }
         let [input, hidden] = geometry
@@ -49,15 +57,19 @@ impl PackedWeights {
 pub(super) struct Record {
     pub part: Part,
     pub chunks: Vec<Chunk>,
-    /// One row of slots for each row of the part. See [`super::cell::Slots`].
-    pub tape: Buffer,
+    /// For each band, one row of slots for each row of the part. See [`super::cell::Slots`].
+    pub tapes: Vec<Buffer>,
 }
 
 /// What all parts of a forward pass share.
 pub(super) struct Forward<'a> {
+    pub engine: &'a Engine,
     pub geometry: &'a Geometry,
+    pub bands: &'a [Geometry],
+    /// For each direction, those of each band.
     pub weights: &'a [PackedWeights],
     pub input: &'a [f32],
+    pub initial: LayerState<&'a [f32]>,
     pub output: Output<'a>,
     /// Without it, one chunk's worth of tape is used over and over.
     pub record: bool,
@@ -83,79 +95,164 @@ fn gather_chunk<'a>(
 }
 
 impl Forward<'_> {
-    /// Takes `state` from the part's initial state to its final one. No other part of the same
-    /// pass may cover the same sequences in the same direction.
-    #[inline(always)]
-    pub fn run<S: Simd, E: Equations>(&self, simd: S, part: Part, state: &mut Running) -> Record {
+    /// The part's record, and each band's final state. No other part of the same pass may cover
+    /// the same sequences in the same direction.
+    pub fn run<S: Simd, E: Equations>(&self, simd: S, part: Part) -> (Record, Vec<Running>) {
+        let whole = self.geometry;
+        let chunks = part.chunks(whole.chunk_rows());
+        let rows = match chunks.last() {
+            Some(last) if self.record => last.rows.end,
+            _ => longest(&chunks),
+        };
+        let weights = &self.weights[part.direction * self.bands.len()..];
+        let mut bands = Vec::from_iter(self.bands.iter().zip(weights).map(
+            |(geometry, weights)| Band {
+                geometry,
+                weights,
+                tape: Buffer::stale(rows * geometry.tape_stride()),
+                state: geometry.running(&part, self.initial),
+                backwards: false,
+            },
+        ));
+        let mut inputs = Buffer::stale(longest(&chunks) * whole.input);
+        let mut joined = (bands.len() > 1).then(|| whole.running(&part, self.initial).h);
+
+        with_crew(self.engine, &mut bands, |mut crew| {
+            for chunk in &chunks {
+                let mut first = if self.record { chunk.rows.start } else { 0 };
+                let inputs = gather_chunk(&part, chunk, self.input, whole.input, &mut inputs);
+                crew.each(|band| band.project::<S, E>(simd, inputs, first));
+                for turn in chunk.turns.clone() {
+                    let rows = part.rows_in(turn);
+                    let previous = joined
+                        .as_deref()
+                        .map(|h| Matrix::strided(h, rows.len(), whole.hidden, whole.width));
+                    crew.each(|band| {
+                        band.step::<S, E>(
+                            simd,
+                            previous,
+                            first,
+                            (&self.output, part.direction, rows.clone()),
+                        )
+                    });
+                    if let Some(joined) = &mut joined {
+                        for Band {
+                            geometry, state, ..
+                        } in &*crew.members
+                        {
+                            let rows = state.h.chunks_exact(geometry.width).take(rows.len());
+                            for (target, row) in joined.chunks_exact_mut(whole.width).zip(rows) {
+                                target[geometry.first..][..geometry.width].copy_from_slice(row);
+                            }
+                        }
+                    }
+                    first += rows.len();
+                }
+            }
+        });
+        let (tapes, states) = bands
+            .into_iter()
+            .map(|band| (band.tape, band.state))
+            .unzip();
+        (
+            Record {
+                part,
+                chunks,
+                tapes,
+            },
+            states,
+        )
+    }
+}
+
+/// One thread's share of a part.
+struct Band<'a> {
+    geometry: &'a Geometry,
+    weights: &'a PackedWeights,
+    tape: Buffer,
+    state: Running,
+    /// The order in which the last step read the weights.
+    backwards: bool,
+}
+
+impl Band<'_> {
+    /// Starts the sums of a chunk, whose rows on the tape begin at `first`.
+    #[inline(never)]
+    fn project<S: Simd, E: Equations>(&mut self, simd: S, inputs: Matrix, first: usize) {
+        let (stride, width, weights) = (
+            self.geometry.tape_stride(),
+            self.geometry.width,
+            self.weights,
+        );
+        let slots = &mut self.tape[first * stride..][..inputs.len() * stride];
+        simd.run(
+            #[inline(always)]
+            || {
+                multiply_packed(
+                    simd,
+                    inputs,
+                    &weights.input,
+                    Start::Row(&weights.bias),
+                    slots,
+                    stride,
+                );
+                if E::SLOTS.first_hidden > 0 {
+                    let unreached = E::SLOTS.input_gates.len() * width..E::SLOTS.sums * width;
+                    for row in slots.chunks_exact_mut(stride) {
+                        slice::copy(
+                            simd,
+                            &mut row[unreached.clone()],
+                            &weights.bias[unreached.clone()],
+                        );
+                    }
+                }
+            },
+        );
+    }
+
+    /// Takes the step that has these `rows` of the output. `previous` is the state of all bands,
+    /// unless this is the only one.
+    #[inline(never)]
+    fn step<S: Simd, E: Equations>(
+        &mut self,
+        simd: S,
+        previous: Option<Matrix>,
+        first: usize,
+        (output, direction, rows): (&Output, usize, Range<usize>),
+    ) {
         let Geometry {
-            input,
             hidden,
+            units,
             width,
             directions,
             ..
         } = *self.geometry;
-        let weights = &self.weights[part.direction];
         let stride = self.geometry.tape_stride();
-        let chunks = part.chunks(self.geometry.chunk_rows());
-        let all_rows = chunks.last().map_or(0, |chunk| chunk.rows.end);
-        let mut tape = Buffer::stale(
-            stride
-                * if self.record {
-                    all_rows
-                } else {
-                    longest(&chunks)
-                },
-        );
-        let mut inputs = Buffer::stale(longest(&chunks) * input);
-        let (h, c) = (&mut *state.h, &mut *state.c);
-
-        for chunk in &chunks {
-            let first = if self.record { chunk.rows.start } else { 0 };
-            let mut slots = &mut tape[first * stride..][..chunk.rows.len() * stride];
-            let inputs = gather_chunk(&part, chunk, self.input, input, &mut inputs);
-            multiply_packed(
-                simd,
-                inputs,
-                &weights.input,
-                Start::Row(&weights.bias),
-                slots,
-                stride,
-            );
-            if E::SLOTS.first_hidden > 0 {
-                let unreached = E::SLOTS.input_gates.len() * width..E::SLOTS.sums * width;
-                for row in slots.chunks_exact_mut(stride) {
-                    slice::copy(
-                        simd,
-                        &mut row[unreached.clone()],
-                        &weights.bias[unreached.clone()],
-                    );
-                }
-            }
-
-            for turn in chunk.turns.clone() {
-                let rows = part.rows_in(turn);
-                let previous = Matrix::strided(h, rows.len(), hidden, width);
+        let slots = &mut self.tape[first * stride..][..rows.len() * stride];
+        let (h, c) = (&mut *self.state.h, &mut *self.state.c);
+        self.backwards ^= true;
+        simd.run(
+            #[inline(always)]
+            || {
+                let previous =
+                    previous.unwrap_or_else(|| Matrix::strided(h, rows.len(), hidden, width));
                 let sums = &mut slots[E::SLOTS.first_hidden * width..];
-                multiply_packed(simd, previous, &weights.hidden, Start::Target, sums, stride);
-                activate::<S, E>(
+                multiply_again(
                     simd,
-                    &mut slots[..rows.len() * stride],
+                    previous,
+                    (&self.weights.hidden, self.backwards),
+                    Start::Target,
+                    sums,
                     stride,
-                    (h, c),
-                    width,
                 );
-                for (index, row) in rows.clone().enumerate() {
-                    let start = (row * directions + part.direction) * hidden;
-                    // SAFETY: only this part has this row in this direction.
-                    unsafe {
-                        self.output
-                            .write(simd, start, &h[index * width..][..hidden])
-                    };
+                activate::<S, E>(simd, slots, stride, (h, c), width);
+                for (index, row) in rows.enumerate() {
+                    let start = (row * directions + direction) * hidden + self.geometry.first;
+                    // SAFETY: only this band of this part has these units of this row.
+                    unsafe { output.write(simd, start, &h[index * width..][..units]) };
                 }
-                slots = &mut slots[rows.len() * stride..];
-            }
-        }
-        Record { part, chunks, tape }
+            },
+        );
     }
 }
 
@@ -170,20 +267,28 @@ fn activate<S: Simd, E: Equations>(
 ) {
     let (h, c) = (S::vectors_mut(h), S::vectors_mut(c));
     let (stride, width) = (stride / S::LANES, width / S::LANES);
-    let mut at = 0;
-    for row in S::vectors_mut(slots).chunks_exact_mut(stride) {
+    let slots = S::vectors_mut(slots);
+    for row in slots
+        .chunks_exact_mut(stride)
+        .filter(|_| !E::GATES.is_empty())
+    {
         for unit in 0..width {
-            let mut sums = [simd.splat(0.0); MAX_SUMS];
-            for (slot, sum) in sums[..E::SLOTS.sums].iter_mut().enumerate() {
-                *sum = simd.wrap(row[slot * width + unit]);
+            let opened = E::open(sums_of::<S, E>(simd, row, width, unit));
+            for slot in E::GATES {
+                row[slot * width + unit] = opened[slot].raw;
             }
+        }
+    }
+    let mut at = 0;
+    for row in slots.chunks_exact_mut(stride) {
+        for unit in 0..width {
             let previous = Units {
                 h: simd.wrap(h[at]),
                 c: simd.wrap(c[at]),
             };
-            let (kept, next) = E::forward(sums, previous);
-            for (slot, value) in kept[..E::SLOTS.kept].iter().enumerate() {
-                row[slot * width + unit] = value.raw;
+            let (kept, next) = E::forward(sums_of::<S, E>(simd, row, width, unit), previous);
+            for slot in (0..E::SLOTS.kept).filter(|slot| !E::GATES.contains(slot)) {
+                row[slot * width + unit] = kept[slot].raw;
             }
             row[E::SLOTS.kept * width + unit] = previous.h.raw;
             h[at] = next.h.flush().raw;
@@ -193,4 +298,13 @@ fn activate<S: Simd, E: Equations>(
             at += 1;
         }
     }
+}
+
+#[inline(always)]
+fn sums_of<S: Simd, E: Equations>(simd: S, row: &[S::Raw], width: usize, unit: usize) -> Sums<S> {
+    let mut sums = [simd.splat(0.0); MAX_SUMS];
+    for (slot, sum) in sums[..E::SLOTS.sums].iter_mut().enumerate() {
+        *sum = simd.wrap(row[slot * width + unit]);
+    }
+    sums
 }

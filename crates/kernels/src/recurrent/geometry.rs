@@ -2,7 +2,8 @@
 
 use super::cell::{Cell, Slots};
 use super::plan::Part;
-use crate::buffer::{Buffer, spread};
+use crate::buffer::{Buffer, LINE, spread};
+use crate::engine::ranges;
 use crate::error::{Error, Result, check_positive, check_shape};
 use crate::matmul::Matrix;
 use crate::simd::{Isa, TINY};
@@ -48,6 +49,13 @@ const LONG_CHUNK: usize = 256;
 const MEDIUM_WEIGHTS: usize = 96 << 10;
 const MEDIUM_CHUNK: usize = 128;
 
+/// A band has at least this many values of `weight_hh`, so that even one sequence's step pays for
+/// the threads' meeting after it.
+const BAND_WEIGHTS: usize = 48 << 10;
+/// It also has this many units, or adding up the bands' gradients would cost more than they save.
+const BAND_UNITS: usize = 64;
+
+/// A layer, or a band of its hidden units that one thread computes.
 #[derive(Clone, Copy)]
 pub(super) struct Geometry {
     pub isa: Isa,
@@ -56,7 +64,10 @@ pub(super) struct Geometry {
     pub input: usize,
     pub hidden: usize,
     pub directions: usize,
-    /// The hidden size in whole vectors. The extra units have zero weights.
+    /// The band's first unit, and how many it has.
+    pub first: usize,
+    pub units: usize,
+    /// Those units in whole vectors. The extra ones have zero weights.
     pub width: usize,
 }
 
@@ -98,8 +109,31 @@ impl Geometry {
             input,
             hidden,
             directions,
+            first: 0,
+            units: hidden,
             width,
         })
+    }
+
+    /// The bands for an engine of so many threads. Where weights are large, threads that owned
+    /// sequences would each read all of them at every step, and one sequence would have one thread.
+    pub fn bands(&self, threads: usize) -> Vec<Self> {
+        let most =
+            (self.gates() * self.hidden * self.hidden / BAND_WEIGHTS).min(self.hidden / BAND_UNITS);
+        // A divisor leaves no thread over when the sequences are shared out as well.
+        let threads = threads / self.directions;
+        let count = (1..=most).rfind(|&count| threads >= count && threads.is_multiple_of(count));
+        let units = self
+            .hidden
+            .div_ceil(count.unwrap_or(1))
+            .next_multiple_of(LINE);
+        let band = |units: std::ops::Range<usize>| Self {
+            first: units.start,
+            units: units.len(),
+            width: units.len().next_multiple_of(self.isa.lanes()),
+            ..*self
+        };
+        ranges(self.hidden, units).map(band).collect()
     }
 
     pub fn check_state(&self, state: LayerState<&[f32]>, sequences: usize) -> Result<()> {
@@ -152,7 +186,8 @@ impl Geometry {
     /// The gate blocks of `weight_ih` and of `weight_hh`, each in the order of their slots.
     pub fn blocks<'a>(&self, weights: &Weights<&'a [f32]>) -> [Vec<Matrix<'a>>; 2] {
         let block = |values, columns, gate: usize| {
-            Matrix::dense(values, columns).rows(gate * self.hidden..(gate + 1) * self.hidden)
+            let start = gate * self.hidden + self.first;
+            Matrix::dense(values, columns).rows(start..start + self.units)
         };
         [
             self.slots
@@ -172,7 +207,7 @@ impl Geometry {
             let mut rows = Buffer::zeros(part.ranks.len() * self.width);
             if let Some(source) = source {
                 for (row, &sequence) in rows.chunks_exact_mut(self.width).zip(part.sequences()) {
-                    let source = &source[self.state_at(part, sequence)..][..self.hidden];
+                    let source = &source[self.state_at(part, sequence)..][..self.units];
                     for (target, &value) in row.iter_mut().zip(source) {
                         *target = if value.abs() < TINY { 0.0 } else { value };
                     }
@@ -186,23 +221,26 @@ impl Geometry {
         }
     }
 
-    /// The state in the caller's order, from what the parts ended with.
+    /// The state in the caller's order, from what each band of the parts ended with.
     pub fn collect<'a>(
         &self,
+        bands: &[Self],
         sequences: usize,
-        parts: impl Iterator<Item = (&'a Part, &'a Running)>,
+        parts: impl Iterator<Item = (&'a Part, &'a Vec<Running>)>,
     ) -> LayerState<Vec<f32>> {
         let zeros = || vec![0.0; self.directions * sequences * self.hidden];
         let mut state = LayerState {
             h: Some(zeros()),
             c: self.slots.memory.then(zeros),
         };
-        for (part, running) in parts {
+        let all =
+            parts.flat_map(|(part, states)| bands.iter().zip(states).map(move |band| (part, band)));
+        for (part, (band, running)) in all {
             for (target, rows) in [(&mut state.h, &running.h), (&mut state.c, &running.c)] {
                 let Some(target) = target else { continue };
-                for (row, &sequence) in rows.chunks_exact(self.width).zip(part.sequences()) {
-                    target[self.state_at(part, sequence)..][..self.hidden]
-                        .copy_from_slice(&row[..self.hidden]);
+                for (row, &sequence) in rows.chunks_exact(band.width).zip(part.sequences()) {
+                    target[band.state_at(part, sequence)..][..band.units]
+                        .copy_from_slice(&row[..band.units]);
                 }
             }
         }
@@ -210,7 +248,7 @@ impl Geometry {
     }
 
     fn state_at(&self, part: &Part, sequence: usize) -> usize {
-        (part.direction * part.packing.sequences() + sequence) * self.hidden
+        (part.direction * part.packing.sequences() + sequence) * self.hidden + self.first
     }
 }
 

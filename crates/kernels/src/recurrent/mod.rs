@@ -3,12 +3,14 @@
 //! Each thread owns a direction or some sequences for the whole pass. It works through them in
 //! chunks of steps: one product with the inputs for the chunk, then a step at a time the product
 //! with the state and the cell. Backward mirrors that, and ends each chunk with the products for
-//! the weights' and the inputs' gradients while the chunk is still in cache.
+//! the weights' and the inputs' gradients while the chunk is still in cache. Large layers are also
+//! cut into bands of units, whose threads meet after each step.
 
 mod backward;
 mod cell;
 mod forward;
 mod geometry;
+mod partial;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -22,7 +24,7 @@ use crate::engine::{Engine, MEMORY_COST};
 use crate::error::{Error, Result, check_shape};
 use crate::output::Output;
 use crate::simd::{dispatch, slice};
-use backward::{Backward, Partial, ReturnWeights};
+use backward::{Backward, ReturnWeights};
 use cell::with_cell;
 use forward::{Forward, PackedWeights, Record};
 use geometry::Geometry;
@@ -31,6 +33,7 @@ use plan::Part;
 /// A layer's weights, copied and packed for the forward pass.
 pub struct Layer {
     geometry: Geometry,
+    bands: Vec<Geometry>,
     weights: Vec<PackedWeights>,
 }
 
@@ -47,6 +50,7 @@ pub struct LayerOutput {
 /// The activations of a forward pass, from which any number of backward passes can start.
 pub struct Tape {
     geometry: Geometry,
+    bands: Vec<Geometry>,
     packing: Packing,
     records: Vec<Record>,
 }
@@ -77,17 +81,40 @@ fn threads_for_weights(engine: &Engine, geometry: &Geometry) -> usize {
     engine.threads_for(geometry.directions * geometry.weight_count() * 4 * MEMORY_COST)
 }
 
+/// The results of `pack` for each band of each direction.
+fn each_band<R: Send>(
+    engine: &Engine,
+    (geometry, bands): (&Geometry, &[Geometry]),
+    weights: &[Weights<&[f32]>],
+    pack: impl Fn(&Geometry, &Weights<&[f32]>) -> R + Sync,
+) -> Vec<R> {
+    let all = weights
+        .iter()
+        .flat_map(|weights| bands.iter().map(move |band| (band, weights)));
+    engine.map(
+        threads_for_weights(engine, geometry),
+        all,
+        |(band, weights)| pack(band, weights),
+    )
+}
+
 impl Layer {
     /// Packs the weights of the forward direction and, if given, of the reverse one.
     /// The layer keeps the engine's instruction set.
     pub fn new(engine: &Engine, shape: LayerShape, weights: &[Weights<&[f32]>]) -> Result<Self> {
         let geometry = Geometry::new(engine.isa(), shape, weights)?;
-        let weights = engine.map(
-            threads_for_weights(engine, &geometry),
+        let bands = geometry.bands(engine.threads());
+        let weights = each_band(
+            engine,
+            (&geometry, &bands),
             weights,
-            |weights| dispatch!(geometry.isa, simd => PackedWeights::new(simd, &geometry, weights)),
+            |band, weights| dispatch!(band.isa, simd => PackedWeights::new(simd, band, weights)),
         );
-        Ok(Self { geometry, weights })
+        Ok(Self {
+            geometry,
+            bands,
+            weights,
+        })
     }
 
     /// Runs `input`, which is `[rows, input]`, without saving activations.
@@ -114,6 +141,7 @@ impl Layer {
             output,
             Tape {
                 geometry: self.geometry,
+                bands: self.bands.clone(),
                 packing: packing.clone(),
                 records,
             },
@@ -135,23 +163,25 @@ impl Layer {
         let threads = engine.threads_for(geometry.work(packing.rows()));
         let run = |output: Output| {
             let pass = Forward {
+                engine,
                 geometry,
+                bands: &self.bands,
+                initial,
                 weights: &self.weights,
                 input,
                 output,
                 record,
             };
-            engine.map(threads, Part::divide(packing, geometry.directions, threads), |part| {
-            let mut state = geometry.running(&part, initial);
-            let record = with_cell!(geometry.cell, E => dispatch!(geometry.isa, simd => pass.run::<_, E>(simd, part, &mut state)));
-            (record, state)
-        })
+            let parts = Part::divide(packing, geometry.directions, threads / self.bands.len());
+            engine.map(threads, parts, |part| with_cell!(geometry.cell, E => dispatch!(geometry.isa, simd => pass.run::<_, E>(simd, part))))
         };
         // SAFETY: the parts cover each row in each direction, and write each that they cover.
         let (steps, results) =
             unsafe { Output::fresh(packing.rows() * geometry.directions * geometry.hidden, run) };
-        let states = results.iter().map(|(record, state)| (&record.part, state));
-        let last = geometry.collect(packing.sequences(), states);
+        let states = results
+            .iter()
+            .map(|(record, states)| (&record.part, states));
+        let last = geometry.collect(&self.bands, packing.sequences(), states);
         let records = results.into_iter().map(|(record, _)| record).collect();
         Ok((LayerOutput { steps, last }, records))
     }
@@ -198,9 +228,12 @@ impl Tape {
         geometry.check_state(d_last, packing.sequences())?;
 
         let weight_threads = threads_for_weights(engine, geometry);
-        let packed = engine.map(weight_threads, weights, |weights| {
-            dispatch!(isa, simd => ReturnWeights::new(simd, geometry, weights, wanted.input))
-        });
+        let packed = each_band(
+            engine,
+            (geometry, &self.bands),
+            weights,
+            |band, weights| dispatch!(isa, simd => ReturnWeights::new(simd, band, weights, wanted.input)),
+        );
         let mut d_reverse = (wanted.input && directions == 2).then(|| Buffer::stale(input.len()));
         let threads = engine.threads_for(2 * geometry.work(packing.rows()));
         let run = |d_forward: Output| {
@@ -209,18 +242,17 @@ impl Tape {
                 d_reverse.as_deref_mut().map(Output::over),
             ];
             let pass = Backward {
+                engine,
                 geometry,
+                bands: &self.bands,
+                d_last,
                 weights: &packed,
                 input,
                 d_output: d_steps,
                 d_input: targets.into_iter().flatten().collect(),
                 to_weights: wanted.weights,
             };
-            engine.map(threads, &self.records, |record| {
-            let mut d_state = geometry.running(&record.part, d_last);
-            let partial = with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, record, &mut d_state)));
-            (d_state, partial)
-        })
+            engine.map(threads, &self.records, |record| with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, record))))
         };
         // SAFETY: the parts of the forward direction cover each row, and write it if it is wanted.
         let (d_input, results) =
@@ -237,19 +269,15 @@ impl Tape {
                 },
             );
         }
-        let mut partials = partials.into_iter().flatten();
-        let shares = weights.iter().filter(|_| wanted.weights).map(|weights| {
-            let shares = partials
-                .by_ref()
-                .take(self.records.len() / directions)
-                .collect();
-            (shares, weights.biases.is_some())
-        });
-        let weights = engine.map(weight_threads, shares, |(shares, biased)| {
-            dispatch!(isa, simd => Partial::combine(simd, geometry, shares, biased))
+        let shares = partials
+            .chunks(partials.len() / directions)
+            .zip(weights)
+            .filter(|_| wanted.weights);
+        let weights = engine.map(weight_threads, shares, |(parts, weights)| {
+            partial::combine(engine, &self.bands, parts, weights.biases.is_some())
         });
         let parts = self.records.iter().map(|record| &record.part);
-        let initial = geometry.collect(packing.sequences(), parts.zip(&d_states));
+        let initial = geometry.collect(&self.bands, packing.sequences(), parts.zip(&d_states));
         Ok(LayerGradients {
             input: d_input,
             weights,

@@ -58,7 +58,7 @@ fn dying_gates_leave_no_subnormal_on_the_tape_or_in_a_gradient() {
                 .chain([Some(output.steps), gradients.input])
                 .flatten()
                 .chain(weights);
-            let tapes = tape.records.iter().map(|record| record.tape.to_vec());
+            let tapes = tape.records.iter().map(|record| record.tapes[0].to_vec());
             for (index, values) in results.chain(tapes).enumerate() {
                 assert!(
                     !values.iter().any(|value| value.is_subnormal()),

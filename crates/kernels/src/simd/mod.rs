@@ -171,3 +171,13 @@ macro_rules! operator {
 }
 
 operator!(Add add, Sub sub, Mul mul, Div div);
+
+/// Has a cache line on its way before it is needed.
+#[inline(always)]
+pub(crate) fn prefetch(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast())
+    }
+}
