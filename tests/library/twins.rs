@@ -255,3 +255,21 @@ fn columns_and_cosines(lengths in vec([0..9usize, 0..20], 1..9), features in siz
         });
     }
 }
+
+#[test]
+fn convolutions_wide_enough_to_take_positions_in_pairs() {
+    for (items, positions) in [(30, 10), (5, 13), (2, 250)] {
+        twins(1, |source| {
+            let filter = |name, inputs, outputs, width| {
+                Conv1d::new(inputs, outputs, width, source.builder().pp(name))
+            };
+            let stages = vec![
+                vec![filter("a", 67, 61, 3)?, filter("b", 67, 3, 5)?],
+                vec![filter("c", 64, 5, 1)?, filter("d", 64, 72, 3)?],
+            ];
+            Ok(vec![
+                ConvStack::new(stages)?.forward(&source.variable(&[items, 67, positions])?)?,
+            ])
+        });
+    }
+}

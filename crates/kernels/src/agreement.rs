@@ -57,7 +57,13 @@ fn agree(what: &str, run: impl Fn(&Engine) -> Vec<Vec<f32>>) {
 fn recurrent_layers() {
     let packing = Packing::new(&[30, 0, 41, 7, 41, 19, 25, 33, 2, 38, 29, 31, 12]);
     for cell in [Cell::RnnTanh, Cell::RnnRelu, Cell::Lstm, Cell::Gru] {
-        for (input, hidden, directions) in [(3, 5, 2), (13, 37, 1), (200, 64, 2), (7, 250, 1)] {
+        for (input, hidden, directions) in [
+            (3, 5, 2),
+            (13, 37, 1),
+            (200, 64, 2),
+            (7, 250, 1),
+            (3, 190, 2),
+        ] {
             let size = cell.gates() * hidden;
             let values =
                 [size * input, size * hidden, size, size].map(|count| random(count, count as u64));

@@ -4,7 +4,9 @@
 //! are ordered by position and then by item, with channels last. Each tap of a filter is then one
 //! matrix product on a range of rows: nothing is unfolded, and the padding is never multiplied.
 
+mod pairs;
 mod stage;
+mod tap;
 
 use std::ops::Range;
 

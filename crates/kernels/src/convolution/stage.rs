@@ -3,32 +3,19 @@
 use std::ops::Range;
 
 use super::Filter;
+use super::tap::Tap;
 use crate::buffer::{Buffer, LINE};
 use crate::error::{Error, Result, check_positive, check_shape};
-use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed};
-use crate::simd::{Isa, Simd, TINY, dispatch, slice};
-
-/// One position of a filter: a matrix from input channels to output channels.
-struct Tap {
-    /// Its place in the filter.
-    index: usize,
-    /// The positions that it reads, and those that it adds to.
-    from: Range<usize>,
-    to: Range<usize>,
-    forward: Panels,
-    backward: Panels,
-    /// Where its `[inputs, gradient_stride(outputs)]` gradient starts in the sums.
-    sums: usize,
-}
+use crate::matmul::{Matrix, Start};
+use crate::simd::{Isa, Simd, TINY, slice};
 
 struct PackedFilter {
     /// Its channels in the stage's output.
     channels: Range<usize>,
     width: usize,
     bias: Vec<f32>,
-    /// The middle one first, since it alone reaches every position. Those that see nothing but
-    /// padding are left out.
-    taps: Vec<Tap>,
+    /// Each with the place where its gradient starts in the sums.
+    taps: Vec<(Tap, usize)>,
 }
 
 pub(super) struct Stage {
@@ -46,11 +33,6 @@ pub(super) fn gradient_stride(channels: usize) -> usize {
     (channels.div_ceil(LINE) | 1) * LINE
 }
 
-/// The rows of a tile at some positions.
-fn rows_at(positions: &Range<usize>, items: usize) -> Range<usize> {
-    positions.start * items..positions.end * items
-}
-
 impl Stage {
     pub fn new(isa: Isa, inputs: usize, positions: usize, filters: &[Filter]) -> Result<Self> {
         check_positive("the filters of a stage", filters.len())?;
@@ -62,7 +44,7 @@ impl Stage {
             filters: Vec::new(),
             sums: outputs.next_multiple_of(LINE),
         };
-        for &Filter {
+        for filter @ &Filter {
             weight,
             bias,
             width,
@@ -75,22 +57,9 @@ impl Stage {
                     "a filter's width must be odd, not {width}"
                 )));
             }
-            let (middle, mut taps) = (width / 2, Vec::new());
-            let others =
-                (0..width).filter(|&index| (1..positions).contains(&index.abs_diff(middle)));
-            for index in [middle].into_iter().chain(others) {
-                let values: Vec<f32> = weight[index..].iter().step_by(width).copied().collect();
-                let matrix = [Matrix::dense(&values, inputs)];
-                let (ahead, behind) = (index.saturating_sub(middle), middle.saturating_sub(index));
-                let (forward, backward) = dispatch!(isa, simd => (Panels::transposed(simd, &matrix), Panels::stacked(simd, &matrix, bias.len())));
-                taps.push(Tap {
-                    index,
-                    from: ahead..positions - behind,
-                    to: behind..positions - ahead,
-                    forward,
-                    backward,
-                    sums: stage.sums,
-                });
+            let mut taps = Vec::new();
+            for tap in Tap::all(isa, *filter, inputs, positions) {
+                taps.push((tap, stage.sums));
                 stage.sums += inputs * gradient_stride(bias.len());
             }
             let first = stage.filters.last().map_or(0, |filter| filter.channels.end);
@@ -104,7 +73,7 @@ impl Stage {
         Ok(stage)
     }
 
-    fn taps(&self) -> impl Iterator<Item = (&PackedFilter, &Tap)> {
+    fn taps(&self) -> impl Iterator<Item = (&PackedFilter, &(Tap, usize))> {
         self.filters
             .iter()
             .flat_map(|filter| filter.taps.iter().map(move |tap| (filter, tap)))
@@ -123,22 +92,18 @@ impl Stage {
 
     #[inline(always)]
     pub fn forward<S: Simd>(&self, simd: S, items: usize, input: &[f32], output: &mut [f32]) {
-        let input = Matrix::dense(input, self.inputs);
-        for (filter, tap) in self.taps() {
-            let start = if tap.index == filter.width / 2 {
-                Start::Row(&filter.bias)
-            } else {
-                Start::Target
-            };
-            let target = &mut output[tap.to.start * items * self.outputs + filter.channels.start..];
-            multiply_packed(
-                simd,
-                input.rows(rows_at(&tap.from, items)),
-                &tap.forward,
-                start,
-                target,
-                self.outputs,
-            );
+        let input = Matrix::dense(input, self.inputs).rows(0..items * self.positions);
+        for filter in &self.filters {
+            let mut start = Start::Row(&filter.bias);
+            for (tap, _) in &filter.taps {
+                tap.forward(
+                    simd,
+                    input,
+                    start,
+                    (&mut output[filter.channels.start..], self.outputs),
+                );
+                start = Start::Target;
+            }
         }
         slice::update(
             simd,
@@ -175,21 +140,15 @@ impl Stage {
         }
     }
 
-    /// The rows and the channels of `d_output` that a tap added to.
+    /// A filter's channels of `d_output`.
     #[inline(always)]
-    fn reached<'a>(
-        &self,
-        items: usize,
-        d_output: &'a [f32],
-        (filter, tap): (&PackedFilter, &Tap),
-    ) -> Matrix<'a> {
+    fn reached<'a>(&self, items: usize, d_output: &'a [f32], filter: &PackedFilter) -> Matrix<'a> {
         Matrix::strided(
             d_output,
             items * self.positions,
             self.outputs,
             gradient_stride(self.outputs),
         )
-        .rows(rows_at(&tap.to, items))
         .columns(filter.channels.clone())
     }
 
@@ -201,16 +160,13 @@ impl Stage {
         d_output: &[f32],
         d_input: &mut [f32],
     ) {
-        let (stride, mut start) = (gradient_stride(self.inputs), Start::Zero);
-        for (filter, tap) in self.taps() {
-            let target = &mut d_input[tap.from.start * items * stride..];
-            multiply_packed(
+        let mut start = Start::Zero;
+        for (filter, (tap, _)) in self.taps() {
+            tap.input_gradient(
                 simd,
-                self.reached(items, d_output, (filter, tap)),
-                &tap.backward,
+                self.reached(items, d_output, filter),
                 start,
-                target,
-                stride,
+                (d_input, self.inputs),
             );
             start = Start::Target;
         }
@@ -225,16 +181,13 @@ impl Stage {
         d_output: &[f32],
         sums: &mut [f32],
     ) {
-        for (filter, tap) in self.taps() {
-            let read = Matrix::dense(input, self.inputs).rows(rows_at(&tap.from, items));
-            let stride = gradient_stride(filter.channels.len());
-            multiply(
+        let input = Matrix::dense(input, self.inputs).rows(0..items * self.positions);
+        for (filter, (tap, first)) in self.taps() {
+            tap.add_gradient(
                 simd,
-                read.transposed(),
-                self.reached(items, d_output, (filter, tap)),
-                Start::Target,
-                &mut sums[tap.sums..],
-                stride,
+                input,
+                self.reached(items, d_output, filter),
+                &mut sums[*first..],
             );
         }
     }
@@ -244,15 +197,19 @@ impl Stage {
         self.filters.iter().map(|filter| {
             let (outputs, width) = (filter.channels.len(), filter.width);
             let mut d_weight = vec![0.0; outputs * self.inputs * width];
-            for tap in &filter.taps {
-                let rows = sums[tap.sums..]
+            for (tap, first) in &filter.taps {
+                let rows = sums[*first..]
                     .chunks(gradient_stride(outputs))
                     .take(self.inputs);
                 for (input, row) in rows.enumerate() {
-                    let places = d_weight[input * width + tap.index..]
-                        .iter_mut()
-                        .step_by(self.inputs * width);
-                    places.zip(row).for_each(|(place, &sum)| *place = sum);
+                    for &(index, factor) in &tap.parts {
+                        let places = d_weight[input * width + index..]
+                            .iter_mut()
+                            .step_by(self.inputs * width);
+                        places
+                            .zip(row)
+                            .for_each(|(place, &sum)| *place += factor * sum);
+                    }
                 }
             }
             [d_weight, sums[filter.channels.clone()].to_vec()]

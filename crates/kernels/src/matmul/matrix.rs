@@ -82,7 +82,7 @@ impl<'a> Matrix<'a> {
 
     /// One row of a matrix whose columns are adjacent.
     #[inline(always)]
-    pub(super) fn row(self, row: usize) -> &'a [f32] {
+    pub fn row(self, row: usize) -> &'a [f32] {
         debug_assert_eq!(self.column_stride, 1);
         &self.values[row * self.row_stride..][..self.columns]
     }

@@ -73,7 +73,7 @@ pub(super) struct Units<S: Simd> {
     pub c: Vector<S>,
 }
 
-pub(super) type Sums<S> = [Vector<S>; MAX_SUMS];
+type Sums<S> = [Vector<S>; MAX_SUMS];
 type Kept<S> = [Vector<S>; MAX_KEPT];
 
 /// One step of a cell. Entries past the counts in `SLOTS` are fillers that compile to nothing.
@@ -81,17 +81,12 @@ type Kept<S> = [Vector<S>; MAX_KEPT];
 pub(super) trait Equations {
     const SLOTS: Slots;
 
-    /// The slots that [`open`](Self::open) changes. They are kept as it leaves them.
-    const GATES: std::ops::Range<usize> = 0..0;
+    /// The slots whose sums the driver squashes first, and which are kept so. Each such pass is a
+    /// short chain of instructions, which the CPU overlaps with the next vector's.
+    const SIGMOIDS: &[usize] = &[];
+    const TANHS: &[usize] = &[];
 
-    /// Squashes the sums that need no state. As a pass of its own, it keeps each chain of
-    /// dependent instructions short enough for the CPU to overlap it with the next.
-    #[inline(always)]
-    fn open<S: Simd>(sums: Sums<S>) -> Sums<S> {
-        sums
-    }
-
-    /// From the opened sums, the values to keep and the next state.
+    /// From the sums, with those squashed, the values to keep and the next state.
     fn forward<S: Simd>(sums: Sums<S>, state: Units<S>) -> (Kept<S>, Units<S>);
 
     /// From the gradient `d` of the next state, the gradients of the sums, and that of the
@@ -167,12 +162,8 @@ impl Equations for Lstm {
         memory: true,
     };
 
-    const GATES: std::ops::Range<usize> = 0..4;
-
-    #[inline(always)]
-    fn open<S: Simd>([i, f, g, o]: Sums<S>) -> Sums<S> {
-        [i.sigmoid(), f.sigmoid(), g.flush().tanh(), o.sigmoid()]
-    }
+    const SIGMOIDS: &[usize] = &[0, 1, 3];
+    const TANHS: &[usize] = &[2];
 
     #[inline(always)]
     fn forward<S: Simd>([i, f, g, o]: Sums<S>, state: Units<S>) -> (Kept<S>, Units<S>) {
@@ -221,12 +212,7 @@ impl Equations for Gru {
         memory: false,
     };
 
-    const GATES: std::ops::Range<usize> = 1..3;
-
-    #[inline(always)]
-    fn open<S: Simd>([n_input, r, z, n_hidden]: Sums<S>) -> Sums<S> {
-        [n_input, r.sigmoid(), z.sigmoid(), n_hidden]
-    }
+    const SIGMOIDS: &[usize] = &[1, 2];
 
     #[inline(always)]
     fn forward<S: Simd>(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cell::{Equations, MAX_SUMS, Sums, Units};
+use super::cell::{Equations, MAX_SUMS, Units};
 use super::geometry::{Geometry, LayerState, Running, Weights};
 use super::plan::{Chunk, Part, longest};
 use crate::buffer::Buffer;
@@ -10,7 +10,7 @@ use crate::crew::with_crew;
 use crate::engine::Engine;
 use crate::matmul::{Matrix, Panels, Start, multiply_again, multiply_packed};
 use crate::output::Output;
-use crate::simd::{Simd, slice};
+use crate::simd::{Simd, Vector, slice};
 
 /// The weights of one band of a direction, transposed and packed for the tile.
 pub(super) struct PackedWeights {
@@ -268,27 +268,39 @@ fn activate<S: Simd, E: Equations>(
     let (h, c) = (S::vectors_mut(h), S::vectors_mut(c));
     let (stride, width) = (stride / S::LANES, width / S::LANES);
     let slots = S::vectors_mut(slots);
-    for row in slots
-        .chunks_exact_mut(stride)
-        .filter(|_| !E::GATES.is_empty())
-    {
-        for unit in 0..width {
-            let opened = E::open(sums_of::<S, E>(simd, row, width, unit));
-            for slot in E::GATES {
-                row[slot * width + unit] = opened[slot].raw;
-            }
-        }
-    }
+    squash(
+        simd,
+        slots,
+        [stride, width],
+        E::SIGMOIDS,
+        #[inline(always)]
+        |sum| sum.sigmoid(),
+    );
+    squash(
+        simd,
+        slots,
+        [stride, width],
+        E::TANHS,
+        #[inline(always)]
+        |sum| sum.flush().tanh(),
+    );
+    let is_squashed = |slot| E::SIGMOIDS.contains(&slot) || E::TANHS.contains(&slot);
     let mut at = 0;
     for row in slots.chunks_exact_mut(stride) {
         for unit in 0..width {
+            let mut sums = [simd.splat(0.0); MAX_SUMS];
+            for (slot, sum) in sums[..E::SLOTS.sums].iter_mut().enumerate() {
+                *sum = simd.wrap(row[slot * width + unit]);
+            }
             let previous = Units {
                 h: simd.wrap(h[at]),
                 c: simd.wrap(c[at]),
             };
-            let (kept, next) = E::forward(sums_of::<S, E>(simd, row, width, unit), previous);
-            for slot in (0..E::SLOTS.kept).filter(|slot| !E::GATES.contains(slot)) {
-                row[slot * width + unit] = kept[slot].raw;
+            let (kept, next) = E::forward(sums, previous);
+            for (slot, value) in kept[..E::SLOTS.kept].iter().enumerate() {
+                if !is_squashed(slot) {
+                    row[slot * width + unit] = value.raw;
+                }
             }
             row[E::SLOTS.kept * width + unit] = previous.h.raw;
             h[at] = next.h.flush().raw;
@@ -300,11 +312,20 @@ fn activate<S: Simd, E: Equations>(
     }
 }
 
+/// Applies `function` to some slots of each row.
 #[inline(always)]
-fn sums_of<S: Simd, E: Equations>(simd: S, row: &[S::Raw], width: usize, unit: usize) -> Sums<S> {
-    let mut sums = [simd.splat(0.0); MAX_SUMS];
-    for (slot, sum) in sums[..E::SLOTS.sums].iter_mut().enumerate() {
-        *sum = simd.wrap(row[slot * width + unit]);
+fn squash<S: Simd>(
+    simd: S,
+    rows: &mut [S::Raw],
+    [stride, width]: [usize; 2],
+    slots: &[usize],
+    function: impl Fn(Vector<S>) -> Vector<S>,
+) {
+    for slot in slots {
+        for row in rows.chunks_exact_mut(stride) {
+            for sum in &mut row[slot * width..][..width] {
+                *sum = function(simd.wrap(*sum)).raw;
+            }
+        }
     }
-    sums
 }

@@ -51,6 +51,13 @@ impl<S: Simd> Vector<S> {
     /// `exp` of a value that is at most `EXP_LIMIT`. Results stop falling at `exp(-EXP_LIMIT)`.
     #[inline(always)]
     pub fn exp(self) -> Self {
+        let [fraction, power] = self.at_least(self.simd.splat(-EXP_LIMIT)).exp_factors(1.0);
+        fraction * power
+    }
+
+    /// Two factors of `exp(sign × self)`, for a value within the limit and a `sign` of ±1.
+    #[inline(always)]
+    fn exp_factors(self, sign: f32) -> [Self; 2] {
         // Adding 1.5 * 2^23 rounds to an integer, which then lies in the lowest bits. The 127
         // is the exponent's bias.
         const ROUNDER: f32 = 12_582_912.0 + 127.0;
@@ -59,17 +66,28 @@ impl<S: Simd> Vector<S> {
         const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 
         let simd = self.simd;
-        let x = self.at_least(simd.splat(-EXP_LIMIT));
-        let rounded = x.mul_add(simd.splat(std::f32::consts::LOG2_E), simd.splat(ROUNDER));
+        let rounded = self.mul_add(
+            simd.splat(sign * std::f32::consts::LOG2_E),
+            simd.splat(ROUNDER),
+        );
         let power = rounded - ROUNDER;
-        let rest = power.mul_add(simd.splat(-LN_2_HIGH), x);
-        let rest = power.mul_add(simd.splat(-LN_2_LOW), rest);
-        rest.polynomial(EXP_TERMS) * simd.wrap(simd.low_bits_to_exponent(rounded.raw))
+        let rest = power.mul_add(simd.splat(-sign * LN_2_HIGH), self);
+        let rest = power.mul_add(simd.splat(-sign * LN_2_LOW), rest);
+        let [a, b, c, d, e, f] = EXP_TERMS;
+        [
+            rest.polynomial([a, sign * b, c, sign * d, e, sign * f]),
+            simd.wrap(simd.low_bits_to_exponent(rounded.raw)),
+        ]
     }
 
     #[inline(always)]
     pub fn sigmoid(self) -> Self {
-        1.0 / (1.0 + (0.0 - self).at_most(self.simd.splat(EXP_LIMIT)).exp())
+        let simd = self.simd;
+        let limited = self
+            .at_most(simd.splat(EXP_LIMIT))
+            .at_least(simd.splat(-EXP_LIMIT));
+        let [fraction, power] = limited.exp_factors(-1.0);
+        1.0 / fraction.mul_add(power, simd.splat(1.0))
     }
 
     /// Past the limit the ratio stays constant and the result grows, so the final clamp gives

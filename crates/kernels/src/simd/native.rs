@@ -29,14 +29,7 @@ macro_rules! through_pulp {
             pulp::cast(pulp::Simd::and_u32s(self, pulp::cast(a), all_but_sign))
         }
 
-        #[inline(always)]
-        fn zero_where_less(self, a: Self::Raw, test: Self::Raw, limit: Self::Raw) -> Self::Raw {
-            let less = pulp::Simd::less_than_f32s(self, test, limit);
-            let zero = pulp::Simd::splat_u32s(self, 0);
-            pulp::cast(pulp::Simd::select_u32s(self, less, zero, pulp::cast(a)))
-        }
-
-        #[inline(always)]
+#[inline(always)]
         fn low_bits_to_exponent(self, a: Self::Raw) -> Self::Raw {
             let shift = pulp::Simd::splat_u32s(self, f32::MANTISSA_DIGITS - 1);
             pulp::cast(pulp::Simd::wrapping_dyn_shl_u32s(self, pulp::cast(a), shift))
@@ -50,12 +43,29 @@ macro_rules! through_pulp {
     };
 }
 
+/// Zero where `less`, and `a` elsewhere. With AVX2 this would take two instructions instead of one.
+#[inline(always)]
+fn selected<S: pulp::Simd>(simd: S, less: S::m32s, a: S::f32s) -> S::f32s {
+    simd.select_f32s(less, simd.splat_f32s(0.0), a)
+}
+
 /// pulp leaves the NaN behaviour of its own `max` open, so the instructions are named. x86's
 /// return their second operand when either is NaN, and NEON's return NaN.
 macro_rules! instruction_set {
-    ($token:ty, $feature:ident, $max:ident, $min:ident) => {
+    ($token:ty, $feature:ident, $max:ident, $min:ident, |$simd:ident, $less:ident, $a:ident| $zeroed:expr) => {
         impl Simd for $token {
             through_pulp!();
+
+            #[inline(always)]
+            fn zero_where_less(
+                self,
+                $a: Self::Raw,
+                test: Self::Raw,
+                limit: Self::Raw,
+            ) -> Self::Raw {
+                let ($simd, $less) = (self, pulp::Simd::less_than_f32s(self, test, limit));
+                pulp::cast($zeroed)
+            }
 
             #[inline(always)]
             fn at_least(self, a: Self::Raw, floor: Self::Raw) -> Self::Raw {
@@ -71,8 +81,26 @@ macro_rules! instruction_set {
 }
 
 #[cfg(target_arch = "x86_64")]
-instruction_set!(pulp::x86::V4, avx512f, _mm512_max_ps, _mm512_min_ps);
+instruction_set!(
+    pulp::x86::V4,
+    avx512f,
+    _mm512_max_ps,
+    _mm512_min_ps,
+    |simd, less, a| selected(simd, less, a)
+);
 #[cfg(target_arch = "x86_64")]
-instruction_set!(pulp::x86::V3, avx, _mm256_max_ps, _mm256_min_ps);
+instruction_set!(
+    pulp::x86::V3,
+    avx,
+    _mm256_max_ps,
+    _mm256_min_ps,
+    |simd, less, a| simd.avx._mm256_andnot_ps(pulp::cast(less), pulp::cast(a))
+);
 #[cfg(target_arch = "aarch64")]
-instruction_set!(pulp::aarch64::Neon, neon, vmaxq_f32, vminq_f32);
+instruction_set!(
+    pulp::aarch64::Neon,
+    neon,
+    vmaxq_f32,
+    vminq_f32,
+    |simd, less, a| selected(simd, less, a)
+);
