@@ -3,15 +3,14 @@
 //! A pool takes longer than that to hand out a job, so helpers spin between steps. The leader does
 //! any piece that its helper has not begun, so it never waits for a thread that is not running.
 
+use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::{hint, ptr, thread};
 
 use crate::engine::Engine;
+use crate::team::wait_until;
 
 /// The round that sends the helpers home.
 const DISMISSED: usize = usize::MAX;
-/// How often a thread spins before it starts to yield its core.
-const SPINS: usize = 200;
 
 type Task<'a> = &'a (dyn Fn(usize) + Sync);
 
@@ -30,18 +29,6 @@ struct Board {
     /// Points at the round's [`Task`].
     task: AtomicPtr<()>,
     pieces: Vec<Piece>,
-}
-
-fn wait_until(condition: impl Fn() -> bool) {
-    let mut spins = 0;
-    while !condition() {
-        spins += 1;
-        if spins < SPINS {
-            hint::spin_loop()
-        } else {
-            thread::yield_now()
-        }
-    }
 }
 
 /// Runs a closure when it is dropped, by a panic too.

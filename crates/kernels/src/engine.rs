@@ -2,13 +2,15 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::Arc;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use rayon::ThreadPool;
 
-use crate::awake::stay_awake;
 use crate::error::Result;
 use crate::simd::Isa;
+use crate::team::{Job, Team, lock};
 
 /// The least work, in floating-point operations, that pays for waking one more thread.
 const WORK_PER_THREAD: usize = 2_000_000;
@@ -27,22 +29,75 @@ thread_local! {
 #[derive(Clone, Debug)]
 pub struct Engine {
     isa: Isa,
-    pool: Option<Arc<ThreadPool>>,
+    threads: Threads,
 }
+
+#[derive(Clone, Debug)]
+enum Threads {
+    Current,
+    Pool(Arc<ThreadPool>, Arc<Team>),
+    Lent(usize, Arc<Team>),
+}
+
+/// The team of every engine without threads of its own.
+static SHARED: LazyLock<Team> = LazyLock::new(Team::default);
 
 impl Engine {
     /// An engine on the rayon pool that is current at each call.
     pub fn new(isa: Isa) -> Self {
-        Self { isa, pool: None }
+        Self {
+            isa,
+            threads: Threads::Current,
+        }
     }
 
     /// The same engine on a pool of its own.
     #[must_use]
     pub fn with_pool(self, pool: Arc<ThreadPool>) -> Self {
         Self {
-            pool: Some(pool),
+            threads: Threads::Pool(pool, Arc::default()),
             ..self
         }
+    }
+
+    /// Runs `body` with an engine on the threads of another runtime, such as OpenMP, so that two
+    /// pools do not compete for the cores.
+    ///
+    /// `lend` is to call its argument on the calling thread and on `threads - 1` others at once,
+    /// and to return when they have. With fewer, the results are the same. The argument never
+    /// unwinds.
+    pub fn on_lent_threads<R: Send>(
+        isa: Isa,
+        threads: usize,
+        lend: impl FnOnce(&(dyn Fn() + Sync)),
+        body: impl FnOnce(&Self) -> R + Send,
+    ) -> R {
+        let (team, is_over) = (Arc::<Team>::default(), AtomicBool::new(false));
+        let engine = Self {
+            isa,
+            threads: Threads::Lent(threads.max(1), team.clone()),
+        };
+        let (caller, body, result) = (
+            std::thread::current().id(),
+            Mutex::new(Some(body)),
+            Mutex::new(None),
+        );
+        let member = || {
+            if std::thread::current().id() != caller {
+                team.work_until(|| is_over.load(Ordering::Relaxed));
+            } else if let Some(body) = lock(&body).take() {
+                *lock(&result) = Some(catch_unwind(AssertUnwindSafe(|| body(&engine))));
+                is_over.store(true, Ordering::Relaxed);
+            }
+        };
+        if threads > 1 {
+            lend(&member);
+        }
+        member();
+        let result = lock(&result)
+            .take()
+            .expect("the calling thread has run the body");
+        result.unwrap_or_else(|payload| resume_unwind(payload))
     }
 
     /// The engine of the enclosing [`scope`](Self::scope), or else one on [`Isa::detect`].
@@ -72,8 +127,11 @@ impl Engine {
 
     /// The most threads that a call uses.
     pub fn threads(&self) -> usize {
-        let own = self.pool.as_ref().map(|pool| pool.current_num_threads());
-        own.unwrap_or_else(rayon::current_num_threads)
+        match &self.threads {
+            Threads::Current => rayon::current_num_threads(),
+            Threads::Pool(pool, _) => pool.current_num_threads(),
+            Threads::Lent(threads, _) => *threads,
+        }
     }
 
     /// How many threads `work` floating-point operations deserve.
@@ -121,29 +179,18 @@ impl Engine {
         self.map(usize::MAX, items, task)
     }
 
-    fn run_all<'a>(&self, jobs: Vec<Job<'a>>) {
-        let caller = std::thread::current().id();
-        let start = |scope: &rayon::Scope<'a>| {
-            let mut jobs = jobs.into_iter();
-            let first = jobs.next();
-            for job in jobs {
-                scope.spawn(move |_| {
-                    job();
-                    if std::thread::current().id() != caller {
-                        stay_awake();
-                    }
-                });
-            }
-            first.into_iter().for_each(|job| job());
-        };
-        match &self.pool {
-            Some(pool) => pool.in_place_scope(start),
-            None => rayon::in_place_scope(start),
+    fn run_all(&self, jobs: Vec<Job>) {
+        let helpers = self.threads() - 1;
+        match &self.threads {
+            Threads::Current => SHARED.run_all(jobs, helpers, || rayon::spawn(|| SHARED.help())),
+            Threads::Pool(pool, team) => team.run_all(jobs, helpers, || {
+                let team = team.clone();
+                pool.spawn(move || team.help());
+            }),
+            Threads::Lent(_, team) => team.run_all(jobs, 0, || ()),
         }
     }
 }
-
-type Job<'a> = &'a mut (dyn FnMut() + Send);
 
 /// `0..count` in ranges of `size`, of which the last may be shorter.
 pub(crate) fn ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {

@@ -29,7 +29,6 @@
 mod agreement;
 
 mod allocator;
-mod awake;
 mod buffer;
 mod convolution;
 mod cosines;
@@ -50,6 +49,7 @@ mod recurrent;
 mod rows;
 mod seed;
 mod simd;
+mod team;
 
 pub use allocator::Recycler;
 pub use convolution::{Activations, ConvolutionGradients, Convolutions, Filter};
