@@ -5,6 +5,7 @@ mod asr_decoding;
 mod asr_frames;
 mod bench;
 mod examples;
+mod exchange;
 mod fine_tuning;
 mod pairs;
 mod runs;

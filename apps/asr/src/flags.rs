@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{Threads, TrainFlags};
+use refrain_cli::{ExportFlags, ImportFlags, Threads, TrainFlags};
 use refrain_recipes::asr::Decoding;
 
 const EXAMPLES: &str = "\
@@ -100,6 +100,10 @@ pub enum Command {
         #[arg(long, value_parser = ["mfcc", "fbank"], default_value = "mfcc")]
         kind: String,
     },
+    /// Make a model of weights that were trained in PyTorch
+    Import(ImportFlags),
+    /// Write a model as ONNX, or as weights for PyTorch
+    Export(ExportFlags),
 }
 
 #[derive(Args)]

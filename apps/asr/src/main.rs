@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use refrain_audio::{Reading, Source};
 use refrain_cli::{next_command, print, shell_word};
+use refrain_recipes::Format;
 use refrain_recipes::asr::{self, APPLICATION, Corpus, Recogniser, Settings};
 use refrain_train::Progress;
 
@@ -32,6 +33,8 @@ fn main() -> ExitCode {
         let open = |input| Opened::new(input, flags.allow_commands, progress);
         match flags.command {
             Command::Train(flags) => train(*flags, reading, progress),
+            Command::Import(flags) => flags.run(asr::import, progress),
+            Command::Export(flags) => flags.run(asr::export, [Format::Onnx, Format::Safetensors]),
             Command::Eval {
                 input,
                 search,
@@ -83,8 +86,13 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
     })?;
 
     let files = overrides.run()?;
-    if let Some(earlier) = run.initial_model(&overrides)? {
-        reading.prefer_audio = Recogniser::open(&earlier)?.reading().prefer_audio;
+    // Bare weights have no preference, and the recipe reports a model that is damaged.
+    if let Some(Ok(earlier)) = run
+        .initial_model(&overrides)?
+        .as_deref()
+        .map(Recogniser::open)
+    {
+        reading.prefer_audio = earlier.reading().prefer_audio;
     }
     let mut corpus = Corpus::read(&files, reading, progress)?;
     corpus.cache = flags

@@ -20,7 +20,7 @@ import jiwer
 import kaldi_native_fbank
 import kaldiio
 import librosa
-import pyctcdecode
+import pyctcdecode.decoder
 import soundfile
 import threadpoolctl
 
@@ -93,7 +93,7 @@ def beam(run: Path, folder: Path, model: Path | None, width: int, scratch: Path)
     refrain("asr", "align", run, folder, "--out", scratch)
     names = [{"<blank>": "", "<space>": " "}.get(name, name) for name in table(symbols)][:-1]
     scores, texts = dict(kaldiio.load_ark(str(archive))), table(folder / "text")
-    decoder = pyctcdecode.build_ctcdecoder(names, str(model) if model else None)
+    decoder = pyctcdecode.decoder.build_ctcdecoder(names, str(model) if model else None)
     flags = ["--beam", archive, "--symbols", symbols, "--width", width]
     flags += ["--lm", model] if model else []
 

@@ -2,7 +2,7 @@
 
 `packed` and `padded` say what the recurrent layers run on. With `-rows`, the output layer sees
 the real frames only; without it, the padding too. With `-channels-last`, convolutions run in that
-memory format.
+memory format. With `accelerated-` in front, the model goes through `refrain.torch.accelerate`.
 """
 
 from collections.abc import Callable
@@ -29,6 +29,13 @@ def stepping(model: nn.Module, loss_of: Callable[[], Tensor]) -> Step:
     return step
 
 
+def accelerate_if_asked(rnn: nn.Module, variant: str) -> None:
+    if variant.startswith("accelerated"):
+        import refrain.torch
+
+        refrain.torch.accelerate(rnn)
+
+
 def prepare_pairs(workload: Workload, rnn: nn.Module, variant: str) -> Step:
     """Both sides go through the LSTM in one call."""
     hidden, pairs = workload.hidden, workload.batch // 2
@@ -44,7 +51,7 @@ def prepare_pairs(workload: Workload, rnn: nn.Module, variant: str) -> Step:
 
     def loss_of() -> Tensor:
         words = functional.embedding(ids, table)
-        if variant == "packed":
+        if "packed" in variant:
             packed, (h, c) = rnn(pack_padded_sequence(words, workload.lengths))
             steps = packed.data.view(workload.longest, workload.batch, hidden)
         else:
@@ -71,6 +78,7 @@ def prepare_profiles(workload: Workload, variant: str) -> Step:
         )
         channels = outputs * len(widths)
     rnn = nn.GRU(workload.features, workload.hidden, workload.layers, dropout=DROPOUT)
+    accelerate_if_asked(rnn, variant)
     head = nn.Sequential(nn.Dropout(DROPOUT), nn.Linear(workload.hidden, workload.classes))
     model = nn.ModuleList([*map(nn.ModuleList, stages), rnn, head])
     if channels_last:
@@ -86,7 +94,7 @@ def prepare_profiles(workload: Workload, variant: str) -> Step:
             parts = [layer(values) for layer in stage]
             values = (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).relu_()
         steps = values.reshape(workload.longest, workload.batch, workload.features)
-        if variant == "packed":
+        if "packed" in variant:
             steps = rnn(pack_padded_sequence(steps, workload.lengths))[0].data
         else:
             steps = rnn(steps)[0]
@@ -104,6 +112,7 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     rnn = getattr(nn, workload.cell)(
         workload.features, workload.hidden, workload.layers, bidirectional=workload.directions == 2
     )
+    accelerate_if_asked(rnn, variant)
     if workload.loss == "pair":
         return prepare_pairs(workload, rnn, variant)
     head = nn.Linear(workload.directions * workload.hidden, max(workload.classes, 1))
@@ -114,7 +123,7 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     real = torch.arange(workload.longest)[:, None] < lengths
     real_rows = real.flatten().nonzero()[:, 0]
     padded = torch.randn(*size, workload.features)
-    source = pack_padded_sequence(padded, lengths) if variant.startswith("packed") else padded
+    source = pack_padded_sequence(padded, lengths) if "packed" in variant else padded
     values = torch.randn(*size, workload.directions * workload.hidden)
     labels = torch.randint(1, max(workload.classes, 2), size)
     spoken = labels.T.contiguous()

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{Threads, TrainFlags};
+use refrain_cli::{ExportFlags, ImportFlags, Threads, TrainFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,6 +56,10 @@ pub enum Command {
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Make a model of weights that were trained in PyTorch
+    Import(ImportFlags),
+    /// Write a model as ONNX, or as weights for PyTorch
+    Export(ExportFlags),
 }
 
 /// The names of `--columns`.

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use refrain_cli::{CsvOutput, check_output, next_command, print, shell_word};
 use refrain_data::Lines;
+use refrain_recipes::Format;
 use refrain_recipes::pairs::{self, APPLICATION, Corpus, Matcher, Prediction, Settings};
 use refrain_text::Normalizer;
 use refrain_train::{Progress, Run};
@@ -32,6 +33,8 @@ fn main() -> ExitCode {
     let threads = flags.threads.or_recorded::<Settings>(training, APPLICATION);
     refrain_cli::run(threads, |progress| match flags.command {
         Command::Train(flags) => train(*flags, progress),
+        Command::Import(flags) => flags.run(pairs::import, progress),
+        Command::Export(flags) => flags.run(pairs::export, [Format::Onnx, Format::Safetensors]),
         Command::Eval { input, json } => evaluate(input, json, progress),
         Command::Predict { input, out } => predict(input, out.as_deref(), progress),
         Command::Search(flags) => search::run(flags, progress),

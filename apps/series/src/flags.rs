@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{ColumnFlags, DatesFlag, Threads, TrainFlags, names};
+use refrain_cli::{ColumnFlags, DatesFlag, ExportFlags, ImportFlags, Threads, TrainFlags, names};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,6 +38,10 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
+    /// Make a model of weights that were trained in PyTorch
+    Import(ImportFlags),
+    /// Write a model as ONNX, or as weights for PyTorch
+    Export(ExportFlags),
 }
 
 /// The files and forms that every command may need beside its data.

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use refrain_cli::{CsvOutput, check_output, print, suggest_prediction, write_file};
 use refrain_data::write_npy;
+use refrain_recipes::Format;
 use refrain_recipes::series::{
     self, APPLICATION, Data, Predictor, Selection, Settings, sample_table,
 };
@@ -32,6 +33,10 @@ fn main() -> ExitCode {
         flags.threads.or_recorded::<Settings>(training, APPLICATION),
         |progress| match flags.command {
             Command::Train(flags) => train(*flags, progress),
+            Command::Import(flags) => flags.run(series::import, progress),
+            Command::Export(flags) => {
+                flags.run(series::export, [Format::Onnx, Format::Safetensors])
+            }
             Command::Eval(flags) => evaluate(flags, progress),
             Command::Predict { input, out } => predict(input, out.as_deref(), progress),
         },

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{ColumnFlags, DatesFlag, Threads, TrainFlags, names, positive};
+use refrain_cli::{
+    ColumnFlags, DatesFlag, ExportFlags, ImportFlags, Threads, TrainFlags, names, positive,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,6 +46,10 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
+    /// Make a model of weights that were trained in PyTorch
+    Import(ImportFlags),
+    /// Write a model as ONNX, or as weights for PyTorch
+    Export(ExportFlags),
 }
 
 /// What every command may need to know of its data.

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use refrain_cli::{CsvOutput, check_output, print, print_columns, suggest_prediction, write_file};
+use refrain_recipes::Format;
 use refrain_recipes::tagger::{
     self, APPLICATION, CrossValidation, Data, Labeller, Predictions, Settings, SleepSettings,
     TextTable, sample_table,
@@ -26,6 +27,8 @@ fn main() -> ExitCode {
     let threads = flags.threads.or_recorded::<Settings>(training, APPLICATION);
     refrain_cli::run(threads, |progress| match flags.command {
         Command::Train(flags) => train(*flags, progress),
+        Command::Import(flags) => flags.run(tagger::import, progress),
+        Command::Export(flags) => flags.run(tagger::export, [Format::Onnx, Format::Safetensors]),
         Command::Eval { input, json } => evaluate(input, json, progress),
         Command::Predict { input, out } => predict(input, out.as_deref(), progress),
     })

@@ -49,7 +49,7 @@ pub struct TrainFlags {
     /// Go on with the run in --out, or else the last that had none, with its data and settings
     #[arg(long)]
     resume: bool,
-    /// Start from the weights of this run folder or model file
+    /// Start from this run folder or model file, or from PyTorch's weights
     #[arg(long, value_name = "WEIGHTS")]
     init: Option<PathBuf>,
     /// Keep the parameters whose names begin with these as they are: rnn, or rnn.l0,fc1

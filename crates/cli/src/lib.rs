@@ -12,6 +12,7 @@
 
 mod columns;
 mod csv_output;
+mod exchange;
 mod flags;
 mod output;
 mod replacement;
@@ -21,6 +22,7 @@ mod terminal;
 
 pub use columns::{ColumnFlags, DatesFlag, names};
 pub use csv_output::CsvOutput;
+pub use exchange::{ExportFlags, ImportFlags};
 pub use flags::{Threads, TrainFlags, positive};
 pub use output::{
     check_output, next_command, print, print_columns, shell_word, suggest_prediction, table_cell,

@@ -107,6 +107,30 @@ impl Scaler {
         }
     }
 
+    /// One with a known mean and deviation.
+    pub fn given(mean: f64, deviation: f64) -> Self {
+        Self {
+            mean,
+            deviation,
+            asinh: None,
+        }
+    }
+
+    /// What is subtracted.
+    pub fn mean(&self) -> f64 {
+        self.mean
+    }
+
+    /// What the result is divided by, or 0 for a constant.
+    pub fn deviation(&self) -> f64 {
+        self.deviation
+    }
+
+    /// The unit of the asinh transform, if that comes first.
+    pub fn asinh_unit(&self) -> Option<f64> {
+        self.asinh
+    }
+
     /// Whether the column was constant.
     pub fn is_constant(&self) -> bool {
         self.deviation == 0.0

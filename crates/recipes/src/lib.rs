@@ -22,11 +22,15 @@ pub mod asr;
 mod batches;
 mod binary;
 mod dataset;
+mod exchange;
 mod holdout;
 mod inventory;
 mod limits;
+mod onnx;
 mod opening;
 pub mod pairs;
 pub mod series;
 mod starting;
 pub mod tagger;
+
+pub use exchange::{Format, ImportSettings};

@@ -110,6 +110,9 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
     application: &str,
     bytes: &'a [u8],
 ) -> Result<(D, SafeTensors<'a>), Cause> {
+    if crate::weights::is_pytorchs(bytes) {
+        return Err(Cause::Bare(kind));
+    }
     // A safetensors file starts with the length of its header and then that header's JSON.
     if bytes
         .get(size_of::<u64>())
@@ -127,7 +130,7 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
         .metadata()
         .as_ref()
         .and_then(|entries| entries.get(METADATA_KEY));
-    let metadata = metadata.ok_or(Cause::Foreign(kind, "it holds weights but no description"))?;
+    let metadata = metadata.ok_or(Cause::Bare(kind))?;
 
     let Version {
         format,

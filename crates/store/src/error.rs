@@ -33,6 +33,14 @@ pub enum Cause {
     /// It is some other kind of file.
     #[error("this is not a Refrain {0}: {1}")]
     Foreign(Kind, &'static str),
+    /// It has weights alone, which [`read_weights`](crate::read_weights) takes.
+    #[error(
+        "this is not a Refrain {0}: it holds weights but no description; the import command makes a model of weights"
+    )]
+    Bare(Kind),
+    /// It has no weights that can be read.
+    #[error("cannot read weights from it: {0}")]
+    Weights(String),
     /// A later release wrote it.
     #[error("the {0} has format {1}, and this release reads up to {known}; upgrade Refrain", known = .0.format())]
     Newer(Kind, u32),

@@ -1,5 +1,5 @@
 //! Refrain's files: a model, with all that prediction needs, a run's checkpoint, and a search
-//! index. Each is one safetensors file.
+//! index. Each is one safetensors file. [`read_weights`] also reads what PyTorch has saved.
 //!
 //! The metadata has one key, `refrain`. Its value is JSON with the `format` version, the
 //! `application`, and the contents under `model`, `checkpoint` or `index`. It holds no times,
@@ -23,6 +23,7 @@ mod envelope;
 mod error;
 mod model_file;
 mod tensor_file;
+mod weights;
 
 pub use atomic::write_atomically;
 
@@ -30,3 +31,4 @@ pub use envelope::Kind;
 pub use error::{Cause, Error};
 pub use model_file::{Array, ModelFile};
 pub use tensor_file::TensorFile;
+pub use weights::read_weights;

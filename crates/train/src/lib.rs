@@ -67,7 +67,7 @@ mod tests;
 mod trainer;
 
 pub use error::Error;
-pub use model::{load_model, save_model};
+pub use model::{load_model, load_weights, save_model};
 pub use progress::{Progress, Quiet};
 pub use records::{StepRecord, Times};
 pub use run::{Digest, Inventory, Run, differences};

@@ -1,10 +1,10 @@
 //! Between a model's parameters and its file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use candle_core::{Device, Tensor};
-use refrain_store::{Array, ModelFile};
+use refrain_store::{Array, ModelFile, read_weights};
 use refrain_tensor::Parameters;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,17 +47,21 @@ pub fn load_model<D: DeserializeOwned>(
     application: &str,
 ) -> Result<(D, HashMap<String, Tensor>), Error> {
     let file = ModelFile::read(&Run::existing_model(run)?, application)?;
+    Ok((file.description, tensors(file.weights)?))
+}
+
+/// The weights in a safetensors file or a file from `torch.save`, for [`Parameters::load`]. No code
+/// in the file is run, and a checkpoint's `model_state_dict` is found.
+pub fn load_weights(path: &Path) -> Result<BTreeMap<String, Tensor>, Error> {
+    tensors(read_weights(path)?)
+}
+
+fn tensors<C: FromIterator<(String, Tensor)>>(arrays: BTreeMap<String, Array>) -> Result<C, Error> {
     let tensor = |(name, array): (String, Array)| {
         Ok((
             name,
             Tensor::from_vec(array.values, array.shape, &Device::Cpu)?,
         ))
     };
-    Ok((
-        file.description,
-        file.weights
-            .into_iter()
-            .map(tensor)
-            .collect::<Result<_, Error>>()?,
-    ))
+    arrays.into_iter().map(tensor).collect()
 }

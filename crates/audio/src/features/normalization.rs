@@ -95,6 +95,21 @@ impl Statistics {
         Unchecked { mean, deviation }.try_into()
     }
 
+    /// Known ones: a finite mean and a positive deviation for each column.
+    pub fn given(mean: Vec<f32>, deviation: Vec<f32>) -> Result<Self, Error> {
+        Unchecked { mean, deviation }.try_into()
+    }
+
+    /// Each column's mean.
+    pub fn mean(&self) -> &[f32] {
+        &self.mean
+    }
+
+    /// Each column's deviation.
+    pub fn deviation(&self) -> &[f32] {
+        &self.deviation
+    }
+
     /// The number of columns.
     pub fn width(&self) -> usize {
         self.mean.len()

@@ -8,6 +8,7 @@ use refrain_models::AcousticConfig;
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
+use crate::ImportSettings;
 use crate::limits::{check_layers, check_share, check_within};
 
 const MOST_STACKED: usize = 16;
@@ -37,6 +38,9 @@ pub struct Settings {
     pub augment: AugmentSettings,
     /// What is hidden from the model in training.
     pub masking: Masking,
+    /// What weights from PyTorch need.
+    #[serde(skip_serializing_if = "ImportSettings::is_empty")]
+    pub import: ImportSettings,
 }
 
 /// The files of a run, other than its corpora.

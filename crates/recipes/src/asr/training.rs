@@ -28,11 +28,10 @@ pub fn train(
     mut run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    let pretrained = run
-        .initial_model(overrides)?
-        .as_deref()
-        .map(Pretrained::open)
-        .transpose()?;
+    let (file, bare, overrides) =
+        crate::exchange::initial::<Description>(&mut run, overrides, progress)?;
+    let overrides = &overrides;
+    let pretrained = file.as_deref().map(Pretrained::open).transpose()?;
     let mut defaults = Settings::fitted(
         &corpus.train,
         &overrides.apply(&Settings::unfitted())?,
@@ -45,7 +44,7 @@ pub fn train(
     settings.validate()?;
     match &pretrained {
         Some(pretrained) => pretrained.check(&settings)?,
-        None if settings.train.freeze.is_empty() => (),
+        None if settings.train.freeze.is_empty() || bare.is_some() => (),
         None => progress.warn("without --init, the frozen weights keep their random values"),
     }
 
@@ -83,6 +82,8 @@ pub fn train(
         pretrained.as_ref(),
         progress,
     )?;
+    bare.map(|bare| bare.load_into(&examples.parameters))
+        .transpose()?;
     Ok(match output {
         Output::Labels { .. } => {
             refrain_train::train(&FrameTask { examples }, &settings.train, run, progress)?

@@ -9,9 +9,10 @@ use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
 use super::{Dataset, Input, Layout};
+use crate::ImportSettings;
 
 /// Scaled inputs are held within this many deviations, so that no sum overflows.
-const FURTHEST: f64 = 1e6;
+pub(super) const FURTHEST: f64 = 1e6;
 /// Values whose mean lies this many training deviations from the training mean are probably in
 /// other units.
 pub(crate) const FAR: f64 = 10.0;
@@ -21,19 +22,19 @@ const SAMPLED_ROWS: usize = 16;
 /// What training showed of one input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Feature {
+pub(super) struct Feature {
     /// One for each column of numbers.
-    scalers: Vec<Scaler>,
+    pub scalers: Vec<Scaler>,
     /// Each has a channel, in which it is 1.
-    categories: Vec<String>,
+    pub categories: Vec<String>,
     /// Whether a further channel is 1 where the value was missing.
-    is_flagged: bool,
+    pub is_flagged: bool,
 }
 
 /// How each input is encoded: its scaled columns or its categories, and then its flags.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Features(Vec<Feature>);
+pub(crate) struct Features(pub(super) Vec<Feature>);
 
 /// A scaled value as a network reads it. One that is not known is at the training mean.
 pub(crate) fn bounded(value: f64) -> f32 {
@@ -99,6 +100,18 @@ impl Features {
                 }
             });
         Ok(Self(features.collect()))
+    }
+
+    /// Those of an imported model, whose inputs are all numbers.
+    pub fn imported(inputs: &[Input], settings: &ImportSettings) -> Result<Self> {
+        let columns = Vec::from_iter(inputs.iter().map(|input| input.columns.len()));
+        let mut scalers = settings.input_scalers(&columns)?.into_iter();
+        let feature = |count| Feature {
+            scalers: scalers.by_ref().take(count).collect(),
+            categories: Vec::new(),
+            is_flagged: false,
+        };
+        Ok(Self(columns.into_iter().map(feature).collect()))
     }
 
     /// Gives the asinh transform to each column that has a long tail in these whole sites.

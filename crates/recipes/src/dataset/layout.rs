@@ -46,6 +46,25 @@ pub(crate) struct Layout {
     pub attributes: BTreeMap<String, Vec<Option<Attribute>>>,
 }
 
+impl Input {
+    /// Numbers that change with time, in the column `name`, or in `name_1` and so on.
+    pub fn numbers(name: &str, layers: usize) -> Self {
+        let column = |layer| {
+            if layers == 1 {
+                name.to_owned()
+            } else {
+                format!("{name}_{layer}")
+            }
+        };
+        Self {
+            name: name.to_owned(),
+            columns: (1..=layers).map(column).collect(),
+            is_categorical: false,
+            is_static: false,
+        }
+    }
+}
+
 impl Layout {
     /// The length of the layer axis, or 1 without one.
     pub fn layers(&self) -> usize {

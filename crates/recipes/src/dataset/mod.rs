@@ -5,6 +5,7 @@ mod arrays;
 mod cells;
 mod columns;
 mod features;
+pub(crate) mod graph;
 mod layout;
 mod site;
 mod tables;

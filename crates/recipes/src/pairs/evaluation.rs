@@ -78,6 +78,9 @@ impl Matcher {
         columns: &[String],
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
+        if self.description.imported {
+            progress.warn(crate::exchange::UNFITTED);
+        }
         let (description, mut lengths) = (&self.description, Lengths::default());
         let (mut scores, mut overlap, mut chunk) = (Vec::new(), Vec::new(), Vec::new());
         let mut score = |chunk: &mut Vec<Pair>| {

@@ -29,6 +29,9 @@ pub(super) struct Description {
     /// The probability from which a pair is called a duplicate.
     pub threshold: f64,
     pub baselines: BaselineRules,
+    /// Whether it came from PyTorch, and so has seen no data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 /// The baselines, as fitted to the training pairs.

@@ -2,7 +2,9 @@
 
 mod corpus;
 mod evaluation;
+mod exchange;
 mod figures;
+mod graph;
 mod lexicon;
 mod matcher;
 mod search;
@@ -13,6 +15,7 @@ mod training;
 pub use crate::binary::Decisions;
 pub use corpus::Corpus;
 pub use evaluation::{Baselines, Evaluation};
+pub use exchange::{export, import};
 pub use matcher::{Matcher, Prediction};
 pub use search::{Hit, Index};
 pub use settings::{FileSettings, Settings, TextSettings, Units};

@@ -8,6 +8,7 @@ use refrain_text::Normalizer;
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
+use crate::ImportSettings;
 use crate::limits::{check_layers, check_share, check_within};
 
 /// Small data gets more epochs, until the run has about this many steps. Large data gets larger
@@ -36,6 +37,9 @@ pub struct Settings {
     pub model: SiameseConfig,
     /// How questions become vectors.
     pub text: TextSettings,
+    /// What weights from PyTorch need.
+    #[serde(skip_serializing_if = "ImportSettings::is_empty")]
+    pub import: ImportSettings,
 }
 
 /// The files that a run reads beside its pairs. The model keeps what it needs of them.

@@ -26,8 +26,10 @@ pub fn train(
     mut run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    let pretrained = run
-        .initial_model(overrides)?
+    let (file, bare, overrides) =
+        crate::exchange::initial::<Description>(&mut run, overrides, progress)?;
+    let overrides = &overrides;
+    let pretrained = file
         .as_deref()
         .map(Matcher::open_with_weights)
         .transpose()?;
@@ -82,6 +84,8 @@ pub fn train(
     run.declare(&settings, &inventory)?;
     drop(inventory);
     let task = prepare(corpus, &settings, lexicon, weights, &run, progress)?;
+    bare.map(|bare| super::exchange::start_from(bare, &task.parameters, progress))
+        .transpose()?;
     Ok(refrain_train::train(&task, &settings.train, run, progress)?)
 }
 
@@ -187,6 +191,7 @@ fn prepare(
         network: settings.model,
         columns: settings.text.columns.clone(),
         threshold: 0.5,
+        imported: false,
         baselines,
     };
 

@@ -148,6 +148,9 @@ impl Predictor {
         selection: &Selection,
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
+        if self.description.imported {
+            progress.warn(crate::exchange::UNFITTED);
+        }
         let dataset = self.read(data, true, progress)?;
         let named = dataset.named("--sites", &selection.sites)?;
         let start = dataset

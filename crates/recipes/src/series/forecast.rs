@@ -12,7 +12,7 @@ use crate::dataset::{Dataset, Interval, Site};
 /// The share of a step by which a row may miss the time that is forecast, and still be its target.
 const SLACK: f64 = 0.25;
 /// The earlier rows in each mean that a target is compared with.
-const SPANS: [usize; 5] = [1, 4, 16, 64, 256];
+pub(super) const SPANS: [usize; 5] = [1, 4, 16, 64, 256];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,8 +29,8 @@ pub(super) struct Forecast {
 pub(super) struct Past {
     /// Of each of those distances. They are often small beside the level, and still mean the same
     /// when that has moved.
-    changes: [Scaler; SPANS.len()],
-    is_flagged: bool,
+    pub changes: [Scaler; SPANS.len()],
+    pub is_flagged: bool,
 }
 
 /// A scaled `level` less the target's mean over each span before `step`. NaN where that has no value.

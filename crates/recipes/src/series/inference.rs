@@ -52,17 +52,7 @@ fn names(
     stem: &str,
     count: usize,
 ) -> Result<Vec<String>> {
-    if given.is_empty() {
-        return Ok((0..count)
-            .map(|index| {
-                if count == 1 {
-                    stem.to_owned()
-                } else {
-                    format!("{stem}{index}")
-                }
-            })
-            .collect());
-    }
+    let given = or_numbered(given, stem, count);
     let distinct = given.iter().collect::<std::collections::HashSet<_>>().len();
     ensure!(
         (given.len(), distinct) == (count, count),
@@ -71,7 +61,16 @@ fn names(
         array.shape(),
         given.join(",")
     );
-    Ok(given.to_vec())
+    Ok(given)
+}
+
+/// The `given` names, or else `count` that begin with `stem`.
+pub(super) fn or_numbered(given: &[String], stem: &str, count: usize) -> Vec<String> {
+    match (given, count) {
+        ([], 1) => vec![stem.to_owned()],
+        ([], _) => (0..count).map(|index| format!("{stem}{index}")).collect(),
+        _ => given.to_vec(),
+    }
 }
 
 impl Layout {
@@ -195,21 +194,7 @@ impl Layout {
         self.time = Some("time".into());
         self.targets = names(targets, "--target", &settings.target, "y", count)?;
         for name in names(inputs, "--inputs", &settings.inputs, "x", features)? {
-            let columns = (1..=layers)
-                .map(|layer| {
-                    if layers == 1 {
-                        name.clone()
-                    } else {
-                        format!("{name}_{layer}")
-                    }
-                })
-                .collect();
-            self.inputs.push(Input {
-                name,
-                columns,
-                is_categorical: false,
-                is_static: false,
-            });
+            self.inputs.push(Input::numbers(&name, layers));
         }
         Ok(())
     }

@@ -24,9 +24,11 @@ mod baselines;
 
 mod encoder;
 mod evaluation;
+mod exchange;
 mod figures;
 mod files;
 mod forecast;
+mod graph;
 mod inference;
 mod metrics;
 mod novelty;
@@ -38,6 +40,7 @@ mod task;
 mod training;
 
 pub use evaluation::{Baselines, Comparison, Evaluation, Selection, Summary};
+pub use exchange::{export, import};
 pub use files::{Data, sample_table};
 pub use metrics::Metrics;
 pub use predictions::Predictions;

@@ -32,6 +32,9 @@ pub(super) struct Description {
     pub encoder: Encoder,
     pub network: RegressorConfig,
     pub baselines: BaselineRules,
+    /// Whether it came from PyTorch, and so has seen no data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 /// Packs sequences whose rows have `width` values. A packed row has those at `places`, in `dims`.
@@ -65,7 +68,7 @@ pub(super) fn pack(
 impl Description {
     /// For each value of a step as the network takes it, its place in an encoded row. And the
     /// step's shape.
-    fn step(&self) -> (Vec<usize>, [usize; 2]) {
+    pub fn step(&self) -> (Vec<usize>, [usize; 2]) {
         let (places, layers): (Vec<usize>, _) = match self.network.kind {
             RegressorKind::CnnGru => (self.encoder.spread(&self.layout), self.layout.layers()),
             _ => ((0..self.width()).collect(), 1),

@@ -8,6 +8,7 @@ use refrain_models::{RegressorConfig, RegressorKind};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
+use crate::ImportSettings;
 use crate::dataset::MISSING_CODE;
 use crate::limits::{check_codes, check_layers, check_share, check_spread, check_within};
 
@@ -44,6 +45,9 @@ pub struct Settings {
     pub train: TrainSettings,
     /// The layers.
     pub model: RegressorConfig,
+    /// What weights from PyTorch need.
+    #[serde(skip_serializing_if = "ImportSettings::is_empty")]
+    pub import: ImportSettings,
 }
 
 /// The files that a run reads beside its data.

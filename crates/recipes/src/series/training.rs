@@ -38,8 +38,10 @@ pub struct Trained {
 /// goes on with it. Settings that are not given are those of the model that `run.init` names, or
 /// else fitted to the data.
 pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Result<Trained> {
-    let (earlier, weights) = run
-        .initial_model(overrides)?
+    let (file, bare, overrides) =
+        crate::exchange::initial::<Description>(&mut run, overrides, progress)?;
+    let overrides = &overrides;
+    let (earlier, weights) = file
         .as_deref()
         .map(Predictor::open_with_weights)
         .transpose()?
@@ -78,6 +80,8 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
     drop(targets);
     encoder.check(&dataset, progress)?;
     let task = prepare(dataset, split, encoder, &settings, weights, &run, progress)?;
+    bare.map(|bare| bare.load_into(&task.parameters))
+        .transpose()?;
     let outcome = refrain_train::train(&task, &settings.train, run, progress)?;
     let score = |role| {
         task.predictor.score(
@@ -295,6 +299,7 @@ fn prepare(
         transform: settings.series.transform,
         encoder,
         network: settings.model,
+        imported: false,
     };
 
     let parameters = new_parameters(&settings.train);

@@ -12,7 +12,7 @@ use crate::dataset::{Dataset, FAR, Features, Layout, Site, bounded};
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Elapsed {
-    scaler: Scaler,
+    pub scaler: Scaler,
     /// Whether it is in seconds between dates, rather than in the user's unit.
     from_dates: bool,
 }

@@ -34,6 +34,9 @@ pub(super) struct Description {
     /// The commonest class in training.
     pub majority: usize,
     pub sleep: SleepSettings,
+    /// Whether it came from PyTorch, and so has seen no data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 impl Description {
@@ -124,6 +127,9 @@ impl Labeller {
 
     /// Labels recordings, to compare with their own labels.
     pub fn compare(&self, data: &Data, progress: &dyn Progress) -> Result<Predictions> {
+        if self.description.imported {
+            progress.warn(crate::exchange::UNFITTED);
+        }
         self.read_and_predict(data, true, progress)
     }
 

@@ -28,7 +28,7 @@ const DOUBTFUL: [&str; 6] = [
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Classes {
-    /// Numbers in their order, and then other names in theirs.
+    /// Numbers in their order, and then other names in theirs, unless the model was imported.
     pub names: Vec<String>,
     /// The class of each label that is merged.
     pub merges: BTreeMap<String, String>,
@@ -83,6 +83,17 @@ fn quoted<'a>(names: impl IntoIterator<Item = impl AsRef<str> + 'a>) -> String {
 }
 
 impl Classes {
+    /// Classes with these names, in this order.
+    pub fn given(names: &[String], settings: &LabelSettings) -> Result<Self> {
+        let plain =
+            |labels: &[String]| labels.iter().map(|label| plain(label).to_owned()).collect();
+        Ok(Self {
+            names: plain(names),
+            merges: parse_merges(&settings.merge)?,
+            unscored: plain(&settings.unscored),
+        })
+    }
+
     /// The classes of the labels in the `column` of some tables.
     pub fn of(
         tables: &[Table],
@@ -90,16 +101,7 @@ impl Classes {
         settings: &LabelSettings,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let unscored = settings
-            .unscored
-            .iter()
-            .map(|label| plain(label).to_owned())
-            .collect();
-        let mut classes = Self {
-            names: Vec::new(),
-            merges: parse_merges(&settings.merge)?,
-            unscored,
-        };
+        let mut classes = Self::given(&[], settings)?;
         let (mut written, file) = (BTreeSet::new(), tables[0].header_location().path);
         for table in tables {
             let index = table.column(&[column])?;

@@ -6,6 +6,7 @@ use refrain_models::{Per, TaggerConfig};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
+use crate::ImportSettings;
 use crate::dataset::MISSING_CODE;
 use crate::limits::{check_codes, check_layers, check_share, check_spread};
 
@@ -38,6 +39,9 @@ pub struct Settings {
     pub train: TrainSettings,
     /// The layers.
     pub model: TaggerConfig,
+    /// What weights from PyTorch need.
+    #[serde(skip_serializing_if = "ImportSettings::is_empty")]
+    pub import: ImportSettings,
 }
 
 /// What the columns of a table are. One that is not given is looked for under its usual names.

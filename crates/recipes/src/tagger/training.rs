@@ -19,6 +19,7 @@ use super::labeller::Description;
 use super::labels::find;
 use super::task::{Encoded, Piece, TaggerTask};
 use super::{CrossValidation, Evaluation, Labeller, Settings};
+use crate::exchange::Bare;
 use crate::starting::{averaged, load_with_classes, new_parameters};
 
 /// A finished run, with the scores of its best model.
@@ -39,14 +40,18 @@ pub(super) struct Study {
     pub corpus: Corpus,
     /// The model that they start from.
     earlier: Option<(Description, BTreeMap<String, Tensor>)>,
+    /// Or the weights.
+    bare: Option<Bare>,
 }
 
 /// Trains a model in `run` on the data that `overrides` names, or else on a simulated sample, or
 /// goes on with it. Each fold is then a run in a folder within that one. Settings that are not
 /// given are those of the model that `run.init` names, or else fitted to the data.
 pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Result<Trained> {
-    let earlier = run
-        .initial_model(overrides)?
+    let (file, bare, overrides) =
+        crate::exchange::initial::<Description>(&mut run, overrides, progress)?;
+    let overrides = &overrides;
+    let earlier = file
         .as_deref()
         .map(Labeller::open_with_weights)
         .transpose()?;
@@ -71,6 +76,7 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
         settings: settle(overrides, defaults, described)?,
         corpus,
         earlier,
+        bare,
     };
     let folds = plan(&study)?;
 
@@ -184,6 +190,7 @@ impl Study {
                 .max_by_key(|&class| counts[class])
                 .unwrap_or(0),
             sleep: settings.sleep.clone(),
+            imported: false,
         };
         description
             .sleep_rules()?
@@ -206,6 +213,9 @@ impl Study {
                 progress,
             )?;
         }
+        self.bare
+            .iter()
+            .try_for_each(|bare| bare.load_into(&parameters))?;
         progress.note(&summary(&description, division, &counts));
         let encode = |chosen: &[usize]| -> Result<_> {
             chosen

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use refrain_store::{Cause, ModelFile, write_atomically};
+use refrain_store::{Cause, ModelFile, read_weights, write_atomically};
 use serde::de::IgnoredAny;
 
 use super::folder::INIT;
@@ -10,7 +10,7 @@ use super::{Digest, Run};
 use crate::{Error, Overrides};
 
 impl Run {
-    /// The model file to start from, if `run.init` names one.
+    /// The file to start from, if `run.init` names one: a model, or bare weights.
     ///
     /// A run keeps its own copy, which its `config.toml` names. So it can be resumed and repeated
     /// after the original has been trained further or deleted.
@@ -21,7 +21,10 @@ impl Run {
         let Some(saved) = self.saved.as_ref().map(|saved| saved.init) else {
             let Some(given) = given else { return Ok(None) };
             let source = Self::existing_model(&given)?;
-            ModelFile::<IgnoredAny>::read(&source, &self.application)?;
+            match ModelFile::<IgnoredAny>::read(&source, &self.application) {
+                Err(error) if matches!(error.cause, Cause::Bare(_)) => drop(read_weights(&source)?),
+                model => drop(model?),
+            }
             let bytes = read(&source)?;
             write_atomically(&copy, &bytes)?;
             self.init = Some(Digest::of(bytes));

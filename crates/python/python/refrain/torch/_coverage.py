@@ -1,0 +1,90 @@
+"""Which calls the kernels can take, and how tensors reach them."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, overload
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.autograd import forward_ad
+
+
+class FallbackWarning(UserWarning):
+    """A call went to PyTorch's own code. Each reason is given once in a process."""
+
+    __module__ = "refrain.torch"
+
+
+_told: set[str] = set()
+
+
+def fall_back(reason: str) -> None:
+    # A compiler would have to trace the warning.
+    if not torch.compiler.is_dynamo_compiling() and reason not in _told:
+        _told.add(reason)
+        warnings.warn(
+            f"refrain leaves {reason} to PyTorch's own code", FallbackWarning, stacklevel=3
+        )
+
+
+def uncovered(tensors: Iterable[Tensor]) -> str | None:
+    """What keeps a call on these tensors from the kernels, if anything does."""
+    if torch.compiler.is_compiling() or torch._C._is_tracing():
+        return "tracing and export"
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return "torch.func and forward-mode derivatives"
+    for tensor in tensors:
+        if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
+            return "sparse tensors and subclasses of Tensor"
+        if not tensor.is_cpu:
+            return f"tensors on {tensor.device.type}"
+        if tensor.dtype != torch.float32:
+            return str(tensor.dtype)
+    return "autocast" if torch.is_autocast_enabled("cpu") else None
+
+
+@overload
+def array(tensor: Tensor) -> NDArray[Any]: ...
+@overload
+def array(tensor: Tensor | None) -> NDArray[Any] | None: ...
+def array(tensor: Tensor | None) -> NDArray[Any] | None:
+    """The tensor's own memory, unless that has gaps or another order."""
+    return None if tensor is None else tensor.detach().contiguous().numpy(force=True)
+
+
+def tensor(values: NDArray[Any], shape: Sequence[int]) -> Tensor:
+    return torch.from_numpy(values.reshape(tuple(shape)))
+
+
+def needs_own_backward(gradients: Iterable[Tensor | None]) -> bool:
+    """Whether a backward pass is itself differentiated or batched, which the kernels cannot be."""
+    is_batched = torch._C._functorch.is_legacy_batchedtensor
+    return (
+        torch.is_grad_enabled()
+        or torch._C._are_functorch_transforms_active()
+        or any(each is not None and is_batched(each) for each in gradients)
+    )
+
+
+def own_backward(
+    function: Any,
+    inputs: Sequence[Tensor | None],
+    needed: Sequence[bool],
+    gradients: Sequence[Tensor | None],
+) -> list[Tensor | None]:
+    """The gradients of `inputs`, by running `function` of them again in PyTorch's operations."""
+    fall_back("second derivatives and batched gradients")
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Through an alias, each input gets its own share even if it is made from another.
+        aliases = [None if each is None else each.view_as(each) for each in inputs]
+        pairs = [
+            pair for pair in zip(function(*aliases), gradients, strict=False) if pair[1] is not None
+        ]
+    wanted = [each for each, need in zip(aliases, needed, strict=True) if need and each is not None]
+    outputs, given = zip(*pairs, strict=True) if pairs else ((), ())
+    found = iter(
+        torch.autograd.grad(outputs, wanted, given, create_graph=create_graph, allow_unused=True)
+    )
+    return [next(found) if need else None for need in needed]

@@ -1,0 +1,62 @@
+//! Kaldi's speech features.
+
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods};
+use pyo3::prelude::*;
+use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind};
+
+use crate::threads::detached;
+use crate::{Given, values};
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Settings {
+    rate: u32,
+    sample_rate: u32,
+    mel_bins: usize,
+    low_hertz: f64,
+    high_hertz: f64,
+    window_ms: f64,
+    shift_ms: f64,
+    deltas: usize,
+}
+
+/// `[frames, values]`: MFCC given the number of cepstra and whether the first is the energy, and
+/// else log-mel energies.
+#[pyfunction]
+pub fn features<'py>(
+    samples: Given<'py>,
+    settings: Settings,
+    cepstra: Option<(usize, bool)>,
+) -> PyResult<Bound<'py, PyArray2<f32>>> {
+    let Settings {
+        rate,
+        sample_rate,
+        mel_bins,
+        low_hertz,
+        high_hertz,
+        window_ms,
+        shift_ms,
+        deltas,
+    } = settings;
+    let mut config = FeatureConfig {
+        kind: FeatureKind::Fbank,
+        sample_rate,
+        mel_bins,
+        low_hertz,
+        high_hertz,
+        window_ms,
+        shift_ms,
+        deltas,
+        ..FeatureConfig::default()
+    };
+    if let Some((cepstra, energy)) = cepstra {
+        (config.kind, config.cepstra, config.energy) = (FeatureKind::Mfcc, cepstra, energy);
+    }
+    let (py, samples) = (samples.py(), values(&samples)?);
+    let features = detached(py, || {
+        let raw = Extractor::new(&config)?.extract(&Audio::new(samples.to_vec(), rate)?)?;
+        Ok::<_, refrain_audio::Error>(raw.with_deltas(deltas))
+    })?;
+    let shape = [features.frames(), features.width()];
+    features.into_values().into_pyarray(py).reshape(shape)
+}

@@ -1,0 +1,70 @@
+//! Living in another program's process: its OpenMP threads, and its forks.
+
+use std::ffi::{CString, c_uint, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Once, OnceLock};
+
+/// `GOMP_parallel`, which LLVM's and Intel's runtimes have too: a function, its argument, the
+/// threads and flags.
+type Parallel = unsafe extern "C" fn(extern "C" fn(*mut c_void), *mut c_void, c_uint, c_uint);
+
+static PARALLEL: OnceLock<Parallel> = OnceLock::new();
+/// OpenMP's threads do not survive a fork, and it would wait for them for ever.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// Looks for OpenMP among the dependencies of a library that is loaded already.
+pub fn find_openmp(library: &str) -> bool {
+    let Ok(library) = CString::new(library) else {
+        return false;
+    };
+    // SAFETY: both names are C strings, `RTLD_NOLOAD` runs no code, and the handle is never
+    // closed. A symbol of that name has that type.
+    unsafe {
+        let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let symbol = if handle.is_null() {
+            handle
+        } else {
+            libc::dlsym(handle, c"GOMP_parallel".as_ptr())
+        };
+        !symbol.is_null()
+            && PARALLEL
+                .set(std::mem::transmute::<*mut c_void, Parallel>(symbol))
+                .is_ok()
+    }
+}
+
+/// Runs `member`, which does not unwind, on OpenMP's threads. Returns whether there are any.
+pub fn run_on_openmp(threads: usize, member: &(dyn Fn() + Sync)) -> bool {
+    extern "C" fn call(member: *mut c_void) {
+        // SAFETY: this is the pointer below, which outlives the parallel region.
+        unsafe { (*member.cast::<&(dyn Fn() + Sync)>())() }
+    }
+    let Some(parallel) = PARALLEL.get().filter(|_| !FORKED.load(Ordering::Relaxed)) else {
+        return false;
+    };
+    // SAFETY: the call returns once `call` has on every thread, and `member` is `Sync`.
+    unsafe {
+        parallel(
+            call,
+            (&raw const member).cast_mut().cast(),
+            threads as c_uint,
+            0,
+        )
+    };
+    true
+}
+
+/// Has a fork wait for the calls on other threads, whose locks the child could never take.
+pub fn watch_forks() {
+    extern "C" fn before() {
+        crate::threads::wait_for_calls();
+    }
+    extern "C" fn in_child() {
+        FORKED.store(true, Ordering::Relaxed);
+    }
+    static ONCE: Once = Once::new();
+    // SAFETY: the handlers only use atomics and yield, and Python never unloads a module.
+    ONCE.call_once(|| unsafe {
+        libc::pthread_atfork(Some(before), None, Some(in_child));
+    });
+}

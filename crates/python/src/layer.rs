@@ -1,0 +1,155 @@
+//! One recurrent layer, forward and backward.
+
+use numpy::{IntoPyArray, PyReadonlyArray1, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use refrain_kernels::{Cell, Layer, LayerShape, LayerState, Packing, Wanted, Weights};
+
+use crate::threads::compute;
+use crate::{Given, Made, invalid, optional, values};
+
+/// `h` and `c`.
+type State<T> = (Option<T>, Option<T>);
+
+fn state<'a>((h, c): &'a State<Given>) -> PyResult<LayerState<&'a [f32]>> {
+    Ok(LayerState {
+        h: optional(h)?,
+        c: optional(c)?,
+    })
+}
+
+fn made(py: Python, state: LayerState<Vec<f32>>) -> State<Made> {
+    (
+        state.h.map(|h| h.into_pyarray(py)),
+        state.c.map(|c| c.into_pyarray(py)),
+    )
+}
+
+/// Each direction has `weight_ih` and `weight_hh`, and may have two biases.
+fn weights<'a>(directions: &'a [Vec<Given>]) -> PyResult<Vec<Weights<&'a [f32]>>> {
+    let one = |arrays: &'a Vec<Given>| {
+        let (weight_ih, weight_hh, biases) =
+            match arrays.iter().map(values).collect::<PyResult<Vec<_>>>()?[..] {
+                [ih, hh] => (ih, hh, None),
+                [ih, hh, bias_ih, bias_hh] => (ih, hh, Some([bias_ih, bias_hh])),
+                _ => return Err(invalid("a direction has two or four parameters")),
+            };
+        Ok(Weights {
+            weight_ih,
+            weight_hh,
+            biases,
+        })
+    };
+    directions.iter().map(one).collect()
+}
+
+/// The sequences that have so many rows at each step, longest first.
+fn packing(batch_sizes: &[i64], rows: usize) -> PyResult<Packing> {
+    let total = batch_sizes.iter().try_fold(0usize, |sum, &size| {
+        sum.checked_add(usize::try_from(size).ok()?)
+    });
+    if total != Some(rows) || !batch_sizes.is_sorted_by(|earlier, later| earlier >= later) {
+        return Err(invalid(format!(
+            "batch_sizes must never rise, and must add up to the {rows} rows"
+        )));
+    }
+    let length = |sequence| batch_sizes.partition_point(|&size| size > sequence);
+    Ok(Packing::new(&Vec::from_iter(
+        (0..batch_sizes.first().copied().unwrap_or(0)).map(length),
+    )))
+}
+
+/// What backward needs of a forward pass.
+#[pyclass(frozen, module = "refrain._native")]
+pub struct Tape {
+    tape: refrain_kernels::Tape,
+    work: usize,
+}
+
+/// The output rows and the final state of a layer, and its tape if it is to `record` one.
+#[pyfunction]
+pub fn forward<'py>(
+    py: Python<'py>,
+    layer: (String, usize),
+    packed: (Given<'py>, PyReadonlyArray1<'py, i64>),
+    directions: Vec<Vec<Given<'py>>>,
+    initial: State<Given<'py>>,
+    record: bool,
+    threads: usize,
+) -> PyResult<(Made<'py>, State<Made<'py>>, Option<Tape>)> {
+    let ((mode, hidden), (input, batch_sizes)) = (layer, packed);
+    let cell = match &*mode {
+        "RNN_TANH" => Cell::RnnTanh,
+        "RNN_RELU" => Cell::RnnRelu,
+        "LSTM" => Cell::Lstm,
+        "GRU" => Cell::Gru,
+        _ => return Err(invalid(format!("there is no cell {mode}"))),
+    };
+    let &[rows, features] = input.shape() else {
+        return Err(invalid("the input must be [rows, features]"));
+    };
+    let (packing, shape) = (
+        packing(batch_sizes.as_slice()?, rows)?,
+        LayerShape {
+            cell,
+            input: features,
+            hidden,
+        },
+    );
+    let (input, weights, initial) = (values(&input)?, weights(&directions)?, state(&initial)?);
+    let size: usize = weights
+        .iter()
+        .map(|weights| weights.weight_ih.len() + weights.weight_hh.len())
+        .sum();
+    let work = size.saturating_mul(rows + 1);
+    let (output, tape) = compute(py, threads, work, |engine| {
+        let layer = Layer::new(engine, shape, &weights)?;
+        if !record {
+            return Ok((layer.infer(engine, &packing, input, initial)?, None));
+        }
+        let (output, tape) = layer.forward(engine, &packing, input, initial)?;
+        Ok((output, Some(Tape { tape, work })))
+    })?;
+    Ok((output.steps.into_pyarray(py), made(py, output.last), tape))
+}
+
+#[pymethods]
+impl Tape {
+    /// The gradients of the input, of the initial state and of each parameter, as far as `wanted`.
+    fn backward<'py>(
+        &self,
+        input: Given<'py>,
+        directions: Vec<Vec<Given<'py>>>,
+        d_steps: Option<Given<'py>>,
+        d_last: State<Given<'py>>,
+        wanted: (bool, bool),
+        threads: usize,
+    ) -> PyResult<(Option<Made<'py>>, State<Made<'py>>, Vec<Made<'py>>)> {
+        let (py, wanted) = (
+            input.py(),
+            Wanted {
+                input: wanted.0,
+                weights: wanted.1,
+            },
+        );
+        let (input, weights, d_steps, d_last) = (
+            values(&input)?,
+            weights(&directions)?,
+            optional(&d_steps)?,
+            state(&d_last)?,
+        );
+        let gradients = compute(py, threads, self.work, |engine| {
+            self.tape
+                .backward(engine, &weights, input, d_steps, d_last, wanted)
+        })?;
+        let parameters = gradients.weights.into_iter().flat_map(|weights| {
+            [weights.weight_ih, weights.weight_hh]
+                .into_iter()
+                .chain(weights.biases.into_iter().flatten())
+        });
+        Ok((
+            gradients.input.map(|input| input.into_pyarray(py)),
+            made(py, gradients.initial),
+            parameters.map(|values| values.into_pyarray(py)).collect(),
+        ))
+    }
+}

@@ -1,0 +1,75 @@
+//! Computing without the GIL, on PyTorch's own threads where they can be had.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use pyo3::prelude::*;
+use refrain_kernels::{Engine, Isa};
+
+use crate::invalid;
+
+/// The multiply-adds below which a call stays on the calling thread.
+const SMALL_WORK: usize = 1_000_000;
+
+/// The calls that are computing. One begins only while it has the GIL, as a fork does.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+
+#[cfg(unix)]
+pub fn wait_for_calls() {
+    while CALLS.load(Ordering::Acquire) > 0 {
+        thread::yield_now();
+    }
+}
+
+/// Runs `body` while other Python threads may run.
+pub fn detached<R: Send, E: ToString + Send>(
+    py: Python,
+    body: impl FnOnce() -> Result<R, E> + Send,
+) -> PyResult<R> {
+    struct Running;
+    impl Drop for Running {
+        fn drop(&mut self) {
+            CALLS.fetch_sub(1, Ordering::Release);
+        }
+    }
+    CALLS.fetch_add(1, Ordering::Relaxed);
+    py.detach(|| {
+        let _running = Running;
+        body()
+    })
+    .map_err(invalid)
+}
+
+/// Runs `body`, which has about so much `work`, on an engine of at most `threads`.
+pub fn compute<R: Send>(
+    py: Python,
+    threads: usize,
+    work: usize,
+    body: impl FnOnce(&Engine) -> Result<R, refrain_kernels::Error> + Send,
+) -> PyResult<R> {
+    let threads = if work < SMALL_WORK { 1 } else { threads };
+    let lend = |member: &(dyn Fn() + Sync)| {
+        #[cfg(unix)]
+        if crate::host::run_on_openmp(threads, member) {
+            return;
+        }
+        thread::scope(|scope| {
+            // The work is done all the same without a thread that cannot start.
+            (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, member)));
+            member();
+        });
+    };
+    detached(py, || {
+        Engine::on_lent_threads(Isa::detect()?, threads, lend, body)
+    })
+}
+
+/// From now on, computes on the OpenMP threads of a loaded library. Returns whether it has any.
+#[pyfunction]
+#[cfg_attr(not(unix), expect(unused_variables))]
+pub fn join_openmp(library: &str) -> bool {
+    #[cfg(unix)]
+    return crate::host::find_openmp(library);
+    #[cfg(not(unix))]
+    false
+}

@@ -1,0 +1,250 @@
+//! A graph as it is put together.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use prost::Message;
+use refrain_store::Array;
+use serde::Serialize;
+
+use super::{Attribute, Value, proto};
+
+/// Those of ONNX 1.12, which every current runtime reads.
+const IR_VERSION: i64 = 8;
+const OPERATOR_SET: i64 = 17;
+
+/// The type of a tensor's elements, by its number in ONNX.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Float = 1,
+    Int32 = 6,
+    Int64 = 7,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Axis {
+    Free(&'static str),
+    Fixed(usize),
+}
+
+impl Axis {
+    pub const BATCH: Self = Self::Free("batch");
+    pub const TIME: Self = Self::Free("time");
+}
+
+pub(crate) struct Graph {
+    /// All that the model's layers have asked for is here.
+    pub(super) weights: BTreeMap<String, Array>,
+    /// The name of each value.
+    names: RefCell<Vec<String>>,
+    graph: RefCell<proto::Graph>,
+    metadata: RefCell<Vec<proto::Entry>>,
+}
+
+fn described(name: &str, kind: Kind, axes: &[Axis]) -> proto::ValueInfo {
+    let dimension = |axis: &Axis| match *axis {
+        Axis::Free(name) => proto::Dimension {
+            dim_value: None,
+            dim_param: Some(name.into()),
+        },
+        Axis::Fixed(size) => proto::Dimension {
+            dim_value: Some(size as i64),
+            dim_param: None,
+        },
+    };
+    let tensor = proto::TensorType {
+        elem_type: kind as i32,
+        shape: Some(proto::Shape {
+            dim: axes.iter().map(dimension).collect(),
+        }),
+    };
+    proto::ValueInfo {
+        name: name.into(),
+        kind: Some(proto::Type {
+            tensor_type: Some(tensor),
+        }),
+    }
+}
+
+impl Graph {
+    pub fn new(weights: &BTreeMap<String, Tensor>) -> Result<Self> {
+        let array = |(name, tensor): (&String, &Tensor)| {
+            Ok((
+                name.clone(),
+                Array {
+                    shape: tensor.dims().to_vec(),
+                    values: tensor.flatten_all()?.to_vec1()?,
+                },
+            ))
+        };
+        Ok(Self {
+            weights: weights.iter().map(array).collect::<Result<_>>()?,
+            names: RefCell::default(),
+            graph: RefCell::default(),
+            metadata: RefCell::default(),
+        })
+    }
+
+    /// A new value, and its name.
+    fn value(&self, name: Option<&str>) -> (Value<'_>, String) {
+        let mut names = self.names.borrow_mut();
+        let (id, name) = (
+            names.len(),
+            name.map_or_else(|| format!("v{}", names.len()), String::from),
+        );
+        names.push(name.clone());
+        (Value { graph: self, id }, name)
+    }
+
+    /// Adds metadata, as JSON.
+    pub fn note(&self, key: &str, value: impl Serialize) -> Result<()> {
+        self.metadata.borrow_mut().push(proto::Entry {
+            key: key.into(),
+            value: serde_json::to_string(&value)?,
+        });
+        Ok(())
+    }
+
+    pub fn input(&self, name: &str, kind: Kind, axes: &[Axis]) -> Value<'_> {
+        self.graph
+            .borrow_mut()
+            .input
+            .push(described(name, kind, axes));
+        self.value(Some(name)).0
+    }
+
+    pub fn output(&self, name: &str, value: Value, kind: Kind, axes: &[Axis]) {
+        let (input, mut graph) = (
+            vec![self.names.borrow()[value.id].clone()],
+            self.graph.borrow_mut(),
+        );
+        graph.node.push(proto::Node {
+            input,
+            output: vec![name.into()],
+            op_type: "Identity".into(),
+            attribute: Vec::new(),
+        });
+        graph.output.push(described(name, kind, axes));
+    }
+
+    fn constant(
+        &self,
+        name: Option<&str>,
+        kind: Kind,
+        shape: &[usize],
+        raw_data: Vec<u8>,
+    ) -> Value<'_> {
+        let ((value, name), dims) = (
+            self.value(name),
+            shape.iter().map(|&size| size as i64).collect(),
+        );
+        self.graph.borrow_mut().initializer.push(proto::Tensor {
+            dims,
+            data_type: kind as i32,
+            name,
+            raw_data,
+        });
+        value
+    }
+
+    /// The constant of this name, which is made when it is first asked for.
+    pub(super) fn named(&self, name: &str, make: impl FnOnce() -> Array) -> Value<'_> {
+        let known = self.names.borrow().iter().position(|known| known == name);
+        known
+            .map(|id| Value { graph: self, id })
+            .unwrap_or_else(|| {
+                let Array { shape, values } = make();
+                self.constant(
+                    Some(name),
+                    Kind::Float,
+                    &shape,
+                    values
+                        .iter()
+                        .flat_map(|value| value.to_le_bytes())
+                        .collect(),
+                )
+            })
+    }
+
+    pub fn weight(&self, name: &str) -> Value<'_> {
+        self.named(name, || self.weights[name].clone())
+    }
+
+    pub fn floats(&self, values: impl IntoIterator<Item = f64>) -> Value<'_> {
+        let bytes = Vec::from_iter(
+            values
+                .into_iter()
+                .flat_map(|value| (value as f32).to_le_bytes()),
+        );
+        self.constant(None, Kind::Float, &[bytes.len() / size_of::<f32>()], bytes)
+    }
+
+    pub fn float(&self, value: f64) -> Value<'_> {
+        self.constant(None, Kind::Float, &[], (value as f32).to_le_bytes().into())
+    }
+
+    pub fn integers(&self, values: &[i64]) -> Value<'_> {
+        self.constant(
+            None,
+            Kind::Int64,
+            &[values.len()],
+            values
+                .iter()
+                .flat_map(|value| value.to_le_bytes())
+                .collect(),
+        )
+    }
+
+    pub fn integer(&self, value: i64) -> Value<'_> {
+        self.constant(None, Kind::Int64, &[], value.to_le_bytes().into())
+    }
+
+    /// Adds a node with `count` outputs.
+    pub fn node(
+        &self,
+        operator: &str,
+        inputs: &[Value],
+        attributes: &[(&str, Attribute)],
+        count: usize,
+    ) -> Vec<Value<'_>> {
+        let input = inputs
+            .iter()
+            .map(|input| self.names.borrow()[input.id].clone())
+            .collect();
+        let (values, output) = (0..count).map(|_| self.value(None)).unzip();
+        let attribute = attributes
+            .iter()
+            .map(|(name, value)| value.named(name))
+            .collect();
+        self.graph.borrow_mut().node.push(proto::Node {
+            input,
+            output,
+            op_type: operator.into(),
+            attribute,
+        });
+        values
+    }
+
+    pub fn finish(self) -> Result<Vec<u8>> {
+        let model = proto::Model {
+            ir_version: IR_VERSION,
+            producer_name: "refrain".into(),
+            producer_version: env!("CARGO_PKG_VERSION").into(),
+            graph: Some(proto::Graph {
+                name: "model".into(),
+                ..self.graph.into_inner()
+            }),
+            opset_import: vec![proto::OperatorSet {
+                version: OPERATOR_SET,
+            }],
+            metadata_props: self.metadata.into_inner(),
+        };
+        ensure!(
+            i32::try_from(model.encoded_len()).is_ok(),
+            "the model is larger than the 2 GB that an ONNX file can hold"
+        );
+        Ok(model.encode_to_vec())
+    }
+}

@@ -1,0 +1,186 @@
+//! The layers of our models. Each takes its sizes from its weights.
+
+use refrain_store::Array;
+
+use super::{Attribute, Axis, Graph, Kind, Value};
+
+/// Padded sequences.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'g> {
+    /// `[batch, time, values]`
+    pub steps: Value<'g>,
+    /// `[batch]`
+    pub lengths: Value<'g>,
+}
+
+impl Value<'_> {
+    pub fn linear(self, layer: &str) -> Self {
+        let [weight, bias] =
+            ["weight", "bias"].map(|part| self.graph.weight(&format!("{layer}.{part}")));
+        self.with("MatMul", weight.transpose(&[1, 0])) + bias
+    }
+
+    /// A convolution of `[items, channels, positions]` that keeps the positions, and ReLU.
+    pub fn convolve(self, layer: &str) -> Self {
+        let names = ["weight", "bias"].map(|part| format!("{layer}.{part}"));
+        let pads = [self.graph.weights[&names[0]].shape[2] as i64 / 2; 2];
+        self.through(
+            "Conv",
+            &names.map(|name| self.graph.weight(&name)),
+            &[("pads", Attribute::Integers(&pads))],
+        )
+        .map("Relu")
+    }
+}
+
+impl<'g> Batch<'g> {
+    /// The inputs `name`, with so many values in a step, and `lengths`.
+    pub fn input(graph: &'g Graph, name: &str, width: usize) -> Self {
+        Self {
+            steps: graph.input(
+                name,
+                Kind::Float,
+                &[Axis::BATCH, Axis::TIME, Axis::Fixed(width)],
+            ),
+            lengths: graph.input("lengths", Kind::Int64, &[Axis::BATCH]),
+        }
+    }
+
+    pub fn with(self, steps: Value<'g>) -> Self {
+        Self { steps, ..self }
+    }
+
+    /// `[batch, time, 1]`: whether a step is not padding.
+    pub fn mask(self) -> Value<'g> {
+        self.steps
+            .size(1)
+            .range()
+            .with("Less", self.lengths.unsqueeze(1))
+            .unsqueeze(2)
+    }
+
+    /// The steps, with zeros for padding.
+    pub fn masked(self) -> Value<'g> {
+        self.steps.only(self.mask(), 0.0)
+    }
+
+    /// The steps at some `times`, where each sequence's first and last are repeated beyond its ends.
+    pub fn at(self, times: Value<'g>) -> Value<'g> {
+        let graph = times.graph;
+        let times = times
+            .with("Min", self.lengths.unsqueeze(1) - graph.integer(1))
+            .with("Max", graph.integer(0));
+        self.steps.through(
+            "GatherND",
+            &[times.unsqueeze(2)],
+            &[("batch_dims", Attribute::Integer(1))],
+        )
+    }
+
+    /// `[batch, 1, values]`. An empty sequence gives zeros.
+    pub fn mean(self) -> Value<'g> {
+        let count = self
+            .lengths
+            .cast(Kind::Float)
+            .with("Max", self.steps.graph.float(1.0));
+        self.masked().sum(1) / count.reshape(&[-1, 1, 1])
+    }
+
+    /// The maximum and the mean side by side, as `[batch, values]`. An empty sequence gives zeros.
+    pub fn pooled(self) -> Value<'g> {
+        let mask = self.mask();
+        let largest = self
+            .steps
+            .only(mask, f32::MIN.into())
+            .largest(1)
+            .only(mask.slice(1, 0..1), 0.0);
+        Value::join(&[largest, self.mean()]).reshape(&[0, -1])
+    }
+
+    /// Applies `layers` to all steps as `[items, channels, positions]`.
+    pub fn each_step(
+        self,
+        [channels, positions]: [usize; 2],
+        layers: impl FnOnce(Value<'g>) -> Value<'g>,
+    ) -> Self {
+        let shape = Value::join(&[
+            self.steps.map("Shape").slice(0, 0..2),
+            self.steps.graph.integers(&[-1]),
+        ]);
+        self.with(
+            layers(self.steps.reshape(&[-1, channels as i64, positions as i64]))
+                .with("Reshape", shape),
+        )
+    }
+
+    /// The outputs of a recurrent stack, and its final states as `[directions, batch, hidden]`:
+    /// each layer's `h`, and then each layer's `c`.
+    pub fn recurrent(self, stack: &str) -> (Self, Vec<Value<'g>>) {
+        let (graph, lengths) = (self.steps.graph, self.lengths.cast(Kind::Int32));
+        let has = |name: &str| graph.weights.contains_key(&format!("{stack}.{name}"));
+        let shape = &graph.weights[&format!("{stack}.weight_hh_l0")].shape;
+        let (hidden, directions) = (
+            shape[1],
+            &["", "_reverse"][..1 + usize::from(has("weight_hh_l0_reverse"))],
+        );
+        // ONNX has the gates in another order.
+        let (operator, gates): (_, &[usize]) = match shape[0] / hidden {
+            4 => ("LSTM", &[0, 3, 1, 2]),
+            3 => ("GRU", &[1, 0, 2]),
+            _ => ("RNN", &[0]),
+        };
+        let mut attributes = vec![
+            ("hidden_size", Attribute::Integer(hidden as i64)),
+            (
+                "direction",
+                Attribute::Text(["forward", "bidirectional"][directions.len() - 1]),
+            ),
+        ];
+        attributes
+            .extend((operator == "GRU").then_some(("linear_before_reset", Attribute::Integer(1))));
+
+        let (mut steps, mut h, mut c) = (self.steps.transpose(&[1, 0, 2]), Vec::new(), Vec::new());
+        for layer in (0..).take_while(|layer| has(&format!("weight_hh_l{layer}"))) {
+            let stacked = |parts: &[&str]| {
+                graph.named(&format!("{stack}.{}_l{layer}", parts[0]), || {
+                    let arrays = Vec::from_iter(directions.iter().flat_map(|direction| {
+                        parts.iter().map(move |part| {
+                            &graph.weights[&format!("{stack}.{part}_l{layer}{direction}")]
+                        })
+                    }));
+                    let blocks = arrays.iter().flat_map(|array| {
+                        let size = array.values.len() / gates.len();
+                        gates
+                            .iter()
+                            .flat_map(move |gate| &array.values[gate * size..][..size])
+                    });
+                    Array {
+                        shape: [
+                            &[directions.len(), parts.len() * shape[0]],
+                            &arrays[0].shape[1..],
+                        ]
+                        .concat(),
+                        values: blocks.copied().collect(),
+                    }
+                })
+            };
+            let inputs = [
+                steps,
+                stacked(&["weight_ih"]),
+                stacked(&["weight_hh"]),
+                stacked(&["bias_ih", "bias_hh"]),
+                lengths,
+            ];
+            let outputs = graph.node(
+                operator,
+                &inputs,
+                &attributes,
+                2 + usize::from(operator == "LSTM"),
+            );
+            steps = outputs[0].transpose(&[0, 2, 1, 3]).reshape(&[0, 0, -1]);
+            h.push(outputs[1]);
+            c.extend(outputs.get(2));
+        }
+        (self.with(steps.transpose(&[1, 0, 2])), [h, c].concat())
+    }
+}

@@ -1,0 +1,220 @@
+//! Siamese models from PyTorch, and for other programs.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use candle_core::Tensor;
+use candle_nn::VarBuilder;
+use refrain_models::{Siamese, SiameseConfig, SiameseKind};
+use refrain_text::Tokenizer;
+use refrain_train::{Overrides, Progress};
+
+use super::Settings;
+use super::matcher::{BaselineRules, Description};
+use crate::exchange::{self, Bare, Portable};
+use crate::onnx::Graph;
+use crate::{Format, ImportSettings};
+
+/// How vocabularies write the word that stands for all others.
+const UNKNOWN: [&str; 4] = ["<unk>", "[unk]", "_unk", "<oov>"];
+
+/// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.
+pub fn import(
+    weights: &Path,
+    config: Option<&Path>,
+    out: &Path,
+    progress: &dyn Progress,
+) -> Result<()> {
+    exchange::import::<Description>(weights, config, out, progress)
+}
+
+/// The model of a run folder or a model file, as the bytes of a file for other programs.
+pub fn export(run: &Path, format: Format) -> Result<Vec<u8>> {
+    exchange::export::<Description>(run, format)
+}
+
+impl Portable for Description {
+    const APPLICATION: &str = super::APPLICATION;
+    type Settings = Settings;
+
+    fn section(settings: &Settings) -> &ImportSettings {
+        &settings.import
+    }
+
+    fn make_layers(&self, builder: VarBuilder) -> Result<()> {
+        self.build(builder).map(drop)
+    }
+
+    fn draw(&self, graph: &Graph) -> Result<()> {
+        super::graph::draw(self, graph)
+    }
+
+    fn sizes(bare: &Bare) -> Overrides {
+        let (mut sizes, size) = (bare.sizes(), |name: &str, axis| {
+            bare.size(name, axis).map(|size| size as i64)
+        });
+        let embedding = size(Siamese::EMBEDDING, 1);
+        let kind = match bare.is_bidirectional() {
+            false => "concat",
+            true if size("lstm.weight_ih_l0", 1) == embedding => "pooled",
+            true => "aligned",
+        };
+        let count =
+            |name: fn(i64) -> String| (1..).find(|&index| !bare.weights.contains_key(&name(index)));
+        sizes.set("model", "kind", Some(kind));
+        sizes.set("model", "embedding", embedding);
+        sizes.set(
+            "model",
+            "members",
+            count(|member| format!("members.{member}.fc1.0.weight")),
+        );
+        let tokens = || {
+            Some(
+                size("fc1.0.weight", 1)? / (2 * size("lstm.weight_hh_l0", 1)?)
+                    - 2 * count(|layer| format!("lstm.weight_hh_l{layer}"))?,
+            )
+        };
+        sizes.set(
+            "model",
+            "max_tokens",
+            tokens().filter(|&tokens| kind == "concat" && tokens > 0),
+        );
+        sizes
+    }
+
+    fn plain_settings() -> Settings {
+        let mut settings = Settings {
+            model: SiameseConfig::of(SiameseKind::Pooled),
+            ..Settings::default()
+        };
+        settings.model.both_orders = false;
+        settings
+    }
+
+    fn describe(
+        settings: &Settings,
+        bare: &mut Bare,
+        folder: &Path,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        settings.validate()?;
+        let (Settings { import, text, .. }, rows) = (settings, bare.needed(Siamese::EMBEDDING, 0)?);
+        let (tokenizer, known, unknown) = vocabulary(settings, folder, rows)?;
+        let unknown = import.unknown.or(unknown).unwrap_or_else(|| {
+            progress.warn("no row is known to stand for unknown words, so they get that of padding; import.unknown gives another");
+            import.padding
+        });
+        ensure!(
+            import.padding.max(unknown) < rows,
+            "import.padding and import.unknown must be rows of the embedding, from 0 to {}",
+            rows - 1
+        );
+        let unknowns = std::iter::repeat_n(unknown, tokenizer.rows() - known.len() - 1);
+        let order = Vec::from_iter(
+            [import.padding]
+                .into_iter()
+                .chain(unknowns)
+                .chain(known)
+                .map(|row| row as u32),
+        );
+        for (name, table) in bare
+            .weights
+            .iter_mut()
+            .filter(|(name, _)| name.ends_with(Siamese::EMBEDDING))
+        {
+            ensure!(
+                table.dims().first() == Some(&rows),
+                "{name} has other rows than the first embedding"
+            );
+            *table = table.index_select(&Tensor::new(&order[..], table.device())?, 0)?;
+        }
+        Ok(Self {
+            tokenizer,
+            network: settings.model,
+            columns: text.columns.clone(),
+            threshold: 0.5,
+            baselines: BaselineRules {
+                majority: false,
+                overlap_threshold: 0.5,
+            },
+            imported: true,
+        })
+    }
+}
+
+/// The tokenizer of an embedding of so many `rows`, the row of each token that it knows, and that
+/// of unknown ones if its word tells.
+fn vocabulary(
+    settings: &Settings,
+    folder: &Path,
+    rows: usize,
+) -> Result<(Tokenizer, Vec<usize>, Option<usize>)> {
+    let normalizer = settings.text.normalizer;
+    let (path, tokenizer, words) = match (&settings.import.vocabulary, &settings.files.tokenizer) {
+        (Some(path), None) => {
+            let path = folder.join(path);
+            let mut words = Vec::from_iter(
+                refrain_data::lines(&refrain_data::read_text(&path)?)
+                    .map(|line| line.trim().to_owned()),
+            );
+            while words.len() > rows && words.last().is_some_and(String::is_empty) {
+                words.pop();
+            }
+            (path, Tokenizer::of_words(normalizer, words.clone()), words)
+        }
+        (None, Some(path)) => {
+            let tokenizer = Tokenizer::read(normalizer, path)?;
+            let ids = (1..tokenizer.rows() as u32).filter(|&id| !tokenizer.is_unknown(id));
+            let words = ids
+                .map(|id| tokenizer.word(id).unwrap_or_default())
+                .collect();
+            (path.clone(), tokenizer, words)
+        }
+        _ => anyhow::bail!(
+            "either import.vocabulary or files.tokenizer must give the word of each row of the embedding"
+        ),
+    };
+    ensure!(
+        words.len() == rows,
+        "{}: it has {} words, but the embedding has {rows} rows",
+        path.display(),
+        words.len()
+    );
+    let mut seen = std::collections::HashSet::new();
+    let known = (0..rows)
+        .filter(|&row| settings.files.tokenizer.is_some() || seen.insert(&words[row]))
+        .collect();
+    Ok((
+        tokenizer,
+        known,
+        words
+            .iter()
+            .position(|word| UNKNOWN.contains(&&*word.to_lowercase())),
+    ))
+}
+
+/// Starts training from `bare`. Its embeddings are left out unless the run has their shape, since
+/// nothing says which word a row stands for.
+pub(super) fn start_from(
+    mut bare: Bare,
+    parameters: &refrain_tensor::Parameters,
+    progress: &dyn Progress,
+) -> Result<()> {
+    for (name, own) in parameters
+        .snapshot()?
+        .into_iter()
+        .filter(|(name, _)| name.ends_with(Siamese::EMBEDDING))
+    {
+        if bare
+            .weights
+            .get(&name)
+            .is_none_or(|given| given.dims() != own.dims())
+        {
+            progress.warn(&format!(
+                "{name} of --init has another vocabulary, so it starts as in a new run"
+            ));
+            bare.weights.insert(name, own);
+        }
+    }
+    bare.load_into(parameters)
+}

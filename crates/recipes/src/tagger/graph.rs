@@ -1,0 +1,85 @@
+//! A tagger in ONNX, from a recording's columns to probabilities.
+
+use anyhow::Result;
+use refrain_models::{CellKind, Per};
+
+use super::Normalize;
+use super::labeller::Description;
+use crate::dataset::graph::{bounded, scaled};
+use crate::onnx::{Axis, Batch, Graph, Kind, Value};
+
+pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
+    let Description {
+        columns,
+        classes,
+        encoder,
+        network,
+        ..
+    } = description;
+    let (layout, time) = (
+        columns.layout(),
+        columns.time.clone().filter(|_| encoder.elapsed.is_some()),
+    );
+    graph.note("labels", &classes.names)?;
+    let width = encoder
+        .features
+        .note_columns(graph, &layout, time.as_slice())?;
+    let input = Batch::input(graph, "inputs", width);
+
+    let mut parts = encoder.features.draw(&layout, input.steps);
+    parts.extend(encoder.elapsed.map(|elapsed| {
+        let times = input.steps.pick([width - 1]);
+        scaled(times - times.slice(1, 0..1), &[elapsed.scaler])
+    }));
+    let (mut rows, measured) = (Value::join(&parts), encoder.features.measured(&layout));
+    if encoder.normalize != Normalize::Training && !measured.is_empty() {
+        rows = Value::join(&[rows, standardised(input.with(rows.pick(measured.clone())))]);
+        if encoder.normalize == Normalize::Recording {
+            let copy = |place| {
+                measured
+                    .iter()
+                    .position(|&own| own == place)
+                    .map_or(place, |index| encoder.width() + index)
+            };
+            rows = rows.pick((0..encoder.width()).map(copy));
+        }
+    }
+
+    let stack = match network.cell {
+        CellKind::Gru => "gru",
+        CellKind::Lstm => "lstm",
+        _ => "rnn",
+    };
+    let (steps, classes) = (
+        input.with(bounded(rows)).recurrent(stack).0,
+        Axis::Fixed(classes.names.len()),
+    );
+    match network.per {
+        Per::Step => graph.output(
+            "probabilities",
+            steps
+                .with(steps.steps.linear("out").map("Softmax"))
+                .masked(),
+            Kind::Float,
+            &[Axis::BATCH, Axis::TIME, classes],
+        ),
+        Per::Sequence => graph.output(
+            "probabilities",
+            steps.pooled().linear("out").map("Softmax"),
+            Kind::Float,
+            &[Axis::BATCH, classes],
+        ),
+    }
+    Ok(())
+}
+
+/// Each column by the mean and the deviation of its known values in its own recording. A constant
+/// one is taken from its largest value, so that it becomes exactly 0.
+fn standardised<'g>(batch: Batch<'g>) -> Value<'g> {
+    let known = batch.steps.is_known().with("And", batch.mask());
+    let mean = |values: Value<'g>| values.only(known, 0.0).sum(1) / known.cast(Kind::Float).sum(1);
+    let shifted = batch.steps - batch.steps.only(known, f32::MIN.into()).largest(1);
+    let centred = shifted - mean(shifted);
+    let deviation = mean(centred * centred).map("Sqrt");
+    (centred / deviation).only(deviation.with("Greater", known.graph.float(0.0)), 0.0)
+}

@@ -1,0 +1,269 @@
+//! The files of `torch.save`: a pickle whose tensors are views of storages kept beside it.
+
+use std::collections::HashMap;
+use std::io::{Cursor, Read};
+
+use safetensors::Dtype;
+use zip::ZipArchive;
+
+use super::pickle::{Id, Pickle, Value};
+use super::{Weights, floats};
+use crate::Array;
+
+/// The number that files from before PyTorch 1.6 start with, as a pickle has it.
+const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+const PICKLE: &str = "/data.pkl";
+/// Where checkpoints usually keep the model, best first.
+const MODEL_KEYS: [&str; 7] = [
+    "model_state_dict",
+    "state_dict",
+    "model",
+    "model_state",
+    "net",
+    "module",
+    "weights",
+];
+/// How many times its own size a file may take once it is unpacked. Weights hardly compress.
+const MOST_GROWTH: usize = 32;
+const MOST_DEPTH: usize = 32;
+const LONGEST_NAME: usize = 1024;
+
+pub(crate) fn is_pytorchs(bytes: &[u8]) -> bool {
+    let has = |within: usize, part: &[u8]| {
+        bytes[..bytes.len().min(within)]
+            .windows(part.len())
+            .any(|window| window == part)
+    };
+    bytes.starts_with(b"PK") && has(4096, PICKLE.as_bytes())
+        || bytes.starts_with(b"\x80") && has(32, LEGACY_MAGIC)
+}
+
+/// The bytes, or visits to values, that reading may still cost.
+struct Budget(usize);
+
+impl Budget {
+    fn spend(&mut self, amount: usize) -> Result<(), String> {
+        self.0 = self
+            .0
+            .checked_sub(amount)
+            .ok_or_else(|| format!("it would unpack to over {MOST_GROWTH} times its size"))?;
+        Ok(())
+    }
+}
+
+fn damaged(what: impl std::fmt::Display) -> String {
+    format!("it is cut off or damaged: {what}")
+}
+
+pub(super) fn decode(mut bytes: &[u8]) -> Result<Weights, String> {
+    let budget = &mut Budget(bytes.len().saturating_mul(MOST_GROWTH));
+    if !bytes.starts_with(b"PK") {
+        // The magic number, the version and the system come first.
+        (0..3).try_for_each(|_| Pickle::read(&mut bytes).map(drop))?;
+        let (pickle, keys) = (Pickle::read(&mut bytes)?, Pickle::read(&mut bytes)?);
+        let storages = legacy_storages(&pickle, &keys, bytes)
+            .ok_or_else(|| damaged("its tensors' values are incomplete"))?;
+        return gather(&pickle, budget, |key, budget| {
+            let bytes = storages
+                .get(key)
+                .ok_or_else(|| damaged(format!("it lacks storage {key}")))?;
+            budget.spend(bytes.len()).map(|()| bytes.to_vec())
+        });
+    }
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    let names = Vec::from_iter(archive.file_names().flatten().map(String::from));
+    let folder = names
+        .iter()
+        .find_map(|name| name.strip_suffix(PICKLE))
+        .ok_or_else(|| damaged("it lacks data.pkl"))?;
+    if names.contains(&format!("{folder}/constants.pkl")) {
+        return Err("it is a TorchScript program; save its state_dict() instead".into());
+    }
+    let mut entry = |name: &str, budget: &mut Budget| {
+        let (file, mut bytes) = (
+            archive
+                .by_name(&format!("{folder}{name}"))
+                .map_err(damaged)?,
+            Vec::new(),
+        );
+        file.take(budget.0 as u64 + 1)
+            .read_to_end(&mut bytes)
+            .map_err(damaged)?;
+        budget.spend(bytes.len()).map(|()| bytes)
+    };
+    if entry("/byteorder", budget).is_ok_and(|order| order != b"little") {
+        return Err("it comes from a big-endian machine; save it as safetensors".into());
+    }
+    let pickle = entry(PICKLE, budget)?;
+    gather(&Pickle::read(&mut &pickle[..])?, budget, |key, budget| {
+        entry(&format!("/data/{key}"), budget)
+    })
+}
+
+/// The type and the key of a storage.
+fn storage<'a>(pickle: &Pickle<'a>, id: Id) -> Option<(Dtype, &'a str)> {
+    let Value::Persistent(tuple) = pickle.values[id] else {
+        return None;
+    };
+    let &[_, class, key, ..] = pickle.items(tuple)? else {
+        return None;
+    };
+    let dtype = match pickle.text(class)?.strip_suffix("Storage")? {
+        "Float" => Dtype::F32,
+        "Double" => Dtype::F64,
+        "Half" => Dtype::F16,
+        "BFloat16" => Dtype::BF16,
+        "Long" => Dtype::I64,
+        "Int" => Dtype::I32,
+        "Byte" | "Bool" => Dtype::U8,
+        _ => return None,
+    };
+    Some((dtype, pickle.text(key)?))
+}
+
+/// They follow each other in the order of `keys`, each after its number of values.
+fn legacy_storages<'a>(
+    pickle: &Pickle<'a>,
+    keys: &Pickle<'a>,
+    mut bytes: &'a [u8],
+) -> Option<HashMap<&'a str, &'a [u8]>> {
+    let all = (0..pickle.values.len()).filter_map(|id| storage(pickle, id));
+    let sizes: HashMap<_, _> = all.map(|(dtype, key)| (key, dtype.bitsize() / 8)).collect();
+    let one = |&key: &Id| {
+        let (key, count) = (
+            keys.text(key)?,
+            u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?),
+        );
+        Some((
+            key,
+            bytes.split_off(..usize::try_from(count).ok()?.checked_mul(*sizes.get(key)?)?)?,
+        ))
+    };
+    keys.items(keys.root)?.iter().map(one).collect()
+}
+
+/// The arguments that a tensor or a parameter is rebuilt from.
+fn tensor<'a>(pickle: &'a Pickle, id: Id) -> Option<&'a [Id]> {
+    let call = match pickle.call(id)? {
+        (function, &[inner, ..]) if function.starts_with("_rebuild_parameter") => {
+            pickle.call(inner)?
+        }
+        call => call,
+    };
+    call.0.starts_with("_rebuild_").then_some(call.1)
+}
+
+/// Adds the tensors in a dictionary or a module, under the names that `state_dict` would give.
+fn find(
+    pickle: &Pickle,
+    (id, name, depth): (Id, &str, usize),
+    budget: &mut Budget,
+    found: &mut Vec<(String, Id)>,
+) -> Result<(), String> {
+    if tensor(pickle, id).is_some() {
+        found.extend((!name.is_empty()).then(|| (name.to_owned(), id)));
+    } else if let Value::Object { state, entries, .. } = &pickle.values[id]
+        && depth < MOST_DEPTH
+        && name.len() < LONGEST_NAME
+    {
+        let count = |id: &Id| {
+            if let Value::Object { entries, .. } = &pickle.values[*id] {
+                entries.len()
+            } else {
+                0
+            }
+        };
+        budget.spend(entries.len() + state.iter().map(count).sum::<usize>())?;
+        let members = state.iter().flat_map(|&state| pickle.entries(state));
+        for (_, member) in
+            members.filter(|(key, _)| ["_parameters", "_buffers", "_modules"].contains(key))
+        {
+            find(pickle, (member, name, depth + 1), budget, found)?;
+        }
+        for (key, value) in pickle.entries(id) {
+            budget.spend(name.len() + key.len())?;
+            let name = if name.is_empty() {
+                key.to_owned()
+            } else {
+                format!("{name}.{key}")
+            };
+            find(pickle, (value, &name, depth + 1), budget, found)?;
+        }
+    }
+    Ok(())
+}
+
+/// The model's tensors.
+fn choose(pickle: &Pickle, budget: &mut Budget) -> Result<Vec<(String, Id)>, String> {
+    let mut within = |id| {
+        let mut found = Vec::new();
+        find(pickle, (id, "", 0), budget, &mut found).map(|()| found)
+    };
+    let mut nested = Vec::new();
+    for (key, id) in pickle.entries(pickle.root) {
+        nested.extend(Some((key, within(id)?)).filter(|(_, found)| !found.is_empty()));
+    }
+    let usual = MODEL_KEYS
+        .iter()
+        .find_map(|usual| nested.iter().position(|(key, _)| key == usual));
+    match usual.or((nested.len() == 1).then_some(0)) {
+        Some(index) => Ok(nested.swap_remove(index).1),
+        None => within(pickle.root),
+    }
+}
+
+fn gather(
+    pickle: &Pickle,
+    budget: &mut Budget,
+    mut load: impl FnMut(&str, &mut Budget) -> Result<Vec<u8>, String>,
+) -> Result<Weights, String> {
+    let (mut storages, mut weights) = (HashMap::new(), Weights::new());
+    for (name, id) in choose(pickle, budget)? {
+        let sizes = |id| {
+            pickle
+                .items(id)?
+                .iter()
+                .map(|&size| pickle.size(size))
+                .collect::<Option<Vec<_>>>()
+        };
+        let parts = || match *tensor(pickle, id)? {
+            [source, offset, shape, strides, ..] => Some((
+                storage(pickle, source)?,
+                pickle.size(offset)?,
+                sizes(shape)?,
+                sizes(strides)?,
+            )),
+            _ => None,
+        };
+        let ((dtype, key), offset, shape, strides) =
+            parts().ok_or_else(|| format!("{name} is not a dense tensor of real numbers"))?;
+        if !storages.contains_key(key) {
+            storages.insert(key, floats(dtype, &load(key, budget)?).unwrap_or_default());
+        }
+        let count = shape
+            .iter()
+            .fold(1usize, |count, &size| count.saturating_mul(size));
+        budget.spend(
+            count
+                .saturating_add(1)
+                .saturating_mul(size_of::<f32>() + shape.len()),
+        )?;
+        let value = |mut index: usize| {
+            let mut place = offset;
+            for (size, stride) in shape.iter().zip(&strides).rev() {
+                (place, index) = (
+                    place.saturating_add((index % size).saturating_mul(*stride)),
+                    index / size,
+                );
+            }
+            storages[key].get(place).copied()
+        };
+        let values = (0..count)
+            .map(value)
+            .collect::<Option<_>>()
+            .filter(|_| shape.len() == strides.len());
+        let values = values.ok_or_else(|| damaged(format!("{name} lies outside its storage")))?;
+        weights.insert(name, Array { shape, values });
+    }
+    Ok(weights)
+}

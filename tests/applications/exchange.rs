@@ -1,0 +1,95 @@
+//! `import`, `export` and `--init` with bare weights. The comparisons with PyTorch and ONNX Runtime
+//! are in `tests/python`.
+
+use crate::scratch::{Scratch, noise};
+
+fn trained() -> Scratch {
+    let scratch = Scratch::new("refrain-series");
+    let rows = (0..120).map(|day| format!("{day},{},{}\n", noise(0, day, 0), noise(0, day, 1)));
+    scratch.write(
+        "river.csv",
+        format!("time,rain,flow\n{}", String::from_iter(rows)),
+    );
+    scratch.succeeds("train river.csv --target flow --hidden 5 --epochs 1 --out run");
+    candle_core::safetensors::save(
+        &scratch.weights("run").into_iter().collect(),
+        scratch.path("bare.safetensors"),
+    )
+    .unwrap();
+    scratch
+}
+
+#[test]
+fn weights_come_back_as_the_same_model_and_overwrite_nothing() {
+    let scratch = trained();
+    scratch.succeeds("export run --out out.safetensors");
+    scratch.succeeds("import out.safetensors --out whole");
+    scratch.succeeds("import bare.safetensors --config run/config.toml --out described");
+    for run in ["whole", "described"] {
+        assert!(
+            scratch.read(&format!("{run}/model.safetensors"))
+                == scratch.read("run/model.safetensors")
+        );
+    }
+    scratch.fails(
+        "export run --out whole/model.safetensors",
+        1,
+        &["never overwritten"],
+    );
+    scratch.fails("export run --out model.pt", 2, &[".onnx"]);
+    scratch.fails(
+        "import bare.safetensors --out run",
+        1,
+        &["run: it is in use"],
+    );
+    scratch.fails(
+        "import river.csv --out new",
+        1,
+        &["river.csv", "torch.save"],
+    );
+    scratch.fails(
+        "predict bare.safetensors river.csv",
+        1,
+        &["bare.safetensors", "import"],
+    );
+}
+
+#[test]
+fn bare_weights_give_their_sizes_and_list_what_does_not_fit() {
+    let scratch = trained();
+    let train = "train river.csv --target flow --init bare.safetensors --freeze gru --out tuned";
+    scratch.fails(
+        &format!("{train} --layers 1"),
+        1,
+        &["bare.safetensors", "gru.bias_ih_l1 is not in the model"],
+    );
+    scratch.succeeds(&format!("{train} --epochs 1"));
+    scratch.succeeds("train --out tuned --resume --epochs 2");
+    let weight = |run| {
+        scratch.weights(run)["gru.weight_hh_l1"]
+            .to_vec2::<f32>()
+            .unwrap()
+    };
+    assert_eq!(weight("tuned"), weight("run"));
+
+    scratch.write(
+        "own.toml",
+        "[columns]\ninputs = ['rain']\ntarget = ['flow']\n[import]\nmean = [1, 2]",
+    );
+    scratch.fails(
+        "import bare.safetensors --config own.toml --out new",
+        1,
+        &["own.toml", "import.mean has 2 values"],
+    );
+    scratch.write(
+        "own.toml",
+        "[columns]\ninputs = ['rain']\ntarget = ['flow']",
+    );
+    scratch.succeeds("import bare.safetensors --config own.toml --out new");
+    assert!(
+        scratch
+            .succeeds("eval new river.csv")
+            .err
+            .contains("baselines were fitted to no training data")
+    );
+}
