@@ -62,11 +62,14 @@ class Result:
     def median(self, key: str) -> float:
         return float(statistics.median(run[key] for run in self.ours))
 
+    def ratio(self) -> float:
+        return statistics.median(self.theirs) / self.median("median_ms")
+
     def cells(self) -> list[str]:
         """Our time, the peer's, its name, the ratio with its range, and our GFLOP/s."""
         own, other = self.median("median_ms"), statistics.median(self.theirs)
         ratios = [peer / run["median_ms"] for peer, run in zip(self.theirs, self.ours, strict=True)]
-        ratio = f"{other / own:.1f}× ({min(ratios):.1f} to {max(ratios):.1f})"
+        ratio = f"{self.ratio():.1f}× ({min(ratios):.1f} to {max(ratios):.1f})"
         rate = f"{self.median('gflops'):.0f}"
         return [f"{own:.4g}", f"{other:.4g}", str(self.fastest), ratio, rate]
 
