@@ -36,6 +36,19 @@ fn weights_come_back_as_the_same_model_and_overwrite_nothing() {
         1,
         &["never overwritten"],
     );
+    scratch.write("copy.toml", scratch.read("run/config.toml"));
+    scratch.fails(
+        "import bare.safetensors --config copy.toml --out new",
+        1,
+        &["copy.toml", "lack its scalers"],
+    );
+    scratch.write(
+        "other.toml",
+        "[columns]\ninputs = ['rain']\n[import]\ntarget_mean = [1e6]",
+    );
+    scratch.succeeds("import out.safetensors --config other.toml --out shifted");
+    let predicted = crate::scratch::parsed(&scratch.succeeds("predict shifted river.csv").out);
+    assert!(predicted[1].last().unwrap().parse::<f64>().unwrap() > 9e5);
     scratch.fails("export run --out model.pt", 2, &[".onnx"]);
     scratch.fails(
         "import bare.safetensors --out run",

@@ -75,8 +75,13 @@ def test_features_take_usual_samples_and_refuse_doubtful_ones():
     ):
         assert np.array_equal(refrain.mfcc(same, 8000), expected)
     assert refrain.fbank(samples, 8000, sample_rate=16000, mel_bins=40, deltas=2).shape == (98, 120)
-    assert refrain.fbank(samples[:10], 8000).shape == (0, 23)
-    for wrong, rate in [(np.zeros((9, 2)), 8000), (samples, 0), (np.full(999, np.nan), 8000)]:
+    assert refrain.fbank(samples[:10], 8000.0).shape == (0, 23)
+    for wrong, rate in [
+        (np.zeros((9, 2)), 8000),
+        (samples, 0),
+        (samples, 8000.5),
+        (np.full(999, np.nan), 8000),
+    ]:
         with pytest.raises(ValueError):
             refrain.fbank(wrong, rate)
     with pytest.raises(TypeError, match="int64"):

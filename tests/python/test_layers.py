@@ -188,6 +188,18 @@ def test_an_export_follows_new_input():
     assert_all_close(flat(exported(source)), flat(theirs(source)))
 
 
+def test_a_compiled_model_keeps_the_kernels():
+    (ours, theirs), source = twins("LSTM", 3, 4), torch.randn(5, 2, 3)
+    found = flat(torch.compile(lambda x: ours(2 * x), backend="aot_eager")(source))
+    assert_all_close(found, flat(theirs(2 * source)))
+    assert all("Refrain" in each.grad_fn.name() for each in found)
+
+
+def test_results_can_be_detached_in_place():
+    found = flat(refrain.torch.LSTM(3, 4)(torch.randn(5, 2, 3)))
+    assert not any(each.detach_().requires_grad for each in found)
+
+
 def test_function_transforms_are_pytorchs():
     (ours, theirs), source = twins("GRU", 3, 4), torch.randn(5, 2, 3)
     with pytest.warns(FallbackWarning, match="torch.func"):

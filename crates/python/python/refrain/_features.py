@@ -19,6 +19,12 @@ def _samples(samples: ArrayLike) -> NDArray[np.float32]:
     return np.require(array, np.float32, ["C", "A"])
 
 
+def _hertz(rate: float) -> int:
+    if not 0 < rate < 2**32 or rate % 1:
+        raise ValueError(f"a sample rate is a positive whole number, not {rate}")
+    return int(rate)
+
+
 def fbank(
     samples: ArrayLike,
     rate: int,
@@ -38,8 +44,8 @@ def fbank(
     windows make frames.
     """
     settings = {
-        "rate": rate,
-        "sample_rate": sample_rate or rate,
+        "rate": _hertz(rate),
+        "sample_rate": _hertz(sample_rate or rate),
         "mel_bins": mel_bins,
         "low_hertz": low_hertz,
         "high_hertz": high_hertz,
@@ -69,8 +75,8 @@ def mfcc(
     With `energy`, the first is the frame's log energy. The other arguments are those of `fbank`.
     """
     settings = {
-        "rate": rate,
-        "sample_rate": sample_rate or rate,
+        "rate": _hertz(rate),
+        "sample_rate": _hertz(sample_rate or rate),
         "mel_bins": mel_bins,
         "low_hertz": low_hertz,
         "high_hertz": high_hertz,

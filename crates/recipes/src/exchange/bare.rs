@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use candle_core::Tensor;
 use refrain_tensor::Parameters;
-use refrain_train::{Overrides, load_weights};
+use refrain_train::{Overrides, Progress, load_weights};
 
 use super::ImportSettings;
 
@@ -109,6 +109,13 @@ impl Bare {
             3 => "gru",
             _ => "rnn",
         })
+    }
+
+    /// The weights of the two plain cells look the same.
+    pub fn warn_of_relu(&self, progress: &dyn Progress) {
+        if self.cell() == Some("rnn") {
+            progress.warn("taking the RNN to use tanh; if it was trained with nonlinearity='relu', its results will be wrong");
+        }
     }
 
     pub fn is_bidirectional(&self) -> bool {

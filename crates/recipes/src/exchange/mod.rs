@@ -5,7 +5,7 @@ mod settings;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use candle_nn::VarBuilder;
 use refrain_store::{Cause, ModelFile, write_atomically};
 use refrain_tensor::Parameters;
@@ -74,16 +74,20 @@ pub(crate) fn initial<D: Portable>(
         run.initial_model(overrides)?,
         overrides.apply(&D::Settings::default())?,
     );
-    D::section(&given).check_for_training()?;
     let Some(copy) = file.as_ref().filter(|file| is_bare(file, D::APPLICATION)) else {
         return Ok((file, None, overrides.clone()));
     };
+    ensure!(
+        !D::section(&given).describes_data(),
+        "of [import], training takes rename and ignore alone; import the weights first, and give that run to --init"
+    );
     let bare = Bare::read(
         copy,
         overrides.run()?.init.as_ref().unwrap_or(copy),
         D::section(&given),
     )?;
     progress.note("--init has weights alone, so scalers, symbols and the order of classes come from this data; to keep the earlier ones, import the weights first");
+    bare.warn_of_relu(progress);
     let mut all = D::sizes(&bare);
     all.extend(overrides);
     Ok((None, Some(bare), all))
@@ -126,7 +130,8 @@ pub(crate) fn import<D: Portable>(
     let described = is_of_run
         .then(|| Run::model_of(&run))
         .or_else(|| (!is_bare(weights, D::APPLICATION)).then(|| weights.clone()));
-    let description = match described {
+    let describes_data = D::section(&settings).describes_data();
+    let description = match described.filter(|_| !describes_data) {
         Some(model) => {
             let description = ModelFile::<D>::read(&model, D::APPLICATION)?.description;
             progress.note(&format!(
@@ -135,6 +140,10 @@ pub(crate) fn import<D: Portable>(
             ));
             description
         }
+        None if !describes_data && given.run()?.threads.is_some() => bail!(
+            "{}: a training run's settings lack its scalers and labels; give the config.toml in the run folder, beside its model",
+            config.unwrap_or(folder).display()
+        ),
         None => {
             D::describe(&settings, &mut bare, folder, progress).with_context(|| match config {
                 Some(config) => format!("cannot import with {}", config.display()),
@@ -145,6 +154,7 @@ pub(crate) fn import<D: Portable>(
     let parameters = Parameters::seeded(0);
     description.make_layers(parameters.builder())?;
     bare.load_into(&parameters)?;
+    bare.warn_of_relu(progress);
 
     std::fs::create_dir_all(out).with_context(|| format!("{}: cannot make it", out.display()))?;
     save_model(

@@ -41,18 +41,14 @@ impl ImportSettings {
         *self == Self::default()
     }
 
-    /// Training fits the rest to its data.
-    pub(crate) fn check_for_training(&self) -> Result<()> {
-        let rest = Self {
+    /// Whether it has more than the names of layers.
+    pub(crate) fn describes_data(&self) -> bool {
+        !Self {
             ignore: Vec::new(),
             rename: BTreeMap::new(),
             ..self.clone()
-        };
-        ensure!(
-            rest.is_empty(),
-            "of [import], training takes rename and ignore alone; import the weights first, and give that run to --init"
-        );
-        Ok(())
+        }
+        .is_empty()
     }
 
     /// A scaler for each column, where the inputs have so many columns.

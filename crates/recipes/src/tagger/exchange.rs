@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use candle_nn::VarBuilder;
 use refrain_train::{Overrides, Progress};
 
+use super::Settings;
 use super::columns::Columns;
 use super::encoder::Encoder;
 use super::labeller::Description;
 use super::labels::Classes;
-use super::{Normalize, Settings};
 use crate::dataset::{Features, Input};
 use crate::exchange::{self, Bare, Portable};
 use crate::onnx::Graph;
@@ -51,13 +51,13 @@ impl Portable for Description {
         let mut sizes = bare.sizes();
         sizes.set("model", "cell", bare.cell());
         sizes.set("model", "bidirectional", Some(bare.is_bidirectional()));
+        // The default would double the inputs.
+        sizes.set("tagging", "normalize", Some("training"));
         sizes
     }
 
     fn plain_settings() -> Settings {
-        let mut settings = Settings::default();
-        settings.tagging.normalize = Normalize::Training;
-        settings
+        Settings::default()
     }
 
     fn describe(settings: &Settings, bare: &mut Bare, _: &Path, _: &dyn Progress) -> Result<Self> {

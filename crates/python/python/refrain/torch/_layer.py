@@ -39,14 +39,14 @@ def _run(
 ) -> tuple[tuple[Tensor, ...], _native.Tape | None]:
     steps, last, tape = _native.forward(
         (plan.mode, plan.hidden),
-        (array(rows), plan.batch_sizes),
+        (array(rows).reshape(-1, rows.shape[-1]), plan.batch_sizes),
         _by_direction(plan, weights),
         (array(h), array(c)),
         record,
         torch.get_num_threads(),
     )
     states = [tensor(each, (plan.directions, -1, plan.hidden)) for each in last if each is not None]
-    return (tensor(steps, (len(rows), -1)), *states), tape
+    return (tensor(steps, (*rows.shape[:-1], -1)), *states), tape
 
 
 def _in_pytorch(
@@ -57,7 +57,11 @@ def _in_pytorch(
     has_biases, sizes = len(weights) == 4 * plan.directions, torch.from_numpy(plan.batch_sizes)
     state = (h, c) if plan.mode == "LSTM" else h
     layer = getattr(torch, plan.mode.lower())
-    return layer(rows, sizes, state, weights, has_biases, 1, 0.0, True, plan.directions == 2)
+    flat = rows.flatten(0, -2)
+    output, *last = layer(
+        flat, sizes, state, weights, has_biases, 1, 0.0, True, plan.directions == 2
+    )
+    return output.view(*rows.shape[:-1], -1), *last
 
 
 class RefrainLayer(torch.autograd.Function):

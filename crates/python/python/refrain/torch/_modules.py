@@ -12,11 +12,13 @@ from ._layer import Plan, run_layer
 
 Model = TypeVar("Model", bound=nn.Module)
 
+_PLAIN: dict[str, Any] = {"RNN_TANH": nn.RNN, "RNN_RELU": nn.RNN, "LSTM": nn.LSTM, "GRU": nn.GRU}
+
 
 def _stack(
     module: Any, rows: Tensor, sizes: Any, initial: list[Tensor]
 ) -> tuple[Tensor, list[Tensor]]:
-    """All layers over packed rows. The states are in the rows' order of sequences."""
+    """All layers over rows in time-major order. The states are in the rows' order of sequences."""
     directions, layers = 1 + bool(module.bidirectional), module.num_layers
     plan = Plan(module.mode, module.hidden_size, directions, sizes)
     count, finals = len(module._flat_weights) // layers, []
@@ -80,13 +82,24 @@ def _forward(module: Any, input: Any, hx: Any) -> tuple[Any, Any] | None:
         rows, final = _stack(module, data, sizes, _reordered(initial, input.sorted_indices))
         output, final = PackedSequence(rows, *input[1:]), _reordered(final, input.unsorted_indices)
     elif is_batched:
-        rows, final = _stack(module, data.flatten(0, 1), sizes, initial)
-        output = rows.view(len(data), *batch, -1)
-        output = output.transpose(0, 1) if is_turned else output
+        rows, final = _stack(module, data, sizes, initial)
+        output = rows.transpose(0, 1) if is_turned else rows
     else:
         output, final = _stack(module, data, sizes, [each.unsqueeze(1) for each in initial])
         final = [each.squeeze(1) for each in final]
     return output, tuple(final) if is_lstm else final[0]
+
+
+def _either(module: Any, input: Any, hx: Any) -> Any:
+    return _forward(module, input, hx) or _PLAIN[module.mode].forward(module, input, hx)
+
+
+def _dispatch(module: Any, input: Any, hx: Any) -> Any:
+    """`torch.compile` leaves the layer out of its graph, as it does PyTorch's own."""
+    if torch.compiler.is_dynamo_compiling():
+        compiler: Any = torch.compiler
+        return compiler.disable(_either)(module, input, hx)
+    return _either(module, input, hx)
 
 
 class RNN(nn.RNN):
@@ -98,7 +111,7 @@ class RNN(nn.RNN):
     if not TYPE_CHECKING:
 
         def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
-            return _forward(self, input, hx) or super().forward(input, hx)
+            return _dispatch(self, input, hx)
 
 
 class LSTM(nn.LSTM):
@@ -110,7 +123,7 @@ class LSTM(nn.LSTM):
     if not TYPE_CHECKING:
 
         def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
-            return _forward(self, input, hx) or super().forward(input, hx)
+            return _dispatch(self, input, hx)
 
 
 class GRU(nn.GRU):
@@ -122,7 +135,7 @@ class GRU(nn.GRU):
     if not TYPE_CHECKING:
 
         def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
-            return _forward(self, input, hx) or super().forward(input, hx)
+            return _dispatch(self, input, hx)
 
 
 _FASTER: dict[type, type] = {nn.RNN: RNN, nn.LSTM: LSTM, nn.GRU: GRU}
