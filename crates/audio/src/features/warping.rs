@@ -25,12 +25,10 @@ impl Features {
                 .zip(&self.values[second * width..]);
             pairs.map(move |(first, second)| first + share * (second - first))
         };
-        Self {
-            values: (0..if own == 0 { 0 } else { frames })
-                .flat_map(row)
-                .collect(),
-            width,
-        }
+        let frames = if own == 0 { 0 } else { frames };
+        let mut values = Vec::with_capacity(frames * width);
+        (0..frames).for_each(|frame| values.extend(row(frame)));
+        Self { values, width }
     }
 
     /// Moves the middle of the spectrum by `share` of its width, as a longer or shorter vocal

@@ -138,11 +138,11 @@ impl FrontEnd {
                 .rchunks(frames.width())
                 .next()
                 .unwrap_or_default();
-            let values = frames.values().iter().chain(last.iter().cycle());
-            values
-                .take(self.steps(frames) * self.width())
-                .copied()
-                .collect::<Vec<f32>>()
+            [
+                frames.values(),
+                &last.repeat(self.steps(frames) * self.stack - frames.frames()),
+            ]
+            .concat()
         };
         crate::batches::pack(&batch.map(filled).collect::<Vec<_>>(), self.width())
     }

@@ -87,6 +87,28 @@ impl Site {
             .map(move |row| row[target])
     }
 
+    /// The sum of a target's known values in some steps, and their number.
+    pub fn target_total(&self, target: usize, steps: Range<usize>) -> (f64, usize) {
+        // Four sums hide the latency of the additions.
+        let (width, mut sums, mut count) = (self.targets.len() / self.len(), [0.0; 4], 0);
+        let mut add = |sum: &mut f64, value: f64| {
+            *sum += if value.is_nan() { 0.0 } else { value };
+            count += usize::from(!value.is_nan());
+        };
+        let groups =
+            self.targets[steps.start * width..steps.end * width].chunks_exact(sums.len() * width);
+        groups
+            .remainder()
+            .chunks(width)
+            .for_each(|row| add(&mut sums[0], row[target]));
+        for group in groups {
+            for (row, sum) in sums.iter_mut().enumerate() {
+                add(sum, group[row * width + target]);
+            }
+        }
+        (sums.iter().sum(), count)
+    }
+
     /// Each target's latest value before `step`.
     pub fn targets_before(&self, step: usize) -> Vec<f64> {
         let latest = |target| {

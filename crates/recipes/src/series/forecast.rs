@@ -41,18 +41,12 @@ fn changes(
     scaler: &Scaler,
     level: f64,
 ) -> [f64; SPANS.len()] {
-    let (mut earlier, mut seen, mut sum, mut count) =
-        (site.target(target, 0..step).rev(), 0, 0.0, 0.0);
+    let (mut end, mut sum, mut count) = (step, 0.0, 0);
     SPANS.map(|span| {
-        for value in earlier
-            .by_ref()
-            .take(span - seen)
-            .filter(|value| !value.is_nan())
-        {
-            (sum, count) = (sum + value, count + 1.0);
-        }
-        seen = span;
-        level - scaler.apply(sum / count)
+        let start = step.saturating_sub(span);
+        let more = site.target_total(target, start..end);
+        (end, sum, count) = (start, sum + more.0, count + more.1);
+        level - scaler.apply(sum / count as f64)
     })
 }
 
