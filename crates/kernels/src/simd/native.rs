@@ -45,8 +45,8 @@ macro_rules! through_pulp {
 
 /// Zero where `less`, and `a` elsewhere. With AVX2 this would take two instructions instead of one.
 #[inline(always)]
-fn selected<S: pulp::Simd>(simd: S, less: S::m32s, a: S::f32s) -> S::f32s {
-    simd.select_f32s(less, simd.splat_f32s(0.0), a)
+fn selected<S: pulp::Simd>(simd: S, less: S::m32s, a: S::u32s) -> S::u32s {
+    simd.select_u32s(less, simd.splat_u32s(0), a)
 }
 
 /// pulp leaves the NaN behaviour of its own `max` open, so the instructions are named. x86's
@@ -86,7 +86,7 @@ instruction_set!(
     avx512f,
     _mm512_max_ps,
     _mm512_min_ps,
-    |simd, less, a| selected(simd, less, a)
+    |simd, less, a| selected(simd, less, pulp::cast(a))
 );
 #[cfg(target_arch = "x86_64")]
 instruction_set!(
@@ -102,5 +102,5 @@ instruction_set!(
     neon,
     vmaxq_f32,
     vminq_f32,
-    |simd, less, a| selected(simd, less, a)
+    |simd, less, a| selected(simd, less, pulp::cast(a))
 );

@@ -151,7 +151,7 @@ fn vocabulary(
 ) -> Result<(Tokenizer, Vec<usize>, Option<usize>)> {
     let normalizer = settings.text.normalizer;
     let (path, tokenizer, words) = match (&settings.import.vocabulary, &settings.files.tokenizer) {
-        (Some(path), None) => {
+        (Some(path), None) if !path.as_os_str().is_empty() => {
             let path = folder.join(path);
             let mut words = Vec::from_iter(
                 refrain_data::lines(&refrain_data::read_text(&path)?)
