@@ -104,6 +104,10 @@ fn a_language_model_mends_spelling_and_alignments_teach_a_frame_model() {
         1,
         &["upper.txt, line 2", "ARPA"],
     );
+    scratch.succeeds("lm digits.txt --out digits.arpa.gz --order 2");
+    assert!(scratch.read("digits.arpa.gz").starts_with(b"\x1f\x8b"));
+    assert_eq!(wer(&scratch, "held --lm digits.arpa.gz"), with_model);
+    scratch.fails("features long.wav --out -", 1, &["standard output"]);
     scratch.fails("lm held --out held/text", 1, &["was not overwritten"]);
 
     scratch.succeeds("align run held --out ali");

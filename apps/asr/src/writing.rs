@@ -76,7 +76,23 @@ pub fn language_model(
 ) -> Result<()> {
     check_output(out, data)?;
     let (sentences, mut output) = (read_sentences(data, progress)?, Output::create(Some(out))?);
-    let counts = refrain_decode::write_arpa(&sentences, order, &mut output)?;
+    let counts = if out
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+    {
+        let mut packed = std::io::BufWriter::new(flate2::write::GzEncoder::new(
+            &mut output,
+            flate2::Compression::default(),
+        ));
+        let counts = refrain_decode::write_arpa(&sentences, order, &mut packed)?;
+        packed
+            .into_inner()
+            .map_err(|error| error.into_error())?
+            .finish()?;
+        counts
+    } else {
+        refrain_decode::write_arpa(&sentences, order, &mut output)?
+    };
     output.finish()?;
     let counts = Vec::from_iter(
         (1..)
@@ -92,6 +108,10 @@ pub fn language_model(
 }
 
 pub fn features(path: &Path, out: &Path, kind: &str, progress: &dyn Progress) -> Result<()> {
+    anyhow::ensure!(
+        out != "-",
+        "an array is not written to standard output; give --out a file"
+    );
     check_output(out, &[path])?;
     let audio = Audio::read(path)?;
     let kind = if kind == "fbank" {
