@@ -42,7 +42,9 @@ pub(crate) trait Portable: Serialize + DeserializeOwned {
     fn sizes(bare: &Bare) -> Overrides;
 
     /// The settings of a PyTorch script that does nothing special.
-    fn plain_settings() -> Self::Settings;
+    fn plain_settings() -> Self::Settings {
+        Self::Settings::default()
+    }
 
     /// The model of `bare`, whose rows it may reorder. Paths are taken from `folder`.
     fn describe(

@@ -56,10 +56,6 @@ impl Portable for Description {
         sizes
     }
 
-    fn plain_settings() -> Settings {
-        Settings::default()
-    }
-
     fn describe(settings: &Settings, bare: &mut Bare, _: &Path, _: &dyn Progress) -> Result<Self> {
         settings.validate()?;
         let Settings {
