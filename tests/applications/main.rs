@@ -4,11 +4,15 @@ mod asr;
 mod asr_decoding;
 mod asr_frames;
 mod bench;
+mod devices;
 mod examples;
 mod exchange;
 mod fine_tuning;
 mod pairs;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod runs;
+mod same_runs;
 mod scratch;
 mod series;
 mod tagger;

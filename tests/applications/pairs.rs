@@ -9,7 +9,7 @@ use crate::scratch::Scratch;
 const SMALL: &str = "--epochs 2 --hidden 8 --threads 2";
 
 /// A folder with `train.csv` and `held.csv`, from the sample.
-fn with_pairs(training: usize) -> Scratch {
+pub fn with_pairs(training: usize) -> Scratch {
     let scratch = Scratch::new("refrain-pairs");
     for (name, held_out, count) in [
         ("train.csv", false, training),

@@ -17,6 +17,7 @@ static BINARIES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
             "--examples",
             "--message-format=json-render-diagnostics",
         ])
+        .args(cfg!(feature = "mpi").then_some("--features=mpi"))
         .args((!cfg!(debug_assertions)).then_some("--release"))
         .output()
         .unwrap();

@@ -47,7 +47,7 @@ fn edited(change: impl FnOnce(&mut Rows)) -> String {
     csv(&rows)
 }
 
-fn with_field() -> Scratch {
+pub fn with_field() -> Scratch {
     let scratch = Scratch::new("refrain-series");
     scratch.write("field.csv", csv(&field()));
     scratch

@@ -59,9 +59,14 @@ fn write_folder(scratch: &Scratch, folder: &str, table: &str) {
     }
 }
 
-fn trained(flags: &str) -> Scratch {
+pub fn with_nights() -> Scratch {
     let scratch = Scratch::new("refrain-tagger");
     scratch.write("all.csv", csv(&nights()));
+    scratch
+}
+
+fn trained(flags: &str) -> Scratch {
+    let scratch = with_nights();
     scratch.succeeds(&format!("train all.csv --out run {flags}"));
     scratch
 }

@@ -304,3 +304,38 @@ fn every_parameter_of_a_model_with_every_layer_gets_a_gradient() -> Result<()> {
     }
     Ok(())
 }
+
+/// The twin's graph would overflow the stack at this length, if it were not cut into chunks.
+#[test]
+fn the_plain_twin_takes_long_ragged_sequences_and_matches_the_kernel() -> Result<()> {
+    let long = (Cell::Gru, RecurrentConfig::new(3, 5), [20_000, 33, 0]);
+    for (cell, config, lengths) in CELLS
+        .map(|cell| (cell, deep(), [17, 70, 32]))
+        .into_iter()
+        .chain([long])
+    {
+        let [fused, plain] = [DType::F32, DType::F64].map(|dtype| -> Result<Vec<Tensor>> {
+            let parameters = Parameters::seeded(3);
+            let stack = Recurrent::new(cell, config, parameters.builder_on(dtype, &Device::Cpu))?;
+            let batch = random_batch(&lengths, 3, 1);
+            let input = Var::from_tensor(&batch.rows().to_dtype(dtype)?)?;
+            let output = stack.forward(
+                &Packed::new(input.as_tensor().clone(), batch.packing().clone())?,
+                None,
+            )?;
+            let gradients = (output.steps.rows().sqr()?.sum_all()?
+                + output.last.h()?.sum_all()?)?
+            .backward()?;
+            let wanted = parameters.vars().into_iter().chain([input]);
+            Ok(wanted
+                .map(|var| gradients.get(&var).unwrap().clone())
+                .chain([output.steps.rows().clone()])
+                .collect())
+        });
+        fused?
+            .iter()
+            .zip(plain?)
+            .for_each(|(fused, plain)| assert_close(fused, &plain, &format!("{cell:?}")));
+    }
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{ExportFlags, ImportFlags, Threads, TrainFlags};
+use refrain_cli::{CompletionFlags, ExportFlags, HardwareFlags, ImportFlags, TrainFlags};
 use refrain_recipes::asr::Decoding;
 
 const EXAMPLES: &str = "\
@@ -24,7 +24,7 @@ pub struct Flags {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub threads: Threads,
+    pub hardware: HardwareFlags,
     /// Run the commands in a wav.scp. Without this, none is ever run
     #[arg(long, global = true)]
     pub allow_commands: bool,
@@ -104,6 +104,8 @@ pub enum Command {
     Import(ImportFlags),
     /// Write a model as ONNX, or as weights for PyTorch
     Export(ExportFlags),
+    /// Print a script that completes these commands in a shell
+    Completions(CompletionFlags),
 }
 
 #[derive(Args)]

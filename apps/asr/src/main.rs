@@ -15,7 +15,7 @@ use refrain_audio::{Reading, Source};
 use refrain_cli::{next_command, print, shell_word};
 use refrain_recipes::Format;
 use refrain_recipes::asr::{self, APPLICATION, Corpus, Recogniser, Settings};
-use refrain_train::Progress;
+use refrain_train::{Progress, Ranks};
 
 use flags::{Command, Flags, Train};
 use opened::Opened;
@@ -26,13 +26,16 @@ fn main() -> ExitCode {
         Command::Train(flags) => Some(&flags.common),
         _ => None,
     };
-    let threads = flags.threads.or_recorded::<Settings>(training, APPLICATION);
+    let hardware = flags
+        .hardware
+        .for_training::<Settings>(training, APPLICATION);
     let mut reading = Reading::default();
     reading.allow_commands = flags.allow_commands;
-    refrain_cli::run(threads, |progress| {
+    refrain_cli::run(hardware, |progress| {
         let open = |input| Opened::new(input, flags.allow_commands, progress);
         match flags.command {
             Command::Train(flags) => train(*flags, reading, progress),
+            Command::Completions(flags) => flags.print::<Flags>(),
             Command::Import(flags) => flags.run(asr::import, progress),
             Command::Export(flags) => flags.run(asr::export, [Format::Onnx, Format::Safetensors]),
             Command::Eval {
@@ -101,6 +104,9 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
         .filter(|_| !flags.no_cache && !files.data.is_empty());
     let folder = run.path().to_owned();
     let best = asr::train(&corpus, &overrides, run, progress)?.best;
+    if !Ranks::current().is_first() {
+        return Ok(());
+    }
     if let Some(accuracy) = best.valid.get("frame_accuracy") {
         print(&format!(
             "held-out frame accuracy {:.2}% (epoch {}), saved in {}",

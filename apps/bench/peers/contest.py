@@ -22,9 +22,10 @@ KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_":
 
 
 @functools.cache
-def binary() -> str:
-    """The path of the plain release binary."""
+def binary(features: str = "") -> str:
+    """The path of the release binary."""
     command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics"]
+    command += [f"--features={features}"]
     output = subprocess.run(command, cwd=HERE.parents[2], stdout=subprocess.PIPE, check=True).stdout
     messages = [json.loads(line) for line in output.splitlines()]
     built = {
@@ -79,6 +80,7 @@ class Contest:
     threads: int
     seconds: float
     rounds: int
+    features: str = ""
 
     @classmethod
     def of_flags(cls, parser: argparse.ArgumentParser, seconds: float) -> tuple["Contest", Any]:
@@ -95,7 +97,7 @@ class Contest:
 
     def refrain(self, *arguments: str) -> Any:
         common = ["--json", f"--threads={self.threads}", f"--seconds={self.seconds}"]
-        command = [binary(), *arguments, *common]
+        command = [binary(self.features), *arguments, *common]
         return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
     def time(self, peer: Peer, workload: str, steps: int) -> float:

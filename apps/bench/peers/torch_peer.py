@@ -2,7 +2,8 @@
 
 `packed` and `padded` say what the recurrent layers run on. With `-rows`, the output layer sees
 the real frames only; without it, the padding too. With `-channels-last`, convolutions run in that
-memory format. With `accelerated-` in front, the model goes through `refrain.torch.accelerate`.
+memory format. With `accelerated-` in front, the model goes through `refrain.torch.accelerate`,
+and with `cuda-` it is on the GPU.
 """
 
 from collections.abc import Callable
@@ -48,11 +49,12 @@ def prepare_pairs(workload: Workload, rnn: nn.Module, variant: str) -> Step:
     table = torch.randn(WORDS, workload.features)
     ids = torch.randint(WORDS, (workload.longest, workload.batch))
     labels = torch.randint(workload.classes, (pairs,))
+    lengths = torch.tensor(workload.lengths, device="cpu")
 
     def loss_of() -> Tensor:
         words = functional.embedding(ids, table)
         if "packed" in variant:
-            packed, (h, c) = rnn(pack_padded_sequence(words, workload.lengths))
+            packed, (h, c) = rnn(pack_padded_sequence(words, lengths))
             steps = packed.data.view(workload.longest, workload.batch, hidden)
         else:
             steps, (h, c) = rnn(words)
@@ -87,6 +89,7 @@ def prepare_profiles(workload: Workload, variant: str) -> Step:
             if weight.dim() == 4:
                 weight.data = weight.data.contiguous(memory_format=torch.channels_last)
     targets = torch.randn(workload.longest, workload.batch, workload.classes)
+    lengths = torch.tensor(workload.lengths, device="cpu")
 
     def loss_of() -> Tensor:
         values = source
@@ -95,7 +98,7 @@ def prepare_profiles(workload: Workload, variant: str) -> Step:
             values = (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).relu_()
         steps = values.reshape(workload.longest, workload.batch, workload.features)
         if "packed" in variant:
-            steps = rnn(pack_padded_sequence(steps, workload.lengths))[0].data
+            steps = rnn(pack_padded_sequence(steps, lengths))[0].data
         else:
             steps = rnn(steps)[0]
         return functional.mse_loss(head(steps).view_as(targets), targets)
@@ -107,6 +110,8 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     torch.set_num_threads(threads)
+    if variant.startswith("cuda"):
+        torch.set_default_device("cuda")
     if workload.loss == "profile":
         return prepare_profiles(workload, variant)
     rnn = getattr(nn, workload.cell)(
@@ -119,8 +124,8 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     model = nn.ModuleList([rnn] if workload.loss == "mse" else [rnn, head])
 
     size = (workload.longest, workload.batch)
-    lengths = torch.tensor(workload.lengths)
-    real = torch.arange(workload.longest)[:, None] < lengths
+    lengths = torch.tensor(workload.lengths, device="cpu")
+    real = torch.arange(workload.longest)[:, None] < torch.tensor(workload.lengths)
     real_rows = real.flatten().nonzero()[:, 0]
     padded = torch.randn(*size, workload.features)
     source = pack_padded_sequence(padded, lengths) if "packed" in variant else padded

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use candle_core::{DType, Device, Tensor};
+use candle_core::{DType, Tensor};
 use candle_nn::{AdamW, Optimizer, RNN, VarBuilder, VarMap};
 use clap::ValueEnum;
 use refrain_rnn::{Cell, Recurrent, RecurrentConfig};
@@ -116,7 +116,7 @@ impl Shape {
                 ..
             },
         ) = (VarMap::new(), self.config);
-        let builder = VarBuilder::from_varmap(&weights, DType::F32, &Device::Cpu);
+        let builder = VarBuilder::from_varmap(&weights, DType::F32, input.rows().device());
         type Forward = Box<dyn Fn(&Tensor) -> candle_core::Result<Tensor>>;
         let forward: Forward = match (self.cell, self.config.bidirectional) {
             (Cell::Lstm, false) => {

@@ -1,5 +1,6 @@
 //! `refrain-bench`: the time of a training step on fixed workloads.
 
+mod check;
 mod cnn_gru;
 mod layer;
 mod lengths;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
-use refrain_cli::{Threads, print};
+use refrain_cli::{HardwareFlags, print};
 use refrain_kernels::{Engine, measure_peak};
 use refrain_train::Progress;
 
@@ -31,7 +32,7 @@ struct Flags {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    threads: Threads,
+    hardware: HardwareFlags,
     /// Multiply every length by this
     #[arg(long, value_name = "X", default_value = "1", value_parser = moderate)]
     scale_length: f64,
@@ -67,6 +68,9 @@ struct Flags {
     #[arg(long, value_name = "CALLS", num_args = 0..=1, default_missing_value = "5000", value_parser = value_parser!(u32).range(10..=10_000_000),
       conflicts_with_all = ["workloads", "peak", "steady", "lengths", "mfcc", "beam", "shape"])]
     latency: Option<u32>,
+    /// Instead, compare the workloads' losses and gradients on --device with the CPU's
+    #[arg(long, conflicts_with_all = ["peak", "steady", "lengths", "mfcc", "beam", "shape", "latency"])]
+    check: bool,
     #[command(flatten)]
     speech: speech::SpeechFlags,
 }
@@ -99,29 +103,28 @@ fn name(workload: Workload) -> String {
 fn main() -> ExitCode {
     let flags = Flags::parse();
     let duration = Duration::from_secs_f64(flags.seconds);
-    refrain_cli::run(
-        flags.threads.count(),
-        |progress| match flags.workloads[..] {
-            _ if let Some(steps) = flags.steady => steadiness(steps as usize, flags.json, progress),
-            _ if flags.lengths => lengths::print_table(duration, flags.json),
-            _ if let Some(data) = &flags.speech.mfcc => {
-                speech::mfcc(data.as_deref(), duration, flags.json)
-            }
-            _ if let Some(archive) = &flags.speech.beam => {
-                speech::beam(archive, &flags.speech, duration, flags.json)
-            }
-            _ if flags.peak => peak(flags.json),
-            _ if let Some(calls) = flags.latency => latency(calls as usize, flags.json),
-            _ if let Some(shape) = &flags.shape => run_here(
-                shape.name.clone(),
-                shape.prepare(flags.mode, flags.variation())?,
-                &flags,
-            ),
-            [workload] => run_here(name(workload), workload.prepare(flags.variation())?, &flags),
-            [] => run_apart(Workload::value_variants(), &flags),
-            _ => run_apart(&flags.workloads, &flags),
-        },
-    )
+    refrain_cli::run(flags.hardware, |progress| match flags.workloads[..] {
+        _ if let Some(steps) = flags.steady => steadiness(steps as usize, flags.json, progress),
+        [] if flags.check => check::run(Workload::value_variants(), flags.variation(), flags.json),
+        _ if flags.check => check::run(&flags.workloads, flags.variation(), flags.json),
+        _ if flags.lengths => lengths::print_table(duration, flags.json),
+        _ if let Some(data) = &flags.speech.mfcc => {
+            speech::mfcc(data.as_deref(), duration, flags.json)
+        }
+        _ if let Some(archive) = &flags.speech.beam => {
+            speech::beam(archive, &flags.speech, duration, flags.json)
+        }
+        _ if flags.peak => peak(flags.json),
+        _ if let Some(calls) = flags.latency => latency(calls as usize, flags.json),
+        _ if let Some(shape) = &flags.shape => run_here(
+            shape.name.clone(),
+            shape.prepare(flags.mode, flags.variation())?,
+            &flags,
+        ),
+        [workload] => run_here(name(workload), workload.prepare(flags.variation())?, &flags),
+        [] => run_apart(Workload::value_variants(), &flags),
+        _ => run_apart(&flags.workloads, &flags),
+    })
 }
 
 fn peak(json: bool) -> Result<()> {
@@ -208,12 +211,8 @@ fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
             .args(flags.json.then_some("--json"))
             .args(flags.full_length.then_some("--full-length"))
             .args(flags.closed_gates.then_some("--closed-gates"))
-            .args(
-                flags
-                    .threads
-                    .count()
-                    .map(|count| format!("--threads={count}")),
-            )
+            .arg(format!("--threads={}", Engine::current()?.threads()))
+            .arg(format!("--device={}", refrain_tensor::Backend::current()))
             .status()?;
         ensure!(status.success(), "{} failed: {status}", name(workload));
     }

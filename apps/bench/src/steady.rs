@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::Result;
-use candle_core::{Device, Tensor};
+use candle_core::Tensor;
 use rand::Rng;
 use refrain_rnn::{Frozen, Lstm, LstmConfig, State};
 use refrain_tensor::{Loss, Packed, Packing, Parameters, Seed, mse};
@@ -124,7 +124,8 @@ pub fn measure(steps: usize, progress: &dyn Progress) -> Result<Steadiness> {
     let mut random = || {
         let values = (0..SEQUENCES * LENGTH * FEATURES).map(|_| rng.random_range(-1.7..1.7f32));
         Packed::new(
-            Tensor::from_iter(values, &Device::Cpu)?.reshape(((), FEATURES))?,
+            Tensor::from_iter(values, &refrain_tensor::Backend::device())?
+                .reshape(((), FEATURES))?,
             Packing::new(&[LENGTH; SEQUENCES]),
         )
     };

@@ -1,5 +1,7 @@
 //! The workloads: whole training steps on random data, through the public models.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use clap::ValueEnum;
@@ -7,7 +9,7 @@ use rand::Rng;
 use refrain_models::{Acoustic, AcousticConfig, CellKind, Tagger, TaggerConfig};
 use refrain_rnn::{Cell, Lstm, LstmConfig};
 use refrain_tensor::{
-    Adam, AdamConfig, CrossEntropy, Loss, Packed, Packing, Parameters, Seed, mse,
+    Adam, AdamConfig, Backend, CrossEntropy, Loss, Packed, Packing, Parameters, Seed, mse,
 };
 
 /// The frames for each label of a CTC target.
@@ -59,21 +61,25 @@ pub fn random_rows(
         .map(|_: usize| mean + rng.random_range(-1.7..1.7f32))
         .collect();
     Packed::new(
-        Tensor::from_vec(values, shape, &Device::Cpu)?,
+        Tensor::from_vec(values, shape, &Backend::device())?,
         packing.clone(),
     )
 }
+
+type Forward = dyn Fn() -> candle_core::Result<Loss>;
 
 /// A workload, ready to step.
 pub struct Prepared {
     step: Box<dyn FnMut() -> Result<f32>>,
     /// The floating-point operations in the matrix products of one step.
     pub operations: f64,
+    /// What it trains, if it trains anything.
+    pub model: Option<(Rc<Forward>, Parameters)>,
 }
 
 impl Prepared {
     pub fn new(
-        loss: Box<dyn Fn() -> candle_core::Result<Loss>>,
+        loss: Box<Forward>,
         parameters: &Parameters,
         operations: f64,
         variation: Variation,
@@ -83,16 +89,25 @@ impl Prepared {
             .iter()
             .filter(|_| variation.closed_gates)
         {
-            parameter.set(&Tensor::full(-0.1f32, parameter.shape(), &Device::Cpu)?)?;
+            parameter.set(&Tensor::full(
+                -0.1f32,
+                parameter.shape(),
+                parameter.device(),
+            )?)?;
         }
         let mut adam = Adam::new(parameters, AdamConfig::default());
-        Ok(Self::of_step(move || Ok(adam.step(loss()?)?), operations))
+        let loss = Rc::<Forward>::from(loss);
+        Ok(Self {
+            model: Some((Rc::clone(&loss), parameters.clone())),
+            ..Self::of_step(move || Ok(adam.step(loss()?)?), operations)
+        })
     }
 
     /// Any other work. It returns a number that is finite if all went well.
     pub fn of_step(step: impl FnMut() -> Result<f32> + 'static, operations: f64) -> Self {
         Self {
             step: Box::new(step),
+            model: None,
             operations,
         }
     }

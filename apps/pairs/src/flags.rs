@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{ExportFlags, ImportFlags, Threads, TrainFlags};
+use refrain_cli::{CompletionFlags, ExportFlags, HardwareFlags, ImportFlags, TrainFlags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,7 +22,7 @@ pub struct Flags {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub threads: Threads,
+    pub hardware: HardwareFlags,
 }
 
 #[derive(Subcommand)]
@@ -60,6 +60,8 @@ pub enum Command {
     Import(ImportFlags),
     /// Write a model as ONNX, or as weights for PyTorch
     Export(ExportFlags),
+    /// Print a script that completes these commands in a shell
+    Completions(CompletionFlags),
 }
 
 /// The names of `--columns`.

@@ -15,7 +15,7 @@ use refrain_data::Lines;
 use refrain_recipes::Format;
 use refrain_recipes::pairs::{self, APPLICATION, Corpus, Matcher, Prediction, Settings};
 use refrain_text::Normalizer;
-use refrain_train::{Progress, Run};
+use refrain_train::{Progress, Ranks, Run};
 
 use flags::{Command, Flags, Input, Train};
 
@@ -30,9 +30,12 @@ fn main() -> ExitCode {
         Command::Train(flags) => Some(&flags.common),
         _ => None,
     };
-    let threads = flags.threads.or_recorded::<Settings>(training, APPLICATION);
-    refrain_cli::run(threads, |progress| match flags.command {
+    let hardware = flags
+        .hardware
+        .for_training::<Settings>(training, APPLICATION);
+    refrain_cli::run(hardware, |progress| match flags.command {
         Command::Train(flags) => train(*flags, progress),
+        Command::Completions(flags) => flags.print::<Flags>(),
         Command::Import(flags) => flags.run(pairs::import, progress),
         Command::Export(flags) => flags.run(pairs::export, [Format::Onnx, Format::Safetensors]),
         Command::Eval { input, json } => evaluate(input, json, progress),
@@ -66,6 +69,9 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         progress,
     )?
     .best;
+    if !Ranks::current().is_first() {
+        return Ok(());
+    }
     let [accuracy, f1, auc] =
         ["accuracy", "f1", "auc"].map(|name| best.valid.get(name).unwrap_or(&f64::NAN));
     print(&format!(

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{ColumnFlags, DatesFlag, ExportFlags, ImportFlags, Threads, TrainFlags, names};
+use refrain_cli::{
+    ColumnFlags, CompletionFlags, DatesFlag, ExportFlags, HardwareFlags, ImportFlags, TrainFlags,
+    names,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +24,7 @@ pub struct Flags {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub threads: Threads,
+    pub hardware: HardwareFlags,
 }
 
 #[derive(Subcommand)]
@@ -42,6 +45,8 @@ pub enum Command {
     Import(ImportFlags),
     /// Write a model as ONNX, or as weights for PyTorch
     Export(ExportFlags),
+    /// Print a script that completes these commands in a shell
+    Completions(CompletionFlags),
 }
 
 /// The files and forms that every command may need beside its data.

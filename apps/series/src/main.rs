@@ -14,7 +14,7 @@ use refrain_recipes::Format;
 use refrain_recipes::series::{
     self, APPLICATION, Data, Predictor, Selection, Settings, sample_table,
 };
-use refrain_train::{Progress, Run};
+use refrain_train::{Progress, Ranks, Run};
 
 use flags::{Command, Eval, Flags, Input, Train};
 use scores::print_scores;
@@ -30,9 +30,12 @@ fn main() -> ExitCode {
         None
     };
     refrain_cli::run(
-        flags.threads.or_recorded::<Settings>(training, APPLICATION),
+        flags
+            .hardware
+            .for_training::<Settings>(training, APPLICATION),
         |progress| match flags.command {
             Command::Train(flags) => train(*flags, progress),
+            Command::Completions(flags) => flags.print::<Flags>(),
             Command::Import(flags) => flags.run(series::import, progress),
             Command::Export(flags) => {
                 flags.run(series::export, [Format::Onnx, Format::Safetensors])
@@ -64,6 +67,9 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     })?;
     let folder = run.path().to_owned();
     let trained = series::train(&overrides, run, progress)?;
+    if !Ranks::current().is_first() {
+        return Ok(());
+    }
     print_scores(
         "validation values",
         &trained.valid,

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use refrain_cli::{
-    ColumnFlags, DatesFlag, ExportFlags, ImportFlags, Threads, TrainFlags, names, positive,
+    ColumnFlags, CompletionFlags, DatesFlag, ExportFlags, HardwareFlags, ImportFlags, TrainFlags,
+    names, positive,
 };
 
 const EXAMPLES: &str = "\
@@ -23,7 +24,7 @@ pub struct Flags {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub threads: Threads,
+    pub hardware: HardwareFlags,
 }
 
 #[derive(Subcommand)]
@@ -50,6 +51,8 @@ pub enum Command {
     Import(ImportFlags),
     /// Write a model as ONNX, or as weights for PyTorch
     Export(ExportFlags),
+    /// Print a script that completes these commands in a shell
+    Completions(CompletionFlags),
 }
 
 /// What every command may need to know of its data.

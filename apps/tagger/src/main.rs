@@ -13,7 +13,7 @@ use refrain_recipes::tagger::{
     self, APPLICATION, CrossValidation, Data, Labeller, Predictions, Settings, SleepSettings,
     TextTable, sample_table,
 };
-use refrain_train::{Progress, Quiet, Run};
+use refrain_train::{Progress, Quiet, Ranks, Run};
 
 use flags::{Command, Flags, Input, Train};
 
@@ -24,9 +24,12 @@ fn main() -> ExitCode {
     } else {
         None
     };
-    let threads = flags.threads.or_recorded::<Settings>(training, APPLICATION);
-    refrain_cli::run(threads, |progress| match flags.command {
+    let hardware = flags
+        .hardware
+        .for_training::<Settings>(training, APPLICATION);
+    refrain_cli::run(hardware, |progress| match flags.command {
         Command::Train(flags) => train(*flags, progress),
+        Command::Completions(flags) => flags.print::<Flags>(),
         Command::Import(flags) => flags.run(tagger::import, progress),
         Command::Export(flags) => flags.run(tagger::export, [Format::Onnx, Format::Safetensors]),
         Command::Eval { input, json } => evaluate(input, json, progress),
@@ -67,6 +70,9 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     })?;
     let folder = run.path().to_owned();
     let trained = tagger::train(&overrides, run, progress)?;
+    if !Ranks::current().is_first() {
+        return Ok(());
+    }
     match &trained.cross_validation {
         Some(results) => save_folds(results, &folder)?,
         None => print_tables(trained.valid.pooled_tables())?,

@@ -60,6 +60,11 @@ impl Cache {
         })
     }
 
+    /// Whether it has a folder.
+    pub fn is_on_disk(&self) -> bool {
+        self.folder.is_some()
+    }
+
     /// Makes sure of each utterance's features, on the current rayon pool. `on_done` is called from
     /// any thread as each one finishes, with whether its features had to be computed.
     pub fn fill(

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use candle_core::{Device, Module, Result, Tensor};
 use clap::Parser;
-use refrain_cli::{Threads, TrainFlags};
+use refrain_cli::{HardwareFlags, TrainFlags};
 use refrain_data::Windows;
 use refrain_rnn::{FinalState, Gru, GruConfig, State};
 use refrain_tensor::{Linear, Loss, Packed, Parameters, Seed, mse};
@@ -165,15 +165,15 @@ struct Flags {
     #[command(flatten)]
     train: TrainFlags,
     #[command(flatten)]
-    threads: Threads,
+    hardware: HardwareFlags,
 }
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    let threads = flags
-        .threads
-        .or_recorded::<Settings>(Some(&flags.train), APPLICATION);
-    refrain_cli::run(threads, |progress| {
+    let hardware = flags
+        .hardware
+        .for_training::<Settings>(Some(&flags.train), APPLICATION);
+    refrain_cli::run(hardware, |progress| {
         let (mut run, overrides) = flags.train.open::<Settings>(APPLICATION, |_| ())?;
         let mut defaults = Settings::default();
         defaults.train.lr = 0.02;

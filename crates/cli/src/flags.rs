@@ -3,36 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
-use refrain_train::{Error, Overrides, Run};
+use refrain_train::{Error, Overrides, Ranks, Run};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-const MOST_THREADS: u16 = 1024;
-
-/// `--threads`.
-#[derive(Args, Clone, Copy, Debug)]
-pub struct Threads {
-    /// Threads to compute with [default: one for each core]
-    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MOST_THREADS)))]
-    threads: Option<u16>,
-}
-
-impl Threads {
-    /// The number that the user gave.
-    pub fn count(self) -> Option<usize> {
-        self.threads.map(usize::from)
-    }
-
-    /// That number, or else the one that `train`'s config file or resumed run has, to pass to
-    /// [`run`](crate::run). `S` is as in [`TrainFlags::open`].
-    pub fn or_recorded<S: Serialize + DeserializeOwned + Default>(
-        self,
-        train: Option<&TrainFlags>,
-        application: &str,
-    ) -> Option<usize> {
-        self.count().or_else(|| train?.threads::<S>(application))
-    }
-}
 
 /// The arguments of `train`.
 #[derive(Args, Clone, Debug)]
@@ -107,10 +80,10 @@ pub fn positive(text: &str) -> Result<f64, &'static str> {
 impl TrainFlags {
     /// The threads that the config file or the resumed run asks for. `S` is as in
     /// [`open`](Self::open), which reports any fault in those files.
-    fn threads<S: Serialize + DeserializeOwned + Default>(
+    pub(crate) fn threads<S: Serialize + DeserializeOwned + Default>(
         &self,
         application: &str,
-    ) -> Option<usize> {
+    ) -> Option<u16> {
         let recorded = self
             .resume
             .then(|| Run::config_of(&self.folder(application)));
@@ -121,7 +94,7 @@ impl TrainFlags {
             .chain(&recorded)
             .filter(|config| config.is_file())
             .find_map(threads)?;
-        Some(count.get().min(MOST_THREADS).into())
+        Some(count.get())
     }
 
     /// Locks the run's folder, and returns the settings `S` that the user gave: those of a
@@ -153,7 +126,9 @@ impl TrainFlags {
         overrides.set(
             "run",
             "threads",
-            u32::try_from(rayon::current_num_threads()).ok(),
+            u16::try_from(rayon::current_num_threads() * Ranks::on_this_machine())
+                .ok()
+                .map(u32::from),
         );
         overrides.set("train", "epochs", self.epochs);
         overrides.set("train", "patience", self.patience);

@@ -6,14 +6,16 @@
 //!
 //! ```
 //! fn main() -> std::process::ExitCode {
-//!     refrain_cli::run(Some(2), |_progress| refrain_cli::print("done"))
+//!     refrain_cli::run(Default::default(), |_progress| refrain_cli::print("done"))
 //! }
 //! ```
 
 mod columns;
+mod completions;
 mod csv_output;
 mod exchange;
 mod flags;
+mod hardware;
 mod output;
 mod replacement;
 mod signals;
@@ -21,9 +23,11 @@ mod start;
 mod terminal;
 
 pub use columns::{ColumnFlags, DatesFlag, names};
+pub use completions::CompletionFlags;
 pub use csv_output::CsvOutput;
 pub use exchange::{ExportFlags, ImportFlags};
-pub use flags::{Threads, TrainFlags, positive};
+pub use flags::{TrainFlags, positive};
+pub use hardware::HardwareFlags;
 pub use output::{
     check_output, next_command, print, print_columns, shell_word, suggest_prediction, table_cell,
     write_table,

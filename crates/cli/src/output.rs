@@ -19,8 +19,11 @@ impl fmt::Display for ClosedPipe {
 
 impl std::error::Error for ClosedPipe {}
 
-/// Writes a line to standard output.
+/// Writes a line to standard output. Of several ranks, the first alone does.
 pub fn print(line: &str) -> Result<()> {
+    if !refrain_train::Ranks::current().is_first() {
+        return Ok(());
+    }
     match writeln!(std::io::stdout(), "{line}") {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         result => result.context("cannot write to standard output"),

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use refrain_kernels::{Isa, Recycler};
-use refrain_train::{Error, Progress};
+use refrain_train::{Error, Progress, Ranks};
 
+use crate::HardwareFlags;
 use crate::output::{ClosedPipe, quoted, shell_word};
 use crate::terminal::Terminal;
 
@@ -15,25 +16,18 @@ static ALLOCATOR: Recycler = Recycler::new();
 /// Sets up the threads, runs `body`, and turns its error into a message and an exit code.
 ///
 /// This is the whole of `main` after parsing the flags: candle can only be set up while no other
-/// thread exists. Without `threads`, `RAYON_NUM_THREADS` or else the cores decide.
+/// thread exists. Of several [`Ranks`], the first alone prints and gives the exit code.
 pub fn run(
-    threads: Option<usize>,
+    hardware: HardwareFlags,
     body: impl FnOnce(&dyn Progress) -> anyhow::Result<()>,
 ) -> ExitCode {
-    let from_environment = || {
-        std::env::var("RAYON_NUM_THREADS")
-            .ok()?
-            .parse()
-            .ok()
-            .filter(|&count| count > 0)
-    };
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = threads.or_else(from_environment).unwrap_or_else(cores);
+    let threads = hardware.threads();
     configure_candle(threads);
 
     let terminal = Terminal::new();
     let start = || {
         Isa::detect()?;
+        hardware.device.select()?;
         // As one of the pool, this thread takes back work that no other has woken up for. Alone
         // it stays outside, so that the pool can serve the loading thread while this one waits.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
@@ -45,7 +39,11 @@ pub fn run(
         pool.build_global()?;
         body(&terminal)
     };
-    let result = start();
+    let result = if hardware.trains {
+        Ranks::join(start)
+    } else {
+        start()
+    };
     terminal.end();
     let is_closed = |error: &anyhow::Error| {
         error.is::<ClosedPipe>()
@@ -53,13 +51,17 @@ pub fn run(
                 error.kind() == std::io::ErrorKind::BrokenPipe
             })
     };
-    let Some(error) = result.err().filter(|error| !is_closed(error)) else {
+    let Some(error) = result
+        .err()
+        .filter(|error| !is_closed(error) && Ranks::current().is_first())
+    else {
         return ExitCode::SUCCESS;
     };
     match (error.downcast_ref(), terminal.signal()) {
-        (Some(Error::Interrupted { folder, .. }), Some(signal)) => {
+        (Some(Error::Interrupted { folder, .. }), signal) => {
             terminal.note(&format!("{error}; to go on:\n{}", resuming(folder)));
-            ExitCode::from(128 + signal)
+            // Without a signal here, another rank has had one.
+            ExitCode::from(128 + signal.unwrap_or(signal_hook::consts::SIGTERM as u8))
         }
         _ => {
             terminal.note(&format!("error: {error:#}"));
@@ -85,7 +87,10 @@ fn resuming(folder: &Path) -> String {
     let out = (!has("--out")).then(|| format!("--out {}", shell_word(folder)));
     let resume = (!has("--resume")).then(|| "--resume".to_owned());
     words.splice(end..end, out.into_iter().chain(resume));
-    words.join(" ")
+    match Ranks::current().count() {
+        1 => words.join(" "),
+        count => format!("mpirun -n {count} {}", words.join(" ")),
+    }
 }
 
 /// Unless the first variable is set, each of candle's products counts the cores anew. The second

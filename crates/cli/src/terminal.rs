@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use refrain_report::words::duration;
-use refrain_train::Progress;
+use refrain_train::{Progress, Ranks};
 
 use crate::signals::Signals;
 
@@ -22,6 +22,9 @@ pub(crate) struct Terminal {
 }
 
 fn write_line(line: &str) {
+    if !Ranks::current().is_first() {
+        return;
+    }
     // Lines quote users' files, whose escape sequences must not drive the terminal.
     let line = line.replace(
         |character: char| character.is_control() && character != '\n',
@@ -62,6 +65,9 @@ impl Terminal {
 impl Progress for Terminal {
     fn begin(&self, stage: &str, total: usize) {
         self.end();
+        if !Ranks::current().is_first() {
+            return;
+        }
         let style = ProgressStyle::with_template(if total == 0 { OPEN_TEMPLATE } else { TEMPLATE })
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::new(total as u64)

@@ -137,6 +137,7 @@ impl Acoustic {
     }
 
     fn convolve(&self, frames: &Packed) -> Result<Packed> {
+        let frames = frames.to_device(self.head.weight().device())?;
         self.convolutions.as_ref().map_or_else(
             || Ok(frames.clone()),
             |convolutions| frames.apply(convolutions),

@@ -1,7 +1,7 @@
 //! Whole models, built from Refrain's layers.
 //!
 //! A model takes its parameters from a `VarBuilder` and returns logits or values, never probabilities. It
-//! knows nothing of files or training loops.
+//! knows nothing of files or training loops, and brings its input to the device of its parameters.
 //!
 //! ```
 //! use candle_core::{DType, Device, Tensor};

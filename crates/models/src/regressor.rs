@@ -105,6 +105,7 @@ impl Regressor {
         initial: Option<&State>,
         training: Option<Seed>,
     ) -> Result<Output> {
+        let steps = steps.to_device(self.head.weight().device())?;
         let steps = match &self.convolutions {
             Some(convolutions) => steps.apply(convolutions)?,
             None => steps.apply(&|rows: &Tensor| rows.flatten_from(1))?,

@@ -112,6 +112,7 @@ impl Tagger {
     }
 
     fn encode(&self, input: &Packed, training: Option<Seed>) -> Result<Packed> {
+        let input = &input.to_device(self.head.weight().device())?;
         let (steps, count) = (encode(&self.rnn, input, training)?, input.lengths().len());
         if self.per == Per::Step {
             return Ok(steps);

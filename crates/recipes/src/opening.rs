@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use candle_core::{DType, Device, Shape, Tensor};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
+use refrain_tensor::Backend;
 use refrain_train::{Run, load_model};
 use serde::de::DeserializeOwned;
 
@@ -51,7 +52,8 @@ pub(crate) fn open<D: DeserializeOwned, M>(
 ) -> Result<(D, M, BTreeMap<String, Tensor>)> {
     let (description, weights) = load_model(run, application)?;
     let untaken = std::sync::Mutex::new(weights.clone());
-    let builder = VarBuilder::from_backend(Box::new(Untaken(&untaken)), DType::F32, Device::Cpu);
+    let builder =
+        VarBuilder::from_backend(Box::new(Untaken(&untaken)), DType::F32, Backend::device());
     let model = build(&description, builder).and_then(|model| {
         match untaken.into_inner()?.into_keys().min() {
             Some(name) => Err(anyhow!("{name} is not in the model")),

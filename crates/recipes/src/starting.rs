@@ -33,7 +33,7 @@ pub(crate) fn load_with_classes(
     for name in head {
         let row = |(class, earlier): (usize, &Option<usize>)| match earlier {
             Some(earlier) => weights[name].get(*earlier),
-            None => fresh[name].get(class),
+            None => fresh[name].get(class)?.to_device(weights[name].device()),
         };
         let rows = classes
             .iter()

@@ -1,12 +1,17 @@
 //! The plain twin of a layer: its definition, a step at a time, in candle's own operations.
 
+use std::ops::Range;
+
 use candle_core::{Result, Tensor};
 use refrain_kernels::{Cell, Weights};
 use refrain_tensor::Packed;
-use refrain_tensor::fused::invalid;
+use refrain_tensor::fused::{Chunk, in_chunks, invalid};
 
 use crate::state::Vectors;
-use crate::weights::LayerWeights;
+use crate::weights::{LayerWeights, borrow, flatten, unflatten};
+
+/// The steps that one graph spans.
+const CHUNK_STEPS: usize = 16;
 
 pub(crate) fn forward(
     layer: &LayerWeights,
@@ -30,44 +35,80 @@ pub(crate) fn forward(
     }
 
     // Within a step, rows are sorted by length, so the state is too until the end.
+    let mut ranks = vec![0; packing.sequences()];
+    (0u32..)
+        .zip(packing.order())
+        .for_each(|(rank, &sequence)| ranks[sequence] = rank);
     let order = Tensor::from_iter(
         packing.order().iter().map(|&sequence| sequence as u32),
         rows.device(),
     )?;
-    let ranks = order.arg_sort_last_dim(true)?;
+    let ranks = Tensor::new(ranks, rows.device())?;
     let (mut outputs, mut finals) = (Vec::new(), Vec::new());
     for (direction, weights) in layer.directions.iter().enumerate() {
-        let mut state =
-            initial.map(|all| all.get(direction)?.contiguous()?.index_select(&order, 0))?;
-        let mut steps = Vec::new();
-        for turn in 0..packing.steps() {
-            let range = packing.rows_at(if direction == 0 {
-                turn
-            } else {
-                packing.steps() - 1 - turn
-            });
-            let (active, idle) = (range.len(), packing.sequences() - range.len());
-            let x = rows.narrow(0, range.start, active)?.contiguous()?;
+        let state = initial.map(|all| all.get(direction)?.contiguous()?.index_select(&order, 0))?;
+        let mut turns = Vec::from_iter((0..packing.steps()).map(|step| packing.rows_at(step)));
+        if direction == 1 {
+            turns.reverse();
+        }
+        let (steps, state) = one_direction(layer.shape.cell, weights, rows, turns, &state)?;
+        outputs.push(steps);
+        finals.push(state.map(|all| all.contiguous()?.index_select(&ranks, 0)?.unsqueeze(0))?);
+    }
+    Ok((Tensor::cat(&outputs, 1)?, Vectors::join(&finals)?))
+}
+
+/// `turns` has the rows of each step, in the order of running.
+fn one_direction(
+    cell: Cell,
+    weights: &Weights<Tensor>,
+    rows: &Tensor,
+    turns: Vec<Range<usize>>,
+    state: &Vectors,
+) -> Result<(Tensor, Vectors)> {
+    let vectors = |all: &[Tensor]| Vectors {
+        h: all[0].clone(),
+        c: all.get(1).cloned(),
+    };
+    let span = |turns: &[Range<usize>]| {
+        let (first, last) = (&turns[0], &turns[turns.len() - 1]);
+        first.start.min(last.start)..first.end.max(last.end)
+    };
+    let ranges = turns.chunks(CHUNK_STEPS).map(span).collect();
+    let twin = move |chunk: &Chunk| {
+        let own =
+            &turns[chunk.index * CHUNK_STEPS..turns.len().min((chunk.index + 1) * CHUNK_STEPS)];
+        let (weights, first) = (unflatten(&chunk.weights), span(own).start);
+        let (mut state, mut steps) = (vectors(&chunk.state), Vec::new());
+        for range in own {
+            let (active, idle) = (range.len(), state.h.dim(0)? - range.len());
+            let x = chunk
+                .rows
+                .narrow(0, range.start - first, active)?
+                .contiguous()?;
             let next = step(
-                layer.shape.cell,
-                weights,
+                cell,
+                &weights,
                 &x,
                 &state.map(|all| all.narrow(0, 0, active))?,
             )?;
             steps.push(next.h.clone());
-            state = if idle == 0 {
-                next
-            } else {
-                Vectors::join(&[next, state.map(|all| all.narrow(0, active, idle))?])?
+            state = match idle {
+                0 => next,
+                _ => Vectors::join(&[next, state.map(|all| all.narrow(0, active, idle))?])?,
             };
         }
-        if direction == 1 {
+        if own[0].start > first {
             steps.reverse();
         }
-        outputs.push(Tensor::cat(&steps, 0)?);
-        finals.push(state.map(|all| all.contiguous()?.index_select(&ranks, 0)?.unsqueeze(0))?);
-    }
-    Ok((Tensor::cat(&outputs, 1)?, Vectors::join(&finals)?))
+        Ok((Tensor::cat(&steps, 0)?, state.all().cloned().collect()))
+    };
+    let (state, weights) = (
+        Vec::from_iter(state.all()),
+        Vec::from_iter(flatten(borrow(weights))),
+    );
+    let (steps, state) = in_chunks("recurrent", rows, ranges, &state, &weights, twin)?;
+    Ok((steps, vectors(&state)))
 }
 
 fn step(cell: Cell, weights: &Weights<Tensor>, x: &Tensor, state: &Vectors) -> Result<Vectors> {

@@ -91,7 +91,15 @@ pub(crate) fn flatten<T>(weights: Weights<T>) -> impl Iterator<Item = T> {
         .chain(weights.biases.into_iter().flatten())
 }
 
-fn borrow<T>(weights: &Weights<T>) -> Weights<&T> {
+pub(crate) fn unflatten(all: &[Tensor]) -> Weights<Tensor> {
+    Weights {
+        weight_ih: all[0].clone(),
+        weight_hh: all[1].clone(),
+        biases: all[2..].first_chunk().cloned(),
+    }
+}
+
+pub(crate) fn borrow<T>(weights: &Weights<T>) -> Weights<&T> {
     Weights {
         weight_ih: &weights.weight_ih,
         weight_hh: &weights.weight_hh,

@@ -8,6 +8,9 @@ use crate::fused::{self, gradients_of, invalid, read};
 use crate::linear::uniform;
 use crate::relu;
 
+/// The positions in a chunk of the plain twin, whose graph holds kilobytes for each.
+const PLAIN_POSITIONS: usize = 1 << 15;
+
 /// The parameters of a convolution of odd width, padded with zeros to keep the number of
 /// positions. They have the names, shapes and initialisation of PyTorch's `Conv1d`.
 #[derive(Clone, Debug)]
@@ -172,12 +175,38 @@ impl ConvStack {
     }
 
     fn plain(&self, input: &Tensor) -> Result<Tensor> {
-        let mut values = input.clone();
-        for stage in &self.stages {
-            let parts = stage.iter().map(|layer| layer.plain(&values));
-            values = relu(&Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 1)?)?;
-        }
-        values.flatten_from(1)
+        let ((items, _, positions), stages) = (
+            input.dims3()?,
+            Vec::from_iter(self.stages.iter().map(Vec::len)),
+        );
+        let twin = move |chunk: &fused::Chunk| {
+            let mut layers = chunk.weights.chunks(2).map(|own| Conv1d {
+                weight: own[0].clone(),
+                bias: own[1].clone(),
+            });
+            let mut values = chunk.rows.clone();
+            for &count in &stages {
+                let parts = layers
+                    .by_ref()
+                    .take(count)
+                    .map(|layer| layer.plain(&values));
+                values = relu(&Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 1)?)?;
+            }
+            Ok((values.flatten_from(1)?, Vec::new()))
+        };
+        let size = PLAIN_POSITIONS.div_ceil(positions);
+        let ranges = (0..items)
+            .step_by(size)
+            .map(|start| start..items.min(start + size));
+        Ok(fused::in_chunks(
+            "convolutions",
+            input,
+            ranges.collect(),
+            &[],
+            &self.operands(input)[1..],
+            twin,
+        )?
+        .0)
     }
 }
 

@@ -41,10 +41,18 @@ impl Gather {
             Shape::from([&self.leading, row_dims].concat()),
         );
         let _span = fused::span("gather", &[source]);
-        if !fused::applies([source]) {
+        if fused::applies([source]) {
+            return self.fused(&[source], width, shape);
+        }
+        if !self.sparse || shape.elem_count() == 0 {
             return self.plain(source, width, shape);
         }
-        self.fused(&[source], width, shape)
+        let output = self.plain(&source.detach(), width, shape)?;
+        let backward = move |d_outputs: &[Option<Tensor>]| {
+            let by_row = |d_output| sum_by_row(&self.indices, d_output, width);
+            Ok(vec![d_outputs[0].as_ref().map(by_row).transpose()?])
+        };
+        Ok(fused::record_tensors("gather", &[source], vec![output], backward)?.remove(0))
     }
 
     fn fused(self, sources: &[&Tensor], width: usize, shape: Shape) -> Result<Tensor> {
@@ -91,12 +99,17 @@ impl Gather {
         if shape.elem_count() == 0 {
             return Tensor::zeros(shape, source.dtype(), source.device());
         }
-        let filler =
-            Tensor::full(self.filler, (1, width), source.device())?.to_dtype(source.dtype())?;
-        let table = if rows == 0 {
-            filler
-        } else {
-            Tensor::cat(&[source.reshape((rows, width))?, filler], 0)?
+        let filler = || {
+            Tensor::full(self.filler, (1, width), &Device::Cpu)?
+                .to_dtype(source.dtype())?
+                .to_device(source.device())
+        };
+        let table = match rows {
+            0 => filler()?,
+            _ if self.indices.contains(&FILLER) => {
+                Tensor::cat(&[source.reshape((rows, width))?, filler()?], 0)?
+            }
+            _ => source.reshape((rows, width))?,
         };
         let indices = self.indices.iter().map(|&index| index.min(rows as u32));
         table
@@ -162,6 +175,14 @@ pub(crate) fn sum_by_row(indices: &[u32], values: &Tensor, width: usize) -> Resu
         .iter()
         .map(|index| rows.partition_point(|row| row < index) as u32)
         .collect();
+    if !fused::applies([values]) {
+        let mut sums = Tensor::zeros((rows.len(), width), values.dtype(), values.device())?;
+        if sums.elem_count() > 0 {
+            let values = values.reshape((places.len(), width))?.contiguous()?;
+            sums = sums.index_add(&Tensor::new(places, values.device())?, &values, 0)?;
+        }
+        return Ok(Gradient::Rows { rows, values: sums });
+    }
     let sums = Picking {
         indices: &places,
         width,

@@ -112,13 +112,39 @@ pub(crate) fn collect(input: &Tensor, gradient: Gradient) -> Result<Option<Tenso
 }
 
 impl Gradients {
-    /// Goes backward from `loss`, whose value is `sum`.
-    pub(crate) fn of(loss: &Tensor, sum: f64, weight: f64) -> Result<Self> {
-        let _outer = Outer(COLLECTED.replace(Some(Self {
+    /// No gradients yet, of a loss with this sum and weight.
+    pub fn new(sum: f64, weight: f64) -> Self {
+        Self {
             sum,
             weight,
             ..Self::default()
-        })));
+        }
+    }
+
+    /// Adds to the gradient of `parameter`, whose shape it must fit.
+    pub fn add_to(&mut self, parameter: &Tensor, gradient: Gradient) -> Result<()> {
+        let fits = match (&gradient, parameter.dims()) {
+            (Gradient::Dense(values), dims) => values.dims() == dims,
+            (Gradient::Rows { rows, values }, &[count, width]) => {
+                values.dims() == [rows.len(), width]
+                    && rows.is_sorted_by(|a, b| a < b)
+                    && rows.last().is_none_or(|&last| (last as usize) < count)
+            }
+            _ => false,
+        };
+        if !fits {
+            return Err(crate::fused::invalid(format!(
+                "a gradient of shape {:?}, or its rows, do not fit a parameter of shape {:?}",
+                gradient.values().dims(),
+                parameter.dims()
+            )));
+        }
+        self.insert(parameter.id(), gradient)
+    }
+
+    /// Goes backward from `loss`, whose value is `sum`.
+    pub(crate) fn of(loss: &Tensor, sum: f64, weight: f64) -> Result<Self> {
+        let _outer = Outer(COLLECTED.replace(Some(Self::new(sum, weight))));
         let store = loss.backward()?;
         let mut gradients = COLLECTED.take().unwrap_or_default();
         // candle's store also has entries for constants, which accumulation would pile up.

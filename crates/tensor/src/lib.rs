@@ -8,7 +8,7 @@
 //! - [`CrossEntropy`], [`ctc`], [`mse`] and [`masked_mse`] return a [`Loss`]: a sum and its weight.
 //! - [`Adam`], [`AdamW`] and [`Sgd`] consume a loss, update in place and return a number, so
 //!   there is no gradient to zero and no graph to keep alive by accident.
-//! - [`Profile`] says how long each layer takes.
+//! - [`Profile`] says how long each layer takes, and [`Backend`] chooses the CPU or a GPU.
 //!
 //! Each operation runs a fused kernel on `f32` tensors on the CPU. On any other type or device it
 //! runs its plain twin, a naive definition in candle's own operations that stands beside it in
@@ -31,6 +31,7 @@
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 
+mod backend;
 mod columns;
 mod convolution;
 mod cosines;
@@ -49,6 +50,7 @@ mod parameters;
 mod profile;
 mod updates;
 
+pub use backend::Backend;
 pub use columns::{contrast, join, relu};
 pub use convolution::{Conv1d, ConvStack};
 pub use dropout::dropout;

@@ -176,6 +176,11 @@ impl Packed {
         self.packing.lengths()
     }
 
+    /// The batch on `device`, which costs nothing if it is there already.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        Self::new(self.rows.to_device(device)?, self.packing.clone())
+    }
+
     /// The batch after `module`, which works on each row alone: a layer or a closure.
     pub fn apply(&self, module: &impl Module) -> Result<Self> {
         Self::new(module.forward(&self.rows)?, self.packing.clone())

@@ -66,9 +66,10 @@ impl Parameters {
         }
     }
 
-    /// A builder of trainable `f32` parameters on the CPU, for our layers and for candle's.
+    /// A builder of trainable `f32` parameters, for our layers and for candle's. They are on the
+    /// CPU, unless another [`Backend`](crate::Backend) was selected.
     pub fn builder(&self) -> VarBuilder<'static> {
-        self.builder_on(DType::F32, &Device::Cpu)
+        self.builder_on(DType::F32, &crate::Backend::device())
     }
 
     /// A builder of trainable parameters of another type, or on another device.

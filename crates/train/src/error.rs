@@ -69,6 +69,18 @@ pub enum Error {
         /// The epoch whose model is in the run folder.
         kept: Option<usize>,
     },
+    /// The processes of an MPI job cannot work together.
+    #[error("{0}")]
+    Launch(String),
+    /// Another process of the job has failed, or differs from the first.
+    #[error("rank {rank}: {cause}")]
+    #[non_exhaustive]
+    Rank {
+        /// Its number, from 0.
+        rank: usize,
+        /// What is wrong with it.
+        cause: String,
+    },
     /// The task does not keep its side of the contract.
     #[error("{0}")]
     Contract(String),

@@ -3,7 +3,8 @@
 //! [`train`] owns the optimiser and the schedule, loads batches ahead on another thread,
 //! validates after each epoch, and keeps the best model in the folder of a [`Run`]. It saves
 //! checkpoints that resume exactly, skips steps that are not finite, warns of a run that grows
-//! slow or large, and writes a report that says where the time went.
+//! slow or large, and writes a report that says where the time went. With the `mpi`
+//! feature, the same program trains on several [`Ranks`].
 //!
 //! ```
 //! use candle_core::{Device, Module, Tensor};
@@ -56,6 +57,7 @@ mod error;
 mod journal;
 mod model;
 mod progress;
+mod ranks;
 mod records;
 mod run;
 mod settings;
@@ -69,6 +71,7 @@ mod trainer;
 pub use error::Error;
 pub use model::{load_model, load_weights, save_model};
 pub use progress::{Progress, Quiet};
+pub use ranks::Ranks;
 pub use records::{StepRecord, Times};
 pub use run::{Digest, Inventory, Run, differences};
 pub use settings::{Overrides, RunSettings, Schedule, TrainSettings};

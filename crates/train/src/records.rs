@@ -17,6 +17,8 @@ pub struct Times {
     pub backward: f64,
     /// Clipping and the optimiser.
     pub update: f64,
+    /// Exchanges with other [`Ranks`](crate::Ranks), and waiting for the slowest of them.
+    pub communicate: f64,
     /// Validation.
     pub validate: f64,
     /// Checkpoints, models, logs and the report.
@@ -30,7 +32,7 @@ impl Times {
     }
 
     pub(crate) fn steps(&self) -> f64 {
-        self.load + self.compute()
+        self.load + self.compute() + self.communicate
     }
 
     pub(crate) fn compute(&self) -> f64 {
@@ -42,17 +44,19 @@ impl Times {
         self.forward += other.forward;
         self.backward += other.backward;
         self.update += other.update;
+        self.communicate += other.communicate;
         self.validate += other.validate;
         self.save += other.save;
     }
 
     /// The parts of a step by name.
-    pub(crate) fn phases(&self) -> [(&'static str, f64); 4] {
+    pub(crate) fn phases(&self) -> [(&'static str, f64); 5] {
         [
             ("load", self.load),
             ("forward", self.forward),
             ("backward", self.backward),
             ("update", self.update),
+            ("communicate", self.communicate),
         ]
     }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use refrain_tensor::Loss;
 
+use crate::{Error, Ranks};
+
 /// Validation scores by name.
 pub type Scores = BTreeMap<String, f64>;
 
@@ -59,5 +61,18 @@ impl Tally {
             .iter()
             .map(|(name, (sum, weight))| (name.clone(), sum / weight))
             .collect()
+    }
+
+    /// The tallies of all ranks together.
+    pub(crate) fn of_all(self, ranks: Ranks) -> Result<Self, Error> {
+        let mut total = Self::default();
+        for (sums, lists) in ranks.gather((self.sums, self.lists))? {
+            sums.into_iter()
+                .for_each(|(name, (sum, weight))| total.add(&name, sum, weight));
+            lists
+                .into_iter()
+                .for_each(|(name, values)| total.extend(&name, values));
+        }
+        Ok(total)
     }
 }

@@ -121,6 +121,9 @@ impl Step<'_> {
 
     /// Leaves a copy of `tensor`, without its history, for the later batches of this epoch.
     /// After a step that was skipped, values that are not finite become zero.
+    ///
+    /// To train on several [`Ranks`](crate::Ranks), its second dimension must count the batch's
+    /// examples, as a recurrent state's does. Each place in the batch then gets back its own.
     pub fn carry(&mut self, name: &str, tensor: &Tensor) -> candle_core::Result<()> {
         self.carried
             .insert(name.to_owned(), tensor.detach().force_contiguous()?);

@@ -4,7 +4,7 @@ mod concat;
 mod marks;
 mod pooled;
 
-use candle_core::{Result, Tensor};
+use candle_core::{Device, Result, Tensor};
 use candle_nn::VarBuilder;
 use refrain_tensor::fused::invalid;
 use refrain_tensor::{CrossEntropy, Embedding, Loss, Packed, Packing, Pooling, Seed, dropout};
@@ -227,10 +227,7 @@ impl Siamese {
                 .zip(*ids)
                 .for_each(|(row, &id)| rows[row] = id);
         }
-        Packed::new(
-            Tensor::new(rows, self.members[0].embedding.weight().device())?,
-            packing,
-        )
+        Packed::new(Tensor::new(rows, &Device::Cpu)?, packing)
     }
 
     /// `[pairs, 2]` from a [`pack`](Self::pack)ed batch. Pass a seed for the dropout when training.
@@ -288,7 +285,12 @@ impl Siamese {
         let network = self
             .comparing()
             .ok_or_else(|| invalid("only a pooled model can compare encodings"))?;
-        network.compare(left, right, Noise(0.0, None))
+        let device = self.members[0].embedding.weight().device();
+        network.compare(
+            &left.to_device(device)?,
+            &right.to_device(device)?,
+            Noise(0.0, None),
+        )
     }
 
     fn comparing(&self) -> Option<&Pooled> {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use refrain_audio::{Cache, Cached, Utterance};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
-use refrain_train::{Digest, Inventory, Progress};
+use refrain_train::{Digest, Inventory, Progress, Ranks};
 
 use super::Corpus;
 use super::corpus::name;
@@ -73,6 +73,15 @@ pub(super) fn screen(
     );
     let total = corpus.train.len() + corpus.valid.len();
     progress.begin("reading audio", total);
+    // Each rank computes a share, and then finds the rest in the cache. Faults come up again then.
+    let ranks = Ranks::current();
+    if ranks.count() > 1 && cache.is_on_disk() {
+        for all in [&corpus.train, &corpus.valid] {
+            let [start, end] = [0, 1].map(|edge| all.len() * (ranks.rank() + edge) / ranks.count());
+            cache.fill(&all[start..end], |_| ());
+        }
+        ranks.wait()?;
+    }
     let mut entries = |utterances: &[Utterance]| {
         let filled = cache.fill(utterances, |is_new| {
             computed.fetch_add(is_new.into(), std::sync::atomic::Ordering::Relaxed);

@@ -124,6 +124,7 @@ impl Task for SeriesTask {
                 let own = all.narrow(1, 0, batch.goes_on.elem_count())?;
                 batch
                     .goes_on
+                    .to_device(own.device())?
                     .unsqueeze(1)?
                     .broadcast_as(own.shape())?
                     .where_cond(&own, &own.zeros_like()?)

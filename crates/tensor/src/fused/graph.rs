@@ -13,7 +13,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::ThreadId;
 
-use candle_core::{CpuStorage, CustomOp3, Device, Layout, Result, Shape, Tensor, TensorId};
+use candle_core::backend::{BackendDevice, BackendStorage};
+use candle_core::{
+    CpuStorage, CudaStorage, CustomOp3, DType, Device, Layout, MetalStorage, Result, Shape, Tensor,
+    TensorId,
+};
 
 use super::invalid;
 use crate::gradients::{Gradient, collect, uncollected};
@@ -49,6 +53,44 @@ pub fn record(
             values.len()
         )));
     }
+    link(
+        name,
+        inputs,
+        outputs
+            .into_iter()
+            .map(|(values, shape)| Finished::Values(values, shape))
+            .collect(),
+        Box::new(backward),
+    )
+}
+
+/// [`record`] for outputs without a graph, of any type and on the inputs' device.
+pub(crate) fn record_tensors(
+    name: &'static str,
+    inputs: &[&Tensor],
+    outputs: Vec<Tensor>,
+    backward: impl Fn(&[Option<Tensor>]) -> Result<Vec<Option<Gradient>>> + Send + Sync + 'static,
+) -> Result<Vec<Tensor>> {
+    link(
+        name,
+        inputs,
+        outputs.into_iter().map(Finished::Tensor).collect(),
+        Box::new(backward),
+    )
+}
+
+/// An output that is not in the graph yet.
+enum Finished {
+    Values(Vec<f32>, Shape),
+    Tensor(Tensor),
+}
+
+fn link(
+    name: &'static str,
+    inputs: &[&Tensor],
+    outputs: Vec<Finished>,
+    backward: Box<Backward>,
+) -> Result<Vec<Tensor>> {
     let tracked = inputs
         .iter()
         .enumerate()
@@ -59,7 +101,10 @@ pub fn record(
     if edges.is_empty() {
         return outputs
             .into_iter()
-            .map(|(values, shape)| Tensor::from_vec(values, shape, &Device::Cpu))
+            .map(|output| match output {
+                Finished::Values(values, shape) => Tensor::from_vec(values, shape, &Device::Cpu),
+                Finished::Tensor(tensor) => Ok(tensor),
+            })
             .collect();
     }
 
@@ -67,8 +112,8 @@ pub fn record(
         name,
         label: Label::new(name, inputs),
         outputs: outputs.len(),
-        backward: Box::new(backward),
-        token: Tensor::new(0f32, &Device::Cpu)?,
+        backward,
+        token: Tensor::new(0f32, edges[0].argument.device())?,
         recorded: updates::now(),
         passes: Mutex::default(),
     });
@@ -77,7 +122,15 @@ pub fn record(
         edges.push(Edge::to_token(&link));
     }
     let hub = operation.node(edges, Role::Hub)?;
-    let output = |(index, value)| {
+    let output = |(index, finished)| {
+        let mut edges = vec![Edge::to_token(&hub)];
+        let value = match finished {
+            Finished::Values(values, shape) => Some((values, shape)),
+            Finished::Tensor(tensor) => {
+                edges.push(Edge::to_token(&tensor.force_contiguous()?));
+                None
+            }
+        };
         let (output, id) = (
             Output {
                 operation: Arc::clone(&operation),
@@ -87,10 +140,10 @@ pub fn record(
         );
         let role = Role::Output {
             output: output.clone(),
-            value: Mutex::new(Some(value)),
+            value: Mutex::new(value),
             id: Arc::clone(&id),
         };
-        let tensor = operation.node(vec![Edge::to_token(&hub)], role)?;
+        let tensor = operation.node(edges, role)?;
         lock(&ORIGINS).insert(*id.get_or_init(|| tensor.id()), (hub.clone(), output));
         Ok(tensor)
     };
@@ -180,7 +233,7 @@ enum Role {
     Hub,
     Output {
         output: Output,
-        /// The finished result, until candle asks for it.
+        /// The finished result, until candle asks for it. Without one, the second argument is.
         value: Mutex<Option<(Vec<f32>, Shape)>>,
         /// The key in `ORIGINS`, once the tensor exists.
         id: Arc<OnceLock<TensorId>>,
@@ -243,6 +296,23 @@ impl Operation {
     }
 }
 
+impl Node {
+    /// A copy of its second argument for an output, and a token for any other node.
+    fn result<S: BackendStorage<Device: BackendDevice<Storage = S>>>(
+        &self,
+        second: &S,
+        layout: &Layout,
+    ) -> Result<(S, Shape)> {
+        match self.role {
+            Role::Output { .. } => Ok((second.try_clone(layout)?, layout.shape().clone())),
+            _ => Ok((
+                second.device().zeros_impl(&().into(), DType::F32)?,
+                ().into(),
+            )),
+        }
+    }
+}
+
 impl CustomOp3 for Node {
     fn name(&self) -> &'static str {
         self.operation.name
@@ -252,17 +322,41 @@ impl CustomOp3 for Node {
         &self,
         _: &CpuStorage,
         _: &Layout,
-        _: &CpuStorage,
-        _: &Layout,
+        second: &CpuStorage,
+        layout: &Layout,
         _: &CpuStorage,
         _: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
-        let value = match &self.role {
-            Role::Output { value, .. } => lock(value).take(),
-            _ => None,
-        };
-        let (values, shape) = value.unwrap_or_else(|| (vec![0.0], ().into()));
-        Ok((CpuStorage::F32(values), shape))
+        match &self.role {
+            Role::Output { value, .. } if let Some((values, shape)) = lock(value).take() => {
+                Ok((CpuStorage::F32(values), shape))
+            }
+            _ => self.result(second, layout),
+        }
+    }
+
+    fn cuda_fwd(
+        &self,
+        _: &CudaStorage,
+        _: &Layout,
+        second: &CudaStorage,
+        layout: &Layout,
+        _: &CudaStorage,
+        _: &Layout,
+    ) -> Result<(CudaStorage, Shape)> {
+        self.result(second, layout)
+    }
+
+    fn metal_fwd(
+        &self,
+        _: &MetalStorage,
+        _: &Layout,
+        second: &MetalStorage,
+        layout: &Layout,
+        _: &MetalStorage,
+        _: &Layout,
+    ) -> Result<(MetalStorage, Shape)> {
+        self.result(second, layout)
     }
 
     fn bwd(
@@ -276,7 +370,10 @@ impl CustomOp3 for Node {
         let operation = &self.operation;
         match &self.role {
             Role::Link => (),
-            Role::Output { output, .. } => output.add_gradient(gradient.clone())?,
+            Role::Output { output, .. } => {
+                output.add_gradient(gradient.clone())?;
+                return Ok((Some(operation.token.clone()), None, None));
+            }
             Role::Hub => {
                 let _span = operation.label.start(true);
                 let d_outputs = operation.with_pass(|pass| std::mem::take(&mut pass.d_outputs));

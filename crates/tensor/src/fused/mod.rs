@@ -2,12 +2,15 @@
 //!
 //! This is for authors of fused operations. An operation opens a [`span`], checks [`applies`],
 //! [`read`]s its inputs, runs its kernel, and [`record`]s the results with a function for their
-//! gradients.
+//! gradients. Where the kernels do not apply, its twin runs [`in_chunks`].
 
+mod chunks;
 mod graph;
 mod values;
 
 pub use crate::profile::{Span, span};
+pub use chunks::{Chunk, in_chunks};
+pub(crate) use graph::record_tensors;
 pub use graph::{record, record_one};
 pub(crate) use values::modify;
 pub use values::{Values, read};
@@ -15,13 +18,16 @@ pub use values::{Values, read};
 use candle_core::{DType, Device, Error, Result, Shape, Tensor};
 use refrain_kernels::Engine;
 
-use crate::Gradient;
+use crate::{Backend, Gradient};
 
-/// Whether the kernels can take these tensors: all are `f32`, on the CPU.
+/// Whether the kernels can take these tensors: all are `f32`, on the CPU, and the
+/// [`Backend`] is not the plain one.
 pub fn applies<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> bool {
-    tensors
-        .into_iter()
-        .all(|tensor| tensor.dtype() == DType::F32 && tensor.device().is_cpu())
+    Backend::current() != Backend::Plain && tensors.into_iter().all(is_native)
+}
+
+fn is_native(tensor: &Tensor) -> bool {
+    tensor.dtype() == DType::F32 && tensor.device().is_cpu()
 }
 
 /// The calling thread's engine.

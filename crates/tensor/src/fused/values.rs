@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 
 use candle_core::{CpuStorage, InplaceOp1, Layout, Result, Storage, Tensor};
 
-use super::{applies, invalid};
+use super::{invalid, is_native};
 
 /// The values of a tensor in row-major order. The tensor cannot change while this lives.
 pub struct Values<'a>(Source<'a>);
@@ -19,7 +19,7 @@ enum Source<'a> {
 pub fn read(tensor: &Tensor) -> Result<Values<'_>> {
     Ok(Values(match tensor.layout().contiguous_offsets() {
         _ if tensor.elem_count() == 0 => Source::Copied(Vec::new()),
-        Some((start, end)) if applies([tensor]) => {
+        Some((start, end)) if is_native(tensor) => {
             Source::InPlace(Box::new(tensor.storage_and_layout().0), start..end)
         }
         _ => Source::Copied(tensor.detach().flatten_all()?.to_vec1()?),

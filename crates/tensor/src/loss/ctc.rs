@@ -1,6 +1,6 @@
 //! Connectionist temporal classification.
 
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Device, Result, Tensor};
 use refrain_kernels::{self as kernels, ctc_min_frames};
 
 use super::{Loss, number};
@@ -31,7 +31,8 @@ impl Ctc {
 }
 
 /// The CTC loss of `logits`, whose rows are `[classes]`, with the softmax included.
-/// `targets` holds the labels of each sequence, none of which is `blank`.
+/// `targets` holds the labels of each sequence, none of which is `blank`. Logits in `f32` go
+/// through the CPU's kernel on every device.
 pub fn ctc<T: AsRef<[u32]>>(logits: &Packed, targets: &[T], blank: u32) -> Result<Ctc> {
     let (rows, targets) = (
         logits.rows(),
@@ -40,9 +41,10 @@ pub fn ctc<T: AsRef<[u32]>>(logits: &Packed, targets: &[T], blank: u32) -> Resul
     let (_, classes) = rows.dims2()?;
     kernels::check_ctc_targets(logits.packing(), classes, &targets, blank).map_err(invalid)?;
     let _span = fused::span("ctc", &[rows]);
-    if !fused::applies([rows]) {
+    if rows.dtype() != DType::F32 {
         return plain(logits, &targets, blank);
     }
+    let rows = &rows.to_device(&Device::Cpu)?;
     let result = kernels::ctc(
         &fused::engine()?,
         logits.packing(),

@@ -39,6 +39,7 @@ fn squared(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Res
             )));
         }
     }
+    let targets = &targets.to_device(predictions.device())?;
     let _span = fused::span("mse", &[predictions, targets]);
     if !fused::applies([predictions, targets]) {
         return plain(predictions, targets, mask);
@@ -72,7 +73,9 @@ fn plain(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Resul
     let Some(mask) = mask else {
         return Loss::new(errors.sqr()?.sum_all()?, errors.elem_count() as f64);
     };
-    let errors = mask.where_cond(&errors, &errors.zeros_like()?)?;
+    let errors = mask
+        .to_device(errors.device())?
+        .where_cond(&errors, &errors.zeros_like()?)?;
     Loss::new(
         errors.sqr()?.sum_all()?,
         number(&mask.to_dtype(DType::U32)?.sum_all()?)?,

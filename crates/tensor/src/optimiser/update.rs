@@ -18,7 +18,7 @@ impl Update {
     pub fn apply(&self, engine: &Engine, tensors: &[&Var], gradient: &Gradient) -> Result<()> {
         let parameter = tensors[0].as_tensor();
         if !fused::applies([parameter]) {
-            return self.plain(tensors, &gradient.to_dense(parameter)?);
+            return self.apply_plain(tensors, gradient);
         }
         let values = read(gradient.values())?;
         modify_all(tensors, Vec::new(), &mut |arrays| match gradient {
@@ -64,10 +64,37 @@ impl Update {
         .map_err(invalid)
     }
 
-    fn plain(&self, tensors: &[&Var], gradient: &Tensor) -> Result<()> {
-        let old: Vec<Tensor> = tensors.iter().map(|var| var.as_tensor().detach()).collect();
+    fn apply_plain(&self, tensors: &[&Var], gradient: &Gradient) -> Result<()> {
+        let old = tensors.iter().map(|var| var.as_tensor().detach());
+        match gradient {
+            Gradient::Dense(values) => {
+                let new = self.plain(&Vec::from_iter(old), values)?;
+                tensors
+                    .iter()
+                    .zip(new)
+                    .try_for_each(|(var, new)| var.set(&new))
+            }
+            Gradient::Rows { values, .. } if values.elem_count() == 0 => Ok(()),
+            Gradient::Rows { rows, values } => {
+                let rows = Tensor::new(&rows[..], values.device())?;
+                let picked = old
+                    .clone()
+                    .map(|all| all.index_select(&rows, 0))
+                    .collect::<Result<Vec<_>>>()?;
+                let places = rows
+                    .unsqueeze(1)?
+                    .broadcast_as(values.shape())?
+                    .contiguous()?;
+                old.zip(self.plain(&picked, values)?)
+                    .try_for_each(|(all, new)| all.scatter_set(&places, &new, 0))
+            }
+        }
+    }
+
+    /// The new values of a parameter and its moments.
+    fn plain(&self, old: &[Tensor], gradient: &Tensor) -> Result<Vec<Tensor>> {
         let parameter = &old[0];
-        let new = match self {
+        Ok(match self {
             Self::Adam(step) => {
                 let ([beta, square_beta], [first, second]) = (step.betas, step.corrections());
                 let gradient = ((gradient * step.scale)? + parameter * step.coupled_decay)?;
@@ -86,11 +113,7 @@ impl Update {
                 let velocity = ((&old[1] * step.momentum)? + gradient)?;
                 vec![(parameter - &velocity * step.rate)?, velocity]
             }
-        };
-        tensors
-            .iter()
-            .zip(new)
-            .try_for_each(|(var, value)| var.set(&value))
+        })
     }
 }
 

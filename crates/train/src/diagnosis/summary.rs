@@ -1,7 +1,7 @@
 //! Where the time went and what would help, in sentences.
 
 use refrain_report::words::{counted, duration, number, percent};
-use refrain_tensor::LayerTime;
+use refrain_tensor::{Backend, LayerTime};
 
 use crate::TrainSettings;
 use crate::records::Totals;
@@ -24,14 +24,16 @@ pub(crate) struct Account<'a> {
     pub batch: usize,
     pub threads: usize,
     pub cores: usize,
+    pub ranks: usize,
+    pub backend: Backend,
     /// The profile, and the forward and backward seconds of the steps that it saw.
     pub profile: Option<(&'a [LayerTime], [f64; 2])>,
 }
 
 impl Account<'_> {
-    pub fn parts(&self) -> [(&'static str, f64); 7] {
+    pub fn parts(&self) -> Vec<(&'static str, f64)> {
         let times = self.totals.times;
-        [
+        let mut parts = vec![
             ("preparing the data", self.preparing),
             ("waiting for batches", times.load),
             ("forward", times.forward),
@@ -39,7 +41,9 @@ impl Account<'_> {
             ("updating", times.update),
             ("validating", times.validate),
             ("saving and logging", times.save),
-        ]
+        ];
+        parts.extend((times.communicate > 0.0).then_some(("communicating", times.communicate)));
+        parts
     }
 
     fn whole(&self) -> f64 {
@@ -106,7 +110,7 @@ impl Account<'_> {
         if totals.steps == 0 {
             return Vec::new();
         }
-        let mut parts = self.parts().to_vec();
+        let mut parts = self.parts();
         parts.retain(|(_, seconds)| *seconds >= 0.005 * whole);
         parts.sort_by(|a, b| b.1.total_cmp(&a.1));
         let parts: Vec<String> = parts
@@ -119,7 +123,7 @@ impl Account<'_> {
                 "A step of {} took {} on {}, which is {} {item}s a second{}.",
                 counted(totals.items / totals.steps, item),
                 duration(totals.times.steps() / totals.steps as f64),
-                counted(self.threads, "thread"),
+                self.hardware(),
                 number(totals.items_per_second()),
                 totals.memory_mb.map_or_else(String::new, |memory| format!(
                     ", in at most {} MB",
@@ -137,6 +141,17 @@ impl Account<'_> {
         sentences
     }
 
+    fn hardware(&self) -> String {
+        let each = match self.backend {
+            Backend::Cuda(_) => "a GPU".into(),
+            _ => counted(self.threads, "thread"),
+        };
+        match self.ranks {
+            1 => each,
+            ranks => format!("{ranks} ranks with {each} each"),
+        }
+    }
+
     fn advice(&self) -> Vec<String> {
         let (times, whole, item) = (self.totals.times, self.whole(), self.item);
         let overheads = [
@@ -151,6 +166,10 @@ impl Account<'_> {
             (
                 times.update,
                 "Updating costs the same for any batch: a larger --batch-size or --accumulate would spread it, and --freeze would shrink it.",
+            ),
+            (
+                times.communicate,
+                "Ranks exchange all gradients whatever the batch, and wait for the slowest: a larger --batch-size, or fewer ranks with more threads, would shrink that part.",
             ),
             (
                 times.validate,
@@ -171,7 +190,7 @@ impl Account<'_> {
             advice.push(format!("There are more threads than the machine's {}, so they wait for each other: use --threads {cores}.", counted(cores, "core")));
         }
         let model = times.forward + times.backward;
-        if model < whole / 2.0 {
+        if model < whole / 2.0 || self.backend != Backend::Cpu {
             return advice;
         }
         let (batch_size, batches) = (

@@ -172,6 +172,8 @@ fn the_summary_says_where_the_time_went_and_what_would_help() {
             batch,
             settings,
             threads,
+            ranks: 1,
+            backend: Default::default(),
             cores: 4,
             profile: None,
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::{StepRecord, Times};
 
-pub(super) const STEP_HEADER: &str = "step,epoch,loss,gradient_norm,lr,items,load_ms,forward_ms,backward_ms,update_ms,items_per_second,memory_mb";
+pub(super) const STEP_HEADER: &str = "step,epoch,loss,gradient_norm,lr,items,load_ms,forward_ms,backward_ms,update_ms,items_per_second,memory_mb,communicate_ms";
 
 pub(super) fn step_row(record: &StepRecord) -> String {
     let StepRecord {
@@ -26,10 +26,11 @@ pub(super) fn step_row(record: &StepRecord) -> String {
         .memory_mb
         .map(|memory| format!("{memory:.1}"))
         .unwrap_or_default();
-    let [load, forward, backward, update] = times.phases().map(|(_, seconds)| 1e3 * seconds);
+    let [load, forward, backward, update, communicate] =
+        times.phases().map(|(_, seconds)| 1e3 * seconds);
     let speed = *items as f64 / times.steps();
     format!(
-        "{step},{epoch},{loss:?},{norm},{lr:?},{items},{load:.3},{forward:.3},{backward:.3},{update:.3},{speed:.1},{memory}"
+        "{step},{epoch},{loss:?},{norm},{lr:?},{items},{load:.3},{forward:.3},{backward:.3},{update:.3},{speed:.1},{memory},{communicate:.3}"
     )
 }
 
@@ -48,7 +49,7 @@ pub(crate) fn parse_step(row: &str) -> Option<StepRecord> {
         update,
         _,
         memory,
-        ..,
+        ref later @ ..,
     ] = cells[..]
     else {
         return None;
@@ -66,6 +67,7 @@ pub(crate) fn parse_step(row: &str) -> Option<StepRecord> {
             forward: seconds(forward)?,
             backward: seconds(backward)?,
             update: seconds(update)?,
+            communicate: later.first().map_or(Some(0.0), |cell| seconds(cell))?,
             ..Times::default()
         },
         memory_mb: memory.parse().ok(),

@@ -27,7 +27,8 @@ pub(crate) struct Journal<'a> {
     folder: PathBuf,
     progress: &'a dyn Progress,
     history: History,
-    metrics: File,
+    /// `None` on all ranks but the first, which keep no files.
+    metrics: Option<File>,
     warnings: Option<File>,
     step: u64,
     /// `None` once it has failed.
@@ -39,6 +40,18 @@ impl<'a> Journal<'a> {
     /// Reads the logs back as far as `standing`, and goes on from there.
     pub fn open(run: &Run, standing: &Standing, progress: &'a dyn Progress) -> Result<Self, Error> {
         let (folder, mut history) = (run.path(), History::new());
+        if !run.ranks.is_first() {
+            return Ok(Self {
+                folder: folder.to_owned(),
+                progress,
+                history,
+                metrics: None,
+                warnings: None,
+                step: standing.step,
+                details: None,
+                report_failed: false,
+            });
+        }
         let metrics = logs::reopen(&folder.join(METRICS), |line| {
             match serde_json::from_str::<EpochRecord>(line) {
                 Ok(record) if record.epoch > standing.epochs => false,
@@ -82,7 +95,7 @@ impl<'a> Journal<'a> {
             folder: folder.to_owned(),
             progress,
             history,
-            metrics,
+            metrics: Some(metrics),
             warnings: warnings.ok(),
             step: standing.step,
             details: None,
@@ -151,12 +164,14 @@ impl<'a> Journal<'a> {
 
             ..record
         };
-        let mut append = || {
-            self.metrics
-                .write_all((serde_json::to_string(&record)? + "\n").as_bytes())?;
-            self.metrics.sync_data()
+        let append = |metrics: &mut File| {
+            metrics.write_all((serde_json::to_string(&record)? + "\n").as_bytes())?;
+            metrics.sync_data()
         };
-        append().map_err(Error::writing(&self.folder.join(METRICS)))?;
+        self.metrics
+            .iter_mut()
+            .try_for_each(append)
+            .map_err(Error::writing(&self.folder.join(METRICS)))?;
         self.log(|_, board| board.epoch(&record));
         self.history.epoch(record.clone());
         Ok(record)

@@ -142,7 +142,8 @@ fn speed(account: &Account, history: &History) -> Vec<Figure> {
         figures.push(Figure::times("Forward and backward, by layer", &layers));
     }
     let mut phases = Chart::new("step");
-    for (index, (name, _)) in account.totals.times.phases().into_iter().enumerate() {
+    let all = account.totals.times.phases().into_iter().enumerate();
+    for (index, (name, _)) in all.filter(|(_, (_, seconds))| *seconds > 0.0) {
         phases = phases.line(
             name,
             by_step(history, |Stretch { totals, .. }| {

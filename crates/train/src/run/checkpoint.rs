@@ -33,6 +33,7 @@ pub(crate) struct Snapshot {
 pub(super) struct Checkpoint {
     pub settings: Table,
     pub threads: usize,
+    pub ranks: usize,
     /// That of the model that the run started from.
     pub init: Option<Digest>,
     pub data: Tensors,
@@ -45,6 +46,7 @@ struct State {
     /// As TOML, which unlike JSON has `inf`.
     settings: String,
     threads: usize,
+    ranks: usize,
     init: Option<Digest>,
     standing: Standing,
 }
@@ -87,6 +89,7 @@ impl Checkpoint {
         let state = State {
             settings: self.settings.to_string(),
             threads: self.threads,
+            ranks: self.ranks,
             init: self.init,
             standing: self.snapshot.standing,
         };
@@ -101,6 +104,7 @@ impl Checkpoint {
         let State {
             settings,
             threads,
+            ranks,
             init,
             standing,
         } = state;
@@ -117,6 +121,7 @@ impl Checkpoint {
         let mut checkpoint = Self {
             settings: settings.parse().map_err(|error| damaged(path, error))?,
             threads,
+            ranks,
             init,
             snapshot,
             ..Self::default()

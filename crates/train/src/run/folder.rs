@@ -4,7 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use crate::{Error, Ranks};
 
 pub(crate) const MODEL: &str = "model.safetensors";
 pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
@@ -22,7 +22,8 @@ const LOCK: &str = ".refrain.lock";
 #[derive(Debug)]
 pub(crate) struct Folder {
     pub path: PathBuf,
-    lock: File,
+    /// `None` on a rank that only reads the folder.
+    lock: Option<File>,
     /// Why the lock is only a file, on a file system that has no locks.
     pub unlocked: Option<std::io::Error>,
     /// Whether there is anything to lose. If not, dropping leaves the place as it was found.
@@ -49,9 +50,31 @@ fn stem(name: &str) -> &str {
 }
 
 impl Folder {
+    /// The first rank claims its `path`. The others take that one, whatever their own, to read it.
+    pub fn share(path: &Path, resume: bool, ranks: Ranks) -> Result<Self, Error> {
+        let claimed = ranks
+            .is_first()
+            .then(|| Self::claim(path, resume))
+            .transpose()?;
+        let told = ranks.gather(
+            claimed
+                .as_ref()
+                .map(|folder| (folder.path.clone(), folder.keep)),
+        )?;
+        let (path, keep) = told.into_iter().flatten().next().unwrap_or_default();
+        Ok(claimed.unwrap_or_else(|| Self {
+            path,
+            lock: None,
+            unlocked: None,
+            keep,
+            made: false,
+            found: Vec::new(),
+        }))
+    }
+
     /// Takes a folder that is new, is empty, or has what a trainer left before its first
     /// checkpoint. To `resume`, it may have a checkpoint too.
-    pub fn claim(path: &Path, resume: bool) -> Result<Self, Error> {
+    fn claim(path: &Path, resume: bool) -> Result<Self, Error> {
         let (made, found) = (!path.exists(), names(path)?);
         let has = |names: &[String], wanted| names.iter().any(|name| name == wanted);
         if !(found.is_empty() || has(&found, LOCK) || has(&found, CHECKPOINT)) {
@@ -85,7 +108,7 @@ impl Folder {
         }
         Ok(Self {
             path: path.to_owned(),
-            lock,
+            lock: Some(lock),
             unlocked,
             keep: is_run,
             made,
@@ -96,6 +119,7 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
+        let Some(lock) = &self.lock else { return };
         // The error that ended the run is the one to report, so these have none.
         if !self.keep {
             let ours = [CHECKPOINT, CONFIG, INIT, METRICS, STEPS, WARNINGS, REPORT];
@@ -111,6 +135,6 @@ impl Drop for Folder {
             }
         }
         // Closing would not do, while a child that another thread has just forked has a copy.
-        let _ = self.lock.unlock();
+        let _ = lock.unlock();
     }
 }

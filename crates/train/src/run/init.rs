@@ -26,8 +26,11 @@ impl Run {
                 model => drop(model?),
             }
             let bytes = read(&source)?;
+            self.init = Some(Digest::of(&bytes));
+            if !self.ranks.is_first() {
+                return Ok(Some(source));
+            }
             write_atomically(&copy, &bytes)?;
-            self.init = Some(Digest::of(bytes));
             return Ok(Some(copy));
         };
 

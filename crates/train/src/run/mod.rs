@@ -20,13 +20,14 @@ pub(crate) use checkpoint::{Snapshot, Tensors};
 pub use inventory::{Digest, Inventory};
 
 use crate::settings::{PLACES, RUN, TRAIN, table_of};
-use crate::{Error, Overrides, Progress, TrainSettings};
+use crate::{Error, Overrides, Progress, Ranks, TrainSettings};
 use checkpoint::Checkpoint;
 use folder::{CHECKPOINT, CONFIG, Folder, INIT, MODEL};
 
 /// The locked folder of a run that is about to be [trained](crate::train).
 ///
 /// If it is dropped before any step was saved, as on bad data, the folder is left free again.
+/// On several [`Ranks`], each makes the same calls, and the first alone writes.
 #[derive(Debug)]
 pub struct Run {
     folder: Folder,
@@ -39,6 +40,7 @@ pub struct Run {
     /// Warnings that wait for training to begin.
     remarks: Vec<String>,
     threads: usize,
+    pub(crate) ranks: Ranks,
     pub(crate) profile: bool,
     pub(crate) opened: Instant,
 }
@@ -62,10 +64,11 @@ impl Run {
     }
 
     fn open(path: &Path, application: &str, resuming: bool) -> Result<Self, Error> {
-        let (opened, folder) = (Instant::now(), Folder::claim(path, resuming)?);
+        let (opened, ranks) = (Instant::now(), Ranks::current());
+        let folder = Folder::share(path, resuming, ranks)?;
         let saved = folder
             .keep
-            .then(|| Checkpoint::read(&path.join(CHECKPOINT), application));
+            .then(|| Checkpoint::read(&folder.path.join(CHECKPOINT), application));
         let saved = saved.transpose()?;
         Ok(Self {
             init: saved.as_ref().and_then(|saved| saved.init),
@@ -77,6 +80,7 @@ impl Run {
             settings: Table::new(),
             data: Tensors::new(),
             threads: refrain_tensor::fused::engine()?.threads(),
+            ranks,
             profile: false,
             opened,
         })
@@ -139,7 +143,9 @@ impl Run {
     /// Writes down what the user asked for, so that a new run can be resumed even if it is killed
     /// while it reads its data.
     pub fn sketch(&self, overrides: &Overrides) -> Result<(), Error> {
-        if self.saved.is_none() {
+        // The other ranks may still be reading the file that this replaces.
+        self.ranks.wait()?;
+        if self.saved.is_none() && self.ranks.is_first() {
             write_atomically(
                 &Self::config_of(self.path()),
                 overrides.0.to_string().as_bytes(),
@@ -214,13 +220,15 @@ impl Run {
                 settings.epochs
             )));
         }
-        let threads = (saved.threads != self.threads).then(|| {
-            format!(
-                "the number of threads was {}, and is now {}",
-                saved.threads, self.threads
-            )
-        });
-        let adjusted: Vec<String> = adjusted.into_iter().chain(threads).collect();
+        let counts = [
+            ("threads", saved.threads, self.threads),
+            ("ranks", saved.ranks, self.ranks.count()),
+        ];
+        let counts = counts
+            .into_iter()
+            .filter(|(_, old, new)| old != new)
+            .map(|(name, old, new)| format!("the number of {name} was {old}, and is now {new}"));
+        let adjusted: Vec<String> = adjusted.into_iter().chain(counts).collect();
         if !adjusted.is_empty() {
             progress.warn(&format!(
                 "{}; the result may differ from that of an unbroken run",
@@ -271,6 +279,9 @@ impl Run {
     }
 
     pub(crate) fn write_config(&self) -> Result<(), Error> {
+        if !self.ranks.is_first() {
+            return Ok(());
+        }
         let text = self.settings.to_string();
         Ok(write_atomically(
             &Self::config_of(self.path()),
@@ -278,13 +289,60 @@ impl Run {
         )?)
     }
 
+    /// Writes the model of `task`.
+    pub(crate) fn save_model(&self, task: &impl crate::Task) -> Result<(), Error> {
+        if self.ranks.is_first() {
+            task.save(&Self::model_of(self.path()))?;
+        }
+        Ok(())
+    }
+
+    /// Fails unless all ranks have the same settings and data, from which vocabularies and
+    /// scalers follow, and start from the same place.
+    pub(crate) fn check_ranks(
+        &self,
+        start: impl FnOnce() -> Result<Snapshot, Error>,
+    ) -> Result<(), Error> {
+        self.ranks.agree(|| {
+            let (mut settings, start, mut data, mut weights) =
+                (self.settings.clone(), start()?, Vec::new(), Vec::new());
+            settings.retain(|section, _| !PLACES.contains(&section));
+            for digests in self.data.values() {
+                data.extend(
+                    digests
+                        .flatten_all()?
+                        .to_vec1::<i64>()?
+                        .into_iter()
+                        .flat_map(i64::to_le_bytes),
+                );
+            }
+            for tensor in start.weights.values() {
+                weights.extend(
+                    refrain_tensor::fused::read(&tensor.to_dtype(candle_core::DType::F32)?)?
+                        .iter()
+                        .flat_map(|value| value.to_le_bytes()),
+                );
+            }
+            Ok([
+                ("data", Digest::of(data)),
+                ("settings", Digest::of(settings.to_string())),
+                ("saved steps", Digest::of(start.standing.step.to_le_bytes())),
+                ("weights", Digest::of(weights)),
+            ])
+        })
+    }
+
     /// Writes the checkpoint.
     pub(crate) fn save(&mut self, snapshot: Snapshot) -> Result<(), Error> {
+        if !self.ranks.is_first() {
+            return Ok(());
+        }
         let (mut settings, has_steps) = (self.settings.clone(), snapshot.standing.step > 0);
         settings.retain(|section, _| !PLACES.contains(&section));
         let checkpoint = Checkpoint {
             settings,
             threads: self.threads,
+            ranks: self.ranks.count(),
             init: self.init,
             data: self.data.clone(),
             snapshot,

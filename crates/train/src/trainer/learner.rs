@@ -8,13 +8,14 @@ use super::faults::{Skip, culprits, finite_part, not_finite};
 use crate::diagnosis::Unreached;
 use crate::run::{Snapshot, Tensors};
 use crate::standing::Standing;
-use crate::{Error, Run, Step, StepRecord, Task, TaskResult, Times, TrainSettings};
+use crate::{Error, Ranks, Run, Step, StepRecord, Task, TaskResult, Times, TrainSettings};
 
 /// The batches of an epoch. They and every seed follow from the position alone.
 pub(super) struct Plan {
     pub batches: Vec<Vec<usize>>,
     pub load_seed: Seed,
     step_seed: Seed,
+    ranks: Ranks,
 }
 
 impl Plan {
@@ -24,6 +25,36 @@ impl Plan {
             batches: task.batches(settings.batch_size, seed("order")),
             load_seed: seed("load"),
             step_seed: seed("step"),
+            ranks: Ranks::current(),
+        }
+    }
+
+    /// The places in a batch that each rank takes.
+    fn slices(&self, task: &impl Task, batch: usize) -> Vec<Vec<usize>> {
+        match self.ranks.count() {
+            1 => vec![Vec::from_iter(0..self.batches[batch].len())],
+            _ => self.ranks.slices(
+                self.batches[batch]
+                    .iter()
+                    .map(|&example| task.size(example)),
+            ),
+        }
+    }
+
+    /// This rank's slice of a batch, unless that is empty.
+    pub fn load<T: Task>(&self, task: &T, batch: usize) -> Option<TaskResult<T::Batch>> {
+        let places = &self.slices(task, batch)[self.ranks.rank()];
+        let examples = Vec::from_iter(places.iter().map(|&place| self.batches[batch][place]));
+        (!examples.is_empty()).then(|| task.load(&examples, self.load_seed))
+    }
+
+    /// Ranks must not drop the same units of their slices.
+    fn dropout_seed(&self, batch: usize) -> Seed {
+        let seed = self.step_seed.at(batch as u64);
+        if self.ranks.is_first() {
+            seed
+        } else {
+            seed.named("rank").at(self.ranks.rank() as u64)
         }
     }
 }
@@ -119,7 +150,7 @@ impl<'a, T: Task> Learner<'a, T> {
         }
         if self.standing.best.is_some() {
             self.load_best().map_err(|error| run.damaged(error))?;
-            self.task.save(&Run::model_of(run.path()))?;
+            run.save_model(self.task)?;
             parameters.load(&saved.weights)?;
         }
         Ok(())
@@ -208,10 +239,10 @@ impl<'a, T: Task> Learner<'a, T> {
     pub fn step(
         &mut self,
         plan: &Plan,
-        loaded: &mut dyn Iterator<Item = TaskResult<T::Batch>>,
+        loaded: &mut dyn Iterator<Item = Option<TaskResult<T::Batch>>>,
         stopwatch: &mut Stopwatch,
     ) -> Result<Stepped, Error> {
-        let (task, first) = (self.task, self.standing.batches);
+        let (task, first, ranks) = (self.task, self.standing.batches, plan.ranks);
         let indices = first
             ..first
                 .saturating_add(self.settings.accumulate)
@@ -219,21 +250,37 @@ impl<'a, T: Task> Learner<'a, T> {
         let (mut total, mut times) = (Gradients::default(), Times::default());
         for (index, batch) in indices.clone().zip(loaded) {
             times.load += stopwatch.lap();
-            let mut step = Step {
-                seed: plan.step_seed.at(index as u64),
-                carried: &mut self.carried,
+            let passes = |carried: &mut Tensors| {
+                let Some(batch) = batch else { return Ok(()) };
+                let mut step = Step {
+                    seed: plan.dropout_seed(index),
+                    carried,
+                };
+                let passes = || -> Result<(), Error> {
+                    let loss = task.loss(batch?, &mut step)?;
+                    times.forward += stopwatch.lap();
+                    total.add(loss.backward()?)?;
+                    times.backward += stopwatch.lap();
+                    Ok(())
+                };
+                match &mut self.profile {
+                    Some((profile, _)) => profile.record(passes),
+                    None => passes(),
+                }
             };
-            let passes = || -> Result<(), Error> {
-                let loss = task.loss(batch?, &mut step)?;
-                times.forward += stopwatch.lap();
-                total.add(loss.backward()?)?;
-                times.backward += stopwatch.lap();
-                Ok(())
-            };
-            match &mut self.profile {
-                Some((profile, _)) => profile.record(passes)?,
-                None => passes()?,
+            ranks.with_carried(
+                &mut self.carried,
+                &plan.slices(task, index),
+                task.parameters(),
+                passes,
+            )?;
+            if ranks.count() > 1 {
+                times.communicate += stopwatch.lap();
             }
+        }
+        if ranks.count() > 1 {
+            total = ranks.add_gradients(total, task.parameters())?;
+            times.communicate += stopwatch.lap();
         }
         let lr = self.learning_rate(plan, first);
         self.optimiser.set_learning_rate(lr);
@@ -266,9 +313,11 @@ impl<'a, T: Task> Learner<'a, T> {
             for tensor in self.carried.values_mut() {
                 *tensor = finite_part(tensor)?;
             }
+            // Only the first rank tells the user whom to blame.
             let seeded = examples
                 .clone()
-                .map(|(index, example)| (example, plan.step_seed.at(index as u64)));
+                .filter(|_| ranks.is_first())
+                .map(|(index, example)| (example, plan.dropout_seed(index)));
             skip = Some(culprits(
                 task,
                 &self.optimiser,

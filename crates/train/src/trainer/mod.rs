@@ -45,7 +45,7 @@ pub struct Outcome {
 
 /// Trains `task`, or goes on training it, and leaves its parameters at those of the best epoch.
 ///
-/// The same settings, thread count and machine give the same model, byte for byte, however often
+/// The same settings, thread count, [`Ranks`](crate::Ranks) and machine give the same model, byte for byte, however often
 /// the run is stopped and resumed.
 pub fn train(
     task: &impl Task,
@@ -62,6 +62,7 @@ pub fn train(
         .map(|saved| learner.restore(saved, &run))
         .transpose()?
         .is_some();
+    run.check_ranks(|| learner.snapshot())?;
     run.write_config()?;
     if resumed {
         let (standing, path) = (&learner.standing, run.path().display());
@@ -175,9 +176,7 @@ impl<T: Task> Trainer<'_, T> {
             left.len().div_ceil(settings.accumulate),
         );
 
-        let loading = left
-            .iter()
-            .map(|examples| task.load(examples, plan.load_seed));
+        let loading = (standing.batches..plan.batches.len()).map(|batch| plan.load(task, batch));
         let items: usize = plan.batches[0]
             .iter()
             .map(|&example| task.size(example))
@@ -228,7 +227,9 @@ impl<T: Task> Trainer<'_, T> {
             .advance(1, &format!("loss {:.4}", standing.loss.0 / standing.loss.1));
 
         self.stop_if_asked()?;
-        if self.saved.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds {
+        if self.run.ranks.is_first()
+            && self.saved.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds
+        {
             self.save()?;
         }
         self.show_progress(false);
@@ -238,15 +239,20 @@ impl<T: Task> Trainer<'_, T> {
 
     fn validate(&mut self) -> Result<Scores, Error> {
         self.learner.check_weights()?;
-        let (batches, mut tally) = (self.task.validation_batches(), Tally::default());
+        let (batches, mut tally) = (
+            self.run.ranks.deal(self.task.validation_batches()),
+            Tally::default(),
+        );
         self.progress.begin("validating", batches.len());
         for examples in &batches {
             self.stop_if_asked()?;
-            self.task.validate(examples, &mut tally)?;
+            if !examples.is_empty() {
+                self.task.validate(examples, &mut tally)?;
+            }
             self.progress.advance(1, "");
         }
         self.progress.end();
-        let scores = self.task.scores(&tally);
+        let scores = self.task.scores(&tally.of_all(self.run.ranks)?);
         self.journal.times().validate += self.stopwatch.lap();
         Ok(scores)
     }
@@ -279,7 +285,7 @@ impl<T: Task> Trainer<'_, T> {
         self.learner.keep(best)?;
         self.save()?;
         if best {
-            self.task.save(&Run::model_of(self.run.path()))?;
+            self.run.save_model(self.task)?;
         }
         self.progress
             .note(&showing::describe(&record, self.settings.epochs));
@@ -303,7 +309,7 @@ impl<T: Task> Trainer<'_, T> {
     }
 
     fn stop_if_asked(&mut self) -> Result<(), Error> {
-        if !self.progress.should_stop() {
+        if !self.run.ranks.any(self.progress.should_stop())? {
             return Ok(());
         }
         self.save()?;

@@ -83,6 +83,9 @@ impl<T: Task> Trainer<'_, T> {
 
     /// That runs the model on held-out data, so it counts as validation.
     fn draw_figures(&mut self, heading: String) {
+        if !self.run.ranks.is_first() {
+            return;
+        }
         self.journal.times().save += self.stopwatch.lap();
         let figures = self.task.figures();
         self.journal.times().validate += self.stopwatch.lap();
@@ -97,6 +100,9 @@ impl<T: Task> Trainer<'_, T> {
 
     /// Writes the report, and returns its account of the time as lines.
     fn report(&mut self, status: &str, live: bool) -> Vec<String> {
+        if !self.run.ranks.is_first() {
+            return Vec::new();
+        }
         let account = Account {
             totals: self.journal.totals(),
             preparing: self.showing.preparing,
@@ -104,6 +110,8 @@ impl<T: Task> Trainer<'_, T> {
             batch: self.showing.batch,
             settings: self.settings,
             threads: self.run.threads(),
+            ranks: self.run.ranks.count(),
+            backend: refrain_tensor::Backend::current(),
             cores: std::thread::available_parallelism().map_or(self.run.threads(), usize::from),
             profile: self
                 .learner

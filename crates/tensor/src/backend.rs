@@ -1,0 +1,91 @@
+//! Where a process computes.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{PoisonError, RwLock};
+
+use candle_core::{Device, Result};
+
+use crate::fused::invalid;
+
+/// Where a process computes: `cpu`, `plain`, `cuda` or `cuda:N`.
+///
+/// ```
+/// use refrain_tensor::Backend;
+///
+/// assert_eq!("cuda:1".parse(), Ok(Backend::Cuda(1)));
+/// assert_eq!(Backend::current(), Backend::Cpu);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// The fused kernels.
+    #[default]
+    Cpu,
+    /// The plain twins on the CPU. This is a GPU's path, for checking it without one, and is slow.
+    Plain,
+    /// The plain twins on the NVIDIA GPU of this number. It needs the `cuda` feature.
+    Cuda(usize),
+}
+
+static SELECTED: RwLock<(Backend, Device)> = RwLock::new((Backend::Cpu, Device::Cpu));
+
+impl Backend {
+    /// Makes this the backend of the whole process. Build models after this call, since their
+    /// parameters stay where they were made.
+    pub fn select(self) -> Result<()> {
+        let device = match self {
+            Self::Cpu | Self::Plain => Device::Cpu,
+            Self::Cuda(_) if !candle_core::utils::cuda_is_available() => {
+                return Err(invalid("this program was built without CUDA; build it with `--features cuda`, or use the CPU"));
+            }
+            Self::Cuda(number) => Device::new_cuda(number).map_err(|error| {
+                let cause = error.to_string();
+                invalid(format!("there is no CUDA device {number} to use; nvidia-smi lists those that the driver sees ({})", cause.lines().next().unwrap_or_default()))
+            })?,
+        };
+        *SELECTED.write().unwrap_or_else(PoisonError::into_inner) = (self, device);
+        Ok(())
+    }
+
+    /// The one that was selected last.
+    pub fn current() -> Self {
+        SELECTED.read().unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    /// Its device.
+    pub fn device() -> Device {
+        SELECTED
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .1
+            .clone()
+    }
+}
+
+impl FromStr for Backend {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().as_str() {
+            "cpu" => Ok(Self::Cpu),
+            "plain" => Ok(Self::Plain),
+            "cuda" => Ok(Self::Cuda(0)),
+            other => other
+                .strip_prefix("cuda:")
+                .and_then(|number| number.parse::<u16>().ok())
+                .map(|number| Self::Cuda(number.into()))
+                .ok_or("expected cpu, cuda, cuda:N or plain"),
+        }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => formatter.write_str("cpu"),
+            Self::Plain => formatter.write_str("plain"),
+            Self::Cuda(number) => write!(formatter, "cuda:{number}"),
+        }
+    }
+}
