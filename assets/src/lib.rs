@@ -36,6 +36,7 @@ static CLIPS: &[u8] = include_bytes!("../digits/clips.bin");
 
 /// One synthetic utterance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Clip {
     /// A name that no other clip has.
     pub id: &'static str,

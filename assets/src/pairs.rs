@@ -5,6 +5,7 @@ static PAIRS: &str = include_str!("../pairs/pairs.tsv");
 
 /// Two synthetic English questions, generated from templates and word lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct QuestionPair {
     /// A name that no other pair has.
     pub id: &'static str,

@@ -8,6 +8,10 @@ mod devices;
 mod examples;
 mod exchange;
 mod fine_tuning;
+mod formats;
+#[cfg(target_os = "linux")]
+mod limits;
+mod manners;
 mod pairs;
 #[cfg(feature = "mpi")]
 mod ranks;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// The workspace's binaries and examples by name. Asking for the tests too selects the dependencies' features
+/// The workspace's binaries and examples by name. Asking for this test too selects the dependencies' features
 /// as `cargo test` did, so that nothing else is built again.
 static BINARIES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
     let output = Command::new(env!("CARGO"))
@@ -13,7 +13,7 @@ static BINARIES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
             "build",
             "--workspace",
             "--bins",
-            "--tests",
+            "--test=applications",
             "--examples",
             "--message-format=json-render-diagnostics",
         ])

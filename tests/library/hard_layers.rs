@@ -1,7 +1,7 @@
 //! Inputs that trip other toolkits' recurrent layers.
 
 use candle_core::{DType, Device, Module, Result, Tensor, Var};
-use candle_nn::Optimizer;
+use candle_nn::Optimizer as _;
 use refrain_rnn::{Cell, Gru, Lstm, Recurrent, RecurrentConfig, Rnn, State};
 use refrain_tensor::*;
 
@@ -130,15 +130,15 @@ fn fading_states_and_idle_moments_never_become_subnormal() -> Result<()> {
 
     let parameters = Parameters::seeded(1);
     let layer = Linear::without_bias(3, 7, parameters.builder())?;
-    let mut optimisers: [Optimiser; 2] = [
+    let mut optimizers: [Optimizer; 2] = [
         Adam::new(&parameters, AdamConfig::default().betas([0.9, 0.95])).into(),
         Sgd::new(&parameters, SgdConfig::default().momentum(0.9)).into(),
     ];
-    for optimiser in &mut optimisers {
+    for optimizer in &mut optimizers {
         for step in 0..=2000 {
             let input = Tensor::full(f32::from(step == 0), (1, 3), &Device::Cpu)?;
-            optimiser.step(Loss::new(layer.forward(&input)?.sum_all()?, 1.0)?)?;
-            assert!(!optimiser.state()?.values().any(subnormal), "step {step}");
+            optimizer.step(Loss::new(layer.forward(&input)?.sum_all()?, 1.0)?)?;
+            assert!(!optimizer.state()?.values().any(subnormal), "step {step}");
         }
     }
     Ok(())
@@ -237,7 +237,7 @@ fn transposed_and_narrowed_tensors_equal_their_copies() -> Result<()> {
 }
 
 #[test]
-fn the_next_call_sees_what_candles_optimiser_changed_and_a_frozen_copy_does_not() -> Result<()> {
+fn the_next_call_sees_what_candles_optimizer_changed_and_a_frozen_copy_does_not() -> Result<()> {
     let ((parameters, gru), batch) = (stack(Cell::Gru, deep()), random_batch(&[3, 2], 3, 1));
     let (frozen, detached) = (gru.freeze()?, Gru::new(deep(), parameters.detached())?);
     let before = gru.forward(&batch, None)?.steps;

@@ -381,12 +381,10 @@ fn members_learn_apart_and_predict_together() -> Result<()> {
 #[test]
 fn a_look_ahead_scores_each_frame_that_many_steps_later() -> Result<()> {
     let model = |look_ahead| {
-        let config = AcousticConfig {
-            hidden: 5,
-            bidirectional: false,
-            look_ahead,
-            ..AcousticConfig::default()
-        };
+        let mut config = AcousticConfig::default();
+        config.hidden = 5;
+        config.bidirectional = false;
+        config.look_ahead = look_ahead;
         Acoustic::new(&config, 3, 4, Parameters::seeded(0).builder())
     };
     let frames = random(&[9, 3], Seed::new(0));

@@ -2,8 +2,10 @@
 //! twins, and on inputs that trip other toolkits.
 
 mod compare;
+mod damaged_files;
 mod hard_layers;
 mod hard_losses;
 mod interfaces;
+mod parsers;
 mod pytorch;
 mod twins;

@@ -194,19 +194,12 @@ fn ten_steps(
     name: &str,
     cell: CellKind,
     with_ctc: bool,
-    optimiser: impl Fn(&Parameters) -> Optimiser,
+    optimizer: impl Fn(&Parameters) -> Optimizer,
 ) {
     on_every_path(name, |case| {
         let parameters = Parameters::seeded(0);
-        let config = AcousticConfig {
-            cell,
-            hidden: 4,
-            layers: 2,
-            bidirectional: true,
-            dropout: 0.0,
-            channels: 0,
-            look_ahead: 0,
-        };
+        let mut config = AcousticConfig::default();
+        (config.cell, config.hidden, config.dropout) = (cell, 4, 0.0);
         let model = Acoustic::new(
             &config,
             3,
@@ -215,11 +208,11 @@ fn ten_steps(
         )?;
         case.load(&parameters)?;
 
-        let (mut stepper, mut losses) = (optimiser(&parameters), Vec::new());
+        let (mut stepper, mut losses) = (optimizer(&parameters), Vec::new());
         for step in 0..10 {
             if step == 5 {
                 let state = stepper.state()?;
-                stepper = optimiser(&parameters);
+                stepper = optimizer(&parameters);
                 stepper.load_state(&state)?;
             }
             let frames = Packed::from_padded(&case.tensors["inputs"].get(step)?, &LENGTHS)?;
@@ -242,7 +235,7 @@ fn ten_steps(
 }
 
 #[test]
-fn ten_steps_of_each_optimiser() {
+fn ten_steps_of_each_optimizer() {
     let adam = AdamConfig::default().learning_rate(0.02);
     ten_steps("adam", CellKind::Rnn, false, |parameters| {
         Adam::new(parameters, adam.weight_decay(0.05)).into()

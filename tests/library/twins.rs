@@ -236,21 +236,21 @@ fn columns_and_cosines(lengths in vec([0..9usize, 0..20], 1..9), features in siz
     }
 
     #[test]
-    fn optimisers(rows in size(), features in size(), rule in 0..3, clip in 0.01..0.2, seed: u64) {
+    fn optimizers(rows in size(), features in size(), rule in 0..3, clip in 0.01..0.2, seed: u64) {
         twins(seed, |source| {
             let (layer, input) = (Linear::new(features, rows, source.builder())?, source.variable(&[5, features])?);
             let targets = source.variable(&[5, rows])?;
             // With the default epsilon, Adam turns the rounding of a gradient near zero into a full step.
             let adam = AdamConfig::default().learning_rate(0.05).epsilon(1e-4).weight_decay(0.1).clip(clip);
-            let mut optimiser: Optimiser = match rule {
+            let mut optimizer: Optimizer = match rule {
                 0 => Adam::new(&source.parameters, adam).into(),
                 1 => AdamW::new(&source.parameters, adam).into(),
                 _ => Sgd::new(&source.parameters, SgdConfig::default().learning_rate(0.5).momentum(0.8).clip(clip)).into(),
             };
             for _ in 0..3 {
-                optimiser.step(mse(&layer.forward(&input)?, &targets)?)?;
+                optimizer.step(mse(&layer.forward(&input)?, &targets)?)?;
             }
-            let state = optimiser.state()?.into_values().chain(source.parameters.snapshot()?.into_values());
+            let state = optimizer.state()?.into_values().chain(source.parameters.snapshot()?.into_values());
             state.map(|tensor| tensor.to_dtype(source.dtype)).collect()
         });
     }

@@ -14,7 +14,7 @@ use clap::Parser;
 use refrain_audio::{Reading, Source};
 use refrain_cli::{next_command, print, shell_word};
 use refrain_recipes::Format;
-use refrain_recipes::asr::{self, APPLICATION, Corpus, Recogniser, Settings};
+use refrain_recipes::asr::{self, APPLICATION, Corpus, Recognizer, Settings};
 use refrain_train::{Progress, Ranks};
 
 use flags::{Command, Flags, Train};
@@ -93,7 +93,7 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
     if let Some(Ok(earlier)) = run
         .initial_model(&overrides)?
         .as_deref()
-        .map(Recogniser::open)
+        .map(Recognizer::open)
     {
         reading.prefer_audio = earlier.reading().prefer_audio;
     }

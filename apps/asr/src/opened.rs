@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use refrain_audio::{Listing, Source, Utterance, is_audio_file};
-use refrain_recipes::asr::{Recogniser, list_all};
+use refrain_recipes::asr::{Recognizer, list_all};
 use refrain_train::{Progress, Run};
 
 use crate::flags::Input;
@@ -13,7 +13,7 @@ use crate::flags::Input;
 const KALDI_FILES: [&str; 5] = ["wav.scp", "feats.scp", "text", "segments", "utt2spk"];
 
 pub struct Opened<'a> {
-    pub recogniser: Recogniser,
+    pub recognizer: Recognizer,
     pub progress: &'a dyn Progress,
     pub input: Input,
     allow_commands: bool,
@@ -22,7 +22,7 @@ pub struct Opened<'a> {
 impl<'a> Opened<'a> {
     pub fn new(input: Input, allow_commands: bool, progress: &'a dyn Progress) -> Result<Self> {
         Ok(Self {
-            recogniser: Recogniser::open(&input.run)?,
+            recognizer: Recognizer::open(&input.run)?,
             progress,
             input,
             allow_commands,
@@ -30,7 +30,7 @@ impl<'a> Opened<'a> {
     }
 
     pub fn list(&self) -> Result<Listing> {
-        let mut reading = self.recogniser.reading();
+        let mut reading = self.recognizer.reading();
         reading.allow_commands = self.allow_commands;
         list_all(&self.input.data, reading, self.progress)
     }

@@ -17,21 +17,21 @@ pub fn evaluate(
 ) -> Result<()> {
     let (
         Opened {
-            recogniser,
+            recognizer,
             progress,
             ..
         },
         utterances,
     ) = (opened, opened.list()?.sound()?);
-    if alignments.is_empty() && !recogniser.labels_frames() {
+    if alignments.is_empty() && !recognizer.labels_frames() {
         return error_rates(
-            &recogniser
+            &recognizer
                 .transcriber(decoding, *progress)?
                 .evaluate(&utterances, *progress)?,
             json,
         );
     }
-    let scores = recogniser.evaluate_frames(&utterances, alignments, *progress)?;
+    let scores = recognizer.evaluate_frames(&utterances, alignments, *progress)?;
     print(&match json {
         true => json!({ "count": scores.count, "frames": scores.frames, "frame_accuracy": scores.accuracy, "majority_accuracy": scores.majority_accuracy }).to_string(),
         false => format!(

@@ -21,7 +21,7 @@ pub fn transcribe(
     json: bool,
 ) -> Result<()> {
     let Opened {
-        recogniser,
+        recognizer,
         progress,
         input,
         ..
@@ -51,14 +51,14 @@ pub fn transcribe(
         )
     })?;
     let (transcriber, mut output) = (
-        recogniser.transcriber(decoding, *progress)?,
+        recognizer.transcriber(decoding, *progress)?,
         Output::create(out)?,
     );
     if is_live {
         if std::io::stdin().is_terminal() {
             anyhow::bail!("standard input is a terminal; pipe audio into it");
         }
-        if !recogniser.can_stream() {
+        if !recognizer.can_stream() {
             progress.note("this model looks ahead, so its words come some seconds late; one trained with --unidirectional does not");
         }
         listen(&transcriber, rate, json, &mut output)?;

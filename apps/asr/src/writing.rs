@@ -12,7 +12,7 @@ use refrain_train::Progress;
 use crate::opened::{Opened, check_output};
 
 pub fn align(opened: &Opened, folder: &Path) -> Result<()> {
-    let (symbols, utterances) = (opened.recogniser.symbols()?, opened.list()?.sound()?);
+    let (symbols, utterances) = (opened.recognizer.symbols()?, opened.list()?.sound()?);
     std::fs::create_dir_all(folder)
         .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
     let create = |name| Output::create(Some(&folder.join(name)));
@@ -27,7 +27,7 @@ pub fn align(opened: &Opened, folder: &Path) -> Result<()> {
         .try_for_each(|(number, symbol)| writeln!(table, "{symbol} {number}"))?;
     let mut count = 0;
     opened
-        .recogniser
+        .recognizer
         .align(&utterances, opened.progress, |utterance, alignment| {
             let key = utterance.key();
             for word in &alignment.words {
@@ -63,7 +63,7 @@ pub fn posteriors(opened: &Opened, out: &Path, likelihoods: bool) -> Result<()> 
     opened.check_output(out, &utterances, [].into_iter())?;
     let mut output = Output::create(Some(out))?;
     opened
-        .recogniser
+        .recognizer
         .write_posteriors(&utterances, likelihoods, &mut output, opened.progress)?;
     output.finish()
 }
@@ -119,11 +119,9 @@ pub fn features(path: &Path, out: &Path, kind: &str, progress: &dyn Progress) ->
     } else {
         FeatureKind::Mfcc
     };
-    let config = FeatureConfig {
-        kind,
-        sample_rate: audio.rate(),
-        ..FeatureConfig::default()
-    };
+    let mut config = FeatureConfig::default();
+    config.kind = kind;
+    config.sample_rate = audio.rate();
     let features = Extractor::new(&config).and_then(|extractor| extractor.extract(&audio));
     let features = features.with_context(|| path.display().to_string())?;
     if features.frames() == 0 {

@@ -60,9 +60,10 @@ pub fn mfcc(data: Option<&Path>, duration: Duration, json: bool) -> Result<()> {
         .first()
         .context("there are no recordings")?
         .rate();
-    let extractor = Extractor::new(&FeatureConfig {
-        sample_rate,
-        ..FeatureConfig::default()
+    let extractor = Extractor::new(&{
+        let mut config = FeatureConfig::default();
+        config.sample_rate = sample_rate;
+        config
     })?;
     let median = median_ms(duration, || {
         recordings

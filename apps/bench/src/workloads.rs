@@ -168,18 +168,12 @@ impl Workload {
     /// `None` for one that is not a stack and a layer on each step.
     fn shape(self) -> Option<Shape> {
         let shape = |features, cell, (hidden, layers, bidirectional), classes, batch, lengths| {
-            let layers = AcousticConfig {
-                cell,
-                hidden,
-                layers,
-                bidirectional,
-                dropout: 0.0,
-                channels: 0,
-                look_ahead: 0,
-            };
+            let mut config = AcousticConfig::default();
+            (config.cell, config.hidden, config.layers) = (cell, hidden, layers);
+            (config.bidirectional, config.dropout) = (bidirectional, 0.0);
             Shape {
                 features,
-                layers,
+                layers: config,
                 classes,
                 batch,
                 lengths,

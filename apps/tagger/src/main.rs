@@ -10,7 +10,7 @@ use clap::Parser;
 use refrain_cli::{CsvOutput, check_output, print, print_columns, suggest_prediction, write_file};
 use refrain_recipes::Format;
 use refrain_recipes::tagger::{
-    self, APPLICATION, CrossValidation, Data, Labeller, Predictions, Settings, SleepSettings,
+    self, APPLICATION, CrossValidation, Data, Labeler, Predictions, Settings, SleepSettings,
     TextTable, sample_table,
 };
 use refrain_train::{Progress, Quiet, Ranks, Run};
@@ -113,7 +113,7 @@ fn save_folds(results: &CrossValidation, folder: &Path) -> Result<()> {
 fn label(
     input: Input,
     out: Option<&Path>,
-    make: impl FnOnce(&Labeller, &Data) -> Result<Predictions>,
+    make: impl FnOnce(&Labeler, &Data) -> Result<Predictions>,
 ) -> Result<Predictions> {
     let (mut data, mut sleep) = (Data::new(input.data), SleepSettings::default());
     (data.id, data.dates) = (input.reading.id, input.reading.dates.order());
@@ -128,7 +128,7 @@ fn label(
             &[data.files(&Quiet)?, vec![Run::model_of(&input.run)]].concat(),
         )?;
     }
-    let predictions = make(&Labeller::open(&input.run)?.sleep(sleep)?, &data)?;
+    let predictions = make(&Labeler::open(&input.run)?.sleep(sleep)?, &data)?;
     if let Some(path) = &input.report {
         write_file(path, |file| file.write_all(predictions.report().as_bytes()))?;
     }
@@ -136,10 +136,8 @@ fn label(
 }
 
 fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
-    let evaluation = label(input, None, |labeller, data| {
-        labeller.compare(data, progress)
-    })?
-    .evaluation();
+    let evaluation =
+        label(input, None, |labeler, data| labeler.compare(data, progress))?.evaluation();
     match json {
         true => print(&serde_json::to_string(&evaluation)?),
         false => print_tables([evaluation.pooled_tables(), evaluation.recording_tables()].concat()),
@@ -147,9 +145,7 @@ fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
 }
 
 fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
-    let predictions = label(input, out, |labeller, data| {
-        labeller.predict(data, progress)
-    })?;
+    let predictions = label(input, out, |labeler, data| labeler.predict(data, progress))?;
     let mut output = CsvOutput::new(out, &predictions.header())?;
     predictions.each_row(|cells| output.row(cells))?;
     output.finish()

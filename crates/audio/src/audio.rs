@@ -51,6 +51,9 @@ impl Audio {
 
     fn of(input: Box<dyn Input>) -> Result<Self, AudioError> {
         let (mut decoder, mut block) = (Decoder::open(input)?, Vec::new());
+        if decoder.declared > MOST_SAMPLES {
+            return Err(AudioError::TooLong);
+        }
         let mut audio = Self::empty(&decoder);
         while decoder.next_block(&mut block)? {
             audio.extend(&block)?;

@@ -13,6 +13,8 @@ use crate::{Audio, AudioError, Error, Extractor, Features, Source, Utterance, Va
 
 /// Part of every key. Change it with the layout of a file, or with any computed value.
 const VERSION: u32 = 1;
+/// The longest utterance that is trained on.
+const LONGEST_SECONDS: f64 = 3600.0;
 
 /// Computes features once, and hands them out again.
 ///
@@ -61,6 +63,7 @@ impl Cache {
     }
 
     /// Whether it has a folder.
+    #[doc(hidden)]
     pub fn is_on_disk(&self) -> bool {
         self.folder.is_some()
     }
@@ -153,7 +156,7 @@ impl Cache {
         };
         let mut computed = match missing.is_empty() {
             true => Vec::new(),
-            false => map_audio(Ok(input), &missing, f64::INFINITY, compute),
+            false => map_audio(Ok(input), &missing, LONGEST_SECONDS, compute),
         }
         .into_iter();
         Ok(found

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
+use crate::audio::MOST_SAMPLES;
 use crate::file::{Decoder, Input};
 use crate::{Audio, AudioError, Segment, Utterance};
 
@@ -47,6 +48,18 @@ pub(crate) fn cut(
     };
     let (rate, empty) = (decoder.rate, Audio::empty(&decoder));
     let mut waiting = Vec::from_iter(0..segments.len());
+    let most = (most_seconds * f64::from(rate)).min(MOST_SAMPLES as f64);
+    let is_too_long = |index: &mut usize| {
+        let wanted = segment(*index).samples(rate);
+        wanted
+            .end
+            .min(decoder.declared)
+            .saturating_sub(wanted.start) as f64
+            > most
+    };
+    waiting
+        .extract_if(.., is_too_long)
+        .for_each(|index| deliver(index, Err(AudioError::TooLong)));
     waiting.sort_by_key(|&index| std::cmp::Reverse(segment(index).samples(rate).start));
     let (mut open, mut block, mut position) = (Vec::<(usize, Audio)>::new(), Vec::new(), 0);
 

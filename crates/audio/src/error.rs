@@ -112,7 +112,7 @@ pub enum AudioError {
         value: f32,
     },
     /// The recording is too long to hold in memory.
-    #[error("it has over {most} samples; split it into shorter files", most = MOST_SAMPLES)]
+    #[error("it is too long to take whole, or its header says so: the limits are {most} samples, and an hour for training; cut it into segments", most = MOST_SAMPLES)]
     TooLong,
     /// A segment does not lie within its recording.
     #[error(

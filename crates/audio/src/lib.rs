@@ -11,11 +11,8 @@
 //! ```
 //! use refrain_audio::{Audio, Extractor, FeatureConfig, Normalization, Statistics};
 //!
-//! let config = FeatureConfig {
-//!     deltas: 2,
-//!     normalization: Normalization::Corpus,
-//!     ..FeatureConfig::default()
-//! };
+//! let mut config = FeatureConfig::default();
+//! (config.deltas, config.normalization) = (2, Normalization::Corpus);
 //! let extractor = Extractor::new(&config)?;
 //! let tone = (0..44_100).map(|index| 0.5 * (index as f32 * 0.06).sin()).collect();
 //!

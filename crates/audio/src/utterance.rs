@@ -20,6 +20,7 @@ pub struct Segment {
 
 /// Something to train on, score or transcribe.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Utterance {
     /// Its name in output. Unless the manifest gives one, it is the path as written there.
     pub id: String,

@@ -22,15 +22,22 @@ mod signals;
 mod start;
 mod terminal;
 
-pub use columns::{ColumnFlags, DatesFlag, names};
 pub use completions::CompletionFlags;
-pub use csv_output::CsvOutput;
-pub use exchange::{ExportFlags, ImportFlags};
-pub use flags::{TrainFlags, positive};
+pub use flags::TrainFlags;
 pub use hardware::HardwareFlags;
-pub use output::{
-    check_output, next_command, print, print_columns, shell_word, suggest_prediction, table_cell,
-    write_table,
-};
-pub use replacement::{Output, write_file};
+pub use output::print;
 pub use start::run;
+
+// What Refrain's own applications need, and no release promises.
+#[doc(hidden)]
+pub use {
+    columns::{ColumnFlags, DatesFlag, names},
+    csv_output::CsvOutput,
+    exchange::{ExportFlags, ImportFlags},
+    flags::positive,
+    output::{
+        check_output, next_command, print_columns, shell_word, suggest_prediction, table_cell,
+        write_table,
+    },
+    replacement::{Output, write_file},
+};

@@ -4,6 +4,7 @@ use crate::{Error, Packing};
 
 /// A batch in which every sequence is as long as the longest.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Padded<T> {
     /// Row-major `[sequences, steps, width]`, in the caller's order.
     pub values: Vec<T>,

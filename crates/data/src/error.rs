@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use crate::limits::{LARGEST_HELD, LONGEST_CELL, LONGEST_LINE, MOST_COLUMNS};
+
 /// A line of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
@@ -111,6 +113,12 @@ pub enum TextError {
     /// This line fits none of the encodings that are recognised.
     #[error("line {0} is damaged or in an unknown encoding; save the file as UTF-8")]
     Encoding(usize),
+    /// This line is longer than any that is read.
+    #[error("line {0} is longer than {most} MiB, the most that is read; check the file's line ends", most = LONGEST_LINE >> 20)]
+    LongLine(usize),
+    /// The file is to be held in memory, and is too large for that.
+    #[error("it is over {} GiB, the most that is held in memory; split it into several files", LARGEST_HELD >> 30)]
+    TooLarge,
 }
 
 /// What is wrong with a line of a table.
@@ -141,6 +149,14 @@ pub enum TableError {
         /// The separator in use.
         separator: char,
     },
+    /// A cell is longer than any that is read.
+    #[error("a cell is longer than {} MiB, the most that is read; look for a stray quote", LONGEST_CELL >> 20)]
+    LongCell,
+    /// The header has more columns than any that is read.
+    #[error(
+        "there are over {MOST_COLUMNS} columns, the most that are read; give each step or item a row of its own"
+    )]
+    TooManyColumns,
     /// Two columns have this name.
     #[error("two columns are named {0:?}; rename or remove one")]
     DuplicateColumn(String),
@@ -234,6 +250,9 @@ pub enum TableError {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ArrayError {
+    /// An array of this shape is to be held in memory, and is too large for that.
+    #[error("an array of shape {0:?} is over {most} GiB, the most that is held in memory; save it as a .npy in C order", most = LARGEST_HELD >> 30)]
+    TooLarge(Vec<usize>),
     /// It does not begin as one.
     #[error("this is not a NumPy array; save one with numpy.save or numpy.savez")]
     NotAnArray,

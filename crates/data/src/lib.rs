@@ -37,6 +37,8 @@
 mod buckets;
 mod collate;
 mod error;
+mod gzip;
+mod limits;
 mod npy;
 mod prefetch;
 mod scaler;
@@ -50,6 +52,7 @@ mod windows;
 pub use buckets::{even_buckets, length_buckets};
 pub use collate::{Padded, collate, pad};
 pub use error::{ArrayError, Error, Location, TableError, TextError};
+pub use gzip::unpacked;
 pub use npy::{Array, write_npy};
 pub use prefetch::prefetch;
 pub use refrain_kernels::{Packing, Seed};

@@ -1,10 +1,13 @@
 //! Text files in the encodings that editors and spreadsheets write.
 
 use std::borrow::Cow;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+use crate::limits::{LARGEST_HELD, LONGEST_LINE};
 use crate::{Error, TextError};
 
 const AUDIO: &str = "an audio file";
@@ -39,8 +42,41 @@ const FOREIGN_RUN: usize = 4;
 /// Reads a file and decodes it as [`decode_text`] does.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String, Error> {
     let path = path.as_ref();
-    let bytes = std::fs::read(path).map_err(Error::io(path))?;
-    decode_text(&bytes).map_err(Error::text(path))
+    let mut file = File::open(path).map_err(Error::io(path))?;
+    let (mut bytes, mut line_start) = (read_head(path, &mut file)?, 0);
+    let size = file.metadata().map_or(0, |about| about.len());
+    while size.max(bytes.len() as u64) <= LARGEST_HELD {
+        let start = bytes.len();
+        if (&mut file)
+            .take(1 << 20)
+            .read_to_end(&mut bytes)
+            .map_err(Error::io(path))?
+            == 0
+        {
+            return decode_text(&bytes).map_err(Error::text(path));
+        }
+        line_start =
+            memchr::memrchr2(b'\n', b'\r', &bytes[start..]).map_or(line_start, |end| start + end);
+        if bytes.len() - line_start > LONGEST_LINE {
+            let line = 1 + memchr::memchr_iter(b'\n', &bytes).count();
+            return Err(Error::text(path)(TextError::LongLine(line)));
+        }
+    }
+    Err(Error::text(path)(TextError::TooLarge))
+}
+
+/// The start of a file, unless it shows that the file is not text: a device may never end.
+pub(crate) fn read_head(path: &Path, file: &mut File) -> Result<Vec<u8>, Error> {
+    let mut head = Vec::new();
+    file.take(HEAD as u64)
+        .read_to_end(&mut head)
+        .map_err(Error::io(path))?;
+    match decode_text(&head) {
+        Err(cause @ (TextError::Binary(_) | TextError::ZeroByte(_))) => {
+            Err(Error::text(path)(cause))
+        }
+        _ => Ok(head),
+    }
 }
 
 /// Decodes UTF-8, UTF-16 or Windows-1252, and drops any byte-order mark. Line ends are kept.

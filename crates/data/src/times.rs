@@ -28,6 +28,7 @@ const COMPACT_YEARS: std::ops::Range<&str> = "1700".."2200";
 /// What comes first in a date such as `03/04/2021`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum DateOrder {
     /// The day.
     Dmy,

@@ -7,6 +7,7 @@ use std::ops::{Add, AddAssign};
 ///
 /// Of several alignments that are equally short, it takes the one that jiwer takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ErrorCounts {
     /// Reference units that came out as another unit.
     pub substitutions: usize,

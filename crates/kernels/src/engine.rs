@@ -66,6 +66,7 @@ impl Engine {
     /// `lend` is to call its argument on the calling thread and on `threads - 1` others at once,
     /// and to return when they have. With fewer, the results are the same. The argument never
     /// unwinds.
+    #[doc(hidden)]
     pub fn on_lent_threads<R: Send>(
         isa: Isa,
         threads: usize,

@@ -1,12 +1,12 @@
 //! Refrain's fast computation, on plain slices of `f32` and without candle.
 //!
 //! A batch of sequences is its rows and a [`Packing`]. A [`Layer`] runs an RNN, LSTM or GRU over
-//! them, and its [`Tape`] runs backward. Around that are the other parts of a training step:
-//! [`Linear`], [`Convolutions`], [`LayerNorm`], [`dropout`], [`Pooling`], the losses and the
-//! optimisers' updates. Every call takes an [`Engine`], which holds the instruction set and the threads.
+//! them, and its [`Tape`] runs backward. Every call takes an [`Engine`], which holds the
+//! instruction set and the threads. The other parts of a training step are reached through
+//! `refrain-tensor`.
 //!
 //! Each kernel is written once, for AVX-512, AVX2 with FMA, NEON and a portable fallback. None
-//! stores a subnormal state, gradient or moment (see [`TINY`]), and none hides a NaN.
+//! stores a subnormal state, gradient or moment, and none hides a NaN.
 //!
 //! Most programs use `refrain-rnn` and `refrain-tensor`, which put these kernels behind candle's
 //! tensors and autograd.
@@ -40,7 +40,7 @@ mod layer_norm;
 mod linear;
 mod loss;
 mod matmul;
-mod optimiser;
+mod optimizer;
 mod output;
 mod packing;
 mod peak;
@@ -52,24 +52,31 @@ mod simd;
 mod team;
 
 pub use allocator::Recycler;
-pub use convolution::{Activations, ConvolutionGradients, Convolutions, Filter};
-pub use cosines::{LEAST_NORM, best_cosines};
-pub use dropout::dropout;
 pub use engine::Engine;
 pub use error::Error;
-pub use layer_norm::LayerNorm;
-pub use linear::Linear;
-pub use loss::{
-    Ctc, HeadGradients, Labels, Summed, check_ctc_targets, cross_entropy, ctc, ctc_min_frames,
-    linear_cross_entropy, squared_error,
-};
-pub use optimiser::{AdamStep, SgdStep, sum_of_squares};
+pub use loss::ctc_min_frames;
 pub use packing::Packing;
-pub use peak::measure_peak;
 pub use pooling::Pooling;
 pub use recurrent::{
     Cell, Layer, LayerGradients, LayerOutput, LayerShape, LayerState, Tape, Wanted, Weights,
 };
-pub use rows::Picking;
 pub use seed::Seed;
-pub use simd::{EXP_ERROR, Isa, SIGMOID_ERROR, TANH_ERROR, TINY};
+pub use simd::Isa;
+
+// What the other Refrain crates need, and no release promises.
+#[doc(hidden)]
+pub use {
+    convolution::{Activations, ConvolutionGradients, Convolutions, Filter},
+    cosines::{LEAST_NORM, best_cosines},
+    dropout::dropout,
+    layer_norm::LayerNorm,
+    linear::Linear,
+    loss::{
+        Ctc, HeadGradients, Labels, Summed, check_ctc_targets, cross_entropy, ctc,
+        linear_cross_entropy, squared_error,
+    },
+    optimizer::{AdamStep, SgdStep, sum_of_squares},
+    peak::measure_peak,
+    rows::Picking,
+    simd::{EXP_ERROR, SIGMOID_ERROR, TANH_ERROR, TINY},
+};

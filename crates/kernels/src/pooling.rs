@@ -19,6 +19,7 @@ pub enum Pooling {
 
 impl Pooling {
     /// `[sequences, features]` in the caller's order, from `[rows, features]`.
+    #[doc(hidden)]
     pub fn forward(self, packing: &Packing, input: &[f32], features: usize) -> Result<Vec<f32>> {
         check_shape("input", input, &[packing.rows(), features])?;
         let mut output = vec![0.0; packing.sequences() * features];
@@ -38,6 +39,7 @@ impl Pooling {
     }
 
     /// The gradient of the input, from that of the output.
+    #[doc(hidden)]
     pub fn backward(
         self,
         packing: &Packing,

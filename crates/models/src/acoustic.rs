@@ -15,6 +15,7 @@ const MOST_LOOK_AHEAD: usize = 1000;
 /// The layers of an [`Acoustic`] model. The sizes of its input and output come from the data.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct AcousticConfig {
     /// The kind of cell.
     pub cell: CellKind,

@@ -9,7 +9,8 @@
 //! use refrain_tensor::{Packed, Parameters};
 //!
 //! // A frame classifier: 13 cepstra, a tanh RNN of 32 units, and 8,845 classes.
-//! let config = AcousticConfig { cell: CellKind::Rnn, hidden: 32, layers: 1, bidirectional: false, ..Default::default() };
+//! let mut config = AcousticConfig::default();
+//! (config.cell, config.hidden, config.layers, config.bidirectional) = (CellKind::Rnn, 32, 1, false);
 //! let parameters = Parameters::seeded(1);
 //! let model = Acoustic::new(&config, 13, 8845, parameters.builder())?;
 //!

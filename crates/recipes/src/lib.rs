@@ -2,7 +2,7 @@
 //! the trainer. The binaries only parse flags, call a recipe and print its result.
 //!
 //! ```
-//! use refrain_recipes::asr::{self, Corpus, Decoding, Recogniser};
+//! use refrain_recipes::asr::{self, Corpus, Decoding, Recognizer};
 //! use refrain_train::{Overrides, Quiet, Run};
 //!
 //! let mut overrides = Overrides::default();
@@ -12,8 +12,8 @@
 //! let sample = Corpus::sample();
 //! asr::train(&sample, &overrides, Run::create(scratch.path(), asr::APPLICATION)?, &Quiet)?;
 //!
-//! let recogniser = Recogniser::open(scratch.path())?;
-//! let scores = recogniser.transcriber(&Decoding::default(), &Quiet)?.evaluate(&sample.valid, &Quiet)?;
+//! let recognizer = Recognizer::open(scratch.path())?;
+//! let scores = recognizer.transcriber(&Decoding::default(), &Quiet)?.evaluate(&sample.valid, &Quiet)?;
 //! assert_eq!(scores.all.count, sample.valid.len());
 //! # Ok::<(), anyhow::Error>(())
 //! ```

@@ -8,14 +8,21 @@ use refrain_report::words::counted;
 use refrain_tensor::Parameters;
 use refrain_train::{Progress, TrainSettings};
 
-/// An empty store with the run's seed, in which layers will be frozen as they are made.
-pub(crate) fn new_parameters(settings: &TrainSettings) -> Parameters {
+use crate::exchange::Portable;
+
+/// An empty store for the model of `description`, with the run's seed. Layers will be frozen in it
+/// as they are made.
+pub(crate) fn new_parameters(
+    description: &impl Portable,
+    settings: &TrainSettings,
+) -> Result<Parameters> {
+    crate::limits::check_size(description)?;
     let parameters = Parameters::seeded(settings.seed);
     settings
         .freeze
         .iter()
         .for_each(|prefix| parameters.freeze(prefix));
-    parameters
+    Ok(parameters)
 }
 
 /// Overwrites `parameters` with an earlier model's `weights`. Those in `head` have a row for each

@@ -17,6 +17,7 @@ mod figure;
 mod heatmap;
 mod page;
 mod timeline;
+#[doc(hidden)]
 pub mod words;
 
 pub use chart::Chart;

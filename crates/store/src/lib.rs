@@ -22,13 +22,16 @@ mod atomic;
 mod envelope;
 mod error;
 mod model_file;
+mod reading;
 mod tensor_file;
 mod weights;
 
 pub use atomic::write_atomically;
-
 pub use envelope::Kind;
 pub use error::{Cause, Error};
 pub use model_file::{Array, ModelFile};
-pub use tensor_file::TensorFile;
 pub use weights::read_weights;
+
+// What the other Refrain crates need, and no release promises.
+#[doc(hidden)]
+pub use tensor_file::TensorFile;

@@ -73,7 +73,7 @@ impl View for &Array {
 impl<D: DeserializeOwned> ModelFile<D> {
     /// Reads a model that `application` wrote.
     pub fn read(path: &Path, application: &str) -> Result<Self, Error> {
-        let bytes = std::fs::read(path).map_err(Cause::Read);
+        let bytes = crate::reading::read(path).map_err(Cause::Read);
         bytes
             .and_then(|bytes| Self::decode(&bytes, application))
             .map_err(|cause| cause.at(path))

@@ -47,7 +47,7 @@ impl<S, T> TensorFile<S, T> {
         S: DeserializeOwned,
     {
         let read = || {
-            let bytes = std::fs::read(path).map_err(Cause::Read)?;
+            let bytes = crate::reading::read(path).map_err(Cause::Read)?;
             let (state, views) = envelope::decode(kind, application, &bytes)?;
             let tensors = views
                 .tensors()

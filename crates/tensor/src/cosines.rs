@@ -9,6 +9,7 @@ use crate::fused::{self, invalid, read};
 impl Packed {
     /// For each step, its highest cosine with a step of its partner, as rows of one value.
     /// Sequences `2k` and `2k + 1` are partners, and an empty one gives zeros. It passes no gradient.
+    #[doc(hidden)]
     pub fn best_cosine_in_partner(&self) -> Result<Self> {
         let (_span, (rows, width)) = (fused::span("cosines", &[self.rows()]), self.rows().dims2()?);
         if !fused::applies([self.rows()]) {

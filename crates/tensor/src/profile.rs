@@ -25,7 +25,7 @@ pub struct LayerTime {
 }
 
 /// Adds up the time of Refrain's operations, by layer. candle's own operations are not seen,
-/// unless a [`span`](crate::fused::span) encloses them.
+/// unless a [`span`] encloses them.
 ///
 /// ```
 /// use candle_core::{Device, Module, Tensor};
@@ -84,7 +84,7 @@ impl Profile {
 }
 
 /// What an operation's time is counted under: its kind and its first parameter.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Label(&'static str, Option<TensorId>);
 
 impl Label {
@@ -113,6 +113,7 @@ impl Label {
 }
 
 /// Counts the time until it is dropped towards the [`Profile`] that is recording, if one is.
+#[derive(Debug)]
 #[must_use]
 pub struct Span {
     label: Label,
@@ -123,7 +124,7 @@ pub struct Span {
 }
 
 /// Starts timing the forward pass of `operation`. Its first operand that is a parameter names
-/// the layer. The backward pass is timed by [`record`](crate::fused::record).
+/// the layer.
 pub fn span(operation: &'static str, operands: &[&Tensor]) -> Span {
     Label::new(operation, operands).start(false)
 }

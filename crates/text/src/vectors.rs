@@ -5,8 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use flate2::bufread::MultiGzDecoder;
-use refrain_data::Location;
+use refrain_data::{Location, unpacked};
 
 use crate::{Error, Normalizer};
 
@@ -14,7 +13,6 @@ use crate::{Error, Normalizer};
 const PROBED: usize = 50;
 /// No line of a vector file is longer, so a binary file is not read whole.
 const LONGEST_LINE: u64 = 1 << 20;
-const GZIP: &[u8] = b"\x1F\x8B";
 const ZIP: &[u8] = b"PK\x03\x04";
 
 /// Some of the vectors of a file.
@@ -73,16 +71,13 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Err
     };
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let mut reader: Box<dyn BufRead> = match file.fill_buf().map_err(unreadable)? {
-        start if start.starts_with(GZIP) => {
-            Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(file)))
-        }
         start if start.starts_with(ZIP) => {
             return Err(Error::File {
                 path: path.to_owned(),
                 cause: "this is a zip archive; unpack the file of vectors in it".into(),
             });
         }
-        _ => Box::new(file),
+        _ => unpacked(file).map_err(unreadable)?,
     };
     let mut bytes = Vec::new();
     let lines = (1..).map_while(move |line| {

@@ -84,6 +84,7 @@ pub trait Task: Sync {
 
 /// A score by name, and which way is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Goal<'a> {
     /// Lower is better.
     Lowest(&'a str),

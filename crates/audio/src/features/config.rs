@@ -13,6 +13,7 @@ use crate::audio::RATES;
 /// Which features to compute.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum FeatureKind {
     /// Mel-frequency cepstral coefficients.
     #[default]
@@ -24,6 +25,7 @@ pub enum FeatureKind {
 /// Feature settings. The defaults are Kaldi's, except that there is no dither.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct FeatureConfig {
     /// MFCC or log-mel.
     pub kind: FeatureKind,

@@ -11,6 +11,7 @@ use super::Features;
 /// How much of an utterance to hide during training.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Masking {
     /// The number of stretches of time to hide.
     pub time_masks: usize,

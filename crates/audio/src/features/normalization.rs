@@ -13,6 +13,7 @@ const LEAST_DEVIATION: f64 = 1e-4;
 /// Where the mean and variance of each column come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Normalization {
     /// Features are left as they are.
     #[default]

@@ -81,6 +81,7 @@ pub(super) fn open(
         rate,
         1.0,
     )
+    .map(|decoder| decoder.declaring(declared))
 }
 
 impl Blocks for Packets {

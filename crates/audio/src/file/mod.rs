@@ -13,6 +13,8 @@ use crate::audio::{RATES, check_samples};
 
 /// The bytes that tell formats apart.
 const HEAD_BYTES: u64 = 12;
+/// The bytes of a pipe that is read to its end.
+const LONGEST_STREAM: u64 = 2 << 30;
 /// More than three frames at any bit rate.
 const MP3_TRIAL_BYTES: u64 = 8192;
 /// Formats worth naming in an error: the offset of each signature, its bytes and the name.
@@ -43,6 +45,8 @@ pub(crate) struct Decoder {
     blocks: Box<dyn Blocks>,
     pub rate: u32,
     pub full_scale: f32,
+    /// The samples that the header promises, or 0 if it does not say.
+    pub declared: usize,
     decoded: usize,
 }
 
@@ -55,8 +59,16 @@ impl Decoder {
             blocks: Box::new(blocks),
             rate,
             full_scale,
+            declared: 0,
             decoded: 0,
         })
+    }
+
+    fn declaring(self, samples: u64) -> Self {
+        Self {
+            declared: usize::try_from(samples).unwrap_or(usize::MAX),
+            ..self
+        }
     }
 
     pub fn open(mut input: Box<dyn Input>) -> Result<Self, AudioError> {
@@ -101,7 +113,7 @@ impl Decoder {
         if is_mp3 || head.starts_with(compressed::FLAC) {
             compressed::open(input, !is_mp3)
         } else if id3_length(&head).is_some() || unsupported(&head).is_some() {
-            Self::open(Box::new(Cursor::new(up_to(&mut input, u64::MAX)?)))
+            Self::open(held(up_to(&mut input, HEAD_BYTES)?, input)?)
         } else {
             wav::live((riff::Format::raw(rate), None), input)
         }
@@ -122,8 +134,25 @@ pub(crate) fn open(path: &Path) -> Result<Box<dyn Input>, AudioError> {
     let mut file = File::open(path)?;
     Ok(match file.metadata()?.is_file() {
         true => Box::new(file),
-        false => Box::new(Cursor::new(up_to(&mut file, u64::MAX)?)),
+        false => held(up_to(&mut file, HEAD_BYTES)?, file)?,
     })
+}
+
+/// A stream in memory. If its `head` shows no audio, that is all: a device may never end.
+fn held(mut head: Vec<u8>, rest: impl Read) -> Result<Box<dyn Input>, AudioError> {
+    if is_audio(&head) && rest.take(LONGEST_STREAM).read_to_end(&mut head)? as u64 == LONGEST_STREAM
+    {
+        return Err(AudioError::TooLong);
+    }
+    Ok(Box::new(Cursor::new(head)))
+}
+
+fn is_audio(head: &[u8]) -> bool {
+    riff::recognises(head)
+        || head.starts_with(compressed::FLAC)
+        || compressed::is_mp3(head)
+        || id3_length(head).is_some()
+        || unsupported(head).is_some()
 }
 
 pub(crate) fn has_audio_extension(path: &Path) -> bool {
@@ -140,19 +169,12 @@ pub(crate) fn has_audio_extension(path: &Path) -> bool {
 /// count, so that reading them gives an error about audio.
 pub fn is_audio_file(path: impl AsRef<Path>) -> bool {
     let path = path.as_ref();
-    let is_audio = |head: Vec<u8>| {
-        riff::recognises(&head)
-            || head.starts_with(compressed::FLAC)
-            || compressed::is_mp3(&head)
-            || id3_length(&head).is_some()
-            || unsupported(&head).is_some()
-    };
     // Looking into a pipe would take its bytes from the real reader.
     has_audio_extension(path)
         || path.is_file()
             && File::open(path)
                 .and_then(|mut file| up_to(&mut file, HEAD_BYTES))
-                .is_ok_and(is_audio)
+                .is_ok_and(|head| is_audio(&head))
 }
 
 fn up_to(input: &mut (impl Read + ?Sized), length: u64) -> io::Result<Vec<u8>> {

@@ -50,8 +50,13 @@ pub(super) fn open(mut input: Box<dyn Input>) -> Result<Decoder, AudioError> {
             }
         }
     }
+    let present = length.min(input.seek(SeekFrom::End(0))?.saturating_sub(start))
+        / format.frame_bytes() as u64;
     input.seek(SeekFrom::Start(start))?;
-    Decoder::new(Samples::new(input, format, length), format.rate, full_scale)
+    Ok(
+        Decoder::new(Samples::new(input, format, length), format.rate, full_scale)?
+            .declaring(present),
+    )
 }
 
 /// The samples of a stream, each as soon as it arrives.

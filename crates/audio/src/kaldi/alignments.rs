@@ -5,12 +5,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use flate2::read::MultiGzDecoder;
-use refrain_data::{decode_text, lines};
+use refrain_data::{decode_text, lines, unpacked};
 
 use super::objects::{array, bytes, invalid, is_binary, peek, sized_count, word};
 use super::script::{Place, rows};
 use crate::Error;
+
+/// The bytes of an archive once it is unpacked: the labels of over 1,000 hours.
+const LARGEST: u64 = 2 << 30;
 
 /// Each utterance's labels, from an archive that is text or binary and may be gzipped, or from a
 /// `.scp` file that points into archives.
@@ -48,11 +50,18 @@ pub fn read_alignments(path: impl AsRef<Path>) -> Result<HashMap<String, Vec<u32
 
 /// The archive without its compression, and in UTF-8 with plain line ends if it is text.
 fn content(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut file, mut bytes) = (BufReader::new(File::open(path)?), Vec::new());
-    match peek(&mut file)? {
-        Some(0x1F) => MultiGzDecoder::new(file).read_to_end(&mut bytes),
-        _ => file.read_to_end(&mut bytes),
-    }?;
+    let (mut input, mut bytes) = (unpacked(BufReader::new(File::open(path)?))?, Vec::new());
+    if input.fill_buf()?.starts_with(&[0, 0]) {
+        return Err(invalid(
+            "it begins with zeros, so it is damaged or is no archive",
+        ));
+    }
+    if input.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 > LARGEST {
+        return Err(invalid(format!(
+            "it has over {} GiB of labels; split it into several files",
+            LARGEST >> 30
+        )));
+    }
     if bytes.windows(3).take(8192).any(|mark| mark == b" \0B")
         && !bytes.starts_with(b"\xFF\xFE")
         && !bytes.starts_with(b"\xFE\xFF")

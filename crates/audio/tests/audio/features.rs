@@ -52,11 +52,9 @@ fn silence_and_short_clips_pass_through_every_step() {
 #[test]
 fn dither_is_seeded_and_on_the_16_bit_scale() {
     let [first, again, other] = [1, 1, 2].map(|dither_seed| {
-        let config = FeatureConfig {
-            dither: 2.0,
-            dither_seed,
-            ..FeatureConfig::default()
-        };
+        let mut config = FeatureConfig::default();
+        config.dither = 2.0;
+        config.dither_seed = dither_seed;
         Extractor::new(&config)
             .unwrap()
             .extract(&silence(400))

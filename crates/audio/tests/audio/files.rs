@@ -162,7 +162,11 @@ fn bad_files_are_named_with_their_fault() {
         (wav(3, 1, 32, &1e30f32.to_le_bytes()), "sample 0 is 1e30"),
         (flac[..20].to_vec(), "header"),
         (flac[..flac.len() * 3 / 4].to_vec(), "cut short"),
-        (patched(&flac, 22, &[0xFF; 4]), "of its 4294967295 samples"),
+        (
+            patched(&flac, 22, &[0x0F, 0xFF, 0xFF, 0xFF]),
+            "of its 268435455 samples",
+        ),
+        (patched(&flac, 22, &[0xFF; 4]), "or its header says so"),
         (patched(&flac, flac.len() / 4, &[0x55; 8]), "damaged"),
     ] {
         assert_fails(decode(&bytes), &["clip: ", part]);

@@ -196,16 +196,14 @@ fn settings_are_known_only_if_every_option_is() {
         "# x\n--use-energy=false # y\n--num-mel-bins=40\n--high-freq=-400\n--snip-edges=true\n",
     )
     .unwrap();
-    assert_eq!(
-        config,
-        FeatureConfig {
-            energy: false,
-            mel_bins: 40,
-            high_hertz: -400.0,
-            dither: 1.0,
-            ..FeatureConfig::default()
-        }
-    );
+    assert_eq!(config, {
+        let mut config = FeatureConfig::default();
+        config.energy = false;
+        config.mel_bins = 40;
+        config.high_hertz = -400.0;
+        config.dither = 1.0;
+        config
+    });
     assert_fails(
         read("\n--snip-edges=false\n"),
         &["mfcc_hires.conf: line 2", "--snip-edges=false"],
@@ -213,9 +211,10 @@ fn settings_are_known_only_if_every_option_is() {
 
     // Without energy, the first coefficient is the scaled sum of the log-mel energies.
     let audio = refrain_audio::Audio::read(fixture("chord.wav")).unwrap();
-    let cepstra = Extractor::new(&FeatureConfig {
-        energy: false,
-        ..FeatureConfig::default()
+    let cepstra = Extractor::new(&{
+        let mut config = FeatureConfig::default();
+        config.energy = false;
+        config
     })
     .unwrap()
     .extract(&audio)

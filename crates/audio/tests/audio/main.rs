@@ -54,10 +54,11 @@ fn fixture(name: &str) -> PathBuf {
 }
 
 fn extractor(kind: FeatureKind, sample_rate: u32) -> Extractor {
-    Extractor::new(&FeatureConfig {
-        kind,
-        sample_rate,
-        ..FeatureConfig::default()
+    Extractor::new(&{
+        let mut config = FeatureConfig::default();
+        config.kind = kind;
+        config.sample_rate = sample_rate;
+        config
     })
     .unwrap()
 }

@@ -26,11 +26,12 @@ fn joined(frames: Result<Frames, Error>) -> Result<Vec<f32>, Error> {
 #[test]
 fn a_stream_has_exactly_the_features_of_its_file() {
     for (sample_rate, shift_ms) in [(8000, 10.0), (11_025, 40.0)] {
-        let extractor = Extractor::new(&FeatureConfig {
-            sample_rate,
-            shift_ms,
-            dither: 1.0,
-            ..FeatureConfig::default()
+        let extractor = Extractor::new(&{
+            let mut config = FeatureConfig::default();
+            config.sample_rate = sample_rate;
+            config.shift_ms = shift_ms;
+            config.dither = 1.0;
+            config
         })
         .unwrap();
         for (name, header) in [
@@ -63,9 +64,10 @@ fn a_stream_has_exactly_the_features_of_its_file() {
 #[test]
 fn a_segment_is_cut_alike_from_a_stream() {
     let extractor = Extractor::new(&FeatureConfig::default()).unwrap();
-    let part = |offset, duration| Utterance {
-        segment: Some(Segment { offset, duration }),
-        ..Utterance::from_path(fixture("chord-44100.flac"))
+    let part = |offset, duration| {
+        let mut utterance = Utterance::from_path(fixture("chord-44100.flac"));
+        utterance.segment = Some(Segment { offset, duration });
+        utterance
     };
     for utterance in [part(0.05, Some(0.1)), part(0.1, None)] {
         let expected = extractor

@@ -176,6 +176,9 @@ fn check_length(header: &Header, found: u64) -> Result<(), ArrayError> {
 }
 
 fn load(header: &Header, reader: impl Read) -> Result<Store, ArrayError> {
+    if header.bytes > crate::limits::LARGEST_HELD {
+        return Err(ArrayError::TooLarge(header.shape.clone()));
+    }
     // Asking for one more byte reaches the end of an archive's member, where its checksum is tested.
     let mut bytes = Vec::new();
     reader

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
-use crate::Error;
+use crate::limits::LONGEST_LINE;
 use crate::text::{HEAD, evident_encoding};
+use crate::{Error, TextError};
 
 /// How many bytes are asked for at a time.
 pub(crate) const BLOCK: usize = 1 << 16;
@@ -37,8 +38,8 @@ impl<R: Read> Blocks<R> {
         }
     }
 
-    /// Reads no further than the first read that brings a line end.
-    pub fn next_block(&mut self) -> Result<Option<Vec<u8>>, Error> {
+    /// Reads no further than the first read that brings a line end. `line` is the number of the next.
+    pub fn next_block(&mut self, line: usize) -> Result<Option<Vec<u8>>, Error> {
         if !self.started {
             self.start()?;
         }
@@ -59,6 +60,9 @@ impl<R: Read> Blocks<R> {
             match self.pending[searched..].chunks_exact(width).rposition(ends) {
                 _ if self.ended => break self.pending.len(),
                 Some(last) => break searched + (last + 1) * width,
+                None if self.pending.len() > LONGEST_LINE => {
+                    return Err(Error::text(&self.path)(TextError::LongLine(line)));
+                }
                 None => searched = self.pending.len() / width * width,
             }
             self.read()?;

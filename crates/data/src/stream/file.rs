@@ -10,8 +10,8 @@ use tempfile::SpooledTempFile;
 
 use super::Lines;
 use super::blocks::Blocks;
-use crate::text::{Census, HEAD, count_line_ends, decode};
-use crate::{Error, TextError, decode_text};
+use crate::text::{Census, count_line_ends, decode, read_head};
+use crate::{Error, TextError};
 
 /// A pipe with more bytes than this is copied to disk.
 const LONGEST_IN_MEMORY: usize = 4 << 20;
@@ -50,7 +50,7 @@ impl TextFile {
         let mut fault = file.survey()?;
         if fault.is_some() {
             let (mut blocks, mut census) = (file.blocks(), Census::default());
-            while let Some(block) = blocks.next_block()? {
+            while let Some(block) = blocks.next_block(1)? {
                 file.encoding = census.count(&block);
             }
             fault = file.survey()?;
@@ -104,16 +104,8 @@ impl TextFile {
     }
 }
 
-/// Copies a pipe, unless its start shows that it is not text: a device may never end.
 fn copy(path: &Path, mut pipe: File) -> Result<SpooledTempFile, Error> {
-    let mut head = Vec::new();
-    (&mut pipe)
-        .take(HEAD as u64)
-        .read_to_end(&mut head)
-        .map_err(Error::io(path))?;
-    if let Err(cause @ (TextError::Binary(_) | TextError::ZeroByte(_))) = decode_text(&head) {
-        return Err(Error::text(path)(cause));
-    }
+    let head = read_head(path, &mut pipe)?;
     let mut copy = SpooledTempFile::new(LONGEST_IN_MEMORY);
     let copied = copy
         .write_all(&head)
@@ -151,15 +143,20 @@ impl Iterator for Texts {
     type Item = Result<String, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.blocks.next_block().transpose()?.and_then(|block| {
-            let encoding = self.blocks.encoding.unwrap_or(self.encoding);
-            let text = decode(&block, encoding, self.line);
-            self.line += match &text {
-                Ok(text) => count_line_ends(text),
-                Err(_) => count_line_ends(&encoding.decode_without_bom_handling(&block).0),
-            };
-            Ok(text.map_err(Error::text(&self.blocks.path))?.into_owned())
-        }))
+        Some(
+            self.blocks
+                .next_block(self.line)
+                .transpose()?
+                .and_then(|block| {
+                    let encoding = self.blocks.encoding.unwrap_or(self.encoding);
+                    let text = decode(&block, encoding, self.line);
+                    self.line += match &text {
+                        Ok(text) => count_line_ends(text),
+                        Err(_) => count_line_ends(&encoding.decode_without_bom_handling(&block).0),
+                    };
+                    Ok(text.map_err(Error::text(&self.blocks.path))?.into_owned())
+                }),
+        )
     }
 }
 

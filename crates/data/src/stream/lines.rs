@@ -52,7 +52,7 @@ impl<R: Read> Lines<R> {
 
     fn next_line(&mut self) -> Result<Option<String>, Error> {
         if self.offset == self.block.len() {
-            let Some(block) = self.blocks.next_block()? else {
+            let Some(block) = self.blocks.next_block(self.line + 1)? else {
                 return Ok(None);
             };
             (self.block, self.offset) = (block, 0);

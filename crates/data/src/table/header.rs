@@ -22,6 +22,9 @@ impl Header {
 
     pub(super) fn from_record(path: &Path, record: &Record) -> Result<Self, Fault> {
         let names = &record.cells[..record.span()];
+        if names.len() > crate::limits::MOST_COLUMNS {
+            return Err((record.line, TableError::TooManyColumns));
+        }
         let mut seen = HashSet::new();
         if let Some(name) = names
             .iter()

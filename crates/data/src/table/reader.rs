@@ -174,6 +174,9 @@ impl TableReader {
             let mut records = Records::new("", self.batch.separator);
             records.line = line;
             match records.quoted_cell(&text) {
+                Ok(_) if distance - text.len() > crate::limits::LONGEST_CELL => {
+                    return Ok(Err(TableError::LongCell));
+                }
                 Ok(_) => return Ok(Ok(distance)),
                 Err((_, TableError::UnclosedQuote)) => line += count_line_ends(&text),
                 Err((_, cause)) => return Ok(Err(cause)),

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use memchr::{memchr, memchr2, memchr3};
 
 use crate::TableError;
+use crate::limits::MOST_COLUMNS;
 use crate::text::count_line_ends;
 
 /// A fault and its line.
@@ -125,7 +126,13 @@ impl<'a> Records<'a> {
         cells.push(self.cell()?);
         while let Some(rest) = self.rest.strip_prefix(self.separator) {
             self.rest = rest;
-            cells.push(self.cell()?);
+            let cell = self.cell()?;
+            // One cell past the limit stands for all the rest.
+            match cells.get_mut(MOST_COLUMNS) {
+                None => cells.push(cell),
+                Some(last) if last.is_empty() => *last = cell,
+                Some(_) => (),
+            }
         }
         Ok(Record {
             line,

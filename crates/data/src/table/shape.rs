@@ -34,6 +34,13 @@ impl Shape {
 
     /// One cell for each column.
     pub fn cells<'a>(&self, row: &'a Record) -> Result<&'a [Cow<'a, str>], Fault> {
+        if row
+            .cells
+            .iter()
+            .any(|cell| cell.len() > crate::limits::LONGEST_CELL)
+        {
+            return Err((row.line, TableError::LongCell));
+        }
         if row.span() <= self.width && self.counts.contains(&row.cells.len()) {
             return Ok(&row.cells[..self.width]);
         }

@@ -8,7 +8,7 @@ use refrain_train::Progress;
 
 use super::TimedWord;
 use super::corpus::check_keys;
-use super::recogniser::{Heard, Recogniser};
+use super::recognizer::{Heard, Recognizer};
 use super::screening::tolerate;
 
 /// CTC marks a symbol with a step or two. It is taken to last up to this long on either side.
@@ -20,11 +20,11 @@ const REACH_SECONDS: f64 = 0.15;
 pub struct Alignment {
     /// Each word, from the first frame of its first symbol to the last of its last.
     pub words: Vec<TimedWord>,
-    /// For each frame, the number of its symbol in [`Recogniser::symbols`].
+    /// For each frame, the number of its symbol in [`Recognizer::symbols`].
     pub labels: Vec<u32>,
 }
 
-impl Recogniser {
+impl Recognizer {
     /// The names of a CTC model's classes, and last `<sil>`. None has white space.
     pub fn symbols(&self) -> Result<Vec<&str>> {
         let symbols = self

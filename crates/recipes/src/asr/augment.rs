@@ -6,7 +6,7 @@ use rand::seq::IndexedRandom;
 use refrain_audio::{Audio, FeatureKind, Features, Variation};
 
 use super::AugmentSettings;
-use super::recogniser::Recogniser;
+use super::recognizer::Recognizer;
 
 /// The most silence that is added at either end.
 const SILENCE_SECONDS: f64 = 0.8;
@@ -38,7 +38,7 @@ impl AugmentSettings {
         &self,
         mut raw: Features,
         least: usize,
-        recogniser: &Recogniser,
+        recognizer: &Recognizer,
         rng: &mut impl Rng,
     ) -> Result<Features> {
         let frames = raw.frames() as f64 * (1.0 + self.stretch * rng.random_range(-1.0..=1.0));
@@ -46,7 +46,7 @@ impl AugmentSettings {
         if frames != raw.frames() {
             raw = raw.stretched(frames);
         }
-        let (front_end, width) = (&recogniser.description.front_end, raw.width());
+        let (front_end, width) = (&recognizer.description.front_end, raw.width());
         let is_spectrum = front_end.takes_audio && front_end.features.kind == FeatureKind::Fbank;
         if is_spectrum && (self.warp > 0.0 || self.gain > 0.0) {
             raw.warp(self.warp * rng.random_range(-1.0..=1.0));
@@ -57,7 +57,7 @@ impl AugmentSettings {
             )?;
         }
         if rng.random_bool(self.silence) && front_end.takes_audio {
-            raw = padded(&raw, is_spectrum, recogniser, rng)?;
+            raw = padded(&raw, is_spectrum, recognizer, rng)?;
         }
         Ok(raw)
     }
@@ -67,10 +67,10 @@ impl AugmentSettings {
 fn padded(
     raw: &Features,
     is_spectrum: bool,
-    recogniser: &Recogniser,
+    recognizer: &Recognizer,
     rng: &mut impl Rng,
 ) -> Result<Features> {
-    let (config, mut quiet) = (recogniser.extractor.config(), Vec::from_iter(raw.rows()));
+    let (config, mut quiet) = (recognizer.extractor.config(), Vec::from_iter(raw.rows()));
     let level = |row: &[f32]| {
         if is_spectrum {
             row.iter().sum()
@@ -81,7 +81,7 @@ fn padded(
     quiet.sort_by(|left, right| level(left).total_cmp(&level(right)));
     quiet.truncate(quiet.len().div_ceil(QUIET_PART));
     let zeros = vec![0.0; (f64::from(config.sample_rate) * config.window_ms / 1000.0) as usize];
-    let digital = recogniser
+    let digital = recognizer
         .extractor
         .extract(&Audio::new(zeros, config.sample_rate)?)?;
 

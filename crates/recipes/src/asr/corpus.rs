@@ -110,11 +110,8 @@ impl Corpus {
     pub fn sample() -> Self {
         let mut corpus = Self::default();
         for clip in refrain_assets::spoken_digits() {
-            let utterance = Utterance {
-                text: Some(clip.text.to_owned()),
-                speaker: Some(clip.voice.to_owned()),
-                ..Utterance::new(clip.id, Source::Memory(clip.audio))
-            };
+            let mut utterance = Utterance::new(clip.id, Source::Memory(clip.audio));
+            (utterance.text, utterance.speaker) = (Some(clip.text.into()), Some(clip.voice.into()));
             if clip.held_out {
                 &mut corpus.valid
             } else {

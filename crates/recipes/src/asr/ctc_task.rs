@@ -30,7 +30,7 @@ impl CtcTask {
         let words = |hidden| {
             Ok(self
                 .decoder
-                .decode(&self.examples.recogniser.log_probabilities(hidden)?)?)
+                .decode(&self.examples.recognizer.log_probabilities(hidden)?)?)
         };
         hidden.to_sequences()?.iter().map(words).collect()
     }
@@ -97,7 +97,7 @@ impl Task for CtcTask {
                 .map(|target| target.as_deref().unwrap_or_default()),
         );
         let losses = ctc(
-            &hidden.apply(self.examples.recogniser.model.head())?,
+            &hidden.apply(self.examples.recognizer.model.head())?,
             &spelt,
             Acoustic::BLANK,
         )?

@@ -3,8 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use refrain_audio::{
-    FeatureConfig, FeatureKind, Masking, Measured, Normalization, Source, Utterance, kaldi,
-    measure_all,
+    FeatureConfig, FeatureKind, Measured, Normalization, Source, Utterance, kaldi, measure_all,
 };
 use refrain_models::CellKind;
 use refrain_train::Progress;
@@ -99,13 +98,9 @@ impl Probe {
 impl Settings {
     /// The defaults before the data is known.
     pub(super) fn unfitted() -> Self {
-        Self {
-            features: FeatureConfig {
-                kind: FeatureKind::Fbank,
-                ..FeatureConfig::default()
-            },
-            ..Self::default()
-        }
+        let mut settings = Self::default();
+        settings.features.kind = FeatureKind::Fbank;
+        settings
     }
 
     /// The defaults for these training utterances, given what the user `asked` for.
@@ -128,11 +123,7 @@ impl Settings {
         if !asked.files.alignments.is_empty() || asked.output.loss == LossKind::Frame {
             (output.loss, input.stack, train.epochs, train.lr) =
                 (LossKind::Frame, 1, probe.epochs(15), 3e-3);
-            *masking = Masking {
-                time_masks: 0,
-                frequency_masks: 0,
-                ..*masking
-            };
+            (masking.time_masks, masking.frequency_masks) = (0, 0);
         } else {
             let channels = if is_closed(utterances) {
                 // Telling a few words apart takes a much smaller model than spelling them.

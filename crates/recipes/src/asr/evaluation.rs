@@ -60,7 +60,7 @@ impl Transcriber<'_> {
         utterances: &[Utterance],
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
-        self.recogniser
+        self.recognizer
             .vocabulary()?
             .warn_of_unknown(&transcripts(utterances, progress)?, progress);
         let mut evaluation = Evaluation::default();

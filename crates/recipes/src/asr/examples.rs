@@ -9,7 +9,7 @@ use refrain_models::Acoustic;
 use refrain_tensor::{Packed, Parameters, Seed};
 
 use super::Settings;
-use super::recogniser::{Recogniser, inference_batches};
+use super::recognizer::{Recognizer, inference_batches};
 use super::screening::Entry;
 
 /// A training example is one entry, or two that are said one after the other. With `n` entries,
@@ -18,7 +18,7 @@ pub(super) struct Examples {
     pub parameters: Parameters,
     pub model: Acoustic,
     /// The same model on the same memory, without a graph.
-    pub recogniser: Recogniser,
+    pub recognizer: Recognizer,
     pub settings: Settings,
     pub cache: Cache,
     pub train: Vec<Entry>,
@@ -81,7 +81,7 @@ impl Examples {
         least: impl Fn(&Entry) -> usize,
         label: impl Fn(&mut T, &Entry, usize),
     ) -> Result<(Packed, Vec<T>)> {
-        let front_end = &self.recogniser.description.front_end;
+        let front_end = &self.recognizer.description.front_end;
         let (mut all, mut targets) = (Vec::new(), Vec::new());
         for &example in examples {
             let (seed, mut target) = (seed.at(example as u64), T::default());
@@ -98,7 +98,7 @@ impl Examples {
                 let mut frames = front_end.finish(&self.settings.augment.distort(
                     raw,
                     least(entry),
-                    &self.recogniser,
+                    &self.recognizer,
                     &mut rng,
                 )?)?;
                 frames.mask(
@@ -124,7 +124,7 @@ impl Examples {
         let Entry {
             utterance, cached, ..
         } = &self.valid[index];
-        self.recogniser
+        self.recognizer
             .description
             .front_end
             .finish(&self.cache.load(utterance, cached, 0)?)
@@ -136,14 +136,14 @@ impl Examples {
             .iter()
             .map(|&index| self.held_out(index))
             .collect::<Result<Vec<_>>>()?;
-        self.recogniser.hidden(frames.iter())
+        self.recognizer.hidden(frames.iter())
     }
 
     pub fn save(&self, path: &std::path::Path) -> Result<()> {
         Ok(refrain_train::save_model(
             path,
             super::APPLICATION,
-            &self.recogniser.description,
+            &self.recognizer.description,
             &self.parameters,
         )?)
     }

@@ -4,50 +4,26 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
-use candle_nn::VarBuilder;
 use refrain_audio::{Normalization, Statistics};
 use refrain_data::Scaler;
 use refrain_train::{Overrides, Progress};
 
 use super::front_end::FrontEnd;
-use super::recogniser::{Description, Output};
+use super::recognizer::{Description, Output};
 use super::vocabulary::Vocabulary;
 use super::{LossKind, Settings, Units};
 use crate::exchange::{self, Bare, Portable};
 use crate::onnx::Graph;
-use crate::{Format, ImportSettings};
 
 /// The frames of the longest utterance that a model is taken to have been trained on.
 const LONGEST: usize = 2000;
 /// How vocabularies of characters write the space between words.
 const SPACES: [&str; 4] = ["<space>", "<SPACE>", "|", "▁"];
 
-/// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.
-pub fn import(
-    weights: &Path,
-    config: Option<&Path>,
-    out: &Path,
-    progress: &dyn Progress,
-) -> Result<()> {
-    exchange::import::<Description>(weights, config, out, progress)
-}
-
-/// The model of a run folder or a model file, as the bytes of a file for other programs.
-pub fn export(run: &Path, format: Format) -> Result<Vec<u8>> {
-    exchange::export::<Description>(run, format)
-}
+exchange::entry_points!(Description);
 
 impl Portable for Description {
-    const APPLICATION: &str = super::APPLICATION;
-    type Settings = Settings;
-
-    fn section(settings: &Settings) -> &ImportSettings {
-        &settings.import
-    }
-
-    fn make_layers(&self, builder: VarBuilder) -> Result<()> {
-        self.build(builder).map(drop)
-    }
+    exchange::common_items!();
 
     fn draw(&self, graph: &Graph) -> Result<()> {
         super::graph::draw(self, graph)

@@ -94,7 +94,7 @@ pub(super) fn draw(task: &CtcTask) -> Result<Vec<Figure>> {
 
 fn spectrogram(title: &str, heard: &Heard, examples: &Examples) -> Result<Figure> {
     let (front_end, entry) = (
-        &examples.recogniser.description.front_end,
+        &examples.recognizer.description.front_end,
         &examples.valid[heard.index],
     );
     let (features, width, frames) = (
@@ -116,9 +116,9 @@ fn spectrogram(title: &str, heard: &Heard, examples: &Examples) -> Result<Figure
         );
     }
     let kind = match features.kind {
-        _ if !front_end.takes_audio => "Features",
-        FeatureKind::Fbank => "Log-mel energies",
-        FeatureKind::Mfcc => "Cepstra",
+        FeatureKind::Fbank if front_end.takes_audio => "Log-mel energies",
+        FeatureKind::Mfcc if front_end.takes_audio => "Cepstra",
+        _ => "Features",
     };
     let scale = if features.normalization == Normalization::None {
         ""

@@ -9,7 +9,7 @@ use refrain_audio::{Utterance, kaldi};
 use refrain_train::Progress;
 
 use super::corpus::name;
-use super::recogniser::{Output, Recogniser};
+use super::recognizer::{Output, Recognizer};
 use super::screening::tolerate;
 use super::settings::MOST_CLASSES;
 
@@ -120,7 +120,7 @@ pub struct FrameEvaluation {
     pub majority_accuracy: f64,
 }
 
-impl Recogniser {
+impl Recognizer {
     /// Scores a model of frame labels. A few utterances without an alignment are named and skipped.
     pub fn evaluate_frames(
         &self,

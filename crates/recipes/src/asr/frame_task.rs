@@ -74,7 +74,7 @@ impl Task for FrameTask {
     }
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
-        let (hidden, recogniser) = (self.examples.hidden(examples)?, &self.examples.recogniser);
+        let (hidden, recognizer) = (self.examples.hidden(examples)?, &self.examples.recognizer);
         let entries = examples
             .iter()
             .map(|&example| &self.examples.valid[example]);
@@ -84,7 +84,7 @@ impl Task for FrameTask {
                 .map(|entry| Self::labels(entry, entry.frames()).collect()),
         );
         let loss = CrossEntropy::default().ignore(TRIMMED).of_linear(
-            recogniser.model.head(),
+            recognizer.model.head(),
             &hidden,
             &self.pack(&labels)?,
         )?;
@@ -96,7 +96,7 @@ impl Task for FrameTask {
         for (entry, hidden) in entries.zip(hidden.to_sequences()?) {
             tally.add(
                 ACCURACY,
-                recogniser.right_frames(&hidden, &entry.target)? as f64,
+                recognizer.right_frames(&hidden, &entry.target)? as f64,
                 entry.target.len() as f64,
             );
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use refrain_audio::{Features, Normalization};
 
 use super::front_end::FrontEnd;
-use super::recogniser::{Description, Output};
+use super::recognizer::{Description, Output};
 use crate::onnx::{Attribute, Axis, Batch, Graph, Kind, Value};
 
 /// As in the model's convolutions.
@@ -142,6 +142,7 @@ fn normalized<'g>(frames: Batch<'g>, front_end: &FrontEnd) -> Result<Value<'g>> 
                     1.0,
                 )
         }
+        other => anyhow::bail!("{other:?} normalisation has no ONNX graph"),
     })
 }
 

@@ -1,11 +1,10 @@
 //! The files of language models: sentences, ARPA models and word lists.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use flate2::read::MultiGzDecoder;
 use refrain_audio::{Listing, Reading, kaldi, tidy};
 use refrain_data::{Lines, lines, read_text};
 use refrain_decode::LanguageModel;
@@ -73,11 +72,7 @@ pub(super) fn read_model(path: &Path) -> Result<LanguageModel> {
         "{}: it is in KenLM's binary format; give the ARPA file that it was made from",
         path.display()
     );
-    let input: Box<dyn Read> = if head.starts_with(b"\x1F\x8B") {
-        Box::new(MultiGzDecoder::new(file))
-    } else {
-        Box::new(file)
-    };
+    let input = refrain_data::unpacked(file).with_context(unreadable)?;
     let mut failure = None;
     let lines =
         Lines::new(path, input).map_while(|line| line.map_err(|error| failure = Some(error)).ok());

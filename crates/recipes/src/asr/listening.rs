@@ -4,7 +4,7 @@ use anyhow::Result;
 use refrain_audio::{Features, Frames, Normalization};
 use refrain_models::Acoustic;
 
-use super::recogniser::Recogniser;
+use super::recognizer::Recognizer;
 
 /// The shortest and the longest window, in seconds.
 const WINDOW_SECONDS: [f64; 2] = [4.0, 30.0];
@@ -14,7 +14,7 @@ const MARGIN_PARTS: usize = 8;
 /// Takes the log-probabilities of the next steps.
 pub(super) type Emit<'a> = &'a mut dyn FnMut(&[f32]) -> Result<()>;
 
-impl Recogniser {
+impl Recognizer {
     /// Whether a step's output depends on no more than a few later frames.
     pub fn can_stream(&self) -> bool {
         let normalization = self.description.front_end.features.normalization;

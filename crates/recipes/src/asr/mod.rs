@@ -19,7 +19,7 @@ mod lexicon;
 mod listening;
 mod posteriors;
 mod pretrained;
-mod recogniser;
+mod recognizer;
 mod screening;
 mod settings;
 mod training;
@@ -33,7 +33,7 @@ pub use evaluation::{Errors, Evaluation};
 pub use exchange::{export, import};
 pub use frame_labels::FrameEvaluation;
 pub use language::read_sentences;
-pub use recogniser::Recogniser;
+pub use recognizer::Recognizer;
 pub use settings::{
     AugmentSettings, FileSettings, InputSettings, LossKind, OutputSettings, Settings, Units,
 };

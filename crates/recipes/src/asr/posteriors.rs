@@ -7,9 +7,9 @@ use refrain_audio::{Utterance, kaldi};
 use refrain_train::Progress;
 
 use super::corpus::check_keys;
-use super::recogniser::{Output, Recogniser, log_softmax};
+use super::recognizer::{Output, Recognizer, log_softmax};
 
-impl Recogniser {
+impl Recognizer {
     /// Writes a matrix of log-posteriors for each utterance. It has a row for each frame if the
     /// model [labels frames](Self::labels_frames), and else for each step.
     ///

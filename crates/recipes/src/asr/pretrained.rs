@@ -10,7 +10,7 @@ use refrain_tensor::Parameters;
 use refrain_train::Progress;
 
 use super::Settings;
-use super::recogniser::{Description, Output, Recogniser};
+use super::recognizer::{Description, Output, Recognizer};
 use crate::starting::load_with_classes;
 
 /// The parameters that have a row for each class.
@@ -23,7 +23,7 @@ pub(super) struct Pretrained {
 
 impl Pretrained {
     pub fn open(run: &Path) -> Result<Self> {
-        let (Recogniser { description, .. }, weights) = Recogniser::open_with_weights(run)?;
+        let (Recognizer { description, .. }, weights) = Recognizer::open_with_weights(run)?;
         Ok(Self {
             description,
             weights,

@@ -14,11 +14,14 @@ use super::frame_task::FrameTask;
 use super::front_end::FrontEnd;
 use super::lexicon::Lexicon;
 use super::pretrained::Pretrained;
-use super::recogniser::{Description, Output, Recogniser};
+use super::recognizer::{Description, Output, Recognizer};
 use super::screening::{Entry, Split, screen};
 use super::vocabulary::Vocabulary;
 use super::{Corpus, Decoding, LossKind, Settings};
 use crate::starting::new_parameters;
+
+/// The most steps × symbols of one utterance: about ten minutes of speech, and 2 GB.
+const MOST_CTC_CELLS: usize = 1 << 27;
 
 /// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
 /// of the model that `run.init` names, or else fitted to the corpus.
@@ -90,7 +93,7 @@ pub fn train(
         }
         Output::Text(vocabulary) => {
             let decoder = examples
-                .recogniser
+                .recognizer
                 .transcriber(&Decoding::default(), progress)?
                 .decoder;
             refrain_train::train(
@@ -217,6 +220,19 @@ fn spell(
             .encode(entry.text())
             .map_err(|part| anyhow::anyhow!("{}: {part:?} cannot be a symbol", entry.name()))?;
     }
+    for entry in split.train.iter().chain(&split.valid) {
+        let (steps, symbols) = (
+            entry.frames().div_ceil(settings.input.stack),
+            vocabulary
+                .encode(entry.text())
+                .map_or(0, |target| target.len()),
+        );
+        ensure!(
+            steps.saturating_mul(symbols.min(steps)) <= MOST_CTC_CELLS,
+            "{}: {steps} steps times {symbols} symbols are over {MOST_CTC_CELLS}, which is too long for CTC; cut it into segments",
+            entry.name()
+        );
+    }
     let is_too_short = |entry: &mut Entry| {
         entry.frames().div_ceil(settings.input.stack) < ctc_min_frames(&entry.target).max(1)
     };
@@ -264,15 +280,13 @@ fn assemble(
         .chain(&valid)
         .try_for_each(|entry| front_end.check(&entry.utterance, entry.cached.width))?;
     let longest = train.iter().map(Entry::frames).max().unwrap_or(0);
-    let (description, parameters) = (
-        Description {
-            front_end,
-            network: settings.model,
-            output,
-            longest,
-        },
-        new_parameters(&settings.train),
-    );
+    let description = Description {
+        front_end,
+        network: settings.model,
+        output,
+        longest,
+    };
+    let parameters = new_parameters(&description, &settings.train)?;
     let model = description.build(parameters.builder())?;
     if let Some(pretrained) = pretrained {
         pretrained.load_into(&parameters, &description.output, progress)?;
@@ -296,7 +310,7 @@ fn assemble(
     ));
     let detached = description.build(parameters.detached())?;
     Ok(Examples {
-        recogniser: Recogniser::new(description, detached)?,
+        recognizer: Recognizer::new(description, detached)?,
         parameters,
         model,
         settings,

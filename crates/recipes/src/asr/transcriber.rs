@@ -10,7 +10,7 @@ use refrain_train::Progress;
 
 use super::Units;
 use super::language::{check_words, read_model, read_words};
-use super::recogniser::{Heard, Recogniser};
+use super::recognizer::{Heard, Recognizer};
 
 /// A silence this long ends a word.
 const PAUSE_SECONDS: f64 = 0.8;
@@ -70,11 +70,11 @@ pub(super) fn text_of(words: &[Word]) -> String {
 /// A model trained with CTC, and a way to decode it.
 #[derive(Debug)]
 pub struct Transcriber<'a> {
-    pub(super) recogniser: &'a Recogniser,
+    pub(super) recognizer: &'a Recognizer,
     pub(super) decoder: Decoder,
 }
 
-impl Recogniser {
+impl Recognizer {
     /// Reads the files that `decoding` names.
     pub fn transcriber(
         &self,
@@ -109,7 +109,7 @@ impl Recogniser {
             Decoder::beam(alphabet, search)
         };
         Ok(Transcriber {
-            recogniser: self,
+            recognizer: self,
             decoder,
         })
     }
@@ -123,16 +123,16 @@ impl Transcriber<'_> {
         progress: &dyn Progress,
         mut deliver: impl FnMut(&Utterance, Result<Transcript>) -> Result<()>,
     ) -> Result<()> {
-        let recogniser = self.recogniser;
+        let recognizer = self.recognizer;
         let whole = |_: &Utterance, heard: Heard| {
             Ok(self.timed(
                 self.decoder
-                    .decode(&recogniser.log_probabilities(&heard.hidden)?)?,
+                    .decode(&recognizer.log_probabilities(&heard.hidden)?)?,
             ))
         };
         let most_seconds =
-            recogniser.window_steps() as f64 * recogniser.description.front_end.step_seconds();
-        recogniser.hear_all(
+            recognizer.window_steps() as f64 * recognizer.description.front_end.step_seconds();
+        recognizer.hear_all(
             utterances,
             most_seconds,
             progress,
@@ -140,7 +140,7 @@ impl Transcriber<'_> {
             |utterance, transcript| {
                 let long = || {
                     self.follow(
-                        Frames::of(utterance, &recogniser.extractor)?,
+                        Frames::of(utterance, &recognizer.extractor)?,
                         FILE_FRAMES,
                         |_| Ok(()),
                     )
@@ -165,11 +165,11 @@ impl Transcriber<'_> {
         rate: Option<u32>,
         deliver: impl FnMut(&Transcript) -> Result<()>,
     ) -> Result<Transcript> {
-        let Recogniser {
+        let Recognizer {
             description,
             extractor,
             ..
-        } = self.recogniser;
+        } = self.recognizer;
         description.front_end.check_audio(name)?;
         self.follow(
             Frames::live(
@@ -198,14 +198,14 @@ impl Transcriber<'_> {
             all.words.extend(settled.words);
             Ok(())
         };
-        self.recogniser
+        self.recognizer
             .listen(blocks, least, &mut |scores| settle(decoding.push(scores)?))?;
         settle(decoding.finish())?;
         Ok(all)
     }
 
     fn timed(&self, words: Vec<Word>) -> Transcript {
-        let time = |step: usize| step as f64 * self.recogniser.description.front_end.step_seconds();
+        let time = |step: usize| step as f64 * self.recognizer.description.front_end.step_seconds();
         let timed = |word: Word| TimedWord {
             start: time(word.first_frame),
             end: time(word.last_frame + 1),

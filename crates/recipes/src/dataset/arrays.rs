@@ -46,9 +46,12 @@ impl Slice {
     }
 }
 
+/// The inputs or the targets of one step: as many as a table has columns.
+const MOST_VALUES: usize = 1 << 14;
+
 /// The times, sites, features and layers.
 pub(crate) fn axes(inputs: &Array) -> Result<[usize; 4]> {
-    Ok(match *inputs.shape() {
+    let axes @ [.., features, layers] = match *inputs.shape() {
         [times] => [times, 1, 1, 1],
         [times, features] => [times, 1, features, 1],
         [times, sites, features] => [times, sites, features, 1],
@@ -58,7 +61,14 @@ pub(crate) fn axes(inputs: &Array) -> Result<[usize; 4]> {
             inputs.path().display(),
             inputs.shape()
         ),
-    })
+    };
+    ensure!(
+        features * layers <= MOST_VALUES,
+        "{}: it has shape {:?}, and so over {MOST_VALUES} values at each time and site, the most that are read; check the order of its axes",
+        inputs.path().display(),
+        inputs.shape()
+    );
+    Ok(axes)
 }
 
 /// The array of targets, and their number.
@@ -72,6 +82,16 @@ pub(crate) fn targets_of<'a>(
         targets,
         match *targets.shape() {
             [length] if (length, sites) == (times, 1) => 1,
+            [.., count]
+                if count > MOST_VALUES
+                    && targets.shape() != [times, sites]
+                    && targets.shape().len() > 1 =>
+            {
+                bail!(
+                    "{}: it has {count} targets, and at most {MOST_VALUES} are read",
+                    targets.path().display()
+                )
+            }
             [length, count] if length == times && inputs.shape().len() <= 2 => count,
             [length, width] if (length, width) == (times, sites) => 1,
             [length, width, count] if (length, width) == (times, sites) => count,

@@ -61,6 +61,44 @@ pub(crate) trait Portable: Serialize + DeserializeOwned {
     fn draw(&self, graph: &Graph) -> Result<()>;
 }
 
+/// The part of a [`Portable`] that is alike in every application's module.
+macro_rules! common_items {
+    () => {
+        const APPLICATION: &str = super::APPLICATION;
+        type Settings = super::Settings;
+
+        fn section(settings: &Self::Settings) -> &$crate::ImportSettings {
+            &settings.import
+        }
+
+        fn make_layers(&self, builder: candle_nn::VarBuilder) -> anyhow::Result<()> {
+            self.build(builder).map(drop)
+        }
+    };
+}
+
+/// An application's public `import` and `export`.
+macro_rules! entry_points {
+    ($description:ty) => {
+        /// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.
+        pub fn import(
+            weights: &std::path::Path,
+            config: Option<&std::path::Path>,
+            out: &std::path::Path,
+            progress: &dyn refrain_train::Progress,
+        ) -> anyhow::Result<()> {
+            $crate::exchange::import::<$description>(weights, config, out, progress)
+        }
+
+        /// The model of a run folder or a model file, as the bytes of a file for other programs.
+        pub fn export(run: &std::path::Path, format: $crate::Format) -> anyhow::Result<Vec<u8>> {
+            $crate::exchange::export::<$description>(run, format)
+        }
+    };
+}
+
+pub(crate) use {common_items, entry_points};
+
 fn is_bare(path: &Path, application: &str) -> bool {
     ModelFile::<IgnoredAny>::read(path, application)
         .is_err_and(|error| matches!(error.cause, Cause::Bare(_)))
@@ -153,6 +191,7 @@ pub(crate) fn import<D: Portable>(
             })?
         }
     };
+    crate::limits::check_size(&description)?;
     let parameters = Parameters::seeded(0);
     description.make_layers(parameters.builder())?;
     bare.load_into(&parameters)?;

@@ -13,6 +13,7 @@ use crate::holdout::Holdout;
 
 /// Pairs with labels, to train and to validate on.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Corpus {
     /// The training pairs.
     pub train: Vec<Pair>,
@@ -102,13 +103,11 @@ impl Corpus {
             } else {
                 &mut corpus.train
             }
-            .push(Pair {
-                id: pair.id.into(),
-                left: pair.left.into(),
-                right: pair.right.into(),
-                label: Some(pair.is_duplicate),
-                line: 0,
-            });
+            .push(Pair::new(
+                pair.id,
+                [pair.left, pair.right],
+                Some(pair.is_duplicate),
+            ));
         }
         corpus
     }

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
-use candle_nn::VarBuilder;
 use refrain_models::{Siamese, SiameseConfig, SiameseKind};
 use refrain_text::Tokenizer;
 use refrain_train::{Overrides, Progress};
@@ -13,37 +12,14 @@ use super::Settings;
 use super::matcher::{BaselineRules, Description};
 use crate::exchange::{self, Bare, Portable};
 use crate::onnx::Graph;
-use crate::{Format, ImportSettings};
 
 /// How vocabularies write the word that stands for all others.
 const UNKNOWN: [&str; 4] = ["<unk>", "[unk]", "_unk", "<oov>"];
 
-/// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.
-pub fn import(
-    weights: &Path,
-    config: Option<&Path>,
-    out: &Path,
-    progress: &dyn Progress,
-) -> Result<()> {
-    exchange::import::<Description>(weights, config, out, progress)
-}
-
-/// The model of a run folder or a model file, as the bytes of a file for other programs.
-pub fn export(run: &Path, format: Format) -> Result<Vec<u8>> {
-    exchange::export::<Description>(run, format)
-}
+exchange::entry_points!(Description);
 
 impl Portable for Description {
-    const APPLICATION: &str = super::APPLICATION;
-    type Settings = Settings;
-
-    fn section(settings: &Settings) -> &ImportSettings {
-        &settings.import
-    }
-
-    fn make_layers(&self, builder: VarBuilder) -> Result<()> {
-        self.build(builder).map(drop)
-    }
+    exchange::common_items!();
 
     fn draw(&self, graph: &Graph) -> Result<()> {
         super::graph::draw(self, graph)

@@ -169,10 +169,7 @@ impl Matcher {
                 .into_iter()
                 .filter(|text| seen.insert(text.clone()))
             {
-                questions.push(Question {
-                    id: (questions.len() + 1).to_string(),
-                    text,
-                });
+                questions.push(Question::new((questions.len() + 1).to_string(), text));
             }
         }
         ensure!(

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use refrain_models::Siamese;
 use refrain_report::words::counted;
-use refrain_tensor::{Parameters, Seed};
+use refrain_tensor::Seed;
 use refrain_text::Vectors;
 use refrain_train::{Digest, Outcome, Overrides, Progress, Run, differences};
 
@@ -15,6 +15,7 @@ use super::lexicon::Lexicon;
 use super::matcher::{BaselineRules, CHUNK, Description, Lengths, Matcher, encode};
 use super::task::{Example, PairTask};
 use super::{Corpus, Settings, TextSettings};
+use crate::starting::new_parameters;
 
 type Weights = BTreeMap<String, Tensor>;
 
@@ -172,6 +173,18 @@ fn prepare(
         Lengths::default(),
     );
     lexicon.report_coverage(questions.clone().flatten(), progress);
+    lengths.add(questions.chain(valid.iter().flatten()), &settings.model);
+    lengths.report(&settings.model, progress);
+    let description = Description {
+        tokenizer: lexicon.tokenizer.clone(),
+        network: settings.model,
+        columns: settings.text.columns.clone(),
+        threshold: 0.5,
+        imported: false,
+        baselines,
+    };
+
+    let parameters = new_parameters(&description, &settings.train)?;
     let seed = Seed::new(settings.train.seed).named("embedding");
     let table = |member: u64| {
         lexicon.table(
@@ -183,24 +196,11 @@ fn prepare(
         .filter(|_| weights.is_none())
         .map(table)
         .collect::<Result<Vec<_>>>()?;
-    drop(lexicon.vectors);
-    lengths.add(questions.chain(valid.iter().flatten()), &settings.model);
-    lengths.report(&settings.model, progress);
-    let description = Description {
-        tokenizer: lexicon.tokenizer,
-        network: settings.model,
-        columns: settings.text.columns.clone(),
-        threshold: 0.5,
-        imported: false,
-        baselines,
-    };
-
-    let parameters = Parameters::seeded(settings.train.seed);
+    drop(lexicon);
     let embeddings = format!("*{}", Siamese::EMBEDDING);
-    let frozen = settings.train.freeze.iter().map(String::as_str);
-    frozen
-        .chain((!settings.text.train_vectors).then_some(&*embeddings))
-        .for_each(|prefix| parameters.freeze(prefix));
+    if !settings.text.train_vectors {
+        parameters.freeze(&embeddings);
+    }
     let model = description.build(parameters.builder())?;
     let mut all = parameters.snapshot()?;
     all.extend(

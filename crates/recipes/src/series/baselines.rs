@@ -1,7 +1,8 @@
 //! The simple models that a network has to beat.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use refrain_data::Moments;
+use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
 use super::encoder::{Encoder, training_targets};
@@ -12,6 +13,10 @@ use crate::dataset::Dataset;
 const PENALTY: f64 = 1.0;
 /// Larger data gives the ridge regression evenly spaced rows, with this many values in all.
 const MOST_VALUES: usize = 8_000_000;
+/// The most inputs × outputs, each of which has a weight in the model file.
+const MOST_WEIGHTS: usize = 1 << 22;
+/// The most outputs × inputs³ that are solved for: about half a minute.
+const MOST_WORK: f64 = 1e11;
 
 /// The baselines, as fitted to the training rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,7 +69,12 @@ fn solve(mut matrix: Vec<f64>, mut values: Vec<f64>) -> Vec<f64> {
 }
 
 impl BaselineRules {
-    pub fn fit(dataset: &Dataset, split: &Split, encoder: &Encoder) -> Result<Self> {
+    pub fn fit(
+        dataset: &Dataset,
+        split: &Split,
+        encoder: &Encoder,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         let means: Vec<f64> = training_targets(dataset, split)
             .into_iter()
             .map(|values| Moments::from_iter(values).mean())
@@ -74,6 +84,21 @@ impl BaselineRules {
             encoder.outputs(),
             split.reach(dataset, Role::Train),
         );
+        ensure!(
+            size.saturating_mul(outputs) <= MOST_WEIGHTS,
+            "{}: {} inputs times {outputs} outputs are over {MOST_WEIGHTS}; use fewer columns, targets or steps of --horizon",
+            dataset.name,
+            size - 1
+        );
+        if outputs as f64 * (size as f64).powi(3) > MOST_WORK {
+            progress.warn("a ridge regression on so many inputs and outputs would take too long, so that baseline is the mean too");
+            let constant =
+                |output: usize| [vec![0.0; size - 1], vec![means[output % means.len()]]].concat();
+            return Ok(Self {
+                ridge: (0..outputs).map(constant).collect(),
+                means,
+            });
+        }
         let is_used = |site: usize, step: usize| {
             let mut is_used = false;
             encoder.each_observed(

@@ -294,7 +294,7 @@ fn prepare(
         dataset.name
     );
     let description = Description {
-        baselines: BaselineRules::fit(&dataset, &split, &encoder)?,
+        baselines: BaselineRules::fit(&dataset, &split, &encoder, progress)?,
         layout: dataset.layout.clone(),
         transform: settings.series.transform,
         encoder,
@@ -302,7 +302,7 @@ fn prepare(
         imported: false,
     };
 
-    let parameters = new_parameters(&settings.train);
+    let parameters = new_parameters(&description, &settings.train)?;
     let model = description.build(parameters.builder())?;
     weights
         .map(|weights| parameters.load(&weights))

@@ -146,7 +146,7 @@ fn train_fold(
     );
     run.declare(&study.settings, &study.corpus.inventory)?;
     refrain_train::train(&task, &study.settings.train, run, progress)?;
-    task.labeller
+    task.labeler
         .predictions(&task.recordings, &fold.tested.recordings(), progress)
 }
 

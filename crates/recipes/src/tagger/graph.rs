@@ -4,7 +4,7 @@ use anyhow::Result;
 use refrain_models::{CellKind, Per};
 
 use super::Normalize;
-use super::labeller::Description;
+use super::labeler::Description;
 use crate::dataset::graph::{bounded, scaled};
 use crate::onnx::{Axis, Batch, Graph, Kind, Value};
 

@@ -1,7 +1,7 @@
 //! Labelling each step of a recording, or the whole of it: sleep staging and its kin.
 //!
 //! ```
-//! use refrain_recipes::tagger::{self, Data, Labeller};
+//! use refrain_recipes::tagger::{self, Data, Labeler};
 //! use refrain_train::{Overrides, Quiet, Run};
 //!
 //! let scratch = tempfile::tempdir()?;
@@ -14,7 +14,7 @@
 //! overrides.set("train", "epochs", Some(2));
 //! tagger::train(&overrides, Run::create(&run, tagger::APPLICATION)?, &Quiet)?;
 //!
-//! let scores = Labeller::open(&run)?.compare(&Data::new([table]), &Quiet)?.evaluation();
+//! let scores = Labeler::open(&run)?.compare(&Data::new([table]), &Quiet)?.evaluation();
 //! assert_eq!((scores.pooled.count, scores.recordings.len()), (200, 4));
 //! # Ok::<(), anyhow::Error>(())
 //! ```
@@ -28,7 +28,7 @@ mod figures;
 mod files;
 mod folds;
 mod graph;
-mod labeller;
+mod labeler;
 mod labels;
 mod metrics;
 mod predictions;
@@ -44,7 +44,7 @@ pub use evaluation::{Baselines, Evaluation, Majority, Night, RecordingScores};
 pub use exchange::{export, import};
 pub use files::{Data, sample_table};
 pub use folds::{CrossValidation, Spread};
-pub use labeller::Labeller;
+pub use labeler::Labeler;
 pub use metrics::{ClassScores, Metrics};
 pub use predictions::Predictions;
 pub use settings::{

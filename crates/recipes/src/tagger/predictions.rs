@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use refrain_models::Per;
 
-use super::labeller::Description;
+use super::labeler::Description;
 use super::recordings::Recordings;
 use super::sleep::SleepRules;
 

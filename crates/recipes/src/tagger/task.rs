@@ -12,10 +12,10 @@ use refrain_report::Figure;
 use refrain_tensor::{CrossEntropy, Loss, Packed, Parameters, Seed};
 use refrain_train::{Goal, Quiet, Scores, Step, Tally, Task, TaskResult, save_model};
 
-use super::labeller::BATCH_STEPS;
+use super::labeler::BATCH_STEPS;
 use super::predictions::likeliest;
 use super::recordings::Recordings;
-use super::{Labeller, Metrics, TaggingSettings};
+use super::{Labeler, Metrics, TaggingSettings};
 use crate::batches::{by_length, pack, pack_labels};
 
 /// The label of what is masked.
@@ -43,7 +43,7 @@ pub(super) struct TaggerTask {
     pub parameters: Parameters,
     pub model: Tagger,
     /// The same model on the same memory, without a graph.
-    pub labeller: Labeller,
+    pub labeler: Labeler,
     pub recordings: Arc<Recordings>,
     pub settings: TaggingSettings,
     pub weights: Vec<f32>,
@@ -76,7 +76,7 @@ impl TaggerTask {
     }
 
     fn disturb(&self, rows: &mut [f32], seed: Seed) {
-        let (encoder, mut rng) = (&self.labeller.description.encoder, seed.rng());
+        let (encoder, mut rng) = (&self.labeler.description.encoder, seed.rng());
         let mut draw = |deviation: f64| {
             if deviation > 0.0 {
                 deviation as f32 * rng.sample::<f32, _>(StandardNormal)
@@ -111,7 +111,7 @@ impl Task for TaggerTask {
     }
 
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch> {
-        let description = &self.labeller.description;
+        let description = &self.labeler.description;
         let width = description.encoder.width();
         let one = |&example: &usize| {
             let (encoded, steps) = (
@@ -160,7 +160,7 @@ impl Task for TaggerTask {
             .iter()
             .map(|&example| &self.valid[example].rows)
             .collect();
-        for (&example, scores) in examples.iter().zip(self.labeller.log_probabilities(&rows)?) {
+        for (&example, scores) in examples.iter().zip(self.labeler.log_probabilities(&rows)?) {
             let items = self.recordings.labels[self.valid[example].recording]
                 .iter()
                 .zip(scores.chunks_exact(self.weights.len()));
@@ -222,7 +222,7 @@ impl Task for TaggerTask {
 
     fn figures(&self) -> TaskResult<Vec<Figure>> {
         Ok(self
-            .labeller
+            .labeler
             .predictions(&self.recordings, &self.valid_recordings(), &Quiet)?
             .figures(MOST_DRAWN))
     }
@@ -231,7 +231,7 @@ impl Task for TaggerTask {
         Ok(save_model(
             path,
             super::APPLICATION,
-            &self.labeller.description,
+            &self.labeler.description,
             &self.parameters,
         )?)
     }

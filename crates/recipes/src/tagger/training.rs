@@ -15,10 +15,10 @@ use super::corpus::{Corpus, Division};
 use super::encoder::Encoder;
 use super::files::sample_settings;
 use super::folds::{cross_validate, plan};
-use super::labeller::Description;
+use super::labeler::Description;
 use super::labels::find;
 use super::task::{Encoded, Piece, TaggerTask};
-use super::{CrossValidation, Evaluation, Labeller, Settings};
+use super::{CrossValidation, Evaluation, Labeler, Settings};
 use crate::exchange::Bare;
 use crate::starting::{averaged, load_with_classes, new_parameters};
 
@@ -53,9 +53,9 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
     let overrides = &overrides;
     let earlier = file
         .as_deref()
-        .map(Labeller::open_with_weights)
+        .map(Labeler::open_with_weights)
         .transpose()?;
-    let earlier = earlier.map(|(labeller, weights)| (labeller.description, weights));
+    let earlier = earlier.map(|(labeler, weights)| (labeler.description, weights));
     let (mut defaults, described) = (
         Settings::default(),
         earlier.as_ref().map(|(description, _)| description),
@@ -87,7 +87,7 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
     Ok(Trained {
         outcome,
         valid: task
-            .labeller
+            .labeler
             .predictions(&task.recordings, &division.valid, progress)?
             .evaluation(),
         cross_validation: cross_validate(&study, &folds, &folder, progress)?,
@@ -196,7 +196,7 @@ impl Study {
             .sleep_rules()?
             .inspect(|rules| rules.check(dataset, progress));
 
-        let parameters = new_parameters(&settings.train);
+        let parameters = new_parameters(&description, &settings.train)?;
         let model = description.build(parameters.builder())?;
         if let Some((earlier, weights)) = &self.earlier {
             let known: Vec<_> = classes
@@ -233,7 +233,7 @@ impl Study {
             valid: encode(&division.valid)?,
             pieces: pieces(corpus, &division.train, settings.window()),
             weights: classes.weights(&settings.labels.weights, &counts, progress)?,
-            labeller: Labeller::new(
+            labeler: Labeler::new(
                 description.clone(),
                 description.build(parameters.detached())?,
                 folder,

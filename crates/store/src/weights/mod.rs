@@ -25,7 +25,7 @@ const WRAPPERS: [&str; 2] = ["module.", "_orig_mod."];
 /// one of those under a key such as `model_state_dict`. If several entries could be the model, all
 /// are returned, each after its key and a dot.
 pub fn read_weights(path: &Path) -> Result<BTreeMap<String, Array>, Error> {
-    let bytes = std::fs::read(path).map_err(|error| Cause::Read(error).at(path))?;
+    let bytes = crate::reading::read(path).map_err(|error| Cause::Read(error).at(path))?;
     decode(&bytes).map_err(|cause| Cause::Weights(cause).at(path))
 }
 

@@ -1,6 +1,6 @@
 //! Putting a kernel on slices behind candle's tensors and autograd.
 //!
-//! This is for authors of fused operations. An operation opens a [`span`], checks [`applies`],
+//! This is for Refrain's own crates, and no release promises it. An operation opens a [`span`], checks [`applies`],
 //! [`read`]s its inputs, runs its kernel, and [`record`]s the results with a function for their
 //! gradients. Where the kernels do not apply, its twin runs [`in_chunks`].
 

@@ -68,6 +68,7 @@ const TEXT: &[&str] = &[
 
 /// The names of a pair file's columns: LEFT, RIGHT and perhaps LABEL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Columns<'a> {
     /// Names that the file must have. The label's is looked for only when labels are read.
     Given(&'a [String]),

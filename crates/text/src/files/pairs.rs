@@ -11,6 +11,7 @@ use super::{Columns, Error, columns, label};
 
 /// Two questions, as one row of a file has them, without white space at their ends.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Pair {
     /// The cell of the file's id column or, if it has none, the row's number from 0.
     pub id: String,
@@ -111,5 +112,18 @@ impl fmt::Debug for PairReader {
             .field("header", self.rows.header())
             .field("count", &self.count)
             .finish_non_exhaustive()
+    }
+}
+
+impl Pair {
+    /// A pair that comes from no file.
+    pub fn new(id: &str, [left, right]: [&str; 2], label: Option<bool>) -> Self {
+        Self {
+            id: id.into(),
+            left: left.into(),
+            right: right.into(),
+            label,
+            line: 0,
+        }
     }
 }

@@ -11,11 +11,22 @@ use super::{Error, columns};
 
 /// One question of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Question {
     /// What the file calls it, or else a number: see [`read_questions`].
     pub id: String,
     /// The question, without white space at its ends.
     pub text: String,
+}
+
+impl Question {
+    /// A question that comes from no file.
+    pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            id: id.into(),
+            text: text.into(),
+        }
+    }
 }
 
 /// Reads the questions of a file or a pipe, in order. It is an error if there are none.

@@ -200,7 +200,7 @@ impl Account<'_> {
         advice.push(if (1..batch_size.min(FULL_BATCH)).contains(&self.batch) {
  format!("The data has too few sequences to keep the cores busy, with {} in a batch: more and shorter ones would be faster.", self.batch)
 } else if batch_size < FULL_BATCH {
-            format!("Batches of {batch_size} are too small to keep the cores busy: a --batch-size of {FULL_BATCH} or more would be faster.")
+            format!("Batches of {batch_size} are too small to keep the cores busy: a --batch-size of {FULL_BATCH} or more would be faster, though it would take fewer steps and may learn less.")
         } else if model / batches < SHORT_STEP {
             "Steps are so short that their fixed costs count: a larger --batch-size would be somewhat faster.".into()
         } else {

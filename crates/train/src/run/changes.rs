@@ -27,6 +27,7 @@ pub(crate) fn flatten(table: &Table) -> BTreeMap<String, String> {
 
 /// A line for each key that differs between two sets of settings, such as `model.hidden was 48,
 /// and is now 64`. The `[run]` and `[files]` sections are left out.
+#[doc(hidden)]
 pub fn differences<S: Serialize + DeserializeOwned>(
     old: &S,
     new: &S,

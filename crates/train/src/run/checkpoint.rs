@@ -24,7 +24,7 @@ pub(crate) struct Snapshot {
     pub best: Tensors,
     /// Their mean over the last epochs, if the run averages them.
     pub average: Tensors,
-    pub optimiser: Tensors,
+    pub optimizer: Tensors,
     pub carried: Tensors,
 }
 
@@ -65,7 +65,7 @@ impl Checkpoint {
             weights,
             best,
             average,
-            optimiser,
+            optimizer,
             carried,
             ..
         } = &mut self.snapshot;
@@ -73,7 +73,7 @@ impl Checkpoint {
             ("weights.", weights),
             ("best.", best),
             ("average.", average),
-            ("optimiser.", optimiser),
+            ("optimizer.", optimizer),
             ("carried.", carried),
             ("data.", &mut self.data),
         ]

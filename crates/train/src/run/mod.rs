@@ -115,6 +115,7 @@ impl Run {
     }
 
     /// Whether `folder` has the checkpoint or the settings of a run.
+    #[doc(hidden)]
     pub fn exists(folder: &Path) -> bool {
         [CHECKPOINT, CONFIG]
             .iter()
@@ -142,6 +143,7 @@ impl Run {
 
     /// Writes down what the user asked for, so that a new run can be resumed even if it is killed
     /// while it reads its data.
+    #[doc(hidden)]
     pub fn sketch(&self, overrides: &Overrides) -> Result<(), Error> {
         // The other ranks may still be reading the file that this replaces.
         self.ranks.wait()?;

@@ -2,7 +2,7 @@
 
 use candle_core::{DType, Result, Tensor};
 use refrain_report::words::a_few;
-use refrain_tensor::{Gradients, Optimiser, Seed};
+use refrain_tensor::{Gradients, Optimizer, Seed};
 
 use crate::run::Tensors;
 use crate::{Step, Task, TaskResult};
@@ -14,7 +14,7 @@ pub(super) struct Skip(pub String);
 /// Tries each example of a skipped step alone, with the seed of its batch.
 pub(super) fn culprits(
     task: &impl Task,
-    optimiser: &Optimiser,
+    optimizer: &Optimizer,
     total: &Gradients,
     load_seed: Seed,
     examples: impl Iterator<Item = (usize, Seed)> + Clone,
@@ -27,7 +27,7 @@ pub(super) fn culprits(
         let gradients = task
             .loss(task.load(&[example], load_seed)?, step)?
             .backward()?;
-        Ok(gradients.sum().is_finite() && optimiser.gradient_norm(&gradients)?.is_finite())
+        Ok(gradients.sum().is_finite() && optimizer.gradient_norm(&gradients)?.is_finite())
     };
     let name = |(example, _)| task.name(example);
     let guilty: Vec<String> = examples

@@ -1,7 +1,7 @@
 //! One step, and the state that steps change.
 
 use candle_core::{Tensor, Var};
-use refrain_tensor::{AdamConfig, AdamW, Gradients, Optimiser, Profile, Seed};
+use refrain_tensor::{AdamConfig, AdamW, Gradients, Optimizer, Profile, Seed};
 
 use super::clock::Stopwatch;
 use super::faults::{Skip, culprits, finite_part, not_finite};
@@ -69,7 +69,7 @@ pub(super) struct Stepped {
 pub(super) struct Learner<'a, T> {
     task: &'a T,
     settings: &'a TrainSettings,
-    optimiser: Optimiser,
+    optimizer: Optimizer,
     pub standing: Standing,
     pub carried: Tensors,
     best: Tensors,
@@ -91,7 +91,7 @@ impl<'a, T: Task> Learner<'a, T> {
         Self {
             task,
             settings,
-            optimiser: AdamW::new(task.parameters(), config).into(),
+            optimizer: AdamW::new(task.parameters(), config).into(),
             standing: Standing::default(),
             carried: Tensors::new(),
             best: Tensors::new(),
@@ -109,7 +109,7 @@ impl<'a, T: Task> Learner<'a, T> {
             weights: self.set_aside.clone().unwrap_or_else(|| self.weights()),
             average: self.average.clone(),
             best: self.best.clone(),
-            optimiser: self.optimiser.state()?,
+            optimizer: self.optimizer.state()?,
             carried: self.carried.clone(),
         })
     }
@@ -128,8 +128,8 @@ impl<'a, T: Task> Learner<'a, T> {
         parameters
             .load(&saved.weights)
             .map_err(|error| run.changed(vec![error.to_string()]))?;
-        self.optimiser
-            .load_state(&saved.optimiser)
+        self.optimizer
+            .load_state(&saved.optimizer)
             .map_err(|error| run.damaged(error))?;
         let device = parameters
             .vars()
@@ -283,8 +283,8 @@ impl<'a, T: Task> Learner<'a, T> {
             times.communicate += stopwatch.lap();
         }
         let lr = self.learning_rate(plan, first);
-        self.optimiser.set_learning_rate(lr);
-        let norm = self.optimiser.update_if_finite(&total)?;
+        self.optimizer.set_learning_rate(lr);
+        let norm = self.optimizer.update_if_finite(&total)?;
         times.update = stopwatch.lap();
         if let Some((_, [forward, backward])) = &mut self.profile {
             (*forward, *backward) = (*forward + times.forward, *backward + times.backward);
@@ -320,7 +320,7 @@ impl<'a, T: Task> Learner<'a, T> {
                 .map(|(index, example)| (example, plan.dropout_seed(index)));
             skip = Some(culprits(
                 task,
-                &self.optimiser,
+                &self.optimizer,
                 &total,
                 plan.load_seed,
                 seeded,

@@ -71,7 +71,7 @@ impl Description {
 
 /// A trained model.
 #[derive(Debug)]
-pub struct Recogniser {
+pub struct Recognizer {
     pub(super) description: Description,
     pub(super) model: Acoustic,
     pub(super) extractor: Extractor,
@@ -106,7 +106,7 @@ pub(super) fn log_softmax(logits: &mut [f32], classes: usize) {
         });
 }
 
-impl Recogniser {
+impl Recognizer {
     /// Opens a run folder or its model file.
     pub fn open(run: &Path) -> Result<Self> {
         Ok(Self::open_with_weights(run)?.0)

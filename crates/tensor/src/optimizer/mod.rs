@@ -81,7 +81,7 @@ struct Slot {
 /// An [`Adam`], [`AdamW`] or [`Sgd`]. A parameter that is frozen or has no gradient is left
 /// alone.
 #[derive(Debug)]
-pub struct Optimiser {
+pub struct Optimizer {
     parameters: Parameters,
     rule: Rule,
     rate: f64,
@@ -89,7 +89,7 @@ pub struct Optimiser {
     slots: BTreeMap<String, Slot>,
 }
 
-impl Drop for Optimiser {
+impl Drop for Optimizer {
     fn drop(&mut self) {
         self.parameters
             .vars()
@@ -98,7 +98,7 @@ impl Drop for Optimiser {
     }
 }
 
-impl Optimiser {
+impl Optimizer {
     fn new(parameters: &Parameters, rule: Rule, rate: f64, clip: Option<f64>) -> Self {
         Self {
             parameters: parameters.clone(),

@@ -70,7 +70,7 @@ impl Description {
 
 /// A trained model, ready to label recordings. What it says of one depends on no other.
 #[derive(Debug)]
-pub struct Labeller {
+pub struct Labeler {
     pub(super) description: Description,
     model: Tagger,
     /// Its file.
@@ -89,7 +89,7 @@ fn log_softmax(logits: &mut [f32]) {
         .for_each(|logit| *logit = *logit - largest - total);
 }
 
-impl Labeller {
+impl Labeler {
     pub(super) fn new(description: Description, model: Tagger, run: &Path) -> Self {
         Self {
             description,

@@ -1,4 +1,4 @@
-//! Optimiser updates in place, one pass each.
+//! Optimizer updates in place, one pass each.
 
 use crate::engine::{Engine, MEMORY_COST};
 use crate::error::{Result, check_shape};

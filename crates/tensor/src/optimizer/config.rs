@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{Optimiser, Rule};
+use super::{Optimizer, Rule};
 use crate::Parameters;
 
 macro_rules! setters {
@@ -52,14 +52,14 @@ impl AdamConfig {
         clip(f64) as Some;
     }
 
-    fn build(self, parameters: &Parameters, coupled_decay: f64, decoupled_decay: f64) -> Optimiser {
+    fn build(self, parameters: &Parameters, coupled_decay: f64, decoupled_decay: f64) -> Optimizer {
         let rule = Rule::Adam {
             betas: self.betas,
             epsilon: self.epsilon,
             coupled_decay,
             decoupled_decay,
         };
-        Optimiser::new(parameters, rule, self.learning_rate, self.clip)
+        Optimizer::new(parameters, rule, self.learning_rate, self.clip)
     }
 }
 
@@ -96,27 +96,27 @@ impl SgdConfig {
     }
 }
 
-macro_rules! named_optimisers {
+macro_rules! named_optimizers {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Debug)]
-        pub struct $name(Optimiser);
+        pub struct $name(Optimizer);
 
         impl Deref for $name {
-            type Target = Optimiser;
+            type Target = Optimizer;
 
-            fn deref(&self) -> &Optimiser {
+            fn deref(&self) -> &Optimizer {
                 &self.0
             }
         }
 
         impl DerefMut for $name {
-            fn deref_mut(&mut self) -> &mut Optimiser {
+            fn deref_mut(&mut self) -> &mut Optimizer {
                 &mut self.0
             }
         }
 
-        impl From<$name> for Optimiser {
+        impl From<$name> for Optimizer {
             fn from(named: $name) -> Self {
                 named.0
             }
@@ -124,12 +124,12 @@ macro_rules! named_optimisers {
     )*};
 }
 
-named_optimisers! {
-    /// Adam, whose weight decay is added to the gradient. Its methods are [`Optimiser`]'s.
+named_optimizers! {
+    /// Adam, whose weight decay is added to the gradient. Its methods are [`Optimizer`]'s.
     Adam;
-    /// Adam with decoupled weight decay. Its methods are [`Optimiser`]'s.
+    /// Adam with decoupled weight decay. Its methods are [`Optimizer`]'s.
     AdamW;
-    /// Stochastic gradient descent with momentum. Its methods are [`Optimiser`]'s.
+    /// Stochastic gradient descent with momentum. Its methods are [`Optimizer`]'s.
     Sgd;
 }
 
@@ -154,7 +154,7 @@ impl Sgd {
             momentum: config.momentum,
             decay: config.weight_decay,
         };
-        Self(Optimiser::new(
+        Self(Optimizer::new(
             parameters,
             rule,
             config.learning_rate,
