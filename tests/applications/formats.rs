@@ -52,6 +52,13 @@ pub fn stored() -> impl Iterator<Item = (Scratch, &'static str, &'static [&'stat
     })
 }
 
+pub fn stored_for(application: &str) -> Scratch {
+    stored()
+        .find(|(_, _, runs)| runs[0] == application)
+        .unwrap()
+        .0
+}
+
 /// Text must be equal, and numbers within 1e-4 or, where they are rounded more, their last digit.
 fn assert_predicts(scratch: &Scratch, predict: &str, run: &str) {
     let (found, expected) = (

@@ -6,7 +6,7 @@ use std::process::Command;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::formats::stored;
+use crate::formats::{stored, stored_for};
 use crate::scratch::{Scratch, exits};
 
 #[track_caller]
@@ -51,10 +51,6 @@ fn bomb(start: &str, unit: &str) -> Vec<u8> {
         encoder.finish().unwrap()
     });
     [start, more.repeat(2000)].concat()
-}
-
-fn application(name: &str) -> Scratch {
-    stored().find(|(_, _, runs)| runs[0] == name).unwrap().0
 }
 
 #[test]
@@ -102,7 +98,7 @@ fn endless_files_long_lines_and_wide_tables_are_refused() {
 
 #[test]
 fn speech_that_is_too_long_or_unpacks_too_far_is_refused() {
-    let scratch = application("asr");
+    let scratch = stored_for("asr");
     let header = b"RIFF\xFF\xFF\xFF\xFFWAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1F\0\0\x40\x1F\0\0\x01\0\x08\0data\xFF\xFF\xFF\xFF";
     sparse(&scratch, "day.wav", header, 24 * 3600 * 8000);
     refuses(
@@ -125,7 +121,7 @@ fn speech_that_is_too_long_or_unpacks_too_far_is_refused() {
         &["bomb.gz", "over 250 times"],
     );
     refuses(
-        &application("pairs"),
+        &stored_for("pairs"),
         "train pairs.csv --model concat --hidden 4096",
         &["too large"],
     );
@@ -133,7 +129,7 @@ fn speech_that_is_too_long_or_unpacks_too_far_is_refused() {
 
 #[test]
 fn vectors_arrays_and_models_that_are_too_large_are_refused() {
-    let scratch = application("pairs");
+    let scratch = stored_for("pairs");
     scratch.write("bomb.gz", bomb("tea 1\n", &format!("{:999}\n", "")));
     refuses(
         &scratch,
@@ -147,7 +143,7 @@ fn vectors_arrays_and_models_that_are_too_large_are_refused() {
         &["over 536870912 parameters"],
     );
 
-    let scratch = application("series");
+    let scratch = stored_for("series");
     sparse(
         &scratch,
         "huge.csv",
@@ -185,5 +181,37 @@ fn vectors_arrays_and_models_that_are_too_large_are_refused() {
             128 + size,
         );
         refuses(&scratch, "train x.npy --targets x.npy", &["x.npy", message]);
+    }
+}
+
+#[test]
+fn a_size_in_a_model_file_is_not_trusted() {
+    for (scratch, predict, runs) in stored() {
+        let bytes = scratch.read(&format!("{}/model.safetensors", runs[0]));
+        let (header, values) =
+            bytes[8..].split_at(u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize);
+        let (before, after) = str::from_utf8(header)
+            .unwrap()
+            .split_once(r#"hidden\":"#)
+            .unwrap();
+        let header = format!(
+            r#"{before}hidden\":{}{}"#,
+            u64::MAX,
+            after.trim_start_matches(char::is_numeric)
+        );
+        scratch.write(
+            "huge",
+            [
+                &(header.len() as u64).to_le_bytes(),
+                header.as_bytes(),
+                values,
+            ]
+            .concat(),
+        );
+        refuses(
+            &scratch,
+            &predict.replace("RUN", "huge"),
+            &["huge: the model is damaged", "`hidden`"],
+        );
     }
 }

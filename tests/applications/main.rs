@@ -19,4 +19,5 @@ mod runs;
 mod same_runs;
 mod scratch;
 mod series;
+mod spellings;
 mod tagger;

@@ -90,7 +90,7 @@ fn a_killed_rank_ends_the_job_and_any_number_of_ranks_goes_on() {
             "{said}"
         );
         assert_eq!(
-            said.contains("to go on:\nmpirun -n 3 "),
+            said.contains("to go on, on any number of ranks:"),
             signal == "-TERM",
             "{said}"
         );

@@ -145,6 +145,10 @@ fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
 }
 
 fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
+    if input.reading.wake.is_some() && input.report.is_none() {
+        progress
+            .warn("the figures of a night's sleep go on the page that --report FILE.html writes");
+    }
     let predictions = label(input, out, |labeler, data| labeler.predict(data, progress))?;
     let mut output = CsvOutput::new(out, &predictions.header())?;
     predictions.each_row(|cells| output.row(cells))?;

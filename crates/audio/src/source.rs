@@ -44,8 +44,13 @@ impl Source {
 }
 
 fn output_of(line: &str) -> Result<Vec<u8>, AudioError> {
-    let output = Command::new("sh")
-        .arg("-c")
+    let [shell, flag] = if cfg!(windows) {
+        ["cmd", "/C"]
+    } else {
+        ["sh", "-c"]
+    };
+    let output = Command::new(shell)
+        .arg(flag)
         .arg(line)
         .stdin(Stdio::null())
         .output()?;

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
-use refrain_train::{Error, Overrides, Ranks, Run};
+use refrain_train::{Error, Overrides, Run};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::hardware::machines_threads;
 
 /// The arguments of `train`.
 #[derive(Args, Clone, Debug)]
@@ -25,7 +27,7 @@ pub struct TrainFlags {
     /// Start from this run folder or model file, or from PyTorch's weights
     #[arg(long, value_name = "WEIGHTS")]
     init: Option<PathBuf>,
-    /// Keep the parameters whose names begin with these as they are: rnn, or rnn.l0,fc1
+    /// Keep the parameters whose names begin with these as they are: a layer as --profile names it, or its start
     #[arg(long, value_name = "PREFIXES", value_delimiter = ',')]
     freeze: Option<Vec<String>>,
     /// Show the time of each layer at the end
@@ -123,13 +125,7 @@ impl TrainFlags {
         overrides.set_paths("run", "data", &self.data);
         overrides.set_path("run", "valid", self.valid.as_deref());
         overrides.set_path("run", "init", self.init.as_deref());
-        overrides.set(
-            "run",
-            "threads",
-            u16::try_from(rayon::current_num_threads() * Ranks::on_this_machine())
-                .ok()
-                .map(u32::from),
-        );
+        overrides.set("run", "threads", u32::try_from(machines_threads()).ok());
         overrides.set("train", "epochs", self.epochs);
         overrides.set("train", "patience", self.patience);
         overrides.set("train", "stop_at", self.stop_at.as_deref());

@@ -58,6 +58,16 @@ impl HardwareFlags {
         (self.threads.map(usize::from))
             .or(self.recorded.map(share))
             .or_else(from_environment)
-            .unwrap_or_else(|| share(std::thread::available_parallelism().map_or(1, usize::from)))
+            .unwrap_or_else(|| share(cores()))
     }
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// What a run records: the threads of all ranks here, unless they outnumber the cores.
+pub(crate) fn machines_threads() -> usize {
+    let own = rayon::current_num_threads();
+    (own * Ranks::on_this_machine()).min(cores().max(own))
 }

@@ -36,8 +36,24 @@ pub fn run(
         } else {
             pool
         };
-        pool.build_global()?;
-        body(&terminal)
+        pool.build_global().map_err(|error| {
+            anyhow::anyhow!("cannot start {threads} threads, so lower --threads: {error}")
+        })?;
+        // Said here, since `mpirun` may kill a rank while it leaves the job.
+        body(&terminal).inspect_err(|error| {
+            if let Some(Error::Interrupted { folder, .. }) = error.downcast_ref() {
+                let launcher = if Ranks::current().count() > 1 {
+                    ", on any number of ranks"
+                } else {
+                    ""
+                };
+                terminal.end();
+                terminal.note(&format!(
+                    "{error}; to go on{launcher}:\n{}",
+                    resuming(folder)
+                ));
+            }
+        })
     };
     let result = if hardware.trains {
         Ranks::join(start)
@@ -58,8 +74,7 @@ pub fn run(
         return ExitCode::SUCCESS;
     };
     match (error.downcast_ref(), terminal.signal()) {
-        (Some(Error::Interrupted { folder, .. }), signal) => {
-            terminal.note(&format!("{error}; to go on:\n{}", resuming(folder)));
+        (Some(Error::Interrupted { .. }), signal) => {
             // Without a signal here, another rank has had one.
             ExitCode::from(128 + signal.unwrap_or(signal_hook::consts::SIGTERM as u8))
         }
@@ -87,10 +102,7 @@ fn resuming(folder: &Path) -> String {
     let out = (!has("--out")).then(|| format!("--out {}", shell_word(folder)));
     let resume = (!has("--resume")).then(|| "--resume".to_owned());
     words.splice(end..end, out.into_iter().chain(resume));
-    match Ranks::current().count() {
-        1 => words.join(" "),
-        count => format!("mpirun -n {count} {}", words.join(" ")),
-    }
+    words.join(" ")
 }
 
 /// Unless the first variable is set, each of candle's products counts the cores anew. The second

@@ -197,7 +197,10 @@ impl Table {
             location: row.location(),
             cause: cause(self.columns()[column].clone(), cell(row)),
         };
-        let unreadable = |row| fault(row, |column, value| TableError::NotATime { column, value });
+        let unreadable = |row| match self.says_total(row) {
+            true => fault(row, |_, _| TableError::Totals),
+            false => fault(row, |column, value| TableError::NotATime { column, value }),
+        };
         let read = |order| {
             self.rows()
                 .map(|row| parse_date(&cell(row), order).ok_or(row))

@@ -83,9 +83,10 @@ impl Tagger {
             CellKind::Lstm => "lstm",
             CellKind::Gru => "gru",
         };
+        let rnn = Recurrent::new(config.cell.into(), stack, builder.pp(name))?;
         let width = stack.output() * if config.per == Per::Sequence { 2 } else { 1 };
         Ok(Self {
-            rnn: Recurrent::new(config.cell.into(), stack, builder.pp(name))?,
+            rnn,
             head: Linear::new(width, classes, builder.pp("out"))?,
             per: config.per,
         })

@@ -26,6 +26,7 @@ mod exchange;
 mod holdout;
 mod inventory;
 mod limits;
+mod names;
 mod onnx;
 mod opening;
 pub mod pairs;

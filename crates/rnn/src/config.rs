@@ -3,6 +3,9 @@
 use candle_core::Result;
 use refrain_tensor::fused::invalid;
 
+/// Far above any layer that fits in memory, and low enough that no product of sizes overflows.
+const LARGEST: usize = 1 << 28;
+
 /// The sizes and options of a stack of recurrent layers. Defaults are PyTorch's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -75,7 +78,7 @@ impl RecurrentConfig {
 
     /// The features of an output row: the forward direction's, then the reverse one's.
     pub fn output(&self) -> usize {
-        self.directions() * self.hidden
+        self.hidden.saturating_mul(self.directions())
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -84,9 +87,9 @@ impl RecurrentConfig {
             ("hidden", self.hidden),
             ("layers", self.layers),
         ] {
-            if size == 0 {
+            if !(1..=LARGEST).contains(&size) {
                 return Err(invalid(format!(
-                    "a recurrent layer's `{name}` must be at least 1"
+                    "a recurrent layer's `{name}` must be at least 1 and at most {LARGEST}, not {size}"
                 )));
             }
         }

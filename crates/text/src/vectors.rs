@@ -1,11 +1,12 @@
 //! Word vectors in the text formats of GloVe, word2vec and fastText.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use refrain_data::{Location, unpacked};
+use refrain_data::{Location, decode_text, unpacked};
 
 use crate::{Error, Normalizer};
 
@@ -61,7 +62,7 @@ fn usual_width(lines: &[(usize, String)]) -> usize {
 }
 
 /// The lines that are not blank, with their numbers. word2vec cuts long tokens within a
-/// character, so bytes that are not UTF-8 are let through.
+/// character, so a line that is neither UTF-8 nor Windows-1252 is let through.
 fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Error>>, Error> {
     let unreadable = |cause| {
         Error::Data(refrain_data::Error::Io {
@@ -87,10 +88,10 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Err
             Err(error) => fault(format!("cannot read on from here: {error}")),
             Ok(0) => None,
             Ok(length) if length as u64 == LONGEST_LINE || bytes.contains(&0) => {
-                fault("this is not UTF-8 text with a vector on each line; save a binary model as text, such as fastText's .vec".into())
+                fault("this is not UTF-8 text with a vector on each line; save UTF-16 as UTF-8, and a binary model as text, such as fastText's .vec".into())
             }
             Ok(_) if bytes.trim_ascii_end().contains(&b'\r') => fault("its lines end in a carriage return alone; save it with line feeds".into()),
-Ok(_) => { let text = String::from_utf8_lossy(&bytes);
+Ok(_) => { let text = str::from_utf8(&bytes).map_or_else(|_| decode_text(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::Owned), Cow::Borrowed);
                 let text = if line == 1 { text.trim_start_matches('\u{FEFF}') } else { &text };
                 Some(Ok((line, text.trim_end_matches([' ', '\t', '\r', '\n']).to_owned())))
             }
@@ -133,7 +134,7 @@ impl Vectors {
             _ => usual,
         };
         if width == 0 || probed.is_empty() {
-            let cause = "it has no vectors; each line should be a word and then its numbers, with spaces between".into();
+            let cause = "it has no vectors; each line should be a word and then its numbers, with decimal points, and spaces between".into();
             return Err(Error::File {
                 path: path.to_owned(),
                 cause,
@@ -269,7 +270,7 @@ mod tests {
             2,
         )
         .unwrap();
-        assert_eq!(vectors.words(), ["the", "of\u{fffd}", "rare"]);
+        assert_eq!(vectors.words(), ["the", "ofã", "rare"]);
         assert_eq!(
             (vectors.get("the"), vectors.get("rare")),
             (Some(&[4.0; 2][..]), Some(&[6.0; 2][..]))

@@ -128,16 +128,19 @@ impl Table {
         let (Some(row), [above @ .., Some(last)]) = (self.rows().last(), numbers) else {
             return Ok(());
         };
-        let labelled = (0..self.columns().len()).any(|column| {
-            let cell = row.cell(column).trim_end_matches(':');
-            TOTALS.iter().any(|word| cell.eq_ignore_ascii_case(word))
-        });
         // The cells may have been rounded for display, and their total not.
         let sum: f64 = above.iter().flatten().sum();
-        if labelled && above.len() > 1 && (sum - last).abs() < 0.01 * last.abs() {
+        if self.says_total(row) && above.len() > 1 && (sum - last).abs() < 0.01 * last.abs() {
             return Err(self.error(row.line(), TableError::Totals));
         }
         Ok(())
+    }
+
+    pub(crate) fn says_total(&self, row: Row) -> bool {
+        (0..self.columns().len()).any(|column| {
+            let cell = row.cell(column).trim_end_matches(':');
+            TOTALS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+        })
     }
 
     fn decimal_mark(&self, column: usize) -> Result<DecimalMark, Error> {

@@ -9,6 +9,7 @@ use refrain_train::{Digest, Inventory, Progress, Ranks};
 use super::Corpus;
 use super::corpus::name;
 use crate::holdout::Holdout;
+use crate::names::{RESPELL, warn_of_twins};
 
 /// The bad entries that are named when there are too many to go on.
 const NAMED: usize = 3;
@@ -76,11 +77,19 @@ pub(super) fn screen(
     // Each rank computes a share, and then finds the rest in the cache. Faults come up again then.
     let ranks = Ranks::current();
     if ranks.count() > 1 && cache.is_on_disk() {
+        let new = std::sync::atomic::AtomicUsize::new(0);
         for all in [&corpus.train, &corpus.valid] {
             let [start, end] = [0, 1].map(|edge| all.len() * (ranks.rank() + edge) / ranks.count());
-            cache.fill(&all[start..end], |_| ());
+            cache.fill(&all[start..end], |is_new| {
+                new.fetch_add(is_new.into(), std::sync::atomic::Ordering::Relaxed);
+                progress.advance(ranks.count(), "");
+            });
         }
-        ranks.wait()?;
+        computed.store(
+            ranks.total(new.into_inner())?,
+            std::sync::atomic::Ordering::Relaxed,
+        );
+        progress.begin("reading features", total);
     }
     let mut entries = |utterances: &[Utterance]| {
         let filled = cache.fill(utterances, |is_new| {
@@ -216,6 +225,13 @@ impl Split {
             self.train
                 .iter()
                 .map(|entry| entry.utterance.speaker.as_deref()),
+        );
+        warn_of_twins(
+            "the training data",
+            speakers.iter().flatten().copied(),
+            "speakers",
+            RESPELL,
+            progress,
         );
         let Holdout { held, groups } = Holdout::new(&speakers, seed);
         let (speakers, mut held) = (

@@ -189,6 +189,7 @@ impl Settings {
             ("input.stack", self.input.stack, 1..=MOST_STACKED),
             ("output.pieces", output.pieces, 1..=MOST_CLASSES),
             ("output.classes", output.classes, 0..=MOST_CLASSES),
+            ("the number of augment.speeds", augment.speeds.len(), 0..=32),
             ("augment.noisy_copies", augment.noisy_copies, 0..=32),
             ("masking.time_masks", masking.time_masks, 0..=MOST_MASKS),
             (

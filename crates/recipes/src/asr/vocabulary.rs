@@ -161,7 +161,7 @@ impl Vocabulary {
         if !unknown.is_empty() {
             let count = counted(unknown.len(), if is_spelt { "character" } else { "word" });
             progress.warn(&format!(
-                "the transcripts to score have {count} that the training ones lack: {}",
+                "the transcripts to score have {count} that the training ones lack: {}; those count as errors, and their utterances have no loss",
                 a_few(&unknown)
             ));
         }

@@ -41,14 +41,6 @@ pub(crate) fn category(cell: &str) -> Option<&str> {
     })
 }
 
-/// Whether two names differ only in case, or in how they write a number.
-pub(super) fn is_same_site(one: &str, other: &str) -> bool {
-    one.to_lowercase() == other.to_lowercase()
-        || one
-            .parse::<f64>()
-            .is_ok_and(|number| other.parse() == Ok(number))
-}
-
 /// Whether most of a column's cells are text. In any other, text is a fault.
 pub(super) fn is_text(table: &Table, column: usize) -> bool {
     let cells = table

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dataset, Input, Layout};
 use crate::ImportSettings;
+use crate::names::{RESPELL, find, warn_of_twins};
 
 /// Scaled inputs are held within this many deviations, so that no sum overflows.
 pub(super) const FURTHEST: f64 = 1e6;
@@ -88,6 +89,13 @@ impl Features {
             .placed()
             .zip(categories)
             .map(|((input, place), categories)| {
+                warn_of_twins(
+                    &dataset.name,
+                    categories.iter().copied(),
+                    &format!("categories of {:?}", input.name),
+                    RESPELL,
+                    progress,
+                );
                 let counts = moments[place.clone()].iter().map(Moments::count);
                 Feature {
                     scalers: moments[place]
@@ -180,10 +188,12 @@ impl Features {
                 .iter()
                 .zip(&latest[place.clone()])
                 .for_each(|(scaler, &value)| push(scaler.apply(value)));
-            for category in &feature.categories {
-                push(f64::from(
-                    dataset.categories.name(latest[place.start]) == Some(category),
-                ));
+            if !feature.categories.is_empty() {
+                let own = dataset
+                    .categories
+                    .name(latest[place.start])
+                    .and_then(|name| find(feature.categories.iter(), name));
+                (0..feature.categories.len()).for_each(|index| push(f64::from(own == Some(index))));
             }
             if feature.is_flagged {
                 row[place]
@@ -210,7 +220,7 @@ impl Features {
             }
             let unknown: Vec<String> = seen
                 .into_iter()
-                .filter(|name| !feature.categories.iter().any(|known| known == name))
+                .filter(|name| find(feature.categories.iter(), name).is_none())
                 .map(|name| format!("{name:?}"))
                 .collect();
             if !unknown.is_empty() {

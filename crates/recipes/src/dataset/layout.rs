@@ -1,13 +1,14 @@
 //! Which columns a model reads, and as what.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use refrain_data::{DateOrder, Table};
 use serde::{Deserialize, Serialize};
 
-use super::cells::{Categories, category, is_same_site, numbers};
+use super::cells::{Categories, category, numbers};
+use crate::names::{find, likeness};
 
 /// The usual name of a column of sites.
 pub(crate) const SITE: &str = "site";
@@ -143,6 +144,15 @@ impl Layout {
                 .for_each(|(row, cell)| row.push(cell));
         }
         let (site, mut lines) = (self.site_column(table)?, BTreeMap::new());
+        let replaced = BTreeSet::from_iter(table.rows().map(|row| likeness(row.cell(site))));
+        let mut spellings = BTreeMap::<_, usize>::new();
+        self.attributes
+            .keys()
+            .for_each(|name| *spellings.entry(likeness(name)).or_default() += 1);
+        // A row replaces that of its site, however it spells the name, unless two sites are alike.
+        self.attributes.retain(|name, _| {
+            !replaced.contains(&likeness(name)) || spellings[&likeness(name)] > 1
+        });
         for (row, attributes) in table.rows().zip(rows) {
             if let Some(line) = lines.insert(row.cell(site), row.line()) {
                 bail!(
@@ -169,12 +179,9 @@ impl Layout {
             .attributes
             .get(site)
             .or_else(|| {
-                Some(
-                    self.attributes
-                        .iter()
-                        .find(|(name, _)| is_same_site(name, site))?
-                        .1,
-                )
+                self.attributes
+                    .values()
+                    .nth(find(self.attributes.keys(), site)?)
             })
             .ok_or_else(|| {
                 anyhow!("site {site:?} has no attributes; give it a row in the table for --static")

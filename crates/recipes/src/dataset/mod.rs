@@ -19,14 +19,16 @@ use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
 pub(crate) use arrays::{axes, targets_of};
+use cells::Categories;
 pub(crate) use cells::category;
-use cells::{Categories, is_same_site};
 pub(crate) use columns::{Free, TIMES, check_categorical, fold};
 pub(crate) use features::{FAR, Features, bounded};
 pub(crate) use layout::{Input, Layout, SITE};
 pub(crate) use site::Site;
 pub(crate) use tables::read_table;
 pub(crate) use time::{GAP, Interval, format_date};
+
+use crate::names::{RESPELL, likeness, warn_of_twins};
 
 /// What loggers most often write for no value.
 pub(crate) const MISSING_CODE: f64 = -9999.0;
@@ -100,6 +102,13 @@ impl Dataset {
         progress.end();
 
         let (sites, layout) = (&self.sites[first..], &self.layout);
+        warn_of_twins(
+            name,
+            sites.iter().map(|site| &*site.name),
+            &format!("{}s", self.terms.noun),
+            RESPELL,
+            progress,
+        );
         let of_inputs = layout
             .placed()
             .map(|(input, columns)| (&input.name, missing[columns].iter().sum()));
@@ -143,7 +152,7 @@ impl Dataset {
                 if is_exact {
                     site.name == *name
                 } else {
-                    is_same_site(&site.name, name)
+                    likeness(&site.name) == likeness(name)
                 }
             };
             let known = || match &self.sites[..] {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use refrain_data::{DateOrder, Error, Row, Table, TableError, parse_date};
+use refrain_data::{DateOrder, DecimalMark, Error, Row, Table, TableError, parse_date};
 use refrain_report::words::counted;
 use refrain_train::Progress;
 
-use super::cells::{category, numbers};
+use super::cells::{category, is_text, numbers};
 use super::columns::TIMES;
 use super::site::Values;
 use super::time::{CLOCK_DATE, DAY};
@@ -44,7 +44,35 @@ pub(crate) fn read_table(path: &Path, expected: &[&str]) -> Result<Table> {
         "{}: there are no rows below this header",
         table.header_location()
     );
+    refuse_units(&table)?;
     Ok(table)
+}
+
+/// Loggers write a row of units below the header. It has no number or date, and has text above numbers.
+fn refuse_units(table: &Table) -> Result<()> {
+    let (Some(first), mut columns) = (table.rows().next(), 0..table.columns().len()) else {
+        return Ok(());
+    };
+    let is_value = |cell: &str| {
+        DecimalMark::reads(cell)
+            || [DateOrder::Dmy, DateOrder::Mdy]
+                .iter()
+                .any(|&order| parse_date(cell, order).is_some())
+    };
+    if columns.clone().any(|column| is_value(first.cell(column))) {
+        return Ok(());
+    }
+    match columns.find(|&column| {
+        category(first.cell(column)).is_some() && table.len() > 2 && !is_text(table, column)
+    }) {
+        Some(column) => bail!(
+            "{}: this looks like a row of units, with {:?} in column {:?}; remove it",
+            first.location(),
+            first.cell(column),
+            table.columns()[column]
+        ),
+        None => Ok(()),
+    }
 }
 
 fn holds_clocks(table: &Table, column: usize) -> bool {
@@ -357,7 +385,7 @@ impl Dataset {
         }
         if !has_times {
             progress.note(&format!(
-                "{}: without a column of times, the rows are taken in their order",
+                "{}: without a column of times, the rows are taken in their order; train names one with --time",
                 self.name
             ));
         }

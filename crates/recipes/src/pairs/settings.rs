@@ -133,15 +133,12 @@ impl Settings {
         check_layers(model.layers, model.hidden)?;
         check_within("model.embedding", model.embedding, 1..=4096)?;
         check_within("model.max_tokens", model.max_tokens, 1..=10_000)?;
-        check_within(
-            "model.members",
-            model.members,
-            if model.kind.compares_encodings() {
-                1..=1
-            } else {
-                1..=16
-            },
-        )?;
+        check_within("model.members", model.members, 1..=16)?;
+        ensure!(
+            model.members == 1 || !model.kind.compares_encodings(),
+            "model.members is {}, but a pooled model has one",
+            model.members
+        );
         check_within("text.pieces", text.pieces, 1..=1_000_000)?;
         check_share("model.dropout", model.dropout)?;
         ensure!(

@@ -10,6 +10,7 @@ use refrain_train::Progress;
 
 use super::Settings;
 use crate::dataset::{Dataset, Layout, SITE, TIMES, Terms, read_table};
+use crate::names::{RESPELL, warn_of_twins};
 
 const TERMS: Terms = Terms {
     noun: "site",
@@ -148,7 +149,7 @@ impl Files {
             attributes: data
                 .attributes
                 .as_ref()
-                .map(|path| Table::read(path, &expected))
+                .map(|path| read_table(path, &expected))
                 .transpose()?,
             dates: data.dates,
         })
@@ -183,6 +184,17 @@ impl Files {
         let (first, name) = (dataset.sites.len(), self.name());
         if let Some(table) = &self.attributes {
             dataset.layout.take_attributes(table)?;
+            let (column, file) = (
+                dataset.layout.site_column(table)?,
+                table.header_location().path,
+            );
+            warn_of_twins(
+                &file.display().to_string(),
+                table.rows().map(|row| row.cell(column)),
+                "sites",
+                RESPELL,
+                progress,
+            );
         }
         match self.series {
             Series::Tables(tables) => {

@@ -119,6 +119,22 @@ impl Columns {
                 a_few(table.columns())
             )
         })?;
+        let column = table.column(&[&label])?;
+        let is_fraction = |cell: &str| {
+            cell.replace(',', ".")
+                .parse::<f64>()
+                .is_ok_and(|number| number.is_finite() && number.fract() != 0.0)
+        };
+        if let (None, Some(row)) = (
+            &settings.label,
+            table.rows().find(|row| is_fraction(row.cell(column))),
+        ) {
+            anyhow::bail!(
+                "{}: column {label:?} has {}, so it looks like a measurement; name the column of labels with --label",
+                row.location(),
+                row.cell(column)
+            );
+        }
         let subject = free.given_or_usual(settings.subject.as_deref(), &unnamed(&SUBJECTS))?;
         let id = match &settings.id {
             Some(id)

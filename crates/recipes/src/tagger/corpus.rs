@@ -67,7 +67,7 @@ impl Corpus {
         let subjects = columns
             .subject
             .as_ref()
-            .map(|column| recordings.subjects(&added, column))
+            .map(|column| recordings.subjects(&added, column, progress))
             .transpose()?;
         let groups = Groups::new(&recordings, added.recordings.end, subjects.as_deref(), per);
         columns.dates = recordings.dataset.layout.dates;
@@ -92,7 +92,7 @@ impl Corpus {
                 .as_ref()
                 .filter(|column| tables[0].column(&[column]).is_ok())
             {
-                Some(column) => recordings.subjects(&added, column)?,
+                Some(column) => recordings.subjects(&added, column, progress)?,
                 None => valid
                     .iter()
                     .map(|&index| recordings.dataset.sites[index].name.clone())

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LabelSettings;
 use crate::dataset::category;
+use crate::names::{find, likeness, warn_of_twins};
 
 /// More labels than this are measurements or names.
 pub(super) const MOST_CLASSES: usize = 1000;
@@ -37,20 +38,6 @@ pub(super) struct Classes {
 
 fn plain(label: &str) -> &str {
     category(label.trim()).unwrap_or(label.trim())
-}
-
-/// The index of `name`, or else of the only one that differs from it in case alone.
-pub(super) fn find<'a>(
-    names: impl Iterator<Item = &'a String> + Clone,
-    name: &str,
-) -> Option<usize> {
-    names.clone().position(|known| known == name).or_else(|| {
-        let name = name.to_lowercase();
-        let mut alike = names
-            .enumerate()
-            .filter(|(_, known)| known.to_lowercase() == name);
-        Some(alike.next().filter(|_| alike.next().is_none())?.0)
-    })
 }
 
 fn parse_merges(merges: &[String]) -> Result<BTreeMap<String, String>> {
@@ -114,11 +101,10 @@ impl Classes {
                 );
             }
         }
-        let absent = classes.merges.keys().filter(|label| {
-            written
-                .iter()
-                .all(|own| own.to_lowercase() != label.to_lowercase())
-        });
+        let absent = classes
+            .merges
+            .keys()
+            .filter(|label| written.iter().all(|own| likeness(own) != likeness(label)));
         let absent: Vec<_> = absent.collect();
         if !absent.is_empty() {
             progress.warn(&format!(
@@ -152,18 +138,21 @@ impl Classes {
         };
         names.sort_by(|one, other| number(one).total_cmp(&number(other)));
         classes.names = names;
-        classes.warn_of_doubts(progress);
+        classes.warn_of_doubts(&file.display().to_string(), progress);
         Ok(classes)
     }
 
-    fn warn_of_doubts(&self, progress: &dyn Progress) {
-        let mut seen = BTreeMap::new();
+    fn warn_of_doubts(&self, file: &str, progress: &dyn Progress) {
+        warn_of_twins(
+            file,
+            self.names.iter().map(String::as_str),
+            "classes",
+            "join them with --merge",
+            progress,
+        );
         for name in &self.names {
             if DOUBTFUL.contains(&&*name.to_lowercase()) {
                 progress.warn(&format!("taking {name:?} as a class; if it marks steps without a label, pass it to --unscored"));
-            }
-            if let Some(other) = seen.insert(name.to_lowercase(), name) {
-                progress.warn(&format!("taking {other:?} and {name:?} as two classes; if they are one, join them with --merge"));
             }
         }
     }

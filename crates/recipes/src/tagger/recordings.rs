@@ -10,8 +10,9 @@ use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
 use super::columns::Columns;
-use super::labels::{Classes, MOST_CLASSES, find};
+use super::labels::{Classes, MOST_CLASSES};
 use crate::dataset::{Dataset, Site, Terms, category};
+use crate::names::{RESPELL, find, warn_of_twins};
 
 const TERMS: Terms = Terms {
     noun: "recording",
@@ -219,7 +220,12 @@ impl Recordings {
     }
 
     /// The subject of each recording that was added last.
-    pub fn subjects(&self, added: &Added, column: &str) -> Result<Vec<String>> {
+    pub fn subjects(
+        &self,
+        added: &Added,
+        column: &str,
+        progress: &dyn Progress,
+    ) -> Result<Vec<String>> {
         let columns = columns_in(added.tables, column)?;
         let subject = |(site, rows): (&Site, &Vec<(usize, Row)>)| {
             let cells = rows
@@ -238,11 +244,16 @@ impl Recordings {
                 ),
             }
         };
-        self.dataset.sites[added.recordings.clone()]
-            .iter()
-            .zip(&added.rows)
-            .map(subject)
-            .collect()
+        let sites = self.dataset.sites[added.recordings.clone()].iter();
+        let subjects: Vec<String> = sites.zip(&added.rows).map(subject).collect::<Result<_>>()?;
+        warn_of_twins(
+            &added.name,
+            subjects.iter().map(String::as_str),
+            "subjects",
+            RESPELL,
+            progress,
+        );
+        Ok(subjects)
     }
 }
 

@@ -16,10 +16,10 @@ use super::encoder::Encoder;
 use super::files::sample_settings;
 use super::folds::{cross_validate, plan};
 use super::labeler::Description;
-use super::labels::find;
 use super::task::{Encoded, Piece, TaggerTask};
 use super::{CrossValidation, Evaluation, Labeler, Settings};
 use crate::exchange::Bare;
+use crate::names::find;
 use crate::starting::{averaged, load_with_classes, new_parameters};
 
 /// A finished run, with the scores of its best model.
@@ -215,7 +215,12 @@ impl Study {
         }
         self.bare
             .iter()
-            .try_for_each(|bare| bare.load_into(&parameters))?;
+            .try_for_each(|bare| bare.load_into(&parameters))
+            .map_err(|error| {
+                anyhow::anyhow!(
+                    "{error:#}. Weights from a default run of this program need --normalize both"
+                )
+            })?;
         progress.note(&summary(&description, division, &counts));
         let encode = |chosen: &[usize]| -> Result<_> {
             chosen

@@ -8,8 +8,8 @@ use crate::records::Totals;
 
 /// A part of the time that is not the model's own is worth advice from this share on.
 const NOTABLE: f64 = 0.2;
-/// Smaller batches leave the tiles part empty. On spoken digits, speed levels off from this size.
-const FULL_BATCH: usize = 16;
+/// Smaller batches leave the tiles part empty. On AN4, a batch of 32 is no faster than four of these.
+const FULL_BATCH: usize = 8;
 /// In a shorter step, the work that each step has whatever its size begins to count.
 const SHORT_STEP: f64 = 1e-3;
 

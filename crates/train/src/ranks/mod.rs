@@ -48,13 +48,14 @@ pub struct Ranks {
 }
 
 fn variable(name: &str) -> Option<usize> {
-    let is_alone =
-        std::env::var_os("REFRAIN_ALONE").is_some_and(|value| !value.is_empty() && value != "0");
-    std::env::var(name).ok().filter(|_| !is_alone)?.parse().ok()
+    std::env::var(name).ok()?.parse().ok()
 }
 
 /// The processes that `mpirun`, `mpiexec` or `srun --mpi=pmix` says it has started.
 fn launched() -> usize {
+    if std::env::var_os("REFRAIN_ALONE").is_some_and(|value| !value.is_empty() && value != "0") {
+        return 1;
+    }
     variable("OMPI_COMM_WORLD_SIZE")
         .or_else(|| variable("PMI_SIZE"))
         .or_else(|| variable("PMIX_RANK").and(variable("SLURM_STEP_NUM_TASKS")))
@@ -79,7 +80,7 @@ impl Ranks {
         JOINED.get().copied().unwrap_or(Self { rank: 0, count: 1 })
     }
 
-    /// The ranks that share this machine's cores, as far as the launcher says. It is known before
+    /// The ranks that share this machine's cores, if Open MPI's `mpirun` says so. It is known before
     /// joining.
     pub fn on_this_machine() -> usize {
         variable("OMPI_COMM_WORLD_LOCAL_SIZE").unwrap_or(1).max(1)
@@ -100,9 +101,9 @@ impl Ranks {
         self.rank == 0
     }
 
-    /// Returns once every rank has called this.
-    pub fn wait(self) -> Result<(), Error> {
-        self.gather(()).map(drop)
+    /// The sum of every rank's `own`. It returns once all have called it.
+    pub fn total(self, own: usize) -> Result<usize, Error> {
+        Ok(self.gather(own)?.into_iter().sum())
     }
 
     /// Each rank's `own`, in their order. All must call this at the same point.

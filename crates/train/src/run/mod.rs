@@ -146,7 +146,7 @@ impl Run {
     #[doc(hidden)]
     pub fn sketch(&self, overrides: &Overrides) -> Result<(), Error> {
         // The other ranks may still be reading the file that this replaces.
-        self.ranks.wait()?;
+        self.ranks.gather(())?;
         if self.saved.is_none() && self.ranks.is_first() {
             write_atomically(
                 &Self::config_of(self.path()),

@@ -260,6 +260,23 @@ impl<T: Task> Trainer<'_, T> {
     /// The checkpoint decides what has happened. Resuming cuts back the log that is written
     /// before it, and writes again the model that is written after it.
     fn end_epoch(&mut self, plan: &Plan, valid: Scores) -> Result<(), Error> {
+        if self.learner.standing.epochs == 0 {
+            let goals = self.task.goals();
+            let stop = self.settings.stop(&goals)?.map(|(goal, _)| goal);
+            let names = BTreeSet::from_iter(
+                goals
+                    .first()
+                    .into_iter()
+                    .chain(&stop)
+                    .map(|goal| goal.direction().0),
+            );
+            for name in names
+                .into_iter()
+                .filter(|name| valid.get(*name).is_some_and(|score| score.is_nan()))
+            {
+                self.journal.warn(format!("the held-out {name} is not a number, so it can neither choose an epoch nor stop the run; hold out more data, or give --valid"));
+            }
+        }
         let lr = self.learner.learning_rate(plan, plan.batches.len() - 1);
         let standing = &mut self.learner.standing;
         let train_loss = standing.loss.0 / standing.loss.1;
