@@ -64,6 +64,15 @@ pub(crate) fn warn_of_twins<'a>(
     }
 }
 
+/// The inputs of a model, for a line that says what is trained.
+pub(crate) fn listed(names: &[String]) -> String {
+    const MOST: usize = 40;
+    match names.split_at_checked(MOST) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
 /// The usual remedy.
 pub(crate) const RESPELL: &str = "spell them alike";
 

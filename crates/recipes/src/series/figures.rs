@@ -23,6 +23,8 @@ const MOST_SITES_DRAWN: usize = 4;
 const MOST_TARGETS_DRAWN: usize = 3;
 const MOST_DOTS: usize = 1500;
 const MOST_LISTED: usize = 30;
+/// Each input takes a pass over all inputs, so the time grows with their square.
+const MOST_SHUFFLED: usize = 100;
 
 /// The last validation rows of a site, and the rows before them that warm the state.
 struct Excerpt {
@@ -246,6 +248,13 @@ fn importance(task: &SeriesTask, excerpts: &[Excerpt], predicted: &[Vec<f64>]) -
         baselines,
         ..
     } = &task.predictor.description;
+    let groups = encoder.groups(layout);
+    if groups.len() > MOST_SHUFFLED {
+        return Ok(Figure::text(
+            "Permutation importance",
+            &[format!("It is computed for up to {MOST_SHUFFLED} inputs.")],
+        ));
+    }
     let nse = |predicted: &[Vec<f64>]| {
         let mut sums = vec![Sums::default(); baselines.means.len()];
         each_pair(task, excerpts, predicted, |target, observed, predicted| {
@@ -264,7 +273,7 @@ fn importance(task: &SeriesTask, excerpts: &[Excerpt], predicted: &[Vec<f64>]) -
         .flat_map(|excerpt| excerpt.encoded.chunks_exact(width))
         .collect();
     donors.shuffle(&mut Seed::new(0).rng());
-    for group in encoder.groups(layout) {
+    for group in groups {
         let mut rows: Vec<Vec<f32>> = excerpts
             .iter()
             .map(|excerpt| excerpt.encoded.clone())

@@ -319,7 +319,7 @@ fn prepare(
         counted(trained, "value"),
         counted(reach.len(), "site"),
         counted(validated, "value"),
-        inputs.join(", "),
+        crate::names::listed(&inputs),
         if description.layout.layers() > 1 {
             format!(", over {}", counted(description.layout.layers(), "layer"))
         } else {

@@ -19,7 +19,7 @@ use super::labeler::Description;
 use super::task::{Encoded, Piece, TaggerTask};
 use super::{CrossValidation, Evaluation, Labeler, Settings};
 use crate::exchange::Bare;
-use crate::names::find;
+use crate::names::{find, listed};
 use crate::starting::{averaged, load_with_classes, new_parameters};
 
 /// A finished run, with the scores of its best model.
@@ -271,6 +271,6 @@ fn summary(description: &Description, division: &Division, counts: &[usize]) -> 
         columns.label,
         a_few(&classes),
         division.valid.len(),
-        Vec::from_iter(columns.input_names().map(String::as_str)).join(", ")
+        listed(&Vec::from_iter(columns.input_names().cloned()))
     )
 }
