@@ -5,7 +5,6 @@ use std::path::Path;
 
 use crate::scratch::Scratch;
 
-const VERSIONS: [&str; 1] = ["1"];
 /// Each application, how it predicts with `RUN`, and its runs. The first has a checkpoint and a config.
 const APPLICATIONS: [(&str, &str, &[&str]); 4] = [
     (
@@ -38,18 +37,18 @@ fn copy(from: &Path, to: &Path) {
 
 /// A copy of a version's files for each application, with its command and its runs.
 pub fn stored() -> impl Iterator<Item = (Scratch, &'static str, &'static [&'static str])> {
-    VERSIONS.into_iter().flat_map(|version| {
-        APPLICATIONS.map(|(binary, predict, runs)| {
-            let scratch = Scratch::new(binary);
-            copy(
-                &Path::new(env!("CARGO_MANIFEST_DIR"))
-                    .join("fixtures/formats")
-                    .join(version),
-                &scratch.path(""),
-            );
-            (scratch, predict, runs)
+    let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats");
+    assert!(all.join("1").is_dir());
+    let versions = (1..).map(move |version| all.join(format!("{version}")));
+    versions
+        .take_while(|folder| folder.is_dir())
+        .flat_map(|folder| {
+            APPLICATIONS.map(|(binary, predict, runs)| {
+                let scratch = Scratch::new(binary);
+                copy(&folder, &scratch.path(""));
+                (scratch, predict, runs)
+            })
         })
-    })
 }
 
 pub fn stored_for(application: &str) -> Scratch {

@@ -1,6 +1,8 @@
 //! The `cnn-gru` workload: convolutions over soil layers, and a GRU over days.
 
 use anyhow::Result;
+use candle_core::Tensor;
+use rand::Rng;
 use refrain_models::{Regressor, RegressorConfig};
 use refrain_tensor::{Packing, Parameters, Seed, mse};
 
@@ -10,6 +12,7 @@ const FEATURES: usize = 9;
 const LAYERS: usize = 10;
 const SITES: usize = 40;
 const DAYS: usize = 730;
+const FEW: usize = 8;
 
 pub fn prepare(variation: Variation) -> Result<Prepared> {
     let (parameters, seed) = (Parameters::seeded(0), Seed::new(0));
@@ -28,7 +31,14 @@ pub fn prepare(variation: Variation) -> Result<Prepared> {
     } else {
         0.0
     };
-    let inputs = random_rows(&packing, &[FEATURES, LAYERS], shift, seed.at(0))?;
+    let mut inputs = random_rows(&packing, &[FEATURES, LAYERS], shift, seed.at(0))?;
+    if variation.few_profiles {
+        let mut rng = seed.at(2).rng();
+        let picks =
+            (0..packing.rows()).map(|_| rng.random_range(0..FEW.min(packing.rows())) as u32);
+        let picks = Tensor::from_iter(picks, inputs.rows().device())?;
+        inputs = inputs.apply(&|rows: &Tensor| rows.index_select(&picks, 0))?;
+    }
     let targets = random_rows(&packing, &[1], 0.0, seed.at(1))?;
 
     // Each weight takes part in three products, except that the input needs no gradient. As is

@@ -20,6 +20,7 @@ pub fn print_table(duration: Duration, json: bool) -> Result<()> {
             .context("sleep has no lengths")
     };
     let standard = Variation {
+        few_profiles: false,
         length: 1.0,
         batch: 1.0,
         closed_gates: false,

@@ -82,6 +82,7 @@ impl Flags {
             batch: self.scale_batch,
             closed_gates: self.closed_gates,
             full_length: self.full_length,
+            few_profiles: self.check,
         }
     }
 }

@@ -42,6 +42,9 @@ pub struct Variation {
     pub closed_gates: bool,
     /// Whether every sequence is as long as the longest.
     pub full_length: bool,
+    /// Whether `cnn-gru`'s steps are drawn from a few profiles. Among a hundred million different
+    /// inputs to ReLUs, rounding tips some over zero, and then no two paths have the same gradient.
+    pub few_profiles: bool,
 }
 
 /// `count` times a factor of a [`Variation`].

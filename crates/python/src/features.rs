@@ -39,14 +39,14 @@ pub fn features<'py>(
         deltas,
     } = settings;
     let mut config = FeatureConfig::default();
-config.kind = FeatureKind::Fbank;
-config.sample_rate = sample_rate;
-config.mel_bins = mel_bins;
-config.low_hertz = low_hertz;
-config.high_hertz = high_hertz;
-config.window_ms = window_ms;
-config.shift_ms = shift_ms;
-config.deltas = deltas;
+    config.kind = FeatureKind::Fbank;
+    config.sample_rate = sample_rate;
+    config.mel_bins = mel_bins;
+    config.low_hertz = low_hertz;
+    config.high_hertz = high_hertz;
+    config.window_ms = window_ms;
+    config.shift_ms = shift_ms;
+    config.deltas = deltas;
     if let Some((cepstra, energy)) = cepstra {
         (config.kind, config.cepstra, config.energy) = (FeatureKind::Mfcc, cepstra, energy);
     }
