@@ -52,6 +52,7 @@ mod windows;
 pub use buckets::{even_buckets, length_buckets};
 pub use collate::{Padded, collate, pad};
 pub use error::{ArrayError, Error, Location, TableError, TextError};
+#[doc(hidden)]
 pub use gzip::unpacked;
 pub use npy::{Array, write_npy};
 pub use prefetch::prefetch;

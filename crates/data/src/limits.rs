@@ -9,7 +9,7 @@ pub(crate) const LONGEST_CELL: usize = 16 << 20;
 pub(crate) const MOST_COLUMNS: usize = 1 << 14;
 /// The bytes of a text or an array that is held in memory.
 pub(crate) const LARGEST_HELD: u64 = 4 << 30;
-/// How many times its size a gzipped file may unpack to. Alignments, which shrink most, reach 100.
+/// How many times its size a gzipped file may unpack to. AN4's binary alignments reach 41.
 pub(crate) const MOST_GROWTH: u64 = 250;
 /// What any gzipped file may unpack to besides.
 pub(crate) const FREE_GROWTH: u64 = 32 << 20;

@@ -20,7 +20,7 @@ use super::vocabulary::Vocabulary;
 use super::{Corpus, Decoding, LossKind, Settings};
 use crate::starting::new_parameters;
 
-/// The most steps × symbols of one utterance: about ten minutes of speech, and 2 GB.
+/// The most steps × symbols of one utterance: about ten minutes of speech.
 const MOST_CTC_CELLS: usize = 1 << 27;
 
 /// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those

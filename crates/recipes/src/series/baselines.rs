@@ -15,7 +15,7 @@ const PENALTY: f64 = 1.0;
 const MOST_VALUES: usize = 8_000_000;
 /// The most inputs × outputs, each of which has a weight in the model file.
 const MOST_WEIGHTS: usize = 1 << 22;
-/// The most outputs × inputs³ that are solved for: about half a minute.
+/// The most outputs × inputs³ that are solved for.
 const MOST_WORK: f64 = 1e11;
 
 /// The baselines, as fitted to the training rows.

@@ -82,6 +82,7 @@ impl Ranks {
 
     /// The ranks that share this machine's cores, if Open MPI's `mpirun` says so. It is known before
     /// joining.
+    #[doc(hidden)]
     pub fn on_this_machine() -> usize {
         variable("OMPI_COMM_WORLD_LOCAL_SIZE").unwrap_or(1).max(1)
     }
