@@ -4,6 +4,7 @@ mod asr;
 mod asr_decoding;
 mod asr_frames;
 mod bench;
+mod defaults;
 mod devices;
 mod examples;
 mod exchange;

@@ -79,6 +79,9 @@ pub enum Command {
         /// The words in the longest n-gram
         #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..=10))]
         order: u8,
+        /// Keep the sentences' case and punctuation, for a model that was trained so
+        #[arg(long)]
+        as_written: bool,
     },
     /// Report a corpus's hours, rates and lengths, and every bad entry
     Check {
@@ -148,6 +151,9 @@ pub struct Train {
     /// What the model outputs [default: words for a small, closed vocabulary, else chars]
     #[arg(long, value_parser = ["chars", "words", "bpe", "phones"])]
     pub units: Option<String>,
+    /// Keep the transcripts' case and punctuation
+    #[arg(long)]
+    pub as_written: bool,
 }
 
 #[derive(Args)]

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 use refrain_audio::{Reading, Source};
-use refrain_cli::{next_command, print, shell_word};
+use refrain_cli::{conclude, next_command, print, shell_word};
 use refrain_recipes::Format;
 use refrain_recipes::asr::{self, APPLICATION, Corpus, Recognizer, Settings};
 use refrain_train::{Progress, Ranks};
@@ -57,9 +57,12 @@ fn main() -> ExitCode {
                 out,
                 likelihoods,
             } => writing::posteriors(&open(input)?, &out, likelihoods),
-            Command::Lm { data, out, order } => {
-                writing::language_model(&data, &out, order.into(), progress)
-            }
+            Command::Lm {
+                data,
+                out,
+                order,
+                as_written,
+            } => writing::language_model(&data, &out, order.into(), as_written, progress),
             Command::Check { data, json } => {
                 reports::check(&asr::check(&data, reading, progress)?, json)
             }
@@ -82,6 +85,7 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
         overrides.set("input", "stack", flags.stack);
         overrides.set("model", "channels", flags.channels);
         overrides.set("output", "units", flags.units);
+        overrides.set("output", "normalize", flags.as_written.then_some(false));
         overrides.set("output", "loss", flags.loss);
         overrides.set("output", "classes", flags.classes);
         overrides.set_path("files", "lexicon", flags.lexicon.as_deref());
@@ -103,25 +107,27 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
         .or_else(default_cache)
         .filter(|_| !flags.no_cache && !files.data.is_empty());
     let folder = run.path().to_owned();
-    let best = asr::train(&corpus, &overrides, run, progress)?.best;
+    let outcome = asr::train(&corpus, &overrides, run, progress)?;
     if !Ranks::current().is_first() {
         return Ok(());
     }
-    if let Some(accuracy) = best.valid.get("frame_accuracy") {
-        print(&format!(
-            "held-out frame accuracy {:.2}% (epoch {}), saved in {}",
-            100.0 * accuracy,
-            best.epoch,
-            folder.display()
-        ))?;
+    let valid = &outcome.best.valid;
+    if let Some(accuracy) = valid.get("frame_accuracy") {
+        conclude(
+            &format!("held-out frame accuracy {:.2}%", 100.0 * accuracy),
+            &outcome,
+            &folder,
+            progress,
+        )?;
         return print(&next_command("posteriors", &folder, "DATA --out FILE.ark"));
     }
-    let [wer, cer] = ["wer", "cer"].map(|name| 100.0 * best.valid.get(name).unwrap_or(&f64::NAN));
-    print(&format!(
-        "held-out WER {wer:.2}%, CER {cer:.2}% (epoch {}), saved in {}",
-        best.epoch,
-        folder.display()
-    ))?;
+    let [wer, cer] = ["wer", "cer"].map(|name| 100.0 * valid.get(name).unwrap_or(&f64::NAN));
+    conclude(
+        &format!("held-out WER {wer:.2}%, CER {cer:.2}%"),
+        &outcome,
+        &folder,
+        progress,
+    )?;
 
     // The sample has no files, so one of its clips is left in the run folder to try the model on.
     let example = match &corpus.valid.last().unwrap_or(&corpus.train[0]).source {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind};
 use refrain_cli::{Output, print};
-use refrain_recipes::asr::read_sentences;
+use refrain_recipes::asr::{normalize, read_sentences};
 use refrain_train::Progress;
 
 use crate::opened::{Opened, check_output};
@@ -72,10 +72,20 @@ pub fn language_model(
     data: &[PathBuf],
     out: &Path,
     order: usize,
+    as_written: bool,
     progress: &dyn Progress,
 ) -> Result<()> {
     check_output(out, data)?;
-    let (sentences, mut output) = (read_sentences(data, progress)?, Output::create(Some(out))?);
+    let mut sentences = read_sentences(data, progress)?;
+    if !as_written {
+        normalize(&mut sentences);
+        anyhow::ensure!(
+            !sentences.is_empty(),
+            "{}: it has nothing but punctuation",
+            data[0].display()
+        );
+    }
+    let mut output = Output::create(Some(out))?;
     let counts = if out
         .extension()
         .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))

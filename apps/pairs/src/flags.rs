@@ -76,6 +76,13 @@ fn column_names(text: &str) -> Result<ColumnNames, &'static str> {
         .ok_or("expected the names of two questions and a label, with commas between")
 }
 
+fn probability(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|value| (0.0..=1.0).contains(value))
+        .ok_or("expected a number from 0 to 1")
+}
+
 #[derive(Args)]
 pub struct Input {
     /// A run folder, or its model file
@@ -100,6 +107,9 @@ pub struct Search {
     /// How many to list for each
     #[arg(long, value_name = "N", default_value = "5", value_parser = value_parser!(u32).range(1..))]
     pub top: u32,
+    /// The probability from which a question is called a duplicate [default: the model's, for a list with few duplicates]
+    #[arg(long, value_name = "P", value_parser = probability)]
+    pub threshold: Option<f64>,
     /// The table's column of questions [default: a usual name]
     #[arg(long, value_name = "NAME")]
     pub column: Option<String>,

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use refrain_cli::{CsvOutput, check_output, next_command, print, shell_word};
+use refrain_cli::{CsvOutput, check_output, conclude, next_command, print, shell_word};
 use refrain_data::Lines;
 use refrain_recipes::Format;
 use refrain_recipes::pairs::{self, APPLICATION, Corpus, Matcher, Prediction, Settings};
@@ -62,24 +62,22 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         overrides.set("text", "columns", flags.columns.map(|columns| columns.0));
     })?;
     let folder = run.path().to_owned();
-    let best = pairs::train(
+    let outcome = pairs::train(
         Corpus::read(&overrides, progress)?,
         &overrides,
         run,
         progress,
-    )?
-    .best;
+    )?;
     if !Ranks::current().is_first() {
         return Ok(());
     }
     let [accuracy, f1, auc] =
-        ["accuracy", "f1", "auc"].map(|name| best.valid.get(name).unwrap_or(&f64::NAN));
-    print(&format!(
-        "held-out accuracy {:.2}%, F1 {f1:.3}, AUC {auc:.3} (epoch {}), saved in {}",
-        100.0 * accuracy,
-        best.epoch,
-        folder.display()
-    ))?;
+        ["accuracy", "f1", "auc"].map(|name| outcome.best.valid.get(name).unwrap_or(&f64::NAN));
+    let scores = format!(
+        "held-out accuracy {:.2}%, F1 {f1:.3}, AUC {auc:.3}",
+        100.0 * accuracy
+    );
+    conclude(&scores, &outcome, &folder, progress)?;
     if !overrides.run()?.data.is_empty() {
         return print(&next_command("predict", &folder, "PAIRS"));
     }

@@ -49,7 +49,8 @@ pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
         &questions,
         flags.index.or(usual).as_deref(),
         progress,
-    )?;
+    )?
+    .threshold(flags.threshold.unwrap_or(matcher.search_threshold()));
 
     let (top, mut output) = (
         flags.top as usize,

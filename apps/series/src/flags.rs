@@ -126,7 +126,7 @@ pub struct Train {
     /// Steps that gradients go back through. The state is carried further
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub window: Option<u32>,
-    /// What is done to the targets [default: asinh if they are strongly skewed]
+    /// The curve between the network's output and the targets [default: asinh if they are strongly skewed]
     #[arg(long, value_parser = ["none", "asinh"])]
     pub transform: Option<String>,
     /// Sites that choose the best epoch

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
-use refrain_cli::{CsvOutput, check_output, print, suggest_prediction, write_file};
+use refrain_cli::{CsvOutput, check_output, conclude, print, suggest_prediction, write_file};
 use refrain_data::write_npy;
 use refrain_recipes::Format;
 use refrain_recipes::series::{
@@ -83,11 +83,16 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         print("")?;
         print_scores("test values", test, MOST_SITES)?;
     }
-    print(&format!(
-        "\nthe model of epoch {} is saved in {}",
-        trained.outcome.best.epoch,
-        folder.display()
-    ))?;
+    print("")?;
+    let valid = &trained.valid.summary;
+    let mut scores = format!("held-out NSE {:.3}", valid.overall.model.nse);
+    if valid.sites.len() > 1 {
+        scores += &format!(
+            " pooled and {:.3} at the median site",
+            valid.median.model.nse
+        );
+    }
+    conclude(&scores, &trained.outcome, &folder, progress)?;
     suggest_prediction(&folder, overrides.run()?.data.is_empty().then(sample_table))
 }
 

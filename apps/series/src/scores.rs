@@ -23,7 +23,6 @@ pub fn print_scores(rows_are: &str, evaluation: &Evaluation, most_sites: usize) 
             .filter(|_| (2..=most_sites).contains(&summary.sites.len()));
         let sites = sites.map(|(name, scores)| (format!("  site {name}"), scores.model));
         let mut lines: Vec<(String, Metrics)> = summary
-            .overall
             .rows()
             .map(|(name, metrics)| (name.to_owned(), metrics))
             .collect();

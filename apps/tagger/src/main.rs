@@ -7,7 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use refrain_cli::{CsvOutput, check_output, print, print_columns, suggest_prediction, write_file};
+use refrain_cli::{
+    CsvOutput, check_output, conclude, print, print_columns, suggest_prediction, write_file,
+};
 use refrain_recipes::Format;
 use refrain_recipes::tagger::{
     self, APPLICATION, CrossValidation, Data, Labeler, Predictions, Settings, SleepSettings,
@@ -77,13 +79,19 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         Some(results) => save_folds(results, &folder)?,
         None => print_tables(trained.valid.pooled_tables())?,
     }
-    let (valid, epoch) = (&trained.valid.pooled, trained.outcome.best.epoch);
-    print(&format!(
-        "held-out accuracy {:.3}, kappa {:.3} (epoch {epoch}), saved in {}",
-        valid.accuracy,
-        valid.kappa,
-        folder.display()
-    ))?;
+    let (name, scores) = match &trained.cross_validation {
+        Some(results) => ("out-of-fold", &results.pooled.pooled),
+        None => ("held-out", &trained.valid.pooled),
+    };
+    conclude(
+        &format!(
+            "{name} accuracy {:.3}, kappa {:.3}",
+            scores.accuracy, scores.kappa
+        ),
+        &trained.outcome,
+        &folder,
+        progress,
+    )?;
     suggest_prediction(&folder, overrides.run()?.data.is_empty().then(sample_table))
 }
 

@@ -29,7 +29,7 @@ pub struct Cache {
 }
 
 /// The features of an utterance, ready to [load](Cache::load).
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cached {
     /// A digest of the recording's bytes, or of the features in an archive.
     pub digest: u64,

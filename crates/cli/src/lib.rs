@@ -12,6 +12,7 @@
 
 mod columns;
 mod completions;
+mod conclusion;
 mod csv_output;
 mod exchange;
 mod flags;
@@ -32,6 +33,7 @@ pub use start::run;
 #[doc(hidden)]
 pub use {
     columns::{ColumnFlags, DatesFlag, names},
+    conclusion::conclude,
     csv_output::CsvOutput,
     exchange::{ExportFlags, ImportFlags},
     flags::positive,

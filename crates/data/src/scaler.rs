@@ -94,13 +94,18 @@ impl Scaler {
     /// One that first takes `asinh(value / unit)`, which is linear near zero and logarithmic far
     /// from it, on both sides. The unit is the median size of the `values` that are not zero.
     pub fn with_asinh(values: &[f64]) -> Self {
+        Self::with_asinh_of(values, 1.0)
+    }
+
+    /// The same with a `share` of that median as the unit.
+    pub fn with_asinh_of(values: &[f64], share: f64) -> Self {
         let mut sizes: Vec<f64> = values
             .iter()
             .map(|value| value.abs())
             .filter(|&size| size > 0.0)
             .collect();
         sizes.sort_by(f64::total_cmp);
-        let unit = sizes.get(sizes.len() / 2).copied().unwrap_or(1.0);
+        let unit = share * sizes.get(sizes.len() / 2).copied().unwrap_or(1.0);
         Self {
             asinh: Some(unit),
             ..Self::new(values.iter().map(|value| (value / unit).asinh()).collect())

@@ -79,6 +79,22 @@ impl Ranking {
         wins / (self.positives as f64 * self.negatives() as f64)
     }
 
+    /// Its 95% interval, as that of a share with Hanley and McNeil's variance. Where that is 0,
+    /// the share is one of the rarer class.
+    pub fn auc_interval(&self) -> [f64; 2] {
+        let (area, positives, negatives) =
+            (self.auc(), self.positives as f64, self.negatives() as f64);
+        let [above, below] = [area / (2.0 - area), 2.0 * area * area / (1.0 + area)]
+            .map(|chance| chance - area * area);
+        let variance =
+            (area * (1.0 - area) + (positives - 1.0) * above + (negatives - 1.0) * below)
+                / (positives * negatives);
+        match variance {
+            0.0 => crate::interval::of_share(area, self.positives.min(self.negatives())),
+            _ => crate::interval::of_share(area, (area * (1.0 - area) / variance) as usize),
+        }
+    }
+
     pub fn log_loss(&self) -> f64 {
         let loss = |&(score, positive): &(f64, bool)| {
             -(if positive { score } else { 1.0 - score })

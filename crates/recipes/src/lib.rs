@@ -24,6 +24,7 @@ mod binary;
 mod dataset;
 mod exchange;
 mod holdout;
+mod interval;
 mod inventory;
 mod limits;
 mod names;
@@ -35,3 +36,4 @@ mod starting;
 pub mod tagger;
 
 pub use exchange::{Format, ImportSettings};
+pub use holdout::HoldoutSettings;

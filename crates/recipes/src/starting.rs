@@ -10,6 +10,9 @@ use refrain_train::{Progress, TrainSettings};
 
 use crate::exchange::Portable;
 
+/// Each epoch is validated and saved, which on a few examples takes longer than its steps.
+pub(crate) const MOST_EPOCHS: usize = 500;
+
 /// An empty store for the model of `description`, with the run's seed. Layers will be frozen in it
 /// as they are made.
 pub(crate) fn new_parameters(
@@ -73,4 +76,10 @@ pub(crate) fn load_with_classes(
 /// The default for `train.average` in a run of this many epochs.
 pub(crate) fn averaged(epochs: usize) -> usize {
     (epochs / 8).max(1)
+}
+
+/// The default for `train.epochs`: the `least`, or as many more as take the `steps` that learning
+/// needs. An epoch has this many `batches`.
+pub(crate) fn epochs_for(steps: usize, batches: usize, least: usize) -> usize {
+    steps.div_ceil(batches.max(1)).clamp(least, MOST_EPOCHS)
 }

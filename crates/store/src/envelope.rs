@@ -8,6 +8,8 @@ use safetensors::{SafeTensorError, SafeTensors, View};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
+use xxhash_rust::xxh3::Xxh3;
+
 use crate::Cause;
 
 const METADATA_KEY: &str = "refrain";
@@ -48,6 +50,8 @@ impl fmt::Display for Kind {
 struct Metadata<D> {
     format: u32,
     application: String,
+    /// Files of the first release have none.
+    digest: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<D>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +68,29 @@ struct Version {
     index: Option<IgnoredAny>,
 }
 
+/// The digest of the `metadata`, in which its own place is empty, and of the tensors. It leaves out
+/// their order and padding, which another safetensors writer may change.
+fn digest_of<'a>(
+    metadata: &str,
+    tensors: impl IntoIterator<Item = &'a (impl AsRef<str> + 'a, impl View + 'a)>,
+) -> String {
+    let (mut tensors, mut hash) = (Vec::from_iter(tensors), Xxh3::new());
+    tensors.sort_by_key(|(name, _)| name.as_ref());
+    hash.update(metadata.as_bytes());
+    for (name, tensor) in tensors {
+        let sizes = String::from_iter(tensor.shape().iter().map(|size| format!(" {size}")));
+        hash.update(format!("{} {}{sizes}\n", name.as_ref(), tensor.dtype()).as_bytes());
+        hash.update(&tensor.data());
+    }
+    format!("{:016x}", hash.digest())
+}
+
+/// `metadata` with the digest `new` in place of `old`.
+fn with_digest(metadata: &str, old: &str, new: &str) -> String {
+    let [old, new] = [old, new].map(|digest| format!("\"digest\":\"{digest}\""));
+    metadata.replacen(&old, &new, 1)
+}
+
 /// Writes a tensor at a time, where the library would first gather all in memory.
 pub(crate) fn encode<'a>(
     file: &mut dyn Write,
@@ -75,13 +102,19 @@ pub(crate) fn encode<'a>(
     let metadata = Metadata {
         format: kind.format(),
         application: application.to_owned(),
+        digest: Some(String::new()),
         model: (kind == Kind::Model).then_some(contents),
         checkpoint: (kind == Kind::Checkpoint).then_some(contents),
         index: (kind == Kind::Index).then_some(contents),
     };
-    let metadata = [(METADATA_KEY.to_owned(), serde_json::to_string(&metadata)?)];
+    let (metadata, mut tensors, mut end) = (
+        serde_json::to_string(&metadata)?,
+        Vec::from_iter(tensors),
+        0,
+    );
+    let metadata = with_digest(&metadata, "", &digest_of(&metadata, &tensors));
+    let metadata = [(METADATA_KEY.to_owned(), metadata)];
     // Wider types come first, so that each tensor is aligned.
-    let (mut tensors, mut end) = (Vec::from_iter(tensors), 0);
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype()));
     let places = tensors.iter().map(|(name, tensor)| {
         end += tensor.data_len();
@@ -105,11 +138,12 @@ pub(crate) fn encode<'a>(
         .try_for_each(|(_, tensor)| file.write_all(&tensor.data()))
 }
 
+/// The contents, the tensors, and whether a digest vouches for them.
 pub(crate) fn decode<'a, D: DeserializeOwned>(
     kind: Kind,
     application: &str,
     bytes: &'a [u8],
-) -> Result<(D, SafeTensors<'a>), Cause> {
+) -> Result<(D, SafeTensors<'a>, bool), Cause> {
     if crate::weights::is_pytorchs(bytes) {
         return Err(Cause::Bare(kind));
     }
@@ -151,9 +185,20 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
     if format > kind.format() {
         return Err(Cause::Newer(kind, format));
     }
-    let found = serde_json::from_str::<Metadata<IgnoredAny>>(metadata)
-        .map_err(Cause::damaged(kind))?
-        .application;
+    let Metadata::<IgnoredAny> {
+        application: found,
+        digest,
+        ..
+    } = serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
+    let tensors = SafeTensors::deserialize(bytes).map_err(Cause::damaged(kind))?;
+    if digest.as_ref().is_some_and(|digest| {
+        *digest != digest_of(&with_digest(metadata, digest, ""), &tensors.tensors())
+    }) {
+        return Err(Cause::Damaged(
+            kind,
+            "its contents do not match the digest that was stored with them; copy it again".into(),
+        ));
+    }
     if found != application {
         return Err(Cause::OtherApplication {
             kind,
@@ -172,8 +217,5 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
         Some(contents) => contents,
         None => serde_json::from_str("null").map_err(unknown)?,
     };
-    Ok((
-        contents,
-        SafeTensors::deserialize(bytes).map_err(Cause::damaged(kind))?,
-    ))
+    Ok((contents, tensors, digest.is_some()))
 }

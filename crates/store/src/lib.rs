@@ -2,7 +2,7 @@
 //! index. Each is one safetensors file. [`read_weights`] also reads what PyTorch has saved.
 //!
 //! The metadata has one key, `refrain`. Its value is JSON with the `format` version, the
-//! `application`, and the contents under `model`, `checkpoint` or `index`. It holds no times,
+//! `application`, a `digest` of the whole, and the contents under `model`, `checkpoint` or `index`. It holds no times,
 //! so the same model is always the same bytes.
 //!
 //! ```

@@ -80,7 +80,7 @@ impl<D: DeserializeOwned> ModelFile<D> {
     }
 
     fn decode(bytes: &[u8], application: &str) -> Result<Self, Cause> {
-        let (description, views) = envelope::decode(Kind::Model, application, bytes)?;
+        let (description, views, _) = envelope::decode(Kind::Model, application, bytes)?;
         let mut weights = BTreeMap::new();
         for (name, view) in views.tensors() {
             if view.dtype() != Dtype::F32 {
@@ -163,16 +163,16 @@ mod tests {
     }
 
     #[test]
-    fn no_changed_byte_panics() {
+    fn no_flipped_bit_gives_another_model() {
         let bytes = encoded();
-        let opened = (0..bytes.len())
-            .flat_map(|at| [0, b'9', b'"', 0xFF].map(|byte| (at, byte)))
-            .filter(|&(at, byte)| {
-                let mut changed = bytes.clone();
-                changed[at] = byte;
-                ModelFile::<u32>::decode(&changed, "asr").is_ok()
-            });
-        // Changes to the 16 bytes of values cannot be seen, and most others must be.
-        assert!((64..bytes.len()).contains(&opened.count()));
+        let sound = ModelFile::<u32>::decode(&bytes, "asr").unwrap();
+        for bit in 0..8 * bytes.len() {
+            let mut changed = bytes.clone();
+            changed[bit / 8] ^= 1 << (bit % 8);
+            // A change to the digest's own name leaves a file without one, and all else whole.
+            if let Ok(model) = ModelFile::decode(&changed, "asr") {
+                assert_eq!(model, sound, "bit {bit}");
+            }
+        }
     }
 }

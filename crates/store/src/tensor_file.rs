@@ -36,19 +36,20 @@ impl<S, T> TensorFile<S, T> {
         })
     }
 
-    /// Reads a file that `application` wrote, with `load` to make each tensor.
+    /// Reads a file that `application` wrote, with `load` to make each tensor. Also says
+    /// whether it had a digest to be checked by.
     pub fn read<E: ToString>(
         kind: Kind,
         path: &Path,
         application: &str,
         load: impl Fn(TensorView) -> Result<T, E>,
-    ) -> Result<Self, Error>
+    ) -> Result<(Self, bool), Error>
     where
         S: DeserializeOwned,
     {
         let read = || {
             let bytes = crate::reading::read(path).map_err(Cause::Read)?;
-            let (state, views) = envelope::decode(kind, application, &bytes)?;
+            let (state, views, has_digest) = envelope::decode(kind, application, &bytes)?;
             let tensors = views
                 .tensors()
                 .into_iter()
@@ -56,7 +57,7 @@ impl<S, T> TensorFile<S, T> {
             let tensors = tensors
                 .collect::<Result<_, E>>()
                 .map_err(Cause::damaged(kind))?;
-            Ok(Self { state, tensors })
+            Ok((Self { state, tensors }, has_digest))
         };
         read().map_err(|cause: Cause| cause.at(path))
     }

@@ -67,6 +67,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod trainer;
+mod verdict;
 
 pub use error::Error;
 pub use model::{load_model, load_weights, save_model};
@@ -74,8 +75,13 @@ pub use progress::{Progress, Quiet};
 pub use ranks::Ranks;
 pub use records::{StepRecord, Times};
 pub use run::{Digest, Inventory, Run, differences};
-pub use settings::{Overrides, RunSettings, Schedule, TrainSettings};
+pub use settings::{Keep, Overrides, RunSettings, Schedule, TrainSettings};
 pub use standing::Best;
 pub use tally::{Scores, Tally};
 pub use task::{Goal, Step, Task, TaskResult};
 pub use trainer::{Outcome, train};
+pub use verdict::{Evidence, Finding, Verdict};
+
+// What the applications need, and no release promises.
+#[doc(hidden)]
+pub use trainer::{LoadSaved, train_and_judge};

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::records::nan_for_null;
-use crate::{Error, Goal, Schedule, Scores, TrainSettings};
+use crate::{Error, Goal, Keep, Schedule, Scores, TrainSettings};
 
-/// The epoch whose model a run keeps.
+/// The validated epoch whose model a run keeps, or goes on to refit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -36,6 +36,12 @@ pub(crate) struct Standing {
     /// The epochs since the best one, the warm-up or the last plateau, whichever came last.
     pub waited: usize,
     pub plateaus: usize,
+    /// The epoch with the best scores, where a later one is kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peak: Option<Best>,
+    /// The epochs after which the held-out examples joined the others, once they have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refit_since: Option<usize>,
 }
 
 impl Standing {
@@ -52,13 +58,28 @@ impl Standing {
             None => self.epochs == 0,
         };
         best_fits
+            && self
+                .refit_since
+                .is_none_or(|since| (1..=self.epochs).contains(&since))
             && self.step < u64::MAX / 2
             && counts.iter().all(|&count| count as u64 <= self.step)
     }
 
+    /// The epoch with the best scores.
+    pub fn peak(&self) -> Option<&Best> {
+        self.peak.as_ref().or(self.best.as_ref())
+    }
+
+    /// Begins the refit, if the epoch that comes next is one of its own.
+    pub fn begin_epoch(&mut self, settings: &TrainSettings) {
+        if self.batches == 0 && self.epochs >= settings.validated_epochs() {
+            self.refit_since.get_or_insert(self.epochs);
+        }
+    }
+
     /// Whether `patience` has run out.
     pub fn has_stalled(&self, settings: &TrainSettings) -> bool {
-        let best = self.best.as_ref().map_or(0, |best| best.epoch);
+        let best = self.peak().map_or(0, |best| best.epoch);
         let stale = self
             .epochs
             .saturating_sub(best.max(settings.warmup_epochs() as usize));
@@ -80,31 +101,48 @@ impl Standing {
 
     pub fn is_over(&self, settings: &TrainSettings, goals: &[Goal]) -> bool {
         self.epochs >= settings.epochs
-            || self.has_stalled(settings)
-            || self.has_reached(settings, goals)
+            || self.refit_since.is_none()
+                && (self.has_stalled(settings) || self.has_reached(settings, goals))
     }
 
-    /// Ends an epoch with its scores. Returns whether they are the best so far.
+    /// Whether the weights are the end of a refit, and so the run's model.
+    pub fn is_refitted(&self, settings: &TrainSettings) -> bool {
+        self.refit_since.is_some() && self.epochs >= settings.epochs
+    }
+
+    /// Ends an epoch with its scores. Returns whether its model is now the `best`.
     pub fn end_epoch(
         &mut self,
         valid: &Scores,
         goals: &[Goal],
         settings: &TrainSettings,
     ) -> Result<bool, Error> {
-        let least = self
-            .best
-            .as_ref()
-            .map(|best| badness(goals, &best.valid))
-            .transpose()?;
-        let own = badness(goals, valid)?;
-        let is_best = least.is_none_or(|least| own < least);
         (self.epochs, self.batches, self.loss) = (self.epochs + 1, 0, (0.0, 0.0));
-        if is_best {
+        if self.refit_since.is_some() {
+            return Ok(false);
+        }
+        if let Some(name) = goals
+            .iter()
+            .map(|goal| goal.direction().0)
+            .find(|name| !valid.contains_key(*name))
+        {
+            return Err(Error::Contract(format!(
+                "validation gave no score called {name}"
+            )));
+        }
+        let is_peak = self
+            .peak()
+            .is_none_or(|peak| is_better(goals, valid, &peak.valid));
+        let is_kept = is_peak || settings.keep == Keep::Last;
+        if is_kept {
+            self.peak = self.peak().filter(|_| !is_peak).cloned();
             self.best = Some(Best {
                 epoch: self.epochs,
                 step: self.step,
                 valid: valid.clone(),
             });
+        }
+        if is_peak {
             self.waited = 0;
         } else if settings.schedule == Schedule::Plateau
             && self.epochs as f64 > settings.warmup_epochs()
@@ -114,22 +152,24 @@ impl Standing {
                 (self.waited, self.plateaus) = (0, self.plateaus + 1);
             }
         }
-        Ok(is_best)
+        Ok(is_kept)
     }
 }
 
-/// The scores of the goals, turned so that lower is better. One that is not finite is worst.
-fn badness(goals: &[Goal], scores: &Scores) -> Result<Vec<f64>, Error> {
-    let one = |goal: &Goal| {
+/// Whether `own` beats `other` on the first goal where they differ. A score that is not finite is
+/// worst, and one that `other` was saved without is passed over.
+fn is_better(goals: &[Goal], own: &Scores, other: &Scores) -> bool {
+    let pairs = goals.iter().filter_map(|goal| {
         let (name, sign) = goal.direction();
-        let score = scores
-            .get(name)
-            .ok_or_else(|| Error::Contract(format!("validation gave no score called {name}")))?;
-        Ok(if score.is_finite() {
-            sign * score
-        } else {
-            f64::INFINITY
-        })
-    };
-    goals.iter().map(one).collect()
+        let badness = |score: &f64| {
+            if score.is_finite() {
+                sign * score
+            } else {
+                f64::INFINITY
+            }
+        };
+        Some((badness(own.get(name)?), badness(other.get(name)?)))
+    });
+    let (own, other): (Vec<_>, Vec<_>) = pairs.unzip();
+    own < other
 }

@@ -33,6 +33,12 @@ pub trait Task: Sync {
     /// The training examples of each batch of one epoch, from that epoch's seed.
     fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>>;
 
+    /// The same with the held-out examples among them, for `train.refit`. A task whose validation
+    /// data must stay unseen has none.
+    fn refit_batches(&self, _batch_size: usize, _seed: Seed) -> Option<Vec<Vec<usize>>> {
+        None
+    }
+
     /// Collates examples, ahead of time and on another thread, so without using the parameters.
     /// `seed` is the epoch's: augment each example with `seed.at(example)`.
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch>;

@@ -1,13 +1,14 @@
 //! When each word and symbol of a known transcript is said.
 
 use anyhow::{Context, Result, anyhow};
-use refrain_audio::Utterance;
+use refrain_audio::{Frames, Utterance};
 use refrain_decode::{Token, align};
 use refrain_models::Acoustic;
 use refrain_train::Progress;
 
 use super::TimedWord;
-use super::corpus::check_keys;
+use super::corpus::{check_keys, name};
+use super::listening::FILE_FRAMES;
 use super::recognizer::{Heard, Recognizer};
 use super::screening::tolerate;
 
@@ -49,18 +50,32 @@ impl Recognizer {
     ) -> Result<()> {
         self.vocabulary()?;
         check_keys(utterances)?;
-        let (one, mut faults) = (
-            |utterance: &Utterance, heard| self.align_one(utterance, &heard),
-            Vec::new(),
-        );
+        let whole = |utterance: &Utterance, heard: Heard| {
+            self.align_one(
+                utterance,
+                &self.log_probabilities(&heard.hidden)?,
+                heard.frames,
+            )
+        };
+        let long = |utterance: &Utterance| {
+            let (blocks, mut scores) = (Frames::of(utterance, &self.extractor)?, Vec::new());
+            let frames = self.listen(blocks, FILE_FRAMES, &mut |more| {
+                scores.extend_from_slice(more);
+                Ok(())
+            })?;
+            self.align_one(utterance, &scores, frames)
+                .map_err(|cause| anyhow!("{}: {cause}", name(utterance)))
+        };
+        let mut faults = Vec::new();
         self.hear_all(
             utterances,
-            f64::INFINITY,
+            self.window_seconds(),
             progress,
-            one,
+            whole,
             |utterance, alignment| {
-                match alignment {
-                    Ok(alignment) => deliver(utterance, alignment.context("it is too long")?)?,
+                match alignment.and_then(|alignment| alignment.map_or_else(|| long(utterance), Ok))
+                {
+                    Ok(alignment) => deliver(utterance, alignment)?,
                     Err(fault) => faults.push(fault.to_string()),
                 }
                 Ok(())
@@ -69,10 +84,11 @@ impl Recognizer {
         tolerate(&faults, utterances.len(), progress)
     }
 
-    fn align_one(&self, utterance: &Utterance, heard: &Heard) -> Result<Alignment> {
+    /// `scores` are the log-probabilities of the steps that its `frames` make.
+    fn align_one(&self, utterance: &Utterance, scores: &[f32], frames: usize) -> Result<Alignment> {
         let (vocabulary, front_end) = (self.vocabulary()?, &self.description.front_end);
         let (text, classes) = (
-            utterance.text.as_deref().context("it has no transcript")?,
+            &vocabulary.normalized(utterance.text.as_deref().context("it has no transcript")?),
             vocabulary.classes(),
         );
         let unknown = |part| anyhow!("the model cannot output {part:?}");
@@ -83,8 +99,7 @@ impl Recognizer {
                 .into_iter()
                 .map(|class| class as usize),
         );
-        let scores = self.log_probabilities(&heard.hidden)?;
-        let mut tokens = align(&scores, classes, Acoustic::BLANK as usize, &target)?;
+        let mut tokens = align(scores, classes, Acoustic::BLANK as usize, &target)?;
         tokens.retain(|token| Some(token.class as u32) != vocabulary.space());
 
         let frame_seconds = front_end.features.frame_seconds();
@@ -92,9 +107,9 @@ impl Recognizer {
             &tokens,
             front_end.stack,
             (REACH_SECONDS / frame_seconds).round() as usize,
-            heard.frames,
+            frames,
         );
-        let mut labels = vec![classes as u32; heard.frames];
+        let mut labels = vec![classes as u32; frames];
         tokens
             .iter()
             .zip(&spans)

@@ -9,8 +9,9 @@ use refrain_models::CellKind;
 use refrain_train::Progress;
 
 use super::screening::commonest;
+use super::spelling::Spelling;
 use super::{LossKind, Settings, Units};
-use crate::starting::averaged;
+use crate::starting::{MOST_EPOCHS, epochs_for};
 
 /// The utterances that are read to learn the corpus's sample rate, size and pace.
 const PROBED: usize = 256;
@@ -19,11 +20,20 @@ const HIGHEST_PACE: f64 = 50.0;
 /// Speech has little to add above half this rate.
 const HIGHEST_RATE: u32 = 16_000;
 
-/// A vocabulary is closed if it has at most this many words, and all but a few slips of what is
-/// said are words that come this often.
+/// A vocabulary is closed if it has at most this many words, and those that come only once are at
+/// most this share of what is said. That share is about how often a new word will come.
 const CLOSED_WORDS: usize = 50;
-const CLOSED_REPEATS: usize = 10;
-const CLOSED_SHARE: f64 = 0.99;
+const CLOSED_NOVELTY: f64 = 0.1;
+
+/// The fewest steps that teach frame labels, a few words, and spelling. CTC spends its first
+/// hundreds on learning to say nothing.
+const FRAME_STEPS: usize = 1000;
+const WORD_STEPS: usize = 3000;
+const SPELLING_STEPS: usize = 6000;
+/// Short utterances get more steps than that, until the model has heard this many hours.
+const WORD_HOURS: f64 = 11.0;
+/// Fewer utterances of a closed vocabulary get smaller batches.
+const MANY_UTTERANCES: usize = 1000;
 
 /// About a syllable and a half.
 const LOOK_AHEAD_FRAMES: usize = 30;
@@ -114,48 +124,68 @@ impl Settings {
             output,
             augment,
             masking,
+            split,
             ..
         } = &mut settings;
         features.sample_rate = probe.rate;
         let is_spectrum =
             asked.features.kind == FeatureKind::Fbank && probe.archive_width.is_none();
-        let mut deltas = 0;
+        let (mut deltas, mut steps) = (0, FRAME_STEPS);
+        (split.group_copies, output.normalize) = (true, true);
         if !asked.files.alignments.is_empty() || asked.output.loss == LossKind::Frame {
             (output.loss, input.stack, train.epochs, train.lr) =
                 (LossKind::Frame, 1, probe.epochs(15), 3e-3);
             (masking.time_masks, masking.frequency_masks) = (0, 0);
         } else {
-            let channels = if is_closed(utterances) {
+            if is_closed(utterances) {
                 // Telling a few words apart takes a much smaller model than spelling them.
-                (output.units, model.hidden, train.epochs, train.lr) =
-                    (Units::Words, 48, probe.epochs(25), 6e-3);
-                (augment.silence, masking.time_fraction) = (0.1, 0.05);
-                16
+                (output.units, model.hidden, train.lr) = (Units::Words, 64, 3e-3);
+                train.batch_size = if utterances.len() < MANY_UTTERANCES {
+                    8
+                } else {
+                    16
+                };
+                train.epochs = probe
+                    .epochs(25)
+                    .max(((WORD_HOURS / probe.hours) as usize).min(MOST_EPOCHS));
+                (
+                    augment.silence,
+                    augment.noise,
+                    augment.empty,
+                    augment.stretch,
+                ) = (0.5, 0.5, 0.05, 0.2);
+                (augment.gain, augment.snr) = (20.0, [5.0, 35.0]);
+                (masking.time_fraction, steps) = (0.03, WORD_STEPS);
             } else {
                 (model.layers, model.dropout, input.stack) = (3, 0.2, probe.stack());
-                (train.epochs, train.lr, train.batch_size, train.weight_decay) =
-                    (probe.epochs(72), 4e-3, 8, 0.1);
+                (train.epochs, train.lr, train.batch_size) = (probe.epochs(72), 4e-3, 8);
                 (
-                    augment.noisy_copies,
-                    augment.warp,
-                    augment.gain,
                     augment.silence,
-                ) = (2, 0.04, 6.0, 0.25);
+                    augment.noise,
+                    augment.empty,
+                    augment.stretch,
+                ) = (0.25, 0.25, 0.02, 0.1);
+                (augment.gain, augment.snr, steps) = (15.0, [10.0, 35.0], SPELLING_STEPS);
                 if is_spectrum {
                     features.mel_bins = if probe.rate < HIGHEST_RATE { 30 } else { 40 };
                 }
-                32
-            };
+            }
             (model.cell, model.channels, deltas) =
-                (CellKind::Gru, if is_spectrum { channels } else { 0 }, 1);
-            (augment.speeds, augment.stretch, augment.join) = (vec![0.9, 1.1], 0.1, 0.3);
-            train.average = averaged(train.epochs);
+                (CellKind::Gru, if is_spectrum { 32 } else { 0 }, 1);
+            (augment.speeds, augment.warp, augment.join) = (vec![0.9, 1.1], 0.04, 0.3);
+            // Noise can only be added to log-mel energies as they are read.
+            (augment.noisy_copies, train.weight_decay) = (if is_spectrum { 0 } else { 2 }, 0.1);
             if !asked.model.bidirectional {
                 // One direction has the units of both.
                 (model.hidden, model.look_ahead) =
                     (2 * model.hidden, LOOK_AHEAD_FRAMES.div_ceil(input.stack));
             }
         }
+        train.epochs = epochs_for(
+            steps,
+            utterances.len().div_ceil(train.batch_size),
+            train.epochs,
+        );
         if asked.files.lexicon.is_some() {
             output.units = Units::Phones;
         }
@@ -201,20 +231,22 @@ fn archive_settings(utterances: &[Utterance], width: usize) -> anyhow::Result<Fe
 
 /// Whether the transcripts repeat a few words, as commands and digits do.
 fn is_closed(utterances: &[Utterance]) -> bool {
-    let mut counts = HashMap::<&str, usize>::new();
-    for word in utterances
-        .iter()
-        .flat_map(|utterance| &utterance.text)
-        .flat_map(|text| text.split_whitespace())
-    {
-        *counts.entry(word).or_default() += 1;
+    let texts = || {
+        utterances
+            .iter()
+            .filter_map(|utterance| utterance.text.as_deref())
+    };
+    let (spelling, mut counts) = (Spelling::of(texts()), HashMap::<String, usize>::new());
+    for text in texts() {
+        for word in spelling.apply(text).split_whitespace() {
+            *counts.entry(word.into()).or_default() += 1;
+        }
+        if counts.len() > CLOSED_WORDS {
+            return false;
+        }
     }
-    let common: usize = counts
-        .values()
-        .filter(|&&count| count >= CLOSED_REPEATS)
-        .sum();
-    counts.len() <= CLOSED_WORDS
-        && common as f64 >= CLOSED_SHARE * counts.values().sum::<usize>() as f64
+    let once = counts.values().filter(|&&count| count == 1).count();
+    once as f64 <= CLOSED_NOVELTY * counts.values().sum::<usize>() as f64
 }
 
 #[cfg(test)]

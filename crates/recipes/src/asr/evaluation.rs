@@ -60,14 +60,19 @@ impl Transcriber<'_> {
         utterances: &[Utterance],
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
-        self.recognizer
-            .vocabulary()?
-            .warn_of_unknown(&transcripts(utterances, progress)?, progress);
+        let vocabulary = self.recognizer.vocabulary()?;
+        let texts = Vec::from_iter(
+            transcripts(utterances, progress)?
+                .into_iter()
+                .map(|text| vocabulary.normalized(text)),
+        );
+        vocabulary.warn_of_unknown(&Vec::from_iter(texts.iter().map(String::as_str)), progress);
         let mut evaluation = Evaluation::default();
         self.transcribe(utterances, progress, |utterance, transcript| {
-            let errors = evaluation
-                .all
-                .add(utterance.transcript()?, &transcript?.text());
+            let errors = evaluation.all.add(
+                &vocabulary.normalized(utterance.transcript()?),
+                &transcript?.text(),
+            );
             if let Some(speaker) = &utterance.speaker {
                 evaluation
                     .speakers

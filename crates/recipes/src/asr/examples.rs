@@ -1,5 +1,7 @@
 //! The utterances of a run, as either loss reads them.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -9,11 +11,13 @@ use refrain_models::Acoustic;
 use refrain_tensor::{Packed, Parameters, Seed};
 
 use super::Settings;
+use super::augment::Augmenter;
 use super::recognizer::{Recognizer, inference_batches};
 use super::screening::Entry;
 
 /// A training example is one entry, or two that are said one after the other. With `n` entries,
-/// the pair `(a, b)` has the number `a + n × (b + 1)`.
+/// the pair `(a, b)` has the number `a + n × (b + 1)`. With `n` for `b`, it is the background of
+/// `a` alone.
 pub(super) struct Examples {
     pub parameters: Parameters,
     pub model: Acoustic,
@@ -21,8 +25,14 @@ pub(super) struct Examples {
     pub recognizer: Recognizer,
     pub settings: Settings,
     pub cache: Cache,
+    pub augmenter: Augmenter,
+    /// Those that every epoch trains on, and then the held-out ones that a refit adds.
     pub train: Vec<Entry>,
+    /// The number of the former.
+    pub own: usize,
     pub valid: Vec<Entry>,
+    /// Whether those were held out of the training data.
+    pub is_held_out: bool,
 }
 
 impl Examples {
@@ -31,7 +41,11 @@ impl Examples {
         [Some(example % count), (example / count).checked_sub(1)]
             .into_iter()
             .flatten()
-            .map(|index| &self.train[index])
+            .filter_map(|index| self.train.get(index))
+    }
+
+    fn is_background(&self, example: usize) -> bool {
+        example / self.train.len() > self.train.len()
     }
 
     pub fn name(&self, example: usize) -> String {
@@ -42,18 +56,32 @@ impl Examples {
         self.entries(example).map(Entry::frames).sum()
     }
 
-    /// Each entry comes once.
     pub fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
-        let count = self.train.len();
-        let mut order = Vec::from_iter(0..count);
+        self.batches_of(self.own, batch_size, seed)
+    }
+
+    pub fn refit_batches(&self, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        self.is_held_out
+            .then(|| self.batches_of(self.train.len(), batch_size, seed))
+    }
+
+    /// Each of the first `count` entries comes once.
+    fn batches_of(&self, count: usize, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
+        let (all, mut order) = (self.train.len(), Vec::from_iter(0..count));
         order.shuffle(&mut seed.named("pairs").rng());
         let (pairs, singles) =
             order.split_at(2 * (self.settings.augment.join * count as f64 / 2.0) as usize);
+        let empty = if self.augmenter.has_backgrounds() {
+            (self.settings.augment.empty * count as f64).ceil() as usize
+        } else {
+            0
+        };
         let examples = Vec::from_iter(
             pairs
                 .chunks_exact(2)
-                .map(|pair| pair[0] + count * (pair[1] + 1))
-                .chain(singles.iter().copied()),
+                .map(|pair| pair[0] + all * (pair[1] + 1))
+                .chain(singles.iter().copied())
+                .chain(order[..empty].iter().map(|entry| entry + all * (all + 1))),
         );
         let lengths = Vec::from_iter(examples.iter().map(|&example| self.frames(example)));
         let total = match self.settings.input.batch_frames {
@@ -73,13 +101,13 @@ impl Examples {
     }
 
     /// A batch, augmented. `least` gives the frames that an entry needs, and `label` adds to an
-    /// example's target for an entry that has come out with so many frames.
+    /// example's target for an entry that has come out at these frames of the example.
     pub fn load<T: Default>(
         &self,
         examples: &[usize],
         seed: Seed,
         least: impl Fn(&Entry) -> usize,
-        label: impl Fn(&mut T, &Entry, usize),
+        label: impl Fn(&mut T, &Entry, Range<usize>),
     ) -> Result<(Packed, Vec<T>)> {
         let front_end = &self.recognizer.description.front_end;
         let (mut all, mut targets) = (Vec::new(), Vec::new());
@@ -95,18 +123,23 @@ impl Examples {
                 let raw =
                     self.cache
                         .load(&entry.utterance, &entry.cached, variation.unwrap_or(0))?;
-                let mut frames = front_end.finish(&self.settings.augment.distort(
-                    raw,
-                    least(entry),
-                    &self.recognizer,
-                    &mut rng,
-                )?)?;
+                let raw = if self.is_background(example) {
+                    self.augmenter.background(raw, &mut rng)?
+                } else {
+                    let (raw, spoken) = self.augmenter.distort(raw, least(entry), &mut rng)?;
+                    label(
+                        &mut target,
+                        entry,
+                        joined.frames() + spoken.start..joined.frames() + spoken.end,
+                    );
+                    raw
+                };
+                let mut frames = front_end.finish(&raw)?;
                 frames.mask(
                     &self.settings.masking,
                     front_end.features.deltas,
                     seed.at(part),
                 );
-                label(&mut target, entry, frames.frames());
                 joined.append(&frames)?;
             }
             all.push(joined);

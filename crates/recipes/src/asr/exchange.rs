@@ -166,5 +166,6 @@ fn sort_symbols(settings: &Settings, bare: &mut Bare, classes: usize) -> Result<
         units,
         symbols: symbols.into_iter().map(|(symbol, _)| symbol).collect(),
         lexicon: Default::default(),
+        spelling: None,
     })
 }

@@ -7,32 +7,21 @@ use refrain_report::words::{counted, number};
 use refrain_report::{Figure, Heatmap};
 
 use super::Errors;
-use super::ctc_task::CtcTask;
 use super::examples::Examples;
 use super::transcriber::text_of;
 
 const WORST_LISTED: usize = 10;
 
-struct Heard {
-    /// Its position among the held-out entries.
-    index: usize,
-    words: Vec<Word>,
-    errors: Errors,
+/// What the model makes of a held-out entry.
+pub(super) struct Heard {
+    /// Its position among those entries.
+    pub index: usize,
+    pub words: Vec<Word>,
+    pub errors: Errors,
 }
 
 /// The median and the worst of the held-out utterances as spectrograms, and a list of the worst.
-pub(super) fn draw(task: &CtcTask) -> Result<Vec<Figure>> {
-    let (examples, mut all) = (&task.examples, Vec::new());
-    for batch in examples.validation_batches() {
-        for (&index, words) in batch.iter().zip(task.decode(&examples.hidden(&batch)?)?) {
-            let errors = Errors::default().add(examples.valid[index].text(), &text_of(&words));
-            all.push(Heard {
-                index,
-                words,
-                errors,
-            });
-        }
-    }
+pub(super) fn draw(mut all: Vec<Heard>, examples: &Examples) -> Result<Vec<Figure>> {
     all.sort_by_key(|heard| {
         std::cmp::Reverse((
             heard.errors.words.errors(),

@@ -1,13 +1,16 @@
 //! Training on a label for each frame, as a task for the trainer.
 
+use std::ops::Range;
 use std::path::Path;
 
+use refrain_report::words::counted;
 use refrain_tensor::{CrossEntropy, Loss, Packed, Parameters, Seed};
-use refrain_train::{Goal, Step, Tally, Task, TaskResult};
+use refrain_train::{Evidence, Goal, Step, Tally, Task, TaskResult};
 
 use super::examples::Examples;
-use super::screening::Entry;
+use super::screening::{Entry, commonest};
 use crate::batches::pack_labels;
+use crate::interval;
 
 const ACCURACY: &str = "frame_accuracy";
 /// The label of a frame past the end of its alignment.
@@ -18,6 +21,60 @@ pub(super) struct FrameTask {
 }
 
 impl FrameTask {
+    pub fn evidence(&self) -> anyhow::Result<Evidence> {
+        let Examples {
+            recognizer,
+            train,
+            own,
+            valid,
+            ..
+        } = &self.examples;
+        let majority = commonest(
+            train[..*own]
+                .iter()
+                .flat_map(|entry| &entry.target)
+                .map(|&label| label as usize),
+        );
+        // Each entry's frames that the model has right, those of the commonest label, and all.
+        let mut counts = Vec::new();
+        for batch in self.examples.validation_batches() {
+            for (&index, hidden) in batch
+                .iter()
+                .zip(self.examples.hidden(&batch)?.to_sequences()?)
+            {
+                let labels = &valid[index].target;
+                let usual = labels
+                    .iter()
+                    .filter(|&&label| Some(label as usize) == majority)
+                    .count();
+                counts.push([
+                    recognizer.right_frames(&hidden, labels)?,
+                    usual,
+                    labels.len(),
+                ]);
+            }
+        }
+        let share = |counts: &[&[usize; 3]], of: usize| {
+            let [part, whole] =
+                [of, 2].map(|place| counts.iter().map(|own| own[place]).sum::<usize>() as f64);
+            part / whole
+        };
+        let all = Vec::from_iter(&counts);
+        Ok(Evidence {
+            score: "frame accuracy".into(),
+            is_error: false,
+            is_percent: true,
+            value: share(&all, 0),
+            interval: interval::resampled(&counts, |counts| share(counts, 0))
+                .map(|end| end.clamp(0.0, 1.0)),
+            examples: counted(valid.len(), "held-out utterance"),
+            baselines: vec![("always the commonest label".into(), share(&all, 1))],
+            data: "recordings".into(),
+            check: "that the alignments are those of these recordings, at the same frame rate"
+                .into(),
+        })
+    }
+
     /// The label of each of the `frames` that an entry has been stretched to.
     fn labels(entry: &Entry, frames: usize) -> impl Iterator<Item = i64> {
         let label = move |frame: usize| {
@@ -52,9 +109,13 @@ impl Task for FrameTask {
         self.examples.batches(batch_size, seed)
     }
 
+    fn refit_batches(&self, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        self.examples.refit_batches(batch_size, seed)
+    }
+
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch> {
-        let label = |labels: &mut Vec<i64>, entry: &Entry, frames| {
-            labels.extend(Self::labels(entry, frames))
+        let label = |labels: &mut Vec<i64>, entry: &Entry, frames: Range<usize>| {
+            labels.extend(Self::labels(entry, frames.len()))
         };
         let (frames, labels) = self.examples.load(examples, seed, |_| 1, label)?;
         Ok((frames, self.pack(&labels)?))

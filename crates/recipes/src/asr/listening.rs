@@ -4,12 +4,18 @@ use anyhow::Result;
 use refrain_audio::{Features, Frames, Normalization};
 use refrain_models::Acoustic;
 
+use super::levels::Levels;
 use super::recognizer::Recognizer;
 
 /// The shortest and the longest window, in seconds.
 const WINDOW_SECONDS: [f64; 2] = [4.0, 30.0];
 /// One part in this many of a window, at each end, is only context.
 const MARGIN_PARTS: usize = 8;
+
+/// The frames of a file that a model which can stream takes at once.
+pub(super) const FILE_FRAMES: usize = 2000;
+/// The log-probability of any symbol where nothing can be heard.
+const UNHEARD: f32 = -30.0;
 
 /// Takes the log-probabilities of the next steps.
 pub(super) type Emit<'a> = &'a mut dyn FnMut(&[f32]) -> Result<()>;
@@ -23,19 +29,23 @@ impl Recognizer {
     }
 
     /// The steps that any other model hears at once: half as many again as training has shown it.
-    pub(super) fn window_steps(&self) -> usize {
+    fn window_steps(&self) -> usize {
         let front_end = &self.description.front_end;
         let seconds = 1.5 * self.description.longest as f64 * front_end.features.frame_seconds();
         ((seconds.clamp(WINDOW_SECONDS[0], WINDOW_SECONDS[1]) / front_end.step_seconds()) as usize)
             .max(MARGIN_PARTS)
     }
 
-    /// A model that can stream runs once `least` frames are waiting.
-    pub(super) fn listen(&self, blocks: Frames, least: usize, emit: Emit) -> Result<()> {
+    pub(super) fn window_seconds(&self) -> f64 {
+        self.window_steps() as f64 * self.description.front_end.step_seconds()
+    }
+
+    /// A model that can stream runs once `least` frames are waiting. Returns the frames in all.
+    pub(super) fn listen(&self, blocks: Frames, least: usize, emit: Emit) -> Result<usize> {
         let front_end = &self.description.front_end;
         let (mut raw, mut state) = (Features::new(Vec::new(), front_end.raw_width)?, None);
         // The frames at the start of `raw` that have been heard, and are kept as context.
-        let mut heard = 0;
+        let (mut heard, mut total) = (0, 0);
         let (stack, context, window) = (
             front_end.stack,
             2 * front_end.features.deltas,
@@ -58,6 +68,7 @@ impl Recognizer {
             let is_last = block.is_none();
             if let Some(block) = block.transpose()? {
                 raw.append(&block)?;
+                total += block.frames();
             }
             if self.can_stream() {
                 let waiting = raw.frames() - heard;
@@ -82,17 +93,53 @@ impl Recognizer {
                 }
                 continue;
             }
-            while raw.frames() > window * stack {
-                let cut =
-                    self.hear_window(&raw.slice(0..window * stack), heard / stack, false, emit)?;
-                heard = window / MARGIN_PARTS * stack;
-                raw = raw.slice(cut * stack - heard..usize::MAX);
-            }
-            if is_last && raw.frames() > heard {
-                self.hear_window(&raw, heard / stack, true, emit)?;
+            while raw.frames() > window * stack || is_last && raw.frames() > heard {
+                let is_end = raw.frames() <= window * stack;
+                let (part, first) = (raw.slice(0..window * stack), heard / stack);
+                let levels = Levels::of(&part, &front_end.features);
+                // A recording that fits one window is heard whole, as it is in a batch.
+                let idle = if total > window * stack {
+                    levels.idle() / stack
+                } else {
+                    0
+                };
+                let pause = levels.pause(window * stack / 2).map(|frame| frame / stack);
+                // What follows a pause is heard as a new utterance, for a model may give a word
+                // at any step of its input, and context that is dropped would take words along.
+                let (cut, context) = match pause {
+                    _ if idle > first => {
+                        let cut = if is_end && levels.is_idle() {
+                            front_end.steps(&part)
+                        } else {
+                            idle
+                        };
+                        let row = (0..classes).map(|class| {
+                            if class == Acoustic::BLANK as usize {
+                                0.0
+                            } else {
+                                UNHEARD
+                            }
+                        });
+                        emit(&Vec::from_iter(row).repeat(cut - first))?;
+                        (cut, 0)
+                    }
+                    _ if is_end => (self.hear_window(&part, first, true, emit)?, 0),
+                    Some(cut) => (
+                        self.hear_window(&part.slice(0..cut * stack), first, true, emit)?,
+                        0,
+                    ),
+                    None => (
+                        self.hear_window(&part, first, false, emit)?,
+                        window / MARGIN_PARTS,
+                    ),
+                };
+                (raw, heard) = (
+                    raw.slice((cut - context) * stack..usize::MAX),
+                    context * stack,
+                );
             }
         }
-        Ok(())
+        Ok(total)
     }
 
     /// Emits the steps from `first` to the end, or else to the middle of the longest silence in the

@@ -15,6 +15,7 @@ mod frame_task;
 mod front_end;
 mod graph;
 mod language;
+mod levels;
 mod lexicon;
 mod listening;
 mod posteriors;
@@ -22,6 +23,7 @@ mod pretrained;
 mod recognizer;
 mod screening;
 mod settings;
+mod spelling;
 mod training;
 mod transcriber;
 mod vocabulary;
@@ -37,6 +39,7 @@ pub use recognizer::Recognizer;
 pub use settings::{
     AugmentSettings, FileSettings, InputSettings, LossKind, OutputSettings, Settings, Units,
 };
+pub use spelling::normalize;
 pub use training::train;
 pub use transcriber::{Decoding, TimedWord, Transcriber, Transcript};
 

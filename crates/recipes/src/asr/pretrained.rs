@@ -11,6 +11,7 @@ use refrain_train::Progress;
 
 use super::Settings;
 use super::recognizer::{Description, Output, Recognizer};
+use super::spelling::Spelling;
 use crate::starting::load_with_classes;
 
 /// The parameters that have a row for each class.
@@ -34,6 +35,13 @@ impl Pretrained {
         &self.description
     }
 
+    pub fn spelling(&self) -> Option<Spelling> {
+        match &self.description.output {
+            Output::Text(vocabulary) => vocabulary.spelling,
+            Output::Labels { .. } => None,
+        }
+    }
+
     /// Puts the model's own settings in `settings`.
     pub fn lend_settings(&self, settings: &mut Settings) {
         let Description {
@@ -48,6 +56,7 @@ impl Pretrained {
         settings.input.takes_audio = front_end.takes_audio;
         if let Output::Text(vocabulary) = output {
             settings.output.units = vocabulary.units;
+            settings.output.normalize = vocabulary.spelling.is_some();
         }
     }
 

@@ -1,20 +1,24 @@
 //! Which entries of a corpus training can use, and which of those it holds out.
 
 use anyhow::{Result, bail, ensure};
+use rayon::prelude::*;
 use refrain_audio::{Cache, Cached, Utterance};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
 use refrain_train::{Digest, Inventory, Progress, Ranks};
 
-use super::Corpus;
 use super::corpus::name;
-use crate::holdout::Holdout;
+use super::{Corpus, Settings};
+use crate::holdout::{
+    ENOUGH, Holdout, ONE_IN, distinct, one_in, originals, overlapping, warn_of_overlap,
+};
 use crate::names::{RESPELL, warn_of_twins};
 
 /// The bad entries that are named when there are too many to go on.
 const NAMED: usize = 3;
 
 /// An utterance that has been read, with what the model should say of it.
+#[derive(Clone)]
 pub(super) struct Entry {
     pub utterance: Utterance,
     pub cached: Cached,
@@ -212,15 +216,77 @@ impl Split {
         inventory
     }
 
-    /// Holds out part of the training entries, if there are none to validate on.
-    pub fn hold_out(&mut self, seed: Seed, progress: &dyn Progress) -> Result<()> {
-        ensure!(
-            self.train.len() + self.valid.len().min(1) >= 2,
-            "training needs at least 2 utterances, so that one can be held out"
-        );
-        if !self.valid.is_empty() {
-            return Ok(());
+    /// For each training and then each validation entry, the first with the same features. Those
+    /// are the same whatever a recording's name, header or lossless format.
+    pub fn originals(&self, cache: &Cache) -> Result<Vec<usize>> {
+        let digest = |entry: &Entry| {
+            let raw = cache.load(&entry.utterance, &entry.cached, 0)?;
+            Ok(Digest::of(
+                Vec::from_iter(raw.values().iter().map(|value| value.to_le_bytes())).as_flattened(),
+            ))
+        };
+        Ok(originals(
+            self.train
+                .par_iter()
+                .chain(&self.valid)
+                .map(digest)
+                .collect::<Result<Vec<_>>>()?,
+        ))
+    }
+
+    /// Whether validation would have too little to choose an epoch. Sentences say more than words.
+    pub fn has_few(&self, copies: &[usize]) -> bool {
+        let (entries, count) = match self.valid.len() {
+            0 => (&self.train, distinct(copies) / ONE_IN),
+            count => (&self.valid, count),
+        };
+        let words: usize = entries
+            .iter()
+            .map(|entry| entry.text().split_whitespace().count())
+            .sum();
+        count < ENOUGH && (2 * count < ENOUGH || count * words < 4 * ENOUGH * entries.len())
+    }
+
+    /// Holds out part of the training entries, if there are none to validate on. `copies` are
+    /// their [`originals`](Self::originals).
+    pub fn hold_out(
+        &mut self,
+        copies: &[usize],
+        settings: &Settings,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let mut held = Vec::from_iter((0..copies.len()).map(|index| index >= self.train.len()));
+        if self.valid.is_empty() {
+            ensure!(
+                distinct(copies) >= 2,
+                "training needs at least 2 utterances that differ, so that one can be held out"
+            );
+            held = self.draw(copies, settings, progress);
+            ensure!(
+                held.contains(&false),
+                "every speaker has the same recordings, so none can be held out; give others with --valid"
+            );
+            let mut held = held.iter();
+            (self.valid, self.train) = self
+                .train
+                .drain(..)
+                .partition(|_| held.next() == Some(&true));
         }
+        let shared = self
+            .valid
+            .iter()
+            .zip(overlapping(copies, &held))
+            .filter(|(_, is_shared)| *is_shared);
+        warn_of_overlap(
+            &Vec::from_iter(shared.map(|(entry, _)| entry.name())),
+            "utterance",
+            progress,
+        );
+        Ok(())
+    }
+
+    /// For each training entry, whether it is held out.
+    fn draw(&self, copies: &[usize], settings: &Settings, progress: &dyn Progress) -> Vec<bool> {
         let speakers = Vec::from_iter(
             self.train
                 .iter()
@@ -233,19 +299,19 @@ impl Split {
             RESPELL,
             progress,
         );
-        let Holdout { held, groups } = Holdout::new(&speakers, seed);
-        let (speakers, mut held) = (
-            Vec::from_iter(groups.into_iter().map(String::from)),
-            held.into_iter(),
-        );
-        (self.valid, self.train) = self
-            .train
-            .drain(..)
-            .partition(|_| held.next() == Some(true));
+        let copies = if settings.split.group_copies {
+            copies
+        } else {
+            &originals(0..copies.len())
+        };
+        let seed = Seed::new(settings.train.seed).named("holdout");
+        let Holdout { held, groups } =
+            Holdout::new(&speakers, copies, one_in(&settings.train), seed);
+        let speakers = Vec::from_iter(groups.into_iter().map(String::from));
         progress.note(&match speakers.len() {
             0 => format!(
                 "holding out {} at random, as fewer than ten speakers are named",
-                counted(self.valid.len(), "utterance")
+                counted(held.iter().filter(|held| **held).count(), "utterance")
             ),
             count => format!(
                 "holding out {}: {}",
@@ -253,6 +319,6 @@ impl Split {
                 a_few(&speakers)
             ),
         });
-        Ok(())
+        held
     }
 }

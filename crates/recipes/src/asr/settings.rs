@@ -8,8 +8,8 @@ use refrain_models::AcousticConfig;
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
-use crate::ImportSettings;
 use crate::limits::{check_layers, check_share, check_within};
+use crate::{HoldoutSettings, ImportSettings};
 
 const MOST_STACKED: usize = 16;
 const MOST_MASKS: usize = 100;
@@ -24,6 +24,8 @@ pub struct Settings {
     pub run: RunSettings,
     /// The other files.
     pub files: FileSettings,
+    /// How utterances are held out.
+    pub split: HoldoutSettings,
     /// The trainer's.
     pub train: TrainSettings,
     /// The layers.
@@ -119,6 +121,8 @@ pub struct OutputSettings {
     pub pieces: usize,
     /// The number of frame labels. With 0, one more than the highest in the alignments.
     pub classes: usize,
+    /// Whether transcripts are put in one case and lose their punctuation.
+    pub normalize: bool,
 }
 
 impl Default for OutputSettings {
@@ -128,6 +132,7 @@ impl Default for OutputSettings {
             units: Units::Chars,
             pieces: 128,
             classes: 0,
+            normalize: false,
         }
     }
 }
@@ -141,7 +146,9 @@ pub struct AugmentSettings {
     pub speeds: Vec<f64>,
     /// The copies of each recording with noise added. They take turns among the speeds.
     pub noisy_copies: usize,
-    /// The lowest and the highest ratio of signal to that noise, in decibels.
+    /// The share of the utterances whose log-mel energies get new noise each time, over any silence too.
+    pub noise: f64,
+    /// The lowest and the highest ratio of signal to either noise, in decibels.
     pub snr: [f64; 2],
     /// The most by which features are stretched or squeezed in time, as a share.
     pub stretch: f64,
@@ -151,6 +158,8 @@ pub struct AugmentSettings {
     pub gain: f64,
     /// The share of the utterances that get silence before and after them, with CTC.
     pub silence: f64,
+    /// The examples of background alone that are added, as a share of the utterances, with CTC.
+    pub empty: f64,
     /// The share of the utterances that are joined in pairs.
     pub join: f64,
 }
@@ -160,6 +169,8 @@ impl Default for AugmentSettings {
         Self {
             speeds: Vec::new(),
             noisy_copies: 0,
+            noise: 0.0,
+            empty: 0.0,
             snr: [15.0, 35.0],
             stretch: 0.0,
             warp: 0.0,
@@ -205,6 +216,8 @@ impl Settings {
             ("augment.stretch", augment.stretch),
             ("augment.warp", augment.warp),
             ("augment.silence", augment.silence),
+            ("augment.noise", augment.noise),
+            ("augment.empty", augment.empty),
             ("augment.join", augment.join),
             ("masking.time_fraction", masking.time_fraction),
             ("masking.frequency_fraction", masking.frequency_fraction),
@@ -248,8 +261,8 @@ impl Settings {
             "--lexicon is for --loss ctc"
         );
         ensure!(
-            !is_frame || augment.silence == 0.0,
-            "augment.silence is for --loss ctc, since added frames have no label"
+            !is_frame || augment.silence + augment.empty == 0.0,
+            "augment.silence and augment.empty are for --loss ctc, since added frames have no label"
         );
         Ok(())
     }

@@ -3,9 +3,10 @@
 use anyhow::{Result, ensure};
 use refrain_audio::{Cache, Cached, Extractor, Utterance};
 use refrain_report::words::{a_few, counted};
-use refrain_tensor::{Seed, ctc_min_frames};
-use refrain_train::{Outcome, Overrides, Progress, Run};
+use refrain_tensor::ctc_min_frames;
+use refrain_train::{Outcome, Overrides, Progress, Run, train_and_judge};
 
+use super::augment::Augmenter;
 use super::corpus::{name, transcripts};
 use super::ctc_task::CtcTask;
 use super::examples::Examples;
@@ -16,9 +17,11 @@ use super::lexicon::Lexicon;
 use super::pretrained::Pretrained;
 use super::recognizer::{Description, Output, Recognizer};
 use super::screening::{Entry, Split, screen};
+use super::spelling::Spelling;
 use super::vocabulary::Vocabulary;
 use super::{Corpus, Decoding, LossKind, Settings};
-use crate::starting::new_parameters;
+use crate::holdout::fit_to_few;
+use crate::starting::{averaged, new_parameters};
 
 /// The most steps × symbols of one utterance: about ten minutes of speech.
 const MOST_CTC_CELLS: usize = 1 << 27;
@@ -51,33 +54,60 @@ pub fn train(
         None => progress.warn("without --init, the frozen weights keep their random values"),
     }
 
+    let normalized = normalized(corpus, &settings, pretrained.as_ref(), progress);
+    let (corpus, spelling) = normalized
+        .as_ref()
+        .map_or((corpus, None), |(corpus, spelling)| {
+            (corpus, Some(*spelling))
+        });
     let cache = open_cache(corpus, &settings, progress)?;
     let (mut split, kind) = match settings.output.loss {
         LossKind::Ctc => with_transcripts(corpus, &settings, &cache, progress)?,
         LossKind::Frame => with_alignments(corpus, &settings, &cache, progress)?,
     };
+    let (copies, is_held_out) = (split.originals(&cache)?, split.valid.is_empty());
+    if split.has_few(&copies) {
+        fit_to_few(&mut defaults.train, &settings.train, is_held_out);
+    }
+    if settings.output.loss == LossKind::Ctc {
+        defaults.train.average = averaged(settings.train.epochs);
+    }
+    let settings = overrides.apply(&defaults)?;
     run.declare(&settings, &split.inventory())?;
-    split.hold_out(Seed::new(settings.train.seed).named("holdout"), progress)?;
+    split.hold_out(&copies, &settings, progress)?;
+    let mut returning = if is_held_out && settings.train.refit > 0.0 {
+        split.valid.clone()
+    } else {
+        Vec::new()
+    };
     let output = match kind {
-        Kind::Text(lexicon) => Output::Text(spell(
-            &mut split,
-            lexicon,
-            &settings,
-            pretrained.as_ref(),
-            progress,
-        )?),
+        Kind::Text(lexicon) => {
+            let vocabulary = spell(
+                &mut split,
+                &mut returning,
+                lexicon,
+                &settings,
+                pretrained.as_ref(),
+                progress,
+            )?;
+            Output::Text(Vocabulary {
+                spelling,
+                ..vocabulary
+            })
+        }
         Kind::Labels(classes) => {
             let mut counts = vec![0; classes];
             split
                 .train
                 .iter()
+                .chain(&returning)
                 .flat_map(|entry| &entry.target)
                 .for_each(|&label| counts[label as usize] += 1);
             Output::Labels { counts }
         }
     };
 
-    let examples = assemble(
+    let mut examples = assemble(
         split,
         cache,
         output.clone(),
@@ -85,29 +115,67 @@ pub fn train(
         pretrained.as_ref(),
         progress,
     )?;
+    examples.is_held_out = is_held_out;
+    examples.train.extend(returning);
     bare.map(|bare| bare.load_into(&examples.parameters))
         .transpose()?;
-    Ok(match output {
-        Output::Labels { .. } => {
-            refrain_train::train(&FrameTask { examples }, &settings.train, run, progress)?
-        }
-        Output::Text(vocabulary) => {
-            let decoder = examples
-                .recognizer
-                .transcriber(&Decoding::default(), progress)?
-                .decoder;
-            refrain_train::train(
-                &CtcTask {
-                    examples,
-                    vocabulary,
-                    decoder,
-                },
-                &settings.train,
-                run,
-                progress,
-            )?
-        }
-    })
+    let Output::Text(vocabulary) = output else {
+        let task = FrameTask { examples };
+        return train_and_judge(&task, &settings.train, run, progress, |_| task.evidence());
+    };
+    let symbols: usize = examples
+        .train
+        .iter()
+        .map(|entry| entry.target.len().max(1))
+        .sum();
+    let task = CtcTask {
+        symbols: symbols as f64 / examples.train.len() as f64,
+        decoder: examples
+            .recognizer
+            .transcriber(&Decoding::default(), progress)?
+            .decoder,
+        examples,
+        vocabulary,
+    };
+    train_and_judge(&task, &settings.train, run, progress, |_| task.evidence())
+}
+
+/// The corpus in one case and without punctuation, if the settings ask for that.
+fn normalized(
+    corpus: &Corpus,
+    settings: &Settings,
+    pretrained: Option<&Pretrained>,
+    progress: &dyn Progress,
+) -> Option<(Corpus, Spelling)> {
+    if !settings.output.normalize || settings.output.loss != LossKind::Ctc {
+        return None;
+    }
+    let texts = corpus
+        .train
+        .iter()
+        .filter_map(|utterance| utterance.text.as_deref());
+    let spelling = pretrained
+        .and_then(Pretrained::spelling)
+        .unwrap_or_else(|| Spelling::of(texts));
+    let (mut corpus, mut changed) = (corpus.clone(), Vec::new());
+    for text in corpus
+        .train
+        .iter_mut()
+        .chain(&mut corpus.valid)
+        .flat_map(|utterance| &mut utterance.text)
+    {
+        let written = std::mem::replace(text, spelling.apply(text));
+        changed
+            .extend((!written.split_whitespace().eq(text.split_whitespace())).then_some(written));
+    }
+    if let Some(first) = changed.first() {
+        progress.note(&format!(
+            "normalising {}, such as {first:?} to {:?}; --as-written keeps their case and punctuation",
+            counted(changed.len(), "transcript"),
+            spelling.apply(first)
+        ));
+    }
+    Some((corpus, spelling))
 }
 
 /// What is known of the output before anything is held out.
@@ -190,16 +258,17 @@ fn with_alignments(
     Ok((split, Kind::Labels(classes)))
 }
 
-/// Gives each training entry the classes of its transcript. Those that CTC cannot learn from are
-/// named and left out.
+/// Gives each entry for training, and each that is `returning` to it, the classes of its
+/// transcript. Those that CTC cannot learn from are named and left out.
 fn spell(
     split: &mut Split,
+    returning: &mut Vec<Entry>,
     lexicon: Lexicon,
     settings: &Settings,
     pretrained: Option<&Pretrained>,
     progress: &dyn Progress,
 ) -> Result<Vocabulary> {
-    let texts = Vec::from_iter(split.train.iter().map(Entry::text));
+    let texts = Vec::from_iter(split.train.iter().chain(&*returning).map(Entry::text));
     ensure!(
         texts.iter().any(|text| !text.trim().is_empty()),
         "every training transcript is empty"
@@ -215,7 +284,7 @@ fn spell(
         progress,
     );
 
-    for entry in &mut split.train {
+    for entry in split.train.iter_mut().chain(&mut *returning) {
         entry.target = vocabulary
             .encode(entry.text())
             .map_err(|part| anyhow::anyhow!("{}: {part:?} cannot be a symbol", entry.name()))?;
@@ -240,6 +309,7 @@ fn spell(
         split
             .train
             .extract_if(.., is_too_short)
+            .chain(returning.extract_if(.., is_too_short))
             .map(|entry| entry.name()),
     );
     let advice = if settings.input.stack > 1 {
@@ -309,8 +379,12 @@ fn assemble(
         valid.len(),
     ));
     let detached = description.build(parameters.detached())?;
+    let recognizer = Recognizer::new(description, detached)?;
     Ok(Examples {
-        recognizer: Recognizer::new(description, detached)?,
+        augmenter: Augmenter::new(&settings.augment, &recognizer)?,
+        own: train.len(),
+        is_held_out: false,
+        recognizer,
         parameters,
         model,
         settings,

@@ -10,12 +10,11 @@ use refrain_train::Progress;
 
 use super::Units;
 use super::language::{check_words, read_model, read_words};
+use super::listening::FILE_FRAMES;
 use super::recognizer::{Heard, Recognizer};
 
 /// A silence this long ends a word.
 const PAUSE_SECONDS: f64 = 0.8;
-/// The frames of a file that a model which can stream takes at once.
-const FILE_FRAMES: usize = 2000;
 
 /// How to find the words. With nothing set, the best symbol of each step is taken, except that
 /// phones are always searched for the words of their lexicon.
@@ -92,7 +91,12 @@ impl Recognizer {
             search.model = Some(model);
         }
         if let Some(path) = &decoding.words {
-            let words = read_words(path)?;
+            let words = Vec::from_iter(
+                read_words(path)?
+                    .iter()
+                    .map(|word| vocabulary.normalized(word))
+                    .filter(|word| !word.is_empty()),
+            );
             check_words(path, words.iter().map(String::as_str), vocabulary, progress)?;
             search.lexicon = Some(vocabulary.spellings(words.iter().map(String::as_str)));
         } else if vocabulary.units == Units::Phones {
@@ -130,11 +134,9 @@ impl Transcriber<'_> {
                     .decode(&recognizer.log_probabilities(&heard.hidden)?)?,
             ))
         };
-        let most_seconds =
-            recognizer.window_steps() as f64 * recognizer.description.front_end.step_seconds();
         recognizer.hear_all(
             utterances,
-            most_seconds,
+            recognizer.window_seconds(),
             progress,
             whole,
             |utterance, transcript| {

@@ -10,6 +10,7 @@ use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
 use super::lexicon::Lexicon;
+use super::spelling::Spelling;
 use super::{OutputSettings, Units};
 
 const FIRST_SYMBOL: u32 = Acoustic::BLANK + 1;
@@ -37,6 +38,9 @@ pub(super) struct Vocabulary {
     pub symbols: Vec<String>,
     #[serde(default, skip_serializing_if = "Lexicon::is_empty")]
     pub lexicon: Lexicon,
+    /// Without one, transcripts are taken as they are written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spelling: Option<Spelling>,
 }
 
 impl Vocabulary {
@@ -56,7 +60,14 @@ impl Vocabulary {
             units: settings.units,
             symbols: symbols.into_iter().collect(),
             lexicon,
+            spelling: None,
         })
+    }
+
+    /// A transcript as the model would write it.
+    pub fn normalized(&self, text: &str) -> String {
+        self.spelling
+            .map_or_else(|| text.to_owned(), |spelling| spelling.apply(text))
     }
 
     /// This vocabulary with the symbols of `earlier` too, if its units are the same.

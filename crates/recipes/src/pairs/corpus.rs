@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use rayon::prelude::*;
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
 use refrain_text::files::{Columns, Pair, PairReader};
 use refrain_train::{Digest, Inventory, Overrides, Progress};
 
 use super::Settings;
-use crate::holdout::Holdout;
+use super::matcher::plain;
+use crate::holdout::{Holdout, one_in, originals, overlapping, warn_of_overlap};
 
 /// Pairs with labels, to train and to validate on.
 #[derive(Clone, Debug, Default)]
@@ -133,41 +135,95 @@ impl Corpus {
         inventory
     }
 
-    /// This corpus with validation pairs, held out by `seed` if it has none.
-    pub(super) fn with_validation(mut self, seed: Seed, progress: &dyn Progress) -> Result<Self> {
+    /// For each training and then each validation pair, the first with the same two texts in either order.
+    pub(super) fn originals(&self) -> Vec<usize> {
+        let key = |pair: &Pair| {
+            let mut texts = [plain(&pair.left), plain(&pair.right)];
+            texts.sort_unstable();
+            Digest::of(texts.join("\0"))
+        };
+        originals(
+            self.train
+                .par_iter()
+                .chain(&self.valid)
+                .map(key)
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    /// This corpus with validation pairs, which are held out if it has none. `copies` are its
+    /// [`originals`](Self::originals).
+    pub(super) fn with_validation(
+        mut self,
+        copies: &[usize],
+        settings: &Settings,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         let duplicates = self.train.iter().filter(|pair| is_duplicate(pair)).count();
         ensure!(
             (1..self.train.len()).contains(&duplicates),
             "training needs pairs that are duplicates and pairs that are not, but {duplicates} of {} are duplicates",
             self.train.len()
         );
+        let mut held = Vec::from_iter((0..copies.len()).map(|index| index >= self.train.len()));
         if self.valid.is_empty() {
+            let (seed, original) = (
+                Seed::new(settings.train.seed).named("holdout"),
+                |index: usize| {
+                    if settings.split.group_copies {
+                        copies[index]
+                    } else {
+                        index
+                    }
+                },
+            );
             // Each class gives its share, unless it has only one pair.
-            let mut held = [self.train.len() - duplicates, duplicates].map(|count| {
-                let drawn = Holdout::new(&vec![None; count], seed.at(count as u64)).held;
-                drawn.into_iter().map(move |is_held| is_held && count > 1)
-            });
+            for label in [false, true] {
+                let own = Vec::from_iter((0..copies.len()).filter(|&index| {
+                    original(index) == index && is_duplicate(&self.train[index]) == label
+                }));
+                let drawn = Holdout::new(
+                    &vec![None; own.len()],
+                    &own,
+                    one_in(&settings.train),
+                    seed.at(own.len() as u64),
+                )
+                .held;
+                own.iter()
+                    .zip(drawn)
+                    .for_each(|(&index, is_held)| held[index] = is_held && own.len() > 1);
+            }
+            held = (0..copies.len())
+                .map(|index| held[original(index)])
+                .collect();
+            let mut held = held.iter();
             self.valid = self
                 .train
-                .extract_if(.., |pair| {
-                    held[usize::from(is_duplicate(pair))].next() == Some(true)
-                })
+                .extract_if(.., |_| held.next() == Some(&true))
                 .collect();
             progress.note(&format!(
                 "holding out {} at random",
                 counted(self.valid.len(), "pair")
             ));
         }
+        let shared = overlapping(copies, &held)
+            .zip(&self.valid)
+            .filter(|(is_shared, _)| *is_shared);
+        warn_of_overlap(
+            &Vec::from_iter(shared.map(|(_, pair)| pair.id.clone())),
+            "pair",
+            progress,
+        );
         ensure!(
             !self.valid.is_empty(),
-            "training needs at least 3 pairs, so that one can be held out"
+            "training needs at least 3 pairs that differ, so that one can be held out"
         );
         if self
             .valid
             .iter()
             .all(|pair| pair.label == self.valid[0].label)
         {
-            progress.warn("the validation pairs all have one label, so there is no AUC, and the threshold stays at 0.5");
+            progress.warn("the validation pairs all have one label, so there is no AUC to choose an epoch or a threshold by");
         }
         Ok(self)
     }

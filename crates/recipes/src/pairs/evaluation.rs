@@ -43,7 +43,7 @@ pub struct Baselines {
     pub word_overlap: Decisions,
 }
 
-fn overlaps(pairs: &[Pair]) -> Vec<(f64, bool)> {
+pub(super) fn overlaps(pairs: &[Pair]) -> Vec<(f64, bool)> {
     let overlap = |pair: &Pair| {
         let texts = [&pair.left, &pair.right].map(|text| Normalizer::Unicode.apply(text));
         let [left, right] = texts.each_ref().map(|text| -> HashSet<&str> {
@@ -86,7 +86,7 @@ impl Matcher {
         let mut score = |chunk: &mut Vec<Pair>| {
             let encoded = encode(&description.tokenizer, chunk)?;
             lengths.add(encoded.iter().flatten(), &description.network);
-            let predictions = self.predict_encoded(&encoded)?.into_iter();
+            let predictions = self.predict_encoded(chunk, &encoded)?.into_iter();
             scores.extend(
                 predictions
                     .map(|prediction| prediction.probability)

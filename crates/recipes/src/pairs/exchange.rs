@@ -109,6 +109,7 @@ impl Portable for Description {
             network: settings.model,
             columns: text.columns.clone(),
             threshold: 0.5,
+            search_threshold: None,
             baselines: BaselineRules {
                 majority: false,
                 overlap_threshold: 0.5,

@@ -14,9 +14,10 @@ const LONGEST_QUOTED: usize = 300;
 pub(super) fn draw<'a>(
     pairs: impl Iterator<Item = &'a Pair>,
     scored: &[(f64, bool)],
+    threshold: f64,
 ) -> Vec<Figure> {
     let ranking = Ranking::new(scored.iter().copied());
-    let (threshold, diagonal) = (ranking.best_threshold(), [(0.0, 0.0), (1.0, 1.0)]);
+    let diagonal = [(0.0, 0.0), (1.0, 1.0)];
     let chosen = ranking.decide(threshold);
     let curve = Chart::new("recall")
         .line("precision", ranking.precision_recall())

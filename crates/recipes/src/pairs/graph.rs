@@ -37,7 +37,11 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let logits = members[0].through("Mean", &members[1..], &[]);
     graph.output(
         "probability",
-        logits.map("Softmax").pick([1]).reshape(&[-1]),
+        logits
+            .map("Softmax")
+            .pick([1])
+            .with("Max", are_same(sides, network.max_tokens))
+            .reshape(&[-1]),
         Kind::Float,
         &[Axis::BATCH],
     );
@@ -48,6 +52,24 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         &[Axis::BATCH, Axis::Fixed(2)],
     );
     Ok(())
+}
+
+/// 1 for each pair whose ids are the same, and else 0.
+fn are_same(sides: [Value; 2], tokens: usize) -> Value {
+    let graph = sides[0].graph;
+    let [left, right] = sides.map(|ids| {
+        ids.pad(
+            &[0, 0, 0, tokens as i64],
+            graph.integer(Siamese::PADDING.into()),
+        )
+        .slice(1, 0..tokens as i64)
+    });
+    graph.float(1.0)
+        - left
+            .with("Equal", right)
+            .map("Not")
+            .cast(Kind::Float)
+            .largest(1)
 }
 
 struct Member<'a> {

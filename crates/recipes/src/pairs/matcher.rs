@@ -9,8 +9,8 @@ use candle_nn::VarBuilder;
 use rayon::prelude::*;
 use refrain_models::{Siamese, SiameseConfig};
 use refrain_report::words::counted;
-use refrain_text::Tokenizer;
 use refrain_text::files::{Columns, Pair, PairReader, Question, read_questions};
+use refrain_text::{Normalizer, Tokenizer};
 use refrain_train::{Progress, Run};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,9 @@ pub(super) struct Description {
     pub columns: Vec<String>,
     /// The probability from which a pair is called a duplicate.
     pub threshold: f64,
+    /// The same within a list, where duplicates are rare.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search_threshold: Option<f64>,
     pub baselines: BaselineRules,
     /// Whether it came from PyTorch, and so has seen no data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -62,6 +65,16 @@ pub(super) fn encode(tokenizer: &Tokenizer, pairs: &[Pair]) -> Result<Vec<Encode
             ])
         })
         .collect()
+}
+
+/// A text without what cannot change its meaning: case, spacing, and the form of its characters.
+pub(super) fn plain(text: &str) -> String {
+    Normalizer::Unicode.apply(text)
+}
+
+/// Such texts are duplicates, whatever a model says.
+pub(super) fn are_identical([left, right]: [&str; 2]) -> bool {
+    plain(left) == plain(right)
 }
 
 /// Counts the questions that a model does not see whole.
@@ -149,6 +162,14 @@ impl Matcher {
         self.description.threshold
     }
 
+    /// That from which [`Index`](super::Index) does. Among many questions, far more look alike than
+    /// are duplicates, so it is higher. A model that was saved without one uses the other.
+    pub fn search_threshold(&self) -> f64 {
+        self.description
+            .search_threshold
+            .unwrap_or(self.threshold())
+    }
+
     /// The questions of a file to search. Unless `column` names them, a file with the columns
     /// that the model was trained on gives the distinct questions of its pairs.
     pub fn read_questions(&self, path: &Path, column: Option<&str>) -> Result<Vec<Question>> {
@@ -182,7 +203,7 @@ impl Matcher {
 
     /// Scores some pairs. A pair's score does not depend on the others.
     pub fn predict(&self, pairs: &[Pair]) -> Result<Vec<Prediction>> {
-        self.predict_encoded(&encode(&self.description.tokenizer, pairs)?)
+        self.predict_encoded(pairs, &encode(&self.description.tokenizer, pairs)?)
     }
 
     /// Scores each pair of some files, in order and in constant memory, and hands it to `take`.
@@ -203,7 +224,7 @@ impl Matcher {
             {
                 let encoded = encode(&self.description.tokenizer, chunk)?;
                 lengths.add(encoded.iter().flatten(), network);
-                for (pair, prediction) in chunk.iter().zip(self.predict_encoded(&encoded)?) {
+                for (pair, prediction) in chunk.iter().zip(self.predict_encoded(chunk, &encoded)?) {
                     take(pair, prediction)?;
                 }
                 progress.advance(chunk.len(), "");
@@ -222,15 +243,25 @@ impl Matcher {
         }
     }
 
-    pub(super) fn predict_encoded(&self, pairs: &[Encoded]) -> Result<Vec<Prediction>> {
-        let questions: Vec<&[u32]> = pairs.iter().flatten().map(Vec::as_slice).collect();
+    pub(super) fn predict_encoded(
+        &self,
+        pairs: &[Pair],
+        encoded: &[Encoded],
+    ) -> Result<Vec<Prediction>> {
+        let questions: Vec<&[u32]> = encoded.iter().flatten().map(Vec::as_slice).collect();
+        let decide = |((probability, pair), [left, right]): ((f64, &Pair), &Encoded)| {
+            let is_same = left == right && are_identical([&pair.left, &pair.right]);
+            self.decide(if is_same { 1.0 } else { probability }, self.threshold())
+        };
         self.probabilities(&questions)?
             .into_iter()
-            .map(|probability| self.decide(probability))
+            .zip(pairs)
+            .zip(encoded)
+            .map(decide)
             .collect()
     }
 
-    pub(super) fn decide(&self, probability: f64) -> Result<Prediction> {
+    pub(super) fn decide(&self, probability: f64, threshold: f64) -> Result<Prediction> {
         ensure!(
             !probability.is_nan(),
             "{}: the model is damaged: it gives scores that are not numbers",
@@ -238,7 +269,7 @@ impl Matcher {
         );
         Ok(Prediction {
             probability,
-            is_duplicate: probability >= self.threshold(),
+            is_duplicate: probability >= threshold,
         })
     }
 

@@ -8,15 +8,22 @@ use refrain_text::Normalizer;
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
-use crate::ImportSettings;
 use crate::limits::{check_layers, check_share, check_within};
+use crate::starting::epochs_for;
+use crate::{HoldoutSettings, ImportSettings};
 
 /// Small data gets more epochs, until the run has about this many steps. Large data gets larger
 /// batches, while an epoch still has as many.
 const LEAST_STEPS: usize = 1000;
+/// Pairs are soon learned by heart, so a run that cannot choose an earlier epoch takes fewer.
+const UNCHECKED_STEPS: usize = 100;
 const LARGEST_BATCH: usize = 128;
 
-const MOST_EPOCHS: usize = 30;
+const NEGATIVES: NegativeSettings = NegativeSettings {
+    random: 0.1,
+    mined: 0.7,
+    most_alike: 0.5,
+};
 /// Up to this many pairs, `aligned` has two members. Beyond, it is not worth twice the time and memory.
 const MOST_FOR_TWO: usize = 100_000;
 /// The most that `concat`'s first linear layer may weigh: a gigabyte.
@@ -31,6 +38,10 @@ pub struct Settings {
     pub run: RunSettings,
     /// The other files.
     pub files: FileSettings,
+    /// How pairs are held out.
+    pub split: HoldoutSettings,
+    /// The unlabelled pairs that training adds.
+    pub negatives: NegativeSettings,
     /// The trainer's.
     pub train: TrainSettings,
     /// The layers.
@@ -51,6 +62,19 @@ pub struct FileSettings {
     pub vectors: Option<PathBuf>,
     /// A `tokenizer.json`, in place of a vocabulary from the data.
     pub tokenizer: Option<PathBuf>,
+}
+
+/// The pairs of unrelated questions that each epoch adds, as shares of the labelled pairs.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NegativeSettings {
+    /// Questions drawn at random.
+    pub random: f64,
+    /// Questions that share rare words.
+    pub mined: f64,
+    /// The highest TF-IDF cosine of those. Closer questions are often duplicates that nobody labelled.
+    pub most_alike: f64,
 }
 
 /// What a vocabulary is made of.
@@ -98,23 +122,29 @@ impl Default for TextSettings {
 }
 
 impl Settings {
-    /// The defaults that go with the kind of model and the tokenizer in `given`.
-    pub(super) fn fitted(given: &Self, pairs: usize) -> Self {
+    /// The defaults that go with the kind of model and the tokenizer in `given`. `is_few` says
+    /// whether validation has too little to choose an epoch.
+    pub(super) fn fitted(given: &Self, pairs: usize, is_few: bool) -> Self {
         let mut settings = Self {
             model: SiameseConfig::of(given.model.kind),
+            split: HoldoutSettings { group_copies: true },
+            negatives: NEGATIVES,
             ..Self::default()
         };
         let (least_epochs, smallest_batch, lr) = match given.model.kind {
             SiameseKind::Concat => (4, 64, 2e-3),
+            SiameseKind::Pooled => (4, 32, 4e-3),
             _ => (3, 32, 5e-3),
         };
         let batch_size =
             (1 << (pairs / LEAST_STEPS).max(1).ilog2()).clamp(smallest_batch, LARGEST_BATCH);
         let train = &mut settings.train;
-        train.epochs = LEAST_STEPS
-            .div_ceil(pairs.div_ceil(batch_size).max(1))
-            .clamp(least_epochs, MOST_EPOCHS);
-        (train.batch_size, train.lr) = (batch_size, lr);
+        train.epochs = epochs_for(
+            if is_few { UNCHECKED_STEPS } else { LEAST_STEPS },
+            pairs.div_ceil(batch_size),
+            least_epochs,
+        );
+        (train.batch_size, train.lr, train.average) = (batch_size, lr, 2);
 
         if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_TWO {
             settings.model.members = 2;
@@ -140,6 +170,12 @@ impl Settings {
             model.members
         );
         check_within("text.pieces", text.pieces, 1..=1_000_000)?;
+        ensure!(
+            [self.negatives.random, self.negatives.mined]
+                .iter()
+                .all(|share| (0.0..=10.0).contains(share)),
+            "negatives.random and negatives.mined must be from 0 to 10"
+        );
         check_share("model.dropout", model.dropout)?;
         ensure!(
             model.kind != SiameseKind::Concat

@@ -1,5 +1,6 @@
 //! Telling duplicates, as a task for the trainer.
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,16 +9,24 @@ use rand::Rng;
 use rand::seq::SliceRandom;
 use refrain_models::{Siamese, SiameseKind};
 use refrain_report::Figure;
+use refrain_report::words::counted;
 use refrain_tensor::{Loss, Packed, Parameters, Seed};
 use refrain_text::files::Pair;
-use refrain_train::{Goal, Scores, Step, Tally, Task, TaskResult, save_model};
+use refrain_train::{Evidence, Goal, Scores, Step, Tally, Task, TaskResult, save_model};
 
+use super::NegativeSettings;
 use super::corpus::is_duplicate;
+use super::evaluation::overlaps;
 use super::matcher::{BATCH, Description, Encoded, Matcher};
+use super::negatives::Strangers;
 use crate::binary::Ranking;
 
 /// The tally's lists of probabilities, by label.
 const LISTS: [&str; 2] = ["different", "duplicate"];
+/// The threshold of a search is fitted to the first held-out pairs, up to this many.
+const SEARCHED_PAIRS: usize = 1000;
+/// It lets one question in this many be called a duplicate of a look-alike.
+const FALSE_ONE_IN: usize = 3;
 
 pub(super) struct Example {
     pub id: String,
@@ -30,25 +39,135 @@ pub(super) struct PairTask {
     pub model: Siamese,
     /// The same model on the same memory, without a graph.
     pub matcher: Matcher,
+    /// The pairs that every epoch trains on, and then the held-out ones that a refit adds.
     pub train: Vec<Example>,
-    pub valid: Vec<(Pair, Encoded)>,
+    /// The number of the former.
+    pub own: usize,
+    pub negatives: NegativeSettings,
+    /// Among the former.
+    pub strangers: Strangers,
+    pub valid: Vec<Pair>,
+    pub encoded: Vec<Encoded>,
+    /// Whether there are enough of those to choose a threshold. Otherwise the matcher's is kept.
+    pub fits_threshold: bool,
 }
 
 impl PairTask {
     /// The probabilities of some validation pairs, with their labels.
-    fn scored(&self, examples: impl Iterator<Item = usize> + Clone) -> Result<Vec<(f64, bool)>> {
-        let pairs = examples.map(|example| &self.valid[example]);
-        let questions: Vec<&[u32]> = pairs
-            .clone()
-            .flat_map(|(_, questions)| questions)
-            .map(Vec::as_slice)
-            .collect();
-        Ok(self
+    fn scored(&self, pairs: Range<usize>) -> Result<Vec<(f64, bool)>> {
+        let predictions = self
             .matcher
-            .probabilities(&questions)?
-            .into_iter()
-            .zip(pairs.map(|(pair, _)| is_duplicate(pair)))
+            .predict_encoded(&self.valid[pairs.clone()], &self.encoded[pairs.clone()])?;
+        Ok(predictions
+            .iter()
+            .map(|prediction| prediction.probability)
+            .zip(self.valid[pairs].iter().map(is_duplicate))
             .collect())
+    }
+
+    fn threshold(&self, ranking: &Ranking) -> f64 {
+        if self.fits_threshold {
+            ranking.best_threshold()
+        } else {
+            self.matcher.threshold()
+        }
+    }
+
+    /// The probability that few of the held-out questions' look-alikes reach, and at least `least`.
+    fn search_threshold(&self, least: f64) -> Result<f64> {
+        let questions = Vec::from_iter(
+            self.encoded
+                .iter()
+                .take(SEARCHED_PAIRS)
+                .flatten()
+                .map(Vec::as_slice),
+        );
+        let strangers = Strangers::new(
+            &questions,
+            self.valid.iter().take(SEARCHED_PAIRS).map(is_duplicate),
+            1.0,
+            Seed::new(0),
+        );
+        let pairs = (0..questions.len()).flat_map(|question| {
+            strangers
+                .alike(question)
+                .flat_map(move |other| [question, other])
+        });
+        let mut scores = self
+            .matcher
+            .probabilities(&Vec::from_iter(pairs.map(|question| questions[question])))?;
+        scores.sort_by(|a, b| b.total_cmp(a));
+        Ok(scores
+            .get(questions.len() / FALSE_ONE_IN)
+            .map_or(least, |score| score.max(least)))
+    }
+
+    pub fn evidence(&self) -> Result<Evidence> {
+        let count = self.valid.len();
+        let (ranking, overlap) = (
+            Ranking::new(self.scored(0..count)?),
+            Ranking::new(overlaps(&self.valid)),
+        );
+        let value = ranking.auc();
+        Ok(Evidence {
+            score: "AUC".into(),
+            is_error: false,
+            is_percent: false,
+            value,
+            interval: ranking.auc_interval(),
+            examples: counted(count, "held-out pair"),
+            baselines: vec![
+                ("chance".into(), 0.5),
+                ("word overlap".into(), overlap.auc()),
+            ],
+            data: "labelled pairs".into(),
+            check: "that --columns names the two questions and the label, and give --vectors"
+                .into(),
+        })
+    }
+
+    /// With `n` labelled pairs, the example `n + q × 2n + r` is the questions `q` and `r`, which are
+    /// no duplicates. Pair `p` has the questions `2p` and `2p + 1`.
+    fn example(&self, example: usize) -> ([usize; 2], bool) {
+        match example.checked_sub(self.train.len()) {
+            None => (
+                [2 * example, 2 * example + 1],
+                self.train[example].is_duplicate,
+            ),
+            Some(number) => (
+                [
+                    number / (2 * self.train.len()),
+                    number % (2 * self.train.len()),
+                ],
+                false,
+            ),
+        }
+    }
+
+    fn question(&self, question: usize) -> &[u32] {
+        &self.train[question / 2].questions[question % 2]
+    }
+
+    /// The first `count` pairs, and new negatives. Packing costs nothing, so batches need not be
+    /// of one length.
+    fn batches_of(&self, count: usize, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
+        let (mut order, mut rng, all) = (
+            Vec::from_iter(0..count),
+            seed.named("negatives").rng(),
+            self.train.len(),
+        );
+        for (share, is_mined) in [(self.negatives.random, false), (self.negatives.mined, true)] {
+            for _ in 0..(share * count as f64) as usize {
+                let question = rng.random_range(0..2 * self.own);
+                order.extend(
+                    self.strangers
+                        .draw(question, is_mined, &mut rng)
+                        .map(|other| all + question * 2 * all + other),
+                );
+            }
+        }
+        order.shuffle(&mut seed.rng());
+        order.chunks(batch_size).map(Vec::from).collect()
     }
 }
 
@@ -59,18 +178,22 @@ impl Task for PairTask {
         &self.parameters
     }
 
-    /// Packing costs nothing, so batches need not be of one length.
     fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
-        let mut order: Vec<usize> = (0..self.train.len()).collect();
-        order.shuffle(&mut seed.rng());
-        order.chunks(batch_size).map(Vec::from).collect()
+        self.batches_of(self.own, batch_size, seed)
+    }
+
+    fn refit_batches(&self, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        (self.train.len() > self.own).then(|| self.batches_of(self.train.len(), batch_size, seed))
     }
 
     /// `concat` is not symmetric, so it sees each pair in either order.
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch> {
         let may_swap = self.model.config().kind == SiameseKind::Concat;
         let questions = examples.iter().flat_map(|&example| {
-            let [left, right] = self.train[example].questions.each_ref().map(Vec::as_slice);
+            let [left, right] = self
+                .example(example)
+                .0
+                .map(|question| self.question(question));
             if may_swap && seed.at(example as u64).rng().random() {
                 [right, left]
             } else {
@@ -79,7 +202,7 @@ impl Task for PairTask {
         });
         let labels = examples
             .iter()
-            .map(|&example| u32::from(self.train[example].is_duplicate));
+            .map(|&example| u32::from(self.example(example).1));
         Ok((
             self.model.pack(&questions.collect::<Vec<_>>())?,
             Tensor::from_iter(labels, &Device::Cpu)?,
@@ -99,7 +222,8 @@ impl Task for PairTask {
     }
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
-        for (probability, label) in self.scored(examples.iter().copied())? {
+        // A validation batch is a range.
+        for (probability, label) in self.scored(examples[0]..examples[0] + examples.len())? {
             tally.extend(LISTS[usize::from(label)], [probability]);
         }
         Ok(())
@@ -113,7 +237,7 @@ impl Task for PairTask {
                 .map(move |&probability| (probability, label))
         };
         let ranking = Ranking::new(of(false).chain(of(true)));
-        let decisions = ranking.decide(ranking.best_threshold());
+        let decisions = ranking.decide(self.threshold(&ranking));
         let scores = [
             ("accuracy", decisions.accuracy),
             ("f1", decisions.f1),
@@ -134,14 +258,21 @@ impl Task for PairTask {
     }
 
     fn name(&self, example: usize) -> String {
-        format!("pair {}", self.train[example].id)
+        match self
+            .example(example)
+            .0
+            .map(|question| &self.train[question / 2].id)
+        {
+            [id, _] if example < self.train.len() => format!("pair {id}"),
+            [one, other] => format!("a question each of the pairs {one} and {other}"),
+        }
     }
 
     fn size(&self, example: usize) -> usize {
-        self.train[example]
-            .questions
+        self.example(example)
+            .0
             .iter()
-            .map(|ids| self.model.steps(ids.len()))
+            .map(|&question| self.model.steps(self.question(question).len()))
             .sum()
     }
 
@@ -150,16 +281,19 @@ impl Task for PairTask {
     }
 
     fn figures(&self) -> TaskResult<Vec<Figure>> {
+        let scored = self.scored(0..self.valid.len())?;
         Ok(super::figures::draw(
-            self.valid.iter().map(|(pair, _)| pair),
-            &self.scored(0..self.valid.len())?,
+            self.valid.iter(),
+            &scored,
+            self.threshold(&Ranking::new(scored.iter().copied())),
         ))
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
-        let threshold = Ranking::new(self.scored(0..self.valid.len())?).best_threshold();
+        let threshold = self.threshold(&Ranking::new(self.scored(0..self.valid.len())?));
         let description = Description {
             threshold,
+            search_threshold: Some(self.search_threshold(threshold)?),
             ..self.matcher.description.clone()
         };
         Ok(save_model(

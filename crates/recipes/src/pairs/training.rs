@@ -8,13 +8,17 @@ use refrain_models::Siamese;
 use refrain_report::words::counted;
 use refrain_tensor::Seed;
 use refrain_text::Vectors;
-use refrain_train::{Digest, Outcome, Overrides, Progress, Run, differences};
+use refrain_train::{
+    Digest, Keep, Outcome, Overrides, Progress, Run, differences, train_and_judge,
+};
 
 use super::corpus::is_duplicate;
 use super::lexicon::Lexicon;
 use super::matcher::{BaselineRules, CHUNK, Description, Lengths, Matcher, encode};
+use super::negatives::Strangers;
 use super::task::{Example, PairTask};
 use super::{Corpus, Settings, TextSettings};
+use crate::holdout::{ENOUGH, ONE_IN, distinct, fit_to_few};
 use crate::starting::new_parameters;
 
 type Weights = BTreeMap<String, Tensor>;
@@ -34,11 +38,25 @@ pub fn train(
         .as_deref()
         .map(Matcher::open_with_weights)
         .transpose()?;
+    let (copies, is_held_out) = (corpus.originals(), corpus.valid.is_empty());
+    let is_few = ENOUGH
+        > if is_held_out {
+            distinct(&copies) / ONE_IN
+        } else {
+            corpus.valid.len()
+        };
+    let described = pretrained.as_ref().map(|(matcher, _)| &matcher.description);
     let mut settings = settle(
         overrides,
         corpus.train.len(),
-        pretrained.as_ref().map(|(matcher, _)| &matcher.description),
+        is_few && corpus.train.len() < ENOUGH * ONE_IN,
+        described,
     )?;
+    if is_few {
+        let asked = settings.train.clone();
+        fit_to_few(&mut settings.train, &asked, is_held_out);
+        settings = overrides.apply(&settings)?;
+    }
     let mut inventory = corpus.inventory();
     for (noun, path) in [
         ("vector file", &settings.files.vectors),
@@ -55,8 +73,11 @@ pub fn train(
             inventory.add(noun, &name, &[("contents", digest)]);
         }
     }
-    let seed = Seed::new(settings.train.seed);
-    let corpus = corpus.with_validation(seed.named("holdout"), progress)?;
+    let mut corpus = corpus.with_validation(&copies, &settings, progress)?;
+    let own = corpus.train.len();
+    if is_held_out && settings.train.refit > 0.0 {
+        corpus.train.extend(corpus.valid.clone());
+    }
 
     let (lexicon, weights) = match pretrained {
         Some((matcher, weights)) => (
@@ -84,15 +105,16 @@ pub fn train(
     };
     run.declare(&settings, &inventory)?;
     drop(inventory);
-    let task = prepare(corpus, &settings, lexicon, weights, &run, progress)?;
+    let task = prepare(corpus, own, &settings, lexicon, weights, &run, progress)?;
     bare.map(|bare| super::exchange::start_from(bare, &task.parameters, progress))
         .transpose()?;
-    Ok(refrain_train::train(&task, &settings.train, run, progress)?)
+    train_and_judge(&task, &settings.train, run, progress, |_| task.evidence())
 }
 
 fn settle(
     overrides: &Overrides,
     pairs: usize,
+    is_few: bool,
     pretrained: Option<&Description>,
 ) -> Result<Settings> {
     let lend = |mut settings: Settings| {
@@ -109,7 +131,7 @@ fn settle(
         settings
     };
     let given = overrides.apply(&lend(Settings::default()))?;
-    let settings = overrides.apply(&lend(Settings::fitted(&given, pairs)))?;
+    let settings = overrides.apply(&lend(Settings::fitted(&given, pairs, is_few)))?;
     settings.validate()?;
     if pretrained.is_some() {
         let mut own = lend(settings.clone());
@@ -135,9 +157,11 @@ fn settle(
     Ok(settings)
 }
 
-/// Without `weights`, the embeddings start from the lexicon's vectors.
+/// The training pairs after the first `own` are those of a refit. Without `weights`, the embeddings
+/// start from the lexicon's vectors.
 fn prepare(
     corpus: Corpus,
+    own: usize,
     settings: &Settings,
     lexicon: Lexicon,
     weights: Option<Weights>,
@@ -180,6 +204,7 @@ fn prepare(
         network: settings.model,
         columns: settings.text.columns.clone(),
         threshold: 0.5,
+        search_threshold: None,
         imported: false,
         baselines,
     };
@@ -215,13 +240,29 @@ fn prepare(
     parameters.load(&all)?;
     progress.note(&format!(
         "training on {} with an embedding of {} by {}, validating on {}",
-        counted(train.len(), "pair"),
+        counted(own, "pair"),
         counted(description.tokenizer.rows(), "row"),
         settings.model.embedding,
         valid.len()
     ));
 
+    let questions = Vec::from_iter(
+        train[..own]
+            .iter()
+            .flat_map(|example| &example.questions)
+            .map(Vec::as_slice),
+    );
+    let labels = train[..own].iter().map(|example| example.is_duplicate);
     Ok(PairTask {
+        strangers: Strangers::new(
+            &questions,
+            labels,
+            settings.negatives.most_alike,
+            seed.named("strangers"),
+        ),
+        negatives: settings.negatives,
+        fits_threshold: settings.train.keep == Keep::Best && settings.train.refit == 0.0,
+        own,
         matcher: Matcher {
             model: description.build(parameters.detached())?,
             description,
@@ -230,6 +271,7 @@ fn prepare(
         parameters,
         model,
         train,
-        valid: held.into_iter().zip(valid).collect(),
+        valid: held,
+        encoded: valid,
     })
 }

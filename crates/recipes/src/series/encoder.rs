@@ -10,12 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use super::forecast::Forecast;
 use super::split::{Role, Split};
+use super::spreads::Spreads;
 use super::{SeriesSettings, Transform};
 use crate::dataset::{Dataset, Features, Layout, Site, bounded};
 
 /// A past target drifts this many times as far as other inputs. A model that can read its level
 /// pulls each forecast back to the training mean, long after the series has left it.
 const TARGET_DRIFT: f32 = 6.0;
+
+/// The share of a target's median size from which asinh is logarithmic. A low one gives small
+/// sites the same relative precision as large ones.
+const KNEE: f64 = 0.1;
 
 /// An encoded row has each input's channels one after another. A channel has a value for each
 /// layer of its input, and [`Encoder::spread`] repeats those that have only one.
@@ -25,6 +30,9 @@ pub(super) struct Encoder {
     pub features: Features,
     pub targets: Vec<Scaler>,
     pub forecast: Option<Forecast>,
+    /// The targets that are never predicted below 0.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub never_negative: Vec<usize>,
 }
 
 /// The part of an encoded row that comes from one input.
@@ -34,27 +42,13 @@ pub(super) struct Group {
     layers: usize,
 }
 
-/// Each target's values in the training rows.
-pub(super) fn training_targets(dataset: &Dataset, split: &Split) -> Vec<Vec<f64>> {
-    let of_target = |target| {
-        let all = dataset.sites.iter().enumerate().flat_map(|(index, site)| {
-            site.target(target, 0..site.len())
-                .enumerate()
-                .filter(move |&(step, _)| split.is(Role::Train, index, step))
-        });
-        all.map(|(_, value)| value)
-            .filter(|value| !value.is_nan())
-            .collect()
-    };
-    (0..dataset.layout.targets.len()).map(of_target).collect()
-}
-
 impl Encoder {
     /// Looks at the training rows alone.
     pub fn fit(
         dataset: &Dataset,
         split: &Split,
         settings: SeriesSettings,
+        spreads: &Spreads,
         progress: &dyn Progress,
     ) -> Result<Self> {
         let layout = &dataset.layout;
@@ -67,14 +61,16 @@ impl Encoder {
         )?;
 
         let mut targets = Vec::new();
-        for (name, values) in layout.targets.iter().zip(training_targets(dataset, split)) {
+        for (name, values) in layout.targets.iter().zip(split.training_targets(dataset)) {
             ensure!(
                 !values.is_empty(),
                 "{}: target {name:?} has no value in the training rows",
                 dataset.name
             );
             let scaler = match settings.transform {
-                Transform::Asinh => Scaler::with_asinh(&values),
+                Transform::Asinh => {
+                    Scaler::with_asinh_of(&values, if settings.unbiased { KNEE } else { 1.0 })
+                }
                 Transform::None => Scaler::new(values.into_iter().collect()),
             };
             if scaler.is_constant() {
@@ -83,12 +79,13 @@ impl Encoder {
             targets.push(scaler);
         }
         let forecast = (settings.horizon > 0)
-            .then(|| Forecast::fit(dataset, split, &targets, settings.horizon))
+            .then(|| Forecast::fit(dataset, split, &targets, settings.horizon, spreads))
             .transpose()?;
         let encoder = Self {
             features,
             targets,
             forecast,
+            never_negative: Vec::new(),
         };
         ensure!(
             encoder.width(layout) > 0,
@@ -193,6 +190,29 @@ impl Encoder {
                     .map(|_| groups[layout.inputs.len() + target].values.start)
             })
             .collect()
+    }
+
+    /// For each target, the place in an encoded row of what its outputs are multiplied by.
+    pub fn units(&self, layout: &Layout) -> Vec<Option<usize>> {
+        let unit = |(target, base): (usize, Option<usize>)| {
+            let past = &self.forecast.as_ref()?.past[target];
+            past.size.and(Some(base? + past.channels() - 1))
+        };
+        self.bases(layout)
+            .into_iter()
+            .enumerate()
+            .map(unit)
+            .collect()
+    }
+
+    /// An output in its target's units.
+    pub fn predicted(&self, output: usize, scaled: f64) -> f64 {
+        let value = self.scaler_of(output).invert(scaled);
+        if self.never_negative.contains(&(output % self.targets.len())) {
+            value.max(0.0)
+        } else {
+            value
+        }
     }
 
     /// The places in an encoded row of the levels that can drift, which are measured inputs and past

@@ -2,26 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
-use refrain_train::Progress;
+use refrain_report::words::{a_few, counted};
+use refrain_train::Evidence;
 use serde::Serialize;
 
-use super::metrics::{Metrics, Sums};
-use super::predictor::SITES;
-use super::{Data, Predictor};
+use super::metrics::{Metrics, Sums, mean, median};
 use crate::dataset::Dataset;
 
-/// The rows to score. The rows before them still warm the state.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Selection {
-    /// With none, all.
-    pub sites: Vec<String>,
-    /// The first time.
-    pub after: Option<String>,
-    /// The time at which scoring stops.
-    pub before: Option<String>,
-}
+/// The model and the baselines, as a table names them.
+const NAMES: [&str; 7] = [
+    "model",
+    "ridge",
+    "mean",
+    "persistence",
+    "lags",
+    "seasonal",
+    "seasonal mean",
+];
 
 /// The scores of simple models.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -34,6 +31,15 @@ pub struct Baselines {
     /// For a forecast: the latest value, at every step ahead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub persistence: Option<Metrics>,
+    /// For a forecast: a ridge regression on the target's own earlier values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lags: Option<Metrics>,
+    /// For a forecast of a target with a season: its value one season earlier.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seasonal: Option<Metrics>,
+    /// Its mean at that point of the last 14 seasons.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seasonal_mean: Option<Metrics>,
 }
 
 /// The model and the baselines on the same values.
@@ -56,6 +62,8 @@ pub struct Summary {
     /// All sites pooled.
     #[serde(flatten)]
     pub overall: Comparison,
+    /// The median of each score over the sites, in which a small site counts as much as a large one.
+    pub median: Comparison,
     /// Each site that has a scored value.
     pub sites: BTreeMap<String, Comparison>,
 }
@@ -69,206 +77,245 @@ pub struct Evaluation {
     pub summary: Summary,
     /// That of each target that has a scored value.
     pub targets: BTreeMap<String, Summary>,
+    /// Those of the pooled and of the median NSE.
+    #[serde(skip)]
+    pub(super) intervals: [[f64; 2]; 2],
 }
 
-/// Of the model, the mean, the ridge regression and persistence.
-type Contest = [Sums; 4];
+/// In the order of [`NAMES`].
+pub(super) type Contest = [Sums; NAMES.len()];
 
 impl Comparison {
-    fn new(contest: &Contest, centre: f64) -> Self {
-        let [model, mean, ridge, persistence] = contest.map(|sums| sums.metrics(centre));
+    /// `scores` gives those of each place in [`NAMES`], if it has any.
+    fn new(count: usize, scores: impl FnMut(usize) -> Option<Metrics>) -> Self {
+        let [
+            model,
+            ridge,
+            mean,
+            persistence,
+            lags,
+            seasonal,
+            seasonal_mean,
+        ] = std::array::from_fn(scores);
+        let [model, ridge, mean] = [model, ridge, mean]
+            .map(|metrics| metrics.unwrap_or_else(|| Sums::default().metrics(0.0)));
         Self {
-            count: contest[0].count(),
+            count,
             model,
             baselines: Baselines {
                 mean,
                 ridge,
-                persistence: (contest[3].count() > 0).then_some(persistence),
+                persistence,
+                lags,
+                seasonal,
+                seasonal_mean,
             },
         }
     }
 
-    fn mean<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let mean = |part: fn(&Self) -> Metrics| Metrics::mean(all.clone().map(part));
-        let persistence = all.clone().filter_map(|each| each.baselines.persistence);
-        Self {
-            count: all.clone().map(|each| each.count).sum(),
-            model: mean(|each| each.model),
-            baselines: Baselines {
-                mean: mean(|each| each.baselines.mean),
-                ridge: mean(|each| each.baselines.ridge),
-                persistence: persistence
-                    .clone()
-                    .next()
-                    .map(|_| Metrics::mean(persistence)),
-            },
-        }
+    fn of(contest: &Contest, centre: f64) -> Self {
+        Self::new(contest[0].count(), |place| {
+            (contest[place].count() > 0).then(|| contest[place].metrics(centre))
+        })
     }
 
-    /// The model's scores and then each baseline's, with their names.
-    pub fn rows(&self) -> impl Iterator<Item = (&'static str, Metrics)> {
+    fn across<'a>(
+        all: impl Iterator<Item = &'a Self> + Clone,
+        statistic: fn(Vec<f64>) -> f64,
+    ) -> Self {
+        Self::new(all.clone().map(|each| each.count).sum(), |place| {
+            let scores = Vec::from_iter(all.clone().filter_map(|each| each.scores()[place]));
+            (!scores.is_empty()).then(|| Metrics::across(&scores, statistic))
+        })
+    }
+
+    fn scores(&self) -> [Option<Metrics>; NAMES.len()] {
         let Baselines {
             mean,
             ridge,
             persistence,
+            lags,
+            seasonal,
+            seasonal_mean,
         } = self.baselines;
-        [("model", self.model), ("ridge", ridge), ("mean", mean)]
+        [
+            Some(self.model),
+            Some(ridge),
+            Some(mean),
+            persistence,
+            lags,
+            seasonal,
+            seasonal_mean,
+        ]
+    }
+
+    /// The model's scores and then each baseline's, with their names.
+    pub fn rows(&self) -> impl Iterator<Item = (&'static str, Metrics)> + use<> {
+        NAMES
             .into_iter()
-            .chain(persistence.map(|metrics| ("persistence", metrics)))
+            .zip(self.scores())
+            .filter_map(|(name, metrics)| Some((name, metrics?)))
+    }
+
+    /// The baseline with the lowest RMSE, if that is below the model's.
+    fn winner(&self) -> Option<(&'static str, f64)> {
+        let (name, best) = self.rows().min_by(|a, b| a.1.rmse.total_cmp(&b.1.rmse))?;
+        (best.rmse < self.model.rmse).then_some((name, best.rmse))
+    }
+}
+
+impl Summary {
+    /// The pooled [`rows`](Comparison::rows), with the model's median second if there are several sites.
+    pub fn rows(&self) -> impl Iterator<Item = (&'static str, Metrics)> {
+        let median = (self.sites.len() > 1).then_some(("  median site", self.median.model));
+        self.overall
+            .rows()
+            .take(1)
+            .chain(median)
+            .chain(self.overall.rows().skip(1))
     }
 }
 
 impl Evaluation {
-    /// A sentence for each target on which a baseline has a lower RMSE than the model.
-    pub fn losses(&self) -> Vec<String> {
-        let digits = |value: f64| format!("{value:.4e}").parse::<f64>().unwrap_or(value);
-        let loss = |(target, summary): (&String, &Summary)| {
-            let (name, best) = summary
-                .overall
-                .rows()
-                .min_by(|a, b| a.1.rmse.total_cmp(&b.1.rmse))?;
-            let own = summary.overall.model.rmse;
-            (best.rmse < own).then(|| {
-                format!(
-                    "the model loses to the {name} baseline on {target}: its RMSE is {} against {}",
-                    digits(own),
-                    digits(best.rmse)
-                )
-            })
-        };
-        self.targets.iter().filter_map(loss).collect()
-    }
-}
-
-impl Predictor {
-    /// Scores the selected rows that have a target.
-    pub fn evaluate(
-        &self,
-        data: &Data,
-        selection: &Selection,
-        progress: &dyn Progress,
-    ) -> Result<Evaluation> {
-        if self.description.imported {
-            progress.warn(crate::exchange::UNFITTED);
-        }
-        let dataset = self.read(data, true, progress)?;
-        let named = dataset.named("--sites", &selection.sites)?;
-        let start = dataset
-            .time("--after", selection.after.as_deref())?
-            .unwrap_or(f64::NEG_INFINITY);
-        let end = dataset
-            .time("--before", selection.before.as_deref())?
-            .unwrap_or(f64::INFINITY);
-        let chosen = |site: usize, step: usize| {
-            (selection.sites.is_empty() || named[site])
-                && (start..end).contains(&dataset.sites[site].times[step])
-        };
-        self.score(&dataset, chosen, progress)
-    }
-
-    pub(super) fn score(
-        &self,
-        dataset: &Dataset,
-        chosen: impl Fn(usize, usize) -> bool,
-        progress: &dyn Progress,
-    ) -> Result<Evaluation> {
-        let (encoder, rules) = (&self.description.encoder, &self.description.baselines);
-        let (reach, targets) = (super::split::reach(dataset, &chosen), rules.means.len());
-        let mut contests = vec![vec![Contest::default(); targets]; dataset.sites.len()];
-        let mut latest = vec![rules.means.clone(); dataset.sites.len()];
-        progress.begin("scoring", reach.len());
-        for sites in reach.chunks(SITES) {
-            self.run_sites(dataset, sites, |index, seen| {
-                let (site, latest) = (&dataset.sites[index], &mut latest[index]);
-                latest
-                    .iter_mut()
-                    .zip(site.targets(seen.step))
-                    .filter(|(_, value)| !value.is_nan())
-                    .for_each(|(latest, &value)| *latest = value);
-                encoder.each_observed(
-                    site,
-                    seen.step,
-                    |row| chosen(index, row),
-                    |output, observed| {
-                        let (target, own) = (
-                            output % targets,
-                            encoder.scaler_of(output).invert(seen.outputs[output]),
-                        );
-                        let predictions =
-                            [own, rules.means[target], rules.ridge(output, seen.encoded)]
-                                .into_iter()
-                                .chain(encoder.forecast.as_ref().map(|_| latest[target]));
-                        contests[index][target]
-                            .iter_mut()
-                            .zip(predictions)
-                            .for_each(|(sums, predicted)| {
-                                sums.add(observed, predicted, rules.means[target])
-                            });
-                    },
-                );
-            })?;
-            progress.advance(sites.len(), "");
-        }
-        progress.end();
-
-        let mut by_target = BTreeMap::new();
-        for (target, (name, &centre)) in dataset.layout.targets.iter().zip(&rules.means).enumerate()
+    /// `contests` has those of each site, for each target. The sums are about the targets' `centres`.
+    pub(super) fn new(dataset: &Dataset, contests: &[Vec<Contest>], centres: &[f64]) -> Self {
+        let mut targets = BTreeMap::new();
+        for ((name, contests), &centre) in dataset.layout.targets.iter().zip(contests).zip(centres)
         {
             let (mut overall, mut sites) =
                 (Contest::default(), BTreeMap::<&String, Contest>::new());
             for (site, own) in dataset
                 .sites
                 .iter()
-                .zip(&contests)
-                .filter(|(_, own)| own[target][0].count() > 0)
+                .zip(contests)
+                .filter(|(_, own)| own[0].count() > 0)
             {
                 for total in [&mut overall, sites.entry(&site.name).or_default()] {
                     total
                         .iter_mut()
-                        .zip(&own[target])
+                        .zip(own)
                         .for_each(|(total, sums)| total.merge(sums));
                 }
             }
-            if !sites.is_empty() {
-                let sites = sites
+            let sites = BTreeMap::from_iter(
+                sites
                     .into_iter()
-                    .map(|(name, contest)| (name.clone(), Comparison::new(&contest, centre)))
-                    .collect();
-                by_target.insert(
+                    .map(|(name, contest)| (name.clone(), Comparison::of(&contest, centre))),
+            );
+            if !sites.is_empty() {
+                let (overall, median) = (
+                    Comparison::of(&overall, centre),
+                    Comparison::across(sites.values(), median),
+                );
+                targets.insert(
                     name.clone(),
                     Summary {
-                        overall: Comparison::new(&overall, centre),
+                        overall,
+                        median,
                         sites,
                     },
                 );
             }
         }
-        ensure!(
-            !by_target.is_empty(),
-            "{}: there is nothing to score, since none of the chosen sites and times has a target to predict",
-            dataset.name
-        );
         let of_site = |name: &String| {
             (
                 name.clone(),
-                Comparison::mean(
-                    by_target
+                Comparison::across(
+                    targets
                         .values()
                         .filter_map(|summary| summary.sites.get(name)),
+                    mean,
                 ),
             )
         };
         let summary = Summary {
-            overall: Comparison::mean(by_target.values().map(|summary| &summary.overall)),
-            sites: by_target
+            overall: Comparison::across(targets.values().map(|summary| &summary.overall), mean),
+            median: Comparison::across(targets.values().map(|summary| &summary.median), mean),
+            sites: targets
                 .values()
                 .flat_map(|summary| summary.sites.keys())
                 .map(of_site)
                 .collect(),
         };
-        Ok(Evaluation {
+        Self {
             summary,
-            targets: by_target,
-        })
+            targets,
+            intervals: [[f64::NAN; 2]; 2],
+        }
+    }
+
+    /// A sentence for each target on which a baseline has a lower RMSE than the model, and one that
+    /// names the sites where one has.
+    pub fn losses(&self) -> Vec<String> {
+        let (digits, mut lines) = (
+            |value: f64| format!("{value:.4e}").parse::<f64>().unwrap_or(value),
+            Vec::new(),
+        );
+        for (target, Summary { overall, sites, .. }) in &self.targets {
+            lines.extend(overall.winner().map(|(name, rmse)| {
+                format!(
+                    "the model loses to the {name} baseline on {target}: its RMSE is {} against {}",
+                    digits(overall.model.rmse),
+                    digits(rmse)
+                )
+            }));
+            let mut lost = Vec::from_iter(sites.iter().filter_map(|(site, own)| {
+                own.winner()
+                    .map(|(name, rmse)| (rmse / own.model.rmse, format!("{site} ({name})")))
+            }));
+            lost.sort_by(|a, b| a.0.total_cmp(&b.0));
+            if sites.len() > 1 && !lost.is_empty() {
+                let names = Vec::from_iter(lost.into_iter().map(|(_, name)| name));
+                lines.push(format!(
+                    "a baseline is better on {target} at {} of {}, worst first: {}",
+                    names.len(),
+                    counted(sites.len(), "site"),
+                    a_few(&names)
+                ));
+            }
+        }
+        lines
+    }
+
+    /// `noun` is what a scored value is called. The NSE is the median of the sites' if it `is_by_site`.
+    pub(super) fn evidence(&self, noun: &str, is_by_site: bool) -> Evidence {
+        let Summary {
+            overall,
+            median,
+            sites,
+        } = &self.summary;
+        let scores = if is_by_site { median } else { overall };
+        let others = scores
+            .rows()
+            .skip(1)
+            .filter(|(name, _)| *name != "mean")
+            .max_by(|a, b| a.1.nse.total_cmp(&b.1.nse));
+        let mut baselines = vec![("the training mean".to_owned(), scores.baselines.mean.nse)];
+        baselines
+            .extend(others.map(|(name, metrics)| (format!("the {name} baseline"), metrics.nse)));
+        let (score, places) = match sites.len() {
+            1 => ("NSE", String::new()),
+            count => (
+                if is_by_site {
+                    "median NSE"
+                } else {
+                    "pooled NSE"
+                },
+                format!(" of {}", counted(count, "site")),
+            ),
+        };
+        Evidence {
+            score: score.into(),
+            is_error: false,
+            is_percent: false,
+            value: scores.model.nse,
+            interval: self.intervals[usize::from(is_by_site)],
+            examples: counted(scores.count, noun) + &places,
+            baselines,
+            data: "sites or years".into(),
+            check:
+                "that the inputs bear on the target, and that the held-out rows are like the others"
+                    .into(),
+        }
     }
 }

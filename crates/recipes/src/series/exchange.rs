@@ -61,6 +61,7 @@ impl Portable for Description {
             features: Features::imported(&inputs, import)?,
             targets: import.target_scalers(targets.len())?,
             forecast: None,
+            never_negative: Vec::new(),
         };
         let layout = Layout {
             site: columns.site.clone(),
@@ -76,6 +77,7 @@ impl Portable for Description {
         let baselines = BaselineRules {
             means: encoder.targets.iter().map(|scaler| scaler.mean()).collect(),
             ridge: vec![vec![0.0; encoder.width(&layout) + 1]; encoder.outputs()],
+            history: None,
         };
         Ok(Self {
             layout,

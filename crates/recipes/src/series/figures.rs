@@ -9,7 +9,7 @@ use refrain_report::{Chart, Figure};
 use refrain_tensor::Seed;
 use refrain_train::Quiet;
 
-use super::metrics::{Metrics, Sums};
+use super::metrics::{Metrics, Sums, mean};
 use super::predictor::Description;
 use super::split::Role;
 use super::task::SeriesTask;
@@ -98,10 +98,7 @@ fn tables(evaluation: &Evaluation) -> Vec<Figure> {
     };
     let header: Vec<&str> = [""].into_iter().chain(Metrics::NAMES).collect();
     for (target, summary) in evaluation.targets.iter().take(MOST_LISTED) {
-        let rows = summary
-            .overall
-            .rows()
-            .map(|(name, metrics)| cells(name, metrics));
+        let rows = summary.rows().map(|(name, metrics)| cells(name, metrics));
         figures.push(
             Figure::table(&format!("{target} on the validation rows"), &header, rows)
                 .note(&counted(summary.overall.count, "value")),
@@ -141,7 +138,7 @@ fn predict(task: &SeriesTask, excerpts: &[Excerpt], rows: Vec<Vec<f32>>) -> Resu
             seen.outputs
                 .iter()
                 .enumerate()
-                .map(|(output, &value)| description.encoder.scaler_of(output).invert(value)),
+                .map(|(output, &value)| description.encoder.predicted(output, value)),
         );
     })?;
     Ok(predicted)
@@ -260,12 +257,11 @@ fn importance(task: &SeriesTask, excerpts: &[Excerpt], predicted: &[Vec<f64>]) -
         each_pair(task, excerpts, predicted, |target, observed, predicted| {
             sums[target].add(observed, predicted, baselines.means[target])
         });
-        Metrics::mean(
+        mean(
             sums.iter()
                 .zip(&baselines.means)
-                .map(|(sums, &centre)| sums.metrics(centre)),
+                .map(|(sums, &centre)| sums.metrics(centre).nse),
         )
-        .nse
     };
     let (width, whole, mut falls) = (description.width(), nse(predicted), Vec::new());
     let mut donors: Vec<&[f32]> = excerpts

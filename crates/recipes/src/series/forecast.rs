@@ -7,6 +7,7 @@ use refrain_data::{Moments, Scaler};
 use serde::{Deserialize, Serialize};
 
 use super::split::{Role, Split};
+use super::spreads::Spreads;
 use crate::dataset::{Dataset, Interval, Site};
 
 /// The share of a step by which a row may miss the time that is forecast, and still be its target.
@@ -22,8 +23,8 @@ pub(super) struct Forecast {
     pub past: Vec<Past>,
 }
 
-/// How a target becomes inputs: its latest value, how far that is from its recent means, and maybe
-/// a flag.
+/// How a target becomes inputs: its latest value, how far that is from its recent means, maybe
+/// a flag, and maybe its unit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Past {
@@ -31,6 +32,34 @@ pub(super) struct Past {
     /// when that has moved.
     pub changes: [Scaler; SPANS.len()],
     pub is_flagged: bool,
+    /// With it, those distances and the forecast's change are in a unit that follows the site's size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
+}
+
+/// How a target's mean absolute value over its latest rows becomes a unit of scaled values.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Size {
+    /// The least that this mean is taken to be.
+    pub least: f64,
+    pub factor: f64,
+}
+
+/// The unit at `step`, by that row and the longest span before it.
+fn unit(size: Option<Size>, site: &Site, step: usize, target: usize) -> f64 {
+    size.map_or(1.0, |Size { least, factor }| {
+        let values = site
+            .target(
+                target,
+                step.saturating_sub(SPANS[SPANS.len() - 1])..step + 1,
+            )
+            .filter(|value| !value.is_nan());
+        let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| {
+            (sum + value.abs(), count + 1.0)
+        });
+        factor * (sum / count).max(least)
+    })
 }
 
 /// A scaled `level` less the target's mean over each span before `step`. NaN where that has no value.
@@ -52,7 +81,7 @@ fn changes(
 
 impl Past {
     pub fn channels(&self) -> usize {
-        1 + SPANS.len() + usize::from(self.is_flagged)
+        1 + SPANS.len() + usize::from(self.is_flagged) + usize::from(self.size.is_some())
     }
 }
 
@@ -62,6 +91,7 @@ impl Forecast {
         split: &Split,
         scalers: &[Scaler],
         horizon: usize,
+        spreads: &Spreads,
     ) -> Result<Self> {
         let reach = split.reach(dataset, Role::Train);
         let steps = || {
@@ -79,13 +109,19 @@ impl Forecast {
         let past = scalers.iter().enumerate().map(|(target, scaler)| {
             let level = |site: &Site, step| scaler.apply(site.targets(step)[target]);
             let mut moments = [Moments::default(); SPANS.len()];
+            let size = spreads.proportions[target].map(|(ratio, smallest)| Size {
+                least: smallest / 10.0,
+                factor: ratio / scaler.deviation(),
+            });
             for (site, step) in followed() {
+                let unit = unit(size, site, step, target);
                 moments
                     .iter_mut()
                     .zip(changes(site, step, target, scaler, level(site, step)))
-                    .for_each(|(moments, change)| moments.add(change));
+                    .for_each(|(moments, change)| moments.add(change / unit));
             }
             Past {
+                size,
                 changes: moments.map(Scaler::new),
                 is_flagged: steps().any(|(site, step)| level(site, step).is_nan()),
             }
@@ -132,16 +168,20 @@ impl Forecast {
                 latest[target] = value;
             }
             let level = scaler.apply(latest[target]);
+            let unit = unit(past.size, site, step, target);
             push(level);
             for (scaler, change) in past
                 .changes
                 .iter()
                 .zip(changes(site, step, target, scaler, level))
             {
-                push(scaler.apply(change));
+                push(scaler.apply(change / unit));
             }
             if past.is_flagged {
                 push(f64::from(value.is_nan()));
+            }
+            if past.size.is_some() {
+                push(unit);
             }
         }
         if let Some(share) = self.interval.time_of_day(site.times[step]) {

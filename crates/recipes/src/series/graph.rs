@@ -64,6 +64,17 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         .0
         .steps
         .linear("out");
+    let units = encoder.units(layout);
+    if units.iter().any(Option::is_some) {
+        let each = units.iter().cycle().take(encoder.outputs());
+        let is_used = graph
+            .floats(each.clone().map(|unit| unit.map_or(f64::NAN, |_| 0.0)))
+            .is_known();
+        outputs = outputs
+            * encoded
+                .pick(each.map(|unit| unit.unwrap_or(0)))
+                .only(is_used, 1.0);
+    }
     if let Some(bases) = encoder
         .bases(layout)
         .into_iter()
@@ -72,9 +83,21 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         outputs = outputs + encoded.pick(bases.into_iter().cycle().take(encoder.outputs()));
     }
     let scalers = Vec::from_iter((0..encoder.outputs()).map(|output| *encoder.scaler_of(output)));
+    let floors = (0..scalers.len()).map(|output| {
+        if encoder
+            .never_negative
+            .contains(&(output % layout.targets.len()))
+        {
+            0.0
+        } else {
+            f32::MIN.into()
+        }
+    });
     graph.output(
         "predictions",
-        input.with(unscaled(outputs, &scalers)).masked(),
+        input
+            .with(unscaled(outputs, &scalers).with("Max", graph.floats(floors)))
+            .masked(),
         Kind::Float,
         &[Axis::BATCH, Axis::TIME, Axis::Fixed(scalers.len())],
     );
@@ -107,10 +130,18 @@ fn past_inputs<'g>(values: Value<'g>, past: &Past, scaler: Scaler) -> Vec<Value<
     // Sums of values near zero lose less to rounding.
     let centre = graph.float(scaler.invert(0.0));
     let means = sums((values - centre).only(known, 0.0)) / sums(known.cast(Kind::Float)) + centre;
+    let unit = past.size.map(|size| {
+        let [total, count] = [values.map("Abs").only(known, 0.0), known.cast(Kind::Float)]
+            .map(|own| sums(own).pick([SPANS.len() - 1]) + own);
+        (total / count.with("Max", graph.float(1.0))).with("Max", graph.float(size.least))
+            * graph.float(size.factor)
+    });
+    let changes = level - scaled(means, &[scaler]);
     let mut parts = vec![
         level,
-        scaled(level - scaled(means, &[scaler]), &past.changes),
+        scaled(unit.map_or(changes, |unit| changes / unit), &past.changes),
     ];
     parts.extend(past.is_flagged.then(|| known.map("Not").cast(Kind::Float)));
+    parts.extend(unit);
     parts
 }

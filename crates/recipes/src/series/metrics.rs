@@ -19,25 +19,33 @@ pub struct Metrics {
     pub kge: f64,
     /// The square of Pearson's correlation, which overlooks errors of level and scale.
     pub r2: f64,
+    /// The mean of predicted less observed, in the target's units.
+    pub bias: f64,
+    /// That as a share of the observed mean: -0.1 if a tenth of the total is missing.
+    pub relative_bias: f64,
 }
 
 impl Metrics {
     /// The names of [`values`](Self::values), as a table has them.
-    pub const NAMES: [&str; 5] = ["RMSE", "MAE", "NSE", "KGE", "r²"];
+    pub const NAMES: [&str; 7] = ["RMSE", "MAE", "NSE", "KGE", "r²", "bias", "relative"];
 
-    /// All five.
-    pub fn values(&self) -> [f64; 5] {
-        [self.rmse, self.mae, self.nse, self.kge, self.r2]
+    /// All of them.
+    pub fn values(&self) -> [f64; 7] {
+        [
+            self.rmse,
+            self.mae,
+            self.nse,
+            self.kge,
+            self.r2,
+            self.bias,
+            self.relative_bias,
+        ]
     }
 
-    /// The mean of each score over those of `all` that have it.
-    pub(super) fn mean(all: impl Iterator<Item = Self> + Clone) -> Self {
-        let [rmse, mae, nse, kge, r2] = std::array::from_fn(|score| {
-            let values = all
-                .clone()
-                .map(|metrics| metrics.values()[score])
-                .filter(|value| !value.is_nan());
-            values.clone().sum::<f64>() / values.count() as f64
+    /// The `statistic` of each score over `all`.
+    pub(super) fn across(all: &[Self], statistic: fn(Vec<f64>) -> f64) -> Self {
+        let [rmse, mae, nse, kge, r2, bias, relative_bias] = std::array::from_fn(|score| {
+            statistic(all.iter().map(|metrics| metrics.values()[score]).collect())
         });
         Self {
             rmse,
@@ -45,8 +53,24 @@ impl Metrics {
             nse,
             kge,
             r2,
+            bias,
+            relative_bias,
         }
     }
+}
+
+/// The mean of the `values` that are numbers. NaN without any.
+pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let values = Vec::from_iter(values.into_iter().filter(|value| !value.is_nan()));
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+/// Their median likewise.
+pub(super) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values.into_iter().filter(|value| !value.is_nan()));
+    values.sort_by(f64::total_cmp);
+    let middle = values.len().saturating_sub(1) / 2..(values.len() / 2 + 1).min(values.len());
+    mean(values[middle].iter().copied())
 }
 
 /// Sums over pairs of observed and predicted values, both less a `centre` near the observations,
@@ -119,6 +143,10 @@ impl Sums {
             nse: 1.0 - mse / own,
             kge: if kge.is_finite() { kge } else { f64::NAN },
             r2: correlation * correlation,
+            bias: predicted - observed,
+            relative_bias: Some((predicted - observed) / (observed + centre).abs())
+                .filter(|share| share.is_finite())
+                .unwrap_or(f64::NAN),
         }
     }
 }
@@ -127,7 +155,7 @@ impl Sums {
 mod tests {
     use super::*;
 
-    fn scores(observed: [f64; 3], predicted: [f64; 3]) -> [f64; 5] {
+    fn scores(observed: [f64; 3], predicted: [f64; 3]) -> [f64; 7] {
         let mut sums = Sums::default();
         observed
             .into_iter()
@@ -141,15 +169,31 @@ mod tests {
         for (predicted, expected) in [
             (
                 [2.0, 4.0, 6.0],
-                [(14f64 / 3.0).sqrt(), 2.0, -6.0, 1.0 - 2f64.sqrt(), 1.0],
+                [
+                    (14f64 / 3.0).sqrt(),
+                    2.0,
+                    -6.0,
+                    1.0 - 2f64.sqrt(),
+                    1.0,
+                    2.0,
+                    1.0,
+                ],
             ),
             (
                 [2.0; 3],
-                [(2f64 / 3.0).sqrt(), 2.0 / 3.0, 0.0, 1.0 - 2f64.sqrt(), 0.0],
+                [
+                    (2f64 / 3.0).sqrt(),
+                    2.0 / 3.0,
+                    0.0,
+                    1.0 - 2f64.sqrt(),
+                    0.0,
+                    0.0,
+                    0.0,
+                ],
             ),
             (
                 [1.0, 3.0, 2.0],
-                [(2f64 / 3.0).sqrt(), 2.0 / 3.0, 0.0, 0.5, 0.25],
+                [(2f64 / 3.0).sqrt(), 2.0 / 3.0, 0.0, 0.5, 0.25, 0.0, 0.0],
             ),
         ] {
             let found = scores([1.0, 2.0, 3.0], predicted);
@@ -163,7 +207,7 @@ mod tests {
         }
         assert_eq!(
             scores([0.1; 3], [1.0, 2.0, 3.0]).map(f64::is_nan),
-            [false, false, true, true, true]
+            [false, false, true, true, true, false, false]
         );
     }
 }

@@ -29,24 +29,30 @@ mod figures;
 mod files;
 mod forecast;
 mod graph;
+mod history;
 mod inference;
+mod memory;
 mod metrics;
 mod novelty;
 mod predictions;
 mod predictor;
+mod ridge;
+mod scoring;
 mod settings;
 mod split;
+mod spreads;
 mod task;
 mod training;
 
-pub use evaluation::{Baselines, Comparison, Evaluation, Selection, Summary};
+pub use evaluation::{Baselines, Comparison, Evaluation, Summary};
 pub use exchange::{export, import};
 pub use files::{Data, sample_table};
 pub use metrics::Metrics;
 pub use predictions::Predictions;
 pub use predictor::Predictor;
+pub use scoring::Selection;
 pub use settings::{
-    ColumnSettings, FileSettings, SeriesSettings, Settings, SplitSettings, Transform,
+    ColumnSettings, FileSettings, HeldOut, SeriesSettings, Settings, SplitSettings, Transform,
 };
 pub use training::{Trained, train};
 

@@ -35,7 +35,7 @@ impl Predictor {
                     seen.outputs
                         .iter()
                         .enumerate()
-                        .map(|(output, &value)| encoder.scaler_of(output).invert(value)),
+                        .map(|(output, &value)| encoder.predicted(output, value)),
                 );
             })?;
             progress.advance(sites.len(), "");

@@ -38,12 +38,7 @@ pub(super) struct Description {
 }
 
 /// Packs sequences whose rows have `width` values. A packed row has those at `places`, in `dims`.
-pub(super) fn pack(
-    sequences: &[Vec<f32>],
-    width: usize,
-    places: &[usize],
-    dims: &[usize],
-) -> Result<Packed> {
+fn pack(sequences: &[Vec<f32>], width: usize, places: &[usize], dims: &[usize]) -> Result<Packed> {
     let packing = Packing::new(
         &sequences
             .iter()
@@ -83,10 +78,20 @@ impl Description {
     }
 
     pub fn build(&self, builder: VarBuilder) -> Result<Regressor> {
-        let BaselineRules { means, ridge } = &self.baselines;
+        let BaselineRules {
+            means,
+            ridge,
+            history,
+        } = &self.baselines;
+        let horizon = self
+            .encoder
+            .forecast
+            .as_ref()
+            .map_or(0, |forecast| forecast.horizon);
         ensure!(
             self.layout.is_sound()
                 && self.encoder.fits(&self.layout)
+                && history.as_ref().is_none_or(|history| history.fits(horizon))
                 && (means.len(), ridge.len())
                     == (self.layout.targets.len(), self.encoder.outputs()),
             "its columns, scalers and baselines do not fit each other"
@@ -208,7 +213,10 @@ impl Predictor {
             encoder.outputs(),
             encoder.bases(layout),
         );
-        let mut outputs = vec![0.0; count];
+        let (mut outputs, places) = (
+            vec![0.0; count],
+            Vec::from_iter(bases.into_iter().zip(encoder.units(layout))),
+        );
         for (first, group) in (0..).step_by(SITES).zip(lengths.chunks(SITES)) {
             let mut state = None;
             for start in (0..group.iter().copied().max().unwrap_or(0)).step_by(self.window) {
@@ -235,12 +243,13 @@ impl Predictor {
                             .chunks_exact(width)
                             .zip(output.steps.packing().rows_of(index)),
                     ) {
-                        for ((output, &value), base) in outputs
+                        for ((output, &value), (base, unit)) in outputs
                             .iter_mut()
                             .zip(&values[row * count..])
-                            .zip(bases.iter().cycle())
+                            .zip(places.iter().cycle())
                         {
                             *output = f64::from(value)
+                                * unit.map_or(1.0, |unit| f64::from(encoded[unit]))
                                 + base.map_or(0.0, |base| f64::from(encoded[base]));
                         }
                         visit(Seen {

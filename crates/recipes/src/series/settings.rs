@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::ImportSettings;
 use crate::dataset::MISSING_CODE;
 use crate::limits::{check_codes, check_layers, check_share, check_spread, check_within};
+use crate::starting::epochs_for;
 
 /// More data gets longer windows and then larger batches, while an epoch still has this many steps.
 const STEPS_PER_EPOCH: usize = 32;
@@ -19,9 +20,12 @@ const STEPS: usize = 1000;
 /// The least and the most of each default.
 const WINDOWS: [usize; 2] = [32, 256];
 const BATCHES: [usize; 2] = [8, 32];
-const EPOCHS: [usize; 2] = [20, 100];
+const LEAST_EPOCHS: usize = 20;
+/// From this many rows on, the model is one wide layer.
+const MANY_ROWS: usize = 20_000;
 
-const LEARNING_RATE: f64 = 2e-3;
+const LEARNING_RATE: f64 = 5e-3;
+const FORECAST_RATE: f64 = 2e-3;
 /// A forecast is used on later times, whose levels have often moved.
 const FORECAST_DRIFT: f64 = 0.5;
 const MOST_HORIZON: usize = 10_000;
@@ -115,6 +119,22 @@ pub struct SplitSettings {
     pub test_sites: Vec<String>,
     /// The time from which all sites' rows are.
     pub test_after: Option<String>,
+    /// What is validated on if no flag names it.
+    pub held_out: HeldOut,
+}
+
+/// The part of the training data that a run validates on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum HeldOut {
+    /// Whole sites. With too few, the end for a forecast, and else blocks.
+    #[default]
+    Sites,
+    /// The last sixth of each site.
+    End,
+    /// A tenth of the time, in blocks that are the same at all sites.
+    Blocks,
 }
 
 /// What is done to targets before they are standardised.
@@ -143,6 +163,11 @@ pub struct SeriesSettings {
     /// The deviation of a random offset that training adds to each scaled input for a whole
     /// window. It teaches the model to trust changes more than levels.
     pub drift: f64,
+    /// Whether errors count in the target's units, by their site's own spread where the model can
+    /// tell the sites apart. Otherwise they count after the transform. A new run sets it.
+    pub unbiased: bool,
+    /// Whether a target that training never has below 0 is never predicted so. A new run sets it.
+    pub keep_sign: bool,
 }
 
 impl Default for SeriesSettings {
@@ -152,6 +177,8 @@ impl Default for SeriesSettings {
             window: WINDOWS[0],
             transform: Transform::None,
             drift: 0.0,
+            unbiased: false,
+            keep_sign: false,
         }
     }
 }
@@ -162,6 +189,8 @@ pub(super) struct Extent {
     /// The rows that an epoch goes through.
     pub rows: usize,
     pub is_layered: bool,
+    /// The steps for which an input bears on the targets.
+    pub memory: usize,
     pub is_skewed: bool,
     pub is_forecast: bool,
 }
@@ -174,28 +203,38 @@ impl Settings {
         } else {
             RegressorKind::Gru
         };
-        self.series.transform = if extent.is_skewed {
-            Transform::Asinh
-        } else {
-            Transform::None
-        };
+        if extent.is_skewed && !extent.is_forecast {
+            self.series.transform = Transform::Asinh;
+        }
+        (self.series.unbiased, self.series.keep_sign) = (true, true);
         self.series.drift = if extent.is_forecast {
             FORECAST_DRIFT
         } else {
             0.0
         };
         let rows_per_step = 1 << (extent.rows / STEPS_PER_EPOCH).max(1).ilog2();
-        let window = (rows_per_step / BATCHES[0]).clamp(WINDOWS[0], WINDOWS[1]);
+        let needed = (2 * extent.memory).min(1 << (extent.rows / BATCHES[0]).max(1).ilog2());
+        let window = (rows_per_step / BATCHES[0])
+            .max(needed)
+            .clamp(WINDOWS[0], WINDOWS[1]);
         let batch_size = (rows_per_step / window).clamp(BATCHES[0], BATCHES[1]);
-        let epochs = STEPS
-            .div_ceil(extent.rows.div_ceil(window * batch_size).max(1))
-            .clamp(EPOCHS[0], EPOCHS[1]);
-        (
-            self.series.window,
-            self.train.batch_size,
-            self.train.epochs,
-            self.train.lr,
-        ) = (window, batch_size, epochs, LEARNING_RATE);
+        let batches = extent.rows.div_ceil(window * batch_size);
+        (self.series.window, self.train.batch_size) = (window, batch_size);
+        (self.train.epochs, self.train.lr) =
+            (epochs_for(STEPS, batches, LEAST_EPOCHS), FORECAST_RATE);
+        if !extent.is_forecast {
+            // A forecast starts from the latest value, and has less to learn.
+            self.train.epochs = self
+                .train
+                .epochs
+                .max(epochs_for(3 * STEPS, batches, LEAST_EPOCHS).min(100));
+            (self.train.lr, self.train.weight_decay, self.model.dropout) =
+                (LEARNING_RATE, 0.1, 0.3);
+            if !extent.is_layered && extent.rows >= MANY_ROWS {
+                // Each unit holds one store, such as snow or soil water, and much data can teach many.
+                (self.model.layers, self.model.hidden, self.model.dropout) = (1, 128, 0.4);
+            }
+        }
     }
 
     pub(super) fn validate(&self) -> Result<()> {

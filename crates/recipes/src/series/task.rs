@@ -1,11 +1,10 @@
 //! Regression on windows with carried state, as a task for the trainer.
 
-use std::ops::Range;
 use std::path::Path;
 
 use candle_core::{Device, Tensor};
 use rand::Rng;
-use refrain_data::Windows;
+use refrain_data::{Window, Windows};
 use refrain_models::Regressor;
 use refrain_report::Figure;
 use refrain_rnn::State;
@@ -13,10 +12,15 @@ use refrain_tensor::{Loss, Packed, Parameters, Seed, masked_mse};
 use refrain_train::{Goal, Scores, Step, Tally, Task, TaskResult, save_model};
 
 use super::Predictor;
-use super::metrics::{Metrics, Sums};
-use super::predictor::{Description, SITES, pack};
+use super::metrics::{Metrics, Sums, mean, median};
+use super::predictor::{Description, SITES};
 use super::split::{Role, Split};
+use super::spreads::Spreads;
 use crate::dataset::Dataset;
+
+const MEDIAN_NSE: &str = "median_nse";
+/// The asinh of a prediction is held within this in training, so that its square is finite.
+const LARGEST_ASINH: f64 = 20.0;
 
 pub(super) struct SeriesTask {
     pub parameters: Parameters,
@@ -25,27 +29,79 @@ pub(super) struct SeriesTask {
     pub predictor: Predictor,
     pub dataset: Dataset,
     pub split: Split,
-    /// The sites with training rows, as the sequences of `windows`.
-    pub sites: Vec<usize>,
-    pub windows: Windows,
+    /// What each site's errors are divided by, in the targets' units. Without them, the loss is that
+    /// of the scaled targets.
+    pub spreads: Option<Spreads>,
+    /// The training rows, and then those of a refit, if that is possible.
+    pub courses: Vec<Course>,
     pub drift: f32,
     /// The sites with validation rows, and the end of those.
     pub valid: Vec<(usize, usize)>,
+}
+
+/// Some sites in windows.
+pub(super) struct Course {
+    /// The sequences of `windows`.
+    sites: Vec<usize>,
+    windows: Windows,
+}
+
+impl Course {
+    /// Each site up to its end in `reach`.
+    pub fn new(reach: &[(usize, usize)], window: usize) -> Self {
+        let (sites, ends) = reach.iter().copied().unzip();
+        Self {
+            sites,
+            windows: Windows::new(ends, window),
+        }
+    }
 }
 
 pub(super) struct Batch {
     /// For each window, 1 if it goes on from the carried state, and 0 if it starts afresh.
     goes_on: Tensor,
     inputs: Packed,
-    /// NaN where there is nothing to learn.
+    /// The loss compares these, which are NaN where there is nothing to learn, with the outputs
+    /// times the `factors`.
     targets: Packed,
+    factors: Packed,
+    /// Under asinh, the slopes and offsets that the outputs first go through, before their sinh.
+    curve: Option<[Packed; 2]>,
 }
 
 impl SeriesTask {
-    fn window(&self, example: usize) -> (usize, Range<usize>) {
-        let window = self.windows.get(example);
-        (self.sites[window.sequence], window.steps)
+    /// Whether each site counts alike, in the loss and in the score that is reported.
+    pub fn is_by_site(&self) -> bool {
+        self.spreads
+            .as_ref()
+            .is_some_and(|spreads| spreads.is_by_site)
     }
+
+    /// An example is a window's number times the number of courses, plus that of its course.
+    fn window(&self, example: usize) -> (usize, Window) {
+        let course = &self.courses[example % self.courses.len()];
+        let window = course.windows.get(example / self.courses.len());
+        (course.sites[window.sequence], window)
+    }
+
+    fn batches_of(&self, course: usize, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        let mut batches = self
+            .courses
+            .get(course)?
+            .windows
+            .staggered(batch_size, seed);
+        batches
+            .iter_mut()
+            .flatten()
+            .for_each(|number| *number = *number * self.courses.len() + course);
+        Some(batches)
+    }
+}
+
+/// What an error under asinh is multiplied by, where `predicted` was. Its square divides by the
+/// curve's slope, as in Poisson regression: the errors then sum to zero, and peaks drown nothing.
+fn weight(spread: f64, knee: f64, predicted: f64) -> f64 {
+    (knee.hypot(spread) / knee.hypot(predicted)).sqrt() / spread
 }
 
 fn sum_name(target: usize, index: usize) -> String {
@@ -60,7 +116,11 @@ impl Task for SeriesTask {
     }
 
     fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
-        self.windows.staggered(batch_size, seed)
+        self.batches_of(0, batch_size, seed).unwrap_or_default()
+    }
+
+    fn refit_batches(&self, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        self.batches_of(1, batch_size, seed)
     }
 
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Batch> {
@@ -72,26 +132,53 @@ impl Task for SeriesTask {
             encoder.outputs(),
             encoder.bases(layout),
         );
-        let (mut inputs, mut targets) = (Vec::new(), Vec::new());
-        let levels = encoder.levels(layout);
+        let (units, levels, count) = (encoder.units(layout), encoder.levels(layout), bases.len());
+        let is_curved = self.spreads.is_some() && encoder.targets[0].asinh_unit().is_some();
+        let (mut inputs, mut parts) = (Vec::new(), [const { Vec::new() }; 4]);
         for &example in examples {
-            let (site, steps) = self.window(example);
-            let (mut encoded, mut wanted) = (
-                encoder.encode(&self.dataset, site, steps.clone())?,
-                vec![f32::NAN; steps.len() * outputs],
-            );
-            for (step, (row, wanted)) in steps.zip(
-                encoded
-                    .chunks_exact(width)
-                    .zip(wanted.chunks_exact_mut(outputs)),
-            ) {
+            let (site, Window { steps, .. }) = self.window(example);
+            let is_trained = |row| {
+                self.split.is(Role::Train, site, row)
+                    || example % self.courses.len() > 0 && self.split.is(Role::Valid, site, row)
+            };
+            let mut encoded = encoder.encode(&self.dataset, site, steps.clone())?;
+            let mut own =
+                [f32::NAN, 0.0, 0.0, 0.0].map(|filler| vec![filler; steps.len() * outputs]);
+            for (index, (step, row)) in steps.zip(encoded.chunks_exact(width)).enumerate() {
                 encoder.each_observed(
                     &self.dataset.sites[site],
                     step,
-                    |row| self.split.is(Role::Train, site, row),
+                    is_trained,
                     |output, value| {
-                        wanted[output] = encoder.scaler_of(output).apply(value) as f32
-                            - bases[output % bases.len()].map_or(0.0, |base| row[base]);
+                        let (scaler, target) = (encoder.scaler_of(output), output % count);
+                        let base = bases[target].map_or(0.0, |base| f64::from(row[base]));
+                        let unit = units[target].map_or(1.0, |unit| f64::from(row[unit]));
+                        let spread = self
+                            .spreads
+                            .as_ref()
+                            .map(|spreads| spreads.of(site, target));
+                        let values = match (spread, scaler.asinh_unit()) {
+                            (Some(spread), Some(knee)) => [
+                                value * weight(spread, knee, 0.0),
+                                knee * weight(spread, knee, 0.0),
+                                scaler.deviation(),
+                                scaler.mean() + base * scaler.deviation(),
+                            ],
+                            _ => {
+                                let weight = spread
+                                    .filter(|_| !scaler.is_constant())
+                                    .map_or(1.0, |spread| scaler.deviation() / spread);
+                                [
+                                    weight * (scaler.apply(value) - base),
+                                    weight * unit,
+                                    0.0,
+                                    0.0,
+                                ]
+                            }
+                        };
+                        own.iter_mut().zip(values).for_each(|(part, value)| {
+                            part[index * outputs + output] = value as f32
+                        });
                     },
                 );
             }
@@ -104,17 +191,27 @@ impl Task for SeriesTask {
                     .for_each(|value| *value += offset);
             }
             inputs.push(encoded);
-            targets.push(wanted);
+            parts
+                .iter_mut()
+                .zip(own)
+                .for_each(|(part, own)| part.push(own));
         }
+        let part = |index: usize| crate::batches::pack(&parts[index], outputs);
         Ok(Batch {
             goes_on: Tensor::from_iter(
                 examples
                     .iter()
-                    .map(|&example| u8::from(!self.windows.get(example).is_first)),
+                    .map(|&example| u8::from(!self.window(example).1.is_first)),
                 &Device::Cpu,
             )?,
             inputs: description.pack(&inputs)?,
-            targets: pack(&targets, outputs, &Vec::from_iter(0..outputs), &[outputs])?,
+            targets: part(0)?,
+            factors: part(1)?,
+            curve: if is_curved {
+                Some([part(2)?, part(3)?])
+            } else {
+                None
+            },
         })
     }
 
@@ -140,13 +237,22 @@ impl Task for SeriesTask {
         if let Some(c) = output.last.c()? {
             step.carry("c", &c)?;
         }
-        let targets = batch.targets.rows();
+        let (mut targets, mut predicted) =
+            (batch.targets.rows().clone(), output.steps.rows().clone());
+        let device = predicted.device().clone();
+        if let Some([slopes, offsets]) = &batch.curve {
+            let inner = ((predicted * slopes.rows().to_device(&device)?)?
+                + offsets.rows().to_device(&device)?)?
+            .clamp(-LARGEST_ASINH, LARGEST_ASINH)?;
+            let (up, down) = (inner.exp()?, inner.neg()?.exp()?);
+            // The part of `weight` that depends on the prediction.
+            let weights = ((&up + &down)? / 2.0)?.detach().powf(-0.5)?;
+            predicted = (((up - down)? / 2.0)? * &weights)?;
+            targets = (targets * weights.to_device(&Device::Cpu)?)?;
+        }
+        let predicted = (predicted * batch.factors.rows().to_device(&device)?)?;
         // NaN alone differs from itself.
-        Ok(masked_mse(
-            output.steps.rows(),
-            targets,
-            &targets.eq(targets)?,
-        )?)
+        Ok(masked_mse(&predicted, &targets, &targets.eq(&targets)?)?)
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
@@ -160,14 +266,9 @@ impl Task for SeriesTask {
         let Description {
             encoder, baselines, ..
         } = &self.predictor.description;
-        let (sites, mut sums): (Vec<_>, _) = (
-            examples
-                .iter()
-                .map(|&example| self.valid[example])
-                .collect(),
-            vec![Sums::default(); baselines.means.len()],
-        );
-        let mut squares = 0.0;
+        let sites = Vec::from_iter(examples.iter().map(|&example| self.valid[example]));
+        let mut sums = vec![vec![Sums::default(); sites.len()]; baselines.means.len()];
+        let (mut squares, mut count) = (0.0, 0.0);
         self.predictor
             .run_sites(&self.dataset, &sites, |site, seen| {
                 encoder.each_observed(
@@ -175,48 +276,64 @@ impl Task for SeriesTask {
                     seen.step,
                     |row| self.split.is(Role::Valid, site, row),
                     |output, observed| {
-                        let (scaler, target) =
-                            (encoder.scaler_of(output), output % baselines.means.len());
-                        squares += (seen.outputs[output] - scaler.apply(observed)).powi(2);
-                        sums[target].add(
+                        let (target, predicted) = (
+                            output % baselines.means.len(),
+                            encoder.predicted(output, seen.outputs[output]),
+                        );
+                        let error = match &self.spreads {
+                            Some(spreads) => {
+                                let (spread, knee) = (
+                                    spreads.of(site, target),
+                                    encoder.scaler_of(output).asinh_unit(),
+                                );
+                                (predicted - observed)
+                                    * knee.map_or(1.0 / spread, |knee| {
+                                        weight(spread, knee, predicted)
+                                    })
+                            }
+                            None => {
+                                seen.outputs[output] - encoder.scaler_of(output).apply(observed)
+                            }
+                        };
+                        (squares, count) = (squares + error * error, count + 1.0);
+                        sums[target][seen.sequence].add(
                             observed,
-                            scaler.invert(seen.outputs[output]),
+                            predicted,
                             baselines.means[target],
                         );
                     },
                 );
             })?;
-        tally.add(
-            Tally::LOSS,
-            squares,
-            sums.iter().map(Sums::count).sum::<usize>() as f64,
-        );
-        for (target, sums) in sums.iter().enumerate() {
-            sums.0
-                .iter()
-                .enumerate()
-                .for_each(|(index, &sum)| tally.add(&sum_name(target, index), sum, 1.0));
+        tally.add(Tally::LOSS, squares, count);
+        for (target, sites) in sums.iter().enumerate() {
+            tally.extend(
+                &target.to_string(),
+                sites
+                    .iter()
+                    .map(|sums| sums.metrics(baselines.means[target]).nse),
+            );
+            for (index, &sum) in sites.iter().flat_map(|sums| sums.0.iter().enumerate()) {
+                tally.add(&sum_name(target, index), sum, 1.0);
+            }
         }
         Ok(())
     }
 
     fn scores(&self, tally: &Tally) -> Scores {
-        let means = self
-            .predictor
-            .description
-            .baselines
-            .means
-            .iter()
-            .enumerate();
-        let metrics = Metrics::mean(means.map(|(target, &centre)| {
+        let means = &self.predictor.description.baselines.means;
+        let pooled = |(target, &centre): (usize, &f64)| {
             Sums(std::array::from_fn(|index| {
                 tally.get(&sum_name(target, index)).0
             }))
             .metrics(centre)
-        }));
+        };
+        let metrics = Metrics::across(&Vec::from_iter(means.iter().enumerate().map(pooled)), mean);
+        let medians =
+            (0..means.len()).map(|target| median(tally.list(&target.to_string()).iter().copied()));
         let (sum, weight) = tally.get(Tally::LOSS);
         [
             (Tally::LOSS, sum / weight),
+            (MEDIAN_NSE, mean(medians)),
             ("nse", metrics.nse),
             ("r2", metrics.r2),
             ("rmse", metrics.rmse),
@@ -225,19 +342,23 @@ impl Task for SeriesTask {
         .into()
     }
 
-    /// A few peaks decide the scores in a skewed target's own units, and would choose an epoch by
-    /// luck. Without a transform, the loss ranks models as they do.
     fn goals(&self) -> Vec<Goal<'_>> {
+        let [first, second] = if self.is_by_site() {
+            [MEDIAN_NSE, "nse"]
+        } else {
+            ["nse", MEDIAN_NSE]
+        };
         vec![
+            Goal::Highest(first),
             Goal::Lowest(Tally::LOSS),
-            Goal::Highest("nse"),
+            Goal::Highest(second),
             Goal::Highest("r2"),
             Goal::Lowest("rmse"),
         ]
     }
 
     fn name(&self, example: usize) -> String {
-        let (site, steps) = self.window(example);
+        let (site, Window { steps, .. }) = self.window(example);
         format!(
             "steps {} to {} of {}",
             steps.start + 1,
@@ -247,7 +368,7 @@ impl Task for SeriesTask {
     }
 
     fn size(&self, example: usize) -> usize {
-        self.windows.get(example).steps.len()
+        self.window(example).1.steps.len()
     }
 
     fn item(&self) -> &str {

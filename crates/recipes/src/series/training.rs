@@ -1,26 +1,26 @@
 //! From tables or arrays to a trained model and its scores.
 
-use std::collections::BTreeMap;
-
-use anyhow::{Result, ensure};
-use candle_core::Tensor;
-use refrain_data::{Moments, Windows, is_skewed};
+use anyhow::{Context, Result, ensure};
+use refrain_data::{Moments, is_skewed};
 use refrain_report::words::{a_few, counted};
 
-use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, differences};
+use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, differences, train_and_judge};
 
 use super::baselines::BaselineRules;
-use super::encoder::{Encoder, training_targets};
+use super::encoder::Encoder;
 use super::files::{Files, sample_settings};
 use crate::dataset::{Dataset, FAR, Layout};
+use crate::holdout::fit_to_few;
 use crate::inventory::add_file;
-use crate::starting::new_parameters;
+use crate::starting::{averaged, new_parameters};
 
+use super::memory::memory;
 use super::predictor::Description;
 use super::settings::Extent;
-use super::split::{Role, Split};
-use super::task::SeriesTask;
-use super::{ColumnSettings, Data, Evaluation, Predictor, Settings};
+use super::split::{Role, Split, reach};
+use super::spreads::Spreads;
+use super::task::{Course, SeriesTask};
+use super::{ColumnSettings, Data, Evaluation, Predictor, Settings, Transform};
 
 /// A finished run, with the scores of its best model.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ use super::{ColumnSettings, Data, Evaluation, Predictor, Settings};
 pub struct Trained {
     /// How it went.
     pub outcome: Outcome,
-    /// On the rows that chose the best epoch.
+    /// On the validation rows, before any refit.
     pub valid: Evaluation,
     /// On the test rows, if there are any. They took no part in training, scaling or stopping.
     pub test: Option<Evaluation>,
@@ -54,35 +54,88 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
     }
     let given = settle(overrides, defaults.clone(), earlier.as_ref())?;
     let (dataset, own) = read(&given, earlier.as_ref(), progress)?;
-    let split = Split::new(&dataset, own, &given, progress)?;
+    let mut split = Split::new(&dataset, own, &given)?;
+    split.check_overlap(&dataset, own, progress)?;
 
-    let (reach, targets) = (
-        split.reach(&dataset, Role::Train),
-        training_targets(&dataset, &split),
+    let (is_held_out, (part, is_few)) = (
+        split.lacks_validation(&dataset),
+        split.plan(&dataset, &given),
     );
-    let rows = reach.iter().map(|&(_, end)| end).sum();
+    defaults.split.held_out = part;
     defaults.fit(Extent {
-        rows,
+        rows: split
+            .reach(&dataset, Role::Train)
+            .iter()
+            .map(|&(_, end)| end)
+            .sum(),
+        is_skewed: split
+            .training_targets(&dataset)
+            .iter()
+            .all(|values| is_skewed(values)),
+        memory: if given.series.horizon > 0 {
+            1
+        } else {
+            memory(&dataset, &split)?
+        },
         is_forecast: given.series.horizon > 0,
         is_layered: dataset.layout.layers() > 1,
-        is_skewed: targets.iter().all(|values| is_skewed(values)),
     });
+    let asked = overrides.apply(&defaults)?.train;
+    defaults.train.average = averaged(asked.epochs);
+    if is_few {
+        fit_to_few(&mut defaults.train, &asked, is_held_out);
+    }
     let settings = settle(overrides, defaults, earlier.as_ref())?;
+    if is_held_out {
+        split.hold_out(&dataset, &settings, progress)?;
+    }
     run.declare(&settings, &inventory(&settings)?)?;
 
-    let encoder = match earlier {
+    let series = settings.series;
+    let spreads = Spreads::new(
+        &dataset,
+        &split,
+        series.horizon > 0,
+        series.unbiased && series.transform == Transform::None,
+    )?;
+    let mut encoder = match earlier {
         Some(earlier) => {
-            warn_of_other_units(&dataset.layout, &earlier.encoder, &targets, progress);
+            warn_of_other_units(
+                &dataset.layout,
+                &earlier.encoder,
+                &split.training_targets(&dataset),
+                progress,
+            );
             earlier.encoder
         }
-        None => Encoder::fit(&dataset, &split, settings.series, progress)?,
+        None => Encoder::fit(&dataset, &split, series, &spreads, progress)?,
     };
-    drop(targets);
+    let is_never_negative = |&target: &usize| {
+        let mut values = dataset.sites.iter().enumerate().flat_map(|(index, site)| {
+            site.target(target, 0..site.len())
+                .enumerate()
+                .map(move |(step, value)| (index, step, value))
+        });
+        series.keep_sign
+            && !values.any(|(site, step, value)| value < 0.0 && !split.is(Role::Test, site, step))
+    };
+    encoder.never_negative = (0..encoder.targets.len())
+        .filter(is_never_negative)
+        .collect();
     encoder.check(&dataset, progress)?;
-    let task = prepare(dataset, split, encoder, &settings, weights, &run, progress)?;
+    let mut task = prepare(dataset, split, encoder, spreads, &settings, &run, progress)?;
+    if is_held_out && settings.train.refit > 0.0 {
+        let all = reach(&task.dataset, |site, step| {
+            !task.split.is(Role::Test, site, step)
+        });
+        task.courses.push(Course::new(&all, series.window));
+    }
+    weights
+        .map(|weights| task.parameters.load(&weights))
+        .transpose()?;
     bare.map(|bare| bare.load_into(&task.parameters))
         .transpose()?;
-    let outcome = refrain_train::train(&task, &settings.train, run, progress)?;
+
     let score = |role| {
         task.predictor.score(
             &task.dataset,
@@ -90,11 +143,23 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
             progress,
         )
     };
-    let has_test = !task.split.reach(&task.dataset, Role::Test).is_empty();
+    let (mut valid, mut test) = (None, None);
+    let outcome = train_and_judge(&task, &settings.train, run, progress, |load_saved| {
+        let held_out = valid
+            .insert(score(Role::Valid)?)
+            .evidence("held-out value", task.is_by_site());
+        if task.split.reach(&task.dataset, Role::Test).is_empty() {
+            return anyhow::Ok(held_out);
+        }
+        load_saved()?;
+        Ok(test
+            .insert(score(Role::Test)?)
+            .evidence("test value", task.is_by_site()))
+    })?;
     Ok(Trained {
         outcome,
-        valid: score(Role::Valid)?,
-        test: has_test.then(|| score(Role::Test)).transpose()?,
+        valid: valid.context("the model was not scored")?,
+        test,
     })
 }
 
@@ -266,8 +331,8 @@ fn prepare(
     dataset: Dataset,
     split: Split,
     encoder: Encoder,
+    spreads: Spreads,
     settings: &Settings,
-    weights: Option<BTreeMap<String, Tensor>>,
     run: &Run,
     progress: &dyn Progress,
 ) -> Result<SeriesTask> {
@@ -294,7 +359,7 @@ fn prepare(
         dataset.name
     );
     let description = Description {
-        baselines: BaselineRules::fit(&dataset, &split, &encoder, progress)?,
+        baselines: BaselineRules::fit(&dataset, &split, &encoder, &spreads, progress)?,
         layout: dataset.layout.clone(),
         transform: settings.series.transform,
         encoder,
@@ -304,9 +369,6 @@ fn prepare(
 
     let parameters = new_parameters(&description, &settings.train)?;
     let model = description.build(parameters.builder())?;
-    weights
-        .map(|weights| parameters.load(&weights))
-        .transpose()?;
 
     let inputs: Vec<String> = description
         .encoder
@@ -330,15 +392,12 @@ fn prepare(
     Ok(SeriesTask {
         drift: settings.series.drift as f32,
         predictor: Predictor::new(description, detached, run.path()),
-        windows: Windows::new(
-            reach.iter().map(|&(_, end)| end).collect(),
-            settings.series.window,
-        ),
+        courses: vec![Course::new(&reach, settings.series.window)],
+        spreads: settings.series.unbiased.then_some(spreads),
         parameters,
         model,
         dataset,
         split,
-        sites: reach.iter().map(|&(site, _)| site).collect(),
         valid,
     })
 }

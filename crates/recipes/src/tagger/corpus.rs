@@ -3,16 +3,21 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use refrain_models::Per;
 use refrain_report::words::a_few;
 use refrain_tensor::Seed;
-use refrain_train::{Inventory, Progress};
+use refrain_train::{Digest, Inventory, Progress, TrainSettings};
 
 use super::columns::Columns;
 use super::labels::Classes;
 use super::recordings::Recordings;
 use super::split::Groups;
 use super::{Data, Settings, files};
+use crate::holdout::{ENOUGH, ONE_IN, one_in, originals, warn_of_overlap};
 use crate::inventory::add_file;
+
+/// Recordings with a label for each step say more, so this many can choose an epoch.
+const ENOUGH_BY_STEP: usize = 10;
 
 pub(super) struct Corpus {
     pub columns: Columns,
@@ -21,11 +26,13 @@ pub(super) struct Corpus {
     pub recordings: Arc<Recordings>,
     pub groups: Groups,
     /// The recordings of `--valid`.
-    valid: Vec<usize>,
+    pub valid: Vec<usize>,
+    /// For each recording, the first with the same inputs.
+    pub originals: Vec<usize>,
     pub inventory: Inventory,
 }
 
-/// The recordings that one model learns from, and those that choose its epoch.
+/// The recordings that one model learns from, and those that it is validated on.
 pub(super) struct Division {
     pub train: Vec<usize>,
     pub valid: Vec<usize>,
@@ -108,7 +115,22 @@ impl Corpus {
                 progress.warn(&format!("{}: the training data has {}s of the same names, and if they are the same, the scores flatter the model: {}", added.name, groups.noun, a_few(&shared)));
             }
         }
+        let digest = |site: &crate::dataset::Site| {
+            let mut bytes = Vec::new();
+            site.each_row(0..site.len(), |_, row, _| {
+                bytes.extend(row.iter().flat_map(|value| value.to_le_bytes()))
+            })?;
+            Ok(Digest::of(bytes))
+        };
         Ok(Self {
+            originals: originals(
+                recordings
+                    .dataset
+                    .sites
+                    .iter()
+                    .map(digest)
+                    .collect::<Result<Vec<_>>>()?,
+            ),
             columns,
             classes,
             recordings: Arc::new(recordings),
@@ -118,20 +140,67 @@ impl Corpus {
         })
     }
 
+    /// Whether validation would have too little to choose an epoch.
+    pub fn has_few(&self, per: Per) -> bool {
+        let (groups, recordings) = match self.valid.len() {
+            0 => (self.groups.all.len() / ONE_IN, self.groups.recordings()),
+            count => (count, self.valid.clone()),
+        };
+        let items = recordings
+            .iter()
+            .flat_map(|&index| &self.recordings.labels[index])
+            .flatten()
+            .count();
+        let items = if self.valid.is_empty() {
+            items / ONE_IN
+        } else {
+            items
+        };
+        groups < ENOUGH_BY_STEP
+            || items
+                < if per == Per::Step {
+                    ENOUGH * ENOUGH_BY_STEP
+                } else {
+                    ENOUGH
+                }
+    }
+
     /// Divides `groups`, unless the user gave recordings to validate on.
-    pub fn divide(&self, groups: &Groups, seed: Seed, progress: &dyn Progress) -> Result<Division> {
-        if !self.valid.is_empty() {
-            return Ok(Division {
+    pub fn divide(
+        &self,
+        groups: &Groups,
+        settings: &TrainSettings,
+        seed: Seed,
+        progress: &dyn Progress,
+    ) -> Result<Division> {
+        let (dataset, mut division) = (
+            &self.recordings.dataset,
+            Division {
                 train: groups.recordings(),
                 valid: self.valid.clone(),
-            });
+            },
+        );
+        if self.valid.is_empty() {
+            let [train, valid] =
+                groups.hold_out(one_in(settings), seed.named("holdout"), &dataset.name)?;
+            progress.note(&format!("holding out {}", valid.listed()));
+            division = Division {
+                train: train.recordings(),
+                valid: valid.recordings(),
+            };
         }
-        let [train, valid] =
-            groups.hold_out(seed.named("holdout"), &self.recordings.dataset.name)?;
-        progress.note(&format!("holding out {}", valid.listed()));
-        Ok(Division {
-            train: train.recordings(),
-            valid: valid.recordings(),
-        })
+        let trained = std::collections::HashSet::<_>::from_iter(
+            division.train.iter().map(|&index| self.originals[index]),
+        );
+        let shared = division
+            .valid
+            .iter()
+            .filter(|&&index| trained.contains(&self.originals[index]));
+        warn_of_overlap(
+            &Vec::from_iter(shared.map(|&index| dataset.sites[index].name.clone())),
+            "recording",
+            progress,
+        );
+        Ok(division)
     }
 }

@@ -5,7 +5,7 @@ use refrain_data::{Moments, Scaler};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
-use super::Normalize;
+use super::{Normalize, TaggingSettings};
 use crate::dataset::{Dataset, FAR, Features, Layout, Site, bounded};
 
 /// The time since a recording's first row, as an input.
@@ -23,6 +23,24 @@ pub(super) struct Encoder {
     pub normalize: Normalize,
     pub features: Features,
     pub elapsed: Option<Elapsed>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Changes>,
+}
+
+/// How far each scaled measurement has moved in some steps, as further inputs. A network is slow
+/// to find the shape of a smooth curve in its values alone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Changes {
+    /// The first row stands for those before it.
+    pub steps: usize,
+    pub scalers: Vec<Scaler>,
+}
+
+/// The change at each of `rows` of the value at `place`.
+fn changes(rows: &[f32], width: usize, place: usize, steps: usize) -> impl Iterator<Item = f64> {
+    let value = move |row: usize| f64::from(rows[row * width + place]);
+    (0..rows.len() / width).map(move |row| value(row) - value(row.saturating_sub(steps)))
 }
 
 fn elapsed(site: &Site) -> impl Iterator<Item = f64> {
@@ -34,10 +52,11 @@ impl Encoder {
     pub fn fit(
         dataset: &Dataset,
         training: &[usize],
-        normalize: Normalize,
+        settings: &TaggingSettings,
         reads_time: bool,
         progress: &dyn Progress,
     ) -> Result<Self> {
+        let normalize = settings.normalize;
         let whole: Vec<_> = training
             .iter()
             .map(|&index| (index, dataset.sites[index].len()))
@@ -49,18 +68,54 @@ impl Encoder {
         let times = training
             .iter()
             .flat_map(|&index| elapsed(&dataset.sites[index]));
-        Ok(Self {
+        let mut encoder = Self {
+            changes: Vec::new(),
             normalize,
             features,
             elapsed: reads_time.then(|| Elapsed {
                 scaler: Scaler::new(times.collect()),
                 from_dates: dataset.are_dates,
             }),
-        })
+        };
+        let (places, width) = (encoder.features.measured(&dataset.layout), encoder.width());
+        let mut moments = vec![vec![Moments::default(); places.len()]; settings.changes.len()];
+        for &recording in training.iter().filter(|_| !settings.changes.is_empty()) {
+            let rows = encoder.encode(dataset, recording)?;
+            for (&steps, moments) in settings.changes.iter().zip(&mut moments) {
+                places.iter().zip(moments).for_each(|(&place, moments)| {
+                    changes(&rows, width, place, steps).for_each(|change| moments.add(change))
+                });
+            }
+        }
+        let fitted = |(&steps, moments): (&usize, Vec<Moments>)| Changes {
+            steps,
+            scalers: moments.into_iter().map(Scaler::new).collect(),
+        };
+        encoder.changes = settings.changes.iter().zip(moments).map(fitted).collect();
+        Ok(encoder)
+    }
+
+    /// Whether one that was read from a file fits its layout.
+    pub fn fits(&self, layout: &Layout) -> bool {
+        self.features.fit_layout(layout)
+            && self
+                .changes
+                .iter()
+                .all(|changes| changes.scalers.len() == self.features.measured(layout).len())
     }
 
     /// The values in an encoded row.
     pub fn width(&self) -> usize {
+        self.before_changes()
+            + self
+                .changes
+                .iter()
+                .map(|changes| changes.scalers.len())
+                .sum::<usize>()
+    }
+
+    /// Those before the changes.
+    pub fn before_changes(&self) -> usize {
         let copies = if self.normalize == Normalize::Both {
             self.features.measurements()
         } else {
@@ -72,9 +127,8 @@ impl Encoder {
     /// The places in an encoded row of all that was measured.
     pub fn measured(&self, layout: &Layout) -> Vec<usize> {
         let mut places = self.features.measured(layout);
-        if self.normalize == Normalize::Both {
-            places.extend(self.width() - places.len()..self.width());
-        }
+        let own = self.features.channels().sum::<usize>() + usize::from(self.elapsed.is_some());
+        places.extend(own..self.width());
         places
     }
 
@@ -116,17 +170,34 @@ impl Encoder {
             );
             rows.resize((step + 1) * width, 0.0);
         })?;
+        let places = self.features.measured(&dataset.layout);
         if self.normalize != Normalize::Training {
-            let places = self.measured(&dataset.layout);
-            for (&place, &target) in places
-                .iter()
-                .zip(&places[places.len() - self.features.measurements()..])
-            {
+            for (copy, &place) in (self.before_changes() - places.len()..).zip(&places) {
+                let target = if self.normalize == Normalize::Both {
+                    copy
+                } else {
+                    place
+                };
                 let own = Scaler::new(rows[place..].iter().step_by(width).copied().collect());
                 rows.chunks_exact_mut(width)
                     .for_each(|row| row[target] = own.apply(row[place]));
             }
         }
-        Ok(rows.into_iter().map(bounded).collect())
+        let mut rows = Vec::from_iter(rows.into_iter().map(bounded));
+        let each = self.changes.iter().flat_map(|changes| {
+            places
+                .iter()
+                .zip(&changes.scalers)
+                .map(|(&place, scaler)| (place, changes.steps, scaler))
+        });
+        for (target, (place, steps, scaler)) in (self.before_changes()..).zip(each) {
+            let scaled = Vec::from_iter(
+                changes(&rows, width, place, steps).map(|change| bounded(scaler.apply(change))),
+            );
+            rows.chunks_exact_mut(width)
+                .zip(scaled)
+                .for_each(|(row, change)| row[target] = change);
+        }
+        Ok(rows)
     }
 }

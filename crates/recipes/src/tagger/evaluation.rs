@@ -1,11 +1,20 @@
 //! Predictions against the recordings' own labels.
 
+use std::collections::{BTreeMap, HashMap};
+
 use refrain_models::Per;
+use refrain_report::words::counted;
+use refrain_train::Evidence;
 use serde::Serialize;
 
 use super::metrics::as_object;
 use super::sleep::places;
+use super::split::Groups;
 use super::{Metrics, Predictions, Sleep};
+use crate::interval;
+
+/// Fewer groups than this are each cut into as many stretches, for the interval of their score.
+const FEWEST_GROUPS: usize = 4;
 
 /// Always saying the commonest class of training.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -117,6 +126,90 @@ impl Predictions {
             has_labels.then(|| rules.night(names, &places, scored)),
             rules.night(names, &places, predicted),
         ))
+    }
+
+    /// Kappa, with an interval over the `groups` that its recordings are in. `noun` is what one of
+    /// those recordings is called.
+    pub(super) fn evidence(&self, groups: &Groups, noun: &str) -> Evidence {
+        let all = Vec::from_iter(self.by_recording.keys().copied());
+        let ((metrics, baselines), classes) = (self.metrics(&all), self.recordings.names.len());
+        let owners = HashMap::<_, _>::from_iter(groups.all.iter().flat_map(|group| {
+            group
+                .recordings
+                .iter()
+                .map(|&recording| (recording, group.recordings[0]))
+        }));
+        let mut units = BTreeMap::<usize, Vec<(usize, usize)>>::new();
+        all.iter().for_each(|recording| {
+            units
+                .entry(*owners.get(recording).unwrap_or(recording))
+                .or_default()
+                .extend(self.pairs(*recording))
+        });
+        let parts = if units.len() < FEWEST_GROUPS {
+            FEWEST_GROUPS
+        } else {
+            1
+        };
+        // The items that are right, and how often each class is scored and predicted.
+        let count = |pairs: &[(usize, usize)]| {
+            let mut counts = BTreeMap::<usize, f64>::new();
+            for &(scored, predicted) in pairs {
+                let places = [scored, classes + predicted]
+                    .into_iter()
+                    .chain((scored == predicted).then_some(2 * classes));
+                places.for_each(|place| *counts.entry(place).or_default() += 1.0);
+            }
+            counts
+        };
+        let units = Vec::from_iter(
+            units
+                .values()
+                .flat_map(|pairs| pairs.chunks(pairs.len().div_ceil(parts).max(1)))
+                .map(count),
+        );
+        let agreement = |units: &[&BTreeMap<usize, f64>]| {
+            let mut sums = vec![0.0; 2 * classes + 1];
+            units
+                .iter()
+                .copied()
+                .flatten()
+                .for_each(|(&place, count)| sums[place] += count);
+            let total: f64 = sums[..classes].iter().sum();
+            (
+                sums[2 * classes] / total,
+                (0..classes)
+                    .map(|class| sums[class] * sums[classes + class])
+                    .sum::<f64>()
+                    / (total * total),
+            )
+        };
+        let kappa = |(right, by_chance): (f64, f64)| (right - by_chance) / (1.0 - by_chance);
+        let by_chance = agreement(&Vec::from_iter(&units)).1;
+        let of_items = interval::of_share(metrics.accuracy, metrics.count)
+            .map(|right| kappa((right, by_chance)));
+        let steps = if self.per == Per::Step {
+            format!("{} of ", counted(metrics.count, "step"))
+        } else {
+            String::new()
+        };
+        Evidence {
+            score: "kappa".into(),
+            is_error: false,
+            is_percent: false,
+            value: metrics.kappa,
+            interval: interval::widest(
+                interval::resampled(&units, |units| kappa(agreement(units))),
+                of_items,
+            )
+            .map(|end| end.clamp(-1.0, 1.0)),
+            examples: steps + &counted(all.len(), noun),
+            // A constant has a kappa of 0, which folds with different constants would blur.
+            baselines: vec![(format!("always {:?}", baselines.majority.label), 0.0)],
+            data: "recordings".into(),
+            check: "that the labels line up with their rows, and that the inputs bear on them"
+                .into(),
+        }
     }
 
     /// The scores. Without labels, they count no items.

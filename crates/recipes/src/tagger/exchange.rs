@@ -27,7 +27,8 @@ impl Portable for Description {
         let mut sizes = bare.sizes();
         sizes.set("model", "cell", bare.cell());
         sizes.set("model", "bidirectional", Some(bare.is_bidirectional()));
-        // The default would double the inputs.
+        // The defaults would add to the inputs.
+        sizes.set("tagging", "changes", Some(Vec::<i64>::new()));
         sizes.set("tagging", "normalize", Some("training"));
         sizes
     }
@@ -45,6 +46,10 @@ impl Portable for Description {
             columns.categorical.is_empty(),
             "an imported model's inputs are numbers, so leave out columns.categorical"
         );
+        ensure!(
+            settings.tagging.changes.is_empty(),
+            "an imported model reads its columns alone, so leave out tagging.changes"
+        );
         let inputs = Vec::from_iter(columns.inputs.iter().map(|name| Input::numbers(name, 1)));
         Ok(Self {
             classes: Classes::given(
@@ -55,6 +60,7 @@ impl Portable for Description {
                 normalize: settings.tagging.normalize,
                 features: Features::imported(&inputs, import)?,
                 elapsed: None,
+                changes: Vec::new(),
             },
             columns: Columns {
                 label: columns.label.clone().unwrap_or_else(|| "label".into()),
@@ -68,6 +74,8 @@ impl Portable for Description {
             },
             network: settings.model,
             majority: 0,
+            log_weights: Vec::new(),
+            offsets: Vec::new(),
             sleep: settings.sleep.clone(),
             imported: true,
         })

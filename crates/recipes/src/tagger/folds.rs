@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use refrain_data::Moments;
 use refrain_report::words::counted;
 use refrain_tensor::Seed;
-use refrain_train::{Error, Progress, Quiet, Run};
+use refrain_train::{Error, Evidence, Progress, Quiet, Run, train_and_judge};
 use serde::Serialize;
 
 use super::corpus::Division;
@@ -38,6 +38,8 @@ pub struct CrossValidation {
     pub deviation: Spread,
     /// The scores of all out-of-fold predictions together.
     pub pooled: Evaluation,
+    /// What no fold divides: `subject`, or `recording` where subjects are not known.
+    pub divided_by: &'static str,
     #[serde(skip)]
     predictions: Predictions,
     /// Each recording's fold, from 1.
@@ -66,6 +68,12 @@ impl CrossValidation {
         })
     }
 
+    pub(super) fn evidence(&self, groups: &Groups) -> Evidence {
+        let mut evidence = self.predictions.evidence(groups, "out-of-fold recording");
+        evidence.examples += &format!(", divided by {}", self.divided_by);
+        evidence
+    }
+
     /// An HTML page of the scores and the out-of-fold predictions.
     pub fn report(&self) -> String {
         self.predictions
@@ -78,8 +86,8 @@ pub(super) struct Fold {
     tested: Groups,
 }
 
-/// The folds of a study, so that too many are refused before any training. Each chooses its epoch
-/// by a part of its own training data.
+/// The folds of a study, so that too many are refused before any training. Each is validated
+/// on a part of its own training data.
 pub(super) fn plan(study: &Study) -> Result<Vec<Fold>> {
     let (corpus, parts, seed) = (
         &study.corpus,
@@ -97,7 +105,7 @@ pub(super) fn plan(study: &Study) -> Result<Vec<Fold>> {
     let fold = |part| {
         let [rest, tested] = groups.without(part, parts, seed.named("folds"));
         let division = corpus
-            .divide(&rest, seed.at(part as u64), &Quiet)
+            .divide(&rest, &study.settings.train, seed.at(part as u64), &Quiet)
             .map_err(|_| anyhow::anyhow!(too_few()))?;
         Ok(Fold { division, tested })
     };
@@ -145,9 +153,13 @@ fn train_fold(
         study.prepare(&fold.division, folder, &Quiet)?,
     );
     run.declare(&study.settings, &study.corpus.inventory)?;
-    refrain_train::train(&task, &study.settings.train, run, progress)?;
-    task.labeler
-        .predictions(&task.recordings, &fold.tested.recordings(), progress)
+    let mut tested = None;
+    train_and_judge(&task, &study.settings.train, run, progress, |load_saved| {
+        load_saved()?;
+        let predictions = tested.insert(task.predictions(&fold.tested.recordings(), progress)?);
+        anyhow::Ok(predictions.evidence(&fold.tested, "out-of-fold recording"))
+    })?;
+    tested.context("the fold was not scored")
 }
 
 /// Trains each fold in its own folder within `run`, or goes on with it.
@@ -158,6 +170,9 @@ pub(super) fn cross_validate(
     progress: &dyn Progress,
 ) -> Result<Option<CrossValidation>> {
     let (mut all, mut scores) = (None::<Predictions>, Vec::new());
+    if !folds.is_empty() && study.corpus.columns.subject.is_none() {
+        progress.warn("the folds are divided by recording, since no column names the subjects. If a subject has several recordings, the scores flatter the model: name that column with --subject");
+    }
     let mut fold_of = vec![0; study.corpus.recordings.labels.len()];
     for (number, fold) in (1..).zip(folds) {
         let name = format!("fold {number}/{}", folds.len());
@@ -216,6 +231,7 @@ pub(super) fn cross_validate(
         moments.deviation() * (moments.count() as f64 / (moments.count().max(1) - 1) as f64).sqrt()
     });
     Ok(all.map(|predictions| CrossValidation {
+        divided_by: study.corpus.groups.noun,
         folds: scores,
         mean,
         deviation,

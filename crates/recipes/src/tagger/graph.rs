@@ -39,11 +39,28 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
                 measured
                     .iter()
                     .position(|&own| own == place)
-                    .map_or(place, |index| encoder.width() + index)
+                    .map_or(place, |index| encoder.before_changes() + index)
             };
-            rows = rows.pick((0..encoder.width()).map(copy));
+            rows = rows.pick((0..encoder.before_changes()).map(copy));
         }
     }
+
+    let (rows, times) = (bounded(rows), input.steps.size(1).range());
+    let changes = encoder
+        .changes
+        .iter()
+        .filter(|_| !measured.is_empty())
+        .map(|changes| {
+            let (own, earlier) = (
+                rows.pick(measured.clone()),
+                (times - graph.integer(changes.steps as i64)).with("Max", graph.integer(0)),
+            );
+            bounded(scaled(
+                own - own.along("Gather", 1, &[earlier]),
+                &changes.scalers,
+            ))
+        });
+    let rows = Value::join(&Vec::from_iter([rows].into_iter().chain(changes)));
 
     let stack = match network.cell {
         CellKind::Gru => "gru",
@@ -51,21 +68,26 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         _ => "rnn",
     };
     let (steps, classes) = (
-        input.with(bounded(rows)).recurrent(stack).0,
+        input.with(rows).recurrent(stack).0,
         Axis::Fixed(classes.names.len()),
     );
+    let unweighted = |logits| match &description.log_weights[..] {
+        [] => logits,
+        weights => logits - graph.floats(weights.iter().map(|&weight| weight.into())),
+    };
+    graph.note("offsets", &description.offsets)?;
     match network.per {
         Per::Step => graph.output(
             "probabilities",
             steps
-                .with(steps.steps.linear("out").map("Softmax"))
+                .with(unweighted(steps.steps.linear("out")).map("Softmax"))
                 .masked(),
             Kind::Float,
             &[Axis::BATCH, Axis::TIME, classes],
         ),
         Per::Sequence => graph.output(
             "probabilities",
-            steps.pooled().linear("out").map("Softmax"),
+            unweighted(steps.pooled().linear("out")).map("Softmax"),
             Kind::Float,
             &[Axis::BATCH, classes],
         ),

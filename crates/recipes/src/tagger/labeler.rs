@@ -33,6 +33,12 @@ pub(super) struct Description {
     pub network: TaggerConfig,
     /// The commonest class in training.
     pub majority: usize,
+    /// The logarithm of each class's weight in training, which is taken from its logit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_weights: Vec<f32>,
+    /// What is added to each class's log-probability when a label is chosen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offsets: Vec<f32>,
     pub sleep: SleepSettings,
     /// Whether it came from PyTorch, and so has seen no data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -50,7 +56,10 @@ impl Description {
         } = self;
         ensure!(
             columns.are_sound()
-                && encoder.features.fit_layout(&columns.layout())
+                && encoder.fits(&columns.layout())
+                && [&self.log_weights, &self.offsets]
+                    .iter()
+                    .all(|values| values.is_empty() || values.len() == classes.names.len())
                 && self.majority < classes.names.len(),
             "its columns, scalers and classes do not fit each other"
         );
@@ -69,7 +78,7 @@ impl Description {
 }
 
 /// A trained model, ready to label recordings. What it says of one depends on no other.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Labeler {
     pub(super) description: Description,
     model: Tagger,
@@ -201,13 +210,9 @@ impl Labeler {
                     "{}: the model is damaged: its predictions are not numbers",
                     self.path.display()
                 );
-                predictions.by_recording.insert(
-                    chosen[*place],
-                    Predicted::new(
-                        scores.into_iter().map(f32::exp).collect(),
-                        &self.description,
-                    ),
-                );
+                predictions
+                    .by_recording
+                    .insert(chosen[*place], Predicted::new(scores, &self.description));
             }
             progress.advance(batch.len(), "");
         }
@@ -223,6 +228,10 @@ impl Labeler {
             self.description.classes.names.len(),
         );
         let mut values = logits.rows().flatten_all()?.to_vec1::<f32>()?;
+        values
+            .iter_mut()
+            .zip(self.description.log_weights.iter().cycle())
+            .for_each(|(logit, weight)| *logit -= weight);
         values.chunks_exact_mut(classes).for_each(log_softmax);
         let own = |sequence| {
             logits

@@ -21,6 +21,7 @@
 
 mod columns;
 mod corpus;
+mod decisions;
 mod encoder;
 mod evaluation;
 mod exchange;

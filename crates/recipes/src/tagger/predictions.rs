@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use refrain_models::Per;
 
+use super::decisions::decide;
 use super::labeler::Description;
 use super::recordings::Recordings;
 use super::sleep::SleepRules;
@@ -25,32 +26,19 @@ pub struct Predictions {
 pub(super) struct Predicted {
     /// `[items, classes]`.
     probabilities: Vec<f32>,
-    /// The likeliest class of each item.
+    /// The class that is said of each item.
     pub labels: Vec<usize>,
     /// The commonest class in the training of the model that made them.
     pub majority: usize,
 }
 
-/// The first of the classes with the highest score.
-pub(super) fn likeliest(scores: &[f32]) -> usize {
-    (1..scores.len()).fold(0, |best, class| {
-        if scores[class] > scores[best] {
-            class
-        } else {
-            best
-        }
-    })
-}
-
 impl Predicted {
-    pub fn new(probabilities: Vec<f32>, description: &Description) -> Self {
-        let labels = probabilities
-            .chunks_exact(description.classes.names.len())
-            .map(likeliest)
-            .collect();
+    /// From log-probabilities.
+    pub fn new(scores: Vec<f32>, description: &Description) -> Self {
+        let rows = scores.chunks_exact(description.classes.names.len());
         Self {
-            probabilities,
-            labels,
+            labels: rows.map(|row| decide(row, &description.offsets)).collect(),
+            probabilities: scores.into_iter().map(f32::exp).collect(),
             majority: description.majority,
         }
     }

@@ -6,17 +6,20 @@ use refrain_models::{Per, TaggerConfig};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
-use crate::ImportSettings;
 use crate::dataset::MISSING_CODE;
 use crate::limits::{check_codes, check_layers, check_share, check_spread};
+use crate::starting::epochs_for;
+use crate::{HoldoutSettings, ImportSettings};
 
 /// More data gets larger batches, while an epoch still has this many steps.
 const STEPS_PER_EPOCH: usize = 32;
 /// Less data gets more epochs, until the run has about this many.
 const STEPS: usize = 400;
+/// A label for a whole recording teaches less in a step.
+const SEQUENCE_STEPS: usize = 2500;
 /// The least and the most of each default.
 const BATCHES: [usize; 2] = [4, 32];
-const EPOCHS: [usize; 2] = [15, 100];
+const LEAST_EPOCHS: usize = 15;
 const LEARNING_RATE: f64 = 5e-3;
 const WEIGHT_DECAY: f64 = 0.3;
 
@@ -35,6 +38,8 @@ pub struct Settings {
     pub tagging: TaggingSettings,
     /// What makes labels a night's sleep.
     pub sleep: SleepSettings,
+    /// How recordings are held out.
+    pub split: HoldoutSettings,
     /// The trainer's.
     pub train: TrainSettings,
     /// The layers.
@@ -93,6 +98,11 @@ pub struct LabelSettings {
     pub unscored: Vec<String>,
     /// Each class's weight in the loss: `none`, `sqrt`, `balanced`, or a list such as `wake=2,REM=1.5`.
     pub weights: String,
+    /// Whether probabilities are corrected for those weights. A new run sets it.
+    pub true_shares: bool,
+    /// Whether steps are labelled so that each class is said as often as it occurs. Otherwise the
+    /// weights tilt the labels. A new run sets it, unless it is given weights.
+    pub match_counts: bool,
 }
 
 impl Default for LabelSettings {
@@ -101,6 +111,8 @@ impl Default for LabelSettings {
             merge: Vec::new(),
             unscored: Vec::new(),
             weights: "sqrt".into(),
+            true_shares: false,
+            match_counts: false,
         }
     }
 }
@@ -119,12 +131,14 @@ pub enum Normalize {
 }
 
 /// How recordings reach the model.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TaggingSettings {
     /// What the inputs are scaled by.
     pub normalize: Normalize,
+    /// Each measurement's change over each of these numbers of steps is an input too.
+    pub changes: Vec<usize>,
     /// Training cuts a longer recording into pieces of about this many steps, unless it has one label.
     pub window: usize,
     /// The deviation of the noise that training adds to each scaled measurement.
@@ -139,6 +153,7 @@ impl Default for TaggingSettings {
     fn default() -> Self {
         Self {
             normalize: Normalize::Both,
+            changes: Vec::new(),
             window: 2000,
             noise: 0.1,
             drift: 0.3,
@@ -167,11 +182,18 @@ impl Settings {
         }
         let batch_size =
             (1 << (examples / STEPS_PER_EPOCH).max(1).ilog2()).clamp(BATCHES[0], BATCHES[1]);
-        self.train.epochs = STEPS
-            .div_ceil(examples.div_ceil(batch_size).max(1))
-            .clamp(EPOCHS[0], EPOCHS[1]);
-        (self.train.batch_size, self.train.lr) = (batch_size, LEARNING_RATE);
+        let mut steps = STEPS;
         self.train.weight_decay = WEIGHT_DECAY;
+        if given.model.per == Per::Sequence {
+            // Classes may differ by a small part of a curve, which heavy noise would hide.
+            (self.tagging.changes, self.tagging.drift) = (vec![1, 4, 16], 0.1);
+            (self.model.dropout, self.train.weight_decay, steps) = (0.2, 0.1, SEQUENCE_STEPS);
+        }
+        self.train.epochs = epochs_for(steps, examples.div_ceil(batch_size), LEAST_EPOCHS);
+        (self.split.group_copies, self.labels.true_shares) = (true, true);
+        self.labels.match_counts =
+            given.model.per == Per::Step && given.labels.weights == self.labels.weights;
+        (self.train.batch_size, self.train.lr) = (batch_size, LEARNING_RATE);
     }
 
     /// The most steps of a training example.
@@ -196,6 +218,10 @@ impl Settings {
         ensure!(
             tagging.folds != 1,
             "tagging.folds is 1, but must be 0 or at least 2"
+        );
+        ensure!(
+            tagging.changes.len() <= 8 && !tagging.changes.contains(&0),
+            "tagging.changes takes up to 8 numbers of steps, each at least 1"
         );
         check_codes(&self.columns.missing)
     }

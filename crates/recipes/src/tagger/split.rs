@@ -1,6 +1,6 @@
 //! Dividing recordings without cutting through one, or through a subject.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
@@ -9,10 +9,9 @@ use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
 
 use super::recordings::Recordings;
-use crate::holdout::ONE_IN;
 
 /// Recordings that stay together: a subject's, or one alone.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Group {
     pub name: String,
     pub recordings: Vec<usize>,
@@ -63,6 +62,31 @@ impl Groups {
         }
     }
 
+    /// Joins the groups that have copies of one recording, which have the same `originals`.
+    pub fn join_copies(&mut self, originals: &[usize]) {
+        let mut owners = BTreeMap::new();
+        for index in 0..self.all.len() {
+            let others = self.all[index]
+                .recordings
+                .iter()
+                .filter_map(|&recording| owners.get(&originals[recording]).copied());
+            for other in BTreeSet::<usize>::from_iter(others) {
+                let Group {
+                    name, recordings, ..
+                } = std::mem::take(&mut self.all[other]);
+                self.all[index].name = format!("{name} + {}", self.all[index].name);
+                self.all[index].recordings.extend(recordings);
+            }
+            owners.extend(
+                self.all[index]
+                    .recordings
+                    .iter()
+                    .map(|&recording| (originals[recording], index)),
+            );
+        }
+        self.all.retain(|group| !group.recordings.is_empty());
+    }
+
     pub fn recordings(&self) -> Vec<usize> {
         let mut all: Vec<usize> = self
             .all
@@ -97,14 +121,14 @@ impl Groups {
         })
     }
 
-    /// The groups to train on, and a tenth to choose the epoch. `file` is for the error.
-    pub fn hold_out(&self, seed: Seed, file: &str) -> Result<[Self; 2]> {
+    /// The groups to train on, and one in `one_in` to validate on. `file` is for the error.
+    pub fn hold_out(&self, one_in: usize, seed: Seed, file: &str) -> Result<[Self; 2]> {
         ensure!(
             self.all.len() >= 2,
             "{file}: it has labels for {}, and training holds out whole ones; give more, name the column of recordings with --id, or give others with --valid",
             counted(self.all.len(), self.noun)
         );
-        let parts = ONE_IN.min(self.all.len());
+        let parts = one_in.min(self.all.len());
         Ok(self.without(parts / 2, parts, seed))
     }
 }
@@ -146,7 +170,7 @@ mod tests {
         }
         tested.sort_unstable();
         assert!(tested.into_iter().eq(0..44));
-        let held = |seed| groups.hold_out(Seed::new(seed), "").unwrap()[1].recordings();
+        let held = |seed| groups.hold_out(10, Seed::new(seed), "").unwrap()[1].recordings();
         assert!(held(1).len() == 4 && held(1) == held(1) && held(1) != held(2));
     }
 }

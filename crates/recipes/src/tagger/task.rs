@@ -4,24 +4,27 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::Result;
 use rand::Rng;
 use rand_distr::StandardNormal;
 use refrain_data::length_buckets;
 use refrain_models::{Per, Tagger};
 use refrain_report::Figure;
 use refrain_tensor::{CrossEntropy, Loss, Packed, Parameters, Seed};
-use refrain_train::{Goal, Quiet, Scores, Step, Tally, Task, TaskResult, save_model};
+use refrain_train::{Goal, Progress, Quiet, Scores, Step, Tally, Task, TaskResult, save_model};
 
+use super::decisions::{decide, matching_offsets};
 use super::labeler::BATCH_STEPS;
-use super::predictions::likeliest;
 use super::recordings::Recordings;
-use super::{Labeler, Metrics, TaggingSettings};
+use super::{Labeler, Metrics, Predictions, TaggingSettings};
 use crate::batches::{by_length, pack, pack_labels};
 
 /// The label of what is masked.
 const UNSCORED: i64 = -1;
-/// The tally's list of each item's scored and predicted class, as one number.
-const PAIRS: &str = "pairs";
+/// The tally's list of each item's scored class, followed by its log-probabilities.
+const ITEMS: &str = "items";
+/// The most steps × classes² of the training recordings that labels are matched on.
+const MOST_MATCHED: usize = 1 << 20;
 /// The held-out recordings that the run's report draws.
 const MOST_DRAWN: usize = 8;
 
@@ -47,8 +50,12 @@ pub(super) struct TaggerTask {
     pub recordings: Arc<Recordings>,
     pub settings: TaggingSettings,
     pub weights: Vec<f32>,
+    pub match_counts: bool,
+    /// The recordings that every epoch trains on, and then the held-out ones that a refit adds.
     pub train: Vec<Encoded>,
     pub pieces: Vec<Piece>,
+    /// The number of the former recordings.
+    pub own: usize,
     pub valid: Vec<Encoded>,
 }
 
@@ -93,8 +100,55 @@ impl TaggerTask {
         }
     }
 
-    pub fn valid_recordings(&self) -> Vec<usize> {
-        self.valid.iter().map(|encoded| encoded.recording).collect()
+    /// The model as it is now, with the offsets that suit it on training recordings.
+    fn matched(&self) -> Result<Labeler> {
+        let (mut labeler, classes) = (self.labeler.clone(), self.weights.len());
+        if !self.match_counts {
+            return Ok(labeler);
+        }
+        let (own, width) = (&self.train[..self.own], labeler.description.encoder.width());
+        let (steps, most) = (
+            own.iter()
+                .map(|encoded| self.length(encoded))
+                .sum::<usize>(),
+            (MOST_MATCHED / classes.pow(2)).clamp(1, BATCH_STEPS),
+        );
+        let chosen = Vec::from_iter(own.iter().step_by(steps.div_ceil(most)));
+        let rows = Vec::from_iter(
+            chosen
+                .iter()
+                .map(|encoded| &encoded.rows[..self.length(encoded).min(most) * width]),
+        );
+        let (mut scores, mut counts) = (Vec::new(), vec![0; classes]);
+        for (encoded, own) in chosen.iter().zip(labeler.log_probabilities(&rows)?) {
+            for (label, row) in self.recordings.labels[encoded.recording]
+                .iter()
+                .zip(own.chunks_exact(classes))
+            {
+                if let Some(label) = label {
+                    counts[*label as usize] += 1;
+                    scores.extend_from_slice(row);
+                }
+            }
+        }
+        labeler.description.offsets = matching_offsets(&scores, &counts);
+        Ok(labeler)
+    }
+
+    pub fn predictions(
+        &self,
+        recordings: &[usize],
+        progress: &dyn Progress,
+    ) -> Result<Predictions> {
+        self.matched()?
+            .predictions(&self.recordings, recordings, progress)
+    }
+
+    pub fn held_out(&self, progress: &dyn Progress) -> Result<Predictions> {
+        self.predictions(
+            &Vec::from_iter(self.valid.iter().map(|encoded| encoded.recording)),
+            progress,
+        )
     }
 }
 
@@ -107,7 +161,16 @@ impl Task for TaggerTask {
 
     fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
         // Packing makes a ragged batch free, and recordings of one length often share a label.
-        length_buckets(&vec![1; self.pieces.len()], batch_size, seed)
+        length_buckets(
+            &vec![1; self.pieces.partition_point(|piece| piece.of < self.own)],
+            batch_size,
+            seed,
+        )
+    }
+
+    fn refit_batches(&self, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        (self.train.len() > self.own)
+            .then(|| length_buckets(&vec![1; self.pieces.len()], batch_size, seed))
     }
 
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch> {
@@ -165,29 +228,43 @@ impl Task for TaggerTask {
                 .iter()
                 .zip(scores.chunks_exact(self.weights.len()));
             let items = items.filter_map(|(label, scores)| Some(((*label)? as usize, scores)));
-            let (mut sum, mut total) = (0.0, 0.0);
-            for (weight, score) in items
-                .clone()
-                .filter_map(|(label, scores)| self.weights.get(label).zip(scores.get(label)))
-            {
-                (sum, total) = (sum - f64::from(weight * score), total + f64::from(*weight));
+            for (label, scores) in items {
+                let loss = scores.get(label).map(|&score| -f64::from(score));
+                tally.add(Tally::LOSS, loss.unwrap_or(0.0), loss.map_or(0.0, |_| 1.0));
+                tally.extend(
+                    ITEMS,
+                    [label as f64]
+                        .into_iter()
+                        .chain(scores.iter().map(|&score| score.into())),
+                );
             }
-            tally.add(Tally::LOSS, sum, total);
-            tally.extend(
-                PAIRS,
-                items.map(|(label, scores)| (label * scores.len() + likeliest(scores)) as f64),
-            );
         }
         Ok(())
     }
 
     fn scores(&self, tally: &Tally) -> Scores {
-        let classes = self.weights.len();
-        let pairs = tally
-            .list(PAIRS)
-            .iter()
-            .map(|&pair| (pair as usize / classes, pair as usize % classes));
-        let headline = Metrics::new(&self.recordings.names, pairs).headline();
+        // A model that cannot run has failed in `validate` already.
+        let offsets = self
+            .matched()
+            .map(|labeler| labeler.description.offsets)
+            .unwrap_or_default();
+        let pair = |item: &[f64]| {
+            (
+                item[0] as usize,
+                decide(
+                    &Vec::from_iter(item[1..].iter().map(|&score| score as f32)),
+                    &offsets,
+                ),
+            )
+        };
+        let headline = Metrics::new(
+            &self.recordings.names,
+            tally
+                .list(ITEMS)
+                .chunks_exact(1 + self.weights.len())
+                .map(pair),
+        )
+        .headline();
         tally
             .means()
             .into_iter()
@@ -196,10 +273,8 @@ impl Task for TaggerTask {
     }
 
     fn goals(&self) -> Vec<Goal<'_>> {
-        [Goal::Lowest(Tally::LOSS)]
-            .into_iter()
-            .chain(Metrics::NAMES.map(Goal::Highest))
-            .collect()
+        let [accuracy, kappa, macro_f1] = Metrics::NAMES.map(Goal::Highest);
+        vec![kappa, Goal::Lowest(Tally::LOSS), accuracy, macro_f1]
     }
 
     fn name(&self, example: usize) -> String {
@@ -221,17 +296,14 @@ impl Task for TaggerTask {
     }
 
     fn figures(&self) -> TaskResult<Vec<Figure>> {
-        Ok(self
-            .labeler
-            .predictions(&self.recordings, &self.valid_recordings(), &Quiet)?
-            .figures(MOST_DRAWN))
+        Ok(self.held_out(&Quiet)?.figures(MOST_DRAWN))
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
         Ok(save_model(
             path,
             super::APPLICATION,
-            &self.labeler.description,
+            &self.matched()?.description,
             &self.parameters,
         )?)
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use refrain_models::Tagger;
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
-use refrain_train::{Outcome, Overrides, Progress, Run, differences};
+use refrain_train::{Outcome, Overrides, Progress, Run, differences, train_and_judge};
 
 use super::corpus::{Corpus, Division};
 use super::encoder::Encoder;
@@ -19,6 +19,7 @@ use super::labeler::Description;
 use super::task::{Encoded, Piece, TaggerTask};
 use super::{CrossValidation, Evaluation, Labeler, Settings};
 use crate::exchange::Bare;
+use crate::holdout::fit_to_few;
 use crate::names::{find, listed};
 use crate::starting::{averaged, load_with_classes, new_parameters};
 
@@ -28,7 +29,7 @@ use crate::starting::{averaged, load_with_classes, new_parameters};
 pub struct Trained {
     /// How it went.
     pub outcome: Outcome,
-    /// On the recordings that chose the best epoch.
+    /// On the validation recordings, before any refit.
     pub valid: Evaluation,
     /// With `tagging.folds`, the scores of models that were trained likewise.
     pub cross_validation: Option<CrossValidation>,
@@ -65,32 +66,50 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
         defaults = sample_settings();
     }
     let given = settle(overrides, defaults.clone(), described)?;
-    let corpus = Corpus::read(&given, described.map(|earlier| &earlier.columns), progress)?;
-    let division = corpus.divide(&corpus.groups, Seed::new(given.train.seed), progress)?;
+    let mut corpus = Corpus::read(&given, described.map(|earlier| &earlier.columns), progress)?;
     defaults.fit(
-        pieces(&corpus, &division.train, given.window()).len(),
+        pieces(&corpus, &corpus.groups.recordings(), given.window()).len(),
         &given,
     );
-    defaults.train.average = averaged(overrides.apply(&defaults)?.train.epochs);
+    let asked = overrides.apply(&defaults)?;
+    if asked.split.group_copies {
+        corpus.groups.join_copies(&corpus.originals);
+    }
+    if corpus.has_few(given.model.per) {
+        fit_to_few(&mut defaults.train, &asked.train, corpus.valid.is_empty());
+    }
+    defaults.train.average = averaged(asked.train.epochs);
     let study = Study {
         settings: settle(overrides, defaults, described)?,
         corpus,
         earlier,
         bare,
     };
+    let (settings, groups) = (&study.settings.train, &study.corpus.groups);
+    let division = study
+        .corpus
+        .divide(groups, settings, Seed::new(settings.seed), progress)?;
     let folds = plan(&study)?;
 
     run.declare(&study.settings, &study.corpus.inventory)?;
     let folder = run.path().to_owned();
     let task = study.prepare(&division, &folder, progress)?;
-    let outcome = refrain_train::train(&task, &study.settings.train, run, progress)?;
+    let (mut valid, mut cross_validation) = (None, None);
+    let outcome = train_and_judge(&task, settings, run, progress, |_| {
+        let held_out = task.held_out(progress)?;
+        (valid, cross_validation) = (
+            Some(held_out.evaluation()),
+            cross_validate(&study, &folds, &folder, progress)?,
+        );
+        anyhow::Ok(match &cross_validation {
+            Some(results) => results.evidence(groups),
+            None => held_out.evidence(groups, "held-out recording"),
+        })
+    })?;
     Ok(Trained {
         outcome,
-        valid: task
-            .labeler
-            .predictions(&task.recordings, &division.valid, progress)?
-            .evaluation(),
-        cross_validation: cross_validate(&study, &folds, &folder, progress)?,
+        valid: valid.context("the model was not scored")?,
+        cross_validation,
     })
 }
 
@@ -101,6 +120,12 @@ fn settle(
 ) -> Result<Settings> {
     if let Some(earlier) = earlier {
         (defaults.model, defaults.tagging.normalize) = (earlier.network, earlier.encoder.normalize);
+        defaults.tagging.changes = earlier
+            .encoder
+            .changes
+            .iter()
+            .map(|changes| changes.steps)
+            .collect();
         defaults.labels.merge = earlier
             .classes
             .merges
@@ -123,7 +148,7 @@ fn settle(
         let mut own = settings.clone();
         let dropout = settings.model.dropout;
         (own.model, own.tagging.normalize) = (defaults.model, defaults.tagging.normalize);
-        own.model.dropout = dropout;
+        (own.model.dropout, own.tagging.changes) = (dropout, defaults.tagging.changes);
         let changes = differences(&own, &settings)?;
         ensure!(
             changes.is_empty(),
@@ -162,25 +187,41 @@ impl Study {
             recordings,
         ) = (self, &self.corpus.recordings);
         let (dataset, classes) = (&recordings.dataset, &corpus.classes);
+        let returns = settings.train.refit > 0.0 && corpus.valid.is_empty();
+        let trained = [
+            &division.train[..],
+            if returns { &division.valid } else { &[] },
+        ]
+        .concat();
         let encoder = match &self.earlier {
             Some((earlier, _)) => earlier.encoder.clone(),
             None => Encoder::fit(
                 dataset,
                 &division.train,
-                settings.tagging.normalize,
+                &settings.tagging,
                 corpus.columns.reads_time,
                 progress,
             )?,
         };
         encoder.check(dataset, progress)?;
         let mut counts = vec![0; classes.names.len()];
-        division
-            .train
+        trained
             .iter()
             .flat_map(|&index| &recordings.labels[index])
             .flatten()
             .for_each(|&label| counts[label as usize] += 1);
+        let weights = classes.weights(&settings.labels.weights, &counts, progress)?;
+        // A class without weight is never learned, and has nothing to be corrected.
+        let logarithm = |weight: &f32| if *weight > 0.0 { weight.ln() } else { 0.0 };
+        let log_weights = Vec::from_iter(
+            weights
+                .iter()
+                .filter(|_| settings.labels.true_shares)
+                .map(logarithm),
+        );
         let description = Description {
+            offsets: log_weights.clone(),
+            log_weights,
             columns: corpus.columns.clone(),
             classes: classes.clone(),
             encoder,
@@ -234,17 +275,19 @@ impl Study {
                 .collect()
         };
         Ok(TaggerTask {
-            train: encode(&division.train)?,
+            match_counts: settings.labels.match_counts,
+            own: division.train.len(),
+            train: encode(&trained)?,
             valid: encode(&division.valid)?,
-            pieces: pieces(corpus, &division.train, settings.window()),
-            weights: classes.weights(&settings.labels.weights, &counts, progress)?,
+            pieces: pieces(corpus, &trained, settings.window()),
+            weights,
             labeler: Labeler::new(
                 description.clone(),
                 description.build(parameters.detached())?,
                 folder,
             ),
             recordings: Arc::clone(recordings),
-            settings: settings.tagging,
+            settings: settings.tagging.clone(),
             parameters,
             model,
         })

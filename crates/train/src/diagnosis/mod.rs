@@ -31,14 +31,16 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    /// `item` is the task's unit of work.
-    pub fn new(item: &str) -> Self {
-        let detectors: Vec<Box<dyn Detector>> = vec![
+    /// `item` is the task's unit of work. A slow loader is only named to a user who `owns_loader`.
+    pub fn new(item: &str, owns_loader: bool) -> Self {
+        let mut detectors: Vec<Box<dyn Detector>> = vec![
             Box::new(Growth::of_time(item)),
             Box::new(Growth::of_memory()),
             Box::new(Stalls::default()),
-            Box::new(Starvation::default()),
         ];
+        if owns_loader {
+            detectors.push(Box::new(Starvation::default()));
+        }
         Self {
             detectors,
             epoch: 0,

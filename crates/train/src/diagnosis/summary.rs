@@ -8,10 +8,8 @@ use crate::records::Totals;
 
 /// A part of the time that is not the model's own is worth advice from this share on.
 const NOTABLE: f64 = 0.2;
-/// Smaller batches leave the tiles part empty. On AN4, a batch of 32 is no faster than four of these.
-const FULL_BATCH: usize = 8;
-/// In a shorter step, the work that each step has whatever its size begins to count.
-const SHORT_STEP: f64 = 1e-3;
+/// And only if it took this many seconds, since less is not worth a second run.
+const WORTH_SAVING: f64 = 30.0;
 
 /// The time of a run, and its circumstances.
 pub(crate) struct Account<'a> {
@@ -20,8 +18,8 @@ pub(crate) struct Account<'a> {
     pub preparing: f64,
     pub item: &'a str,
     pub settings: &'a TrainSettings,
-    /// The most examples that a batch has had.
-    pub batch: usize,
+    /// Whether the user wrote the code that loads batches.
+    pub owns_loader: bool,
     pub threads: usize,
     pub cores: usize,
     pub ranks: usize,
@@ -152,74 +150,47 @@ impl Account<'_> {
         }
     }
 
+    /// What the user can change, where that would save real time.
     fn advice(&self) -> Vec<String> {
-        let (times, whole, item) = (self.totals.times, self.whole(), self.item);
-        let overheads = [
-            (
-                self.preparing,
-                "Preparing the data is paid once, however many epochs follow; a local disk and more threads shorten it.",
-            ),
-            (
-                times.load,
-                "The model waited for batches: read and compute what you can once, before training.",
-            ),
-            (
-                times.update,
-                "Updating costs the same for any batch: a larger --batch-size or --accumulate would spread it, and --freeze would shrink it.",
-            ),
-            (
-                times.communicate,
-                "Ranks exchange all gradients whatever the batch, and wait for the slowest: a larger --batch-size, or fewer ranks with more threads, would shrink that part.",
-            ),
-            (
-                times.validate,
-                "Validation is a large part: a smaller validation set would shorten every epoch.",
-            ),
-            (
-                times.save,
-                "Saving is a large part, as when epochs are very short or the disk is slow: put --out on a fast disk, and keep train.checkpoint_seconds high.",
-            ),
-        ];
-        let notable = overheads
-            .into_iter()
-            .filter(|(seconds, _)| *seconds >= NOTABLE * whole);
-        let mut advice: Vec<String> = notable.map(|(_, advice)| advice.to_owned()).collect();
-
-        let (threads, cores) = (self.threads, self.cores);
-        if threads > cores {
-            advice.push(format!("There are more threads than the machine's {}, so they wait for each other: use --threads {cores}.", counted(cores, "core")));
-        }
-        let model = times.forward + times.backward;
-        if model < whole / 2.0 || self.backend != Backend::Cpu {
-            return advice;
-        }
-        let (batch_size, batches) = (
-            self.settings.batch_size,
-            self.totals.steps as f64 * self.settings.accumulate as f64,
-        );
-        advice.push(if (1..batch_size.min(FULL_BATCH)).contains(&self.batch) {
- format!("The data has too few sequences to keep the cores busy, with {} in a batch: more and shorter ones would be faster.", self.batch)
-} else if batch_size < FULL_BATCH {
-            format!("Batches of {batch_size} are too small to keep the cores busy: a --batch-size of {FULL_BATCH} or more would be faster, though it would take fewer steps and may learn less.")
-        } else if model / batches < SHORT_STEP {
-            "Steps are so short that their fixed costs count: a larger --batch-size would be somewhat faster.".into()
+        let (times, threads, cores) = (self.totals.times, self.threads, self.cores);
+        let model = if self.backend == Backend::Cpu {
+            times.forward + times.backward
         } else {
-            format!(
-                "The model's own arithmetic is most of it, so a larger batch would add memory and save little time; a smaller model, fewer {item}s or {} would help.",
-                if threads < cores { format!("all {cores} cores (--threads)") } else { "more cores".into() }
-            )
-        });
+            0.0
+        };
+        let only = |applies: bool, seconds: f64| if applies { seconds } else { 0.0 };
+        let savings = [
+            (only(self.owns_loader, times.load), "The model waited for batches: read and compute what you can once, before training.".into()),
+            (times.update, "Updating costs the same for any batch: a larger --batch-size or --accumulate would spread it, and --freeze would shrink it.".into()),
+            (times.communicate, "Ranks exchange all gradients whatever the batch, and wait for the slowest: a larger --batch-size, or fewer ranks with more threads, would shrink that part.".into()),
+            (times.save, "Saving is a large part: put --out on a faster disk, and keep train.checkpoint_seconds high.".into()),
+            (only(threads > cores, model / 2.0), format!("There are more threads than the machine's {}, so they wait for each other: use --threads {cores}.", counted(cores, "core"))),
+            // Beyond a few threads, a small model may gain nothing from more.
+            (only(self.ranks == 1 && 2 * threads <= cores.min(4), model / 2.0), format!("The machine has {}: more --threads would be faster.", counted(cores, "core"))),
+            (only(self.settings.batch_size == 1, model / 2.0), "Batches of one leave the cores idle: a --batch-size of 8 or more would be faster.".into()),
+        ];
+        let least = WORTH_SAVING.max(NOTABLE * self.whole());
+        let mut advice = Vec::from_iter(
+            savings
+                .into_iter()
+                .filter(|(seconds, _)| *seconds >= least)
+                .map(|(_, advice)| advice),
+        );
         let layers = self
             .layers()
             .into_iter()
             .map(|(name, [forward, backward])| (name, forward + backward));
-        advice.push(match layers.clone().max_by(|a, b| a.1.total_cmp(&b.1)) {
-            Some((name, seconds)) => format!(
-                "The largest share of the model's time, {}, is in {name}.",
-                percent(seconds, layers.map(|layer| layer.1).sum())
-            ),
-            None => "--profile shows the time of each layer.".into(),
-        });
+        advice.extend(
+            layers
+                .clone()
+                .max_by(|a, b| a.1.total_cmp(&b.1))
+                .map(|(name, seconds)| {
+                    format!(
+                        "The largest share of the model's time, {}, is in {name}.",
+                        percent(seconds, layers.map(|layer| layer.1).sum())
+                    )
+                }),
+        );
         advice
     }
 }

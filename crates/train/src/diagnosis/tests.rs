@@ -24,7 +24,7 @@ fn run(count: usize, fault: impl Fn(&mut StepRecord, f64)) -> Vec<StepRecord> {
 }
 
 fn warnings(records: &[StepRecord]) -> Vec<(u64, String)> {
-    let mut watch = Watch::new("frame");
+    let mut watch = Watch::new("frame", true);
     let of_step = |record: &StepRecord| {
         let step = record.step;
         watch
@@ -164,12 +164,11 @@ fn the_summary_says_where_the_time_went_and_what_would_help() {
             batch_size,
             ..TrainSettings::default()
         };
-        let batch = if batch_size > 16 { 1 } else { batch_size };
         Account {
             totals,
             preparing: 0.0,
             item: "frame",
-            batch,
+            owns_loader: batch_size == 16,
             settings,
             threads,
             ranks: 1,
@@ -180,6 +179,7 @@ fn the_summary_says_where_the_time_went_and_what_would_help() {
         .sentences()
         .join(" ")
     };
+    let slow = |record: &mut StepRecord, _| slow_down(record, 100.0);
     let even = sentences(16, 4, |record, _| {
         (record.items, record.memory_mb) = (500, Some(64.0));
         record.times = crate::Times {
@@ -200,15 +200,19 @@ fn the_summary_says_where_the_time_went_and_what_would_help() {
             sentences(16, 4, |record, _| record.times.update += 1.0),
             "--accumulate",
         ),
-        (
-            sentences(16, 4, |record, _| record.times.validate += 1.0),
-            "smaller validation set",
-        ),
-        (sentences(2, 4, |_, _| ()), "Batches of 2 are too small"),
-        (sentences(99, 4, |_, _| ()), "too few sequences"),
-        (sentences(16, 8, |_, _| ()), "use --threads 4"),
-        (sentences(16, 1, |_, _| ()), "all 4 cores"),
+        (sentences(1, 4, slow), "Batches of one"),
+        (sentences(16, 8, slow), "use --threads 4"),
+        (sentences(16, 1, slow), "more --threads"),
     ] {
         assert!(text.contains(advice) && !even.contains(advice), "{text}");
+    }
+    // Nothing follows the account where a run is short, or its user has nothing to change.
+    for text in [
+        sentences(1, 1, |_, _| ()),
+        sentences(4, 4, slow),
+        sentences(8, 4, |record, _| record.times.load += 1.0),
+        sentences(16, 4, |record, _| record.times.validate += 1.0),
+    ] {
+        assert!(text.ends_with(" MB."), "{text}");
     }
 }

@@ -186,6 +186,10 @@ impl<'a> Journal<'a> {
         self.history.totals()
     }
 
+    pub fn epochs(&self) -> &[EpochRecord] {
+        &self.history.epochs
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         self.history.warnings.clone()
     }

@@ -9,7 +9,7 @@ use toml::Table;
 use super::history::{History, Stretch};
 use crate::diagnosis::Account;
 use crate::run::flatten;
-use crate::{Best, Run, Scores, Tally};
+use crate::{Best, Run, Scores, Tally, Verdict};
 
 /// What a report shows beside the history.
 pub(crate) struct View<'a> {
@@ -18,6 +18,9 @@ pub(crate) struct View<'a> {
     pub live: bool,
     pub run: &'a Run,
     pub best: Option<&'a Best>,
+    /// Whether training went on from `best` with the held-out examples too.
+    pub is_refit: bool,
+    pub verdict: Option<&'a Verdict>,
     pub account: Account<'a>,
     /// The task's figures, under a heading that says which model they show.
     pub figures: &'a (String, Vec<Figure>),
@@ -36,6 +39,11 @@ pub(super) fn html(view: &View, history: &History) -> String {
     );
     Page::new(&title, &status)
         .live(view.live)
+        .section(
+            "Verdict",
+            view.verdict
+                .map(|verdict| Figure::text("", &verdict.lines).wide()),
+        )
         .section("Summary", summary(view, history))
         .section("Learning", learning(history))
         .section(&view.figures.0, view.figures.1.clone())
@@ -54,11 +62,15 @@ fn listed(scores: &Scores) -> String {
 
 fn summary(view: &View, history: &History) -> Vec<Figure> {
     let best = view.best.map(|best| {
-        format!(
-            "The best model is that of epoch {}. Held out: {}.",
-            best.epoch,
-            listed(&best.valid)
-        )
+        let (epoch, scores) = (best.epoch, listed(&best.valid));
+        match view.is_refit {
+            true => format!(
+                "Held out after epoch {epoch}: {scores}. Training went on with those examples too."
+            ),
+            false => {
+                format!("The model that is kept is that of epoch {epoch}. Held out: {scores}.")
+            }
+        }
     });
     let (sentences, warnings) = (
         best.into_iter()
@@ -89,6 +101,7 @@ fn learning(history: &History) -> Vec<Figure> {
         epochs
             .clone()
             .filter_map(|epoch| Some((epoch.epoch as f64, *epoch.valid.get(name)?)))
+            .filter(|(_, score)| !score.is_nan())
             .collect()
     };
     let loss = Chart::new("epoch")

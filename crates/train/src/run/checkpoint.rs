@@ -38,6 +38,7 @@ pub(super) struct Checkpoint {
     pub init: Option<Digest>,
     pub data: Tensors,
     pub snapshot: Snapshot,
+    pub lacks_digest: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,7 +98,7 @@ impl Checkpoint {
     }
 
     pub fn read(path: &Path, application: &str) -> Result<Self, Error> {
-        let TensorFile { state, tensors } =
+        let (TensorFile { state, tensors }, has_digest) =
             TensorFile::read(Kind::Checkpoint, path, application, |view| {
                 view.load(&Device::Cpu)
             })?;
@@ -124,6 +125,7 @@ impl Checkpoint {
             ranks,
             init,
             snapshot,
+            lacks_digest: !has_digest,
             ..Self::default()
         };
         for (name, tensor) in tensors {

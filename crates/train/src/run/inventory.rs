@@ -9,7 +9,7 @@ use refrain_report::words::{a_few, counted};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 /// The 64-bit XXH3 hash of some bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Digest(i64);
 
 impl Digest {

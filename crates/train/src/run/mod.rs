@@ -9,8 +9,8 @@ mod inventory;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use refrain_store::write_atomically;
-use serde::de::DeserializeOwned;
+use refrain_store::{ModelFile, write_atomically};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
@@ -33,6 +33,8 @@ pub struct Run {
     folder: Folder,
     application: String,
     resuming: bool,
+    /// Whether the checkpoint that is resumed has no digest.
+    lacks_digest: bool,
     saved: Option<Checkpoint>,
     pub(crate) settings: Table,
     data: Tensors,
@@ -72,6 +74,7 @@ impl Run {
         let saved = saved.transpose()?;
         Ok(Self {
             init: saved.as_ref().and_then(|saved| saved.init),
+            lacks_digest: saved.as_ref().is_some_and(|saved| saved.lacks_digest),
             remarks: Vec::new(),
             saved,
             folder,
@@ -268,7 +271,7 @@ impl Run {
         Error::Changed {
             folder: self.path().to_owned(),
             changes,
-            has_model: self.path().join(MODEL).exists(),
+            has_model: self.has_model(),
         }
     }
 
@@ -289,6 +292,45 @@ impl Run {
             &Self::config_of(self.path()),
             text.as_bytes(),
         )?)
+    }
+
+    pub(crate) fn has_model(&self) -> bool {
+        self.path().join(MODEL).exists()
+    }
+
+    /// Fails if the folder's model has nearly these `weights` of the checkpoint. Those of another
+    /// epoch differ almost everywhere, so one of the two files has been damaged. Only a checkpoint
+    /// without a digest needs this.
+    pub(crate) fn check_model(&self, weights: &Tensors) -> Result<(), Error> {
+        let read = || ModelFile::<IgnoredAny>::read(&self.path().join(MODEL), &self.application);
+        let Some(Ok(model)) = self.lacks_digest.then(read) else {
+            return Ok(());
+        };
+        let mut changed = Vec::new();
+        for (name, tensor) in weights {
+            let own = tensor
+                .flatten_all()?
+                .to_dtype(candle_core::DType::F32)?
+                .to_vec1::<f32>()?;
+            let stored = model
+                .weights
+                .get(name)
+                .map_or(&[][..], |array| &array.values);
+            let differing = own
+                .iter()
+                .zip(stored)
+                .filter(|(own, stored)| own.to_bits() != stored.to_bits())
+                .count();
+            if 2 * differing > own.len() && differing > 1 {
+                return Ok(());
+            }
+            changed.extend((differing > 0).then_some(name));
+        }
+        changed.first().map_or(Ok(()), |name| {
+            Err(self.damaged(format!(
+                "a few values of {name} differ from those in {MODEL}, which was not changed. Start a new run from that model with --init, or delete it if it is the damaged one"
+            )))
+        })
     }
 
     /// Writes the model of `task`.
@@ -348,6 +390,7 @@ impl Run {
             init: self.init,
             data: self.data.clone(),
             snapshot,
+            lacks_digest: false,
         };
         checkpoint.write(&self.path().join(CHECKPOINT), &self.application)?;
         self.folder.keep |= has_steps;

@@ -23,6 +23,17 @@ pub(crate) const RUN: &str = "run";
 /// They are left out of checkpoints, and may differ when a run is resumed.
 pub(crate) const PLACES: [&str; 2] = [RUN, "files"];
 
+/// Which validated epoch's model a run keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Keep {
+    /// That with the best held-out scores.
+    Best,
+    /// The last. Among many epochs, a few held-out examples would choose by luck.
+    Last,
+}
+
 /// How to train, with AdamW: the `[train]` section of a config file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -58,6 +69,11 @@ pub struct TrainSettings {
     /// What is validated and saved is a running mean of the weights at the ends of about this many
     /// epochs. Training goes on from the weights themselves.
     pub average: usize,
+    /// Which validated epoch's model is kept.
+    pub keep: Keep,
+    /// The share of `epochs`, at the end, that also trains on the held-out examples, with a cosine
+    /// of its own. Those epochs are not validated, and their last model is the one that is saved.
+    pub refit: f64,
     /// The beginnings of the names of parameters that stay as they are. `*` is any characters.
     pub freeze: Vec<String>,
     /// The steps in a row that may be skipped for not being finite before training stops.
@@ -85,6 +101,8 @@ impl Default for TrainSettings {
             weight_decay: 0.01,
             clip: 5.0,
             average: 1,
+            keep: Keep::Best,
+            refit: 0.0,
             freeze: Vec::new(),
             max_skips: 10,
             checkpoint_seconds: 60.0,
@@ -147,6 +165,7 @@ impl TrainSettings {
             ("average", self.average as f64, COUNT),
             ("lr", self.lr, POSITIVE),
             ("warmup", self.warmup, SHARE),
+            ("refit", self.refit, SHARE),
             ("max_warmup_epochs", self.max_warmup_epochs, AMOUNT),
             ("decay_factor", self.decay_factor, FACTOR),
             ("decay_epochs", self.decay_epochs as f64, COUNT),

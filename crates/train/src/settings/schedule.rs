@@ -31,7 +31,9 @@ impl TrainSettings {
         self.lr
             * match self.schedule {
                 Schedule::Cosine => {
-                    (1.0 + (PI * (epochs - warmup) / (self.epochs as f64 - warmup)).cos()) / 2.0
+                    (1.0 + (PI * (epochs - warmup) / (self.validated_epochs() as f64 - warmup))
+                        .cos())
+                        / 2.0
                 }
                 Schedule::Step => self
                     .decay_factor
@@ -41,8 +43,26 @@ impl TrainSettings {
             }
     }
 
+    /// The same in a refit that began after the epoch `since`.
+    pub(crate) fn refit_rate(&self, epochs: f64, since: usize, plateaus: usize) -> f64 {
+        if self.schedule != Schedule::Cosine {
+            return self.learning_rate(epochs, plateaus);
+        }
+        let refit = Self {
+            epochs: self.epochs - since,
+            refit: 0.0,
+            ..self.clone()
+        };
+        refit.learning_rate(epochs - since as f64, plateaus)
+    }
+
+    /// The epochs before the refit.
+    pub(crate) fn validated_epochs(&self) -> usize {
+        self.epochs - (self.refit * self.epochs as f64) as usize
+    }
+
     pub(crate) fn warmup_epochs(&self) -> f64 {
-        (self.warmup * self.epochs as f64).min(self.max_warmup_epochs)
+        (self.warmup * self.validated_epochs() as f64).min(self.max_warmup_epochs)
     }
 }
 

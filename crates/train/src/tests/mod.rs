@@ -83,6 +83,10 @@ impl Task for Toy {
         refrain_data::length_buckets(&vec![1; self.examples], size, seed)
     }
 
+    fn refit_batches(&self, size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        Some([self.batches(size, seed), self.batches(size, seed.at(1))].concat())
+    }
+
     fn load(&self, examples: &[usize], _: Seed) -> TaskResult<Tensor> {
         let is_sound = |example| {
             !self.poisoned.contains(example) && self.validations.load(SeqCst) < self.sound_epochs

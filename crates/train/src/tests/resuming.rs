@@ -26,7 +26,13 @@ fn a_run_that_is_stopped_anywhere_ends_with_the_same_bytes() {
         lr: 0.4,
         ..settings(30)
     };
-    for (settings, poisoned) in [(settings(2), vec![]), (plateau, vec![3])] {
+    let refit = TrainSettings {
+        keep: crate::Keep::Last,
+        refit: 0.5,
+        average: 4,
+        ..settings(4)
+    };
+    for (settings, poisoned) in [(settings(2), vec![]), (plateau, vec![3]), (refit, vec![])] {
         let (task, whole, user) = (
             || Toy {
                 poisoned: poisoned.clone(),
@@ -49,6 +55,33 @@ fn a_run_that_is_stopped_anywhere_ends_with_the_same_bytes() {
             assert!(!user.warnings().contains("beginning"));
         }
     }
+}
+
+#[test]
+fn a_refit_saves_its_last_model_and_reports_the_scores_from_before_it() {
+    let (folder, task) = (scratch(), Toy::new());
+    let settings = TrainSettings {
+        keep: crate::Keep::Last,
+        refit: 0.5,
+        ..settings(6)
+    };
+    let outcome = task.train(&settings, folder.path()).unwrap();
+    assert!(outcome.is_refitted && outcome.best.epoch == 3);
+    let records = epochs(folder.path());
+    assert!(
+        records
+            .iter()
+            .map(|record| record.valid["loss"].is_nan())
+            .eq([false, false, false, true, true, true])
+    );
+    assert_eq!(records[5].step, 3 * records[2].step);
+
+    let (model, again) = (read(folder.path(), "model.safetensors"), Toy::new());
+    std::fs::remove_file(folder.path().join("model.safetensors")).unwrap();
+    again
+        .resume(&settings, folder.path(), &User::default())
+        .unwrap();
+    assert!(read(folder.path(), "model.safetensors") == model && again.weights() == task.weights());
 }
 
 #[test]

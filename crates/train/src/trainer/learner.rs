@@ -19,10 +19,12 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(task: &impl Task, settings: &TrainSettings, epoch: usize) -> Self {
+    pub fn new(task: &impl Task, settings: &TrainSettings, epoch: usize, is_refit: bool) -> Self {
         let seed = |purpose| Seed::new(settings.seed).named(purpose).at(epoch as u64);
+        let (size, order) = (settings.batch_size, seed("order"));
+        let all = is_refit.then(|| task.refit_batches(size, order)).flatten();
         Self {
-            batches: task.batches(settings.batch_size, seed("order")),
+            batches: all.unwrap_or_else(|| task.batches(size, order)),
             load_seed: seed("load"),
             step_seed: seed("step"),
             ranks: Ranks::current(),
@@ -149,8 +151,17 @@ impl<'a, T: Task> Learner<'a, T> {
             return Err(run.damaged("its averaged weights do not fit the model"));
         }
         if self.standing.best.is_some() {
-            self.load_best().map_err(|error| run.damaged(error))?;
-            run.save_model(self.task)?;
+            self.load_kept(&saved.weights)
+                .map_err(|error| run.damaged(error))?;
+            run.check_model(&self.weights())?;
+            // A refit that was extended keeps the model of its earlier end until it has a new one.
+            if self
+                .standing
+                .refit_since
+                .is_none_or(|_| self.standing.is_refitted(self.settings) || !run.has_model())
+            {
+                run.save_model(self.task)?;
+            }
             parameters.load(&saved.weights)?;
         }
         Ok(())
@@ -162,10 +173,15 @@ impl<'a, T: Task> Learner<'a, T> {
             return Ok(());
         }
         let own = self.task.parameters().snapshot()?;
-        let (mut means, share) = (
-            own.clone(),
-            1.0 / (self.standing.epochs + 1).min(self.settings.average) as f64,
-        );
+        let epochs = self.standing.epochs + 1 - self.standing.refit_since.unwrap_or(0);
+        // A refit is short, and a mean as long as the run's would reach back to its high rates.
+        let span = match self.standing.refit_since {
+            Some(_) => (self.settings.average as f64 * self.settings.refit)
+                .ceil()
+                .max(1.0) as usize,
+            None => self.settings.average,
+        };
+        let (mut means, share) = (own.clone(), 1.0 / epochs.min(span) as f64);
         for (name, earlier) in &self.average {
             let earlier = earlier.to_device(own[name].device())?;
             means.insert(
@@ -202,9 +218,26 @@ impl<'a, T: Task> Learner<'a, T> {
             .map_or(Ok(()), |own| self.task.parameters().load(&own))
     }
 
+    /// Loads the validated weights that were kept.
     pub fn load_best(&self) -> candle_core::Result<()> {
-        let mut weights = self.weights();
-        weights.extend(self.best.clone());
+        self.load_over(self.weights(), &self.best)
+    }
+
+    /// Loads those of the run's model, given the `latest` that training has reached.
+    pub fn load_kept(&self, latest: &Tensors) -> candle_core::Result<()> {
+        let is_refitted = self.standing.is_refitted(self.settings);
+        self.load_over(
+            latest.clone(),
+            if is_refitted {
+                &self.average
+            } else {
+                &self.best
+            },
+        )
+    }
+
+    fn load_over(&self, mut weights: Tensors, changed: &Tensors) -> candle_core::Result<()> {
+        weights.extend(changed.clone());
         self.task.parameters().load(&weights)
     }
 
@@ -231,8 +264,11 @@ impl<'a, T: Task> Learner<'a, T> {
     pub fn learning_rate(&self, plan: &Plan, first: usize) -> f64 {
         let steps = plan.batches.len().div_ceil(self.settings.accumulate);
         let done = ((first / self.settings.accumulate) as f64 + 0.5) / steps as f64;
-        self.settings
-            .learning_rate(self.standing.epochs as f64 + done, self.standing.plateaus)
+        let (epochs, plateaus) = (self.standing.epochs as f64 + done, self.standing.plateaus);
+        match self.standing.refit_since {
+            Some(since) => self.settings.refit_rate(epochs, since, plateaus),
+            None => self.settings.learning_rate(epochs, plateaus),
+        }
     }
 
     /// Takes the next step of `plan`, whose batches come from `loaded`.

@@ -10,12 +10,14 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use refrain_report::words::counted;
+use refrain_tensor::Seed;
 
 use crate::diagnosis::Watch;
 use crate::journal::Journal;
 use crate::records::EpochRecord;
 use crate::{
-    Best, Digest, Error, Inventory, Progress, Run, Scores, Tally, Task, Times, TrainSettings,
+    Best, Digest, Error, Evidence, Inventory, Keep, Progress, Run, Scores, Tally, Task, Times,
+    TrainSettings, Verdict,
 };
 use clock::{MemoryGauge, Stopwatch};
 use faults::Skip;
@@ -29,12 +31,21 @@ const PREFETCHED_ITEMS: usize = 200_000;
 /// After this many warnings, skipped steps are only counted.
 const MOST_SKIPS_NAMED: usize = 20;
 
+/// A longer run has a line for about this many of its epochs.
+const MOST_EPOCHS_SHOWN: usize = 100;
+
 /// How a finished run went.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The epoch whose model is in the run folder.
+    /// The epoch whose model is in the run folder, unless that was refitted.
     pub best: Best,
+    /// Whether training went on from there with the held-out examples too, to the last epoch.
+    pub is_refitted: bool,
+    /// Whether the model has learned. Every application's run has one.
+    pub verdict: Option<Verdict>,
+    /// Where the time went and what would save some, in sentences.
+    pub speed: Vec<String>,
     /// The epochs that were run, which are fewer than were set if training stopped early.
     pub epochs: usize,
     /// Where the time went.
@@ -43,18 +54,56 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-/// Trains `task`, or goes on training it, and leaves its parameters at those of the best epoch.
+/// Puts the weights of the saved model in place of those that were validated.
+pub type LoadSaved<'a> = &'a dyn Fn() -> candle_core::Result<()>;
+
+/// Trains `task`, or goes on training it, and leaves its parameters at those of the saved model.
 ///
 /// The same settings, thread count, [`Ranks`](crate::Ranks) and machine give the same model, byte for byte, however often
 /// the run is stopped and resumed.
 pub fn train(
     task: &impl Task,
     settings: &TrainSettings,
-    mut run: Run,
+    run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome, Error> {
+    let outcome = start(task, settings, run, progress, true)?.finish(|_| Ok::<_, Error>(None))?;
+    outcome.speed.iter().for_each(|line| progress.note(line));
+    Ok(outcome)
+}
+
+/// [`train`] for an application, whose users cannot change how batches are loaded. `judge` is
+/// called with the validated weights in place. Nothing is said at the end, so that the caller can
+/// put the verdict first.
+pub fn train_and_judge<E: From<Error>>(
+    task: &impl Task,
+    settings: &TrainSettings,
+    run: Run,
+    progress: &dyn Progress,
+    judge: impl FnOnce(LoadSaved) -> Result<Evidence, E>,
+) -> Result<Outcome, E> {
+    start(task, settings, run, progress, false)?.finish(|load| judge(load).map(Some))
+}
+
+fn start<'a, T: Task>(
+    task: &'a T,
+    settings: &'a TrainSettings,
+    mut run: Run,
+    progress: &'a dyn Progress,
+    owns_loader: bool,
+) -> Result<Trainer<'a, T>, Error> {
     settings.validate()?;
     settings.stop(&task.goals())?;
+    if settings.refit > 0.0
+        && task
+            .refit_batches(settings.batch_size, Seed::new(0))
+            .is_none()
+    {
+        return Err(Error::Settings(format!(
+            "train.refit is {}, but this run does not train on its validation data; set it to 0",
+            settings.refit
+        )));
+    }
     freezing::freeze(task.parameters(), &settings.freeze, progress)?;
     let mut learner = Learner::new(task, settings, run.profile);
     let saved = run.begin(settings, || sizes(task, settings), progress)?;
@@ -82,13 +131,13 @@ pub fn train(
     }
 
     let mut stopwatch = Stopwatch::since(run.opened);
-    let mut trainer = Trainer {
+    Ok(Trainer {
         task,
         settings,
         progress,
         journal: Journal::open(&run, &learner.standing, progress)?,
-        showing: Showing::new(stopwatch.lap()),
-        watch: Watch::new(task.item()),
+        showing: Showing::new(stopwatch.lap(), owns_loader),
+        watch: Watch::new(task.item(), owns_loader),
         run,
         learner,
         stopwatch,
@@ -96,16 +145,13 @@ pub fn train(
         resumed,
         saved: Instant::now(),
         skips: Vec::new(),
-    };
-    let result = trainer.epochs();
-    progress.end();
-    trainer.conclude(result)
+    })
 }
 
 /// What can be known of the data of a task that has not declared it.
 fn sizes(task: &impl Task, settings: &TrainSettings) -> Inventory {
     let mut inventory = Inventory::default();
-    for example in Plan::new(task, settings, 1)
+    for example in Plan::new(task, settings, 1, false)
         .batches
         .into_iter()
         .flatten()
@@ -142,14 +188,26 @@ impl<T: Task> Trainer<'_, T> {
             .standing
             .is_over(self.settings, &self.task.goals())
         {
-            let plan = Plan::new(self.task, self.settings, self.learner.standing.epochs + 1);
+            let standing = &mut self.learner.standing;
+            standing.begin_epoch(self.settings);
+            if standing.refit_since == Some(standing.epochs) && standing.batches == 0 {
+                self.progress.note(
+                    "the held-out examples now join the training, so the scores above are the last",
+                );
+            }
+            let plan = Plan::new(
+                self.task,
+                self.settings,
+                standing.epochs + 1,
+                standing.refit_since.is_some(),
+            );
             self.steps(&plan)?;
             self.learner.average_weights()?;
             let valid = self.validate()?;
             self.end_epoch(&plan, valid)?;
             self.learner.take_back_weights()?;
         }
-        Ok(self.learner.load_best()?)
+        Ok(())
     }
 
     /// Takes the steps that are left of an epoch.
@@ -166,11 +224,6 @@ impl<T: Task> Trainer<'_, T> {
             )])
         })?;
         let steps = plan.batches.len().div_ceil(settings.accumulate);
-        self.showing.batch = plan
-            .batches
-            .iter()
-            .map(Vec::len)
-            .fold(self.showing.batch, usize::max);
         self.progress.begin(
             &format!("epoch {}/{}", standing.epochs + 1, settings.epochs),
             left.len().div_ceil(settings.accumulate),
@@ -239,6 +292,14 @@ impl<T: Task> Trainer<'_, T> {
 
     fn validate(&mut self) -> Result<Scores, Error> {
         self.learner.check_weights()?;
+        let standing = &self.learner.standing;
+        if let (Some(_), Some(best)) = (standing.refit_since, &standing.best) {
+            return Ok(best
+                .valid
+                .keys()
+                .map(|name| (name.clone(), f64::NAN))
+                .collect());
+        }
         let (batches, mut tally) = (
             self.run.ranks.deal(self.task.validation_batches()),
             Tally::default(),
@@ -281,16 +342,17 @@ impl<T: Task> Trainer<'_, T> {
         let standing = &mut self.learner.standing;
         let train_loss = standing.loss.0 / standing.loss.1;
         let best = standing.end_epoch(&valid, &self.task.goals(), self.settings)?;
+        let is_saved = best || standing.is_refitted(self.settings);
         let record = EpochRecord {
             epoch: standing.epochs,
             step: standing.step,
             train_loss,
             lr,
             valid,
-            best,
+            best: is_saved,
             ..EpochRecord::default()
         };
-        // A short run has its verdict at the end, unless some of its steps went unseen.
+        // A short run has this warning at the end, unless some of its steps went unseen.
         if standing.is_over(self.settings, &self.task.goals())
             && !self.resumed
             && let Some(warning) = self.learner.unreached.verdict()
@@ -301,11 +363,21 @@ impl<T: Task> Trainer<'_, T> {
         self.learner.carried.clear();
         self.learner.keep(best)?;
         self.save()?;
-        if best {
+        if is_saved {
             self.run.save_model(self.task)?;
         }
-        self.progress
-            .note(&showing::describe(&record, self.settings.epochs));
+        let (epochs, validated) = (self.settings.epochs, self.settings.validated_epochs());
+        if record
+            .epoch
+            .is_multiple_of(epochs.div_ceil(MOST_EPOCHS_SHOWN))
+            || [epochs, validated].contains(&record.epoch)
+        {
+            self.progress.note(&showing::describe(
+                &record,
+                epochs,
+                best && self.settings.keep == Keep::Best,
+            ));
+        }
         if !self
             .learner
             .standing

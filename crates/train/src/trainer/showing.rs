@@ -4,16 +4,18 @@ use refrain_report::Figure;
 use refrain_report::words::counted;
 
 use super::clock::Pace;
-use super::{Outcome, Trainer};
+use super::{LoadSaved, Outcome, Trainer};
 use crate::diagnosis::Account;
 use crate::journal::View;
 use crate::records::EpochRecord;
-use crate::{Error, Task};
+use crate::verdict::Course;
+use crate::{Best, Error, Evidence, Task, Verdict};
 
 pub(super) struct Showing {
     preparing: f64,
-    /// The most examples that a batch has had.
-    pub batch: usize,
+    /// Whether the user wrote the code that loads batches.
+    owns_loader: bool,
+    verdict: Option<Verdict>,
     figures: (String, Vec<Figure>),
     figures_failed: bool,
     figure_pace: Pace,
@@ -21,10 +23,11 @@ pub(super) struct Showing {
 }
 
 impl Showing {
-    pub fn new(preparing: f64) -> Self {
+    pub fn new(preparing: f64, owns_loader: bool) -> Self {
         Self {
             preparing,
-            batch: 0,
+            owns_loader,
+            verdict: None,
             figures: Default::default(),
             figures_failed: false,
             figure_pace: Pace::default(),
@@ -33,7 +36,7 @@ impl Showing {
     }
 }
 
-pub(super) fn describe(record: &EpochRecord, epochs: usize) -> String {
+pub(super) fn describe(record: &EpochRecord, epochs: usize, is_best: bool) -> String {
     let scores: Vec<String> = record
         .valid
         .iter()
@@ -47,12 +50,13 @@ pub(super) fn describe(record: &EpochRecord, epochs: usize) -> String {
     } = record;
     let (digits, mark) = (
         epochs.to_string().len(),
-        if record.best { "  best" } else { "" },
+        if is_best { "  best" } else { "" },
     );
-    format!(
-        "epoch {epoch:digits$}/{epochs}  loss {train_loss:.4}  held out: {}  {seconds:.1} s{mark}",
-        scores.join(", ")
-    )
+    let held_out = match record.valid.values().all(|score| score.is_nan()) {
+        true => String::new(),
+        false => format!("  held out: {}", scores.join(", ")),
+    };
+    format!("epoch {epoch:digits$}/{epochs}  loss {train_loss:.4}{held_out}  {seconds:.1} s{mark}")
 }
 
 impl<T: Task> Trainer<'_, T> {
@@ -60,7 +64,7 @@ impl<T: Task> Trainer<'_, T> {
     pub(super) fn show_progress(&mut self, between_epochs: bool) {
         let (done, step) = (self.learner.standing.epochs, self.learner.standing.step);
         let (mut pace, mut drawn) = (std::mem::take(&mut self.showing.figure_pace), false);
-        if between_epochs {
+        if between_epochs && self.learner.standing.refit_since.is_none() {
             pace.run(false, || {
                 self.draw_figures(format!("The model after epoch {done}"));
                 drawn = true;
@@ -107,7 +111,7 @@ impl<T: Task> Trainer<'_, T> {
             totals: self.journal.totals(),
             preparing: self.showing.preparing,
             item: self.task.item(),
-            batch: self.showing.batch,
+            owns_loader: self.showing.owns_loader,
             settings: self.settings,
             threads: self.run.threads(),
             ranks: self.run.ranks.count(),
@@ -126,50 +130,98 @@ impl<T: Task> Trainer<'_, T> {
             live,
             run: &self.run,
             best,
+            is_refit: self.learner.standing.refit_since.is_some(),
+            verdict: self.showing.verdict.as_ref(),
             account,
             figures: &self.showing.figures,
         });
         lines
     }
 
-    /// Leaves a last report, however the run ended.
-    pub(super) fn conclude(mut self, result: Result<(), Error>) -> Result<Outcome, Error> {
+    /// Trains to the end and judges the model. It leaves a last report, however the run ends.
+    pub(super) fn finish<E: From<Error>>(
+        mut self,
+        judge: impl FnOnce(LoadSaved) -> Result<Option<Evidence>, E>,
+    ) -> Result<Outcome, E> {
+        let trained = self.epochs();
+        self.progress.end();
         let standing = self.learner.standing.clone();
-        let best = result.and_then(|()| {
+        let best = trained.and_then(|()| {
             standing
                 .best
                 .clone()
                 .ok_or_else(|| Error::Contract("no epoch was run".into()))
         });
-        let status = match &best {
-            Ok(best) => {
-                self.draw_figures(format!("The best model, of epoch {}", best.epoch));
-                if standing.has_reached(self.settings, &self.task.goals()) {
-                    self.progress
-                        .note("stopping, since the best model has reached --stop-at");
-                } else if standing.epochs < self.settings.epochs {
-                    let stale = counted(standing.epochs - best.epoch, "epoch");
-                    self.progress.note(&format!(
-                        "stopping early, after {stale} without a better model"
-                    ));
-                }
-                format!("Finished after {}", counted(standing.epochs, "epoch"))
-            }
-            Err(Error::Interrupted { step, .. }) => {
-                format!("Interrupted after step {step}, and can be resumed")
-            }
-            Err(error) => format!("Stopped by an error: {error}"),
+        let best = match best {
+            Ok(best) => best,
+            Err(error) => return Err(self.abandon(error).into()),
         };
-        self.journal.times().save += self.stopwatch.lap();
-        let lines = self.report(&status, false);
-        if matches!(best, Ok(_) | Err(Error::Interrupted { .. })) {
-            lines.iter().for_each(|line| self.progress.note(line));
+        let is_refitted = standing.is_refitted(self.settings);
+        if !is_refitted && standing.has_reached(self.settings, &self.task.goals()) {
+            self.progress
+                .note("stopping, since the best model has reached --stop-at");
+        } else if let Some(peak) = standing
+            .peak()
+            .filter(|_| standing.epochs < self.settings.epochs)
+        {
+            let stale = counted(standing.epochs - peak.epoch, "epoch");
+            self.progress.note(&format!(
+                "stopping early, after {stale} without a better model"
+            ));
         }
+        let judged = self.judge(&best, judge);
+        let speed = self.report(
+            &format!("Finished after {}", counted(standing.epochs, "epoch")),
+            false,
+        );
+        judged?;
         Ok(Outcome {
-            best: best?,
+            best,
+            is_refitted,
+            verdict: self.showing.verdict,
+            speed,
             epochs: standing.epochs,
             times: self.journal.totals().times,
             warnings: self.journal.warnings(),
         })
+    }
+
+    fn judge<E: From<Error>>(
+        &mut self,
+        kept: &Best,
+        judge: impl FnOnce(LoadSaved) -> Result<Option<Evidence>, E>,
+    ) -> Result<(), E> {
+        let latest = self.task.parameters().snapshot().map_err(Error::from)?;
+        self.learner.load_best().map_err(Error::from)?;
+        self.draw_figures(format!(
+            "The model of epoch {}, on held-out data",
+            kept.epoch
+        ));
+        let evidence = judge(&|| self.learner.load_kept(&latest))?;
+        self.learner.load_kept(&latest).map_err(Error::from)?;
+        let course = Course {
+            epochs: self.journal.epochs(),
+            goal: self.task.goals().first().copied(),
+            kept,
+            peak: self.learner.standing.peak().unwrap_or(kept),
+            length: self.settings.epochs,
+        };
+        self.showing.verdict = evidence.map(|evidence| Verdict::new(evidence, &course));
+        Ok(())
+    }
+
+    /// Reports a run that `error` has cut short.
+    fn abandon(mut self, error: Error) -> Error {
+        self.journal.times().save += self.stopwatch.lap();
+        if let Error::Interrupted { step, .. } = &error {
+            let lines = self.report(
+                &format!("Interrupted after step {step}, and can be resumed"),
+                false,
+            );
+            lines.iter().for_each(|line| self.progress.note(line));
+        } else {
+            self.report(&format!("Stopped by an error: {error}"), false);
+        }
+        error
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn read_or_make(
     match File::read(Kind::Index, path, APPLICATION, |view| {
         view.load(&Device::Cpu)
     }) {
-        Ok(file) if file.state == source => {
+        Ok((file, _)) if file.state == source => {
             if let Some(encodings) = unpack(&file, matcher, texts.len()) {
                 return Ok(encodings);
             }

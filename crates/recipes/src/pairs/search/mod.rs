@@ -1,11 +1,9 @@
 //! Finding the duplicates of a question in a list.
 //!
-//! Scoring every pair would take too long, and a model that was trained on related questions says
-//! little of unrelated ones. So the questions that are nearest by their encodings and by their
-//! words are shortlisted, and the model scores those.
+//! Scoring every pair would take too long. So the questions that are nearest by their encodings and
+//! by their words are shortlisted, and the model scores those.
 
 mod cache;
-mod words;
 
 use std::path::Path;
 
@@ -16,8 +14,8 @@ use refrain_tensor::{Embedding, Linear};
 use refrain_text::files::Question;
 use refrain_train::Progress;
 
-use super::matcher::{BATCH, Lengths, Matcher, Prediction, probabilities_of};
-use words::WordIndex;
+use super::matcher::{BATCH, Lengths, Matcher, Prediction, are_identical, probabilities_of};
+use super::words::{WordIndex, highest};
 
 /// The fewest candidates that each of the two measures puts on a shortlist.
 const SHORTLIST: usize = 20;
@@ -49,6 +47,7 @@ pub struct Index<'a> {
     words: WordIndex,
     /// For a query `q`, `v·q − |v|²/2` of each vector `v`: the nearest has the highest.
     nearness: Linear,
+    threshold: f64,
 }
 
 impl Encodings {
@@ -86,29 +85,6 @@ impl Encodings {
     }
 }
 
-/// The indices of the `count` highest of `scores`. Of equal ones, the first win.
-fn highest(
-    scores: impl Iterator<Item = (usize, f32)>,
-    count: usize,
-) -> impl Iterator<Item = usize> {
-    let (mut kept, mut least) = (Vec::new(), f32::NEG_INFINITY);
-    let cut = |kept: &mut Vec<(usize, f32)>| {
-        kept.sort_by(|a, b| b.1.total_cmp(&a.1));
-        kept.truncate(count);
-    };
-    for (index, score) in scores {
-        if score > least {
-            kept.push((index, score));
-            if kept.len() / 2 >= count {
-                cut(&mut kept);
-                least = kept[count - 1].1;
-            }
-        }
-    }
-    cut(&mut kept);
-    kept.into_iter().map(|(index, _)| index)
-}
-
 impl<'a> Index<'a> {
     /// Encodes one or more questions. With a `cache` file, the encodings are taken from there if
     /// they are of the same model and texts, and are otherwise left there for the next time.
@@ -144,6 +120,7 @@ impl<'a> Index<'a> {
                 encodings.vectors.clone(),
                 Some(Tensor::new(halves, &Device::Cpu)?),
             )?,
+            threshold: matcher.search_threshold(),
             words: WordIndex::new(&encodings.ids),
             matcher,
             questions,
@@ -151,10 +128,17 @@ impl<'a> Index<'a> {
         })
     }
 
+    /// Calls a hit a duplicate from this probability on, in place of the model's
+    /// [`search_threshold`](Matcher::search_threshold).
+    #[must_use]
+    pub fn threshold(self, threshold: f64) -> Self {
+        Self { threshold, ..self }
+    }
+
     /// The `top` likeliest duplicates of `query`, best first.
     pub fn search(&self, query: &str, top: usize, progress: &dyn Progress) -> Result<Vec<Hit<'a>>> {
         let queries = Encodings::of(self.matcher, &[query], progress)?;
-        Ok(self.rank(&queries, 0..1, false, top)?.concat())
+        Ok(self.rank(&queries, 0..1, Some(query), top)?.concat())
     }
 
     /// Hands each question to `take` in order, with its `top` likeliest duplicates among the others.
@@ -169,7 +153,7 @@ impl<'a> Index<'a> {
             for (question, hits) in block.iter().zip(self.rank(
                 &self.encodings,
                 start..start + block.len(),
-                true,
+                None,
                 top,
             )?) {
                 take(question, &hits)?;
@@ -180,14 +164,16 @@ impl<'a> Index<'a> {
         Ok(())
     }
 
-    /// The hits of some rows of `queries`. If those `are_listed`, none may find itself.
+    /// The hits of some rows of `queries`. Without the text of a `query` they are listed ones, and
+    /// none may find itself.
     fn rank(
         &self,
         queries: &Encodings,
         rows: std::ops::Range<usize>,
-        are_listed: bool,
+        query: Option<&str>,
         top: usize,
     ) -> Result<Vec<Vec<Hit<'a>>>> {
+        let are_listed = query.is_none();
         let nearness = self.nearness.forward(&queries.pick(rows.clone())?)?;
         let nearness = refrain_tensor::fused::read(&nearness)?;
         let count =
@@ -212,10 +198,18 @@ impl<'a> Index<'a> {
 
         let mut probabilities = self.score(queries, &shortlists.concat())?.into_iter();
         let hits = |shortlist: &Vec<(usize, usize)>| {
-            let hit = |(&(_, candidate), probability): (&(usize, usize), f64)| {
+            let hit = |(&(row, candidate), probability): (&(usize, usize), f64)| {
+                let texts = [
+                    query.unwrap_or_else(|| &self.questions[row].text),
+                    &self.questions[candidate].text,
+                ];
+                let is_same =
+                    queries.ids[row] == self.encodings.ids[candidate] && are_identical(texts);
                 Ok(Hit {
                     question: &self.questions[candidate],
-                    prediction: self.matcher.decide(probability)?,
+                    prediction: self
+                        .matcher
+                        .decide(if is_same { 1.0 } else { probability }, self.threshold)?,
                 })
             };
             let mut hits = shortlist
@@ -252,17 +246,5 @@ impl<'a> Index<'a> {
             }
         }
         Ok(all)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_highest_scores_come_first_and_ties_keep_their_order() {
-        let scores = [1.0, 5.0, 3.0, f32::NAN, 3.0, 0.0, 2.0, 3.0, 4.0, 3.0];
-        assert!(highest(scores.into_iter().enumerate(), 3).eq([1, 8, 2]));
-        assert_eq!(highest(scores.into_iter().enumerate(), 99).count(), 9);
     }
 }

@@ -14,11 +14,34 @@ fn distinct(ids: &[u32]) -> impl Iterator<Item = usize> {
         .map(|(_, &id)| id as usize)
 }
 
+/// The indices of the `count` highest of `scores`. Of equal ones, the first win.
+pub(super) fn highest(
+    scores: impl Iterator<Item = (usize, f32)>,
+    count: usize,
+) -> impl Iterator<Item = usize> {
+    let (mut kept, mut least) = (Vec::new(), f32::NEG_INFINITY);
+    let cut = |kept: &mut Vec<(usize, f32)>| {
+        kept.sort_by(|a, b| b.1.total_cmp(&a.1));
+        kept.truncate(count);
+    };
+    for (index, score) in scores {
+        if score > least {
+            kept.push((index, score));
+            if kept.len() / 2 >= count {
+                cut(&mut kept);
+                least = kept[count - 1].1;
+            }
+        }
+    }
+    cut(&mut kept);
+    kept.into_iter().map(|(index, _)| index)
+}
+
 impl WordIndex {
-    pub fn new(all: &[Vec<u32>]) -> Self {
+    pub fn new(all: &[impl AsRef<[u32]>]) -> Self {
         let tokens = all
             .iter()
-            .flatten()
+            .flat_map(AsRef::as_ref)
             .max()
             .map_or(0, |&last| last as usize + 1);
         let mut index = Self {
@@ -26,7 +49,7 @@ impl WordIndex {
             norms: vec![0.0; all.len()],
         };
         for (question, ids) in (0..).zip(all) {
-            distinct(ids).for_each(|id| index.questions[id].push(question));
+            distinct(ids.as_ref()).for_each(|id| index.questions[id].push(question));
         }
         index.norms = index.sums(0..tokens).into_iter().map(f32::sqrt).collect();
         index
@@ -42,6 +65,11 @@ impl WordIndex {
                 .for_each(|&question| sums[question as usize] += weight);
         }
         sums
+    }
+
+    /// The common factor in the [`similarities`](Self::similarities) to one of its own questions.
+    pub fn norm(&self, question: usize) -> f32 {
+        self.norms[question]
     }
 
     /// Each question that shares a token with `query`, with its cosine up to a common factor.
@@ -61,8 +89,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_highest_scores_come_first_and_ties_keep_their_order() {
+        let scores = [1.0, 5.0, 3.0, f32::NAN, 3.0, 0.0, 2.0, 3.0, 4.0, 3.0];
+        assert!(highest(scores.into_iter().enumerate(), 3).eq([1, 8, 2]));
+        assert_eq!(highest(scores.into_iter().enumerate(), 99).count(), 9);
+    }
+
+    #[test]
     fn a_rare_token_counts_for_more_than_a_common_one() {
         let index = WordIndex::new(&[vec![1, 2], vec![3, 7, 7], vec![], vec![1, 3], vec![1, 2]]);
-        assert!(super::super::highest(index.similarities(&[1, 7, 99]), 9).eq([1, 0, 3, 4]));
+        assert!(highest(index.similarities(&[1, 7, 99]), 9).eq([1, 0, 3, 4]));
     }
 }

@@ -1,0 +1,31 @@
+//! What a training run ends by saying.
+
+use std::path::Path;
+
+use anyhow::Result;
+use refrain_train::{Outcome, Progress};
+
+use crate::output::print;
+
+/// Prints the held-out `scores` with where the model is, then the verdict, and then the speed.
+pub fn conclude(
+    scores: &str,
+    outcome: &Outcome,
+    run: &Path,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let refit = match outcome.is_refitted {
+        true => format!(", then trained on those too until epoch {}", outcome.epochs),
+        false => String::new(),
+    };
+    print(&format!(
+        "{scores} (epoch {}){refit}, saved in {}",
+        outcome.best.epoch,
+        run.display()
+    ))?;
+    // Names come from the user's files, and must not steer the terminal.
+    let mut lines = outcome.verdict.iter().flat_map(|verdict| &verdict.lines);
+    lines.try_for_each(|line| print(&line.replace(char::is_control, " ")))?;
+    outcome.speed.iter().for_each(|line| progress.note(line));
+    Ok(())
+}

@@ -1,0 +1,351 @@
+//! Whether a model has learned, from its scores and the course of its run.
+
+use refrain_report::words::counted;
+
+use crate::records::EpochRecord;
+use crate::{Best, Goal, Tally};
+
+/// A model that has removed this share of the plainest baseline's error needs no advice.
+const NEARLY_ALL: f64 = 0.9;
+/// A held-out loss this many times that of training shows that examples were learned by heart.
+const MEMORISED: f64 = 3.0;
+/// The held-out loss is still falling if the last third of the run took this share off it.
+const STILL_FALLING: f64 = 0.05;
+
+/// A model's score on examples that it was not trained on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evidence {
+    /// The score's name, as the user reads it.
+    pub score: String,
+    /// Whether it is an error, whose best is 0. Otherwise its best is 1.
+    pub is_error: bool,
+    /// Whether it is shown in percent.
+    pub is_percent: bool,
+    /// The model's score.
+    pub value: f64,
+    /// Its 95% interval, or NaN where that is not known.
+    pub interval: [f64; 2],
+    /// What was scored, as in `270 held-out utterances`.
+    pub examples: String,
+    /// The names and scores of simple rules. The first is one that ignores the input.
+    pub baselines: Vec<(String, f64)>,
+    /// What the user would get more of, as in `recordings`.
+    pub data: String,
+    /// What to look at if the model has learned nothing.
+    pub check: String,
+}
+
+/// What a run comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Finding {
+    /// The model beats its baselines, and has settled.
+    Learned,
+    /// It beats them, and more epochs would probably help.
+    StillImproving,
+    /// It beats them, but does far better on its training examples, or did better earlier.
+    Overfitted,
+    /// It beats a constant answer, but not every simple rule.
+    BehindBaseline,
+    /// Too few examples were scored to tell it from a constant answer.
+    Unclear,
+    /// It is no better than a constant answer.
+    LearnedNothing,
+}
+
+/// Whether a model has learned, and what to try next.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The conclusion.
+    pub finding: Finding,
+    /// The scores behind it.
+    pub evidence: Evidence,
+    /// All of that in sentences: the conclusion, the scores, and the one thing to try.
+    pub lines: Vec<String>,
+}
+
+/// How the held-out scores went over a run.
+pub(crate) struct Course<'a> {
+    pub epochs: &'a [EpochRecord],
+    pub goal: Option<Goal<'a>>,
+    pub kept: &'a Best,
+    pub peak: &'a Best,
+    /// The epochs that the run was given.
+    pub length: usize,
+}
+
+impl Course<'_> {
+    fn loss(&self, epoch: usize) -> Option<(f64, f64)> {
+        let record = self.epochs.iter().find(|record| record.epoch == epoch)?;
+        Some((record.train_loss, *record.valid.get(Tally::LOSS)?))
+    }
+
+    /// How much worse the kept model scores than that of the best epoch.
+    fn decline(&self) -> Option<f64> {
+        let (name, sign) = self.goal?.direction();
+        Some(sign * (self.kept.valid.get(name)? - self.peak.valid.get(name)?))
+    }
+
+    fn has_memorised(&self) -> bool {
+        self.loss(self.kept.epoch)
+            .is_some_and(|(trained, held_out)| held_out > MEMORISED * trained)
+    }
+
+    /// Whether the kept model is among the last, and clearly better than that a third before it.
+    fn is_improving(&self) -> bool {
+        let validated = |record: &&EpochRecord| record.valid.values().any(|score| !score.is_nan());
+        let last = self
+            .epochs
+            .iter()
+            .rfind(validated)
+            .map_or(0, |record| record.epoch);
+        let losses = self.loss(2 * last / 3).zip(self.loss(self.kept.epoch));
+        10 * self.kept.epoch >= 9 * last
+            && (last == 1
+                || losses.is_some_and(|((_, then), (_, now))| now < (1.0 - STILL_FALLING) * then))
+    }
+}
+
+impl Evidence {
+    /// How far a score is from the best there is.
+    fn error(&self, score: f64) -> f64 {
+        if self.is_error { score } else { 1.0 - score }
+    }
+
+    fn shown(&self, score: f64) -> String {
+        match self.is_percent {
+            _ if !score.is_finite() => "not defined".into(),
+            true => format!("{:.1}%", 100.0 * score),
+            false => format!("{score:.3}"),
+        }
+    }
+
+    fn sentence(&self) -> String {
+        let interval = match self.interval {
+            [low, high] if low.is_finite() && high.is_finite() => format!(
+                " (95% interval {} to {})",
+                self.shown(low),
+                self.shown(high)
+            ),
+            _ => String::new(),
+        };
+        let baselines = Vec::from_iter(
+            self.baselines
+                .iter()
+                .map(|(name, score)| format!("{} for {name}", self.shown(*score))),
+        );
+        format!(
+            "Its {} is {}{interval} on {}, against {}.",
+            self.score,
+            self.shown(self.value),
+            self.examples,
+            baselines.join(", ")
+        )
+    }
+}
+
+impl Verdict {
+    pub(crate) fn new(evidence: Evidence, course: &Course) -> Self {
+        let Evidence {
+            data,
+            check,
+            baselines,
+            ..
+        } = &evidence;
+        let error = evidence.error(evidence.value);
+        let [one, other] = evidence.interval.map(|end| evidence.error(end));
+        let plainest = baselines
+            .first()
+            .map_or(f64::NAN, |(_, score)| evidence.error(*score));
+        let better = baselines
+            .iter()
+            .filter(|(_, score)| evidence.error(*score) < error);
+        let better = better.min_by(|a, b| evidence.error(a.1).total_cmp(&evidence.error(b.1)));
+        let longer = format!(
+            "Try a new run with --epochs {}.",
+            course.length.saturating_mul(3)
+        );
+        let more = format!("Try more {data}.");
+        let is_improving = course.is_improving() && !course.has_memorised();
+        let next = if is_improving { &longer } else { &more };
+
+        let (finding, conclusion, advice) = if error >= plainest {
+            let advice = if is_improving {
+                longer
+            } else {
+                format!("Check {check}.")
+            };
+            (
+                Finding::LearnedNothing,
+                "The model has learned nothing that carries over to new data".into(),
+                advice,
+            )
+        } else if error.is_nan() || one.is_nan() || one.max(other) >= plainest {
+            (
+                Finding::Unclear,
+                "It is not clear that the model has learned, since its score could be luck".into(),
+                next.clone(),
+            )
+        } else if let Some((name, _)) = better {
+            let advice = if is_improving {
+                longer
+            } else {
+                format!("Use {name}, or try more {data}.")
+            };
+            (
+                Finding::BehindBaseline,
+                format!("The model has learned something, but {name} does better"),
+                advice,
+            )
+        } else if course
+            .decline()
+            .is_some_and(|decline| decline > (one - other).abs())
+            && course.has_memorised()
+        {
+            let advice = format!(
+                "Try a new run with --epochs {}.",
+                course.peak.epoch * course.length / course.kept.epoch
+            );
+            (
+                Finding::Overfitted,
+                format!(
+                    "The model has learned, and then overfitted: it was better after {}",
+                    counted(course.peak.epoch, "epoch")
+                ),
+                advice,
+            )
+        } else if error <= (1.0 - NEARLY_ALL) * plainest.min(1.0) {
+            (
+                Finding::Learned,
+                "The model has learned".into(),
+                format!("Try it on {data} from another source, which are a harder test."),
+            )
+        } else if course.has_memorised() {
+            (Finding::Overfitted, "The model has learned, but has overfitted: it does far better on its training data".into(), more)
+        } else if is_improving {
+            (
+                Finding::StillImproving,
+                "The model has learned, and is still improving".into(),
+                longer,
+            )
+        } else {
+            (
+                Finding::Learned,
+                "The model has learned, and has stopped improving".into(),
+                more,
+            )
+        };
+        Self {
+            finding,
+            lines: vec![format!("{conclusion}."), evidence.sentence(), advice],
+            evidence,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A run of 30 epochs whose accuracy stands against 50% for a constant and 70% for a rule.
+    /// `losses` gives the training and the held-out loss at each share of the run.
+    fn verdict(value: f64, margin: f64, losses: fn(f64) -> (f64, f64)) -> Verdict {
+        let epochs = Vec::from_iter((1..=30).map(|epoch| {
+            let (train_loss, held_out) = losses(epoch as f64 / 30.0);
+            EpochRecord {
+                epoch,
+                train_loss,
+                valid: [(Tally::LOSS.into(), held_out)].into(),
+                ..EpochRecord::default()
+            }
+        }));
+        let kept = &Best {
+            epoch: 30,
+            step: 30,
+            valid: epochs[29].valid.clone(),
+        };
+        let evidence = Evidence {
+            score: "accuracy".into(),
+            is_error: false,
+            is_percent: true,
+            value,
+            interval: [value - margin, value + margin],
+            examples: "200 held-out pairs".into(),
+            baselines: vec![("a constant".into(), 0.5), ("a rule".into(), 0.7)],
+            data: "pairs".into(),
+            check: "the labels".into(),
+        };
+        Verdict::new(
+            evidence,
+            &Course {
+                epochs: &epochs,
+                goal: None,
+                kept,
+                peak: kept,
+                length: 30,
+            },
+        )
+    }
+
+    #[test]
+    fn each_kind_of_run_gets_its_finding_and_its_advice() {
+        let (flat, falling, by_heart): (fn(_) -> _, fn(_) -> _, fn(_) -> _) = (
+            |_| (0.5, 0.6),
+            |done| (1.0 - done / 2.0, 1.1 - done / 2.0),
+            |_| (0.01, 0.9),
+        );
+        for (found, finding, advice) in [
+            (
+                verdict(0.8, 0.05, flat),
+                Finding::Learned,
+                "Try more pairs.",
+            ),
+            (
+                verdict(0.8, 0.05, falling),
+                Finding::StillImproving,
+                "Try a new run with --epochs 90.",
+            ),
+            (
+                verdict(0.8, 0.05, by_heart),
+                Finding::Overfitted,
+                "Try more pairs.",
+            ),
+            (
+                verdict(0.98, 0.01, by_heart),
+                Finding::Learned,
+                "Try it on pairs from",
+            ),
+            (
+                verdict(0.6, 0.05, flat),
+                Finding::BehindBaseline,
+                "Use a rule",
+            ),
+            (verdict(0.8, 0.4, flat), Finding::Unclear, "Try more pairs."),
+            (
+                verdict(f64::NAN, 0.1, flat),
+                Finding::Unclear,
+                "Try more pairs.",
+            ),
+            (
+                verdict(0.5, 0.05, flat),
+                Finding::LearnedNothing,
+                "Check the labels.",
+            ),
+            (
+                verdict(0.5, 0.05, falling),
+                Finding::LearnedNothing,
+                "Try a new run with --epochs 90.",
+            ),
+        ] {
+            assert!(
+                found.finding == finding && found.lines[2].starts_with(advice),
+                "{found:?}"
+            );
+        }
+        assert_eq!(
+            verdict(0.8, 0.05, flat).lines[1],
+            "Its accuracy is 80.0% (95% interval 75.0% to 85.0%) on 200 held-out pairs, against 50.0% for a constant, 70.0% for a rule."
+        );
+    }
+}
