@@ -253,8 +253,8 @@ fn bad_usage_settings_and_models_are_told_apart() {
             &["was not overwritten"],
         );
     }
-    scratch.write("upper.csv", "path,text\n0.flac,ONE\n0.flac,\n");
-    let warnings = scratch.succeeds("eval run upper.csv").err;
+    scratch.write("other.csv", "path,text\n0.flac,uno\n0.flac,\n");
+    let warnings = scratch.succeeds("eval run other.csv").err;
     assert!(
         warnings.contains("that the training ones lack") && warnings.contains("empty transcript"),
         "{warnings}"

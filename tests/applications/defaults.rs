@@ -139,7 +139,7 @@ fn a_few_cased_words_are_learned_and_found_between_pauses() {
 #[test]
 fn a_flipped_bit_in_a_checkpoint_leaves_the_model_as_it_is() {
     // The stored checkpoint has no digest, and that of the resumed run has one.
-    for extension in ["", "--epochs 9"] {
+    for extension in ["", "--epochs 21"] {
         let scratch = stored_for("tagger");
         scratch.succeeds(&format!("train --out tagger --resume {extension}"));
         let (model, mut bytes) = (

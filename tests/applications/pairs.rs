@@ -268,10 +268,10 @@ fn a_model_keeps_the_first_vectors_and_tells_unknown_words_apart() {
         &scratch,
         "frozen",
         &[
-            ["zebra", "zebra"],
-            ["zebra", "quagga"],
-            ["okapi", "okapi"],
-            ["okapi", "tapir"],
+            ["zebra", "okapi"],
+            ["quagga", "okapi"],
+            ["okapi", "zebra"],
+            ["tapir", "zebra"],
         ],
     );
     assert!(

@@ -33,7 +33,12 @@ pub struct HoldoutSettings {
 pub(crate) fn fit_to_few(defaults: &mut TrainSettings, asked: &TrainSettings, is_held_out: bool) {
     if asked.patience == 0 && asked.schedule != Schedule::Plateau {
         defaults.keep = Keep::Last;
-        if is_held_out && asked.stop_at.is_none() && REFIT * asked.epochs as f64 >= 1.0 {
+        // Under other schedules a run has no set end, and may be extended.
+        if is_held_out
+            && asked.schedule == Schedule::Cosine
+            && asked.stop_at.is_none()
+            && REFIT * asked.epochs as f64 >= 1.0
+        {
             defaults.refit = REFIT;
         }
     }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use refrain_report::words::counted;
 use refrain_tensor::Parameters;
-use refrain_train::{Progress, TrainSettings};
+use refrain_train::{Progress, Schedule, TrainSettings};
 
 use crate::exchange::Portable;
 
@@ -73,9 +73,14 @@ pub(crate) fn load_with_classes(
     Ok(())
 }
 
-/// The default for `train.average` in a run of this many epochs.
-pub(crate) fn averaged(epochs: usize) -> usize {
-    (epochs / 8).max(1)
+/// The default for `train.average`. Under a schedule that does not depend on the number of epochs
+/// it does not either, so that an extended run ends as a longer one would have.
+pub(crate) fn averaged(asked: &TrainSettings) -> usize {
+    if asked.schedule == Schedule::Cosine {
+        (asked.epochs / 8).max(1)
+    } else {
+        3
+    }
 }
 
 /// The default for `train.epochs`: the `least`, or as many more as take the `steps` that learning

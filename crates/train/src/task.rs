@@ -67,6 +67,11 @@ pub trait Task: Sync {
     /// Writes the model as it is now, with all that prediction needs.
     fn save(&self, path: &Path) -> TaskResult<()>;
 
+    /// The same at the end of a refit, when the validation examples have been trained on too.
+    fn save_refitted(&self, path: &Path) -> TaskResult<()> {
+        self.save(path)
+    }
+
     /// What to call a training example in a message.
     fn name(&self, example: usize) -> String {
         format!("example {example}")

@@ -70,7 +70,7 @@ pub fn train(
         fit_to_few(&mut defaults.train, &settings.train, is_held_out);
     }
     if settings.output.loss == LossKind::Ctc {
-        defaults.train.average = averaged(settings.train.epochs);
+        defaults.train.average = averaged(&settings.train);
     }
     let settings = overrides.apply(&defaults)?;
     run.declare(&settings, &split.inventory())?;

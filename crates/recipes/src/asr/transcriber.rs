@@ -91,12 +91,7 @@ impl Recognizer {
             search.model = Some(model);
         }
         if let Some(path) = &decoding.words {
-            let words = Vec::from_iter(
-                read_words(path)?
-                    .iter()
-                    .map(|word| vocabulary.normalized(word))
-                    .filter(|word| !word.is_empty()),
-            );
+            let words = read_words(path)?;
             check_words(path, words.iter().map(String::as_str), vocabulary, progress)?;
             search.lexicon = Some(vocabulary.spellings(words.iter().map(String::as_str)));
         } else if vocabulary.units == Units::Phones {

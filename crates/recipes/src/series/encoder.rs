@@ -33,6 +33,9 @@ pub(super) struct Encoder {
     /// The targets that are never predicted below 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub never_negative: Vec<usize>,
+    /// What each target's predictions are multiplied by, so that they have the total of training.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gains: Vec<f64>,
 }
 
 /// The part of an encoded row that comes from one input.
@@ -86,6 +89,7 @@ impl Encoder {
             targets,
             forecast,
             never_negative: Vec::new(),
+            gains: Vec::new(),
         };
         ensure!(
             encoder.width(layout) > 0,
@@ -205,9 +209,16 @@ impl Encoder {
             .collect()
     }
 
+    pub fn gain(&self, output: usize) -> f64 {
+        self.gains
+            .get(output % self.targets.len())
+            .copied()
+            .unwrap_or(1.0)
+    }
+
     /// An output in its target's units.
     pub fn predicted(&self, output: usize, scaled: f64) -> f64 {
-        let value = self.scaler_of(output).invert(scaled);
+        let value = self.scaler_of(output).invert(scaled) * self.gain(output);
         if self.never_negative.contains(&(output % self.targets.len())) {
             value.max(0.0)
         } else {

@@ -62,6 +62,7 @@ impl Portable for Description {
             targets: import.target_scalers(targets.len())?,
             forecast: None,
             never_negative: Vec::new(),
+            gains: Vec::new(),
         };
         let layout = Layout {
             site: columns.site.clone(),

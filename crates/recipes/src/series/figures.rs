@@ -44,7 +44,7 @@ pub(super) fn draw(task: &SeriesTask) -> Result<Vec<Figure>> {
     let Description {
         encoder, layout, ..
     } = &predictor.description;
-    let mut figures = tables(&predictor.score(
+    let mut figures = tables(&task.finished(false)?.score(
         dataset,
         |site, step| split.is(Role::Valid, site, step),
         &Quiet,
@@ -122,10 +122,8 @@ fn tables(evaluation: &Evaluation) -> Vec<Figure> {
 
 /// Each excerpt's outputs in the targets' units, from these encoded rows.
 fn predict(task: &SeriesTask, excerpts: &[Excerpt], rows: Vec<Vec<f32>>) -> Result<Vec<Vec<f64>>> {
-    let (description, mut predicted) = (
-        &task.predictor.description,
-        vec![Vec::new(); excerpts.len()],
-    );
+    let predictor = task.finished(false)?;
+    let (description, mut predicted) = (&predictor.description, vec![Vec::new(); excerpts.len()]);
     let (width, lengths) = (
         description.width(),
         Vec::from_iter(excerpts.iter().map(|excerpt| excerpt.steps.len())),

@@ -96,7 +96,11 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     graph.output(
         "predictions",
         input
-            .with(unscaled(outputs, &scalers).with("Max", graph.floats(floors)))
+            .with(
+                (unscaled(outputs, &scalers)
+                    * graph.floats((0..scalers.len()).map(|output| encoder.gain(output))))
+                .with("Max", graph.floats(floors)),
+            )
             .masked(),
         Kind::Float,
         &[Axis::BATCH, Axis::TIME, Axis::Fixed(scalers.len())],

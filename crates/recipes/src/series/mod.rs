@@ -42,6 +42,7 @@ mod settings;
 mod split;
 mod spreads;
 mod task;
+mod totals;
 mod training;
 
 pub use evaluation::{Baselines, Comparison, Evaluation, Summary};

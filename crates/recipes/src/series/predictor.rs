@@ -123,7 +123,7 @@ pub(super) struct Seen<'a> {
 
 /// A trained model, ready to predict. A prediction depends on its row and the earlier rows of its
 /// site alone.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Predictor {
     pub(super) description: Description,
     model: Regressor,

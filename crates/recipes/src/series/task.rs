@@ -1,5 +1,6 @@
 //! Regression on windows with carried state, as a task for the trainer.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use candle_core::{Device, Tensor};
@@ -16,6 +17,7 @@ use super::metrics::{Metrics, Sums, mean, median};
 use super::predictor::{Description, SITES};
 use super::split::{Role, Split};
 use super::spreads::Spreads;
+use super::totals::Totals;
 use crate::dataset::Dataset;
 
 const MEDIAN_NSE: &str = "median_nse";
@@ -34,6 +36,7 @@ pub(super) struct SeriesTask {
     pub spreads: Option<Spreads>,
     /// The training rows, and then those of a refit, if that is possible.
     pub courses: Vec<Course>,
+    pub totals: Totals,
     pub drift: f32,
     /// The sites with validation rows, and the end of those.
     pub valid: Vec<(usize, usize)>,
@@ -70,6 +73,44 @@ pub(super) struct Batch {
 }
 
 impl SeriesTask {
+    /// Whether the loss goes through asinh's curve.
+    fn is_curved(&self) -> bool {
+        self.spreads.is_some()
+            && self.predictor.description.encoder.targets[0]
+                .asinh_unit()
+                .is_some()
+    }
+
+    /// The model as it would be saved now.
+    pub fn finished(&self, is_refitted: bool) -> anyhow::Result<Cow<'_, Predictor>> {
+        if !self.is_curved() {
+            return Ok(Cow::Borrowed(&self.predictor));
+        }
+        let chosen = |site, row| self.is_trained(is_refitted, site, row);
+        self.totals
+            .kept(
+                &self.predictor,
+                &self.parameters,
+                &self.dataset,
+                is_refitted,
+                chosen,
+            )
+            .map(Cow::Owned)
+    }
+
+    fn is_trained(&self, is_refit: bool, site: usize, row: usize) -> bool {
+        self.split.is(Role::Train, site, row) || is_refit && self.split.is(Role::Valid, site, row)
+    }
+
+    fn write(&self, path: &Path, is_refitted: bool) -> TaskResult<()> {
+        Ok(save_model(
+            path,
+            super::APPLICATION,
+            &self.finished(is_refitted)?.description,
+            &self.parameters,
+        )?)
+    }
+
     /// Whether each site counts alike, in the loss and in the score that is reported.
     pub fn is_by_site(&self) -> bool {
         self.spreads
@@ -133,14 +174,11 @@ impl Task for SeriesTask {
             encoder.bases(layout),
         );
         let (units, levels, count) = (encoder.units(layout), encoder.levels(layout), bases.len());
-        let is_curved = self.spreads.is_some() && encoder.targets[0].asinh_unit().is_some();
         let (mut inputs, mut parts) = (Vec::new(), [const { Vec::new() }; 4]);
         for &example in examples {
             let (site, Window { steps, .. }) = self.window(example);
-            let is_trained = |row| {
-                self.split.is(Role::Train, site, row)
-                    || example % self.courses.len() > 0 && self.split.is(Role::Valid, site, row)
-            };
+            let is_trained =
+                |row| self.is_trained(!example.is_multiple_of(self.courses.len()), site, row);
             let mut encoded = encoder.encode(&self.dataset, site, steps.clone())?;
             let mut own =
                 [f32::NAN, 0.0, 0.0, 0.0].map(|filler| vec![filler; steps.len() * outputs]);
@@ -207,7 +245,7 @@ impl Task for SeriesTask {
             inputs: description.pack(&inputs)?,
             targets: part(0)?,
             factors: part(1)?,
-            curve: if is_curved {
+            curve: if self.is_curved() {
                 Some([part(2)?, part(3)?])
             } else {
                 None
@@ -263,47 +301,39 @@ impl Task for SeriesTask {
     }
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
+        let predictor = self.finished(false)?;
         let Description {
             encoder, baselines, ..
-        } = &self.predictor.description;
+        } = &predictor.description;
         let sites = Vec::from_iter(examples.iter().map(|&example| self.valid[example]));
         let mut sums = vec![vec![Sums::default(); sites.len()]; baselines.means.len()];
         let (mut squares, mut count) = (0.0, 0.0);
-        self.predictor
-            .run_sites(&self.dataset, &sites, |site, seen| {
-                encoder.each_observed(
-                    &self.dataset.sites[site],
-                    seen.step,
-                    |row| self.split.is(Role::Valid, site, row),
-                    |output, observed| {
-                        let (target, predicted) = (
-                            output % baselines.means.len(),
-                            encoder.predicted(output, seen.outputs[output]),
-                        );
-                        let error = match &self.spreads {
-                            Some(spreads) => {
-                                let (spread, knee) = (
-                                    spreads.of(site, target),
-                                    encoder.scaler_of(output).asinh_unit(),
-                                );
-                                (predicted - observed)
-                                    * knee.map_or(1.0 / spread, |knee| {
-                                        weight(spread, knee, predicted)
-                                    })
-                            }
-                            None => {
-                                seen.outputs[output] - encoder.scaler_of(output).apply(observed)
-                            }
-                        };
-                        (squares, count) = (squares + error * error, count + 1.0);
-                        sums[target][seen.sequence].add(
-                            observed,
-                            predicted,
-                            baselines.means[target],
-                        );
-                    },
-                );
-            })?;
+        predictor.run_sites(&self.dataset, &sites, |site, seen| {
+            encoder.each_observed(
+                &self.dataset.sites[site],
+                seen.step,
+                |row| self.split.is(Role::Valid, site, row),
+                |output, observed| {
+                    let (target, predicted) = (
+                        output % baselines.means.len(),
+                        encoder.predicted(output, seen.outputs[output]),
+                    );
+                    let error = match &self.spreads {
+                        Some(spreads) => {
+                            let (spread, knee) = (
+                                spreads.of(site, target),
+                                encoder.scaler_of(output).asinh_unit(),
+                            );
+                            (predicted - observed)
+                                * knee.map_or(1.0 / spread, |knee| weight(spread, knee, predicted))
+                        }
+                        None => seen.outputs[output] - encoder.scaler_of(output).apply(observed),
+                    };
+                    (squares, count) = (squares + error * error, count + 1.0);
+                    sums[target][seen.sequence].add(observed, predicted, baselines.means[target]);
+                },
+            );
+        })?;
         tally.add(Tally::LOSS, squares, count);
         for (target, sites) in sums.iter().enumerate() {
             tally.extend(
@@ -380,11 +410,10 @@ impl Task for SeriesTask {
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
-        Ok(save_model(
-            path,
-            super::APPLICATION,
-            &self.predictor.description,
-            &self.parameters,
-        )?)
+        self.write(path, false)
+    }
+
+    fn save_refitted(&self, path: &Path) -> TaskResult<()> {
+        self.write(path, true)
     }
 }

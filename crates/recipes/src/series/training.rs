@@ -81,7 +81,7 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
         is_layered: dataset.layout.layers() > 1,
     });
     let asked = overrides.apply(&defaults)?.train;
-    defaults.train.average = averaged(asked.epochs);
+    defaults.train.average = averaged(&asked);
     if is_few {
         fit_to_few(&mut defaults.train, &asked, is_held_out);
     }
@@ -119,6 +119,7 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
         series.keep_sign
             && !values.any(|(site, step, value)| value < 0.0 && !split.is(Role::Test, site, step))
     };
+    encoder.gains.clear();
     encoder.never_negative = (0..encoder.targets.len())
         .filter(is_never_negative)
         .collect();
@@ -136,8 +137,8 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
     bare.map(|bare| bare.load_into(&task.parameters))
         .transpose()?;
 
-    let score = |role| {
-        task.predictor.score(
+    let score = |role, is_refitted| {
+        task.finished(is_refitted)?.score(
             &task.dataset,
             |site, step| task.split.is(role, site, step),
             progress,
@@ -146,14 +147,13 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
     let (mut valid, mut test) = (None, None);
     let outcome = train_and_judge(&task, &settings.train, run, progress, |load_saved| {
         let held_out = valid
-            .insert(score(Role::Valid)?)
+            .insert(score(Role::Valid, false)?)
             .evidence("held-out value", task.is_by_site());
         if task.split.reach(&task.dataset, Role::Test).is_empty() {
             return anyhow::Ok(held_out);
         }
-        load_saved()?;
         Ok(test
-            .insert(score(Role::Test)?)
+            .insert(score(Role::Test, load_saved()?)?)
             .evidence("test value", task.is_by_site()))
     })?;
     Ok(Trained {
@@ -390,6 +390,7 @@ fn prepare(
     ));
     let detached = description.build(parameters.detached())?;
     Ok(SeriesTask {
+        totals: Default::default(),
         drift: settings.series.drift as f32,
         predictor: Predictor::new(description, detached, run.path()),
         courses: vec![Course::new(&reach, settings.series.window)],

@@ -78,7 +78,7 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
     if corpus.has_few(given.model.per) {
         fit_to_few(&mut defaults.train, &asked.train, corpus.valid.is_empty());
     }
-    defaults.train.average = averaged(asked.train.epochs);
+    defaults.train.average = averaged(&asked.train);
     let study = Study {
         settings: settle(overrides, defaults, described)?,
         corpus,

@@ -334,9 +334,18 @@ impl Run {
     }
 
     /// Writes the model of `task`.
-    pub(crate) fn save_model(&self, task: &impl crate::Task) -> Result<(), Error> {
+    pub(crate) fn save_model(
+        &self,
+        task: &impl crate::Task,
+        is_refitted: bool,
+    ) -> Result<(), Error> {
         if self.ranks.is_first() {
-            task.save(&Self::model_of(self.path()))?;
+            let path = Self::model_of(self.path());
+            if is_refitted {
+                task.save_refitted(&path)
+            } else {
+                task.save(&path)
+            }?;
         }
         Ok(())
     }

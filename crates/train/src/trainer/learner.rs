@@ -160,7 +160,7 @@ impl<'a, T: Task> Learner<'a, T> {
                 .refit_since
                 .is_none_or(|_| self.standing.is_refitted(self.settings) || !run.has_model())
             {
-                run.save_model(self.task)?;
+                run.save_model(self.task, self.standing.is_refitted(self.settings))?;
             }
             parameters.load(&saved.weights)?;
         }

@@ -31,7 +31,7 @@ const PREFETCHED_ITEMS: usize = 200_000;
 /// After this many warnings, skipped steps are only counted.
 const MOST_SKIPS_NAMED: usize = 20;
 
-/// A longer run has a line for about this many of its epochs.
+/// A longer run shows an epoch once a second at most.
 const MOST_EPOCHS_SHOWN: usize = 100;
 
 /// How a finished run went.
@@ -54,8 +54,9 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-/// Puts the weights of the saved model in place of those that were validated.
-pub type LoadSaved<'a> = &'a dyn Fn() -> candle_core::Result<()>;
+/// Puts the weights of the saved model in place of those that were validated. Returns whether it
+/// was refitted.
+pub type LoadSaved<'a> = &'a dyn Fn() -> candle_core::Result<bool>;
 
 /// Trains `task`, or goes on training it, and leaves its parameters at those of the saved model.
 ///
@@ -144,6 +145,7 @@ fn start<'a, T: Task>(
         memory: MemoryGauge::default(),
         resumed,
         saved: Instant::now(),
+        shown: None,
         skips: Vec::new(),
     })
 }
@@ -177,6 +179,8 @@ struct Trainer<'a, T> {
     memory: MemoryGauge,
     resumed: bool,
     saved: Instant,
+    /// When an epoch last had its line.
+    shown: Option<Instant>,
     /// The reasons for skipping that the user has been told.
     skips: Vec<Skip>,
 }
@@ -364,14 +368,16 @@ impl<T: Task> Trainer<'_, T> {
         self.learner.keep(best)?;
         self.save()?;
         if is_saved {
-            self.run.save_model(self.task)?;
+            self.run.save_model(self.task, !best)?;
         }
-        let (epochs, validated) = (self.settings.epochs, self.settings.validated_epochs());
-        if record
-            .epoch
-            .is_multiple_of(epochs.div_ceil(MOST_EPOCHS_SHOWN))
-            || [epochs, validated].contains(&record.epoch)
+        let epochs = self.settings.epochs;
+        if epochs <= MOST_EPOCHS_SHOWN
+            || [epochs, self.settings.validated_epochs()].contains(&record.epoch)
+            || self
+                .shown
+                .is_none_or(|shown| shown.elapsed().as_secs() >= 1)
         {
+            self.shown = Some(Instant::now());
             self.progress.note(&showing::describe(
                 &record,
                 epochs,

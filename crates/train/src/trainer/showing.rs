@@ -197,7 +197,11 @@ impl<T: Task> Trainer<'_, T> {
             "The model of epoch {}, on held-out data",
             kept.epoch
         ));
-        let evidence = judge(&|| self.learner.load_kept(&latest))?;
+        let evidence = judge(&|| {
+            self.learner
+                .load_kept(&latest)
+                .map(|()| self.learner.standing.is_refitted(self.settings))
+        })?;
         self.learner.load_kept(&latest).map_err(Error::from)?;
         let course = Course {
             epochs: self.journal.epochs(),
