@@ -124,10 +124,14 @@ def test_tagger(flags):
         "--target y --transform asinh",
         "--target y,z --model lstm",
         "--target z,y --model gru --horizon 3",
+        "--target sales --model gru --horizon 2",
     ],
 )
 def test_series(flags):
-    write_table("all.csv", rows := recordings([300, 40, 77, 25], "site"))
+    rows = recordings([300, 40, 77, 25], "site")
+    for row in rows:
+        row["sales"] = round((5 + row["y"]) * 6 ** int(row["site"][1:]), 3)
+    write_table("all.csv", rows)
     write_config()
     run("series", f"train all.csv --layered wet --inputs skewed,level,kind {TRAIN} {flags}")
     session, notes = exported("series")
@@ -157,6 +161,7 @@ def test_pairs(flags):
         dict(question1="", question2="wa"),
         dict(question1="new wa", question2="new odd"),
     ]
+    rows[3]["question2"] = rows[3]["question1"]
     write_table(
         "test.csv", [dict(question1=row["question1"], question2=row["question2"]) for row in rows]
     )
