@@ -269,6 +269,11 @@ fn bad_usage_settings_and_models_are_told_apart() {
             .position(|window| window == key.as_bytes())
             .unwrap();
         changed[at + key.len() - 1] = b'1';
+        scratch.write("changed", &changed);
+        scratch.fails("eval changed data/list.csv", 1, &["damaged", "digest"]);
+        // A file of the first release has no digest to give it away.
+        let at = changed.windows(6).position(|key| key == b"digest").unwrap();
+        changed[at] = b'_';
         scratch.write("changed", changed);
         scratch.fails(
             "eval changed data/list.csv",

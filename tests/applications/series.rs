@@ -468,7 +468,7 @@ fn attributes_and_several_targets_are_learned_and_kept() {
                 "train plots.csv --site plot --target odd --out whole {SMALL}"
             ))
             .err
-            .contains("holding out 1 whole site")
+            .contains("holding out a tenth of the time")
     );
 }
 
@@ -712,7 +712,7 @@ fn faults_name_their_place() {
         ),
         (
             "field.csv --stop-at 0.9",
-            &["SCORE=NUMBER", "loss, nse, r2, rmse"],
+            &["SCORE=NUMBER", "nse, loss, median_nse, r2, rmse"],
         ),
         ("field.csv --horizon 500", &["--horizon"]),
     ] {

@@ -94,7 +94,7 @@ fn number(value: &Value) -> f64 {
 fn the_sample_trains_and_leaves_nights_to_try() {
     let scratch = Scratch::new("refrain-tagger");
     let printed = scratch.succeeds("train --out run --epochs 8");
-    assert!(printed.err.contains("simulated") && printed.err.contains("holding out 2 subjects"));
+    assert!(printed.err.contains("simulated") && printed.err.contains("holding out 4 subjects"));
     assert!(
         printed.out.contains("always N2") && printed.out.ends_with("predict run run/example.csv\n")
     );
@@ -140,7 +140,7 @@ fn a_recording_gets_the_same_digits_alone_and_in_any_company_or_order() {
     for flags in [
         "",
         "--normalize recording --cell lstm --hidden 37",
-        "--cell rnn",
+        "--cell rnn --class-weights none",
     ] {
         let scratch = trained(&format!("--epochs 3 {flags}"));
         let all = predict(&scratch, csv(&nights()));
@@ -166,10 +166,9 @@ fn a_recording_gets_the_same_digits_alone_and_in_any_company_or_order() {
                 .position(|name| *name == format!("probability_{}", row[2]))
                 .unwrap()
                 - 3;
-            assert!(
-                (shares.iter().sum::<f64>() - 1.0).abs() < 1e-5
-                    && shares.iter().all(|share| *share <= shares[chosen])
-            );
+            assert!((shares.iter().sum::<f64>() - 1.0).abs() < 1e-5);
+            // Otherwise the classes' offsets have a say.
+            assert!(!flags.contains("none") || shares.iter().all(|share| *share <= shares[chosen]));
             assert_eq!(
                 (&row[0], 30 * row[1].parse::<usize>().unwrap()),
                 (&input[0], input[2].parse().unwrap())

@@ -15,8 +15,8 @@ use crate::dataset::Dataset;
 
 /// More rows than this are represented by some of their sites.
 const MOST_ROWS: usize = 250_000;
-/// The largest factor, either way.
-const FURTHEST: f64 = 2.0;
+/// The largest factor, either way. Dropout alone can cost a narrow model over half of the total.
+const FURTHEST: f64 = 10.0;
 
 /// The latest factors, with a digest of what they were computed for.
 #[derive(Default)]
