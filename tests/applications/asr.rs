@@ -261,7 +261,7 @@ fn bad_usage_settings_and_models_are_told_apart() {
     );
     for (key, cause) in [
         ("hidden\\\":8", "shape"),
-        ("layers\\\":3", "is not in the model"),
+        ("layers\\\":2", "is not in the model"),
     ] {
         let mut changed = model.clone();
         let at = model

@@ -223,6 +223,29 @@ fn skewed_flows_keep_their_total_and_their_sign_at_every_site() {
 }
 
 #[test]
+fn levels_and_neighbouring_rows_do_not_pass_for_learning() {
+    let scratch = Scratch::new("refrain-series");
+    let mut table = String::from("site,time,a,b,walk,level\n");
+    for site in 0..4 {
+        let mut walk = 0.0;
+        for day in 0..300 {
+            walk += noise(site, day, 2);
+            let [a, b, own] = [0, 1, 3].map(|column| noise(site, day, column));
+            table += &format!("{site},{day},{a},{b},{walk},{}\n", own + 10.0 * site as f64);
+        }
+    }
+    scratch.write("noise.csv", table);
+    for (target, reason) in [
+        ("walk", "give the held-out ones away"),
+        ("level", "each site's training mean does better"),
+    ] {
+        let command = format!("train noise.csv --target {target} --inputs a,b --out {target}");
+        let said = scratch.succeeds(&command).out;
+        assert!(said.contains(reason), "{said}");
+    }
+}
+
+#[test]
 fn a_small_shop_is_forecast_as_well_as_a_large_one_and_so_is_a_new_one() {
     let scratch = Scratch::new("refrain-series");
     let shops = |sizes: &[f64]| {

@@ -15,7 +15,10 @@ pub fn conclude(
     progress: &dyn Progress,
 ) -> Result<()> {
     let refit = match outcome.is_refitted {
-        true => format!(", then trained on those too until epoch {}", outcome.epochs),
+        true => format!(
+            ", then trained on all its data until epoch {}",
+            outcome.epochs
+        ),
         false => String::new(),
     };
     print(&format!(

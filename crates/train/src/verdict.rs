@@ -11,6 +11,7 @@ const NEARLY_ALL: f64 = 0.9;
 const MEMORISED: f64 = 3.0;
 /// The held-out loss is still falling if the last third of the run took this share off it.
 const STILL_FALLING: f64 = 0.05;
+const UNCLEAR: &str = "It is not clear that the model has learned, since";
 
 /// A model's score on examples that it was not trained on.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +34,8 @@ pub struct Evidence {
     pub data: String,
     /// What to look at if the model has learned nothing.
     pub check: String,
+    /// Why even a good score would prove nothing here, and what to try instead.
+    pub doubt: Option<[String; 2]>,
 }
 
 /// What a run comes to.
@@ -117,7 +120,7 @@ impl Evidence {
         match self.is_percent {
             _ if !score.is_finite() => "not defined".into(),
             true => format!("{:.1}%", 100.0 * score),
-            false => format!("{score:.3}"),
+            false => format!("{score:.3}").replace("-0.000", "0.000"),
         }
     }
 
@@ -158,9 +161,10 @@ impl Verdict {
         let plainest = baselines
             .first()
             .map_or(f64::NAN, |(_, score)| evidence.error(*score));
-        let better = baselines
-            .iter()
-            .filter(|(_, score)| evidence.error(*score) < error);
+        let better = baselines.iter().filter(|(_, score)| {
+            evidence.error(*score) < error
+                && evidence.shown(*score) != evidence.shown(evidence.value)
+        });
         let better = better.min_by(|a, b| evidence.error(a.1).total_cmp(&evidence.error(b.1)));
         let longer = format!(
             "Try a new run with --epochs {}.",
@@ -181,17 +185,29 @@ impl Verdict {
                 "The model has learned nothing that carries over to new data".into(),
                 advice,
             )
-        } else if error.is_nan() || one.is_nan() || one.max(other) >= plainest {
+        } else if let Some([reason, advice]) = &evidence.doubt {
             (
                 Finding::Unclear,
-                "It is not clear that the model has learned, since its score could be luck".into(),
+                format!("{UNCLEAR} {reason}"),
+                advice.clone(),
+            )
+        } else if error.is_nan() {
+            (
+                Finding::Unclear,
+                format!("{UNCLEAR} the scored examples are too few or all alike"),
+                more,
+            )
+        } else if one.is_nan() || one.max(other) >= plainest {
+            (
+                Finding::Unclear,
+                format!("{UNCLEAR} its score could be luck"),
                 next.clone(),
             )
         } else if let Some((name, _)) = better {
             let advice = if is_improving {
                 longer
             } else {
-                format!("Use {name}, or try more {data}.")
+                format!("Try more {data}, or use {name} instead.")
             };
             (
                 Finding::BehindBaseline,
@@ -275,6 +291,7 @@ mod tests {
             baselines: vec![("a constant".into(), 0.5), ("a rule".into(), 0.7)],
             data: "pairs".into(),
             check: "the labels".into(),
+            doubt: None,
         };
         Verdict::new(
             evidence,
@@ -319,7 +336,7 @@ mod tests {
             (
                 verdict(0.6, 0.05, flat),
                 Finding::BehindBaseline,
-                "Use a rule",
+                "Try more pairs, or use a rule",
             ),
             (verdict(0.8, 0.4, flat), Finding::Unclear, "Try more pairs."),
             (

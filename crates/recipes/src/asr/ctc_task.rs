@@ -101,6 +101,7 @@ impl CtcTask {
             interval::of_share(value, words),
         );
         Ok(Evidence {
+doubt: None,
             score: "WER".into(),
             is_error: true,
             is_percent: true,

@@ -61,6 +61,7 @@ impl FrameTask {
         };
         let all = Vec::from_iter(&counts);
         Ok(Evidence {
+            doubt: None,
             score: "frame accuracy".into(),
             is_error: false,
             is_percent: true,

@@ -110,6 +110,7 @@ impl PairTask {
         );
         let value = ranking.auc();
         Ok(Evidence {
+            doubt: None,
             score: "AUC".into(),
             is_error: false,
             is_percent: false,

@@ -199,11 +199,13 @@ fn prepare(
     lexicon.report_coverage(questions.clone().flatten(), progress);
     lengths.add(questions.chain(valid.iter().flatten()), &settings.model);
     lengths.report(&settings.model, progress);
+    let duplicates = train.iter().filter(|example| example.is_duplicate).count();
     let description = Description {
         tokenizer: lexicon.tokenizer.clone(),
         network: settings.model,
         columns: settings.text.columns.clone(),
-        threshold: 0.5,
+        // True probabilities have the best mean of the two recalls there.
+        threshold: (duplicates as f64 / train.len() as f64).min(0.5),
         search_threshold: None,
         imported: false,
         baselines,

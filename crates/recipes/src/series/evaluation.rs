@@ -305,6 +305,7 @@ impl Evaluation {
             ),
         };
         Evidence {
+            doubt: None,
             score: score.into(),
             is_error: false,
             is_percent: false,

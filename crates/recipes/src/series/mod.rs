@@ -22,6 +22,7 @@
 
 mod baselines;
 
+mod blind;
 mod encoder;
 mod evaluation;
 mod exchange;

@@ -7,6 +7,7 @@ use refrain_report::words::{a_few, counted};
 use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, differences, train_and_judge};
 
 use super::baselines::BaselineRules;
+use super::blind::weighed;
 use super::encoder::Encoder;
 use super::files::{Files, sample_settings};
 use crate::dataset::{Dataset, FAR, Layout};
@@ -144,17 +145,25 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
             progress,
         )
     };
+    let evidence = |scores: &Evaluation, role| {
+        let is_forecast = settings.series.horizon > 0;
+        weighed(
+            scores,
+            (&task.dataset, &task.split, role),
+            task.is_by_site(),
+            is_forecast,
+        )
+    };
     let (mut valid, mut test) = (None, None);
     let outcome = train_and_judge(&task, &settings.train, run, progress, |load_saved| {
-        let held_out = valid
-            .insert(score(Role::Valid, false)?)
-            .evidence("held-out value", task.is_by_site());
+        let held_out = evidence(valid.insert(score(Role::Valid, false)?), Role::Valid);
         if task.split.reach(&task.dataset, Role::Test).is_empty() {
             return anyhow::Ok(held_out);
         }
-        Ok(test
-            .insert(score(Role::Test, load_saved()?)?)
-            .evidence("test value", task.is_by_site()))
+        Ok(evidence(
+            test.insert(score(Role::Test, load_saved()?)?),
+            Role::Test,
+        ))
     })?;
     Ok(Trained {
         outcome,

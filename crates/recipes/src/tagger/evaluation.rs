@@ -194,6 +194,7 @@ impl Predictions {
             String::new()
         };
         Evidence {
+            doubt: None,
             score: "kappa".into(),
             is_error: false,
             is_percent: false,

@@ -62,9 +62,10 @@ impl Groups {
         }
     }
 
-    /// Joins the groups that have copies of one recording, which have the same `originals`.
+    /// Joins the groups that have copies of one recording, which have the same `originals`. If that would
+    /// leave nothing to validate on, they stay apart, and the overlap is warned of.
     pub fn join_copies(&mut self, originals: &[usize]) {
-        let mut owners = BTreeMap::new();
+        let (apart, mut owners) = (self.all.clone(), BTreeMap::new());
         for index in 0..self.all.len() {
             let others = self.all[index]
                 .recordings
@@ -85,6 +86,9 @@ impl Groups {
             );
         }
         self.all.retain(|group| !group.recordings.is_empty());
+        if self.all.len() < 2 {
+            self.all = apart;
+        }
     }
 
     pub fn recordings(&self) -> Vec<usize> {

@@ -71,7 +71,7 @@ fn a_refit_saves_its_last_model_and_reports_the_scores_from_before_it() {
     assert!(
         records
             .iter()
-            .map(|record| record.valid["loss"].is_nan())
+            .map(|record| record.valid.values().all(|score| score.is_nan()))
             .eq([false, false, false, true, true, true])
     );
     assert_eq!(records[5].step, 3 * records[2].step);

@@ -196,7 +196,7 @@ impl<T: Task> Trainer<'_, T> {
             standing.begin_epoch(self.settings);
             if standing.refit_since == Some(standing.epochs) && standing.batches == 0 {
                 self.progress.note(
-                    "the held-out examples now join the training, so the scores above are the last",
+                    "the held-out examples now join the training, so the remaining epochs are not scored",
                 );
             }
             let plan = Plan::new(
