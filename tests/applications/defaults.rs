@@ -364,17 +364,14 @@ fn labels_that_are_noise_get_no_praise_even_where_recordings_repeat() {
 #[test]
 fn mirrored_pairs_stay_together_and_identical_texts_are_duplicates() {
     let scratch = Scratch::new("refrain-pairs");
-    let rows = refrain_assets::question_pairs()
-        .into_iter()
-        .take(200)
-        .map(|pair| {
-            let label = u8::from(pair.is_duplicate);
-            format!(
-                "{0}\t{1}\t{label}\n{1}\t{0}\t{label}\n",
-                pair.left,
-                pair.right.to_uppercase()
-            )
-        });
+    let rows = refrain_assets::question_pairs().take(200).map(|pair| {
+        let label = u8::from(pair.is_duplicate);
+        format!(
+            "{0}\t{1}\t{label}\n{1}\t{0}\t{label}\n",
+            pair.left,
+            pair.right.to_uppercase()
+        )
+    });
     scratch.write(
         "both.tsv",
         format!(

@@ -193,6 +193,8 @@ pub(super) struct Extent {
     pub memory: usize,
     pub is_skewed: bool,
     pub is_forecast: bool,
+    /// Whether the model is meant for sites that it has not seen.
+    pub is_for_new_sites: bool,
 }
 
 impl Settings {
@@ -222,12 +224,13 @@ impl Settings {
         (self.series.window, self.train.batch_size) = (window, batch_size);
         (self.train.epochs, self.train.lr) =
             (epochs_for(STEPS, batches, LEAST_EPOCHS), FORECAST_RATE);
+        // A forecast starts from the latest value, and has less to learn. And what long training
+        // adds is each site's own ways, which mislead at a new one.
+        if !extent.is_forecast && !extent.is_for_new_sites {
+            let longer = epochs_for(3 * STEPS, batches, LEAST_EPOCHS).min(100);
+            self.train.epochs = self.train.epochs.max(longer);
+        }
         if !extent.is_forecast {
-            // A forecast starts from the latest value, and has less to learn.
-            self.train.epochs = self
-                .train
-                .epochs
-                .max(epochs_for(3 * STEPS, batches, LEAST_EPOCHS).min(100));
             (self.train.lr, self.train.weight_decay, self.model.dropout) =
                 (LEARNING_RATE, 0.1, 0.3);
             if !extent.is_layered && extent.rows >= MANY_ROWS {

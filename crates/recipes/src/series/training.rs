@@ -79,6 +79,8 @@ pub fn train(overrides: &Overrides, mut run: Run, progress: &dyn Progress) -> Re
             memory(&dataset, &split)?
         },
         is_forecast: given.series.horizon > 0,
+        is_for_new_sites: !(given.split.test_sites.is_empty()
+            && given.split.valid_sites.is_empty()),
         is_layered: dataset.layout.layers() > 1,
     });
     let asked = overrides.apply(&defaults)?.train;
