@@ -70,7 +70,7 @@ def check_sequences(session, sequences, expected):
 def test_speech(flags, features):
     clips = write_speech([4000, 2500, 7777, 3100])
     write_config(features=features)
-    run("asr", f"train list.csv --valid list.csv {TRAIN} {flags}")
+    run("asr", f"train list.csv --valid list.csv --units chars {TRAIN} {flags}")
     session, notes = exported("asr")
     assert notes["labels"] == ["", " ", "a", "b", "c"]
     extract, bins = getattr(refrain, notes["features"]["kind"]), notes["features"]["mel_bins"]
@@ -130,7 +130,7 @@ def test_tagger(flags):
 def test_series(flags):
     rows = recordings([300, 40, 77, 25], "site")
     for row in rows:
-        row["sales"] = round((5 + row["y"]) * 6 ** int(row["site"][1:]), 3)
+        row["sales"] = round((5 + row["y"]) / 6 ** int(row["site"][1:]), 5)
     write_table("all.csv", rows)
     write_config()
     run("series", f"train all.csv --layered wet --inputs skewed,level,kind {TRAIN} {flags}")

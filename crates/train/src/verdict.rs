@@ -307,11 +307,11 @@ mod tests {
 
     #[test]
     fn each_kind_of_run_gets_its_finding_and_its_advice() {
-        let (flat, falling, by_heart): (fn(_) -> _, fn(_) -> _, fn(_) -> _) = (
+        let [flat, falling, by_heart]: [fn(_) -> _; 3] = [
             |_| (0.5, 0.6),
             |done| (1.0 - done / 2.0, 1.1 - done / 2.0),
             |_| (0.01, 0.9),
-        );
+        ];
         for (found, finding, advice) in [
             (
                 verdict(0.8, 0.05, flat),
