@@ -1,6 +1,5 @@
 //! Telling duplicates, as a task for the trainer.
 
-use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
@@ -54,14 +53,15 @@ pub(super) struct PairTask {
 
 impl PairTask {
     /// The probabilities of some validation pairs, with their labels.
-    fn scored(&self, pairs: Range<usize>) -> Result<Vec<(f64, bool)>> {
-        let predictions = self
-            .matcher
-            .predict_encoded(&self.valid[pairs.clone()], &self.encoded[pairs.clone()])?;
+    fn scored(&self, chosen: impl Iterator<Item = usize>) -> Result<Vec<(f64, bool)>> {
+        let (pairs, encoded): (Vec<_>, Vec<_>) = chosen
+            .map(|pair| (self.valid[pair].clone(), self.encoded[pair].clone()))
+            .unzip();
+        let predictions = self.matcher.predict_encoded(&pairs, &encoded)?;
         Ok(predictions
             .iter()
             .map(|prediction| prediction.probability)
-            .zip(self.valid[pairs].iter().map(is_duplicate))
+            .zip(pairs.iter().map(is_duplicate))
             .collect())
     }
 
@@ -223,8 +223,7 @@ impl Task for PairTask {
     }
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
-        // A validation batch is a range.
-        for (probability, label) in self.scored(examples[0]..examples[0] + examples.len())? {
+        for (probability, label) in self.scored(examples.iter().copied())? {
             tally.extend(LISTS[usize::from(label)], [probability]);
         }
         Ok(())
