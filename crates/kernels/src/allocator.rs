@@ -49,6 +49,12 @@ impl Blocks {
         block
     }
 
+    fn release_all(&mut self) {
+        while self.count > 0 {
+            self.release_oldest();
+        }
+    }
+
     fn release_oldest(&mut self) {
         let (block, size) = self.remove(0);
         // SAFETY: an idle block came from `System` with this size and alignment, which `class`
@@ -81,6 +87,16 @@ impl Recycler {
     fn blocks(&self) -> MutexGuard<'_, Blocks> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// What `ask` gets from the system. If that is nothing, it asks again without the idle blocks.
+    fn insisting(&self, ask: impl Fn() -> *mut u8) -> *mut u8 {
+        let block = ask();
+        if !block.is_null() {
+            return block;
+        }
+        self.blocks().release_all();
+        ask()
+    }
 }
 
 impl Default for Recycler {
@@ -91,10 +107,7 @@ impl Default for Recycler {
 
 impl Drop for Recycler {
     fn drop(&mut self) {
-        let mut blocks = self.blocks();
-        while blocks.count > 0 {
-            blocks.release_oldest();
-        }
+        self.blocks().release_all();
     }
 }
 
@@ -106,14 +119,19 @@ unsafe impl GlobalAlloc for Recycler {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let Some(class) = class(layout) else {
             // SAFETY: the caller's guarantees pass through.
-            return unsafe { System.alloc(layout) };
+            return self.insisting(|| unsafe { System.alloc(layout) });
         };
         let mut blocks = self.blocks();
         let idle = &blocks.idle[..blocks.count];
         let block = match idle.iter().rposition(|&(_, size)| size == class.size()) {
             Some(index) => blocks.remove(index).0,
-            // SAFETY: a class is never of size zero.
-            None => unsafe { System.alloc(class) },
+            None => {
+                drop(blocks);
+                // SAFETY: a class is never of size zero.
+                let block = self.insisting(|| unsafe { System.alloc(class) });
+                blocks = self.blocks();
+                block
+            }
         };
         if !block.is_null() {
             blocks.busy_bytes += class.size();
@@ -140,12 +158,33 @@ unsafe impl GlobalAlloc for Recycler {
         blocks.idle_bytes += class.size();
     }
 
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's guarantees pass through, and make the new layout valid. A block
+        // without a class came straight from `System`, which leaves it as it is on a failure. One
+        // with a class has room for all its sizes. A new block holds the smaller of the two.
+        unsafe {
+            let new = Layout::from_size_align_unchecked(size, layout.align());
+            match (class(layout), class(new)) {
+                (None, None) => self.insisting(|| System.realloc(block, layout, size)),
+                (old, new) if old == new => block,
+                _ => {
+                    let moved = self.alloc(new);
+                    if !moved.is_null() {
+                        moved.copy_from_nonoverlapping(block, layout.size().min(size));
+                        self.dealloc(block, layout);
+                    }
+                    moved
+                }
+            }
+        }
+    }
+
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's guarantees pass through, and a block that is not null has room
         // for `layout.size()` bytes.
         unsafe {
             if class(layout).is_none() {
-                return System.alloc_zeroed(layout);
+                return self.insisting(|| System.alloc_zeroed(layout));
             }
             let block = self.alloc(layout);
             if !block.is_null() {
@@ -159,6 +198,28 @@ unsafe impl GlobalAlloc for Recycler {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_block_keeps_its_bytes_as_it_grows_and_a_failure_releases_the_idle_ones() {
+        let recycler = Recycler::new();
+        let layout = |size| Layout::from_size_align(size, 1).unwrap();
+        // SAFETY: the block is used within its size, and passed on with its latest layout.
+        unsafe {
+            let mut block = recycler.alloc(layout(100));
+            block.write_bytes(7, 100);
+            for sizes in [100, 200, 100_000, 110_000, 900_000, 100].windows(2) {
+                let old = block;
+                block = recycler.realloc(old, layout(sizes[0]), sizes[1]);
+                assert!(block == old || sizes[1] != 110_000);
+                assert_eq!(std::slice::from_raw_parts(block, 100), [7; 100]);
+            }
+            assert_eq!(recycler.blocks().count, 2);
+            let huge = recycler.alloc(layout(isize::MAX as usize));
+            assert!(std::hint::black_box(huge).is_null());
+            assert_eq!(recycler.blocks().count, 0);
+            recycler.dealloc(block, layout(100));
+        }
+    }
 
     #[test]
     fn freed_blocks_come_back_zeroed_and_the_rest_is_released() {

@@ -6,6 +6,10 @@ use std::sync::{Mutex, PoisonError};
 /// The `f32` in a cache line, which is also the alignment of the widest vector.
 pub(crate) const LINE: usize = 16;
 
+/// Whether memory that is not yet written holds NaN, so that a kernel which reads it or leaves a
+/// hole fails its tests. Those of other crates see only the debug assertions.
+pub(crate) const POISONS: bool = cfg!(any(test, debug_assertions));
+
 /// Smaller buffers go straight back to the allocator, which is quick at that size.
 const SMALLEST_KEPT: usize = 4096;
 
@@ -63,8 +67,7 @@ impl Buffer {
                 .take(size)
         });
         let mut storage = reused.flatten().unwrap_or_else(|| vec![0.0; size]);
-        if cfg!(test) {
-            // A kernel that reads before it writes then fails its tests.
+        if POISONS {
             storage.fill(f32::NAN);
         }
         let start = storage.as_ptr().addr().wrapping_neg() / size_of::<f32>() % LINE;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use crate::buffer::POISONS;
 use crate::simd::Simd;
 
 /// An array whose threads' pieces interleave, so that slices cannot split it.
@@ -30,8 +31,7 @@ impl<'a> Output<'a> {
     /// `fill` must [`write`](Self::write) every value.
     pub unsafe fn fresh<R>(length: usize, fill: impl FnOnce(Output) -> R) -> (Vec<f32>, R) {
         let mut values = Vec::with_capacity(length);
-        if cfg!(test) {
-            // A kernel that leaves a hole then fails its tests.
+        if POISONS {
             values.resize(length, f32::NAN);
         }
         let result = fill(Output {

@@ -3,6 +3,7 @@
 //! They poll one queue. Handing each job to rayon instead would wake a sleeping thread every time,
 //! which can take as long as a small kernel.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,7 +17,40 @@ const PATIENCE: Duration = Duration::from_micros(300);
 const SPINS: usize = 200;
 
 pub(crate) type Job<'a> = &'a mut (dyn FnMut() + Send);
-type Queued = Box<dyn FnOnce() + Send>;
+
+/// What the jobs of one call share. It borrows nothing, so a thread may hold it after the call.
+struct Call {
+    left: AtomicUsize,
+    /// All are kept until the end, since dropping a payload may itself panic.
+    panics: Mutex<Vec<Box<dyn Any + Send>>>,
+}
+
+/// A job whose caller is waiting. It is a pointer, because a reference among a function's
+/// arguments must stay valid until that function returns, and the caller may leave sooner.
+struct Queued(*mut (dyn FnMut() + Send), Arc<Call>);
+
+// SAFETY: the pointer stands for a `Job`, which is `Send`.
+unsafe impl Send for Queued {}
+
+impl Queued {
+    fn run(self) {
+        let Self(job, call) = self;
+        // SAFETY: `run_all` made this from an exclusive borrow, and stays until it is counted off.
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| unsafe { (*job)() })) {
+            lock(&call.panics).push(payload);
+        }
+        call.left.fetch_sub(1, Ordering::Release);
+    }
+}
+
+/// Ends the process if it is dropped, for a frame that other threads may still be using.
+struct Abort;
+
+impl Drop for Abort {
+    fn drop(&mut self) {
+        std::process::abort();
+    }
+}
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -68,7 +102,7 @@ impl Team {
         let job = state.queue.pop_front();
         self.waiting.store(state.queue.len(), Ordering::Relaxed);
         drop(state);
-        job.into_iter().for_each(|job| job());
+        job.into_iter().for_each(Queued::run);
         true
     }
 
@@ -92,19 +126,16 @@ impl Team {
     /// The caller takes the first job, and then any that no other thread has. `call` is to have a
     /// thread [`help`](Self::help), of which there are at most `helpers`.
     pub fn run_all(&self, jobs: Vec<Job>, helpers: usize, call: impl Fn()) {
-        let (count, panic) = (jobs.len(), Mutex::new(None));
-        let left = Arc::new(AtomicUsize::new(count));
+        let count = jobs.len();
+        let shared = Arc::new(Call {
+            left: count.into(),
+            panics: Mutex::default(),
+        });
         let mut jobs = jobs.into_iter().map(|job| {
-            let (left, panic) = (left.clone(), &panic);
-            let job: Box<dyn FnOnce() + Send> = Box::new(move || {
-                if let Err(payload) = catch_unwind(AssertUnwindSafe(job)) {
-                    *lock(panic) = Some(payload);
-                }
-                left.fetch_sub(1, Ordering::Release);
-            });
-            // SAFETY: only the lifetime changes. No job unwinds, so this function stays until each
-            // has counted itself off, which it does after its last use of what it borrows.
-            unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + '_>, Queued>(job) }
+            // SAFETY: only the lifetime changes. This function neither returns nor unwinds until
+            // each job has been counted off, which happens after its last use.
+            let job = unsafe { std::mem::transmute::<Job, *mut (dyn FnMut() + Send)>(job) };
+            Queued(job, shared.clone())
         });
         let Some(first) = jobs.next() else { return };
         let mut state = lock(&self.state);
@@ -113,13 +144,16 @@ impl Team {
             call();
             state.helpers += 1;
         }
+        let guard = Abort;
         state.queue.extend(jobs);
         self.waiting.store(state.queue.len(), Ordering::Relaxed);
         drop(state);
-        first();
-        self.work_until(|| left.load(Ordering::Acquire) == 0);
+        first.run();
+        self.work_until(|| shared.left.load(Ordering::Acquire) == 0);
+        std::mem::forget(guard);
         lock(&self.state).open -= count - 1;
-        if let Some(payload) = lock(&panic).take() {
+        let panics = std::mem::take(&mut *lock(&shared.panics));
+        if let Some(payload) = panics.into_iter().next() {
             resume_unwind(payload);
         }
     }
@@ -153,6 +187,31 @@ mod tests {
             });
             assert_eq!(sums, [0, 36, 72, 108]);
         }
+    }
+
+    #[test]
+    fn every_job_ends_before_a_payload_is_dropped() {
+        struct Touchy;
+        impl Drop for Touchy {
+            fn drop(&mut self) {
+                panic!("dropped");
+            }
+        }
+        let mut is_done = false;
+        let run = || {
+            Team::default().run_all(
+                vec![
+                    &mut || resume_unwind(Box::new(Touchy)),
+                    &mut || panic!("second"),
+                    &mut || is_done = true,
+                ],
+                0,
+                || (),
+            )
+        };
+        let payload = catch_unwind(AssertUnwindSafe(run)).unwrap_err();
+        assert!(is_done && payload.is::<Touchy>());
+        std::mem::forget(payload);
     }
 
     #[test]

@@ -58,7 +58,10 @@ pub(super) struct Backward<'a> {
 
 impl Backward<'_> {
     /// For each band, the gradient of the part's initial state, and its share of the weights'.
-    pub fn run<S: Simd, E: Equations>(
+    ///
+    /// # Safety
+    /// No other record of the same pass may cover the same sequences in the same direction.
+    pub unsafe fn run<S: Simd, E: Equations>(
         &self,
         simd: S,
         record: &Record,

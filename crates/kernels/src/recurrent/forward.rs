@@ -95,9 +95,11 @@ fn gather_chunk<'a>(
 }
 
 impl Forward<'_> {
-    /// The part's record, and each band's final state. No other part of the same pass may cover
-    /// the same sequences in the same direction.
-    pub fn run<S: Simd, E: Equations>(&self, simd: S, part: Part) -> (Record, Vec<Running>) {
+    /// The part's record, and each band's final state.
+    ///
+    /// # Safety
+    /// No other part of the same pass may cover the same sequences in the same direction.
+    pub unsafe fn run<S: Simd, E: Equations>(&self, simd: S, part: Part) -> (Record, Vec<Running>) {
         let whole = self.geometry;
         let chunks = part.chunks(whole.chunk_rows());
         let rows = match chunks.last() {
@@ -127,7 +129,8 @@ impl Forward<'_> {
                     let previous = joined
                         .as_deref()
                         .map(|h| Matrix::strided(h, rows.len(), whole.hidden, whole.width));
-                    crew.each(|band| {
+                    // SAFETY: bands have different units, and the caller keeps parts apart.
+                    crew.each(|band| unsafe {
                         band.step::<S, E>(
                             simd,
                             previous,
@@ -212,8 +215,11 @@ impl Band<'_> {
 
     /// Takes the step that has these `rows` of the output. `previous` is the state of all bands,
     /// unless this is the only one.
+    ///
+    /// # Safety
+    /// No other thread may be writing this band's units of these rows in this direction.
     #[inline(never)]
-    fn step<S: Simd, E: Equations>(
+    unsafe fn step<S: Simd, E: Equations>(
         &mut self,
         simd: S,
         previous: Option<Matrix>,
@@ -248,7 +254,7 @@ impl Band<'_> {
                 activate::<S, E>(simd, slots, stride, (h, c), width);
                 for (index, row) in rows.enumerate() {
                     let start = (row * directions + direction) * hidden + self.geometry.first;
-                    // SAFETY: only this band of this part has these units of this row.
+                    // SAFETY: the caller has these units of this row alone.
                     unsafe { output.write(simd, start, &h[index * width..][..units]) };
                 }
             },

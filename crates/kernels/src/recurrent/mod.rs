@@ -173,7 +173,9 @@ impl Layer {
                 record,
             };
             let parts = Part::divide(packing, geometry.directions, threads / self.bands.len());
-            engine.map(threads, parts, |part| with_cell!(geometry.cell, E => dispatch!(geometry.isa, simd => pass.run::<_, E>(simd, part))))
+            engine.map(threads, parts, |part| {
+// SAFETY: `divide` gives each sequence to one part in each direction.
+unsafe { with_cell!(geometry.cell, E => dispatch!(geometry.isa, simd => pass.run::<_, E>(simd, part))) }})
         };
         // SAFETY: the parts cover each row in each direction, and write each that they cover.
         let (steps, results) =
@@ -236,24 +238,27 @@ impl Tape {
         );
         let mut d_reverse = (wanted.input && directions == 2).then(|| Buffer::stale(input.len()));
         let threads = engine.threads_for(2 * geometry.work(packing.rows()));
-        let run = |d_forward: Output| {
-            let targets = [
-                wanted.input.then_some(d_forward),
-                d_reverse.as_deref_mut().map(Output::over),
-            ];
-            let pass = Backward {
-                engine,
-                geometry,
-                bands: &self.bands,
-                d_last,
-                weights: &packed,
-                input,
-                d_output: d_steps,
-                d_input: targets.into_iter().flatten().collect(),
-                to_weights: wanted.weights,
+        let run =
+            |d_forward: Output| {
+                let targets = [
+                    wanted.input.then_some(d_forward),
+                    d_reverse.as_deref_mut().map(Output::over),
+                ];
+                let pass = Backward {
+                    engine,
+                    geometry,
+                    bands: &self.bands,
+                    d_last,
+                    weights: &packed,
+                    input,
+                    d_output: d_steps,
+                    d_input: targets.into_iter().flatten().collect(),
+                    to_weights: wanted.weights,
+                };
+                engine.map(threads, &self.records, |record| {
+// SAFETY: the records have the parts of one forward pass, which do not overlap.
+unsafe { with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, record))) }})
             };
-            engine.map(threads, &self.records, |record| with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, record))))
-        };
         // SAFETY: the parts of the forward direction cover each row, and write it if it is wanted.
         let (d_input, results) =
             unsafe { Output::fresh(if wanted.input { input.len() } else { 0 }, run) };
