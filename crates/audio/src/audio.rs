@@ -27,6 +27,9 @@ pub struct Audio {
 impl Audio {
     /// Wraps samples from -1 to 1 taken at `rate` hertz, which must be from 1,000 to 768,000.
     pub fn new(samples: Vec<f32>, rate: u32) -> Result<Self, Error> {
+        if samples.len() > MOST_SAMPLES {
+            return Err(AudioError::TooLong.named(UNNAMED));
+        }
         let checked = check_rate(rate).and_then(|()| check_samples(&samples, 0, 1.0));
         checked.map_err(|cause| cause.named(UNNAMED))?;
         Ok(Self {

@@ -127,7 +127,7 @@ pub enum AudioError {
         seconds: f64,
     },
     /// The audio is the output of a command that the user has not allowed.
-    #[error("the command {0:?} was not run; if you trust it, pass --allow-commands")]
+    #[error("the command {0:?} was not run; if you trust it, give `reading.allow_commands`")]
     Command(String),
     /// Audio was asked of an utterance that has only features.
     #[error("it has features and no audio")]

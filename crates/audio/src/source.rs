@@ -4,10 +4,11 @@ use std::fmt;
 use std::io::Cursor;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
-use crate::AudioError;
 use crate::file::{self, Input};
 use crate::kaldi::Place;
+use crate::{Audio, AudioError};
 
 /// Where an utterance's audio is.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -17,6 +18,8 @@ pub enum Source {
     File(PathBuf),
     /// The bytes of such a file, built into the program.
     Memory(&'static [u8]),
+    /// The bytes of such a file, which the program has read or made. An [`Audio`] converts into this.
+    Bytes(Arc<[u8]>),
     /// The output of a shell command, as a `wav.scp` may ask for.
     Command {
         /// The command, without its final `|`.
@@ -28,11 +31,35 @@ pub enum Source {
     Archive(Place),
 }
 
+impl From<&Audio> for Source {
+    /// Its samples as a WAV of floats, which keeps every bit of them.
+    fn from(audio: &Audio) -> Self {
+        let format = hound::WavSpec {
+            channels: 1,
+            sample_rate: audio.rate(),
+            bits_per_sample: 32,
+            sample_format: hound::SampleFormat::Float,
+        };
+        let mut bytes = Cursor::new(Vec::new());
+        let written = hound::WavWriter::new(&mut bytes, format).and_then(|mut writer| {
+            let mut samples = audio
+                .samples()
+                .iter()
+                .map(|sample| sample / audio.full_scale());
+            samples.try_for_each(|sample| writer.write_sample(sample))?;
+            writer.finalize()
+        });
+        written.expect("an `Audio` fits a WAV, and memory takes any bytes");
+        Self::Bytes(bytes.into_inner().into())
+    }
+}
+
 impl Source {
     pub(crate) fn open(&self) -> Result<Box<dyn Input>, AudioError> {
         match self {
             Self::File(path) => file::open(path),
             Self::Memory(bytes) => Ok(Box::new(Cursor::new(*bytes))),
+            Self::Bytes(bytes) => Ok(Box::new(Cursor::new(bytes.clone()))),
             Self::Command {
                 line,
                 allowed: true,
@@ -73,6 +100,7 @@ impl fmt::Debug for Source {
         match self {
             Self::File(path) => write!(formatter, "File({path:?})"),
             Self::Memory(bytes) => write!(formatter, "Memory({} bytes)", bytes.len()),
+            Self::Bytes(bytes) => write!(formatter, "Bytes({} bytes)", bytes.len()),
             Self::Command { line, .. } => write!(formatter, "Command({line:?})"),
             Self::Archive(place) => write!(formatter, "Archive({place:?})"),
         }

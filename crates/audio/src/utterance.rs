@@ -87,7 +87,7 @@ impl Utterance {
         let name = match &self.source {
             Source::File(path) => path.display().to_string(),
             Source::Archive(place) => format!("{} in {}", self.id, place.path.display()),
-            Source::Memory(_) | Source::Command { .. } => self.id.clone(),
+            Source::Memory(_) | Source::Bytes(_) | Source::Command { .. } => self.id.clone(),
         };
         Error::Audio {
             name,

@@ -22,6 +22,7 @@ mod replacement;
 mod signals;
 mod start;
 mod terminal;
+mod wording;
 
 pub use completions::CompletionFlags;
 pub use flags::TrainFlags;
@@ -42,4 +43,5 @@ pub use {
         write_table,
     },
     replacement::{Output, write_file},
+    wording::worded,
 };

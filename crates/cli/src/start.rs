@@ -9,6 +9,7 @@ use refrain_train::{Error, Progress, Ranks};
 use crate::HardwareFlags;
 use crate::output::{ClosedPipe, quoted, shell_word};
 use crate::terminal::Terminal;
+use crate::wording::remedy;
 
 #[global_allocator]
 static ALLOCATOR: Recycler = Recycler::new();
@@ -79,7 +80,8 @@ pub fn run(
             ExitCode::from(128 + signal.unwrap_or(signal_hook::consts::SIGTERM as u8))
         }
         _ => {
-            terminal.note(&format!("error: {error:#}"));
+            let remedy = error.downcast_ref().map_or("", remedy);
+            terminal.note(&format!("error: {error:#}{remedy}"));
             ExitCode::FAILURE
         }
     }

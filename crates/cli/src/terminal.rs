@@ -9,6 +9,7 @@ use refrain_report::words::duration;
 use refrain_train::{Progress, Ranks};
 
 use crate::signals::Signals;
+use crate::wording::worded;
 
 const TEMPLATE: &str = "{prefix} [{bar:30}] {pos}/{len}  {eta} left  {wide_msg}";
 const OPEN_TEMPLATE: &str = "{prefix} {human_pos}  {per_sec}";
@@ -101,7 +102,11 @@ impl Progress for Terminal {
     }
 
     fn note(&self, line: &str) {
-        self.stage().0.suspend(|| write_line(line));
+        self.stage().0.suspend(|| write_line(&worded(line)));
+    }
+
+    fn worded(&self, message: &str) -> String {
+        worded(message)
     }
 
     fn warn(&self, line: &str) {

@@ -10,13 +10,16 @@ use crate::limits::{LARGEST_HELD, LONGEST_CELL, LONGEST_LINE, MOST_COLUMNS};
 pub struct Location {
     /// The file, as the user named it.
     pub path: PathBuf,
-    /// The line as an editor counts it, from 1.
+    /// The line as an editor counts it, from 1. The header of a table in memory has 0.
     pub line: usize,
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}, line {}", self.path.display(), self.line)
+        match self.line {
+            0 => write!(formatter, "{}", self.path.display()),
+            line => write!(formatter, "{}, line {line}", self.path.display()),
+        }
     }
 }
 
@@ -62,6 +65,9 @@ pub enum Error {
         /// The fault.
         cause: ArrayError,
     },
+    /// Values were read, but do not suit their use. The text names the file, the place and the cause.
+    #[error("{0}")]
+    Unfit(String),
     /// A sequence is not a whole number of steps.
     #[error("sequence {sequence} has {values} values, which do not divide into steps of {width}")]
     Shape {
@@ -149,6 +155,16 @@ pub enum TableError {
         /// The separator in use.
         separator: char,
     },
+    /// A column in memory is longer or shorter than the first.
+    #[error("column {column:?} has {found} value(s), but the first column has {expected}")]
+    Uneven {
+        /// The column's name.
+        column: String,
+        /// The number of its values.
+        found: usize,
+        /// That of the first column's.
+        expected: usize,
+    },
     /// A cell is longer than any that is read.
     #[error("a cell is longer than {} MiB, the most that is read; look for a stray quote", LONGEST_CELL >> 20)]
     LongCell,
@@ -202,7 +218,7 @@ pub enum TableError {
     },
     /// Nothing in a column says whether the day or the month comes first.
     #[error(
-        "{value:?} in column {column:?} could have its day or its month first, and no other date settles it; pass --dates dmy or --dates mdy"
+        "{value:?} in column {column:?} could have its day or its month first, and no other date settles it; give `columns.dates = dmy` or `columns.dates = mdy`"
     )]
     AmbiguousDate {
         /// The column's name.
@@ -212,7 +228,7 @@ pub enum TableError {
     },
     /// The dates of a column may begin with a year of two digits.
     #[error(
-        "{value:?} in column {column:?} seems to begin with its year; write years with four digits, or pass --dates if it does not"
+        "{value:?} in column {column:?} seems to begin with its year; write years with four digits, or give `columns.dates` if it does not"
     )]
     ShortYear {
         /// The column's name.
@@ -222,7 +238,7 @@ pub enum TableError {
     },
     /// A date only reads in the other order.
     #[error(
-        "{value:?} in column {column:?} has its day and month in another order than the other dates or --dates"
+        "{value:?} in column {column:?} has its day and month in another order than the other dates or `columns.dates`"
     )]
     DateOrder {
         /// The column's name.
@@ -277,6 +293,9 @@ pub enum ArrayError {
         /// Those after the header.
         found: u64,
     },
+    /// So many values in memory do not fill this shape.
+    #[error("{0} values do not make an array of shape {1:?}")]
+    Shape(usize, Vec<usize>),
     /// The archive cannot be read, for this reason.
     #[error("the file is damaged or cut off: {0}")]
     Damaged(String),

@@ -60,7 +60,7 @@ pub use refrain_kernels::{Packing, Seed};
 pub use scaler::{Moments, Scaler, is_skewed};
 pub use spreadsheet::spreadsheet_safe;
 pub use stream::{Lines, TextFile};
-pub use table::{DecimalMark, Header, Row, Table, TableReader, is_missing};
+pub use table::{Column, DecimalMark, Header, Row, Table, TableReader, is_missing};
 pub use text::{decode_text, lines, read_text};
 pub use times::{DateOrder, Times, parse_date};
 pub use windows::{Window, Windows};

@@ -379,7 +379,7 @@ mod tests {
         );
         let message = order(&["1/1/1970", "1/2/1970"], None).unwrap_err();
         assert!(
-            message.contains("line 3") && message.contains("--dates"),
+            message.contains("line 3") && message.contains("columns.dates"),
             "{message}"
         );
         assert!(

@@ -28,7 +28,7 @@ mod interval;
 mod inventory;
 mod limits;
 mod names;
-mod onnx;
+
 mod opening;
 pub mod pairs;
 pub mod series;

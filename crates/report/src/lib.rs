@@ -1,7 +1,7 @@
 //! Showing plain numbers to people: as an HTML page, in TensorBoard, or in words.
 //!
 //! A [`Page`] is one file with no script and nothing to fetch. It holds [`Figure`]s, in which all
-//! text is escaped. [`Events`] writes TensorBoard's log format.
+//! text is escaped. [`Events`] writes TensorBoard's log format. Long work speaks to a [`Progress`].
 //!
 //! ```
 //! use refrain_report::{Chart, Figure, Page};
@@ -16,6 +16,8 @@ mod events;
 mod figure;
 mod heatmap;
 mod page;
+mod progress;
+mod step;
 mod timeline;
 #[doc(hidden)]
 pub mod words;
@@ -25,4 +27,6 @@ pub use events::Events;
 pub use figure::Figure;
 pub use heatmap::Heatmap;
 pub use page::Page;
+pub use progress::{Progress, Quiet};
+pub use step::{StepRecord, Times};
 pub use timeline::Timeline;

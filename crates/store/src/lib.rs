@@ -1,5 +1,6 @@
 //! Refrain's files: a model, with all that prediction needs, a run's checkpoint, and a search
-//! index. Each is one safetensors file. [`read_weights`] also reads what PyTorch has saved.
+//! index. Each is one safetensors file. [`read_weights`] also reads what PyTorch has saved,
+//! and the applications write ONNX through this crate.
 //!
 //! The metadata has one key, `refrain`. Its value is JSON with the `format` version, the
 //! `application`, a `digest` of the whole, and the contents under `model`, `checkpoint` or `index`. It holds no times,
@@ -22,6 +23,8 @@ mod atomic;
 mod envelope;
 mod error;
 mod model_file;
+#[doc(hidden)]
+pub mod onnx;
 mod reading;
 mod tensor_file;
 mod weights;

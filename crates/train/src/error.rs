@@ -10,16 +10,16 @@ pub enum Error {
     #[error("{0}")]
     Settings(String),
     /// The run folder holds something, but no checkpoint.
-    #[error("{} is not empty and has no run to resume, and nothing in it was changed; choose another folder with --out", .0.display())]
+    #[error("{} is not empty and has no run to resume, and nothing in it was changed", .0.display())]
     Occupied(PathBuf),
     /// The run folder holds a run, and it was not to be resumed.
-    #[error("{} already holds a run, and nothing in it was changed; go on with it with --resume, or choose another folder with --out", .0.display())]
+    #[error("{} already holds a run, and nothing in it was changed", .0.display())]
     Exists(PathBuf),
     /// Another trainer is using the run folder.
-    #[error("{} is in use by another trainer, and nothing in it was changed; wait for it, or choose another folder with --out", .0.display())]
+    #[error("{} is in use by another trainer, and nothing in it was changed", .0.display())]
     Locked(PathBuf),
     /// The settings, the data or the model are not those of the run that was to be resumed.
-    #[error("{} cannot be resumed, because this has changed since it was saved:\n  {}\nundo that, or start a new run in another folder{}", folder.display(), changes.join("\n  "), if *has_model { "; --init takes this one's model along" } else { "" })]
+    #[error("{} cannot be resumed, because this has changed since it was saved:\n  {}\nundo that, or start a new run in another folder{}", folder.display(), changes.join("\n  "), if *has_model { "; `run.init` takes this one's model along" } else { "" })]
     #[non_exhaustive]
     Changed {
         /// The run folder.
@@ -39,10 +39,10 @@ pub enum Error {
         step: u64,
     },
     /// There is no run to resume, and nothing says what to start instead.
-    #[error("{} has no run to resume; name its folder with --out, or give the data to start one", .0.display())]
+    #[error("{} has no run to resume", .0.display())]
     NoRun(PathBuf),
     /// A run folder was to be read as a model before it has one.
-    #[error("{} has no model yet; finish an epoch with train --resume", .0.display())]
+    #[error("{} has no model yet", .0.display())]
     Unfinished(PathBuf),
     /// A file or folder of the run could not be written.
     #[error("{}: cannot write it: {cause}", path.display())]
@@ -56,8 +56,8 @@ pub enum Error {
     #[error(
         "training diverged at step {step}: {cause}; {}",
         kept.map_or(
-            "no model was saved. Mend any examples that were named, or start again with a lower --lr".into(),
-            |epoch| format!("the model of epoch {epoch} is intact. Mend any examples that were named, or start a new run from it with --init and a lower --lr")
+            "no model was saved. Mend any examples that were named, or start again with a lower `train.lr`".into(),
+            |epoch| format!("the model of epoch {epoch} is intact. Mend any examples that were named, or start a new run from it with `run.init` and a lower `train.lr`")
         )
     )]
     #[non_exhaustive]

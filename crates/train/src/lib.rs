@@ -56,12 +56,12 @@ mod diagnosis;
 mod error;
 mod journal;
 mod model;
-mod progress;
+
 mod ranks;
 mod records;
 mod run;
+mod run_state;
 mod settings;
-mod standing;
 mod tally;
 mod task;
 #[cfg(test)]
@@ -71,12 +71,12 @@ mod verdict;
 
 pub use error::Error;
 pub use model::{load_model, load_weights, save_model};
-pub use progress::{Progress, Quiet};
+
 pub use ranks::Ranks;
-pub use records::{StepRecord, Times};
+pub use refrain_report::{Progress, Quiet, StepRecord, Times};
 pub use run::{Digest, Inventory, Run, differences};
+pub use run_state::Best;
 pub use settings::{Keep, Overrides, RunSettings, Schedule, TrainSettings};
-pub use standing::Best;
 pub use tally::{Scores, Tally};
 pub use task::{Goal, Step, Task, TaskResult};
 pub use trainer::{Outcome, train};

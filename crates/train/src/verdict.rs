@@ -167,7 +167,7 @@ impl Verdict {
         });
         let better = better.min_by(|a, b| evidence.error(a.1).total_cmp(&evidence.error(b.1)));
         let longer = format!(
-            "Try a new run with --epochs {}.",
+            "Try a new run with `train.epochs = {}`.",
             course.length.saturating_mul(3)
         );
         let more = format!("Try more {data}.");
@@ -220,7 +220,7 @@ impl Verdict {
             && course.has_memorised()
         {
             let advice = format!(
-                "Try a new run with --epochs {}.",
+                "Try a new run with `train.epochs = {}`.",
                 course.peak.epoch * course.length / course.kept.epoch
             );
             (
@@ -321,7 +321,7 @@ mod tests {
             (
                 verdict(0.8, 0.05, falling),
                 Finding::StillImproving,
-                "Try a new run with --epochs 90.",
+                "Try a new run with `train.epochs = 90`.",
             ),
             (
                 verdict(0.8, 0.05, by_heart),
@@ -352,7 +352,7 @@ mod tests {
             (
                 verdict(0.5, 0.05, falling),
                 Finding::LearnedNothing,
-                "Try a new run with --epochs 90.",
+                "Try a new run with `train.epochs = 90`.",
             ),
         ] {
             assert!(

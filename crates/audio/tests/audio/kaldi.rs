@@ -146,7 +146,7 @@ fn a_command_runs_only_when_allowed() {
     let read = |reading| features_of(&Listing::read(folder.path(), reading).unwrap().utterances);
     assert_fails(
         read(reading).remove(0),
-        &["wav.scp, line 1", "--allow-commands"],
+        &["wav.scp, line 1", "`reading.allow_commands`"],
     );
     assert!(!folder.path().join("ran").exists());
     reading.allow_commands = true;

@@ -28,6 +28,12 @@ pub(super) struct Header {
 }
 
 impl Element {
+    pub const LITTLE_F64: Self = Self {
+        kind: b'f',
+        size: 8,
+        big_endian: false,
+    };
+
     fn parse(description: &str) -> Option<Self> {
         let (order, rest) = description.split_at_checked(1)?;
         let (kind, size) = (*rest.as_bytes().first()?, rest.get(1..)?.parse().ok()?);

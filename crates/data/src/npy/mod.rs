@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use crate::{ArrayError, Error};
-use header::{Header, MAGIC};
+use header::{Element, Header, MAGIC};
 
 /// A larger `.npy` stays on the disk.
 const MOST_IN_MEMORY: u64 = 64 << 20;
@@ -33,6 +33,40 @@ enum Store {
 }
 
 impl Array {
+    /// An array of `values` in C order, with NaN where one is missing. In messages, `name` stands
+    /// for the file.
+    pub fn from_values(
+        name: &str,
+        shape: &[usize],
+        values: impl IntoIterator<Item = impl Into<f64>>,
+    ) -> Result<Self, Error> {
+        let bytes = Vec::from_iter(
+            values
+                .into_iter()
+                .flat_map(|value| value.into().to_le_bytes()),
+        );
+        let (element, path) = (Element::LITTLE_F64, name.into());
+        let count = bytes.len() / element.size;
+        let room = shape.iter().copied().reduce(usize::saturating_mul);
+        if count == 0 || room != Some(count) {
+            let cause = ArrayError::Shape(count, shape.into());
+            return Err(Error::Array { path, cause });
+        }
+        let header = Header {
+            element,
+            shape: shape.into(),
+            fortran: false,
+            start: 0,
+            bytes: bytes.len() as u64,
+        };
+        Ok(Self {
+            path,
+            name: String::new(),
+            header,
+            store: Store::Memory(bytes),
+        })
+    }
+
     /// Whether `path` is named as an array file is, or begins as a `.npy` does.
     pub fn is_file(path: &Path) -> bool {
         let extension = path.extension().unwrap_or_default();

@@ -21,25 +21,28 @@ impl Header {
     }
 
     pub(super) fn from_record(path: &Path, record: &Record) -> Result<Self, Fault> {
-        let names = &record.cells[..record.span()];
+        let names = record.cells[..record.span()]
+            .iter()
+            .map(ToString::to_string);
+        let location = Location {
+            path: path.into(),
+            line: record.line,
+        };
+        Self::checked(location, names.collect())
+    }
+
+    pub(super) fn checked(location: Location, names: Vec<String>) -> Result<Self, Fault> {
         if names.len() > crate::limits::MOST_COLUMNS {
-            return Err((record.line, TableError::TooManyColumns));
+            return Err((location.line, TableError::TooManyColumns));
         }
         let mut seen = HashSet::new();
         if let Some(name) = names
             .iter()
             .find(|name| !name.is_empty() && !seen.insert(*name))
         {
-            return Err((record.line, TableError::DuplicateColumn(name.to_string())));
+            return Err((location.line, TableError::DuplicateColumn(name.clone())));
         }
-        let location = Location {
-            path: path.into(),
-            line: record.line,
-        };
-        Ok(Self::new(
-            location,
-            names.iter().map(|name| name.to_string()).collect(),
-        ))
+        Ok(Self::new(location, names))
     }
 
     /// The column names as written. An unnamed column has an empty one.

@@ -2,6 +2,7 @@
 
 mod header;
 mod layout;
+mod memory;
 mod numbers;
 mod quotes;
 mod reader;
@@ -15,6 +16,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 pub use header::Header;
+pub use memory::Column;
 pub use numbers::{DecimalMark, is_missing};
 use quotes::{Outcome, are_stray};
 pub use reader::TableReader;

@@ -13,7 +13,7 @@ use super::recognizer::{Description, Output};
 use super::vocabulary::Vocabulary;
 use super::{LossKind, Settings, Units};
 use crate::exchange::{self, Bare, Portable};
-use crate::onnx::Graph;
+use refrain_store::onnx::Graph;
 
 /// The frames of the longest utterance that a model is taken to have been trained on.
 const LONGEST: usize = 2000;

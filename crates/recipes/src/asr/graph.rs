@@ -5,7 +5,7 @@ use refrain_audio::{Features, Normalization};
 
 use super::front_end::FrontEnd;
 use super::recognizer::{Description, Output};
-use crate::onnx::{Attribute, Axis, Batch, Graph, Kind, Value};
+use refrain_store::onnx::{Attribute, Axis, Batch, Graph, Kind, Value};
 
 /// As in the model's convolutions.
 const POOLED_BANDS: i64 = 3;
@@ -22,7 +22,7 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     graph.note(
         "features",
         front_end.takes_audio.then_some(&front_end.features),
-    )?;
+    );
     if let Output::Text(vocabulary) = output {
         graph.note(
             "labels",
@@ -30,7 +30,7 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
                 [""].into_iter()
                     .chain(vocabulary.symbols.iter().map(String::as_str)),
             ),
-        )?;
+        );
     }
     let frames = with_deltas(
         Batch::input(graph, "features", front_end.raw_width),
@@ -61,7 +61,7 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         });
     }
     let logits = input
-        .recurrent("rnn")
+        .recurrent("rnn", crate::exchange::onnx_cell(description.network.cell))
         .0
         .steps
         .slice(1, look_ahead..i64::MAX)

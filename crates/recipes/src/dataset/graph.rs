@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use refrain_data::Scaler;
 
 use super::features::FURTHEST;
 use super::{Features, Layout};
-use crate::onnx::{Graph, Kind, Value};
+use refrain_store::onnx::{Graph, Kind, Value};
 
 /// Each value, or where it is NaN the latest before it. A sequence's known values are moved to the
 /// front, so that their running count is the place of the latest.
@@ -75,7 +74,7 @@ pub(crate) fn bounded(values: Value) -> Value {
 impl Features {
     /// Adds the metadata `columns`, which are the layout's and then `more`, and `categories`.
     /// Returns the number of columns.
-    pub fn note_columns(&self, graph: &Graph, layout: &Layout, more: &[String]) -> Result<usize> {
+    pub fn note_columns(&self, graph: &Graph, layout: &Layout, more: &[String]) -> usize {
         let columns = Vec::from_iter(
             layout
                 .inputs
@@ -88,14 +87,14 @@ impl Features {
             .iter()
             .zip(&self.0)
             .filter(|(input, _)| input.is_categorical);
-        graph.note("columns", &columns)?;
+        graph.note("columns", &columns);
         graph.note(
             "categories",
             BTreeMap::from_iter(
                 categorical.map(|(input, feature)| (&input.columns[0], &feature.categories)),
             ),
-        )?;
-        Ok(columns.len())
+        );
+        columns.len()
     }
 
     /// What [`encode`](Self::encode) makes of each input, from rows that begin with the layout's

@@ -3,18 +3,23 @@
 mod bare;
 mod settings;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use candle_core::Tensor;
 use candle_nn::VarBuilder;
+use refrain_models::CellKind;
+use refrain_store::Array;
+use refrain_store::onnx::Cell;
 use refrain_store::{Cause, ModelFile, write_atomically};
 use refrain_tensor::Parameters;
 use refrain_train::{Overrides, Progress, Run, save_model};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::onnx::Graph;
 pub(crate) use bare::Bare;
+use refrain_store::onnx::Graph;
 pub use settings::ImportSettings;
 
 /// What `eval` says of a model that has seen no data.
@@ -217,9 +222,26 @@ pub(crate) fn export<D: Portable>(run: &Path, format: Format) -> Result<Vec<u8>>
         let path = Run::model_of(run);
         return std::fs::read(&path).with_context(|| format!("{}: cannot read it", path.display()));
     }
-    let graph = Graph::new(&weights)?;
-    graph.note("application", D::APPLICATION)?;
-    graph.note("model", &description)?;
+    let graph = Graph::new(arrays(&weights)?);
+    graph.note("application", D::APPLICATION);
+    graph.note("model", &description);
     description.draw(&graph)?;
-    graph.finish()
+    graph.finish().map_err(anyhow::Error::msg)
+}
+
+fn arrays(weights: &BTreeMap<String, Tensor>) -> Result<BTreeMap<String, Array>> {
+    let array = |(name, tensor): (&String, &Tensor)| {
+        let (shape, values) = (tensor.dims().to_vec(), tensor.flatten_all()?.to_vec1()?);
+        Ok((name.clone(), Array { shape, values }))
+    };
+    weights.iter().map(array).collect()
+}
+
+/// A model's cell, as its graph has it.
+pub(crate) fn onnx_cell(kind: CellKind) -> Cell {
+    match kind {
+        CellKind::Gru => Cell::Gru,
+        CellKind::Lstm => Cell::Lstm,
+        _ => Cell::Rnn,
+    }
 }

@@ -11,7 +11,7 @@ use refrain_train::{Overrides, Progress};
 use super::Settings;
 use super::matcher::{BaselineRules, Description};
 use crate::exchange::{self, Bare, Portable};
-use crate::onnx::Graph;
+use refrain_store::onnx::Graph;
 
 /// How vocabularies write the word that stands for all others.
 const UNKNOWN: [&str; 4] = ["<unk>", "[unk]", "_unk", "<oov>"];

@@ -2,18 +2,19 @@
 
 use anyhow::Result;
 use refrain_models::{Siamese, SiameseConfig, SiameseKind};
+use refrain_store::onnx::Cell;
 
 use super::matcher::Description;
-use crate::onnx::{Axis, Batch, Graph, Kind, Value};
+use refrain_store::onnx::{Axis, Batch, Graph, Kind, Value};
 
 /// As in the model's cosines.
 const LEAST_NORM: f64 = 1e-12;
 
 pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let network = &description.network;
-    graph.note("labels", ["different", "duplicate"])?;
-    graph.note("threshold", description.threshold)?;
-    graph.note("tokenizer", &description.tokenizer)?;
+    graph.note("labels", ["different", "duplicate"]);
+    graph.note("threshold", description.threshold);
+    graph.note("tokenizer", &description.tokenizer);
     let sides = [("left", "left_tokens"), ("right", "right_tokens")].map(|(name, axis)| {
         match network.kind {
             SiameseKind::Concat => graph.input(
@@ -111,7 +112,7 @@ impl Member<'_> {
         };
         if kind == SiameseKind::Concat {
             let [left, right] = [left, right].map(|ids| {
-                let (output, states) = self.embed(ids).recurrent(&lstm);
+                let (output, states) = self.embed(ids).recurrent(&lstm, Cell::Lstm);
                 let all = states.iter().map(|state| state.transpose(&[1, 0, 2]));
                 output
                     .steps
@@ -132,7 +133,10 @@ impl Member<'_> {
             } else {
                 self.embed(own)
             };
-            Value::join(&[input.recurrent(&lstm).0.pooled(), input.pooled()])
+            Value::join(&[
+                input.recurrent(&lstm, Cell::Lstm).0.pooled(),
+                input.pooled(),
+            ])
         });
         let mut parts = vec![(left - right).map("Abs"), left * right];
         parts.extend((kind == SiameseKind::Aligned).then(|| left + right));

@@ -13,7 +13,7 @@ use super::predictor::Description;
 use super::{ColumnSettings, Settings, Transform};
 use crate::dataset::{Features, Input, Layout};
 use crate::exchange::{self, Bare, Portable};
-use crate::onnx::Graph;
+use refrain_store::onnx::Graph;
 
 exchange::entry_points!(Description);
 

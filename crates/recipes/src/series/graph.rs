@@ -7,7 +7,7 @@ use refrain_models::RegressorKind;
 use super::forecast::{Past, SPANS};
 use super::predictor::Description;
 use crate::dataset::graph::{bounded, carried, scaled, unscaled};
-use crate::onnx::{Attribute, Axis, Batch, Graph, Kind, Value};
+use refrain_store::onnx::{Attribute, Axis, Batch, Cell, Graph, Kind, Value};
 
 /// The column that has the share of the day that has passed.
 const TIME_OF_DAY: &str = "time of day";
@@ -29,10 +29,10 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         .filter(|_| encoder.forecast.is_some())
         .cloned()
         .chain(has_clock.then(|| TIME_OF_DAY.into()));
-    graph.note("labels", &layout.targets)?;
+    graph.note("labels", &layout.targets);
     let width = encoder
         .features
-        .note_columns(graph, layout, &Vec::from_iter(more))?;
+        .note_columns(graph, layout, &Vec::from_iter(more));
     let input = Batch::input(graph, "inputs", width);
 
     let mut parts = encoder.features.draw(layout, input.steps);
@@ -55,15 +55,11 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
                 .fold(first.along("Concat", 1, &others), Value::convolve)
         });
     }
-    let mut outputs = steps
-        .recurrent(if network.kind == RegressorKind::Lstm {
-            "lstm"
-        } else {
-            "gru"
-        })
-        .0
-        .steps
-        .linear("out");
+    let (stack, cell) = match network.kind {
+        RegressorKind::Lstm => ("lstm", Cell::Lstm),
+        _ => ("gru", Cell::Gru),
+    };
+    let mut outputs = steps.recurrent(stack, cell).0.steps.linear("out");
     let units = encoder.units(layout);
     if units.iter().any(Option::is_some) {
         let each = units.iter().cycle().take(encoder.outputs());

@@ -12,7 +12,7 @@ use super::labeler::Description;
 use super::labels::Classes;
 use crate::dataset::{Features, Input};
 use crate::exchange::{self, Bare, Portable};
-use crate::onnx::Graph;
+use refrain_store::onnx::Graph;
 
 exchange::entry_points!(Description);
 

@@ -6,7 +6,7 @@ use refrain_models::{CellKind, Per};
 use super::Normalize;
 use super::labeler::Description;
 use crate::dataset::graph::{bounded, scaled};
-use crate::onnx::{Axis, Batch, Graph, Kind, Value};
+use refrain_store::onnx::{Axis, Batch, Graph, Kind, Value};
 
 pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let Description {
@@ -20,10 +20,10 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         columns.layout(),
         columns.time.clone().filter(|_| encoder.elapsed.is_some()),
     );
-    graph.note("labels", &classes.names)?;
+    graph.note("labels", &classes.names);
     let width = encoder
         .features
-        .note_columns(graph, &layout, time.as_slice())?;
+        .note_columns(graph, &layout, time.as_slice());
     let input = Batch::input(graph, "inputs", width);
 
     let mut parts = encoder.features.draw(&layout, input.steps);
@@ -68,14 +68,17 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         _ => "rnn",
     };
     let (steps, classes) = (
-        input.with(rows).recurrent(stack).0,
+        input
+            .with(rows)
+            .recurrent(stack, crate::exchange::onnx_cell(network.cell))
+            .0,
         Axis::Fixed(classes.names.len()),
     );
     let unweighted = |logits| match &description.log_weights[..] {
         [] => logits,
         weights => logits - graph.floats(weights.iter().map(|&weight| weight.into())),
     };
-    graph.note("offsets", &description.offsets)?;
+    graph.note("offsets", &description.offsets);
     match network.per {
         Per::Step => graph.output(
             "probabilities",

@@ -12,12 +12,12 @@ pub enum Error {
     #[error(transparent)]
     Data(#[from] refrain_data::Error),
     /// The names given are not two or three different ones.
-    #[error("--columns takes two or three different names, LEFT,RIGHT[,LABEL], but got {0:?}")]
+    #[error("`text.columns` takes two or three different names, LEFT,RIGHT[,LABEL], but got {0:?}")]
     Columns(Vec<String>),
     /// No two columns are named as a pair of texts is.
     #[error(
         "{location}: found no pair of text columns, such as question1 and question2, among {}; \
-         pass --columns LEFT,RIGHT,LABEL",
+         give `text.columns = LEFT,RIGHT,LABEL`",
         list(found)
     )]
     NoPairColumns {
@@ -29,7 +29,7 @@ pub enum Error {
     /// No column is named as a label is.
     #[error(
         "{location}: found no label column, such as is_duplicate or label, among {}; \
-         pass --columns LEFT,RIGHT,LABEL, or use a file that has labels",
+         give `text.columns = LEFT,RIGHT,LABEL`, or use a file that has labels",
         list(found)
     )]
     NoLabelColumn {
@@ -41,7 +41,7 @@ pub enum Error {
     /// No column is named as a question is.
     #[error(
         "{location}: found no column of questions, such as question or text, among {}; \
-         pass --column NAME",
+         name one with `questions.column`",
         list(found)
     )]
     NoTextColumn {

@@ -152,7 +152,7 @@ fn given_columns_must_exist_and_preferred_ones_need_not() {
     );
     for wrong in ["old", "old,OLD", "old,new,new", "q1,q2,label,old"] {
         let message = pairs(text, Columns::Given(&names(wrong)), true).unwrap_err();
-        assert!(message.starts_with("--columns takes"), "{message}");
+        assert!(message.starts_with("`text.columns` takes"), "{message}");
     }
 }
 
@@ -179,12 +179,12 @@ fn faults_name_file_line_and_cure() {
         (
             "old,new\na,b\n",
             "f, line 1: found no pair",
-            "\"old\", \"new\"; pass --columns LEFT,RIGHT,LABEL",
+            "\"old\", \"new\"; give `text.columns = LEFT,RIGHT,LABEL`",
         ),
         (
             "test_id,q1,q2\n0,a,b\n",
             "f, line 1: found no label",
-            "--columns",
+            "`text.columns",
         ),
         (
             "q1,q2,label\na,b,1\nc,d, e,0\n",
@@ -277,7 +277,7 @@ fn a_faulty_table_is_not_taken_for_a_list() {
         (
             "who,gripe\nann,a\nbob,b\n",
             None,
-            "among \"who\", \"gripe\"; pass --column",
+            "among \"who\", \"gripe\"; name one with `questions.column`",
         ),
         (
             "id,question\n1,Tea, then?\n2,Why?\n",

@@ -96,7 +96,7 @@ impl Growth {
                     "The growth is in the backward pass, so a tensor probably keeps its history from step to step: pass state on with `carry`"
                 }
                 false => {
-                    "Something probably piles up from step to step, such as a list that is searched or a tensor that is added to; --profile shows whether a layer is to blame"
+                    "Something probably piles up from step to step, such as a list that is searched or a tensor that is added to; `Run::profile` shows whether a layer is to blame"
                 }
             };
             (grows && rises_steadily(parts.map(|part| part.per_item))).then(|| {

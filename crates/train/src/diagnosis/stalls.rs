@@ -85,10 +85,10 @@ impl Stalls {
                 "They wait for data, so a slow disk or network folder is likely: copy the data to a local disk"
             }
             Some(_) => {
-                "So regular a pause is probably a CPU quota, as containers have, or work that is done at intervals: keep --threads within the quota, and look for a periodic job"
+                "So regular a pause is probably a CPU quota, as containers have, or work that is done at intervals: keep `run.threads` within the quota, and look for a periodic job"
             }
             None => {
-                "Another program is probably taking the cores, or memory is being swapped: stop it, or lower --threads or --batch-size"
+                "Another program is probably taking the cores, or memory is being swapped: stop it, or lower `run.threads` or `train.batch_size`"
             }
         };
         Some(format!(

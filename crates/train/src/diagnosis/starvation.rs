@@ -45,7 +45,7 @@ impl Detector for Starvation {
         }
         (self.stretches == STRETCHES).then(|| {
             format!(
-                "loading starves the model: steps wait {} of their time for a batch, {} each. Batches take longer to make than to train on, so read and compute what you can once, before training, or leave the loader a core with --threads",
+                "loading starves the model: steps wait {} of their time for a batch, {} each. Batches take longer to make than to train on, so read and compute what you can once, before training, or leave the loader a core with `run.threads`",
                 percent(waited, seconds), duration(waited / steps as f64)
             )
         })

@@ -161,13 +161,13 @@ impl Account<'_> {
         let only = |applies: bool, seconds: f64| if applies { seconds } else { 0.0 };
         let savings = [
             (only(self.owns_loader, times.load), "The model waited for batches: read and compute what you can once, before training.".into()),
-            (times.update, "Updating costs the same for any batch: a larger --batch-size or --accumulate would spread it, and --freeze would shrink it.".into()),
-            (times.communicate, "Ranks exchange all gradients whatever the batch, and wait for the slowest: a larger --batch-size, or fewer ranks with more threads, would shrink that part.".into()),
-            (times.save, "Saving is a large part: put --out on a faster disk, and keep train.checkpoint_seconds high.".into()),
-            (only(threads > cores, model / 2.0), format!("There are more threads than the machine's {}, so they wait for each other: use --threads {cores}.", counted(cores, "core"))),
+            (times.update, "Updating costs the same for any batch: a larger `train.batch_size` or `train.accumulate` would spread it, and `train.freeze` would shrink it.".into()),
+            (times.communicate, "Ranks exchange all gradients whatever the batch, and wait for the slowest: a larger `train.batch_size`, or fewer ranks with more threads, would shrink that part.".into()),
+            (times.save, "Saving is a large part: put the run folder on a faster disk, and keep train.checkpoint_seconds high.".into()),
+            (only(threads > cores, model / 2.0), format!("There are more threads than the machine's {}, so they wait for each other: use `run.threads = {cores}`.", counted(cores, "core"))),
             // Beyond a few threads, a small model may gain nothing from more.
-            (only(self.ranks == 1 && 2 * threads <= cores.min(4), model / 2.0), format!("The machine has {}: more --threads would be faster.", counted(cores, "core"))),
-            (only(self.settings.batch_size == 1, model / 2.0), "Batches of one leave the cores idle: a --batch-size of 8 or more would be faster.".into()),
+            (only(self.ranks == 1 && 2 * threads <= cores.min(4), model / 2.0), format!("The machine has {}: more `run.threads` would be faster.", counted(cores, "core"))),
+            (only(self.settings.batch_size == 1, model / 2.0), "Batches of one leave the cores idle: a `train.batch_size` of 8 or more would be faster.".into()),
         ];
         let least = WORTH_SAVING.max(NOTABLE * self.whole());
         let mut advice = Vec::from_iter(

@@ -182,11 +182,8 @@ fn the_summary_says_where_the_time_went_and_what_would_help() {
     let slow = |record: &mut StepRecord, _| slow_down(record, 100.0);
     let even = sentences(16, 4, |record, _| {
         (record.items, record.memory_mb) = (500, Some(64.0));
-        record.times = crate::Times {
-            forward: 0.002,
-            backward: 0.003,
-            ..Default::default()
-        };
+        record.times = Default::default();
+        (record.times.forward, record.times.backward) = (0.002, 0.003);
     });
     assert!(even.starts_with(
         "The run took 5 s: 60% backward, 40% forward. A step of 500 frames took 5 ms on 4 threads, which is 100,000 frames a second, in at most 64 MB."
@@ -198,11 +195,11 @@ fn the_summary_says_where_the_time_went_and_what_would_help() {
         ),
         (
             sentences(16, 4, |record, _| record.times.update += 1.0),
-            "--accumulate",
+            "`train.accumulate`",
         ),
         (sentences(1, 4, slow), "Batches of one"),
-        (sentences(16, 8, slow), "use --threads 4"),
-        (sentences(16, 1, slow), "more --threads"),
+        (sentences(16, 8, slow), "use `run.threads = 4`"),
+        (sentences(16, 1, slow), "more `run.threads`"),
     ] {
         assert!(text.contains(advice) && !even.contains(advice), "{text}");
     }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Result};
 use std::path::Path;
 
-use crate::{StepRecord, Times};
+use crate::StepRecord;
 
 pub(super) const STEP_HEADER: &str = "step,epoch,loss,gradient_norm,lr,items,load_ms,forward_ms,backward_ms,update_ms,items_per_second,memory_mb,communicate_ms";
 
@@ -55,23 +55,20 @@ pub(crate) fn parse_step(row: &str) -> Option<StepRecord> {
         return None;
     };
     let seconds = |cell: &str| Some(cell.parse::<f64>().ok()? / 1e3);
-    Some(StepRecord {
-        step: step.parse().ok()?,
-        epoch: epoch.parse().ok()?,
-        loss: loss.parse().ok()?,
-        gradient_norm: norm.parse().ok(),
-        lr: lr.parse().ok()?,
-        items: items.parse().ok()?,
-        times: Times {
-            load: seconds(load)?,
-            forward: seconds(forward)?,
-            backward: seconds(backward)?,
-            update: seconds(update)?,
-            communicate: later.first().map_or(Some(0.0), |cell| seconds(cell))?,
-            ..Times::default()
-        },
-        memory_mb: memory.parse().ok(),
-    })
+    let mut record = StepRecord::default();
+    record.step = step.parse().ok()?;
+    record.epoch = epoch.parse().ok()?;
+    record.loss = loss.parse().ok()?;
+    record.gradient_norm = norm.parse().ok();
+    record.lr = lr.parse().ok()?;
+    record.items = items.parse().ok()?;
+    record.times.load = seconds(load)?;
+    record.times.forward = seconds(forward)?;
+    record.times.backward = seconds(backward)?;
+    record.times.update = seconds(update)?;
+    record.times.communicate = later.first().map_or(Some(0.0), |cell| seconds(cell))?;
+    record.memory_mb = memory.parse().ok();
+    Some(record)
 }
 
 /// Opens a log to add to it. Each whole line is shown to `keep`, and the log is cut off at the

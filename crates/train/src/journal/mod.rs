@@ -18,7 +18,7 @@ pub(crate) use page::View;
 
 use crate::records::{EpochRecord, Totals, WarningRecord};
 use crate::run::folder::{METRICS, REPORT, STEPS, WARNINGS};
-use crate::standing::Standing;
+use crate::run_state::RunState;
 use crate::{Error, Progress, Run, StepRecord, Times};
 use board::Board;
 use history::History;
@@ -38,7 +38,7 @@ pub(crate) struct Journal<'a> {
 
 impl<'a> Journal<'a> {
     /// Reads the logs back as far as `standing`, and goes on from there.
-    pub fn open(run: &Run, standing: &Standing, progress: &'a dyn Progress) -> Result<Self, Error> {
+    pub fn open(run: &Run, standing: &RunState, progress: &'a dyn Progress) -> Result<Self, Error> {
         let (folder, mut history) = (run.path(), History::new());
         if !run.ranks.is_first() {
             return Ok(Self {
@@ -126,6 +126,7 @@ impl<'a> Journal<'a> {
 
     /// Tells the user, and keeps the warning for its log and the report.
     pub fn warn(&mut self, warning: String) {
+        let warning = self.progress.worded(&warning);
         self.progress.warn(&warning);
         let record = WarningRecord {
             step: self.step,

@@ -22,6 +22,8 @@ pub(crate) struct View<'a> {
     pub is_refit: bool,
     pub verdict: Option<&'a Verdict>,
     pub account: Account<'a>,
+    /// What that says, in the user's terms.
+    pub sentences: &'a [String],
     /// The task's figures, under a heading that says which model they show.
     pub figures: &'a (String, Vec<Figure>),
 }
@@ -74,7 +76,7 @@ fn summary(view: &View, history: &History) -> Vec<Figure> {
     });
     let (sentences, warnings) = (
         best.into_iter()
-            .chain(view.account.sentences())
+            .chain(view.sentences.iter().cloned())
             .collect::<Vec<_>>(),
         &history.warnings,
     );

@@ -11,14 +11,14 @@ use toml::Table;
 
 use super::inventory::Digest;
 use crate::Error;
-use crate::standing::Standing;
+use crate::run_state::RunState;
 
 pub(crate) type Tensors = BTreeMap<String, Tensor>;
 
 /// What changes as a run goes.
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
-    pub standing: Standing,
+    pub standing: RunState,
     pub weights: Tensors,
     /// The trainable weights of the best epoch.
     pub best: Tensors,
@@ -49,7 +49,7 @@ struct State {
     threads: usize,
     ranks: usize,
     init: Option<Digest>,
-    standing: Standing,
+    standing: RunState,
 }
 
 /// The error for a checkpoint whose parts do not fit together.

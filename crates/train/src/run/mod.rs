@@ -328,7 +328,7 @@ impl Run {
         }
         changed.first().map_or(Ok(()), |name| {
             Err(self.damaged(format!(
-                "a few values of {name} differ from those in {MODEL}, which was not changed. Start a new run from that model with --init, or delete it if it is the damaged one"
+                "a few values of {name} differ from those in {MODEL}, which was not changed. Start a new run from that model with `run.init`, or delete it if it is the damaged one"
             )))
         })
     }

@@ -142,7 +142,7 @@ impl TrainSettings {
         let names = Vec::from_iter(goals.iter().map(|goal| goal.direction().0)).join(", ");
         stop.map(Some).ok_or_else(|| {
             Error::Settings(format!(
-                "--stop-at is {text:?}, but must be SCORE=NUMBER, where the score is one of {names}"
+                "`train.stop_at` is {text:?}, but must be SCORE=NUMBER, where the score is one of {names}"
             ))
         })
     }

@@ -7,7 +7,7 @@ use super::clock::Stopwatch;
 use super::faults::{Skip, culprits, finite_part, not_finite};
 use crate::diagnosis::Unreached;
 use crate::run::{Snapshot, Tensors};
-use crate::standing::Standing;
+use crate::run_state::RunState;
 use crate::{Error, Ranks, Run, Step, StepRecord, Task, TaskResult, Times, TrainSettings};
 
 /// The batches of an epoch. They and every seed follow from the position alone.
@@ -72,7 +72,7 @@ pub(super) struct Learner<'a, T> {
     task: &'a T,
     settings: &'a TrainSettings,
     optimizer: Optimizer,
-    pub standing: Standing,
+    pub standing: RunState,
     pub carried: Tensors,
     best: Tensors,
     /// The running mean of the trainable weights at the ends of epochs.
@@ -94,7 +94,7 @@ impl<'a, T: Task> Learner<'a, T> {
             task,
             settings,
             optimizer: AdamW::new(task.parameters(), config).into(),
-            standing: Standing::default(),
+            standing: RunState::default(),
             carried: Tensors::new(),
             best: Tensors::new(),
             average: Tensors::new(),
@@ -252,7 +252,7 @@ impl<'a, T: Task> Learner<'a, T> {
     }
 
     pub fn diverged(&self, cause: String) -> Error {
-        let Standing { step, best, .. } = &self.standing;
+        let RunState { step, best, .. } = &self.standing;
         Error::Diverged {
             step: *step,
             cause,
@@ -362,16 +362,14 @@ impl<'a, T: Task> Learner<'a, T> {
                 seeded,
             ));
         }
-        let record = StepRecord {
-            step: standing.step,
-            epoch: standing.epochs + 1,
-            loss: total.loss(),
-            gradient_norm: norm.map(|norm| norm as f32),
-            lr: lr as f32,
-            items: examples.map(|(_, example)| task.size(example)).sum(),
-            times,
-            memory_mb: None,
-        };
+        let mut record = StepRecord::default();
+        record.step = standing.step;
+        record.epoch = standing.epochs + 1;
+        record.loss = total.loss();
+        record.gradient_norm = norm.map(|norm| norm as f32);
+        record.lr = lr as f32;
+        record.items = examples.map(|(_, example)| task.size(example)).sum();
+        record.times = times;
         Ok(Stepped {
             record,
             skip,

@@ -4,7 +4,7 @@ mod clock;
 mod faults;
 mod freezing;
 mod learner;
-mod showing;
+mod reporting;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -22,7 +22,7 @@ use crate::{
 use clock::{MemoryGauge, Stopwatch};
 use faults::Skip;
 use learner::{Learner, Plan, Stepped};
-use showing::Showing;
+use reporting::Reporting;
 
 /// The batches that are loaded ahead.
 const PREFETCH: usize = 4;
@@ -118,7 +118,7 @@ fn start<'a, T: Task>(
         let (standing, path) = (&learner.standing, run.path().display());
         progress.note(&match standing.is_over(settings, &task.goals()) {
             true => {
-                format!("{path} has finished; a later stop by --epochs, --patience or --stop-at would train it further")
+                format!("{path} has finished; a later stop by `train.epochs`, `train.patience` or `train.stop_at` would train it further")
             }
             false => format!(
                 "resuming {path} after step {}, in epoch {}",
@@ -137,7 +137,7 @@ fn start<'a, T: Task>(
         settings,
         progress,
         journal: Journal::open(&run, &learner.standing, progress)?,
-        showing: Showing::new(stopwatch.lap(), owns_loader),
+        reporting: Reporting::new(stopwatch.lap(), owns_loader),
         watch: Watch::new(task.item(), owns_loader),
         run,
         learner,
@@ -173,7 +173,7 @@ struct Trainer<'a, T> {
     journal: Journal<'a>,
     /// After the journal, so that the lock outlives its files.
     run: Run,
-    showing: Showing,
+    reporting: Reporting,
     watch: Watch,
     stopwatch: Stopwatch,
     memory: MemoryGauge,
@@ -339,7 +339,7 @@ impl<T: Task> Trainer<'_, T> {
                 .into_iter()
                 .filter(|name| valid.get(*name).is_some_and(|score| score.is_nan()))
             {
-                self.journal.warn(format!("the held-out {name} is not a number, so it can neither choose an epoch nor stop the run; hold out more data, or give --valid"));
+                self.journal.warn(format!("the held-out {name} is not a number, so it can neither choose an epoch nor stop the run; hold out more data, or give `run.valid`"));
             }
         }
         let lr = self.learner.learning_rate(plan, plan.batches.len() - 1);
@@ -378,7 +378,7 @@ impl<T: Task> Trainer<'_, T> {
                 .is_none_or(|shown| shown.elapsed().as_secs() >= 1)
         {
             self.shown = Some(Instant::now());
-            self.progress.note(&showing::describe(
+            self.progress.note(&reporting::describe(
                 &record,
                 epochs,
                 best && self.settings.keep == Keep::Best,

@@ -3,13 +3,11 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
-use candle_core::Tensor;
 use prost::Message;
-use refrain_store::Array;
 use serde::Serialize;
 
-use super::{Attribute, Value, proto};
+use super::proto;
+use crate::Array;
 
 /// Those of ONNX 1.12, which every current runtime reads.
 const IR_VERSION: i64 = 8;
@@ -17,14 +15,14 @@ const OPERATOR_SET: i64 = 17;
 
 /// The type of a tensor's elements, by its number in ONNX.
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub enum Kind {
     Float = 1,
     Int32 = 6,
     Int64 = 7,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Axis {
+pub enum Axis {
     Free(&'static str),
     Fixed(usize),
 }
@@ -34,13 +32,53 @@ impl Axis {
     pub const TIME: Self = Self::Free("time");
 }
 
-pub(crate) struct Graph {
+pub enum Attribute<'a> {
+    Integer(i64),
+    Integers(&'a [i64]),
+    Text(&'a str),
+}
+
+impl Attribute<'_> {
+    pub(super) fn named(&self, name: &str) -> proto::Attribute {
+        let empty = proto::Attribute {
+            name: name.into(),
+            ..Default::default()
+        };
+        match *self {
+            Self::Integer(value) => proto::Attribute {
+                i: Some(value),
+                kind: 2,
+                ..empty
+            },
+            Self::Text(text) => proto::Attribute {
+                s: Some(text.into()),
+                kind: 3,
+                ..empty
+            },
+            Self::Integers(values) => proto::Attribute {
+                ints: values.into(),
+                kind: 7,
+                ..empty
+            },
+        }
+    }
+}
+
+/// A tensor in a graph.
+#[derive(Clone, Copy)]
+pub struct Value<'g> {
+    pub graph: &'g Graph,
+    pub(super) id: usize,
+}
+
+#[derive(Default)]
+pub struct Graph {
     /// All that the model's layers have asked for is here.
     pub(super) weights: BTreeMap<String, Array>,
     /// The name of each value.
     names: RefCell<Vec<String>>,
     graph: RefCell<proto::Graph>,
-    metadata: RefCell<Vec<proto::Entry>>,
+    metadata: RefCell<Vec<serde_json::Result<proto::Entry>>>,
 }
 
 fn described(name: &str, kind: Kind, axes: &[Axis]) -> proto::ValueInfo {
@@ -69,22 +107,11 @@ fn described(name: &str, kind: Kind, axes: &[Axis]) -> proto::ValueInfo {
 }
 
 impl Graph {
-    pub fn new(weights: &BTreeMap<String, Tensor>) -> Result<Self> {
-        let array = |(name, tensor): (&String, &Tensor)| {
-            Ok((
-                name.clone(),
-                Array {
-                    shape: tensor.dims().to_vec(),
-                    values: tensor.flatten_all()?.to_vec1()?,
-                },
-            ))
-        };
-        Ok(Self {
-            weights: weights.iter().map(array).collect::<Result<_>>()?,
-            names: RefCell::default(),
-            graph: RefCell::default(),
-            metadata: RefCell::default(),
-        })
+    pub fn new(weights: BTreeMap<String, Array>) -> Self {
+        Self {
+            weights,
+            ..Self::default()
+        }
     }
 
     /// A new value, and its name.
@@ -99,12 +126,12 @@ impl Graph {
     }
 
     /// Adds metadata, as JSON.
-    pub fn note(&self, key: &str, value: impl Serialize) -> Result<()> {
-        self.metadata.borrow_mut().push(proto::Entry {
+    pub fn note(&self, key: &str, value: impl Serialize) {
+        let entry = serde_json::to_string(&value).map(|value| proto::Entry {
             key: key.into(),
-            value: serde_json::to_string(&value)?,
+            value,
         });
-        Ok(())
+        self.metadata.borrow_mut().push(entry);
     }
 
     pub fn input(&self, name: &str, kind: Kind, axes: &[Axis]) -> Value<'_> {
@@ -227,7 +254,13 @@ impl Graph {
         values
     }
 
-    pub fn finish(self) -> Result<Vec<u8>> {
+    /// The bytes of the file, or why there can be none.
+    pub fn finish(self) -> Result<Vec<u8>, String> {
+        let metadata = self
+            .metadata
+            .into_inner()
+            .into_iter()
+            .collect::<Result<_, _>>();
         let model = proto::Model {
             ir_version: IR_VERSION,
             producer_name: "refrain".into(),
@@ -239,12 +272,11 @@ impl Graph {
             opset_import: vec![proto::OperatorSet {
                 version: OPERATOR_SET,
             }],
-            metadata_props: self.metadata.into_inner(),
+            metadata_props: metadata.map_err(|error| error.to_string())?,
         };
-        ensure!(
-            i32::try_from(model.encoded_len()).is_ok(),
-            "the model is larger than the 2 GB that an ONNX file can hold"
-        );
+        if i32::try_from(model.encoded_len()).is_err() {
+            return Err("the model is larger than the 2 GB that an ONNX file can hold".into());
+        }
         Ok(model.encode_to_vec())
     }
 }

@@ -2,9 +2,8 @@
 
 mod graph;
 mod layers;
+mod operators;
 mod proto;
-mod value;
 
-pub(crate) use graph::{Axis, Graph, Kind};
-pub(crate) use layers::Batch;
-pub(crate) use value::{Attribute, Value};
+pub use graph::{Attribute, Axis, Graph, Kind, Value};
+pub use layers::{Batch, Cell};

@@ -2,46 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Range, Sub};
 
-use super::{Graph, Kind, proto};
-
-pub(crate) enum Attribute<'a> {
-    Integer(i64),
-    Integers(&'a [i64]),
-    Text(&'a str),
-}
-
-impl Attribute<'_> {
-    pub(super) fn named(&self, name: &str) -> proto::Attribute {
-        let empty = proto::Attribute {
-            name: name.into(),
-            ..Default::default()
-        };
-        match *self {
-            Self::Integer(value) => proto::Attribute {
-                i: Some(value),
-                kind: 2,
-                ..empty
-            },
-            Self::Text(text) => proto::Attribute {
-                s: Some(text.into()),
-                kind: 3,
-                ..empty
-            },
-            Self::Integers(values) => proto::Attribute {
-                ints: values.into(),
-                kind: 7,
-                ..empty
-            },
-        }
-    }
-}
-
-/// A tensor in a graph.
-#[derive(Clone, Copy)]
-pub(crate) struct Value<'g> {
-    pub graph: &'g Graph,
-    pub(super) id: usize,
-}
+use super::{Attribute, Kind, Value};
 
 impl Value<'_> {
     /// The output of an operator on this value and `others`.

@@ -19,6 +19,12 @@ pub trait Progress: Sync {
     /// Something that the user may want to mend.
     fn warn(&self, _line: &str) {}
 
+    /// A message in the user's terms, for the run's report and logs. Messages name a setting as
+    /// `` `train.lr` `` or `` `train.epochs = 90` ``, which a command line words as its flag.
+    fn worded(&self, message: &str) -> String {
+        message.to_owned()
+    }
+
     /// A training step is over.
     fn step(&self, _record: &StepRecord) {}
 

@@ -22,7 +22,7 @@ pub struct Best {
 /// All of a run's state that is not a tensor.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Standing {
+pub(crate) struct RunState {
     /// The epochs that are over.
     pub epochs: usize,
     /// The batches of the next one that are over.
@@ -44,7 +44,7 @@ pub(crate) struct Standing {
     pub refit_since: Option<usize>,
 }
 
-impl Standing {
+impl RunState {
     /// Whether the counts agree with each other, and leave room to count on.
     pub fn is_possible(&self) -> bool {
         let counts = [

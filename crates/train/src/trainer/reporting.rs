@@ -11,7 +11,7 @@ use crate::records::EpochRecord;
 use crate::verdict::Course;
 use crate::{Best, Error, Evidence, Task, Verdict};
 
-pub(super) struct Showing {
+pub(super) struct Reporting {
     preparing: f64,
     /// Whether the user wrote the code that loads batches.
     owns_loader: bool,
@@ -22,7 +22,7 @@ pub(super) struct Showing {
     report_pace: Pace,
 }
 
-impl Showing {
+impl Reporting {
     pub fn new(preparing: f64, owns_loader: bool) -> Self {
         Self {
             preparing,
@@ -63,15 +63,15 @@ impl<T: Task> Trainer<'_, T> {
     /// Redraws what is due. The task's figures are only drawn `between_epochs`.
     pub(super) fn show_progress(&mut self, between_epochs: bool) {
         let (done, step) = (self.learner.standing.epochs, self.learner.standing.step);
-        let (mut pace, mut drawn) = (std::mem::take(&mut self.showing.figure_pace), false);
+        let (mut pace, mut drawn) = (std::mem::take(&mut self.reporting.figure_pace), false);
         if between_epochs && self.learner.standing.refit_since.is_none() {
             pace.run(false, || {
                 self.draw_figures(format!("The model after epoch {done}"));
                 drawn = true;
             });
         }
-        self.showing.figure_pace = pace;
-        let mut pace = std::mem::take(&mut self.showing.report_pace);
+        self.reporting.figure_pace = pace;
+        let mut pace = std::mem::take(&mut self.reporting.report_pace);
         pace.run(drawn, || {
             self.report(
                 &format!(
@@ -82,7 +82,7 @@ impl<T: Task> Trainer<'_, T> {
                 true,
             );
         });
-        self.showing.report_pace = pace;
+        self.reporting.report_pace = pace;
     }
 
     /// That runs the model on held-out data, so it counts as validation.
@@ -94,8 +94,8 @@ impl<T: Task> Trainer<'_, T> {
         let figures = self.task.figures();
         self.journal.times().validate += self.stopwatch.lap();
         match figures {
-            Ok(figures) => self.showing.figures = (heading, figures),
-            Err(_) if std::mem::replace(&mut self.showing.figures_failed, true) => (),
+            Ok(figures) => self.reporting.figures = (heading, figures),
+            Err(_) if std::mem::replace(&mut self.reporting.figures_failed, true) => (),
             Err(error) => self
                 .journal
                 .warn(format!("the report's pictures could not be drawn: {error}")),
@@ -109,9 +109,9 @@ impl<T: Task> Trainer<'_, T> {
         }
         let account = Account {
             totals: self.journal.totals(),
-            preparing: self.showing.preparing,
+            preparing: self.reporting.preparing,
             item: self.task.item(),
-            owns_loader: self.showing.owns_loader,
+            owns_loader: self.reporting.owns_loader,
             settings: self.settings,
             threads: self.run.threads(),
             ranks: self.run.ranks.count(),
@@ -123,17 +123,24 @@ impl<T: Task> Trainer<'_, T> {
                 .as_ref()
                 .map(|(profile, seconds)| (profile.layers(), *seconds)),
         };
-        let lines = [account.layer_table(), account.sentences()].concat();
+        let sentences = Vec::from_iter(
+            account
+                .sentences()
+                .iter()
+                .map(|line| self.progress.worded(line)),
+        );
+        let lines = [account.layer_table(), sentences.clone()].concat();
         let best = self.learner.standing.best.as_ref();
         self.journal.report(&View {
-            status,
+            status: &self.progress.worded(status),
+            sentences: &sentences,
             live,
             run: &self.run,
             best,
             is_refit: self.learner.standing.refit_since.is_some(),
-            verdict: self.showing.verdict.as_ref(),
+            verdict: self.reporting.verdict.as_ref(),
             account,
-            figures: &self.showing.figures,
+            figures: &self.reporting.figures,
         });
         lines
     }
@@ -159,7 +166,7 @@ impl<T: Task> Trainer<'_, T> {
         let is_refitted = standing.is_refitted(self.settings);
         if !is_refitted && standing.has_reached(self.settings, &self.task.goals()) {
             self.progress
-                .note("stopping, since the best model has reached --stop-at");
+                .note("stopping, since the best model has reached `train.stop_at`");
         } else if let Some(peak) = standing
             .peak()
             .filter(|_| standing.epochs < self.settings.epochs)
@@ -178,7 +185,7 @@ impl<T: Task> Trainer<'_, T> {
         Ok(Outcome {
             best,
             is_refitted,
-            verdict: self.showing.verdict,
+            verdict: self.reporting.verdict,
             speed,
             epochs: standing.epochs,
             times: self.journal.totals().times,
@@ -210,7 +217,15 @@ impl<T: Task> Trainer<'_, T> {
             peak: self.learner.standing.peak().unwrap_or(kept),
             length: self.settings.epochs,
         };
-        self.showing.verdict = evidence.map(|evidence| Verdict::new(evidence, &course));
+        self.reporting.verdict = evidence.map(|evidence| Verdict::new(evidence, &course));
+        for line in self
+            .reporting
+            .verdict
+            .iter_mut()
+            .flat_map(|verdict| &mut verdict.lines)
+        {
+            *line = self.progress.worded(line);
+        }
         Ok(())
     }
 

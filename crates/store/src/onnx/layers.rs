@@ -1,12 +1,19 @@
 //! The layers of our models. Each takes its sizes from its weights.
 
-use refrain_store::Array;
-
 use super::{Attribute, Axis, Graph, Kind, Value};
+use crate::Array;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cell {
+    /// With `tanh`.
+    Rnn,
+    Lstm,
+    Gru,
+}
 
 /// Padded sequences.
 #[derive(Clone, Copy)]
-pub(crate) struct Batch<'g> {
+pub struct Batch<'g> {
     /// `[batch, time, values]`
     pub steps: Value<'g>,
     /// `[batch]`
@@ -115,7 +122,7 @@ impl<'g> Batch<'g> {
 
     /// The outputs of a recurrent stack, and its final states as `[directions, batch, hidden]`:
     /// each layer's `h`, and then each layer's `c`.
-    pub fn recurrent(self, stack: &str) -> (Self, Vec<Value<'g>>) {
+    pub fn recurrent(self, stack: &str, cell: Cell) -> (Self, Vec<Value<'g>>) {
         let (graph, lengths) = (self.steps.graph, self.lengths.cast(Kind::Int32));
         let has = |name: &str| graph.weights.contains_key(&format!("{stack}.{name}"));
         let shape = &graph.weights[&format!("{stack}.weight_hh_l0")].shape;
@@ -124,10 +131,10 @@ impl<'g> Batch<'g> {
             &["", "_reverse"][..1 + usize::from(has("weight_hh_l0_reverse"))],
         );
         // ONNX has the gates in another order.
-        let (operator, gates): (_, &[usize]) = match shape[0] / hidden {
-            4 => ("LSTM", &[0, 3, 1, 2]),
-            3 => ("GRU", &[1, 0, 2]),
-            _ => ("RNN", &[0]),
+        let (operator, gates): (_, &[usize]) = match cell {
+            Cell::Lstm => ("LSTM", &[0, 3, 1, 2]),
+            Cell::Gru => ("GRU", &[1, 0, 2]),
+            Cell::Rnn => ("RNN", &[0]),
         };
         let mut attributes = vec![
             ("hidden_size", Attribute::Integer(hidden as i64)),
@@ -137,7 +144,7 @@ impl<'g> Batch<'g> {
             ),
         ];
         attributes
-            .extend((operator == "GRU").then_some(("linear_before_reset", Attribute::Integer(1))));
+            .extend((cell == Cell::Gru).then_some(("linear_before_reset", Attribute::Integer(1))));
 
         let (mut steps, mut h, mut c) = (self.steps.transpose(&[1, 0, 2]), Vec::new(), Vec::new());
         for layer in (0..).take_while(|layer| has(&format!("weight_hh_l{layer}"))) {
@@ -175,7 +182,7 @@ impl<'g> Batch<'g> {
                 operator,
                 &inputs,
                 &attributes,
-                2 + usize::from(operator == "LSTM"),
+                2 + usize::from(cell == Cell::Lstm),
             );
             steps = outputs[0].transpose(&[0, 2, 1, 3]).reshape(&[0, 0, -1]);
             h.push(outputs[1]);

@@ -1,0 +1,75 @@
+//! Tables that a program has made.
+
+use std::fmt::Write;
+
+use super::{DecimalMark, Header, Table};
+use crate::{Error, Location, TableError};
+
+/// The values of one column, for [`Table::from_columns`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Column {
+    /// Measurements, with NaN where one is missing.
+    Numbers(Vec<f64>),
+    /// Counts, codes or ids.
+    Integers(Vec<i64>),
+    /// Names, labels, or dates such as `2021-06-30 15:00`. An empty one is missing.
+    Texts(Vec<String>),
+}
+
+impl Column {
+    fn len(&self) -> usize {
+        match self {
+            Self::Numbers(values) => values.len(),
+            Self::Integers(values) => values.len(),
+            Self::Texts(values) => values.len(),
+        }
+    }
+}
+
+impl Table {
+    /// A table of columns in memory, which reads as a file of the same values would. In messages,
+    /// `name` stands for the file, and the first row is line 1.
+    pub fn from_columns(
+        name: &str,
+        columns: impl IntoIterator<Item = (impl Into<String>, Column)>,
+    ) -> Result<Self, Error> {
+        let (names, columns): (Vec<String>, Vec<_>) = columns
+            .into_iter()
+            .map(|(name, column)| (name.into().trim().to_owned(), column))
+            .unzip();
+        let location = Location {
+            path: name.into(),
+            line: 0,
+        };
+        let mut table = Self {
+            header: Header::checked(location, names).map_err(Error::table(name.as_ref()))?,
+            separator: ',',
+            lines: (1..=columns.first().map_or(0, Column::len)).collect(),
+            cells: String::new(),
+            offsets: vec![0],
+            marks: vec![DecimalMark::Point].into(),
+        };
+        if let Some(odd) = columns.iter().position(|own| own.len() != table.len()) {
+            let cause = TableError::Uneven {
+                column: table.columns()[odd].clone(),
+                found: columns[odd].len(),
+                expected: table.len(),
+            };
+            return Err(table.error(0, cause));
+        }
+        for row in 0..table.len() {
+            for column in &columns {
+                // A number is written with all the digits that it takes to read it back.
+                let _ = match column {
+                    Column::Numbers(values) if values[row].is_nan() => Ok(()),
+                    Column::Numbers(values) => write!(table.cells, "{}", values[row]),
+                    Column::Integers(values) => write!(table.cells, "{}", values[row]),
+                    Column::Texts(values) => table.cells.write_str(values[row].trim()),
+                };
+                table.offsets.push(table.cells.len());
+            }
+        }
+        Ok(table)
+    }
+}
