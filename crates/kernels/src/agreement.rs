@@ -79,10 +79,8 @@ fn recurrent_layers() {
                 biases: Some([&values[2][..], &values[3][..]]),
             };
             let weights = &[weights; 2][..directions];
-            let (rows, d_steps) = (
-                random(packing.rows() * input, 1),
-                random(packing.rows() * directions * hidden, 2),
-            );
+            let rows = random(packing.rows() * input, 1);
+            let d_steps = random(packing.rows() * directions * hidden, 2);
             let state = random(directions * packing.sequences() * hidden, 3);
             let state = LayerState {
                 h: Some(&state[..]),
@@ -141,11 +139,9 @@ fn linear_layers_and_losses() {
     for (inputs, classes) in [(3, 2), (64, 5), (37, 401)] {
         let packing = Packing::new(&[150, 3, 0, 260, 80]);
         let rows = packing.rows();
-        let (weight, bias, input) = (
-            random(classes * inputs, 1),
-            random(classes, 2),
-            random(rows * inputs, 3),
-        );
+        let weight = random(classes * inputs, 1);
+        let bias = random(classes, 2);
+        let input = random(rows * inputs, 3);
         let linear = Linear::new(&weight, Some(&bias), inputs, classes).unwrap();
         let labels: Vec<i64> = (0..rows)
             .map(|row| (row * 7 % (classes + 1)) as i64 - 1)
@@ -279,11 +275,9 @@ fn convolutions_whatever_their_budget() {
 
 #[test]
 fn wide_layers_on_few_rows_and_picked_rows() {
-    let (weight, input, d_output) = (
-        random(70 * 1003, 1),
-        random(37 * 1003, 2),
-        random(37 * 70, 3),
-    );
+    let weight = random(70 * 1003, 1);
+    let input = random(37 * 1003, 2);
+    let d_output = random(37 * 70, 3);
     let indices: Vec<u32> = (0..300)
         .map(|index| {
             if index % 9 == 0 {
@@ -294,13 +288,11 @@ fn wide_layers_on_few_rows_and_picked_rows() {
         })
         .collect();
     agree("wide", |engine| {
-        let (linear, picking) = (
-            Linear::new(&weight, None, 1003, 70).unwrap(),
-            Picking {
-                indices: &indices,
-                width: 1003,
-            },
-        );
+        let linear = Linear::new(&weight, None, 1003, 70).unwrap();
+        let picking = Picking {
+            indices: &indices,
+            width: 1003,
+        };
         let picked = picking.forward(engine, &[&weight, &input], 0.5).unwrap();
         vec![
             linear.forward(engine, &input).unwrap(),

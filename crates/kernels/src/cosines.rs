@@ -46,10 +46,8 @@ pub fn best_cosines(
             pairs.flat_map(of_pair).collect::<Vec<f32>>()
         },
     );
-    let (mut output, rows) = (
-        vec![0.0; packing.rows()],
-        (0..sequences).flat_map(|sequence| packing.rows_of(sequence)),
-    );
+    let mut output = vec![0.0; packing.rows()];
+    let rows = (0..sequences).flat_map(|sequence| packing.rows_of(sequence));
     rows.zip(parts.into_iter().flatten())
         .for_each(|(row, cosine)| output[row] = cosine);
     Ok(output)
@@ -62,10 +60,8 @@ fn best_of_pair(engine: &Engine, steps: [Vec<f32>; 2], width: usize) -> Vec<f32>
     if rows == 0 || columns == 0 {
         return vec![0.0; rows + columns];
     }
-    let (mut cosines, mut best) = (
-        vec![0.0; rows * columns],
-        vec![f32::NEG_INFINITY; rows + columns],
-    );
+    let mut cosines = vec![0.0; rows * columns];
+    let mut best = vec![f32::NEG_INFINITY; rows + columns];
     dispatch!(engine.isa(), simd => multiply_packed(simd, left, &Panels::transposed(simd, &[right]), Start::Zero, &mut cosines, columns));
     for (row, cosines) in cosines.chunks(columns).enumerate() {
         for (column, &cosine) in cosines.iter().enumerate() {

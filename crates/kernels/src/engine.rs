@@ -78,11 +78,9 @@ impl Engine {
             isa,
             threads: Threads::Lent(threads.max(1), team.clone()),
         };
-        let (caller, body, result) = (
-            std::thread::current().id(),
-            Mutex::new(Some(body)),
-            Mutex::new(None),
-        );
+        let caller = std::thread::current().id();
+        let body = Mutex::new(Some(body));
+        let result = Mutex::new(None);
         let member = || {
             if std::thread::current().id() != caller {
                 team.work_until(|| is_over.load(Ordering::Relaxed));

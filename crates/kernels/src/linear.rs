@@ -47,10 +47,8 @@ impl<'a> Linear<'a> {
 
     /// `[rows, outputs]` from `[rows, inputs]`.
     pub fn forward(&self, engine: &Engine, input: &[f32]) -> Result<Vec<f32>> {
-        let (weight, rows) = (
-            Matrix::dense(self.weight, self.inputs),
-            input.len() / self.inputs,
-        );
+        let weight = Matrix::dense(self.weight, self.inputs);
+        let rows = input.len() / self.inputs;
         if self.reads_in_place(rows) {
             check_shape("input", input, &[rows, self.inputs])?;
             return Ok(self.forward_transposed(engine, Matrix::dense(input, self.inputs)));
@@ -83,10 +81,8 @@ impl<'a> Linear<'a> {
 
     /// The gradient of the input, from that of the output.
     pub fn input_gradient(&self, engine: &Engine, d_output: &[f32]) -> Result<Vec<f32>> {
-        let (weight, rows) = (
-            Matrix::dense(self.weight, self.inputs),
-            d_output.len() / self.outputs,
-        );
+        let weight = Matrix::dense(self.weight, self.inputs);
+        let rows = d_output.len() / self.outputs;
         if self.reads_in_place(rows) {
             check_shape("output gradient", d_output, &[rows, self.outputs])?;
             return Ok(wide_product(
@@ -123,10 +119,8 @@ impl<'a> Linear<'a> {
         if rows == 0 {
             return Ok((vec![0.0; self.weight.len()], d_bias));
         }
-        let (input, d_output) = (
-            Matrix::dense(input, inputs),
-            Matrix::dense(d_output, outputs),
-        );
+        let input = Matrix::dense(input, inputs);
+        let d_output = Matrix::dense(d_output, outputs);
         dispatch!(engine.isa(), simd => multiply(simd, Matrix::ones(rows), d_output, Start::Zero, &mut d_bias, outputs));
         if self.reads_in_place(rows) {
             return Ok((wide_product(engine, d_output.transposed(), input), d_bias));

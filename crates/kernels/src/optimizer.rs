@@ -63,15 +63,11 @@ impl AdamStep {
         }
         let [first, second] = self.corrections();
         let (step, root_scale) = ((self.rate * first) as f32, second as f32);
-        let (betas, gains) = (
-            self.betas.map(|beta| beta as f32),
-            self.betas.map(|beta| (1.0 - beta) as f32),
-        );
-        let (scale, decay, epsilon) = (
-            self.scale as f32,
-            self.coupled_decay as f32,
-            self.epsilon as f32,
-        );
+        let betas = self.betas.map(|beta| beta as f32);
+        let gains = self.betas.map(|beta| (1.0 - beta) as f32);
+        let scale = self.scale as f32;
+        let decay = self.coupled_decay as f32;
+        let epsilon = self.epsilon as f32;
         let shrink = (1.0 - self.rate * self.decoupled_decay) as f32;
 
         let share = engine.share(parameter.len(), 2 * MEMORY_COST);

@@ -61,10 +61,8 @@ impl Picking<'_> {
     ) -> Result<Vec<f32>> {
         let width = self.width;
         check_shape("output gradient", d_output, &[self.indices.len(), width])?;
-        let (mut d_source, share) = (
-            vec![0.0; rows.len() * width],
-            engine.share(rows.len(), width * MEMORY_COST),
-        );
+        let mut d_source = vec![0.0; rows.len() * width];
+        let share = engine.share(rows.len(), width * MEMORY_COST);
         engine.map_shares(rows.step_by(share).zip(d_source.chunks_mut((share * width).max(1))), |(first, sums)| {
             let own = first..first + sums.len() / width;
             dispatch!(engine.isa(), simd => for (&index, d_row) in self.indices.iter().zip(d_output.chunks_exact(width)) {

@@ -18,22 +18,12 @@ use crate::output::Output;
 use crate::recurrent::Wanted;
 use crate::simd::{Isa, Simd, dispatch, slice};
 use stage::Stage;
+pub use tap::Filter;
 
 /// The rows of a tile, unless one item has more: the depth of the weight gradients' products.
 const TILE_ROWS: usize = 240;
 /// The parts for each thread, so that one on a slow core can leave its work to the others.
 const PARTS_PER_THREAD: usize = 8;
-
-/// One convolution, padded with zeros to keep the number of positions.
-#[derive(Clone, Copy, Debug)]
-pub struct Filter<'a> {
-    /// `[outputs, inputs, width]`
-    pub weight: &'a [f32],
-    /// `[outputs]`
-    pub bias: &'a [f32],
-    /// An odd number of positions.
-    pub width: usize,
-}
 
 /// Stages of convolutions, each followed by ReLU. The filters of a stage read the same input, and
 /// their channels are joined. It holds a packed copy of the weights.
@@ -108,10 +98,8 @@ impl Convolutions {
             input,
             &[items, self.stages[0].inputs, self.positions],
         )?;
-        let (size, tiles) = (
-            self.tile_rows() * self.channels(),
-            items.div_ceil(self.tile_items()),
-        );
+        let size = self.tile_rows() * self.channels();
+        let tiles = items.div_ceil(self.tile_items());
         let kept = tiles.min(budget / (size * size_of::<f32>()));
         // The kept tiles are spread evenly, so that all parts recompute alike.
         let is_kept = |tile: usize| (tile + 1) * kept / tiles > tile * kept / tiles;
@@ -179,7 +167,7 @@ impl Convolutions {
         let widest = self
             .stages
             .iter()
-            .map(|stage| stage::gradient_stride(stage.inputs.max(stage.outputs)))
+            .map(|stage| tap::gradient_stride(stage.inputs.max(stage.outputs)))
             .max()
             .unwrap_or(0);
         let new_sums = || self.stages.iter().map(Stage::new_sums).collect::<Vec<_>>();
@@ -191,7 +179,7 @@ impl Convolutions {
                 for tile in tiles {
                     let items = self.items_of(tile, items);
                     self.enter(&input[items.start * from..items.end * from], &mut first, [lowest.inputs; 2]);
-                    let strides = [highest.outputs, stage::gradient_stride(highest.outputs)];
+                    let strides = [highest.outputs, tap::gradient_stride(highest.outputs)];
                     self.enter(&d_output[items.start * to..items.end * to], &mut gradients[0], strides);
                     dispatch!(self.isa, simd => {
                         let values: &[f32] = match &kept.tiles[tile] {
@@ -204,7 +192,7 @@ impl Convolutions {
                         };
                         self.run_back(simd, items.len(), [&first, values], &mut gradients, &mut sums, wanted);
                         for (index, place) in items.clone().enumerate().filter(|_| wanted.input) {
-                            self.leave(&gradients[0], (index, items.len()), stage::gradient_stride(lowest.inputs), &mut item);
+                            self.leave(&gradients[0], (index, items.len()), tap::gradient_stride(lowest.inputs), &mut item);
                             // SAFETY: only this tile has this item.
                             unsafe { d_input.write(simd, place * from, &item) };
                         }
@@ -268,14 +256,12 @@ impl Convolutions {
     ) -> Vec<R> {
         let work: usize = self.stages.iter().map(|stage| 2 * stage.weights()).sum();
         let threads = engine.threads_for(work.saturating_mul(items * self.positions));
-        let (tiles, parts) = (
-            items.div_ceil(self.tile_items()),
-            if threads > 1 {
-                threads * PARTS_PER_THREAD
-            } else {
-                1
-            },
-        );
+        let tiles = items.div_ceil(self.tile_items());
+        let parts = if threads > 1 {
+            threads * PARTS_PER_THREAD
+        } else {
+            1
+        };
         engine.map(threads, ranges(tiles, tiles.div_ceil(parts).max(1)), task)
     }
 

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::Filter;
-use super::tap::Tap;
+use super::tap::{Filter, Tap, gradient_stride};
 use crate::buffer::{Buffer, LINE};
 use crate::error::{Error, Result, check_positive, check_shape};
 use crate::matmul::{Matrix, Start};
@@ -25,12 +24,6 @@ pub(super) struct Stage {
     filters: Vec<PackedFilter>,
     /// The length of the sums: the gradients of the biases, and then of each tap.
     sums: usize,
-}
-
-/// The distance between rows of a gradient: an odd number of cache lines, so that a panel of them
-/// spreads over all cache sets.
-pub(super) fn gradient_stride(channels: usize) -> usize {
-    (channels.div_ceil(LINE) | 1) * LINE
 }
 
 impl Stage {

@@ -1,13 +1,22 @@
-//! One product of a filter, forward and backward on one tile.
+//! A filter, and each of its products forward and backward on one tile.
 
 use std::ops::Range;
 
-use super::Filter;
 use super::pairs::{self, Pairs, TERMS, Term};
-use super::stage::gradient_stride;
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, LINE};
 use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed};
 use crate::simd::{Isa, Simd, dispatch};
+
+/// One convolution, padded with zeros to keep the number of positions.
+#[derive(Clone, Copy, Debug)]
+pub struct Filter<'a> {
+    /// `[outputs, inputs, width]`
+    pub weight: &'a [f32],
+    /// `[outputs]`
+    pub bias: &'a [f32],
+    /// An odd number of positions.
+    pub width: usize,
+}
 
 /// Which rows a product reads, and which it adds to.
 enum Route {
@@ -27,6 +36,12 @@ pub(super) struct Tap {
     outputs: usize,
     forward: Panels,
     backward: Panels,
+}
+
+/// The distance between rows of a gradient: an odd number of cache lines, so that a panel of them
+/// spreads over all cache sets.
+pub(super) fn gradient_stride(channels: usize) -> usize {
+    (channels.div_ceil(LINE) | 1) * LINE
 }
 
 /// The rows of a tile at some positions.
@@ -171,10 +186,8 @@ impl Tap {
         let (items, stride) = (input.len() / self.positions, gradient_stride(self.outputs));
         match &self.route {
             Route::Direct { from, to } => {
-                let (read, reached) = (
-                    input.rows(rows_at(from, items)),
-                    d_output.rows(rows_at(to, items)),
-                );
+                let read = input.rows(rows_at(from, items));
+                let reached = d_output.rows(rows_at(to, items));
                 multiply(
                     simd,
                     read.transposed(),
@@ -185,10 +198,8 @@ impl Tap {
                 );
             }
             Route::Paired(term) => {
-                let (rows, read_stride) = (
-                    self.positions.div_ceil(2) * items,
-                    gradient_stride(input.transposed().len()),
-                );
+                let rows = self.positions.div_ceil(2) * items;
+                let read_stride = gradient_stride(input.transposed().len());
                 let [mut read, mut reached] =
                     [read_stride, stride].map(|stride| Buffer::stale(rows * stride));
                 for pairs in Pairs::groups(self.positions, items, rows) {

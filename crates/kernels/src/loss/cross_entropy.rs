@@ -1,6 +1,7 @@
 //! Softmax and cross-entropy on logits that already exist.
 
-use super::{Labels, Summed, optional_chunks};
+use super::labels::Labels;
+use super::summed::{Summed, optional_chunks};
 use crate::engine::{Engine, MEMORY_COST};
 use crate::error::{Result, check_shape};
 use crate::simd::{Simd, dispatch, slice};

@@ -7,7 +7,8 @@
 
 use std::ops::Range;
 
-use super::{Labels, Summed, optional_chunks};
+use super::labels::Labels;
+use super::summed::{Summed, optional_chunks};
 use crate::Linear;
 use crate::buffer::Buffer;
 use crate::engine::{Engine, ranges};
@@ -161,15 +162,13 @@ impl<'a, S: Simd> Worker<'a, S> {
 
     #[inline(always)]
     fn forward(&mut self, tile: &[Scored], sum: &mut f64) -> Softmax {
-        let (
-            simd,
-            Linear {
-                weight,
-                bias,
-                inputs,
-                outputs,
-            },
-        ) = (self.simd, self.linear);
+        let simd = self.simd;
+        let Linear {
+            weight,
+            bias,
+            inputs,
+            outputs,
+        } = self.linear;
         let rows = Matrix::strided(&self.rows, tile.len(), inputs, inputs);
         let rows = Panels::transposed(simd, &[rows]).padded::<S>();
         // A finite start keeps a block of logits that are all −∞ from giving NaN.
@@ -223,15 +222,13 @@ impl<'a, S: Simd> Worker<'a, S> {
 
     #[inline(always)]
     fn backward(&mut self, tile: &[Scored], softmax: &Softmax) {
-        let (
-            simd,
-            Linear {
-                weight,
-                inputs,
-                outputs,
-                ..
-            },
-        ) = (self.simd, self.linear);
+        let simd = self.simd;
+        let Linear {
+            weight,
+            inputs,
+            outputs,
+            ..
+        } = self.linear;
         let (d_weight, d_bias) = self.partial.split_at_mut(weight.len());
         let rows = Matrix::strided(&self.rows, tile.len(), inputs, inputs);
         let width = tile.len().next_multiple_of(S::LANES);

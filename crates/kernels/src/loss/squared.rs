@@ -1,6 +1,6 @@
 //! Squared error.
 
-use super::{Summed, optional_chunks};
+use super::summed::{Summed, optional_chunks};
 use crate::engine::{Engine, MEMORY_COST, ranges};
 use crate::error::{Result, check_shape};
 use crate::simd::{dispatch, slice};

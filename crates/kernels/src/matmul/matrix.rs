@@ -127,10 +127,8 @@ pub(super) fn fits(length: usize, rows: usize, columns: usize, stride: usize) ->
 /// Transposes four rows of four values.
 #[inline(always)]
 fn transpose_block(source: &[f32], source_stride: usize, target: &mut [f32], target_stride: usize) {
-    let (source, target) = (
-        &source[..3 * source_stride + 4],
-        &mut target[..3 * target_stride + 4],
-    );
+    let source = &source[..3 * source_stride + 4];
+    let target = &mut target[..3 * target_stride + 4];
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and the slices were just cut to hold all four rows.
     unsafe {

@@ -12,6 +12,7 @@ use std::ops::Range;
 
 pub(crate) use matrix::Matrix;
 pub(crate) use panels::Panels;
+pub(crate) use tile::Start;
 pub(crate) use wide::multiply_wide;
 
 use crate::buffer::{Buffer, LINE};
@@ -44,28 +45,6 @@ const STRIP: usize = 24;
 
 /// The most panels that one tile spans.
 const GROUP: usize = 4;
-
-/// What a product is added to.
-#[derive(Clone, Copy)]
-pub(crate) enum Start<'a> {
-    Zero,
-    /// The same row, such as a bias, for every row of the target.
-    Row(&'a [f32]),
-    /// What the target holds.
-    Target,
-}
-
-impl Start<'_> {
-    /// The start of the block at `column`, when `depth` rows of the right factor are done.
-    #[inline(always)]
-    fn at(self, column: usize, depth: usize) -> Self {
-        match self {
-            _ if depth > 0 => Self::Target,
-            Self::Row(row) => Self::Row(&row[column..]),
-            start => start,
-        }
-    }
-}
 
 /// `target = start + left × right`, where the rows of `target` are `stride` apart.
 #[inline]
@@ -150,14 +129,10 @@ fn multiply_columns<S: Simd>(
             );
         }
         for range in panel_ranges::<S>(rest) {
-            let (columns, range) = (
-                range.end.min(rest) - range.start,
-                end + range.start..end + range.end,
-            );
-            let (start, target) = (
-                start.at(range.start, depth.start),
-                (&mut target[range.start..], stride),
-            );
+            let columns = range.end.min(rest) - range.start;
+            let range = end + range.start..end + range.end;
+            let start = start.at(range.start, depth.start);
+            let target = (&mut target[range.start..], stride);
             multiply_panel(
                 simd,
                 left,

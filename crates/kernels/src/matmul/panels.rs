@@ -100,10 +100,8 @@ impl Panels {
     /// How many panels at the start are sure to be of the full width and to have no padding.
     #[inline(always)]
     pub(super) fn regular<S: Simd>(&self) -> usize {
-        let (whole, rest) = (
-            self.columns / panel_width::<S>(),
-            self.columns % panel_width::<S>(),
-        );
+        let whole = self.columns / panel_width::<S>();
+        let rest = self.columns % panel_width::<S>();
         whole.saturating_sub(usize::from(rest > 0))
     }
 

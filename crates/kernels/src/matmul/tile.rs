@@ -1,6 +1,5 @@
 //! The register tile: a few rows times a panel of a few vectors.
 
-use super::Start;
 use super::matrix::{Matrix, fits};
 use crate::buffer::LINE;
 use crate::simd::{MAX_LANES, Simd, Vector, prefetch};
@@ -9,6 +8,28 @@ const MAX_ROWS: usize = 8;
 const MAX_VECTORS: usize = 4;
 /// The steps of depth between two updates of the pointers.
 const UNROLL: usize = 4;
+
+/// What a product is added to.
+#[derive(Clone, Copy)]
+pub(crate) enum Start<'a> {
+    Zero,
+    /// The same row, such as a bias, for every row of the target.
+    Row(&'a [f32]),
+    /// What the target holds.
+    Target,
+}
+
+impl Start<'_> {
+    /// The start of the block at `column`, when `depth` rows of the right factor are done.
+    #[inline(always)]
+    pub(super) fn at(self, column: usize, depth: usize) -> Self {
+        match self {
+            _ if depth > 0 => Self::Target,
+            Self::Row(row) => Self::Row(&row[column..]),
+            start => start,
+        }
+    }
+}
 
 /// The vectors across the widest panel: tiles are 6 × 4 with 32 registers, and 6 × 2 with 16.
 /// 4 × 3 would take all 16, and the compiler then keeps one sum in memory.

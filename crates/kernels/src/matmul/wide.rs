@@ -24,10 +24,8 @@ pub(crate) unsafe fn multiply_wide<S: Simd>(
     output: &Output,
     [first, stride]: [usize; 2],
 ) {
-    let (mut block, mut product) = (
-        Buffer::stale(right.rows * COLUMNS),
-        Buffer::stale(left.rows * COLUMNS),
-    );
+    let mut block = Buffer::stale(right.rows * COLUMNS);
+    let mut product = Buffer::stale(left.rows * COLUMNS);
     for columns in ranges(right.columns, COLUMNS) {
         let (width, source) = (columns.len(), right.columns(columns.clone()));
         for (row, copy) in block.chunks_mut(COLUMNS).enumerate() {

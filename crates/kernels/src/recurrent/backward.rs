@@ -66,14 +66,12 @@ impl Backward<'_> {
         simd: S,
         record: &Record,
     ) -> (Vec<Running>, Vec<Partial>) {
-        let (
-            whole,
-            Record {
-                part,
-                chunks,
-                tapes,
-            },
-        ) = (self.geometry, record);
+        let whole = self.geometry;
+        let Record {
+            part,
+            chunks,
+            tapes,
+        } = record;
         let (input, most_rows) = (whole.input, longest(chunks));
         let input_stride = spread((input + 1).next_multiple_of(S::LANES));
         let weights = &self.weights[part.direction * self.bands.len()..];
@@ -297,11 +295,9 @@ impl Band<'_> {
         start: Start,
     ) {
         let Geometry { input, width, .. } = *self.geometry;
-        let (stride, gates, sums) = (
-            self.geometry.sums_stride(),
-            self.geometry.gates() * width,
-            E::SLOTS.sums * width,
-        );
+        let stride = self.geometry.sums_stride();
+        let gates = self.geometry.gates() * width;
+        let sums = E::SLOTS.sums * width;
         let d_sums = Matrix::strided(&self.d_sums, inputs.len(), sums, stride);
         let of_input = d_sums.columns(0..gates);
         if let Some(Partial(partial)) = &mut self.partial {

@@ -182,11 +182,9 @@ impl Band<'_> {
     /// Starts the sums of a chunk, whose rows on the tape begin at `first`.
     #[inline(never)]
     fn project<S: Simd, E: Equations>(&mut self, simd: S, inputs: Matrix, first: usize) {
-        let (stride, width, weights) = (
-            self.geometry.tape_stride(),
-            self.geometry.width,
-            self.weights,
-        );
+        let stride = self.geometry.tape_stride();
+        let width = self.geometry.width;
+        let weights = self.weights;
         let slots = &mut self.tape[first * stride..][..inputs.len() * stride];
         simd.run(
             #[inline(always)]

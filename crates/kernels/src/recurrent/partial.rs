@@ -91,10 +91,8 @@ unsafe fn unpack_gate<S: Simd>(
         let width = units.len().next_multiple_of(S::LANES);
         for block in ranges(rows, BLOCK) {
             for (row, sum) in block.clone().zip(sums.chunks_exact_mut(BLOCK)) {
-                let (sum, start) = (
-                    &mut sum[..width],
-                    row * band.sums_stride() + slot * band.width + units.start,
-                );
+                let sum = &mut sum[..width];
+                let start = row * band.sums_stride() + slot * band.width + units.start;
                 slice::copy(simd, sum, &shares[0][start..][..width]);
                 for share in &shares[1..] {
                     slice::add(simd, sum, &share[start..]);

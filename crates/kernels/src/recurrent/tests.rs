@@ -1,3 +1,5 @@
+//! The recurrent kernels on dying gates and wrong shapes.
+
 use super::*;
 use crate::Isa;
 
