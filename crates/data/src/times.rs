@@ -151,10 +151,8 @@ fn time_of_day(text: &str) -> Option<f64> {
     {
         "" => 0.0,
         offset => {
-            let (sign, size) = (
-                if offset.starts_with('-') { -60.0 } else { 60.0 },
-                offset.strip_prefix(['+', '-'])?.replace(':', ""),
-            );
+            let sign = if offset.starts_with('-') { -60.0 } else { 60.0 };
+            let size = offset.strip_prefix(['+', '-'])?.replace(':', "");
             let clock: u16 = digits(&size)?;
             sign * f64::from(if size.len() <= 2 {
                 60 * clock

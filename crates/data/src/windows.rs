@@ -81,10 +81,8 @@ impl Windows {
         };
         let mut all: Vec<(usize, usize)> = order.into_iter().flat_map(of_sequence).collect();
         let (count, places) = (all.len(), batch_size.max(1).min(all.len()));
-        let (mut batches, mut rest) = (
-            vec![Vec::new(); count.div_ceil(places.max(1))],
-            &mut all[..],
-        );
+        let mut batches = vec![Vec::new(); count.div_ceil(places.max(1))];
+        let mut rest = &mut all[..];
         for place in 0..places {
             let stretch;
             (stretch, rest) = rest.split_at_mut((count - place).div_ceil(places));

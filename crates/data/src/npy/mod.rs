@@ -88,13 +88,11 @@ impl Array {
     }
 
     fn open_within(path: &Path, wanted: &[&str], most_in_memory: u64) -> Result<Vec<Self>, Error> {
-        let (fault, failed) = (
-            |cause| Error::Array {
-                path: path.into(),
-                cause,
-            },
-            Error::io(path),
-        );
+        let fault = |cause| Error::Array {
+            path: path.into(),
+            cause,
+        };
+        let failed = Error::io(path);
         let (mut file, mut opening) = (File::open(path).map_err(&failed)?, Vec::new());
         (&file)
             .take(ZIP_MAGIC.len() as u64)
@@ -183,10 +181,8 @@ impl Array {
                 values,
             ),
             Store::Disk(file) => {
-                let (mut file, mut bytes) = (
-                    file.lock().unwrap_or_else(PoisonError::into_inner),
-                    vec![0; places.len() * element.size],
-                );
+                let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut bytes = vec![0; places.len() * element.size];
                 let start = self.header.start + places.start as u64 * element.size as u64;
                 file.seek(SeekFrom::Start(start))
                     .and_then(|_| file.read_exact(&mut bytes))

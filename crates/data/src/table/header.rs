@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::fold_name;
 use super::records::{Fault, Record};
 use crate::{Error, Location, TableError};
 
@@ -94,4 +93,11 @@ impl Header {
             cause,
         }
     }
+}
+
+pub(super) fn fold_name(name: &str) -> String {
+    name.trim().to_lowercase().replace(
+        |character: char| character.is_whitespace() || character == '-',
+        "_",
+    )
 }

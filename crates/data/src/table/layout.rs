@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::numbers::DecimalMark;
+use super::decimal_mark::DecimalMark;
+use super::header::fold_name;
 use super::records::{Fault, Record, Records};
-use super::shape::WIDTH_SAMPLE;
-use super::{fold_name, most_common};
+use super::shape::{WIDTH_SAMPLE, most_common};
 use crate::{TableError, lines};
 
 /// In order of preference: the rarer a character is in prose and numbers, the more it means.

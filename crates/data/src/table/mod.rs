@@ -1,5 +1,6 @@
 //! CSV and TSV files as people save them.
 
+mod decimal_mark;
 mod header;
 mod layout;
 mod memory;
@@ -11,13 +12,13 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
+pub use decimal_mark::DecimalMark;
 pub use header::Header;
 pub use memory::Column;
-pub use numbers::{DecimalMark, is_missing};
+pub use numbers::is_missing;
 use quotes::{Outcome, are_stray};
 pub use reader::TableReader;
 use records::{Fault, Record, Records};
@@ -192,23 +193,4 @@ impl<'a> Row<'a> {
     pub fn location(&self) -> Location {
         self.table.location(self.line())
     }
-}
-
-fn fold_name(name: &str) -> String {
-    name.trim().to_lowercase().replace(
-        |character: char| character.is_whitespace() || character == '-',
-        "_",
-    )
-}
-
-/// The most frequent value, the largest in a tie, or 0 if there are none.
-fn most_common(values: impl Iterator<Item = usize>) -> usize {
-    let mut counts = BTreeMap::new();
-    for value in values {
-        *counts.entry(value).or_insert(0usize) += 1;
-    }
-    counts
-        .into_iter()
-        .max_by_key(|&(_, count)| count)
-        .map_or(0, |(value, _)| value)
 }

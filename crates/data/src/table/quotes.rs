@@ -1,6 +1,6 @@
 //! Whether the quotes of a tab-separated file are plain characters.
 
-use super::Header;
+use super::header::Header;
 
 /// How one reading of a file ended: with a header and a number of rows, or at a faulty line.
 pub(super) type Outcome<'a> = Result<(&'a Header, usize), usize>;

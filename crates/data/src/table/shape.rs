@@ -1,8 +1,8 @@
 //! How many cells a row may have.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use super::most_common;
 use super::records::{Fault, Record, Records};
 use crate::TableError;
 
@@ -52,4 +52,16 @@ impl Shape {
         };
         Err((row.line, cause))
     }
+}
+
+/// The most frequent value, the largest in a tie, or 0 if there are none.
+pub(super) fn most_common(values: impl Iterator<Item = usize>) -> usize {
+    let mut counts = BTreeMap::new();
+    for value in values {
+        *counts.entry(value).or_insert(0usize) += 1;
+    }
+    counts
+        .into_iter()
+        .max_by_key(|&(_, count)| count)
+        .map_or(0, |(value, _)| value)
 }

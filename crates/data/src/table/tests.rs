@@ -1,3 +1,5 @@
+//! Tables as people save them, and the errors for bad ones.
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 
