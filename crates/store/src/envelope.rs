@@ -1,49 +1,16 @@
 //! What all our files share: a safetensors file whose metadata says what it is.
 
-use std::fmt;
 use std::io::{self, Write};
 
 use safetensors::tensor::TensorInfo;
 use safetensors::{SafeTensorError, SafeTensors, View};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::Cause;
+use crate::{Cause, Kind};
 
 const METADATA_KEY: &str = "refrain";
-
-/// The kinds of file, each with versions of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Kind {
-    /// All that prediction needs.
-    Model,
-    /// All that a run needs to go on.
-    Checkpoint,
-    /// What a model has computed of some data, to search it.
-    Index,
-}
-
-impl Kind {
-    /// The version that this release writes.
-    pub fn format(self) -> u32 {
-        match self {
-            Self::Model | Self::Checkpoint | Self::Index => 1,
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Model => "model",
-            Self::Checkpoint => "checkpoint",
-            Self::Index => "search index",
-        })
-    }
-}
 
 /// The contents stand under the name of the kind.
 #[derive(Serialize, Deserialize)]
@@ -107,11 +74,9 @@ pub(crate) fn encode<'a>(
         checkpoint: (kind == Kind::Checkpoint).then_some(contents),
         index: (kind == Kind::Index).then_some(contents),
     };
-    let (metadata, mut tensors, mut end) = (
-        serde_json::to_string(&metadata)?,
-        Vec::from_iter(tensors),
-        0,
-    );
+    let metadata = serde_json::to_string(&metadata)?;
+    let mut tensors = Vec::from_iter(tensors);
+    let mut end = 0;
     let metadata = with_digest(&metadata, "", &digest_of(&metadata, &tensors));
     let metadata = [(METADATA_KEY.to_owned(), metadata)];
     // Wider types come first, so that each tensor is aligned.
@@ -144,7 +109,7 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
     application: &str,
     bytes: &'a [u8],
 ) -> Result<(D, SafeTensors<'a>, bool), Cause> {
-    if crate::weights::is_pytorchs(bytes) {
+    if crate::reading::is_pytorchs(bytes) {
         return Err(Cause::Bare(kind));
     }
     // A safetensors file starts with the length of its header and then that header's JSON.

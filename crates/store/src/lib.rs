@@ -19,9 +19,9 @@
 //! ```
 
 mod atomic;
-
 mod envelope;
 mod error;
+mod kind;
 mod model_file;
 #[doc(hidden)]
 pub mod onnx;
@@ -30,8 +30,8 @@ mod tensor_file;
 mod weights;
 
 pub use atomic::write_atomically;
-pub use envelope::Kind;
 pub use error::{Cause, Error};
+pub use kind::Kind;
 pub use model_file::{Array, ModelFile};
 pub use weights::read_weights;
 

@@ -117,10 +117,8 @@ impl Graph {
     /// A new value, and its name.
     fn value(&self, name: Option<&str>) -> (Value<'_>, String) {
         let mut names = self.names.borrow_mut();
-        let (id, name) = (
-            names.len(),
-            name.map_or_else(|| format!("v{}", names.len()), String::from),
-        );
+        let id = names.len();
+        let name = name.map_or_else(|| format!("v{}", names.len()), String::from);
         names.push(name.clone());
         (Value { graph: self, id }, name)
     }
@@ -143,10 +141,8 @@ impl Graph {
     }
 
     pub fn output(&self, name: &str, value: Value, kind: Kind, axes: &[Axis]) {
-        let (input, mut graph) = (
-            vec![self.names.borrow()[value.id].clone()],
-            self.graph.borrow_mut(),
-        );
+        let input = vec![self.names.borrow()[value.id].clone()];
+        let mut graph = self.graph.borrow_mut();
         graph.node.push(proto::Node {
             input,
             output: vec![name.into()],
@@ -163,10 +159,8 @@ impl Graph {
         shape: &[usize],
         raw_data: Vec<u8>,
     ) -> Value<'_> {
-        let ((value, name), dims) = (
-            self.value(name),
-            shape.iter().map(|&size| size as i64).collect(),
-        );
+        let (value, name) = self.value(name);
+        let dims = shape.iter().map(|&size| size as i64).collect();
         self.graph.borrow_mut().initializer.push(proto::Tensor {
             dims,
             data_type: kind as i32,

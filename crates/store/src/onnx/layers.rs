@@ -126,10 +126,8 @@ impl<'g> Batch<'g> {
         let (graph, lengths) = (self.steps.graph, self.lengths.cast(Kind::Int32));
         let has = |name: &str| graph.weights.contains_key(&format!("{stack}.{name}"));
         let shape = &graph.weights[&format!("{stack}.weight_hh_l0")].shape;
-        let (hidden, directions) = (
-            shape[1],
-            &["", "_reverse"][..1 + usize::from(has("weight_hh_l0_reverse"))],
-        );
+        let hidden = shape[1];
+        let directions = &["", "_reverse"][..1 + usize::from(has("weight_hh_l0_reverse"))];
         // ONNX has the gates in another order.
         let (operator, gates): (_, &[usize]) = match cell {
             Cell::Lstm => ("LSTM", &[0, 3, 1, 2]),

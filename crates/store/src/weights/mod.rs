@@ -4,17 +4,16 @@ mod pickle;
 mod pytorch;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use half::{bf16, f16};
-use safetensors::{Dtype, SafeTensors};
+use safetensors::SafeTensors;
 
+use crate::reading::{is_pytorchs, read};
 use crate::{Array, Cause, Error};
-pub(crate) use pytorch::is_pytorchs;
-
-type Weights = BTreeMap<String, Array>;
+use values::{Weights, floats};
 
 /// What `DataParallel` and `torch.compile` put before every name.
 const WRAPPERS: [&str; 2] = ["module.", "_orig_mod."];
@@ -25,7 +24,7 @@ const WRAPPERS: [&str; 2] = ["module.", "_orig_mod."];
 /// one of those under a key such as `model_state_dict`. If several entries could be the model, all
 /// are returned, each after its key and a dot.
 pub fn read_weights(path: &Path) -> Result<BTreeMap<String, Array>, Error> {
-    let bytes = crate::reading::read(path).map_err(|error| Cause::Read(error).at(path))?;
+    let bytes = read(path).map_err(|error| Cause::Read(error).at(path))?;
     decode(&bytes).map_err(|cause| Cause::Weights(cause).at(path))
 }
 
@@ -65,26 +64,4 @@ fn of_safetensors(bytes: &[u8]) -> Result<Weights, String> {
         ))
     };
     views.tensors().into_iter().map(array).collect()
-}
-
-/// The values of little-endian bytes. Integers are counters and masks that a model may carry.
-fn floats(dtype: Dtype, bytes: &[u8]) -> Option<Vec<f32>> {
-    fn each<const SIZE: usize>(bytes: &[u8], read: impl Fn([u8; SIZE]) -> f32) -> Vec<f32> {
-        bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&value| read(value))
-            .collect()
-    }
-    Some(match dtype {
-        Dtype::F32 => each(bytes, f32::from_le_bytes),
-        Dtype::F64 => each(bytes, |value| f64::from_le_bytes(value) as f32),
-        Dtype::F16 => each(bytes, |value| f16::from_le_bytes(value).to_f32()),
-        Dtype::BF16 => each(bytes, |value| bf16::from_le_bytes(value).to_f32()),
-        Dtype::I64 => each(bytes, |value| i64::from_le_bytes(value) as f32),
-        Dtype::I32 => each(bytes, |value| i32::from_le_bytes(value) as f32),
-        Dtype::U8 | Dtype::BOOL => each(bytes, |[value]| f32::from(value)),
-        _ => return None,
-    })
 }

@@ -7,12 +7,10 @@ use safetensors::Dtype;
 use zip::ZipArchive;
 
 use super::pickle::{Id, Pickle, Value};
-use super::{Weights, floats};
+use super::values::{Weights, floats};
 use crate::Array;
+use crate::reading::PICKLE;
 
-/// The number that files from before PyTorch 1.6 start with, as a pickle has it.
-const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
-const PICKLE: &str = "/data.pkl";
 /// Where checkpoints usually keep the model, best first.
 const MODEL_KEYS: [&str; 7] = [
     "model_state_dict",
@@ -27,16 +25,6 @@ const MODEL_KEYS: [&str; 7] = [
 const MOST_GROWTH: usize = 32;
 const MOST_DEPTH: usize = 32;
 const LONGEST_NAME: usize = 1024;
-
-pub(crate) fn is_pytorchs(bytes: &[u8]) -> bool {
-    let has = |within: usize, part: &[u8]| {
-        bytes[..bytes.len().min(within)]
-            .windows(part.len())
-            .any(|window| window == part)
-    };
-    bytes.starts_with(b"PK") && has(4096, PICKLE.as_bytes())
-        || bytes.starts_with(b"\x80") && has(32, LEGACY_MAGIC)
-}
 
 /// The bytes, or visits to values, that reading may still cost.
 struct Budget(usize);
@@ -80,12 +68,10 @@ pub(super) fn decode(mut bytes: &[u8]) -> Result<Weights, String> {
         return Err("it is a TorchScript program; save its state_dict() instead".into());
     }
     let mut entry = |name: &str, budget: &mut Budget| {
-        let (file, mut bytes) = (
-            archive
-                .by_name(&format!("{folder}{name}"))
-                .map_err(damaged)?,
-            Vec::new(),
-        );
+        let file = archive
+            .by_name(&format!("{folder}{name}"))
+            .map_err(damaged)?;
+        let mut bytes = Vec::new();
         file.take(budget.0 as u64 + 1)
             .read_to_end(&mut bytes)
             .map_err(damaged)?;
@@ -130,10 +116,8 @@ fn legacy_storages<'a>(
     let all = (0..pickle.values.len()).filter_map(|id| storage(pickle, id));
     let sizes: HashMap<_, _> = all.map(|(dtype, key)| (key, dtype.bitsize() / 8)).collect();
     let one = |&key: &Id| {
-        let (key, count) = (
-            keys.text(key)?,
-            u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?),
-        );
+        let key = keys.text(key)?;
+        let count = u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
         Some((
             key,
             bytes.split_off(..usize::try_from(count).ok()?.checked_mul(*sizes.get(key)?)?)?,
@@ -251,10 +235,8 @@ fn gather(
         let value = |mut index: usize| {
             let mut place = offset;
             for (size, stride) in shape.iter().zip(&strides).rev() {
-                (place, index) = (
-                    place.saturating_add((index % size).saturating_mul(*stride)),
-                    index / size,
-                );
+                place = place.saturating_add((index % size).saturating_mul(*stride));
+                index /= size;
             }
             storages[key].get(place).copied()
         };

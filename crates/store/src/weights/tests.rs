@@ -1,3 +1,5 @@
+//! Reading weights that other programs have saved.
+
 use super::*;
 
 const FILES: [&[u8]; 3] = [
