@@ -4,9 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::{PoisonError, RwLock};
 
-use candle_core::{Device, Result};
+use candle_core::{DType, Device, Result, Tensor};
+use refrain_kernels::Engine;
 
-use crate::fused::invalid;
+use crate::error::invalid;
 
 /// Where a process computes: `cpu`, `plain`, `cuda` or `cuda:N`.
 ///
@@ -88,4 +89,19 @@ impl fmt::Display for Backend {
             Self::Cuda(number) => write!(formatter, "cuda:{number}"),
         }
     }
+}
+
+/// Whether the kernels can take these tensors: all are `f32`, on the CPU, and the
+/// [`Backend`] is not the plain one.
+pub fn applies<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> bool {
+    Backend::current() != Backend::Plain && tensors.into_iter().all(is_native)
+}
+
+pub(crate) fn is_native(tensor: &Tensor) -> bool {
+    tensor.dtype() == DType::F32 && tensor.device().is_cpu()
+}
+
+/// The calling thread's engine.
+pub fn engine() -> Result<Engine> {
+    Engine::current().map_err(invalid)
 }

@@ -46,13 +46,11 @@ pub fn join(rows: usize, parts: &[&Tensor]) -> Result<Tensor> {
             .map(|(part, width)| part.reshape((rows, width)));
         return Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 1);
     }
-    let (total, values) = (
-        widths.iter().sum::<usize>(),
-        parts
-            .iter()
-            .map(|part| read(part))
-            .collect::<Result<Vec<_>>>()?,
-    );
+    let total = widths.iter().sum::<usize>();
+    let values = parts
+        .iter()
+        .map(|part| read(part))
+        .collect::<Result<Vec<_>>>()?;
     let mut output = Vec::with_capacity(rows * total);
     for row in 0..rows {
         values

@@ -175,10 +175,8 @@ impl ConvStack {
     }
 
     fn plain(&self, input: &Tensor) -> Result<Tensor> {
-        let ((items, _, positions), stages) = (
-            input.dims3()?,
-            Vec::from_iter(self.stages.iter().map(Vec::len)),
-        );
+        let (items, _, positions) = input.dims3()?;
+        let stages = Vec::from_iter(self.stages.iter().map(Vec::len));
         let twin = move |chunk: &fused::Chunk| {
             let mut layers = chunk.weights.chunks(2).map(|own| Conv1d {
                 weight: own[0].clone(),

@@ -3,8 +3,8 @@
 use candle_core::{Device, Result, Shape, Tensor};
 use refrain_kernels::Picking;
 
-use crate::Gradient;
 use crate::fused::{self, gradients_of, invalid, read};
+use crate::gradients::sum_by_row;
 
 /// The index of a row that comes from the filler.
 pub(crate) const FILLER: u32 = Picking::FILLER;
@@ -18,7 +18,7 @@ pub(crate) struct Gather {
     /// The leading dimensions of the result.
     pub leading: Vec<usize>,
     pub filler: f64,
-    /// Whether the source's gradient is [`Gradient::Rows`].
+    /// Whether the source's gradient is [`Gradient::Rows`](crate::Gradient::Rows).
     pub sparse: bool,
 }
 
@@ -36,10 +36,8 @@ impl Gather {
 
     pub fn apply(self, source: &Tensor) -> Result<Tensor> {
         let row_dims = &source.dims()[self.source_dims..];
-        let (width, shape) = (
-            row_dims.iter().product::<usize>(),
-            Shape::from([&self.leading, row_dims].concat()),
-        );
+        let width = row_dims.iter().product::<usize>();
+        let shape = Shape::from([&self.leading, row_dims].concat());
         let _span = fused::span("gather", &[source]);
         if fused::applies([source]) {
             return self.fused(&[source], width, shape);
@@ -56,13 +54,11 @@ impl Gather {
     }
 
     fn fused(self, sources: &[&Tensor], width: usize, shape: Shape) -> Result<Tensor> {
-        let (engine, values) = (
-            fused::engine()?,
-            sources
-                .iter()
-                .map(|source| read(source))
-                .collect::<Result<Vec<_>>>()?,
-        );
+        let engine = fused::engine()?;
+        let values = sources
+            .iter()
+            .map(|source| read(source))
+            .collect::<Result<Vec<_>>>()?;
         let values: Vec<&[f32]> = values.iter().map(|values| &**values).collect();
         let output = Picking {
             indices: &self.indices,
@@ -75,14 +71,12 @@ impl Gather {
             if self.sparse {
                 return Ok(vec![Some(sum_by_row(&self.indices, d_output, width)?)]);
             }
-            let (picking, d_output, mut end) = (
-                Picking {
-                    indices: &self.indices,
-                    width,
-                },
-                read(d_output)?,
-                0,
-            );
+            let picking = Picking {
+                indices: &self.indices,
+                width,
+            };
+            let d_output = read(d_output)?;
+            let mut end = 0;
             let d_sources = saved.iter().map(|source| {
                 let rows = source.elem_count() / width.max(1);
                 end += rows;
@@ -164,35 +158,6 @@ pub fn pick_rows(
         width,
         shape,
     )
-}
-
-/// The gradient in which row `indices[i]` receives row `i` of `values`.
-pub(crate) fn sum_by_row(indices: &[u32], values: &Tensor, width: usize) -> Result<Gradient> {
-    let mut rows = indices.to_vec();
-    rows.sort_unstable();
-    rows.dedup();
-    let places: Vec<u32> = indices
-        .iter()
-        .map(|index| rows.partition_point(|row| row < index) as u32)
-        .collect();
-    if !fused::applies([values]) {
-        let mut sums = Tensor::zeros((rows.len(), width), values.dtype(), values.device())?;
-        if sums.elem_count() > 0 {
-            let values = values.reshape((places.len(), width))?.contiguous()?;
-            sums = sums.index_add(&Tensor::new(places, values.device())?, &values, 0)?;
-        }
-        return Ok(Gradient::Rows { rows, values: sums });
-    }
-    let sums = Picking {
-        indices: &places,
-        width,
-    }
-    .backward(&fused::engine()?, 0..rows.len(), &read(values)?)
-    .map_err(invalid)?;
-    Ok(Gradient::Rows {
-        values: Tensor::from_vec(sums, (rows.len(), width), &Device::Cpu)?,
-        rows,
-    })
 }
 
 /// The values of a tensor of ids or labels.

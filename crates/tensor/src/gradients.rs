@@ -3,9 +3,12 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use candle_core::{Result, Tensor, TensorId};
+use candle_core::{Device, Result, Tensor, TensorId};
+use refrain_kernels::Picking;
 
-use crate::gather::sum_by_row;
+use crate::backend::{applies, engine};
+use crate::error::invalid;
+use crate::values::read;
 
 /// The gradient of one parameter.
 #[derive(Clone, Debug)]
@@ -66,6 +69,54 @@ impl Gradient {
             ),
         }
     }
+}
+
+/// The gradient in which row `indices[i]` receives row `i` of `values`.
+pub(crate) fn sum_by_row(indices: &[u32], values: &Tensor, width: usize) -> Result<Gradient> {
+    let mut rows = indices.to_vec();
+    rows.sort_unstable();
+    rows.dedup();
+    let places: Vec<u32> = indices
+        .iter()
+        .map(|index| rows.partition_point(|row| row < index) as u32)
+        .collect();
+    if !applies([values]) {
+        let mut sums = Tensor::zeros((rows.len(), width), values.dtype(), values.device())?;
+        if sums.elem_count() > 0 {
+            let values = values.reshape((places.len(), width))?.contiguous()?;
+            sums = sums.index_add(&Tensor::new(places, values.device())?, &values, 0)?;
+        }
+        return Ok(Gradient::Rows { rows, values: sums });
+    }
+    let sums = Picking {
+        indices: &places,
+        width,
+    }
+    .backward(&engine()?, 0..rows.len(), &read(values)?)
+    .map_err(invalid)?;
+    Ok(Gradient::Rows {
+        values: Tensor::from_vec(sums, (rows.len(), width), &Device::Cpu)?,
+        rows,
+    })
+}
+
+/// A kernel's results as the gradients of `inputs`, in order. `None` stays zero.
+pub fn gradients_of<'a>(
+    inputs: impl IntoIterator<Item = &'a Tensor>,
+    values: impl IntoIterator<Item = impl Into<Option<Vec<f32>>>>,
+) -> Result<Vec<Option<Gradient>>> {
+    let dense = |input: &Tensor, values| {
+        Tensor::from_vec(values, input.shape(), &Device::Cpu).map(Gradient::Dense)
+    };
+    let pairs = inputs.into_iter().zip(values);
+    pairs
+        .map(|(input, values)| values.into().map(|values| dense(input, values)).transpose())
+        .collect()
+}
+
+/// A loss over nothing has a mean of zero.
+pub(crate) fn reciprocal(weight: f64) -> f64 {
+    if weight == 0.0 { 0.0 } else { 1.0 / weight }
 }
 
 /// The gradients of a loss's sum, with that sum and its weight.
@@ -133,7 +184,7 @@ impl Gradients {
             _ => false,
         };
         if !fits {
-            return Err(crate::fused::invalid(format!(
+            return Err(invalid(format!(
                 "a gradient of shape {:?}, or its rows, do not fit a parameter of shape {:?}",
                 gradient.values().dims(),
                 parameter.dims()
@@ -197,6 +248,6 @@ impl Gradients {
 
     /// The mean loss, or zero if nothing counted.
     pub fn loss(&self) -> f32 {
-        (self.sum * crate::loss::reciprocal(self.weight)) as f32
+        (self.sum * reciprocal(self.weight)) as f32
     }
 }

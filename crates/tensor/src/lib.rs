@@ -37,6 +37,7 @@ mod convolution;
 mod cosines;
 mod dropout;
 mod embedding;
+mod error;
 #[doc(hidden)]
 pub mod fused;
 mod gather;
@@ -50,6 +51,7 @@ mod packed;
 mod parameters;
 mod profile;
 mod updates;
+mod values;
 
 pub use backend::Backend;
 pub use columns::{contrast, join, relu};

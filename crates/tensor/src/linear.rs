@@ -73,10 +73,8 @@ impl Linear {
         body: impl FnOnce(kernels::Linear) -> std::result::Result<R, kernels::Error>,
     ) -> Result<R> {
         let (outputs, inputs) = self.weight.dims2()?;
-        let (weight, bias) = (
-            read(&self.weight)?,
-            self.bias.as_ref().map(read).transpose()?,
-        );
+        let weight = read(&self.weight)?;
+        let bias = self.bias.as_ref().map(read).transpose()?;
         kernels::Linear::new(&weight, bias.as_deref(), inputs, outputs)
             .and_then(body)
             .map_err(invalid)

@@ -5,7 +5,7 @@ use refrain_kernels::{Packing, Pooling};
 
 use crate::fused::{self, gradients_of, invalid, read};
 use crate::gather::{FILLER, Gather};
-use crate::loss::number;
+use crate::values::number;
 
 /// Sequences of different lengths as one tensor `[total steps, ...]` and its [`Packing`].
 ///

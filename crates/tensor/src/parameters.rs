@@ -10,7 +10,7 @@ use candle_nn::{Init, VarBuilder};
 use rand::Rng;
 use refrain_kernels::Seed;
 
-use crate::fused::invalid;
+use crate::error::invalid;
 
 /// The trainable tensors of a model, by name. Clones share them.
 ///

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{Result, Tensor, TensorId};
 
-use crate::fused::invalid;
+use crate::error::invalid;
 
 /// A point in the order of all updates.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

@@ -10,8 +10,8 @@ use candle_core::backprop::GradStore;
 use candle_core::{Result, Tensor, Var};
 
 use super::graph::record_tensors;
-use super::invalid;
 use crate::Gradient;
+use crate::error::invalid;
 
 /// What a twin reads of one chunk.
 #[non_exhaustive]
@@ -103,11 +103,9 @@ impl<F: Fn(&Chunk) -> Result<Results>> Tape<F> {
         let weights: Vec<Tensor> = weights
             .map(|(weight, &wanted)| leaf(weight, wanted))
             .collect::<Result<_>>()?;
-        let (mut d_state, mut d_weights, mut d_pieces) = (
-            d_outputs[1..].to_vec(),
-            vec![None; weights.len()],
-            Vec::new(),
-        );
+        let mut d_state = d_outputs[1..].to_vec();
+        let mut d_weights = vec![None; weights.len()];
+        let mut d_pieces = Vec::new();
         for (saved, range) in self.chunks.iter().zip(&self.ranges).rev() {
             let chunk = Chunk {
                 index: saved.index,

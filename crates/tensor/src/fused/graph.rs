@@ -19,7 +19,7 @@ use candle_core::{
     TensorId,
 };
 
-use super::invalid;
+use crate::error::invalid;
 use crate::gradients::{Gradient, collect, uncollected};
 use crate::profile::Label;
 use crate::updates::{self, Moment};
@@ -131,13 +131,11 @@ fn link(
                 None
             }
         };
-        let (output, id) = (
-            Output {
-                operation: Arc::clone(&operation),
-                index,
-            },
-            Arc::default(),
-        );
+        let output = Output {
+            operation: Arc::clone(&operation),
+            index,
+        };
+        let id = Arc::default();
         let role = Role::Output {
             output: output.clone(),
             value: Mutex::new(value),

@@ -3,7 +3,7 @@
 use candle_core::{Module, Result, Tensor};
 use refrain_kernels::{Labels, cross_entropy, linear_cross_entropy};
 
-use super::Loss;
+use super::summed::Loss;
 use crate::fused::{self, invalid, read};
 use crate::gather::integers;
 use crate::packed::check_aligned;

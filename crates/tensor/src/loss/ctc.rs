@@ -3,9 +3,10 @@
 use candle_core::{DType, Device, Result, Tensor};
 use refrain_kernels::{self as kernels, ctc_min_frames};
 
-use super::{Loss, number};
+use super::summed::Loss;
 use crate::Packed;
 use crate::fused::{self, invalid, read};
+use crate::values::number;
 
 /// The plain twin's logarithm of zero. −∞ would give NaN gradients.
 const IMPOSSIBLE: f64 = -1e30;
@@ -34,10 +35,8 @@ impl Ctc {
 /// `targets` holds the labels of each sequence, none of which is `blank`. Logits in `f32` go
 /// through the CPU's kernel on every device.
 pub fn ctc<T: AsRef<[u32]>>(logits: &Packed, targets: &[T], blank: u32) -> Result<Ctc> {
-    let (rows, targets) = (
-        logits.rows(),
-        targets.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-    );
+    let rows = logits.rows();
+    let targets = targets.iter().map(AsRef::as_ref).collect::<Vec<_>>();
     let (_, classes) = rows.dims2()?;
     kernels::check_ctc_targets(logits.packing(), classes, &targets, blank).map_err(invalid)?;
     let _span = fused::span("ctc", &[rows]);

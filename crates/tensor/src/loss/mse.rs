@@ -3,10 +3,11 @@
 use candle_core::{DType, Result, Tensor};
 use refrain_kernels::squared_error;
 
-use super::{Loss, number};
+use super::summed::Loss;
 use crate::Rows;
 use crate::fused::{self, invalid, read};
 use crate::packed::check_aligned;
+use crate::values::number;
 
 /// The squared error of each value, weighted by their number.
 pub fn mse(predictions: &impl Rows, targets: &impl Rows) -> Result<Loss> {

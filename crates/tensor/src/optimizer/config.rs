@@ -2,7 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{Optimizer, Rule};
+use super::Optimizer;
+use super::update::Rule;
 use crate::Parameters;
 
 macro_rules! setters {

@@ -9,67 +9,19 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use candle_core::{Device, Result, Tensor, Var};
-use refrain_kernels::{AdamStep, SgdStep, sum_of_squares};
+use refrain_kernels::sum_of_squares;
 
 use crate::fused::{self, invalid, read};
-use crate::loss::{number, reciprocal};
+use crate::gradients::reciprocal;
+use crate::values::number;
 use crate::{Gradients, Loss, Parameters, updates};
-use update::Update;
+use update::Rule;
 
 /// What PyTorch's `clip_grad_norm_` adds to the norm before it divides.
 const CLIP_EPSILON: f64 = 1e-6;
 
 /// The name of a parameter's count of steps in the saved state.
 const STEP: &str = "step";
-
-#[derive(Clone, Copy, Debug)]
-enum Rule {
-    Adam {
-        betas: [f64; 2],
-        epsilon: f64,
-        coupled_decay: f64,
-        decoupled_decay: f64,
-    },
-    Sgd {
-        momentum: f64,
-        decay: f64,
-    },
-}
-
-impl Rule {
-    /// PyTorch's names for the moments.
-    fn moments(self) -> &'static [&'static str] {
-        match self {
-            Self::Adam { .. } => &["exp_avg", "exp_avg_sq"],
-            Self::Sgd { .. } => &["momentum_buffer"],
-        }
-    }
-
-    fn update(self, scale: f64, rate: f64, number: u64) -> Update {
-        match self {
-            Self::Adam {
-                betas,
-                epsilon,
-                coupled_decay,
-                decoupled_decay,
-            } => Update::Adam(AdamStep {
-                scale,
-                rate,
-                betas,
-                epsilon,
-                coupled_decay,
-                decoupled_decay,
-                number,
-            }),
-            Self::Sgd { momentum, decay } => Update::Sgd(SgdStep {
-                scale,
-                rate,
-                momentum,
-                decay,
-            }),
-        }
-    }
-}
 
 /// What the optimiser remembers of one parameter.
 #[derive(Debug)]
@@ -187,15 +139,7 @@ impl Optimizer {
     }
 
     fn check_settings(&self) -> Result<()> {
-        let (shares, amounts) = match self.rule {
-            Rule::Adam {
-                betas,
-                epsilon,
-                coupled_decay,
-                decoupled_decay,
-            } => (betas, [self.rate, epsilon, coupled_decay + decoupled_decay]),
-            Rule::Sgd { momentum, decay } => ([momentum; 2], [self.rate, decay, 0.0]),
-        };
+        let (shares, amounts) = self.rule.settings(self.rate);
         let rules = [
             (
                 shares.iter().all(|share| (0.0..1.0).contains(share)),

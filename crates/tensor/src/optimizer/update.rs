@@ -6,6 +6,68 @@ use refrain_kernels::{AdamStep, Engine, SgdStep};
 use crate::Gradient;
 use crate::fused::{self, invalid, modify, read};
 
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Rule {
+    Adam {
+        betas: [f64; 2],
+        epsilon: f64,
+        coupled_decay: f64,
+        decoupled_decay: f64,
+    },
+    Sgd {
+        momentum: f64,
+        decay: f64,
+    },
+}
+
+impl Rule {
+    /// PyTorch's names for the moments.
+    pub fn moments(self) -> &'static [&'static str] {
+        match self {
+            Self::Adam { .. } => &["exp_avg", "exp_avg_sq"],
+            Self::Sgd { .. } => &["momentum_buffer"],
+        }
+    }
+
+    /// The settings that are shares, and those that are amounts.
+    pub fn settings(self, rate: f64) -> ([f64; 2], [f64; 3]) {
+        match self {
+            Self::Adam {
+                betas,
+                epsilon,
+                coupled_decay,
+                decoupled_decay,
+            } => (betas, [rate, epsilon, coupled_decay + decoupled_decay]),
+            Self::Sgd { momentum, decay } => ([momentum; 2], [rate, decay, 0.0]),
+        }
+    }
+
+    pub fn update(self, scale: f64, rate: f64, number: u64) -> Update {
+        match self {
+            Self::Adam {
+                betas,
+                epsilon,
+                coupled_decay,
+                decoupled_decay,
+            } => Update::Adam(AdamStep {
+                scale,
+                rate,
+                betas,
+                epsilon,
+                coupled_decay,
+                decoupled_decay,
+                number,
+            }),
+            Self::Sgd { momentum, decay } => Update::Sgd(SgdStep {
+                scale,
+                rate,
+                momentum,
+                decay,
+            }),
+        }
+    }
+}
+
 /// One step of a rule, with every factor settled.
 #[derive(Clone, Copy)]
 pub(super) enum Update {

@@ -1,11 +1,12 @@
-//! The values of a tensor as a slice.
+//! The values of a tensor as a slice or a number.
 
 use std::cell::Cell;
 use std::ops::{Deref, Range};
 
-use candle_core::{CpuStorage, InplaceOp1, Layout, Result, Storage, Tensor};
+use candle_core::{CpuStorage, DType, InplaceOp1, Layout, Result, Storage, Tensor};
 
-use super::{invalid, is_native};
+use crate::backend::is_native;
+use crate::error::invalid;
 
 /// The values of a tensor in row-major order. The tensor cannot change while this lives.
 pub struct Values<'a>(Source<'a>);
@@ -38,6 +39,10 @@ impl Deref for Values<'_> {
             },
         }
     }
+}
+
+pub(crate) fn number(scalar: &Tensor) -> Result<f64> {
+    scalar.detach().to_dtype(DType::F64)?.to_scalar()
 }
 
 /// Changes a contiguous `f32` tensor in place. `change` must not touch that tensor otherwise.
