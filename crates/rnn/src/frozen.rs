@@ -19,8 +19,13 @@ pub struct Frozen {
     packed: Vec<Layer>,
 }
 
-impl Frozen {
-    pub(crate) fn new(stack: Recurrent) -> Result<Self> {
+impl Recurrent {
+    /// A detached copy of the current weights, packed once for any number of calls.
+    pub fn freeze(&self) -> Result<Frozen> {
+        let mut stack = self.clone();
+        for layer in &mut stack.layers {
+            *layer = layer.snapshot()?;
+        }
         let engine = engine()?;
         let fusable = stack
             .layers
@@ -29,9 +34,11 @@ impl Frozen {
         let packed = fusable
             .map(|layer| fused::pack(&engine, layer))
             .collect::<Result<_>>()?;
-        Ok(Self { stack, packed })
+        Ok(Frozen { stack, packed })
     }
+}
 
+impl Frozen {
     /// Runs a batch whose rows are `[input]`.
     pub fn forward(&self, input: &Packed, initial: Option<&State>) -> Result<Output> {
         let input = input.apply(&|rows: &Tensor| Ok(rows.detach()))?;

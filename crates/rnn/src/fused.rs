@@ -101,10 +101,8 @@ impl Call {
             input: self.input.track_op(),
             weights: self.weights.tensors().any(Tensor::track_op),
         };
-        let (input, d_steps) = (
-            read(&self.input)?,
-            d_outputs[0].as_ref().map(read).transpose()?,
-        );
+        let input = read(&self.input)?;
+        let d_steps = d_outputs[0].as_ref().map(read).transpose()?;
         let gradients = with_weights(&self.weights, |weights| {
             with_state(
                 d_outputs[1].as_ref(),

@@ -103,10 +103,8 @@ fn one_direction(
         }
         Ok((Tensor::cat(&steps, 0)?, state.all().cloned().collect()))
     };
-    let (state, weights) = (
-        Vec::from_iter(state.all()),
-        Vec::from_iter(flatten(borrow(weights))),
-    );
+    let state = Vec::from_iter(state.all());
+    let weights = Vec::from_iter(flatten(borrow(weights)));
     let (steps, state) = in_chunks("recurrent", rows, ranges, &state, &weights, twin)?;
     Ok((steps, vectors(&state)))
 }
@@ -115,15 +113,11 @@ fn step(cell: Cell, weights: &Weights<Tensor>, x: &Tensor, state: &Vectors) -> R
     let mut from_input = x.matmul(&weights.weight_ih.t()?)?;
     let mut from_state = state.h.matmul(&weights.weight_hh.t()?)?;
     if let Some([bias_ih, bias_hh]) = &weights.biases {
-        (from_input, from_state) = (
-            from_input.broadcast_add(bias_ih)?,
-            from_state.broadcast_add(bias_hh)?,
-        );
+        from_input = from_input.broadcast_add(bias_ih)?;
+        from_state = from_state.broadcast_add(bias_hh)?;
     }
-    let (from_input, from_state) = (
-        from_input.chunk(cell.gates(), 1)?,
-        from_state.chunk(cell.gates(), 1)?,
-    );
+    let from_input = from_input.chunk(cell.gates(), 1)?;
+    let from_state = from_state.chunk(cell.gates(), 1)?;
     let sum = |gate: usize| &from_input[gate] + &from_state[gate];
     let sigmoid = |gate: usize| candle_nn::ops::sigmoid(&sum(gate)?);
 

@@ -8,7 +8,7 @@ use refrain_tensor::{Packed, Packing, Seed, dropout};
 
 use crate::state::Vectors;
 use crate::weights::LayerWeights;
-use crate::{FinalState, Frozen, Output, RecurrentConfig, State, fused, plain};
+use crate::{FinalState, Output, RecurrentConfig, State, fused, plain};
 
 /// A stack of recurrent layers whose cell is chosen at run time.
 /// [`Rnn`](crate::Rnn), [`Lstm`](crate::Lstm) and [`Gru`](crate::Gru) dereference to it.
@@ -102,19 +102,9 @@ impl Recurrent {
     }
 
     /// Runs one step, `[sequences, input]` to `[sequences, hidden]`, of a unidirectional stack.
-    /// For streaming, [`Frozen::step`] is faster.
+    /// For streaming, [`Frozen::step`](crate::Frozen::step) is faster.
     pub fn step(&self, input: &Tensor, state: Option<&State>) -> Result<Output<Tensor>> {
         self.run_step(input, state, Mode::default())
-    }
-
-    /// A detached copy of the current weights, packed once for any number of calls.
-    pub fn freeze(&self) -> Result<Frozen> {
-        let layers = self
-            .layers
-            .iter()
-            .map(LayerWeights::snapshot)
-            .collect::<Result<_>>()?;
-        Frozen::new(Self { layers, ..*self })
     }
 
     pub(crate) fn run_step(

@@ -20,14 +20,12 @@ impl LayerWeights {
         layer: usize,
         builder: &VarBuilder,
     ) -> Result<Self> {
-        let (input, hidden) = (
-            if layer == 0 {
-                config.input
-            } else {
-                config.output()
-            },
-            config.hidden,
-        );
+        let input = if layer == 0 {
+            config.input
+        } else {
+            config.output()
+        };
+        let hidden = config.hidden;
         let (rows, bound) = (cell.gates() * hidden, 1.0 / (hidden as f64).sqrt());
         let direction = |suffix: &&str| {
             let get = |name: &str, dims: &[usize]| {
