@@ -1,18 +1,13 @@
 //! A recording in memory.
 
 use std::io::Cursor;
-use std::ops::RangeInclusive;
 use std::path::Path;
 
-use crate::file::{self, Decoder, Input};
+use crate::file::{self, Decoder, Input, check_rate, check_samples};
+use crate::limits::MOST_SAMPLES;
 use crate::resample::Resampler;
 use crate::{AudioError, Error};
 
-pub(crate) const RATES: RangeInclusive<u32> = 1_000..=768_000;
-/// 2 GiB of samples, which is nine hours at 16 kHz.
-pub(crate) const MOST_SAMPLES: usize = 1 << 29;
-/// Far above any real overload, and far below what would take a frame's power out of `f32`.
-const LOUDEST: f32 = 256.0;
 /// What errors call audio that came from no file.
 pub(crate) const UNNAMED: &str = "audio in memory";
 
@@ -119,29 +114,5 @@ impl Audio {
             rate,
             ..*self
         })
-    }
-}
-
-fn check_rate(rate: u32) -> Result<(), AudioError> {
-    if RATES.contains(&rate) {
-        Ok(())
-    } else {
-        Err(AudioError::Rate(rate))
-    }
-}
-
-/// `first` is the position of the first of `samples` in their recording.
-pub(crate) fn check_samples(
-    samples: &[f32],
-    first: usize,
-    full_scale: f32,
-) -> Result<(), AudioError> {
-    let is_sound = |sample: &f32| sample.abs() <= LOUDEST * full_scale;
-    match samples.iter().position(|sample| !is_sound(sample)) {
-        Some(index) => Err(AudioError::Sample {
-            index: first + index,
-            value: samples[index],
-        }),
-        None => Ok(()),
     }
 }

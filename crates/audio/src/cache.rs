@@ -133,15 +133,13 @@ impl Cache {
         let missing: Vec<&Utterance> = missing.map(|(utterance, _)| *utterance).collect();
         let compute = |index: usize, audio: Result<Audio, AudioError>| {
             on_done(true);
-            let (utterance, mut cached) = (
-                missing[index],
-                Cached {
-                    digest,
-                    frames: Vec::new(),
-                    width,
-                    held: Vec::new(),
-                },
-            );
+            let utterance = missing[index];
+            let mut cached = Cached {
+                digest,
+                frames: Vec::new(),
+                width,
+                held: Vec::new(),
+            };
             let audio = audio.map_err(|cause| utterance.error(cause))?;
             for variation in &self.variations {
                 let features = self.compute(utterance, digest, &audio, variation)?;

@@ -4,9 +4,23 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use crate::audio::MOST_SAMPLES;
 use crate::file::{Decoder, Input};
-use crate::{Audio, AudioError, Segment, Utterance};
+use crate::limits::MOST_SAMPLES;
+use crate::{Audio, AudioError, Error, Segment, Utterance};
+
+impl Utterance {
+    /// The utterance's audio, at the rate of its recording.
+    pub fn read(&self) -> Result<Audio, Error> {
+        let mut outcome = Err(AudioError::Empty);
+        cut(
+            self.source.open(),
+            &[self.segment],
+            f64::INFINITY,
+            |_, audio| outcome = audio,
+        );
+        outcome.map_err(|cause| self.error(cause))
+    }
+}
 
 /// Calls `work` in parallel with the utterances of each recording. It returns a result for each of
 /// them, and these come back in the order of `utterances`.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use refrain_data::Location;
 
-use crate::audio::{MOST_SAMPLES, RATES};
+use crate::limits::{MOST_SAMPLES, RATES};
 
 /// Any failure of this crate.
 #[derive(Debug, thiserror::Error)]

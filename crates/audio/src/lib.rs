@@ -26,6 +26,7 @@
 
 mod audio;
 mod cache;
+mod corpus;
 mod cutting;
 mod error;
 mod extraction;
@@ -33,6 +34,7 @@ mod features;
 mod file;
 mod folders;
 pub mod kaldi;
+mod limits;
 mod listing;
 mod manifest;
 mod resample;

@@ -1,10 +1,8 @@
 //! The utterances of a corpus, in whichever form it comes.
 
-use std::path::Path;
-
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Error, ManifestError, Utterance, folders, is_audio_file, kaldi, manifest};
+use crate::{Error, ManifestError, Utterance};
 
 /// How to read a corpus.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,24 +27,6 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Reads a recording, a CSV, TSV or JSON Lines manifest, a Kaldi folder, script or archive, a
-    /// LibriSpeech tree, a folder with a folder for each label, or a folder of recordings.
-    ///
-    /// Only audio is required: call [`Utterance::transcript`] where text is needed. Text and
-    /// speakers are put in Unicode NFC, with each run of white space as one space.
-    pub fn read(path: impl AsRef<Path>, reading: Reading) -> Result<Self, Error> {
-        let path = path.as_ref();
-        if let Some(listing) = kaldi::list(path, reading)? {
-            Ok(listing)
-        } else if path.is_dir() {
-            folders::list(path)
-        } else if is_audio_file(path) {
-            Ok(Self::from_iter([Ok(Utterance::from_path(path))]))
-        } else {
-            manifest::read(path)
-        }
-    }
-
     /// The utterances, or the first fault.
     pub fn sound(self) -> Result<Vec<Utterance>, Error> {
         self.faults

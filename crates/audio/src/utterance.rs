@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use refrain_data::Location;
 
-use crate::{Audio, AudioError, Error, Source, cutting};
+use crate::{AudioError, Error, Source};
 
 /// Manifests round their times, so a segment may end this many seconds after its recording.
 const MOST_OVERSHOOT: f64 = 0.5;
@@ -61,18 +61,6 @@ impl Utterance {
             id: self.id.clone(),
             listed: self.listed.clone(),
         })
-    }
-
-    /// The utterance's audio, at the rate of its recording.
-    pub fn read(&self) -> Result<Audio, Error> {
-        let mut outcome = Err(AudioError::Empty);
-        cutting::cut(
-            self.source.open(),
-            &[self.segment],
-            f64::INFINITY,
-            |_, audio| outcome = audio,
-        );
-        outcome.map_err(|cause| self.error(cause))
     }
 
     /// The id without white space, as archives and CTM files need it.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Normalization;
 use super::mel::MelBank;
 use crate::Error;
-use crate::audio::RATES;
+use crate::limits::RATES;
 
 /// Which features to compute.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +94,7 @@ impl FeatureConfig {
         within("shift_ms", self.shift_ms, 1.0..=200.0)?;
         within("dither", self.dither, 0.0..=1000.0)?;
         within("deltas", self.deltas, 0..=3)?;
-        if MelBank::new(self).has_empty_filter() {
+        if self.mel_bank().has_empty_filter() {
             return Err(Error::Config(format!(
                 "{} mel bins are too many for {} ms at {} Hz; lower mel_bins or raise window_ms",
                 self.mel_bins, self.window_ms, self.sample_rate
@@ -122,7 +122,13 @@ impl FeatureConfig {
         self.shift() as f64 / f64::from(self.sample_rate)
     }
 
-    pub(super) fn highest_hertz(&self) -> f64 {
+    pub(super) fn mel_bank(&self) -> MelBank {
+        let band = [self.low_hertz, self.highest_hertz()];
+        let rate = f64::from(self.sample_rate);
+        MelBank::new(self.mel_bins, band, rate, self.transform_length())
+    }
+
+    fn highest_hertz(&self) -> f64 {
         if self.high_hertz > 0.0 {
             self.high_hertz
         } else {

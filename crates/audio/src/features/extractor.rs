@@ -1,4 +1,4 @@
-//! MFCC and log-mel features, step for step as Kaldi defines them.
+//! MFCC and log-mel features of audio, whole or in blocks, step for step as Kaldi defines them.
 
 use std::f64::consts::TAU;
 use std::fmt;
@@ -10,8 +10,9 @@ use realfft::{RealFftPlanner, RealToComplex};
 use refrain_data::Seed;
 
 use super::mel::{LANES, MelBank, cepstral_rows, dot};
-use super::{FeatureConfig, FeatureKind, FeatureStream, Features};
+use super::{FeatureConfig, FeatureKind, Features};
 use crate::audio::UNNAMED;
+use crate::resample::Resampler;
 use crate::{Audio, AudioError, Error};
 
 /// Kaldi works on samples with the range of 16-bit integers.
@@ -41,7 +42,7 @@ impl Extractor {
             config: config.clone(),
             window: (0..config.window()).map(povey).collect(),
             transform: RealFftPlanner::new().plan_fft_forward(config.transform_length()),
-            bank: MelBank::new(config),
+            bank: config.mel_bank(),
             cepstral_rows: match config.kind {
                 FeatureKind::Mfcc => cepstral_rows(config.cepstra, config.mel_bins),
                 FeatureKind::Fbank => Vec::new(),
@@ -75,7 +76,7 @@ impl Extractor {
     }
 
     /// The features of each whole window of `samples`, of which the first is frame `first`.
-    pub(super) fn frames(&self, samples: &[f32], full_scale: f32, first: u64) -> Features {
+    fn frames(&self, samples: &[f32], full_scale: f32, first: u64) -> Features {
         let (config, gain) = (&self.config, SAMPLE_SCALE / full_scale);
         let frames = samples.windows(self.window.len()).step_by(config.shift());
         let seed = Seed::new(config.dither_seed).named("dither");
@@ -152,6 +153,60 @@ impl fmt::Debug for Extractor {
             .debug_tuple("Extractor")
             .field(&self.config)
             .finish()
+    }
+}
+
+/// Features of audio that comes in blocks. Its frames do not depend on how the audio is divided.
+pub(crate) struct FeatureStream<'a> {
+    extractor: &'a Extractor,
+    resampler: Option<Resampler>,
+    full_scale: f32,
+    /// The samples that a frame may still need, after `used` that none does.
+    samples: Vec<f32>,
+    used: usize,
+    frames: u64,
+}
+
+impl<'a> FeatureStream<'a> {
+    pub fn new(extractor: &'a Extractor, rate: u32, full_scale: f32) -> Result<Self, AudioError> {
+        let resampler = Some(Resampler::new(rate, extractor.config.sample_rate)?);
+        Ok(Self {
+            extractor,
+            resampler,
+            full_scale,
+            samples: Vec::new(),
+            used: 0,
+            frames: 0,
+        })
+    }
+
+    /// The frames that `block` completes.
+    pub fn push(&mut self, block: &[f32]) -> Result<Features, AudioError> {
+        self.resampler
+            .as_mut()
+            .map_or(Ok(()), |resampler| resampler.push(block, &mut self.samples))?;
+        Ok(self.take())
+    }
+
+    /// The last frames.
+    pub fn finish(mut self) -> Result<Features, AudioError> {
+        self.resampler
+            .take()
+            .map_or(Ok(()), |resampler| resampler.finish(&mut self.samples))?;
+        Ok(self.take())
+    }
+
+    fn take(&mut self) -> Features {
+        self.used -= self
+            .samples
+            .drain(..self.used.min(self.samples.len()))
+            .len();
+        let features = self
+            .extractor
+            .frames(&self.samples, self.full_scale, self.frames);
+        self.frames += features.frames() as u64;
+        self.used += features.frames() * self.extractor.config.shift();
+        features
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::f64::consts::PI;
 
-use super::FeatureConfig;
-
 /// Independent sums, because the compiler may not reorder one running sum to vectorise it.
 pub(super) const LANES: usize = 8;
 const LIFTER: f64 = 22.0;
@@ -20,13 +18,13 @@ struct Filter {
 }
 
 impl MelBank {
-    pub fn new(config: &FeatureConfig) -> Self {
-        let (rate, length) = (f64::from(config.sample_rate), config.transform_length());
+    /// So many `filters` from `low` to `high` hertz, for a transform of `length` samples.
+    pub fn new(filters: usize, [low, high]: [f64; 2], rate: f64, length: usize) -> Self {
         let mels: Vec<f64> = (0..length / 2)
             .map(|bin| mel(bin as f64 * rate / length as f64))
             .collect();
-        let lowest = mel(config.low_hertz);
-        let spacing = (mel(config.highest_hertz()) - lowest) / (config.mel_bins + 1) as f64;
+        let lowest = mel(low);
+        let spacing = (mel(high) - lowest) / (filters + 1) as f64;
         let filter = |number: usize| {
             let centre = lowest + number as f64 * spacing;
             let first_bin = mels.partition_point(|&mel| mel <= centre - spacing);
@@ -39,7 +37,7 @@ impl MelBank {
             weights.resize(weights.len().next_multiple_of(LANES), 0.0);
             Filter { first_bin, weights }
         };
-        Self((1..=config.mel_bins).map(filter).collect())
+        Self((1..=filters).map(filter).collect())
     }
 
     pub fn has_empty_filter(&self) -> bool {

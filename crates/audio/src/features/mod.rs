@@ -7,14 +7,13 @@ mod masking;
 mod mel;
 mod normalization;
 mod npy;
-mod stream;
 mod warping;
 
 pub use config::{FeatureConfig, FeatureKind};
 pub use extractor::Extractor;
+pub(crate) use extractor::FeatureStream;
 pub use masking::Masking;
 pub use normalization::{Normalization, Statistics};
-pub(crate) use stream::FeatureStream;
 
 use std::ops::Range;
 

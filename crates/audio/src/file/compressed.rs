@@ -9,7 +9,7 @@ use symphonia::core::io::{MediaSourceStream, ReadOnlySource};
 use symphonia::default::codecs::{FlacDecoder, MpaDecoder};
 use symphonia::default::formats::{FlacReader, MpaReader};
 
-use super::{Blocks, Decoder, damaged, mix_down};
+use super::decoder::{Blocks, Decoder, damaged, mix_down};
 use crate::AudioError;
 
 pub(super) const FLAC: &[u8] = b"fLaC";
@@ -45,10 +45,8 @@ pub(super) fn open(
         false => Vec::new(),
     };
     let source = ReadOnlySource::new(Cursor::new(header).chain(input));
-    let (stream, options) = (
-        MediaSourceStream::new(Box::new(source), Default::default()),
-        FormatOptions::default(),
-    );
+    let stream = MediaSourceStream::new(Box::new(source), Default::default());
+    let options = FormatOptions::default();
     let reader: Box<dyn FormatReader> = match is_flac {
         true => Box::new(FlacReader::try_new(stream, options).map_err(explain)?),
         false => Box::new(MpaReader::try_new(stream, options).map_err(explain)?),
@@ -60,10 +58,8 @@ pub(super) fn open(
         .as_ref()
         .and_then(|any| any.audio())
         .ok_or_else(incomplete)?;
-    let (rate, options) = (
-        parameters.sample_rate.ok_or_else(incomplete)?,
-        AudioDecoderOptions::default(),
-    );
+    let rate = parameters.sample_rate.ok_or_else(incomplete)?;
+    let options = AudioDecoderOptions::default();
     let decoder: Box<dyn AudioDecoder> = match is_flac {
         true => Box::new(FlacDecoder::try_new(parameters, &options).map_err(explain)?),
         false => Box::new(MpaDecoder::try_new(parameters, &options).map_err(explain)?),

@@ -1,18 +1,18 @@
 //! Audio files: telling the format from the content, and decoding to mono a block at a time.
 
 mod compressed;
+mod decoder;
 mod riff;
 mod wav;
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use crate::AudioError;
-use crate::audio::{RATES, check_samples};
+pub(crate) use decoder::{Decoder, Input, check_rate, check_samples};
+use decoder::{HEAD_BYTES, up_to};
 
-/// The bytes that tell formats apart.
-const HEAD_BYTES: u64 = 12;
 /// The bytes of a pipe that is read to its end.
 const LONGEST_STREAM: u64 = 2 << 30;
 /// More than three frames at any bit rate.
@@ -30,47 +30,7 @@ const UNSUPPORTED: [(usize, &[u8], &str); 8] = [
 ];
 const EXTENSIONS: [&str; 8] = ["wav", "wave", "flac", "mp3", "ogg", "opus", "m4a", "sph"];
 
-/// The bytes of a file.
-pub(crate) trait Input: Read + Seek + Send + Sync {}
-
-impl<T: Read + Seek + Send + Sync> Input for T {}
-
-trait Blocks: Send {
-    /// Appends some samples, or returns `false` at the end.
-    fn append(&mut self, mono: &mut Vec<f32>) -> Result<bool, AudioError>;
-}
-
-/// A recording that is being decoded.
-pub(crate) struct Decoder {
-    blocks: Box<dyn Blocks>,
-    pub rate: u32,
-    pub full_scale: f32,
-    /// The samples that the header promises, or 0 if it does not say.
-    pub declared: usize,
-    decoded: usize,
-}
-
 impl Decoder {
-    fn new(blocks: impl Blocks + 'static, rate: u32, full_scale: f32) -> Result<Self, AudioError> {
-        if !RATES.contains(&rate) {
-            return Err(AudioError::Rate(rate));
-        }
-        Ok(Self {
-            blocks: Box::new(blocks),
-            rate,
-            full_scale,
-            declared: 0,
-            decoded: 0,
-        })
-    }
-
-    fn declaring(self, samples: u64) -> Self {
-        Self {
-            declared: usize::try_from(samples).unwrap_or(usize::MAX),
-            ..self
-        }
-    }
-
     pub fn open(mut input: Box<dyn Input>) -> Result<Self, AudioError> {
         let (mut start, mut head) = (0, up_to(&mut input, HEAD_BYTES)?);
         while let Some(length) = id3_length(&head) {
@@ -117,15 +77,6 @@ impl Decoder {
         } else {
             wav::live((riff::Format::raw(rate), None), input)
         }
-    }
-
-    /// Replaces `block` by the next samples, or returns `false` at the end.
-    pub fn next_block(&mut self, block: &mut Vec<f32>) -> Result<bool, AudioError> {
-        block.clear();
-        let more = self.blocks.append(block)?;
-        check_samples(block, self.decoded, self.full_scale)?;
-        self.decoded += block.len();
-        Ok(more)
     }
 }
 
@@ -177,12 +128,6 @@ pub fn is_audio_file(path: impl AsRef<Path>) -> bool {
                 .is_ok_and(|head| is_audio(&head))
 }
 
-fn up_to(input: &mut (impl Read + ?Sized), length: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(length).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 fn unsupported(bytes: &[u8]) -> Option<&'static str> {
     let has = |offset, signature| {
         bytes
@@ -205,21 +150,4 @@ fn id3_length(head: &[u8]) -> Option<u64> {
             .iter()
             .fold(0, |size, &byte| size << 7 | u64::from(byte & 0x7F)),
     )
-}
-
-/// Appends the mean of each frame of interleaved samples to `mono`.
-fn mix_down(interleaved: &[f32], channels: usize, mono: &mut Vec<f32>) {
-    if channels <= 1 {
-        mono.extend_from_slice(interleaved);
-    } else {
-        mono.extend(
-            interleaved
-                .chunks_exact(channels)
-                .map(|frame| frame.iter().sum::<f32>() / channels as f32),
-        );
-    }
-}
-
-fn damaged(cause: impl ToString) -> AudioError {
-    AudioError::Damaged(cause.to_string())
 }

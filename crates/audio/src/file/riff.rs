@@ -4,7 +4,7 @@
 
 use std::io::{self, Read, SeekFrom};
 
-use super::{HEAD_BYTES, Input, damaged, up_to};
+use super::decoder::{HEAD_BYTES, Input, damaged, up_to};
 use crate::AudioError;
 
 pub(super) const PCM: u16 = 1;

@@ -4,8 +4,8 @@ use std::io::{ErrorKind, Read, Seek, SeekFrom, Take};
 
 use hound::WavReader;
 
+use super::decoder::{Blocks, Decoder, Input, damaged, mix_down};
 use super::riff::{self, Format, PCM};
-use super::{Blocks, Decoder, Input, damaged, mix_down};
 use crate::AudioError;
 
 const FLOAT: u16 = 3;

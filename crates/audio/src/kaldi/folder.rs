@@ -208,10 +208,8 @@ fn segment(
 
 fn archive(path: &Path) -> Result<Vec<Result<Utterance, Error>>, Error> {
     let fault = |cause| Error::file(path, cause);
-    let (mut input, mut entries) = (
-        Place::new(path.into(), 0).open().map_err(fault)?,
-        Vec::new(),
-    );
+    let mut input = Place::new(path.into(), 0).open().map_err(fault)?;
+    let mut entries = Vec::new();
     while let Some(key) = word(&mut input).map_err(fault)? {
         let offset = input.stream_position().map_err(fault)?;
         read_matrix(&mut input)

@@ -52,14 +52,10 @@ fn plain<const SIZE: usize>(
 /// All three kinds spread integers over one range. `CM` stores four quantiles of each column in
 /// that way, and then each column as bytes that lie between them.
 fn compressed(input: &mut impl BufRead, kind: &str) -> Result<(Vec<f32>, usize)> {
-    let (least, range) = (
-        f32::from_le_bytes(array(input)?),
-        f32::from_le_bytes(array(input)?),
-    );
-    let (rows, columns) = (
-        count(array(input)?)? as usize,
-        count(array(input)?)? as usize,
-    );
+    let least = f32::from_le_bytes(array(input)?);
+    let range = f32::from_le_bytes(array(input)?);
+    let rows = count(array(input)?)? as usize;
+    let columns = count(array(input)?)? as usize;
     let total = rows as u64 * columns as u64;
     let wide = |bytes| least + range * f32::from(u16::from_le_bytes(bytes)) / 65_535.0;
     let values = match kind {
@@ -68,10 +64,8 @@ fn compressed(input: &mut impl BufRead, kind: &str) -> Result<(Vec<f32>, usize)>
             least + range * f32::from(byte) / 255.0
         })?,
         _ => {
-            let (quantiles, codes) = (
-                numbers(input, 4 * columns as u64, wide)?,
-                bytes(input, total)?,
-            );
+            let quantiles = numbers(input, 4 * columns as u64, wide)?;
+            let codes = bytes(input, total)?;
             let value = |index: usize| {
                 let (row, column) = (index / columns, index % columns);
                 let code = codes[column * rows + row];
@@ -80,10 +74,8 @@ fn compressed(input: &mut impl BufRead, kind: &str) -> Result<(Vec<f32>, usize)>
                     65..=192 => (1, 64, 128.0),
                     _ => (2, 192, 63.0),
                 };
-                let (low, high) = (
-                    quantiles[4 * column + quantile],
-                    quantiles[4 * column + quantile + 1],
-                );
+                let low = quantiles[4 * column + quantile];
+                let high = quantiles[4 * column + quantile + 1];
                 low + (high - low) * f32::from(code - first) / steps
             };
             (0..codes.len()).map(value).collect()

@@ -5,7 +5,7 @@ use std::path::Path;
 use refrain_data::{Location, lines};
 use serde_json::{Map, Value};
 
-use super::{BOUNDS, DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
+use super::entry::{BOUNDS, DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
 use crate::{Error, ManifestError};
 
 type Object = Map<String, Value>;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use refrain_data::Table;
 
-use super::{BOUNDS, DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
+use super::entry::{BOUNDS, DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
 use crate::{Error, ManifestError};
 
 pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> {

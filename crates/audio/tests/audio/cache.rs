@@ -10,16 +10,12 @@ use crate::{assert_fails, extractor, features_of, fixture, folder_with};
 #[test]
 fn an_entry_is_reused_until_its_audio_or_settings_change_and_damage_is_mended() {
     let folder = folder_with(&[("a.wav", "chord.wav")]);
-    let (store, utterance) = (
-        folder.path().join("cache"),
-        [Utterance::from_path(folder.path().join("a.wav"))],
-    );
+    let store = folder.path().join("cache");
+    let utterance = [Utterance::from_path(folder.path().join("a.wav"))];
     let fill = |kind| {
         let variations = vec![Variation::NONE, Variation::new(0.5, Some([10.0, 20.0]))];
-        let (cache, is_new) = (
-            Cache::new(Some(&store), extractor(kind, 8000), variations).unwrap(),
-            AtomicBool::new(false),
-        );
+        let cache = Cache::new(Some(&store), extractor(kind, 8000), variations).unwrap();
+        let is_new = AtomicBool::new(false);
         let cached = cache
             .fill(&utterance, |computed| is_new.store(computed, SeqCst))
             .remove(0)

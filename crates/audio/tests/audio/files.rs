@@ -281,10 +281,8 @@ fn floats_on_the_16_bit_scale_keep_their_values_and_give_the_same_features() {
 
 #[test]
 fn mp3_has_libsndfiles_samples_and_a_cut_one_is_refused() {
-    let (bytes, original) = (
-        fs::read(fixture("chord.mp3")).unwrap(),
-        Audio::read(fixture("chord-from-mp3.flac")).unwrap(),
-    );
+    let bytes = fs::read(fixture("chord.mp3")).unwrap();
+    let original = Audio::read(fixture("chord-from-mp3.flac")).unwrap();
     assert_close(&decode(&bytes).unwrap(), original.samples(), 4e-5, "MP3");
     assert_eq!(
         decode(&[&b"ID3\x04\0\0\0\0\0\x02ab"[..], &bytes].concat()).unwrap(),

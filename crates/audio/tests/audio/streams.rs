@@ -88,10 +88,8 @@ fn a_segment_is_cut_alike_from_a_stream() {
 
 #[test]
 fn raw_samples_are_not_taken_for_mp3_and_a_cut_wav_is_refused() {
-    let (extractor, wav) = (
-        crate::extractor(Default::default(), 8000),
-        std::fs::read(fixture("chord.wav")).unwrap(),
-    );
+    let extractor = crate::extractor(Default::default(), 8000);
+    let wav = std::fs::read(fixture("chord.wav")).unwrap();
     let stream =
         |bytes: Vec<u8>| joined(Frames::live("pipe", Cursor::new(bytes), 8000, &extractor));
     assert_eq!(
