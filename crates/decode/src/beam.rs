@@ -155,15 +155,13 @@ impl<'a> Beam<'a> {
             ..
         } = self.hypotheses[from];
         let alphabet = self.alphabet;
-        let (mut weight, step) = (
-            (blank + symbol) * chance,
-            Move {
-                from,
-                ending: None,
-                class,
-                is_held: false,
-            },
-        );
+        let mut weight = (blank + symbol) * chance;
+        let step = Move {
+            from,
+            ending: None,
+            class,
+            is_held: false,
+        };
         let ends_word = match class == alphabet.blank {
             true => frame - spelling.last_frame >= alphabet.pause,
             false => {
@@ -222,10 +220,8 @@ impl<'a> Beam<'a> {
         let spelling = text
             .bytes()
             .fold(prefix.spelling, |hash, byte| mix(hash, byte.into()));
-        let (node, bytes) = (
-            self.scorer.after(prefix.node, text),
-            prefix.bytes + text.len(),
-        );
+        let node = self.scorer.after(prefix.node, text);
+        let bytes = prefix.bytes + text.len();
         let weight = weight * self.factor(&prefix, self.scorer.ahead(node, bytes));
         self.offer(
             Prefix {

@@ -2,38 +2,9 @@
 
 use crate::beam::Beam;
 use crate::greedy::{best_class, check};
-use crate::scorer::Scorer;
+use crate::scorer::{Scorer, Search};
 use crate::words::Spelling;
-use crate::{Alphabet, Error, LanguageModel, Role, Word};
-
-/// The settings of a prefix beam search.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Search {
-    /// The hypotheses that are kept after each frame.
-    pub width: usize,
-    /// Scores each word. Words that it lacks are possible, at a cost.
-    pub model: Option<LanguageModel>,
-    /// The only words that may be output, each with a spelling: the joined texts of its symbols.
-    /// A word may come more than once. Of words that score the same, the first wins.
-    pub lexicon: Option<Vec<(String, String)>>,
-    /// What the model's natural logarithms are multiplied by.
-    pub weight: f32,
-    /// What is added for each word, if there is a model.
-    pub bonus: f32,
-}
-
-impl Default for Search {
-    fn default() -> Self {
-        Self {
-            width: 32,
-            model: None,
-            lexicon: None,
-            weight: 0.5,
-            bonus: 1.5,
-        }
-    }
-}
+use crate::{Alphabet, Error, Role, Word};
 
 /// Decodes the output of one CTC model. Build it once, and share it between threads.
 #[derive(Debug)]
@@ -116,14 +87,12 @@ impl Decoding<'_> {
     }
 
     fn follow(&mut self, row: &[f32]) -> Option<Word> {
-        let (
-            class,
-            Alphabet {
-                symbols,
-                blank,
-                pause,
-            },
-        ) = (best_class(row), self.alphabet);
+        let class = best_class(row);
+        let Alphabet {
+            symbols,
+            blank,
+            pause,
+        } = self.alphabet;
         let last = std::mem::replace(&mut self.last, class);
         let was_whole = last != *blank && symbols[last].1 == Role::Whole;
         if class == *blank {

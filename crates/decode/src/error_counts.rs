@@ -45,10 +45,8 @@ impl ErrorCounts {
             .zip(hypothesis.iter().rev())
             .take_while(same)
             .count();
-        let (reference, hypothesis) = (
-            &reference[..reference.len() - end],
-            &hypothesis[..hypothesis.len() - end],
-        );
+        let reference = &reference[..reference.len() - end];
+        let hypothesis = &hypothesis[..hypothesis.len() - end];
 
         // `row[j]` aligns the reference so far with the first `j` units of the hypothesis.
         let mut row: Vec<Self> = (0..=hypothesis.len())

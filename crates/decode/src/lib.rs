@@ -37,10 +37,11 @@ mod tests;
 mod words;
 
 pub use alignment::align;
-pub use decoder::{Decoder, Decoding, Search};
+pub use decoder::{Decoder, Decoding};
 pub use error::Error;
 pub use error_counts::ErrorCounts;
 pub use greedy::{Token, greedy};
 pub use ngrams::LanguageModel;
+pub use scorer::Search;
 pub use smoothing::write_arpa;
 pub use words::{Alphabet, Role, Word};

@@ -1,10 +1,9 @@
-//! What a language model and a lexicon say about words, whole or begun. Scores are natural
-//! logarithms, already weighted.
+//! The settings of a search, and what its language model and lexicon say of words, whole or begun.
 
 use foldhash::HashMap;
 
+use crate::LanguageModel;
 use crate::ngrams::State;
-use crate::{LanguageModel, Search};
 
 /// A spelling that begins some word, or `None` for any other.
 pub(crate) type Node = Option<u32>;
@@ -17,6 +16,36 @@ const GUESSED_BYTE: f32 = -2.5;
 /// to forbid it would strand every hypothesis at a word that the model hears as none.
 const OUTSIDE: [f32; 2] = [-20.0, -4.0];
 
+/// The settings of a prefix beam search.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Search {
+    /// The hypotheses that are kept after each frame.
+    pub width: usize,
+    /// Scores each word. Words that it lacks are possible, at a cost.
+    pub model: Option<LanguageModel>,
+    /// The only words that may be output, each with a spelling: the joined texts of its symbols.
+    /// A word may come more than once. Of words that score the same, the first wins.
+    pub lexicon: Option<Vec<(String, String)>>,
+    /// What the model's natural logarithms are multiplied by.
+    pub weight: f32,
+    /// What is added for each word, if there is a model.
+    pub bonus: f32,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self {
+            width: 32,
+            model: None,
+            lexicon: None,
+            weight: 0.5,
+            bonus: 1.5,
+        }
+    }
+}
+
+/// Its scores are natural logarithms, already weighted.
 #[derive(Debug)]
 pub(crate) struct Scorer {
     model: Option<LanguageModel>,

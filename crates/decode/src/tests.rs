@@ -81,10 +81,8 @@ fn a_model_and_a_lexicon_overrule_close_calls_and_not_clear_ones() {
             },
         )
     };
-    let (close, clear) = (
-        scores(&["a", " ", "tb", "a", "t"]),
-        scores(&["a", " ", "t", "a", "t"]),
-    );
+    let close = scores(&["a", " ", "tb", "a", "t"]);
+    let clear = scores(&["a", " ", "t", "a", "t"]);
     let with_model = search(Some(estimated(&["a bat", "a bat", "tab"], 2)), None);
     assert_eq!(
         [
