@@ -141,13 +141,11 @@ impl Vectors {
             });
         }
 
-        let (mut vectors, mut borrowed) = (
-            Self {
-                width,
-                ..Self::default()
-            },
-            Vec::new(),
-        );
+        let mut vectors = Self {
+            width,
+            ..Self::default()
+        };
+        let mut borrowed = Vec::new();
         for (index, line) in probed.into_iter().map(Ok).chain(lines).enumerate() {
             let (line, text) = line?;
             let fault = |cause| Error::Vector {

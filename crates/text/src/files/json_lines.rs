@@ -6,7 +6,7 @@ use refrain_data::{Header, Location, TextFile};
 use serde_json::{Map, Value};
 
 use super::Error;
-use super::rows::{Lines, filled_lines};
+use super::lines::{Lines, filled_lines};
 
 /// How many objects supply the column names. Some writers leave out a key that has no value.
 const SAMPLE: usize = 200;

@@ -5,7 +5,8 @@
 
 use refrain_data::{Table, TableError, TextFile};
 
-use super::rows::{Rows, filled_lines, holds_json};
+use super::lines::filled_lines;
+use super::rows::{Rows, holds_json};
 use super::{Error, columns};
 
 /// How many lines can show that a file has a single column.

@@ -21,6 +21,7 @@ mod columns;
 mod error;
 mod json_lines;
 mod label;
+mod lines;
 mod list;
 mod pairs;
 mod questions;

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use refrain_data::TextFile;
 
+use super::lines::filled_lines;
 use super::list::is_list;
-use super::rows::{Rows, filled_lines};
+use super::rows::Rows;
 use super::{Error, columns};
 
 /// One question of a file.

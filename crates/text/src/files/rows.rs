@@ -4,22 +4,7 @@ use refrain_data::{Header, TableReader, TextFile};
 
 use super::Error;
 use super::json_lines::{JsonLines, Object, is_json};
-
-/// Trimmed lines that are not blank, each with its number.
-pub(super) type Lines = Box<dyn Iterator<Item = Result<(usize, String), Error>> + Send>;
-
-pub(super) fn filled_lines(file: &TextFile) -> Lines {
-    Box::new(
-        (1..)
-            .zip(file.lines())
-            .filter_map(|(line, text)| match text {
-                Ok(text) if text.trim().is_empty() => None,
-                Ok(text) if text.trim().len() == text.len() => Some(Ok((line, text))),
-                Ok(text) => Some(Ok((line, text.trim().to_owned()))),
-                Err(error) => Some(Err(error.into())),
-            }),
-    )
-}
+use super::lines::filled_lines;
 
 pub(super) fn holds_json(file: &TextFile) -> Result<bool, Error> {
     // JSON below a comment or a code fence is refused as JSON, not as a table.

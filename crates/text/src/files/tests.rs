@@ -1,3 +1,5 @@
+//! Reading files of pairs and of questions, and the errors for bad ones.
+
 use std::path::Path;
 
 use super::*;
