@@ -6,7 +6,8 @@ use refrain_rnn::{Lstm, LstmConfig};
 use refrain_tensor::fused::invalid;
 use refrain_tensor::{Linear, Packed, pick_rows, relu};
 
-use super::{Noise, SiameseConfig};
+use super::config::SiameseConfig;
+use super::noise::Noise;
 
 #[derive(Clone, Debug)]
 pub(super) struct Concat {

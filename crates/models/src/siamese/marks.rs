@@ -3,7 +3,8 @@
 use candle_core::{Module, Result, Tensor};
 use refrain_tensor::{Embedding, Packed, join};
 
-use super::{Noise, Siamese};
+use super::config::PADDING;
+use super::noise::Noise;
 
 /// Whether the other question has the token, has it after the same token, and has it before the
 /// same token. A question's start and end count as tokens.
@@ -46,7 +47,7 @@ pub(super) fn add(
                     .zip(holds)
                     .filter(|(_, holds)| *holds)
                     .for_each(|(flag, _)| *flag = 1.0);
-                unmatched[row] = Siamese::PADDING;
+                unmatched[row] = PADDING;
             }
         }
     }

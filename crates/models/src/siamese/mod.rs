@@ -1,115 +1,20 @@
 //! Whether two questions ask the same, by one LSTM that reads them both.
 
 mod concat;
+mod config;
 mod marks;
+mod noise;
 mod pooled;
 
 use candle_core::{Device, Result, Tensor};
 use candle_nn::VarBuilder;
 use refrain_tensor::fused::invalid;
-use refrain_tensor::{CrossEntropy, Embedding, Loss, Packed, Packing, Pooling, Seed, dropout};
-use serde::{Deserialize, Serialize};
+use refrain_tensor::{CrossEntropy, Embedding, Loss, Packed, Packing, Pooling, Seed};
 
 use concat::Concat;
+pub use config::{SiameseConfig, SiameseKind};
+use noise::Noise;
 use pooled::Pooled;
-
-/// How a [`Siamese`] model brings its two questions together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum SiameseKind {
-    /// An LSTM runs through each question and its padding. All outputs and both final states go
-    /// side by side into three linear layers.
-    Concat,
-    /// A BiLSTM and pooling make a vector of each question alone, and the two are contrasted.
-    Pooled,
-    /// As `Pooled`, but each token is first told how well it matches the other question.
-    Aligned,
-}
-
-impl SiameseKind {
-    /// Whether [`Siamese::compare`] can score a pair from its two encodings.
-    pub fn compares_encodings(self) -> bool {
-        self == Self::Pooled
-    }
-}
-
-/// The layers of a [`Siamese`] model. The rows of its embedding come from the vocabulary.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct SiameseConfig {
-    /// The kind of model.
-    pub kind: SiameseKind,
-    /// The values in a token's vector.
-    pub embedding: usize,
-    /// The LSTM's units in each direction.
-    pub hidden: usize,
-    /// Its layers.
-    pub layers: usize,
-    /// The dropout on what the linear layers read of the LSTM, in training. Half of it applies
-    /// between them, and between the LSTM's layers.
-    pub dropout: f64,
-    /// Longer questions are cut. `Concat` pads shorter ones.
-    pub max_tokens: usize,
-    /// Whether `Concat`, outside training, takes the mean of the logits of both orders of a pair.
-    /// The other kinds are symmetric anyway.
-    pub both_orders: bool,
-    /// How many networks are trained side by side, each with an embedding of its own. The model
-    /// predicts with the mean of their logits. `Pooled` has one, so that it can compare encodings.
-    pub members: usize,
-}
-
-impl SiameseConfig {
-    /// The usual sizes of this kind.
-    pub fn of(kind: SiameseKind) -> Self {
-        let (hidden, max_tokens) = if kind == SiameseKind::Concat {
-            (100, 35)
-        } else {
-            (80, 64)
-        };
-        Self {
-            kind,
-            embedding: 64,
-            hidden,
-            layers: 1,
-            dropout: 0.2,
-            max_tokens,
-            both_orders: true,
-            members: 1,
-        }
-    }
-}
-
-impl Default for SiameseConfig {
-    fn default() -> Self {
-        Self::of(SiameseKind::Pooled)
-    }
-}
-
-/// The dropout of one call, which is none outside training.
-#[derive(Clone, Copy)]
-struct Noise(f32, Option<Seed>);
-
-impl Noise {
-    fn full(self, place: &str, input: &Tensor) -> Result<Tensor> {
-        self.1.map_or_else(
-            || Ok(input.clone()),
-            |seed| dropout(input, self.0, seed.named(place)),
-        )
-    }
-
-    fn half(self, place: &str, input: &Tensor) -> Result<Tensor> {
-        Self(self.0 / 2.0, self.1).full(place, input)
-    }
-
-    fn run(self, lstm: &refrain_rnn::Lstm, input: &Packed) -> Result<refrain_rnn::Output> {
-        match self.1 {
-            Some(seed) => lstm.forward_train(input, None, seed.named("lstm")),
-            None => lstm.forward(input, None),
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 enum Network {
@@ -172,7 +77,7 @@ impl Siamese {
     /// How the name of each embedding's parameter ends. Its gradient has only the rows that were used.
     pub const EMBEDDING: &str = "word_embeddings.weight";
     /// The id that stands for no token.
-    pub const PADDING: u32 = 0;
+    pub const PADDING: u32 = config::PADDING;
 
     /// A model of ids below `rows`.
     pub fn new(config: &SiameseConfig, rows: usize, builder: VarBuilder) -> Result<Self> {

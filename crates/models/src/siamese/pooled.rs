@@ -5,7 +5,8 @@ use candle_nn::VarBuilder;
 use refrain_rnn::{Lstm, LstmConfig};
 use refrain_tensor::{Linear, Packed, Pooling, contrast, join, pick_rows, relu};
 
-use super::{Noise, SiameseConfig, SiameseKind};
+use super::config::{SiameseConfig, SiameseKind};
+use super::noise::Noise;
 
 /// The units between the two linear layers.
 const HEAD: usize = 128;
