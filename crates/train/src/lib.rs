@@ -56,7 +56,6 @@ mod diagnosis;
 mod error;
 mod journal;
 mod model;
-
 mod ranks;
 mod records;
 mod run;
@@ -71,7 +70,6 @@ mod verdict;
 
 pub use error::Error;
 pub use model::{load_model, load_weights, save_model};
-
 pub use ranks::Ranks;
 pub use refrain_report::{Progress, Quiet, StepRecord, Times};
 pub use run::{Digest, Inventory, Run, differences};

@@ -1,9 +1,8 @@
 //! What is measured of each epoch.
 
-use refrain_report::{StepRecord, Times};
 use serde::{Deserialize, Serialize};
 
-use crate::Scores;
+use crate::{Scores, StepRecord, Times};
 
 /// How an epoch went: one line of `metrics.jsonl`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

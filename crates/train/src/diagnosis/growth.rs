@@ -2,7 +2,7 @@
 
 use refrain_report::words::{duration, number};
 
-use super::Detector;
+use super::detector::Detector;
 use crate::StepRecord;
 use crate::buckets::Buckets;
 

@@ -3,6 +3,7 @@
 //! A shared machine may run at half speed for minutes, and lose any step to another program. So
 //! each detector asks for a shape that noise does not have, and not for a slow step.
 
+mod detector;
 mod gradients;
 mod growth;
 mod stalls;
@@ -15,14 +16,10 @@ pub(crate) use gradients::Unreached;
 pub(crate) use summary::Account;
 
 use crate::StepRecord;
+use detector::Detector;
 use growth::Growth;
 use stalls::Stalls;
 use starvation::Starvation;
-
-trait Detector {
-    /// Takes the next step, and returns a warning once it is sure.
-    fn observe(&mut self, record: &StepRecord) -> Option<String>;
-}
 
 /// The detectors that have not warned yet.
 pub(crate) struct Watch {

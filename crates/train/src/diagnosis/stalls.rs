@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use refrain_report::words::{counted, duration, percent};
 
-use super::Detector;
+use super::detector::Detector;
 use crate::StepRecord;
 
 /// The usual length is the median of this many recent steps.

@@ -2,7 +2,7 @@
 
 use refrain_report::words::{duration, percent};
 
-use super::Detector;
+use super::detector::Detector;
 use crate::StepRecord;
 
 /// A stretch is judged once it has this many steps and seconds.

@@ -74,12 +74,11 @@ fn summary(view: &View, history: &History) -> Vec<Figure> {
             }
         }
     });
-    let (sentences, warnings) = (
-        best.into_iter()
-            .chain(view.sentences.iter().cloned())
-            .collect::<Vec<_>>(),
-        &history.warnings,
-    );
+    let sentences = best
+        .into_iter()
+        .chain(view.sentences.iter().cloned())
+        .collect::<Vec<_>>();
+    let warnings = &history.warnings;
     let text = (!sentences.is_empty()).then(|| Figure::text("", &sentences).wide());
     text.into_iter()
         .chain((!warnings.is_empty()).then(|| Figure::warnings("Warnings", warnings).wide()))
@@ -95,10 +94,8 @@ fn by_step(history: &History, value: impl Fn(&Stretch) -> f64) -> impl Iterator<
 }
 
 fn learning(history: &History) -> Vec<Figure> {
-    let (epochs, names) = (
-        history.epochs.iter(),
-        history.epochs.iter().flat_map(|epoch| epoch.valid.keys()),
-    );
+    let epochs = history.epochs.iter();
+    let names = history.epochs.iter().flat_map(|epoch| epoch.valid.keys());
     let held_out = |name: &str| -> Vec<_> {
         epochs
             .clone()

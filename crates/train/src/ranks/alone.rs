@@ -4,7 +4,7 @@ use crate::Error;
 
 pub(super) fn join<T, E: From<Error>>(
     count: usize,
-    _: impl FnOnce() -> Result<T, E>,
+    _: impl FnOnce(usize) -> Result<T, E>,
 ) -> Result<T, E> {
     Err(Error::Launch(format!(
         "this is one of {count} processes, but the program was built without MPI; build it with `--features mpi`, or set REFRAIN_ALONE=1 to have each train a model of its own"

@@ -63,13 +63,11 @@ impl Ranks {
         let like = |parameter: &Tensor, values: &[f32], dims: &[usize]| {
             Tensor::from_slice(values, dims, parameter.device())?.to_dtype(parameter.dtype())
         };
-        let (mut total, mut rest) = (
-            Gradients::new(
-                all.iter().map(|rank| rank.0).sum(),
-                all.iter().map(|rank| rank.1).sum(),
-            ),
-            &flat[..],
+        let mut total = Gradients::new(
+            all.iter().map(|rank| rank.0).sum(),
+            all.iter().map(|rank| rank.1).sum(),
         );
+        let mut rest = &flat[..];
         for parameter in dense {
             let values;
             (values, rest) = rest.split_at(parameter.elem_count());

@@ -71,7 +71,10 @@ impl Ranks {
     pub fn join<T, E: Display + From<Error>>(body: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         match launched() {
             0 | 1 => body(),
-            count => link::join(count, body),
+            count => link::join(count, |rank| {
+                JOINED.get_or_init(|| Self { rank, count });
+                body()
+            }),
         }
     }
 

@@ -15,7 +15,6 @@ use mpi::{Count, Threading};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{JOINED, Ranks};
 use crate::Error;
 
 /// The values in one all-reduce, whose count has 32 bits.
@@ -35,23 +34,20 @@ impl Drop for Abort {
     }
 }
 
+/// `body` is given this process's rank.
 pub(super) fn join<T, E: Display + From<Error>>(
     launched: usize,
-    body: impl FnOnce() -> Result<T, E>,
+    body: impl FnOnce(usize) -> Result<T, E>,
 ) -> Result<T, E> {
     let (universe, _) = mpi::initialize_with_threading(Threading::Funneled)
         .ok_or_else(|| Error::Launch("MPI has been started already".into()))?;
     let (universe, world) = (ManuallyDrop::new(universe), SimpleCommunicator::world());
-    let ranks = Ranks {
-        rank: world.rank() as usize,
-        count: world.size() as usize,
-    };
-    let result = if ranks.count == launched {
-        JOINED.get_or_init(|| ranks);
+    let (rank, count) = (world.rank() as usize, world.size() as usize);
+    let result = if count == launched {
         let _abort = Abort;
-        body()
+        body(rank)
     } else {
-        Err(Error::Launch(format!("{launched} processes were started, but MPI joins {}; use the mpirun of the MPI that the program was built with", ranks.count)).into())
+        Err(Error::Launch(format!("{launched} processes were started, but MPI joins {count}; use the mpirun of the MPI that the program was built with")).into())
     };
     let failure = result.as_ref().err().map(|error| format!("{error:#}"));
     // This fails by design: what it learns is in `ENDED`.

@@ -20,10 +20,8 @@ impl Digest {
 
     /// The digest of a file's bytes.
     pub fn of_file(path: &Path) -> std::io::Result<Self> {
-        let (mut file, mut hash) = (
-            BufReader::with_capacity(1 << 16, std::fs::File::open(path)?),
-            Xxh3::new(),
-        );
+        let mut file = BufReader::with_capacity(1 << 16, std::fs::File::open(path)?);
+        let mut hash = Xxh3::new();
         while let bytes @ [_, ..] = file.fill_buf()? {
             hash.update(bytes);
             let length = bytes.len();

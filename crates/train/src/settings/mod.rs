@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 pub use overrides::Overrides;
 pub(crate) use overrides::{settings_of, table_of};
-pub use schedule::Schedule;
 
 use crate::{Error, Goal};
 
@@ -22,6 +21,21 @@ pub(crate) const RUN: &str = "run";
 /// The sections whose text values are paths: that one, and one for an application's own files.
 /// They are left out of checkpoints, and may differ when a run is resumed.
 pub(crate) const PLACES: [&str; 2] = [RUN, "files"];
+
+/// How the learning rate falls. Each starts with the same linear warm-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Schedule {
+    /// Along half a cosine, to zero at the last epoch's end.
+    Cosine,
+    /// By `decay_factor` after every `decay_epochs` epochs.
+    Step,
+    /// By `decay_factor` whenever `decay_epochs` epochs after the warm-up bring no better model.
+    Plateau,
+    /// Not at all.
+    Constant,
+}
 
 /// Which validated epoch's model a run keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

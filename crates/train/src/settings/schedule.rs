@@ -2,24 +2,7 @@
 
 use std::f64::consts::PI;
 
-use serde::{Deserialize, Serialize};
-
-use super::TrainSettings;
-
-/// How the learning rate falls. Each starts with the same linear warm-up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Schedule {
-    /// Along half a cosine, to zero at the last epoch's end.
-    Cosine,
-    /// By `decay_factor` after every `decay_epochs` epochs.
-    Step,
-    /// By `decay_factor` whenever `decay_epochs` epochs after the warm-up bring no better model.
-    Plateau,
-    /// Not at all.
-    Constant,
-}
+use super::{Schedule, TrainSettings};
 
 impl TrainSettings {
     /// The learning rate after `epochs`, whole and in part, in which `plateaus` were met.

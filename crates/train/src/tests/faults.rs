@@ -1,14 +1,14 @@
+//! Steps that are not finite, missing gradients and logs that cannot be written.
+
 use super::*;
 
 #[test]
 fn a_step_that_is_not_finite_is_skipped_and_its_example_named() {
-    let (task, folder) = (
-        Toy {
-            poisoned: vec![7],
-            ..Toy::new()
-        },
-        scratch(),
-    );
+    let task = Toy {
+        poisoned: vec![7],
+        ..Toy::new()
+    };
+    let folder = scratch();
     let outcome = task.train(&settings(6), folder.path()).unwrap();
     let [warning] = &outcome.warnings[..] else {
         panic!("{:?}", outcome.warnings)
@@ -38,13 +38,11 @@ fn a_step_that_is_not_finite_is_skipped_and_its_example_named() {
 #[test]
 fn a_run_of_such_steps_stops_training_with_the_last_good_model() {
     for (max_skips, last_step) in [(2, 8), (100, 10)] {
-        let (task, folder) = (
-            Toy {
-                sound_epochs: 1,
-                ..Toy::new()
-            },
-            scratch(),
-        );
+        let task = Toy {
+            sound_epochs: 1,
+            ..Toy::new()
+        };
+        let folder = scratch();
         let error = task
             .train(
                 &TrainSettings {
@@ -73,14 +71,12 @@ fn a_run_of_such_steps_stops_training_with_the_last_good_model() {
 
 #[test]
 fn weights_that_overflow_are_never_saved_and_the_folder_is_left_free() {
-    let (folder, settings) = (
-        scratch(),
-        TrainSettings {
-            lr: 1e300,
-            batch_size: 10,
-            ..settings(3)
-        },
-    );
+    let folder = scratch();
+    let settings = TrainSettings {
+        lr: 1e300,
+        batch_size: 10,
+        ..settings(3)
+    };
     let error = Toy::new()
         .train(&settings, folder.path())
         .unwrap_err()

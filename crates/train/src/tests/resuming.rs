@@ -1,3 +1,5 @@
+//! Stopping a run and going on with it.
+
 use super::*;
 
 /// What must not depend on where a run was stopped.
@@ -33,14 +35,12 @@ fn a_run_that_is_stopped_anywhere_ends_with_the_same_bytes() {
         ..settings(4)
     };
     for (settings, poisoned) in [(settings(2), vec![]), (plateau, vec![3]), (refit, vec![])] {
-        let (task, whole, user) = (
-            || Toy {
-                poisoned: poisoned.clone(),
-                ..Toy::new()
-            },
-            scratch(),
-            User::default(),
-        );
+        let task = || Toy {
+            poisoned: poisoned.clone(),
+            ..Toy::new()
+        };
+        let whole = scratch();
+        let user = User::default();
         let outcome = task().resume(&settings, whole.path(), &user).unwrap();
         assert_eq!(outcome.epochs < settings.epochs, settings.patience > 0);
         for stop_at in 1..=user.asked.into_inner() {
@@ -219,10 +219,8 @@ fn no_changed_digit_of_a_checkpoint_panics() {
     Toy::new()
         .resume(&settings(2), folder.path(), &User::stopping_at(8))
         .unwrap_err();
-    let (bytes, path) = (
-        read(folder.path(), "checkpoint.safetensors"),
-        folder.path().join("checkpoint.safetensors"),
-    );
+    let bytes = read(folder.path(), "checkpoint.safetensors");
+    let path = folder.path().join("checkpoint.safetensors");
     let start = bytes
         .windows(8)
         .position(|window| window == b"standing")
@@ -252,17 +250,15 @@ fn no_changed_digit_of_a_checkpoint_panics() {
 #[test]
 fn averaging_keeps_the_mean_of_the_epochs_and_leaves_training_as_it_was() {
     let saved = |epochs, average| {
-        let (folder, constant) = (
-            scratch(),
-            TrainSettings {
-                schedule: Schedule::Constant,
-                // So low that each epoch is the best so far.
-                lr: 1e-3,
-                warmup: 0.0,
-                average,
-                ..settings(epochs)
-            },
-        );
+        let folder = scratch();
+        let constant = TrainSettings {
+            schedule: Schedule::Constant,
+            // So low that each epoch is the best so far.
+            lr: 1e-3,
+            warmup: 0.0,
+            average,
+            ..settings(epochs)
+        };
         assert_eq!(
             Toy::new()
                 .train(&constant, folder.path())

@@ -1,3 +1,5 @@
+//! What a run that is left alone does and writes.
+
 use std::collections::HashSet;
 
 use super::*;
@@ -10,13 +12,11 @@ fn the_best_epoch_is_kept_and_batches_get_their_own_seeds() {
         ..settings(epochs)
     };
     let [(long, long_folder), (short, short_folder)] = [4, 3].map(|epochs| {
-        let (task, folder) = (
-            Toy {
-                scripted: vec![f64::NAN, 0.5, 0.9, 0.7],
-                ..Toy::new()
-            },
-            scratch(),
-        );
+        let task = Toy {
+            scripted: vec![f64::NAN, 0.5, 0.9, 0.7],
+            ..Toy::new()
+        };
+        let folder = scratch();
         let best = task.train(&constant(epochs), folder.path()).unwrap().best;
         assert_eq!((best.epoch, best.step, best.valid["score"]), (3, 15, 0.9));
         (task, folder)
@@ -42,13 +42,11 @@ fn the_best_epoch_is_kept_and_batches_get_their_own_seeds() {
 
 #[test]
 fn plateaus_lower_the_rate_and_patience_ends_the_run() {
-    let (task, folder) = (
-        Toy {
-            scripted: vec![5., 1., 1., 1., 6., 1., 1., 1., 1., 1., 9.],
-            ..Toy::new()
-        },
-        scratch(),
-    );
+    let task = Toy {
+        scripted: vec![5., 1., 1., 1., 6., 1., 1., 1., 1., 1., 9.],
+        ..Toy::new()
+    };
+    let folder = scratch();
     let settings = TrainSettings {
         schedule: Schedule::Plateau,
         decay_epochs: 2,
@@ -69,13 +67,11 @@ fn plateaus_lower_the_rate_and_patience_ends_the_run() {
 
 #[test]
 fn the_warm_up_is_capped_and_uses_no_patience() {
-    let (task, folder) = (
-        Toy {
-            scripted: vec![1.0; 99],
-            ..Toy::new()
-        },
-        scratch(),
-    );
+    let task = Toy {
+        scripted: vec![1.0; 99],
+        ..Toy::new()
+    };
+    let folder = scratch();
     let outcome = task
         .train(
             &TrainSettings {
@@ -91,14 +87,12 @@ fn the_warm_up_is_capped_and_uses_no_patience() {
 #[test]
 fn accumulated_batches_make_the_step_of_the_joined_batch() {
     let [whole, parts, apart] = [(10, 1), (3, 4), (3, 1)].map(|(batch_size, accumulate)| {
-        let (task, folder) = (
-            Toy {
-                stateful: false,
-                scripted: vec![1., 2., 3.],
-                ..Toy::new()
-            },
-            scratch(),
-        );
+        let task = Toy {
+            stateful: false,
+            scripted: vec![1., 2., 3.],
+            ..Toy::new()
+        };
+        let folder = scratch();
         task.train(
             &TrainSettings {
                 batch_size,

@@ -1,10 +1,12 @@
-//! The training loop: epochs, validation, and when to save and to stop.
+//! Starting or resuming a run, and judging its model at the end.
 
 mod clock;
+mod epochs;
 mod faults;
 mod freezing;
 mod learner;
 mod reporting;
+mod state;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -14,25 +16,13 @@ use refrain_tensor::Seed;
 
 use crate::diagnosis::Watch;
 use crate::journal::Journal;
-use crate::records::EpochRecord;
+use crate::verdict::Course;
 use crate::{
-    Best, Digest, Error, Evidence, Inventory, Keep, Progress, Run, Scores, Tally, Task, Times,
-    TrainSettings, Verdict,
+    Best, Digest, Error, Evidence, Inventory, Progress, Run, Task, Times, TrainSettings, Verdict,
 };
 use clock::{MemoryGauge, Stopwatch};
-use faults::Skip;
-use learner::{Learner, Plan, Stepped};
-use reporting::Reporting;
-
-/// The batches that are loaded ahead.
-const PREFETCH: usize = 4;
-/// Fewer are, if they would hold more items than this: long steps hide the loading anyway.
-const PREFETCHED_ITEMS: usize = 200_000;
-/// After this many warnings, skipped steps are only counted.
-const MOST_SKIPS_NAMED: usize = 20;
-
-/// A longer run shows an epoch once a second at most.
-const MOST_EPOCHS_SHOWN: usize = 100;
+use learner::{Learner, Plan};
+use state::{Reporting, Trainer};
 
 /// How a finished run went.
 #[derive(Clone, Debug)]
@@ -137,7 +127,11 @@ fn start<'a, T: Task>(
         settings,
         progress,
         journal: Journal::open(&run, &learner.standing, progress)?,
-        reporting: Reporting::new(stopwatch.lap(), owns_loader),
+        reporting: Reporting {
+            preparing: stopwatch.lap(),
+            owns_loader,
+            ..Reporting::default()
+        },
         watch: Watch::new(task.item(), owns_loader),
         run,
         learner,
@@ -165,252 +159,103 @@ fn sizes(task: &impl Task, settings: &TrainSettings) -> Inventory {
     inventory
 }
 
-struct Trainer<'a, T> {
-    task: &'a T,
-    settings: &'a TrainSettings,
-    progress: &'a dyn Progress,
-    learner: Learner<'a, T>,
-    journal: Journal<'a>,
-    /// After the journal, so that the lock outlives its files.
-    run: Run,
-    reporting: Reporting,
-    watch: Watch,
-    stopwatch: Stopwatch,
-    memory: MemoryGauge,
-    resumed: bool,
-    saved: Instant,
-    /// When an epoch last had its line.
-    shown: Option<Instant>,
-    /// The reasons for skipping that the user has been told.
-    skips: Vec<Skip>,
-}
-
 impl<T: Task> Trainer<'_, T> {
-    fn epochs(&mut self) -> Result<(), Error> {
-        while !self
-            .learner
-            .standing
-            .is_over(self.settings, &self.task.goals())
-        {
-            let standing = &mut self.learner.standing;
-            standing.begin_epoch(self.settings);
-            if standing.refit_since == Some(standing.epochs) && standing.batches == 0 {
-                self.progress.note(
-                    "the held-out examples now join the training, so the remaining epochs are not scored",
-                );
-            }
-            let plan = Plan::new(
-                self.task,
-                self.settings,
-                standing.epochs + 1,
-                standing.refit_since.is_some(),
-            );
-            self.steps(&plan)?;
-            self.learner.average_weights()?;
-            let valid = self.validate()?;
-            self.end_epoch(&plan, valid)?;
-            self.learner.take_back_weights()?;
-        }
-        Ok(())
-    }
-
-    /// Takes the steps that are left of an epoch.
-    fn steps(&mut self, plan: &Plan) -> Result<(), Error> {
-        let (task, settings, standing) = (self.task, self.settings, &self.learner.standing);
-        if plan.batches.is_empty() {
-            return Err(Error::Contract("there is nothing to train on".into()));
-        }
-        let left = plan.batches.get(standing.batches..);
-        let left = left.ok_or_else(|| {
-            self.run.changed(vec![format!(
-                "the epoch has only {} batches",
-                plan.batches.len()
-            )])
-        })?;
-        let steps = plan.batches.len().div_ceil(settings.accumulate);
-        self.progress.begin(
-            &format!("epoch {}/{}", standing.epochs + 1, settings.epochs),
-            left.len().div_ceil(settings.accumulate),
-        );
-
-        let loading = (standing.batches..plan.batches.len()).map(|batch| plan.load(task, batch));
-        let items: usize = plan.batches[0]
-            .iter()
-            .map(|&example| task.size(example))
-            .sum();
-        refrain_data::prefetch(
-            PREFETCH.min(PREFETCHED_ITEMS / items.max(1)),
-            loading,
-            |loaded| {
-                while self.learner.standing.batches < plan.batches.len() {
-                    let stepped = self.learner.step(plan, loaded, &mut self.stopwatch)?;
-                    self.after_step(stepped, steps)?;
-                }
-                Ok(())
-            },
-        )
-    }
-
-    fn after_step(&mut self, stepped: Stepped, steps_in_epoch: usize) -> Result<(), Error> {
-        let Stepped {
-            mut record,
-            skip,
-            warning,
-        } = stepped;
-        record.memory_mb = self.memory.read();
-        self.journal.step(&record);
-        for warning in warning.into_iter().chain(self.watch.observe(&record)) {
-            self.journal.warn(warning);
-        }
-        let standing = &self.learner.standing;
-        if let Some(skip) = skip {
-            if self.skips.len() < MOST_SKIPS_NAMED && !self.skips.contains(&skip) {
-                self.journal
-                    .warn(format!("skipping step {}: {}", record.step, skip.0));
-                self.skips.push(skip.clone());
-            }
-            // An epoch that is shorter than the limit may fail as a whole.
-            let whole_epoch = standing.batches.div_ceil(self.settings.accumulate) == steps_in_epoch
-                && standing.skipped_in_a_row >= steps_in_epoch;
-            if standing.skipped_in_a_row > self.settings.max_skips || whole_epoch {
-                let count = counted(standing.skipped_in_a_row, "step");
-                return Err(self.learner.diverged(format!(
-                    "{count} in a row could not be taken, and in the last {}",
-                    skip.0
-                )));
-            }
-        }
-        self.progress
-            .advance(1, &format!("loss {:.4}", standing.loss.0 / standing.loss.1));
-
-        self.stop_if_asked()?;
-        if self.run.ranks.is_first()
-            && self.saved.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds
-        {
-            self.save()?;
-        }
-        self.show_progress(false);
-        self.journal.times().save += self.stopwatch.lap();
-        Ok(())
-    }
-
-    fn validate(&mut self) -> Result<Scores, Error> {
-        self.learner.check_weights()?;
-        let standing = &self.learner.standing;
-        if let (Some(_), Some(best)) = (standing.refit_since, &standing.best) {
-            return Ok(best
-                .valid
-                .keys()
-                .map(|name| (name.clone(), f64::NAN))
-                .collect());
-        }
-        let (batches, mut tally) = (
-            self.run.ranks.deal(self.task.validation_batches()),
-            Tally::default(),
-        );
-        self.progress.begin("validating", batches.len());
-        for examples in &batches {
-            self.stop_if_asked()?;
-            if !examples.is_empty() {
-                self.task.validate(examples, &mut tally)?;
-            }
-            self.progress.advance(1, "");
-        }
+    /// Trains to the end and judges the model. It leaves a last report, however the run ends.
+    fn finish<E: From<Error>>(
+        mut self,
+        judge: impl FnOnce(LoadSaved) -> Result<Option<Evidence>, E>,
+    ) -> Result<Outcome, E> {
+        let trained = self.epochs();
         self.progress.end();
-        let scores = self.task.scores(&tally.of_all(self.run.ranks)?);
-        self.journal.times().validate += self.stopwatch.lap();
-        Ok(scores)
-    }
-
-    /// The checkpoint decides what has happened. Resuming cuts back the log that is written
-    /// before it, and writes again the model that is written after it.
-    fn end_epoch(&mut self, plan: &Plan, valid: Scores) -> Result<(), Error> {
-        if self.learner.standing.epochs == 0 {
-            let goals = self.task.goals();
-            let stop = self.settings.stop(&goals)?.map(|(goal, _)| goal);
-            let names = BTreeSet::from_iter(
-                goals
-                    .first()
-                    .into_iter()
-                    .chain(&stop)
-                    .map(|goal| goal.direction().0),
-            );
-            for name in names
-                .into_iter()
-                .filter(|name| valid.get(*name).is_some_and(|score| score.is_nan()))
-            {
-                self.journal.warn(format!("the held-out {name} is not a number, so it can neither choose an epoch nor stop the run; hold out more data, or give `run.valid`"));
-            }
-        }
-        let lr = self.learner.learning_rate(plan, plan.batches.len() - 1);
-        let standing = &mut self.learner.standing;
-        let train_loss = standing.loss.0 / standing.loss.1;
-        let best = standing.end_epoch(&valid, &self.task.goals(), self.settings)?;
-        let is_saved = best || standing.is_refitted(self.settings);
-        let record = EpochRecord {
-            epoch: standing.epochs,
-            step: standing.step,
-            train_loss,
-            lr,
-            valid,
-            best: is_saved,
-            ..EpochRecord::default()
+        let standing = self.learner.standing.clone();
+        let best = trained.and_then(|()| {
+            standing
+                .best
+                .clone()
+                .ok_or_else(|| Error::Contract("no epoch was run".into()))
+        });
+        let best = match best {
+            Ok(best) => best,
+            Err(error) => return Err(self.abandon(error).into()),
         };
-        // A short run has this warning at the end, unless some of its steps went unseen.
-        if standing.is_over(self.settings, &self.task.goals())
-            && !self.resumed
-            && let Some(warning) = self.learner.unreached.verdict()
+        let is_refitted = standing.is_refitted(self.settings);
+        if !is_refitted && standing.has_reached(self.settings, &self.task.goals()) {
+            self.progress
+                .note("stopping, since the best model has reached `train.stop_at`");
+        } else if let Some(peak) = standing
+            .peak()
+            .filter(|_| standing.epochs < self.settings.epochs)
         {
-            self.journal.warn(warning);
-        }
-        let record = self.journal.epoch(record)?;
-        self.learner.carried.clear();
-        self.learner.keep(best)?;
-        self.save()?;
-        if is_saved {
-            self.run.save_model(self.task, !best)?;
-        }
-        let epochs = self.settings.epochs;
-        if epochs <= MOST_EPOCHS_SHOWN
-            || [epochs, self.settings.validated_epochs()].contains(&record.epoch)
-            || self
-                .shown
-                .is_none_or(|shown| shown.elapsed().as_secs() >= 1)
-        {
-            self.shown = Some(Instant::now());
-            self.progress.note(&reporting::describe(
-                &record,
-                epochs,
-                best && self.settings.keep == Keep::Best,
+            let stale = counted(standing.epochs - peak.epoch, "epoch");
+            self.progress.note(&format!(
+                "stopping early, after {stale} without a better model"
             ));
         }
-        if !self
-            .learner
-            .standing
-            .is_over(self.settings, &self.task.goals())
-        {
-            self.show_progress(true);
-        }
-        self.journal.times().save += self.stopwatch.lap();
-        Ok(())
-    }
-
-    fn save(&mut self) -> Result<(), Error> {
-        self.learner.check_weights()?;
-        self.journal.flush();
-        self.run.save(self.learner.snapshot()?)?;
-        self.saved = Instant::now();
-        Ok(())
-    }
-
-    fn stop_if_asked(&mut self) -> Result<(), Error> {
-        if !self.run.ranks.any(self.progress.should_stop())? {
-            return Ok(());
-        }
-        self.save()?;
-        Err(Error::Interrupted {
-            folder: self.run.path().to_owned(),
-            step: self.learner.standing.step,
+        let judged = self.judge(&best, judge);
+        let speed = self.report(
+            &format!("Finished after {}", counted(standing.epochs, "epoch")),
+            false,
+        );
+        judged?;
+        Ok(Outcome {
+            best,
+            is_refitted,
+            verdict: self.reporting.verdict,
+            speed,
+            epochs: standing.epochs,
+            times: self.journal.totals().times,
+            warnings: self.journal.warnings(),
         })
+    }
+
+    fn judge<E: From<Error>>(
+        &mut self,
+        kept: &Best,
+        judge: impl FnOnce(LoadSaved) -> Result<Option<Evidence>, E>,
+    ) -> Result<(), E> {
+        let latest = self.task.parameters().snapshot().map_err(Error::from)?;
+        self.learner.load_best().map_err(Error::from)?;
+        self.draw_figures(format!(
+            "The model of epoch {}, on held-out data",
+            kept.epoch
+        ));
+        let evidence = judge(&|| {
+            self.learner
+                .load_kept(&latest)
+                .map(|()| self.learner.standing.is_refitted(self.settings))
+        })?;
+        self.learner.load_kept(&latest).map_err(Error::from)?;
+        let course = Course {
+            epochs: self.journal.epochs(),
+            goal: self.task.goals().first().copied(),
+            kept,
+            peak: self.learner.standing.peak().unwrap_or(kept),
+            length: self.settings.epochs,
+        };
+        self.reporting.verdict = evidence.map(|evidence| Verdict::new(evidence, &course));
+        for line in self
+            .reporting
+            .verdict
+            .iter_mut()
+            .flat_map(|verdict| &mut verdict.lines)
+        {
+            *line = self.progress.worded(line);
+        }
+        Ok(())
+    }
+
+    /// Reports a run that `error` has cut short.
+    fn abandon(mut self, error: Error) -> Error {
+        self.journal.times().save += self.stopwatch.lap();
+        if let Error::Interrupted { step, .. } = &error {
+            let lines = self.report(
+                &format!("Interrupted after step {step}, and can be resumed"),
+                false,
+            );
+            lines.iter().for_each(|line| self.progress.note(line));
+        } else {
+            self.report(&format!("Stopped by an error: {error}"), false);
+        }
+        error
     }
 }

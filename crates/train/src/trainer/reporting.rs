@@ -1,40 +1,10 @@
-//! When the report is drawn, and what the user is told at the end.
+//! The line of each epoch, and when the report is drawn.
 
-use refrain_report::Figure;
-use refrain_report::words::counted;
-
-use super::clock::Pace;
-use super::{LoadSaved, Outcome, Trainer};
+use super::state::Trainer;
+use crate::Task;
 use crate::diagnosis::Account;
 use crate::journal::View;
 use crate::records::EpochRecord;
-use crate::verdict::Course;
-use crate::{Best, Error, Evidence, Task, Verdict};
-
-pub(super) struct Reporting {
-    preparing: f64,
-    /// Whether the user wrote the code that loads batches.
-    owns_loader: bool,
-    verdict: Option<Verdict>,
-    figures: (String, Vec<Figure>),
-    figures_failed: bool,
-    figure_pace: Pace,
-    report_pace: Pace,
-}
-
-impl Reporting {
-    pub fn new(preparing: f64, owns_loader: bool) -> Self {
-        Self {
-            preparing,
-            owns_loader,
-            verdict: None,
-            figures: Default::default(),
-            figures_failed: false,
-            figure_pace: Pace::default(),
-            report_pace: Pace::default(),
-        }
-    }
-}
 
 pub(super) fn describe(record: &EpochRecord, epochs: usize, is_best: bool) -> String {
     let scores: Vec<String> = record
@@ -48,10 +18,8 @@ pub(super) fn describe(record: &EpochRecord, epochs: usize, is_best: bool) -> St
         seconds,
         ..
     } = record;
-    let (digits, mark) = (
-        epochs.to_string().len(),
-        if is_best { "  best" } else { "" },
-    );
+    let digits = epochs.to_string().len();
+    let mark = if is_best { "  best" } else { "" };
     let held_out = match record.valid.values().all(|score| score.is_nan()) {
         true => String::new(),
         false => format!("  held out: {}", scores.join(", ")),
@@ -86,7 +54,7 @@ impl<T: Task> Trainer<'_, T> {
     }
 
     /// That runs the model on held-out data, so it counts as validation.
-    fn draw_figures(&mut self, heading: String) {
+    pub(super) fn draw_figures(&mut self, heading: String) {
         if !self.run.ranks.is_first() {
             return;
         }
@@ -103,7 +71,7 @@ impl<T: Task> Trainer<'_, T> {
     }
 
     /// Writes the report, and returns its account of the time as lines.
-    fn report(&mut self, status: &str, live: bool) -> Vec<String> {
+    pub(super) fn report(&mut self, status: &str, live: bool) -> Vec<String> {
         if !self.run.ranks.is_first() {
             return Vec::new();
         }
@@ -143,104 +111,5 @@ impl<T: Task> Trainer<'_, T> {
             figures: &self.reporting.figures,
         });
         lines
-    }
-
-    /// Trains to the end and judges the model. It leaves a last report, however the run ends.
-    pub(super) fn finish<E: From<Error>>(
-        mut self,
-        judge: impl FnOnce(LoadSaved) -> Result<Option<Evidence>, E>,
-    ) -> Result<Outcome, E> {
-        let trained = self.epochs();
-        self.progress.end();
-        let standing = self.learner.standing.clone();
-        let best = trained.and_then(|()| {
-            standing
-                .best
-                .clone()
-                .ok_or_else(|| Error::Contract("no epoch was run".into()))
-        });
-        let best = match best {
-            Ok(best) => best,
-            Err(error) => return Err(self.abandon(error).into()),
-        };
-        let is_refitted = standing.is_refitted(self.settings);
-        if !is_refitted && standing.has_reached(self.settings, &self.task.goals()) {
-            self.progress
-                .note("stopping, since the best model has reached `train.stop_at`");
-        } else if let Some(peak) = standing
-            .peak()
-            .filter(|_| standing.epochs < self.settings.epochs)
-        {
-            let stale = counted(standing.epochs - peak.epoch, "epoch");
-            self.progress.note(&format!(
-                "stopping early, after {stale} without a better model"
-            ));
-        }
-        let judged = self.judge(&best, judge);
-        let speed = self.report(
-            &format!("Finished after {}", counted(standing.epochs, "epoch")),
-            false,
-        );
-        judged?;
-        Ok(Outcome {
-            best,
-            is_refitted,
-            verdict: self.reporting.verdict,
-            speed,
-            epochs: standing.epochs,
-            times: self.journal.totals().times,
-            warnings: self.journal.warnings(),
-        })
-    }
-
-    fn judge<E: From<Error>>(
-        &mut self,
-        kept: &Best,
-        judge: impl FnOnce(LoadSaved) -> Result<Option<Evidence>, E>,
-    ) -> Result<(), E> {
-        let latest = self.task.parameters().snapshot().map_err(Error::from)?;
-        self.learner.load_best().map_err(Error::from)?;
-        self.draw_figures(format!(
-            "The model of epoch {}, on held-out data",
-            kept.epoch
-        ));
-        let evidence = judge(&|| {
-            self.learner
-                .load_kept(&latest)
-                .map(|()| self.learner.standing.is_refitted(self.settings))
-        })?;
-        self.learner.load_kept(&latest).map_err(Error::from)?;
-        let course = Course {
-            epochs: self.journal.epochs(),
-            goal: self.task.goals().first().copied(),
-            kept,
-            peak: self.learner.standing.peak().unwrap_or(kept),
-            length: self.settings.epochs,
-        };
-        self.reporting.verdict = evidence.map(|evidence| Verdict::new(evidence, &course));
-        for line in self
-            .reporting
-            .verdict
-            .iter_mut()
-            .flat_map(|verdict| &mut verdict.lines)
-        {
-            *line = self.progress.worded(line);
-        }
-        Ok(())
-    }
-
-    /// Reports a run that `error` has cut short.
-    fn abandon(mut self, error: Error) -> Error {
-        self.journal.times().save += self.stopwatch.lap();
-        if let Error::Interrupted { step, .. } = &error {
-            let lines = self.report(
-                &format!("Interrupted after step {step}, and can be resumed"),
-                false,
-            );
-            lines.iter().for_each(|line| self.progress.note(line));
-        } else {
-            self.report(&format!("Stopped by an error: {error}"), false);
-        }
-        error
     }
 }
