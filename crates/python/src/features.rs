@@ -4,8 +4,8 @@ use numpy::{IntoPyArray, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind};
 
+use crate::arrays::{Given, values};
 use crate::threads::detached;
-use crate::{Given, values};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]

@@ -4,8 +4,8 @@ use numpy::{IntoPyArray, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use refrain_kernels::{Labels, Linear};
 
+use crate::arrays::{Given, Made, invalid, optional, values};
 use crate::threads::compute;
-use crate::{Given, Made, invalid, optional, values};
 
 /// The summed loss and the sum of the rows' weights. If they are wanted, the gradients of that sum
 /// for the input, the weight and the bias.

@@ -1,7 +1,7 @@
 //! Living in another program's process: its OpenMP threads, and its forks.
 
 use std::ffi::{CString, c_uint, c_void};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Once, OnceLock};
 
 /// `GOMP_parallel`, which LLVM's and Intel's runtimes have too: a function, its argument, the
@@ -11,6 +11,8 @@ type Parallel = unsafe extern "C" fn(extern "C" fn(*mut c_void), *mut c_void, c_
 static PARALLEL: OnceLock<Parallel> = OnceLock::new();
 /// OpenMP's threads do not survive a fork, and it would wait for them for ever.
 static FORKED: AtomicBool = AtomicBool::new(false);
+/// The calls that are computing. One begins only while it has the GIL, as a fork does.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
 
 /// Looks for OpenMP among the dependencies of a library that is loaded already.
 pub fn find_openmp(library: &str) -> bool {
@@ -54,10 +56,28 @@ pub fn run_on_openmp(threads: usize, member: &(dyn Fn() + Sync)) -> bool {
     true
 }
 
+/// A fork waits until this is dropped.
+pub struct Call(());
+
+impl Call {
+    pub fn begin() -> Self {
+        CALLS.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        CALLS.fetch_sub(1, Ordering::Release);
+    }
+}
+
 /// Has a fork wait for the calls on other threads, whose locks the child could never take.
 pub fn watch_forks() {
     extern "C" fn before() {
-        crate::threads::wait_for_calls();
+        while CALLS.load(Ordering::Acquire) > 0 {
+            std::thread::yield_now();
+        }
     }
     extern "C" fn in_child() {
         FORKED.store(true, Ordering::Relaxed);

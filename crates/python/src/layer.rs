@@ -4,8 +4,8 @@ use numpy::{IntoPyArray, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use refrain_kernels::{Cell, Layer, LayerShape, LayerState, Packing, Wanted, Weights};
 
+use crate::arrays::{Given, Made, invalid, optional, values};
 use crate::threads::compute;
-use crate::{Given, Made, invalid, optional, values};
 
 /// `h` and `c`.
 type State<T> = (Option<T>, Option<T>);
@@ -87,14 +87,12 @@ pub fn forward<'py>(
     let &[rows, features] = input.shape() else {
         return Err(invalid("the input must be [rows, features]"));
     };
-    let (packing, shape) = (
-        packing(batch_sizes.as_slice()?, rows)?,
-        LayerShape {
-            cell,
-            input: features,
-            hidden,
-        },
-    );
+    let packing = packing(batch_sizes.as_slice()?, rows)?;
+    let shape = LayerShape {
+        cell,
+        input: features,
+        hidden,
+    };
     let (input, weights, initial) = (values(&input)?, weights(&directions)?, state(&initial)?);
     let size: usize = weights
         .iter()
@@ -124,19 +122,15 @@ impl Tape {
         wanted: (bool, bool),
         threads: usize,
     ) -> PyResult<(Option<Made<'py>>, State<Made<'py>>, Vec<Made<'py>>)> {
-        let (py, wanted) = (
-            input.py(),
-            Wanted {
-                input: wanted.0,
-                weights: wanted.1,
-            },
-        );
-        let (input, weights, d_steps, d_last) = (
-            values(&input)?,
-            weights(&directions)?,
-            optional(&d_steps)?,
-            state(&d_last)?,
-        );
+        let py = input.py();
+        let wanted = Wanted {
+            input: wanted.0,
+            weights: wanted.1,
+        };
+        let input = values(&input)?;
+        let weights = weights(&directions)?;
+        let d_steps = optional(&d_steps)?;
+        let d_last = state(&d_last)?;
         let gradients = compute(py, threads, self.work, |engine| {
             self.tape
                 .backward(engine, &weights, input, d_steps, d_last, wanted)

@@ -1,5 +1,6 @@
 //! `refrain._native`: the kernels on NumPy arrays, which share their memory with tensors.
 
+mod arrays;
 mod features;
 mod head;
 #[cfg(unix)]
@@ -8,35 +9,11 @@ mod host;
 mod layer;
 mod threads;
 
-use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 /// It serves this module alone.
 #[global_allocator]
 static ALLOCATOR: refrain_kernels::Recycler = refrain_kernels::Recycler::new();
-
-/// An array to read in place.
-type Given<'py> = PyReadonlyArrayDyn<'py, f32>;
-
-/// A flat result, which NumPy takes over.
-type Made<'py> = Bound<'py, numpy::PyArray1<f32>>;
-
-fn invalid(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
-}
-
-fn values<'a>(array: &'a Given) -> PyResult<&'a [f32]> {
-    // A slice of an array in Fortran's order would be read as its transpose.
-    match array.is_c_contiguous() {
-        true => array.as_slice().map_err(invalid),
-        false => Err(invalid("the array is not contiguous")),
-    }
-}
-
-fn optional<'a>(array: &'a Option<Given>) -> PyResult<Option<&'a [f32]>> {
-    array.as_ref().map(values).transpose()
-}
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {

@@ -1,40 +1,25 @@
 //! Computing without the GIL, on PyTorch's own threads where they can be had.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use pyo3::prelude::*;
 use refrain_kernels::{Engine, Isa};
 
-use crate::invalid;
+use crate::arrays::invalid;
 
 /// The multiply-adds below which a call stays on the calling thread.
 const SMALL_WORK: usize = 1_000_000;
-
-/// The calls that are computing. One begins only while it has the GIL, as a fork does.
-static CALLS: AtomicUsize = AtomicUsize::new(0);
-
-#[cfg(unix)]
-pub fn wait_for_calls() {
-    while CALLS.load(Ordering::Acquire) > 0 {
-        thread::yield_now();
-    }
-}
 
 /// Runs `body` while other Python threads may run.
 pub fn detached<R: Send, E: ToString + Send>(
     py: Python,
     body: impl FnOnce() -> Result<R, E> + Send,
 ) -> PyResult<R> {
-    struct Running;
-    impl Drop for Running {
-        fn drop(&mut self) {
-            CALLS.fetch_sub(1, Ordering::Release);
-        }
-    }
-    CALLS.fetch_add(1, Ordering::Relaxed);
+    #[cfg(unix)]
+    let call = crate::host::Call::begin();
     py.detach(|| {
-        let _running = Running;
+        #[cfg(unix)]
+        let _call = call;
         body()
     })
     .map_err(invalid)
