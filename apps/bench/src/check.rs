@@ -5,7 +5,8 @@ use candle_core::{Device, Tensor};
 use refrain_cli::print;
 use refrain_tensor::Backend;
 
-use crate::workloads::{Variation, Workload};
+use crate::prepared::Variation;
+use crate::workloads::Workload;
 
 /// The largest error that passes, as a share of the largest expected value of its tensor.
 const TOLERANCE: f32 = 1e-4;
@@ -63,7 +64,7 @@ pub fn run(workloads: &[Workload], variation: Variation, json: bool) -> Result<(
         "--check compares another --device with the CPU; name cuda or plain"
     );
     for &workload in workloads {
-        let (name, mut worst) = (crate::name(workload), (0.0, String::new()));
+        let (name, mut worst) = (workload.name(), (0.0, String::new()));
         for ((what, found), (_, expected)) in results(workload, variation, backend)?
             .into_iter()
             .zip(results(workload, variation, Backend::Cpu)?)

@@ -6,7 +6,7 @@ use rand::Rng;
 use refrain_models::{Regressor, RegressorConfig};
 use refrain_tensor::{Packing, Parameters, Seed, mse};
 
-use crate::workloads::{Prepared, Variation, random_rows, scaled};
+use crate::prepared::{Prepared, Variation, random_rows, scaled};
 
 const FEATURES: usize = 9;
 const LAYERS: usize = 10;

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use refrain_rnn::{Cell, Recurrent, RecurrentConfig};
 use refrain_tensor::{Packed, Packing, Parameters, Seed, mse};
 
-use crate::workloads::{Prepared, Variation, random_rows, scaled};
+use crate::prepared::{Prepared, Variation, random_rows, scaled};
 
 /// `CELL,INPUT,HIDDEN,BATCH,LENGTH`, where the cell may begin with `bi`.
 #[derive(Clone)]
@@ -134,11 +134,9 @@ impl Shape {
             }
             _ => bail!("candle-nn has only lstm and gru, in one direction"),
         };
-        let (input, targets, mut adam) = (
-            input.to_padded(0.0)?,
-            targets.to_padded(0.0)?,
-            AdamW::new_lr(weights.all_vars(), 1e-3)?,
-        );
+        let input = input.to_padded(0.0)?;
+        let targets = targets.to_padded(0.0)?;
+        let mut adam = AdamW::new_lr(weights.all_vars(), 1e-3)?;
         let step = move || {
             let loss = candle_nn::loss::mse(&forward(&input)?, &targets)?;
             adam.backward_step(&loss)?;
@@ -155,10 +153,8 @@ pub fn carried_calls(calls: usize) -> Result<Vec<Duration>> {
         RecurrentConfig::new(16, 16),
         Parameters::seeded(0).builder(),
     )?;
-    let (input, mut state) = (
-        random_rows(&Packing::new(&[20; 128]), &[16], 0.0, Seed::new(0))?,
-        None,
-    );
+    let input = random_rows(&Packing::new(&[20; 128]), &[16], 0.0, Seed::new(0))?;
+    let mut state = None;
     let call = |_| {
         let start = Instant::now();
         state = Some(layer.forward(&input, state.as_ref())?.last.carry()?);

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use refrain_cli::{print, print_columns};
 
 use crate::measure::time_steps;
-use crate::workloads::{Variation, Workload};
+use crate::prepared::Variation;
+use crate::workloads::Workload;
 
 const LONGEST: [usize; 5] = [100, 300, 1000, 3000, 10_000];
 /// All batches take turns up to this often, so that a change in the machine's speed meets them alike.

@@ -5,6 +5,7 @@ mod cnn_gru;
 mod layer;
 mod lengths;
 mod measure;
+mod prepared;
 mod siamese;
 mod speech;
 mod steady;
@@ -19,7 +20,8 @@ use refrain_cli::{HardwareFlags, print};
 use refrain_kernels::{Engine, measure_peak};
 use refrain_train::Progress;
 
-use workloads::{Prepared, Variation, Workload};
+use prepared::{Prepared, Variation};
+use workloads::Workload;
 
 /// Time whole training steps: forward, loss, backward and an Adam update
 #[derive(Parser)]
@@ -94,13 +96,6 @@ fn moderate(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number above 0 and at most 1000")
 }
 
-fn name(workload: Workload) -> String {
-    workload
-        .to_possible_value()
-        .map(|value| value.get_name().to_owned())
-        .unwrap_or_default()
-}
-
 fn main() -> ExitCode {
     let flags = Flags::parse();
     let duration = Duration::from_secs_f64(flags.seconds);
@@ -122,7 +117,11 @@ fn main() -> ExitCode {
             shape.prepare(flags.mode, flags.variation())?,
             &flags,
         ),
-        [workload] => run_here(name(workload), workload.prepare(flags.variation())?, &flags),
+        [workload] => run_here(
+            workload.name(),
+            workload.prepare(flags.variation())?,
+            &flags,
+        ),
         [] => run_apart(Workload::value_variants(), &flags),
         _ => run_apart(&flags.workloads, &flags),
     })
@@ -207,7 +206,7 @@ fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
             ("seconds", flags.seconds),
         ];
         let status = Command::new(std::env::current_exe()?)
-            .arg(name(workload))
+            .arg(workload.name())
             .args(numbers.map(|(flag, value)| format!("--{flag}={value}")))
             .args(flags.json.then_some("--json"))
             .args(flags.full_length.then_some("--full-length"))
@@ -215,7 +214,7 @@ fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
             .arg(format!("--threads={}", Engine::current()?.threads()))
             .arg(format!("--device={}", refrain_tensor::Backend::current()))
             .status()?;
-        ensure!(status.success(), "{} failed: {status}", name(workload));
+        ensure!(status.success(), "{} failed: {status}", workload.name());
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use crate::workloads::Prepared;
+use crate::prepared::Prepared;
 
 const LEAST_WARM_UP_STEPS: usize = 2;
 const LEAST_STEPS: usize = 5;

@@ -6,7 +6,7 @@ use rand::Rng;
 use refrain_models::{Siamese, SiameseConfig, SiameseKind};
 use refrain_tensor::{Parameters, Seed};
 
-use crate::workloads::{Prepared, Variation, scaled};
+use crate::prepared::{Prepared, Variation, scaled};
 
 const WORDS: u32 = 80_000;
 const FEATURES: usize = 50;
@@ -16,11 +16,9 @@ pub fn prepare(variation: Variation) -> Result<Prepared> {
     let mut config = SiameseConfig::of(SiameseKind::Concat);
     (config.embedding, config.dropout) = (FEATURES, 0.0);
     config.max_tokens = scaled(config.max_tokens, variation.length);
-    let (pairs, parameters, mut rng) = (
-        scaled(PAIRS, variation.batch),
-        Parameters::seeded(0),
-        Seed::new(0).rng(),
-    );
+    let pairs = scaled(PAIRS, variation.batch);
+    let parameters = Parameters::seeded(0);
+    let mut rng = Seed::new(0).rng();
     parameters.freeze(Siamese::EMBEDDING);
     let model = Siamese::new(&config, WORDS as usize, parameters.builder())?;
 

@@ -109,10 +109,8 @@ pub fn beam(archive: &Path, flags: &SpeechFlags, duration: Duration, json: bool)
     }
     let decoder = Decoder::beam(Alphabet::new(symbols, 0), search);
 
-    let (utterances, mut all) = (
-        Listing::read(archive, Reading::default())?.sound()?,
-        Vec::new(),
-    );
+    let utterances = Listing::read(archive, Reading::default())?.sound()?;
+    let mut all = Vec::new();
     for scores in extract_all(
         &utterances,
         &Extractor::new(&FeatureConfig::default())?,
@@ -134,10 +132,8 @@ pub fn beam(archive: &Path, flags: &SpeechFlags, duration: Duration, json: bool)
             .map(|scores| text(scores.values()))
             .collect::<Result<Vec<_>>>()
     };
-    let (median, steps) = (
-        median_ms(duration, pass)?,
-        all.iter().map(|scores| scores.frames()).sum::<usize>(),
-    );
+    let median = median_ms(duration, pass)?;
+    let steps = all.iter().map(|scores| scores.frames()).sum::<usize>();
     print(&match json {
         true => {
             json!({ "workload": "beam", "median_ms": median, "steps": steps, "texts": pass()? })

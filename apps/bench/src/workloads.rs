@@ -1,16 +1,14 @@
 //! The workloads: whole training steps on random data, through the public models.
 
-use std::rc::Rc;
-
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use clap::ValueEnum;
 use rand::Rng;
 use refrain_models::{Acoustic, AcousticConfig, CellKind, Tagger, TaggerConfig};
 use refrain_rnn::{Cell, Lstm, LstmConfig};
-use refrain_tensor::{
-    Adam, AdamConfig, Backend, CrossEntropy, Loss, Packed, Packing, Parameters, Seed, mse,
-};
+use refrain_tensor::{CrossEntropy, Packed, Packing, Parameters, Seed, mse};
+
+use crate::prepared::{Prepared, Variation, random_rows, scaled};
 
 /// The frames for each label of a CTC target.
 const FRAMES_PER_LABEL: usize = 5;
@@ -29,96 +27,6 @@ pub enum Workload {
     Sleep,
     /// Three BiLSTM layers 40→256 and CTC over 29 classes, on 16 sequences of 150 to 400
     Ctc,
-}
-
-/// How a run departs from the standard workload.
-#[derive(Clone, Copy)]
-pub struct Variation {
-    /// What the lengths are multiplied by.
-    pub length: f64,
-    /// What the number of sequences is multiplied by.
-    pub batch: f64,
-    /// Whether weights and inputs drive the gates to zero, which breeds subnormal numbers.
-    pub closed_gates: bool,
-    /// Whether every sequence is as long as the longest.
-    pub full_length: bool,
-    /// Whether `cnn-gru`'s steps are drawn from a few profiles. Among a hundred million different
-    /// inputs to ReLUs, rounding tips some over zero, and then no two paths have the same gradient.
-    pub few_profiles: bool,
-}
-
-/// `count` times a factor of a [`Variation`].
-pub fn scaled(count: usize, factor: f64) -> usize {
-    ((count as f64 * factor).round() as usize).max(1)
-}
-
-/// Rows of shape `dims`, whose values have a deviation of about 1 around `mean`.
-pub fn random_rows(
-    packing: &Packing,
-    dims: &[usize],
-    mean: f32,
-    seed: Seed,
-) -> candle_core::Result<Packed> {
-    let (shape, mut rng) = ([&[packing.rows()], dims].concat(), seed.rng());
-    let values = (0..shape.iter().product())
-        .map(|_: usize| mean + rng.random_range(-1.7..1.7f32))
-        .collect();
-    Packed::new(
-        Tensor::from_vec(values, shape, &Backend::device())?,
-        packing.clone(),
-    )
-}
-
-type Forward = dyn Fn() -> candle_core::Result<Loss>;
-
-/// A workload, ready to step.
-pub struct Prepared {
-    step: Box<dyn FnMut() -> Result<f32>>,
-    /// The floating-point operations in the matrix products of one step.
-    pub operations: f64,
-    /// What it trains, if it trains anything.
-    pub model: Option<(Rc<Forward>, Parameters)>,
-}
-
-impl Prepared {
-    pub fn new(
-        loss: Box<Forward>,
-        parameters: &Parameters,
-        operations: f64,
-        variation: Variation,
-    ) -> Result<Self> {
-        for (_, parameter) in parameters
-            .trainable()
-            .iter()
-            .filter(|_| variation.closed_gates)
-        {
-            parameter.set(&Tensor::full(
-                -0.1f32,
-                parameter.shape(),
-                parameter.device(),
-            )?)?;
-        }
-        let mut adam = Adam::new(parameters, AdamConfig::default());
-        let loss = Rc::<Forward>::from(loss);
-        Ok(Self {
-            model: Some((Rc::clone(&loss), parameters.clone())),
-            ..Self::of_step(move || Ok(adam.step(loss()?)?), operations)
-        })
-    }
-
-    /// Any other work. It returns a number that is finite if all went well.
-    pub fn of_step(step: impl FnMut() -> Result<f32> + 'static, operations: f64) -> Self {
-        Self {
-            step: Box::new(step),
-            model: None,
-            operations,
-        }
-    }
-
-    /// Forward, loss, backward and an Adam update. Returns the loss.
-    pub fn step(&mut self) -> Result<f32> {
-        (self.step)()
-    }
 }
 
 struct Shape {
@@ -168,6 +76,12 @@ impl Shape {
 }
 
 impl Workload {
+    pub fn name(self) -> String {
+        self.to_possible_value()
+            .map(|value| value.get_name().to_owned())
+            .unwrap_or_default()
+    }
+
     /// `None` for one that is not a stack and a layer on each step.
     fn shape(self) -> Option<Shape> {
         let shape = |features, cell, (hidden, layers, bidirectional), classes, batch, lengths| {
@@ -249,11 +163,9 @@ impl Workload {
                 let labels = Packed::new(labels, packing.clone())?;
                 if let Self::Sleep = self {
                     let mut config = TaggerConfig::default();
-                    (config.hidden, config.layers, config.dropout) = (
-                        shape.layers.hidden,
-                        shape.layers.layers,
-                        shape.layers.dropout,
-                    );
+                    config.hidden = shape.layers.hidden;
+                    config.layers = shape.layers.layers;
+                    config.dropout = shape.layers.dropout;
                     let model =
                         Tagger::new(&config, shape.features, shape.classes, parameters.builder())?;
                     Box::new(move || {

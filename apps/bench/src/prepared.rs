@@ -1,0 +1,98 @@
+//! A workload that is ready to step, and the sizes and random data that it is made with.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use candle_core::Tensor;
+use rand::Rng;
+use refrain_tensor::{Adam, AdamConfig, Backend, Loss, Packed, Packing, Parameters, Seed};
+
+/// How a run departs from the standard workload.
+#[derive(Clone, Copy)]
+pub struct Variation {
+    /// What the lengths are multiplied by.
+    pub length: f64,
+    /// What the number of sequences is multiplied by.
+    pub batch: f64,
+    /// Whether weights and inputs drive the gates to zero, which breeds subnormal numbers.
+    pub closed_gates: bool,
+    /// Whether every sequence is as long as the longest.
+    pub full_length: bool,
+    /// Whether `cnn-gru`'s steps are drawn from a few profiles. Among a hundred million different
+    /// inputs to ReLUs, rounding tips some over zero, and then no two paths have the same gradient.
+    pub few_profiles: bool,
+}
+
+/// `count` times a factor of a [`Variation`].
+pub fn scaled(count: usize, factor: f64) -> usize {
+    ((count as f64 * factor).round() as usize).max(1)
+}
+
+/// Rows of shape `dims`, whose values have a deviation of about 1 around `mean`.
+pub fn random_rows(
+    packing: &Packing,
+    dims: &[usize],
+    mean: f32,
+    seed: Seed,
+) -> candle_core::Result<Packed> {
+    let (shape, mut rng) = ([&[packing.rows()], dims].concat(), seed.rng());
+    let values = (0..shape.iter().product())
+        .map(|_: usize| mean + rng.random_range(-1.7..1.7f32))
+        .collect();
+    Packed::new(
+        Tensor::from_vec(values, shape, &Backend::device())?,
+        packing.clone(),
+    )
+}
+
+type Forward = dyn Fn() -> candle_core::Result<Loss>;
+
+/// A workload, ready to step.
+pub struct Prepared {
+    step: Box<dyn FnMut() -> Result<f32>>,
+    /// The floating-point operations in the matrix products of one step.
+    pub operations: f64,
+    /// What it trains, if it trains anything.
+    pub model: Option<(Rc<Forward>, Parameters)>,
+}
+
+impl Prepared {
+    pub fn new(
+        loss: Box<Forward>,
+        parameters: &Parameters,
+        operations: f64,
+        variation: Variation,
+    ) -> Result<Self> {
+        for (_, parameter) in parameters
+            .trainable()
+            .iter()
+            .filter(|_| variation.closed_gates)
+        {
+            parameter.set(&Tensor::full(
+                -0.1f32,
+                parameter.shape(),
+                parameter.device(),
+            )?)?;
+        }
+        let mut adam = Adam::new(parameters, AdamConfig::default());
+        let loss = Rc::<Forward>::from(loss);
+        Ok(Self {
+            model: Some((Rc::clone(&loss), parameters.clone())),
+            ..Self::of_step(move || Ok(adam.step(loss()?)?), operations)
+        })
+    }
+
+    /// Any other work. It returns a number that is finite if all went well.
+    pub fn of_step(step: impl FnMut() -> Result<f32> + 'static, operations: f64) -> Self {
+        Self {
+            step: Box::new(step),
+            model: None,
+            operations,
+        }
+    }
+
+    /// Forward, loss, backward and an Adam update. Returns the loss.
+    pub fn step(&mut self) -> Result<f32> {
+        (self.step)()
+    }
+}
