@@ -1,0 +1,171 @@
+//! Tables, folders and labels as people write them, and the errors for bad ones.
+
+use serde_json::json;
+
+use super::{SMALL, STAGES, edited, nights, number, scores, trained, with_each, write_folder};
+use crate::scratch::{Scratch, csv};
+
+#[test]
+fn a_folder_and_a_table_as_people_save_them_give_the_same_model() {
+    let scratch = trained(SMALL);
+    let (clean, expected) = (csv(&nights()), scratch.succeeds("predict run all.csv").out);
+    write_folder(&scratch, "nights", &clean);
+    scratch.write("nights/._n0.csv", [0, 5, 22, 7]);
+    scratch.write("nights/README.txt", "Eight nights.");
+    let european = format!(
+        "Study 4\r\n\r\n{}",
+        clean
+            .replace(',', ";")
+            .replace('.', ",")
+            .replace('\n', "\r\n")
+            .replace("stage", "Stage")
+    );
+    scratch.write(
+        "saved.csv",
+        [0xFEFF]
+            .into_iter()
+            .chain(european.encode_utf16())
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
+    for data in ["nights", "saved.csv"] {
+        assert_eq!(
+            scratch.succeeds(&format!("predict run {data}")).out,
+            expected
+        );
+        let said = scratch
+            .succeeds(&format!("train {data} --out {data}-run {SMALL}"))
+            .err;
+        assert_eq!(said.contains("and not README.txt"), data == "nights");
+        assert_eq!(
+            scratch.succeeds(&format!("predict {data}-run all.csv")).out,
+            expected
+        );
+    }
+}
+
+#[test]
+fn labels_come_back_as_they_were_written_and_merges_are_remembered() {
+    let scratch = Scratch::new("refrain-tagger");
+    let coded = with_each(|row| {
+        row[5] = if row[2] == "90" {
+            "-1"
+        } else {
+            ["1", "2.0", "3", "10"][STAGES.iter().position(|stage| *stage == row[5]).unwrap()]
+        }
+        .into()
+    });
+    scratch.write("coded.csv", &coded);
+    assert!(
+        scratch
+            .succeeds(&format!("train coded.csv --out plain {SMALL}"))
+            .err
+            .contains("pass it to --unscored")
+    );
+    assert!(scratch.succeeds("predict plain coded.csv").out.starts_with(
+        "id,step,label,probability_-1,probability_1,probability_2,probability_3,probability_10\n"
+    ));
+
+    let said = scratch.succeeds(&format!("train coded.csv --out run --unscored -1 --merge 2+3+4=NREM --merge 1=<script> --merge 10=@sum {SMALL}")).err;
+    assert!(
+        said.contains("masking 7 unscored steps")
+            && said.contains("--merge names \"4\", which no step has"),
+        "{said}"
+    );
+    let found = scores(
+        &scratch,
+        &coded.replace("\nn3,s1,0,", "\nn3,s1,60,60,0,4\nn3,s1,30,60,0,7\nn3,s1,0,"),
+        "--report page.html",
+    );
+    let rows = nights().len() - 1;
+    assert_eq!(
+        (&found["labels"], &found["count"]),
+        (
+            &json!(["<script>", "@sum", "NREM", "7"]),
+            &json!(rows - 7 + 2)
+        )
+    );
+    let light = nights()
+        .iter()
+        .filter(|row| row[5].starts_with('N') && row[2] != "90")
+        .count();
+    assert_eq!(
+        (
+            &found["classes"]["NREM"]["count"],
+            number(&found["classes"]["7"]["recall"])
+        ),
+        (&json!(light + 1), 0.0)
+    );
+    assert!(
+        !scratch.text("page.html").contains("<script")
+            && !scratch.text("run/report.html").contains("<script")
+    );
+    assert!(
+        !scratch
+            .succeeds("predict run coded.csv")
+            .out
+            .contains(",@sum")
+    );
+}
+
+#[test]
+fn bad_input_is_named_with_its_place() {
+    let scratch = trained(SMALL);
+    let short = edited(|rows| {
+        rows.retain(|row| row[0] != "n1" || row[2].parse::<usize>().unwrap() < 360);
+        rows[71..73]
+            .iter_mut()
+            .for_each(|row| row[3..5].fill(String::new()));
+    });
+    write_folder(&scratch, "short", &short);
+    scratch.write("short.csv", short);
+    scratch.write("one.csv", edited(|rows| rows.truncate(40)));
+    scratch.write("shared.csv", edited(|rows| rows[9][1] = "s9".into()));
+    scratch.write("text.csv", edited(|rows| rows[4][3] = "low".into()));
+    scratch.write("blank.csv", with_each(|row| row[5].clear()));
+    scratch.write("narrow.csv", csv(&nights()).replace("motion", "other"));
+    scratch.write("deep/inner/n0.csv", "");
+    for (arguments, parts) in [
+        (
+            "train short.csv",
+            &[
+                "short.csv, line 72",
+                "recording n1 has inputs for 10 steps, but labels for 12",
+            ][..],
+        ),
+        (
+            "eval run short",
+            &[
+                "n1.csv, line 12",
+                "recording n1 has inputs for 10 steps, but labels for 12",
+            ],
+        ),
+        ("train one.csv", &["one.csv", "1 subject", "--valid"]),
+        (
+            "train shared.csv",
+            &["shared.csv, line 10", "recording n0 has \"s9\""],
+        ),
+        ("train text.csv", &["text.csv, line 5", "\"low\"", "pulse"]),
+        ("train blank.csv", &["blank.csv", "two classes"]),
+        ("eval run blank.csv", &["blank.csv", "none of the classes"]),
+        ("predict run narrow.csv", &["narrow.csv", "motion"]),
+        ("train deep", &["deep", "only inner"]),
+        ("train all.csv all.csv", &["given twice"]),
+        ("train all.csv --label sleep", &["all.csv", "sleep"]),
+        ("train all.csv --folds 5", &["4 subjects", "--folds 5"]),
+        (
+            "train all.csv --wake W --step-seconds 30",
+            &["--wake names \"W\"", "\"wake\""],
+        ),
+        ("train all.csv --wake wake", &["--step-seconds"]),
+        ("train all.csv --class-weights N4=2", &["\"N4\""]),
+        (
+            "predict run short --out short/n0.csv",
+            &["was not overwritten"],
+        ),
+    ] {
+        scratch.fails(arguments, 1, parts);
+    }
+    scratch.fails("train all.csv --merge N1+N2", 2, &["N1+N2+N3=NREM"]);
+    assert!(scratch.path("runs").read_dir().unwrap().next().is_none());
+}
