@@ -22,3 +22,4 @@ mod scratch;
 mod series;
 mod spellings;
 mod tagger;
+mod wording;

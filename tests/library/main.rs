@@ -3,8 +3,10 @@
 
 mod compare;
 mod damaged_files;
+mod fifth_application;
 mod hard_layers;
 mod hard_losses;
+mod in_memory;
 mod interfaces;
 mod parsers;
 mod pytorch;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use refrain_cli::{CompletionFlags, ExportFlags, HardwareFlags, ImportFlags, TrainFlags};
-use refrain_recipes::asr::Decoding;
+use refrain_recipes_asr::Decoding;
 
 const EXAMPLES: &str = "\
 Examples:

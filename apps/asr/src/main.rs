@@ -13,12 +13,15 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use refrain_audio::{Reading, Source};
 use refrain_cli::{conclude, next_command, print, shell_word};
-use refrain_recipes::Format;
-use refrain_recipes::asr::{self, APPLICATION, Corpus, Recognizer, Settings};
+use refrain_recipes_asr::{self as asr, APPLICATION, Corpus, Recognizer, Settings};
+use refrain_tensor::Recycler;
 use refrain_train::{Progress, Ranks};
 
 use flags::{Command, Flags, Train};
 use opened::Opened;
+
+#[global_allocator]
+static ALLOCATOR: Recycler = Recycler::new();
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
@@ -37,7 +40,7 @@ fn main() -> ExitCode {
             Command::Train(flags) => train(*flags, reading, progress),
             Command::Completions(flags) => flags.print::<Flags>(),
             Command::Import(flags) => flags.run(asr::import, progress),
-            Command::Export(flags) => flags.run(asr::export, [Format::Onnx, Format::Safetensors]),
+            Command::Export(flags) => flags.run(asr::export),
             Command::Eval {
                 input,
                 search,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use refrain_audio::{Listing, Source, Utterance, is_audio_file};
-use refrain_recipes::asr::{Recognizer, list_all};
+use refrain_recipes_asr::{Recognizer, list_all};
 use refrain_train::{Progress, Run};
 
 use crate::flags::Input;
@@ -32,7 +32,7 @@ impl<'a> Opened<'a> {
     pub fn list(&self) -> Result<Listing> {
         let mut reading = self.recognizer.reading();
         reading.allow_commands = self.allow_commands;
-        list_all(&self.input.data, reading, self.progress)
+        Ok(list_all(&self.input.data, reading, self.progress)?)
     }
 
     /// `others` are further files that the command reads.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use refrain_cli::{print, print_columns};
-use refrain_recipes::asr::{Checked, Decoding, Errors, Evaluation};
+use refrain_recipes_asr::{Checked, Decoding, Errors, Evaluation};
 use serde_json::{Map, Value, json};
 
 use crate::opened::Opened;
@@ -15,14 +15,12 @@ pub fn evaluate(
     alignments: &[PathBuf],
     json: bool,
 ) -> Result<()> {
-    let (
-        Opened {
-            recognizer,
-            progress,
-            ..
-        },
-        utterances,
-    ) = (opened, opened.list()?.sound()?);
+    let Opened {
+        recognizer,
+        progress,
+        ..
+    } = opened;
+    let utterances = opened.list()?.sound()?;
     if alignments.is_empty() && !recognizer.labels_frames() {
         return error_rates(
             &recognizer

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use refrain_cli::{Output, table_cell};
-use refrain_recipes::asr::{Decoding, TimedWord, Transcriber, Transcript};
+use refrain_recipes_asr::{Decoding, TimedWord, Transcriber, Transcript};
 use serde_json::{Value, json};
 
 use crate::opened::Opened;
@@ -50,10 +50,8 @@ pub fn transcribe(
             decoding.lm.iter().chain(&decoding.words),
         )
     })?;
-    let (transcriber, mut output) = (
-        recognizer.transcriber(decoding, *progress)?,
-        Output::create(out)?,
-    );
+    let transcriber = recognizer.transcriber(decoding, *progress)?;
+    let mut output = Output::create(out)?;
     if is_live {
         if std::io::stdin().is_terminal() {
             anyhow::bail!("standard input is a terminal; pipe audio into it");
@@ -65,10 +63,8 @@ pub fn transcribe(
         return output.finish();
     }
 
-    let (mut faults, mut done) = (
-        Vec::from_iter(listing.faults.into_iter().map(anyhow::Error::from)),
-        0,
-    );
+    let mut faults = Vec::from_iter(listing.faults.into_iter().map(anyhow::Error::from));
+    let mut done = 0;
     transcriber.transcribe(&listing.utterances, *progress, |utterance, transcript| {
         done += usize::from(transcript.is_ok());
         match transcript {
@@ -79,7 +75,7 @@ pub fn transcribe(
                 table_cell(&utterance.id),
                 table_cell(&transcript.text())
             )?,
-            Err(fault) => faults.push(fault),
+            Err(fault) => faults.push(fault.into()),
         }
         Ok(output.flush()?)
     })?;
@@ -126,7 +122,7 @@ fn listen(
         Ok(_) => writeln!(output, "{STDIN}\t")?,
         Err(_) => {}
     }
-    all.map(drop)
+    Ok(all.map(drop)?)
 }
 
 fn object(id: &str, transcript: &Transcript) -> Value {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind};
 use refrain_cli::{Output, print};
-use refrain_recipes::asr::{normalize, read_sentences};
+use refrain_recipes_asr::{normalize, read_sentences};
 use refrain_train::Progress;
 
 use crate::opened::{Opened, check_output};
@@ -16,11 +16,9 @@ pub fn align(opened: &Opened, folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)
         .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
     let create = |name| Output::create(Some(&folder.join(name)));
-    let (mut words, mut labels, mut table) = (
-        create("words.ctm")?,
-        create("alignments.txt")?,
-        create("symbols.txt")?,
-    );
+    let mut words = create("words.ctm")?;
+    let mut labels = create("alignments.txt")?;
+    let mut table = create("symbols.txt")?;
     symbols
         .iter()
         .enumerate()

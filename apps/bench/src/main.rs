@@ -18,10 +18,14 @@ use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 use refrain_cli::{HardwareFlags, print};
 use refrain_kernels::{Engine, measure_peak};
+use refrain_tensor::Recycler;
 use refrain_train::Progress;
 
 use prepared::{Prepared, Variation};
 use workloads::Workload;
+
+#[global_allocator]
+static ALLOCATOR: Recycler = Recycler::new();
 
 /// Time whole training steps: forward, loss, backward and an Adam update
 #[derive(Parser)]

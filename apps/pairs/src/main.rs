@@ -2,6 +2,7 @@
 
 mod flags;
 mod search;
+mod words;
 
 use std::fs::File;
 use std::io::Read;
@@ -12,15 +13,17 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use refrain_cli::{CsvOutput, check_output, conclude, next_command, print, shell_word};
 use refrain_data::Lines;
-use refrain_recipes::Format;
-use refrain_recipes::pairs::{self, APPLICATION, Corpus, Matcher, Prediction, Settings};
+use refrain_recipes_pairs::{self as pairs, APPLICATION, Corpus, Matcher, Settings};
+use refrain_tensor::Recycler;
 use refrain_text::Normalizer;
 use refrain_train::{Progress, Ranks, Run};
 
 use flags::{Command, Flags, Input, Train};
+use words::{STANDARD_INPUT, cells, digit};
 
-/// What messages call it.
-const STANDARD_INPUT: &str = "standard input";
+#[global_allocator]
+static ALLOCATOR: Recycler = Recycler::new();
+
 /// The held-out pairs of the sample that are left in the run folder.
 const EXAMPLES: usize = 10;
 
@@ -37,7 +40,7 @@ fn main() -> ExitCode {
         Command::Train(flags) => train(*flags, progress),
         Command::Completions(flags) => flags.print::<Flags>(),
         Command::Import(flags) => flags.run(pairs::import, progress),
-        Command::Export(flags) => flags.run(pairs::export, [Format::Onnx, Format::Safetensors]),
+        Command::Export(flags) => flags.run(pairs::export),
         Command::Eval { input, json } => evaluate(input, json, progress),
         Command::Predict { input, out } => predict(input, out.as_deref(), progress),
         Command::Search(flags) => search::run(flags, progress),
@@ -130,18 +133,6 @@ fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
     Ok(())
 }
 
-fn digit(is_duplicate: bool) -> &'static str {
-    if is_duplicate { "1" } else { "0" }
-}
-
-/// The probability and the decision, as they are written.
-fn cells(prediction: Prediction) -> (String, &'static str) {
-    (
-        format!("{:.6}", prediction.probability),
-        digit(prediction.is_duplicate),
-    )
-}
-
 fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
     if let Some(out) = out {
         check_output(
@@ -149,10 +140,8 @@ fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<
             &[&input.data[..], &[Run::model_of(&input.run)]].concat(),
         )?;
     }
-    let (matcher, columns) = (
-        Matcher::open(&input.run)?,
-        input.columns.unwrap_or_default().0,
-    );
+    let matcher = Matcher::open(&input.run)?;
+    let columns = input.columns.unwrap_or_default().0;
     let mut output = CsvOutput::new(out, &["id", "probability", "is_duplicate"])?;
     matcher.predict_files(&input.data, &columns, progress, |pair, prediction| {
         let (probability, is_duplicate) = cells(prediction);

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use refrain_cli::{CsvOutput, check_output};
 use refrain_data::Lines;
-use refrain_recipes::pairs::{Hit, Index, Matcher};
+use refrain_recipes_pairs::{Hit, Index, Matcher};
 
 use refrain_train::{Progress, Run};
 
 use crate::flags::Search;
-use crate::{STANDARD_INPUT, cells};
+use crate::words::{STANDARD_INPUT, cells};
 
 const HEADER: [&str; 7] = [
     "query_id",
@@ -52,10 +52,8 @@ pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
     )?
     .threshold(flags.threshold.unwrap_or(matcher.search_threshold()));
 
-    let (top, mut output) = (
-        flags.top as usize,
-        CsvOutput::new(flags.out.as_deref(), &HEADER)?,
-    );
+    let top = flags.top as usize;
+    let mut output = CsvOutput::new(flags.out.as_deref(), &HEADER)?;
     if flags.query.is_empty() {
         index.search_each(top, progress, |question, hits| {
             write(&mut output, [&question.id, &question.text], hits)

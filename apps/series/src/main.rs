@@ -10,14 +10,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use refrain_cli::{CsvOutput, check_output, conclude, print, suggest_prediction, write_file};
 use refrain_data::write_npy;
-use refrain_recipes::Format;
-use refrain_recipes::series::{
-    self, APPLICATION, Data, Predictor, Selection, Settings, sample_table,
+use refrain_recipes_series::{
+    self as series, APPLICATION, Data, Predictor, Selection, Settings, sample_table,
 };
+use refrain_tensor::Recycler;
 use refrain_train::{Progress, Ranks, Run};
 
 use flags::{Command, Eval, Flags, Input, Train};
 use scores::print_scores;
+
+#[global_allocator]
+static ALLOCATOR: Recycler = Recycler::new();
 
 /// `train` lists the scores of this many sites at most, and `eval` those of all.
 const MOST_SITES: usize = 12;
@@ -37,9 +40,7 @@ fn main() -> ExitCode {
             Command::Train(flags) => train(*flags, progress),
             Command::Completions(flags) => flags.print::<Flags>(),
             Command::Import(flags) => flags.run(series::import, progress),
-            Command::Export(flags) => {
-                flags.run(series::export, [Format::Onnx, Format::Safetensors])
-            }
+            Command::Export(flags) => flags.run(series::export),
             Command::Eval(flags) => evaluate(flags, progress),
             Command::Predict { input, out } => predict(input, out.as_deref(), progress),
         },

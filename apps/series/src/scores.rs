@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use refrain_cli::{print, print_columns};
-use refrain_recipes::series::{Evaluation, Metrics};
+use refrain_recipes_series::{Evaluation, Metrics};
 
 /// Four decimals, or five significant digits where those would show too few or too many.
 fn cell(value: f64) -> String {

@@ -10,14 +10,17 @@ use clap::Parser;
 use refrain_cli::{
     CsvOutput, check_output, conclude, print, print_columns, suggest_prediction, write_file,
 };
-use refrain_recipes::Format;
-use refrain_recipes::tagger::{
-    self, APPLICATION, CrossValidation, Data, Labeler, Predictions, Settings, SleepSettings,
-    TextTable, sample_table,
+use refrain_recipes_tagger::{
+    self as tagger, APPLICATION, CrossValidation, Data, Labeler, Predictions, Settings,
+    SleepSettings, TextTable, sample_table,
 };
+use refrain_tensor::Recycler;
 use refrain_train::{Progress, Quiet, Ranks, Run};
 
 use flags::{Command, Flags, Input, Train};
+
+#[global_allocator]
+static ALLOCATOR: Recycler = Recycler::new();
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
@@ -33,7 +36,7 @@ fn main() -> ExitCode {
         Command::Train(flags) => train(*flags, progress),
         Command::Completions(flags) => flags.print::<Flags>(),
         Command::Import(flags) => flags.run(tagger::import, progress),
-        Command::Export(flags) => flags.run(tagger::export, [Format::Onnx, Format::Safetensors]),
+        Command::Export(flags) => flags.run(tagger::export),
         Command::Eval { input, json } => evaluate(input, json, progress),
         Command::Predict { input, out } => predict(input, out.as_deref(), progress),
     })
@@ -121,7 +124,8 @@ fn save_folds(results: &CrossValidation, folder: &Path) -> Result<()> {
 fn label(
     input: Input,
     out: Option<&Path>,
-    make: impl FnOnce(&Labeler, &Data) -> Result<Predictions>,
+    make: fn(&Labeler, &Data, &dyn Progress) -> refrain_recipes_tagger::Result<Predictions>,
+    progress: &dyn Progress,
 ) -> Result<Predictions> {
     let (mut data, mut sleep) = (Data::new(input.data), SleepSettings::default());
     (data.id, data.dates) = (input.reading.id, input.reading.dates.order());
@@ -136,7 +140,7 @@ fn label(
             &[data.files(&Quiet)?, vec![Run::model_of(&input.run)]].concat(),
         )?;
     }
-    let predictions = make(&Labeler::open(&input.run)?.sleep(sleep)?, &data)?;
+    let predictions = make(&Labeler::open(&input.run)?.sleep(sleep)?, &data, progress)?;
     if let Some(path) = &input.report {
         write_file(path, |file| file.write_all(predictions.report().as_bytes()))?;
     }
@@ -144,8 +148,7 @@ fn label(
 }
 
 fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
-    let evaluation =
-        label(input, None, |labeler, data| labeler.compare(data, progress))?.evaluation();
+    let evaluation = label(input, None, Labeler::compare, progress)?.evaluation();
     match json {
         true => print(&serde_json::to_string(&evaluation)?),
         false => print_tables([evaluation.pooled_tables(), evaluation.recording_tables()].concat()),
@@ -157,7 +160,7 @@ fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<
         progress
             .warn("the figures of a night's sleep go on the page that --report FILE.html writes");
     }
-    let predictions = label(input, out, |labeler, data| labeler.predict(data, progress))?;
+    let predictions = label(input, out, Labeler::predict, progress)?;
     let mut output = CsvOutput::new(out, &predictions.header())?;
     predictions.each_row(|cells| output.row(cells))?;
     output.finish()

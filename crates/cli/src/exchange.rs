@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use refrain_recipes_core::{Error, Format};
 use refrain_train::{Progress, Run};
 
 use crate::{check_output, print, write_file};
@@ -26,7 +27,7 @@ impl ImportFlags {
     /// Calls a recipe's `import`.
     pub fn run(
         &self,
-        import: impl FnOnce(&Path, Option<&Path>, &Path, &dyn Progress) -> Result<()>,
+        import: impl FnOnce(&Path, Option<&Path>, &Path, &dyn Progress) -> Result<(), Error>,
         progress: &dyn Progress,
     ) -> Result<()> {
         import(&self.weights, self.config.as_deref(), &self.out, progress)?;
@@ -57,12 +58,8 @@ fn exported(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 impl ExportFlags {
-    /// Writes what a recipe's `export` gives for the format, which is `onnx` or `safetensors`.
-    pub fn run<F>(
-        &self,
-        export: impl FnOnce(&Path, F) -> Result<Vec<u8>>,
-        [onnx, safetensors]: [F; 2],
-    ) -> Result<()> {
+    /// Writes what a recipe's `export` gives for the format that the name ends in.
+    pub fn run(&self, export: impl FnOnce(&Path, Format) -> Result<Vec<u8>, Error>) -> Result<()> {
         let is_onnx = has_extension(&self.out, "onnx");
         // It may be the only copy of another model.
         ensure!(
@@ -71,7 +68,11 @@ impl ExportFlags {
             self.out.display()
         );
         check_output(&self.out, &[Run::model_of(&self.run)])?;
-        let bytes = export(&self.run, if is_onnx { onnx } else { safetensors })?;
+        let format = match is_onnx {
+            true => Format::Onnx,
+            false => Format::Safetensors,
+        };
+        let bytes = export(&self.run, format)?;
         write_file(&self.out, |file| file.write_all(&bytes))?;
         print(&format!("exported to {}", self.out.display()))
     }

@@ -7,7 +7,7 @@ use refrain_train::{Error, Overrides, Run};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::hardware::machines_threads;
+use crate::hardware::{HardwareFlags, MOST_THREADS, machines_threads};
 
 /// The arguments of `train`.
 #[derive(Args, Clone, Debug)]
@@ -82,10 +82,7 @@ pub fn positive(text: &str) -> Result<f64, &'static str> {
 impl TrainFlags {
     /// The threads that the config file or the resumed run asks for. `S` is as in
     /// [`open`](Self::open), which reports any fault in those files.
-    pub(crate) fn threads<S: Serialize + DeserializeOwned + Default>(
-        &self,
-        application: &str,
-    ) -> Option<u16> {
+    fn threads<S: Serialize + DeserializeOwned + Default>(&self, application: &str) -> Option<u16> {
         let recorded = self
             .resume
             .then(|| Run::config_of(&self.folder(application)));
@@ -170,5 +167,24 @@ impl TrainFlags {
                 number => runs.join(format!("{name}-{number}")),
             }
         })
+    }
+}
+
+impl HardwareFlags {
+    /// The same for a command that may be `train`. That joins the other processes under `mpirun`,
+    /// and takes the threads of its config file or resumed run. `S` is as in [`TrainFlags::open`].
+    #[must_use]
+    pub fn for_training<S: Serialize + DeserializeOwned + Default>(
+        self,
+        train: Option<&TrainFlags>,
+        application: &str,
+    ) -> Self {
+        Self {
+            recorded: train
+                .and_then(|train| train.threads::<S>(application))
+                .map(|count| count.min(MOST_THREADS).into()),
+            trains: train.is_some(),
+            ..self
+        }
     }
 }

@@ -3,47 +3,26 @@
 use clap::{Args, value_parser};
 use refrain_tensor::Backend;
 use refrain_train::Ranks;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::TrainFlags;
-
-const MOST_THREADS: u16 = 1024;
+pub(crate) const MOST_THREADS: u16 = 1024;
 
 /// `--threads` and `--device`, to pass to [`run`](crate::run).
 #[derive(Args, Clone, Copy, Debug, Default)]
 pub struct HardwareFlags {
     /// Threads to compute with [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MOST_THREADS)))]
-    threads: Option<u16>,
+    pub(crate) threads: Option<u16>,
     /// cpu, cuda or cuda:N. plain is the GPU's slow path on the CPU, for checking it
     #[arg(long, global = true, default_value = "cpu", value_parser = str::parse::<Backend>)]
     pub(crate) device: Backend,
     /// The threads that a config file gives this machine.
     #[arg(skip)]
-    recorded: Option<usize>,
+    pub(crate) recorded: Option<usize>,
     #[arg(skip)]
     pub(crate) trains: bool,
 }
 
 impl HardwareFlags {
-    /// The same for a command that may be `train`. That joins the other processes under `mpirun`,
-    /// and takes the threads of its config file or resumed run. `S` is as in [`TrainFlags::open`].
-    #[must_use]
-    pub fn for_training<S: Serialize + DeserializeOwned + Default>(
-        self,
-        train: Option<&TrainFlags>,
-        application: &str,
-    ) -> Self {
-        Self {
-            recorded: train
-                .and_then(|train| train.threads::<S>(application))
-                .map(|count| count.min(MOST_THREADS).into()),
-            trains: train.is_some(),
-            ..self
-        }
-    }
-
     /// Without the flag, a config file, `RAYON_NUM_THREADS` or else the cores decide. The ranks
     /// on a machine share the first and the last.
     pub(crate) fn threads(self) -> usize {

@@ -1,4 +1,4 @@
-//! What Refrain's binaries share: start-up, the allocator, common flags, progress and output.
+//! What Refrain's binaries share: start-up, common flags, progress and output.
 //!
 //! Results go to standard output, and progress and warnings to standard error. The exit code is
 //! 0 on success, 1 on bad data or failed I/O, and 2 on bad usage. Training that Ctrl-C or SIGTERM

@@ -3,16 +3,14 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use refrain_kernels::{Isa, Recycler};
+use refrain_kernels::Isa;
+use refrain_recipes_core::Error as Fault;
 use refrain_train::{Error, Progress, Ranks};
 
 use crate::HardwareFlags;
 use crate::output::{ClosedPipe, quoted, shell_word};
 use crate::terminal::Terminal;
 use crate::wording::remedy;
-
-#[global_allocator]
-static ALLOCATOR: Recycler = Recycler::new();
 
 /// Sets up the threads, runs `body`, and turns its error into a message and an exit code.
 ///
@@ -41,7 +39,7 @@ pub fn run(
             anyhow::anyhow!("cannot start {threads} threads, so lower --threads: {error}")
         })?;
         // Said here, since `mpirun` may kill a rank while it leaves the job.
-        body(&terminal).inspect_err(|error| {
+        body(&terminal).map_err(innermost).inspect_err(|error| {
             if let Some(Error::Interrupted { folder, .. }) = error.downcast_ref() {
                 let launcher = if Ranks::current().count() > 1 {
                     ", on any number of ranks"
@@ -84,6 +82,17 @@ pub fn run(
             terminal.note(&format!("error: {error:#}{remedy}"));
             ExitCode::FAILURE
         }
+    }
+}
+
+/// The error of the trainer or of this program that an application has passed on.
+fn innermost(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast() {
+        Ok(Fault::Run(error)) => error.into(),
+        Ok(Fault::Io(error)) => error.into(),
+        Ok(Fault::Caller(error)) => error,
+        Ok(other) => other.into(),
+        Err(error) => error,
     }
 }
 

@@ -28,6 +28,11 @@ impl Column {
 }
 
 impl Table {
+    /// Its file, or the name that it was given in memory.
+    pub fn name(&self) -> String {
+        self.header_location().path.display().to_string()
+    }
+
     /// A table of columns in memory, which reads as a file of the same values would. In messages,
     /// `name` stands for the file, and the first row is line 1.
     pub fn from_columns(

@@ -1,0 +1,71 @@
+//! A table's columns as numbers or categories.
+
+use crate::error::{Result, ensure};
+use std::collections::HashMap;
+
+use refrain_data::{DecimalMark, Table, is_missing};
+
+/// Larger values would overflow their squares' sums, and are fill values rather than measurements.
+pub(crate) const LARGEST: f64 = 1e30;
+
+/// The names of the categories of all columns, in the order in which they were met.
+#[derive(Default)]
+pub(crate) struct Categories {
+    names: Vec<String>,
+    codes: HashMap<String, usize>,
+}
+
+impl Categories {
+    pub fn code(&mut self, name: Option<&str>) -> f64 {
+        let Some(name) = name else { return f64::NAN };
+        if !self.codes.contains_key(name) {
+            self.codes.insert(name.to_owned(), self.names.len());
+            self.names.push(name.to_owned());
+        }
+        self.codes[name] as f64
+    }
+
+    pub fn name(&self, code: f64) -> Option<&str> {
+        (!code.is_nan()).then(|| self.names[code as usize].as_str())
+    }
+}
+
+/// A cell as a category, unless it is missing. Among fertilisers or crops, "none" is one. A code
+/// is the same with or without the `.0` that it gains once its column has a gap.
+pub fn category(cell: &str) -> Option<&str> {
+    (!is_missing(cell) || cell.eq_ignore_ascii_case("none")).then(|| {
+        cell.strip_suffix(".0")
+            .or_else(|| cell.strip_suffix(",0"))
+            .filter(|code| code.parse::<i64>().is_ok())
+            .unwrap_or(cell)
+    })
+}
+
+/// Whether most of a column's cells are text. In any other, text is a fault.
+pub(crate) fn is_text(table: &Table, column: usize) -> bool {
+    let cells = table
+        .rows()
+        .map(|row| row.cell(column))
+        .filter(|cell| !is_missing(cell));
+    cells
+        .map(|cell| if DecimalMark::reads(cell) { -1 } else { 1i64 })
+        .sum::<i64>()
+        > 0
+}
+
+/// A column's numbers, with NaN for empty cells and for the codes that are `missing`.
+pub(crate) fn numbers(table: &Table, column: usize, missing: &[f64]) -> Result<Vec<f64>> {
+    let cells = table.rows().zip(table.numbers(column)?);
+    let checked = cells.map(|(row, number)| {
+        let number = number.filter(|number| !missing.contains(number));
+        ensure!(
+            number.is_none_or(|number| number.abs() < LARGEST),
+            "{}: {:?} in column {:?} is too large; if it stands for no value, pass it to `columns.missing`",
+            row.location(),
+            row.cell(column),
+            table.columns()[column]
+        );
+        Ok(number.unwrap_or(f64::NAN))
+    });
+    checked.collect()
+}

@@ -1,0 +1,247 @@
+//! The sequences that one command has read.
+
+use std::collections::BTreeMap;
+
+use refrain_data::{DateOrder, parse_date};
+use refrain_report::Progress;
+use refrain_report::words::{a_few, counted};
+
+use crate::cells::Categories;
+use crate::error::{Result, ensure, unfit};
+use crate::names::{RESPELL, likeness, warn_of_twins};
+use crate::time::{format_date, report_gaps};
+use crate::{Layout, Site};
+
+/// What loggers most often write for no value.
+pub const MISSING_CODE: f64 = -9999.0;
+
+/// How an application names and finds its sequences.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// What one is called.
+    pub noun: &'static str,
+    /// The setting that gives their column.
+    pub setting: &'static str,
+    /// A column that names them even if the layout does not say so.
+    pub usual_column: Option<&'static str>,
+    /// Whether times of day alone will do. They then run on past midnight in the order of the file.
+    pub takes_clocks: bool,
+}
+
+/// A row of a table, as it was written.
+pub struct Written {
+    /// The index of its site.
+    pub site: usize,
+    /// Its place in that site.
+    pub step: usize,
+    /// Its time.
+    pub time: String,
+}
+
+/// The data of a command. A missing value is NaN, and a category is its index in `categories`.
+pub struct Dataset {
+    /// What it was read by.
+    pub layout: Layout,
+    pub(crate) terms: Terms,
+    /// The first file, for messages.
+    pub name: String,
+    /// The sequences.
+    pub sites: Vec<Site>,
+    pub(crate) categories: Categories,
+    /// Whether the times are seconds since 1970, and not plain numbers.
+    pub are_dates: bool,
+    /// The rows of tables, in the order of their files. Arrays have none.
+    pub written: Vec<Written>,
+}
+
+impl Dataset {
+    /// One without sites yet. `name` is its first file.
+    pub fn new(name: String, layout: Layout, terms: Terms) -> Self {
+        Self {
+            layout,
+            terms,
+            name,
+            sites: Vec::new(),
+            categories: Categories::default(),
+            are_dates: false,
+            written: Vec::new(),
+        }
+    }
+
+    /// Readies the sites from `first` on, which were just added from the file `name`, and says
+    /// what they lack.
+    pub fn survey(
+        &mut self,
+        first: usize,
+        name: &str,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let mut missing = vec![0; self.layout.width()];
+        progress.begin("reading", self.sites.len() - first);
+        for site in &mut self.sites[first..] {
+            site.attributes = self
+                .layout
+                .attributes_of(&site.name, &mut self.categories)
+                .map_err(|cause| unfit!("{name}: {cause}"))?;
+            site.survey(&mut missing)?;
+            progress.advance(1, "");
+        }
+        progress.end();
+
+        let (sites, layout) = (&self.sites[first..], &self.layout);
+        warn_of_twins(
+            name,
+            sites.iter().map(|site| &*site.name),
+            &format!("{}s", self.terms.noun),
+            RESPELL,
+            progress,
+        );
+        let of_inputs = layout
+            .placed()
+            .map(|(input, columns)| (&input.name, missing[columns].iter().sum()));
+        report_missing(
+            &format!("{name}: filling"),
+            "missing input",
+            " from the past",
+            of_inputs,
+            progress,
+        );
+        let of_target = |target: usize| {
+            sites
+                .iter()
+                .flat_map(|site| site.target(target, 0..site.len()))
+                .filter(|value| value.is_nan())
+                .count()
+        };
+        let of_targets = layout
+            .targets
+            .iter()
+            .enumerate()
+            .filter(|_| with_targets)
+            .map(|(target, name)| (name, of_target(target)));
+        report_missing(
+            &format!("{name}: masking"),
+            "missing target",
+            "",
+            of_targets,
+            progress,
+        );
+        report_gaps(name, sites, self.are_dates, progress);
+        Ok(())
+    }
+
+    /// Which sites have one of the `names` that `setting` gave. Each must name a site.
+    pub fn named(&self, setting: &str, names: &[String]) -> Result<Vec<bool>> {
+        let mut chosen = vec![false; self.sites.len()];
+        for name in names {
+            let is_exact = self.sites.iter().any(|site| site.name == *name);
+            let fits = |site: &Site| {
+                if is_exact {
+                    site.name == *name
+                } else {
+                    likeness(&site.name) == likeness(name)
+                }
+            };
+            let known = || match &self.sites[..] {
+                [only] if only.name.is_empty() => {
+                    "it has no column of sites; name one with `columns.site`".to_owned()
+                }
+                sites => format!(
+                    "its sites are {}",
+                    a_few(
+                        &sites
+                            .iter()
+                            .map(|site| format!("{:?}", site.name))
+                            .collect::<Vec<_>>()
+                    )
+                ),
+            };
+            ensure!(
+                self.sites.iter().any(fits),
+                "{}: it has no site {name:?}, which {setting} names; {}",
+                self.name,
+                known()
+            );
+            chosen
+                .iter_mut()
+                .zip(&self.sites)
+                .for_each(|(chosen, site)| *chosen |= fits(site));
+        }
+        Ok(chosen)
+    }
+
+    /// The first and the last time, for a message.
+    pub fn span(&self) -> String {
+        let times = self
+            .sites
+            .iter()
+            .flat_map(|site| [site.times[0], site.times[site.len() - 1]]);
+        let ends = [f64::min, f64::max].map(|end| times.clone().reduce(end).unwrap_or_default());
+        ends.map(|time| {
+            if self.are_dates {
+                format_date(time)
+            } else {
+                time.to_string()
+            }
+        })
+        .join(" to ")
+    }
+
+    /// The time that `setting` gave, if it gave one.
+    pub fn time(&self, setting: &str, text: Option<&str>) -> Result<Option<f64>> {
+        let Some(text) = text else { return Ok(None) };
+        let (time, form) = match (self.are_dates, self.layout.dates) {
+            (false, _) => (
+                text.trim()
+                    .parse()
+                    .ok()
+                    .filter(|time: &f64| time.is_finite()),
+                "a number",
+            ),
+            (true, order) => {
+                let text = if text.len() == "2021".len() {
+                    &format!("{text}-01")
+                } else {
+                    text
+                };
+                let [one, other] = [DateOrder::Dmy, DateOrder::Mdy]
+                    .map(|fallback| parse_date(text, order.unwrap_or(fallback)));
+                (
+                    one.xor(other).or(one.filter(|_| one == other)),
+                    "a date such as 2021-06-30 or 2021-06-30 15:00",
+                )
+            }
+        };
+        time.map(Some).ok_or_else(|| {
+            unfit!(
+                "{setting} is {text:?}, but the times of {} need {form}",
+                self.name
+            )
+        })
+    }
+}
+
+fn report_missing<'a>(
+    opening: &str,
+    noun: &str,
+    ending: &str,
+    counts: impl Iterator<Item = (&'a String, usize)>,
+    progress: &dyn Progress,
+) {
+    let counts: BTreeMap<_, _> = counts
+        .filter(|(_, count)| *count > 0)
+        .map(|(name, count)| ((std::cmp::Reverse(count), name), count))
+        .collect();
+    if !counts.is_empty() {
+        let named: Vec<String> = counts
+            .iter()
+            .map(|((_, name), count)| format!("{count} of {name}"))
+            .collect();
+        progress.note(&format!(
+            "{opening} {}{ending}: {}",
+            counted(counts.values().sum(), noun),
+            a_few(&named)
+        ));
+    }
+}

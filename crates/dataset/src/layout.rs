@@ -1,0 +1,246 @@
+//! Which columns a model reads, and as what.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use refrain_data::{DateOrder, Table};
+use refrain_report::words::a_few;
+use serde::{Deserialize, Serialize};
+
+use crate::cells::{Categories, category, numbers};
+use crate::error::{Result, ensure, unfit};
+use crate::names::{find, fold, likeness};
+
+/// The usual name of a column of sites.
+pub const SITE: &str = "site";
+
+/// One quantity that a model reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    /// Its column, or what its columns begin with.
+    pub name: String,
+    /// One, or one for each layer.
+    pub columns: Vec<String>,
+    /// Whether its values are names or codes.
+    pub is_categorical: bool,
+    /// Whether it is an attribute of a site. These come after all others.
+    pub is_static: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Attribute {
+    Number(f64),
+    Text(String),
+}
+
+/// The role of each column in a model's data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Layout {
+    /// The column of sites.
+    pub site: Option<String>,
+    /// Whether even a lone file without a column of sites is named after its file.
+    pub files_are_sites: bool,
+    /// The column of subjects, whose sites no split divides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// The column of times. Without it, the order of the rows.
+    pub time: Option<String>,
+    /// Whether the time since a site's first row is an input, after the others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reads_time: bool,
+    /// The order of the dates that were last read.
+    pub dates: Option<DateOrder>,
+    /// Numbers that stand for no value.
+    pub missing: Vec<f64>,
+    /// The columns that are predicted.
+    pub targets: Vec<String>,
+    /// What is read, in order.
+    pub inputs: Vec<Input>,
+    /// For each site, the columns of the static inputs.
+    pub attributes: BTreeMap<String, Vec<Option<Attribute>>>,
+}
+
+impl Input {
+    /// Numbers that change with time, in the column `name`, or in `name_1` and so on.
+    pub fn numbers(name: &str, layers: usize) -> Self {
+        let column = |layer| {
+            if layers == 1 {
+                name.to_owned()
+            } else {
+                format!("{name}_{layer}")
+            }
+        };
+        Self {
+            name: name.to_owned(),
+            columns: (1..=layers).map(column).collect(),
+            is_categorical: false,
+            is_static: false,
+        }
+    }
+}
+
+impl Layout {
+    /// The length of the layer axis, or 1 without one.
+    pub fn layers(&self) -> usize {
+        self.inputs
+            .iter()
+            .map(|input| input.columns.len())
+            .max()
+            .unwrap_or(1)
+    }
+
+    /// The values in a row of inputs.
+    pub fn width(&self) -> usize {
+        self.inputs.iter().map(|input| input.columns.len()).sum()
+    }
+
+    /// Each input, with its place in a row.
+    pub fn placed(&self) -> impl Iterator<Item = (&Input, Range<usize>)> {
+        self.inputs.iter().scan(0, |end, input| {
+            *end += input.columns.len();
+            Some((input, *end - input.columns.len()..*end))
+        })
+    }
+
+    /// The static columns or the others, each with its input.
+    pub(crate) fn columns(&self, is_static: bool) -> impl Iterator<Item = (&Input, &String)> {
+        let inputs = self
+            .inputs
+            .iter()
+            .filter(move |input| input.is_static == is_static);
+        inputs.flat_map(|input| input.columns.iter().map(move |column| (input, column)))
+    }
+
+    /// The names by which a table's header is known.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.columns(false)
+            .map(|(_, column)| column)
+            .chain(&self.targets)
+            .chain(&self.site)
+            .chain(&self.time)
+    }
+
+    /// The names of the inputs, with the time if it is one.
+    pub fn input_names(&self) -> impl Iterator<Item = &String> {
+        let time = self.time.iter().filter(|_| self.reads_time);
+        self.inputs.iter().map(|input| &input.name).chain(time)
+    }
+
+    /// Fails unless each of `named` is an input already, as it must be to train this model further.
+    pub fn check_inputs<'a>(&self, named: impl IntoIterator<Item = &'a String>) -> Result<()> {
+        for name in named {
+            let mut known = self
+                .input_names()
+                .chain(self.inputs.iter().flat_map(|input| &input.columns));
+            ensure!(
+                known.any(|known| fold(known) == fold(name)),
+                "the inputs are those of the `run.init` model, which has no {name:?}; it has {}",
+                a_few(&Vec::from_iter(self.input_names().cloned()))
+            );
+        }
+        Ok(())
+    }
+
+    /// The column of `table` that names the sites.
+    pub fn site_column(&self, table: &Table) -> Result<usize> {
+        let own = self.site.as_deref().filter(|&name| name != SITE);
+        table.column(&Vec::from_iter(own.into_iter().chain([SITE])))
+    }
+
+    /// Adds or replaces the attributes of the sites in `table`.
+    pub fn take_attributes(&mut self, table: &Table) -> Result<()> {
+        ensure!(
+            self.columns(true).next().is_some(),
+            "{}: the model reads none of these attributes; leave out `files.static`",
+            table.header_location()
+        );
+        let mut rows = vec![Vec::new(); table.len()];
+        for (input, name) in self.columns(true) {
+            let column = table.column(&[name])?;
+            let cells: Vec<Option<Attribute>> = match input.is_categorical {
+                true => table
+                    .rows()
+                    .map(|row| category(row.cell(column)).map(|text| Attribute::Text(text.into())))
+                    .collect(),
+                false => numbers(table, column, &self.missing)?
+                    .into_iter()
+                    .map(|number| (!number.is_nan()).then_some(Attribute::Number(number)))
+                    .collect(),
+            };
+            rows.iter_mut()
+                .zip(cells)
+                .for_each(|(row, cell)| row.push(cell));
+        }
+        let (site, mut lines) = (self.site_column(table)?, BTreeMap::new());
+        let replaced = BTreeSet::from_iter(table.rows().map(|row| likeness(row.cell(site))));
+        let mut spellings = BTreeMap::<_, usize>::new();
+        self.attributes
+            .keys()
+            .for_each(|name| *spellings.entry(likeness(name)).or_default() += 1);
+        // A row replaces that of its site, however it spells the name, unless two sites are alike.
+        self.attributes.retain(|name, _| {
+            !replaced.contains(&likeness(name)) || spellings[&likeness(name)] > 1
+        });
+        for (row, attributes) in table.rows().zip(rows) {
+            if let Some(line) = lines.insert(row.cell(site), row.line()) {
+                return Err(unfit!(
+                    "{}: site {:?} already has a row, on line {line}",
+                    row.location(),
+                    row.cell(site)
+                ));
+            }
+            self.attributes
+                .insert(row.cell(site).to_owned(), attributes);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn attributes_of(
+        &self,
+        site: &str,
+        categories: &mut Categories,
+    ) -> Result<Vec<f64>> {
+        if self.columns(true).next().is_none() {
+            return Ok(Vec::new());
+        }
+        let row = self
+            .attributes
+            .get(site)
+            .or_else(|| {
+                self.attributes
+                    .values()
+                    .nth(find(self.attributes.keys(), site)?)
+            })
+            .ok_or_else(|| {
+                unfit!(
+                    "site {site:?} has no attributes; give it a row in the table for `files.static`"
+                )
+            })?;
+        let value = |(cell, (input, _)): (&Option<Attribute>, (&Input, _))| match cell {
+            Some(Attribute::Number(number)) if !input.is_categorical => *number,
+            Some(Attribute::Text(text)) if input.is_categorical => categories.code(Some(text)),
+            _ => f64::NAN,
+        };
+        Ok(row.iter().zip(self.columns(true)).map(value).collect())
+    }
+
+    /// Whether the parts of one that was read from a file fit each other.
+    pub fn is_sound(&self) -> bool {
+        let fits = |input: &Input| {
+            input.columns.len() == 1
+                || input.columns.len() == self.layers() && !input.is_categorical
+        };
+        !self.targets.is_empty()
+            && (self.time.is_some() || !self.reads_time)
+            && self.layers() > 0
+            && self.inputs.iter().all(fits)
+            && self.inputs.is_sorted_by_key(|input| input.is_static)
+            && self
+                .attributes
+                .values()
+                .all(|row| row.len() == self.columns(true).count())
+    }
+}

@@ -1,0 +1,284 @@
+//! CTC training, as a task for the trainer.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use candle_core::Tensor;
+use refrain_decode::{Decoder, ErrorCounts, Word};
+use refrain_models::Acoustic;
+use refrain_recipes_core::Result;
+use refrain_report::Figure;
+use refrain_report::words::counted;
+use refrain_tensor::{
+    CrossEntropy, Loss, Packed, Packing, Parameters, Seed, ctc, ctc_min_frames, pick_rows,
+};
+use refrain_train::{Evidence, Goal, Scores, Step, Tally, Task, TaskResult};
+
+use crate::Errors;
+use crate::examples::Examples;
+use crate::figures::Heard;
+use crate::screening::Entry;
+use crate::transcriber::text_of;
+use crate::vocabulary::Vocabulary;
+use refrain_recipes_core::interval;
+
+/// What is said in an example, and at which of its frames. The others are added silence.
+#[derive(Default)]
+pub(crate) struct Said {
+    classes: Vec<u32>,
+    spans: Vec<Range<usize>>,
+}
+
+pub(crate) struct CtcTask {
+    pub examples: Examples,
+    pub vocabulary: Vocabulary,
+    pub decoder: Decoder,
+    /// The symbols of a training utterance, on average.
+    pub symbols: f64,
+}
+
+impl CtcTask {
+    /// The words of each sequence.
+    fn decode(&self, hidden: &Packed) -> Result<Vec<Vec<Word>>> {
+        let words = |hidden| {
+            Ok(self
+                .decoder
+                .decode(&self.examples.recognizer.log_probabilities(hidden)?)?)
+        };
+        hidden.to_sequences()?.iter().map(words).collect()
+    }
+
+    pub fn hear_held_out(&self) -> Result<Vec<Heard>> {
+        let (examples, mut all) = (&self.examples, Vec::new());
+        for batch in examples.validation_batches() {
+            for (&index, words) in batch.iter().zip(self.decode(&examples.hidden(&batch)?)?) {
+                let errors = Errors::default().add(examples.valid[index].text(), &text_of(&words));
+                all.push(Heard {
+                    index,
+                    words,
+                    errors,
+                });
+            }
+        }
+        Ok(all)
+    }
+
+    pub fn evidence(&self) -> Result<Evidence> {
+        let rate = |all: &[&ErrorCounts]| {
+            let words: usize = all.iter().map(|counts| counts.reference_length).sum();
+            all.iter().map(|counts| counts.errors()).sum::<usize>() as f64 / words.max(1) as f64
+        };
+        let (
+            Examples {
+                train, own, valid, ..
+            },
+            mut times,
+        ) = (&self.examples, BTreeMap::<&str, usize>::new());
+        train[..*own]
+            .iter()
+            .for_each(|entry| *times.entry(entry.text()).or_default() += 1);
+        let commonest = times
+            .into_iter()
+            .max_by_key(|(_, count)| *count)
+            .unwrap_or_default()
+            .0;
+        let [silent, constant] = ["", commonest].map(|guess| {
+            let errors = Vec::from_iter(
+                valid
+                    .iter()
+                    .map(|entry| ErrorCounts::words(entry.text(), guess)),
+            );
+            rate(&Vec::from_iter(&errors))
+        });
+        let errors = Vec::from_iter(self.hear_held_out()?.iter().map(|heard| heard.errors.words));
+        let value = rate(&Vec::from_iter(&errors));
+        let words = errors.iter().map(|counts| counts.reference_length).sum();
+        let [low, high] = interval::widest(
+            interval::resampled(&errors, rate),
+            interval::of_share(value, words),
+        );
+        Ok(Evidence {
+doubt: None,
+            score: "WER".into(),
+            is_error: true,
+            is_percent: true,
+            value,
+            interval: [low.max(0.0), high],
+            examples: counted(valid.len(), "held-out utterance"),
+            baselines: vec![match constant < silent {
+                true => ("always the commonest transcript".into(), constant),
+                false => ("no words at all".into(), silent),
+            }],
+            data: "recordings".into(),
+            check: "that each transcript is that of its recording, and that each word is said many times".into(),
+        })
+    }
+}
+
+impl Task for CtcTask {
+    type Batch = (Packed, Vec<Said>);
+
+    fn parameters(&self) -> &Parameters {
+        &self.examples.parameters
+    }
+
+    fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
+        self.examples.batches(batch_size, seed)
+    }
+
+    fn refit_batches(&self, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        self.examples.refit_batches(batch_size, seed)
+    }
+
+    fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch> {
+        // One step more, for the break before it.
+        let least = |entry: &Entry| {
+            (ctc_min_frames(&entry.target) + 1) * self.examples.settings.input.stack
+        };
+        let label = |Said {
+                         classes: target,
+                         spans,
+                     }: &mut Said,
+                     entry: &Entry,
+                     span| {
+            spans.push(span);
+            target.extend(
+                self.vocabulary
+                    .space()
+                    .filter(|_| !target.is_empty() && !entry.target.is_empty()),
+            );
+            target.extend(&entry.target);
+        };
+        Ok(self.examples.load(examples, seed, least, label)?)
+    }
+
+    /// Added silence must be blank. CTC alone would let a bidirectional model give a word at any
+    /// step, and it would settle on the first.
+    fn loss(&self, (frames, said): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
+        let logits = self.examples.model.logits(&frames, Some(step.seed()))?;
+        let stack = self.examples.settings.input.stack;
+        let (mut spoken, mut silent) = (vec![Vec::new(); said.len()], Vec::new());
+        for (sequence, Said { spans, .. }) in said.iter().enumerate() {
+            for (step, row) in logits.packing().rows_of(sequence).enumerate() {
+                let is_spoken = spans.is_empty()
+                    || spans
+                        .iter()
+                        .any(|span| (span.start / stack..span.end.div_ceil(stack)).contains(&step));
+                if is_spoken {
+                    &mut spoken[sequence]
+                } else {
+                    &mut silent
+                }
+                .push(row);
+            }
+        }
+        let targets = Vec::from_iter(said.iter().map(|said| &said.classes));
+        if silent.is_empty() {
+            return Ok(ctc(&logits, &targets, Acoustic::BLANK)?.loss);
+        }
+        let packing = Packing::new(&Vec::from_iter(spoken.iter().map(Vec::len)));
+        let mut order = vec![0; packing.rows()];
+        for (sequence, rows) in spoken.iter().enumerate() {
+            packing
+                .rows_of(sequence)
+                .zip(rows)
+                .for_each(|(to, &from)| order[to] = from);
+        }
+        let pick = |rows: &[usize]| {
+            pick_rows(
+                &[logits.rows()],
+                rows.iter().copied(),
+                (rows.len(), self.vocabulary.classes()),
+            )
+        };
+        let words = ctc(
+            &Packed::new(pick(&order)?, packing)?,
+            &targets,
+            Acoustic::BLANK,
+        )?
+        .loss;
+        let blanks = Tensor::new(
+            vec![Acoustic::BLANK; silent.len()],
+            &candle_core::Device::Cpu,
+        )?;
+        let silence = CrossEntropy::default().of_logits(&pick(&silent)?, &blanks)?;
+        let silence = (silence.sum().to_device(words.sum().device())? / self.symbols)?;
+        Ok(Loss::new((words.sum() + silence)?, words.weight())?)
+    }
+
+    fn validation_batches(&self) -> Vec<Vec<usize>> {
+        self.examples.validation_batches()
+    }
+
+    fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
+        let (hidden, mut errors) = (self.examples.hidden(examples)?, Errors::default());
+        let texts = Vec::from_iter(
+            examples
+                .iter()
+                .map(|&example| self.examples.valid[example].text()),
+        );
+        for (text, words) in texts.iter().zip(self.decode(&hidden)?) {
+            errors.add(text, &text_of(&words));
+        }
+        for (name, counts) in [("wer", errors.words), ("cer", errors.characters)] {
+            tally.add(name, counts.errors() as f64, counts.reference_length as f64);
+        }
+
+        // A transcript with a symbol that training never saw counts in the error rates alone.
+        let targets = Vec::from_iter(texts.iter().map(|text| self.vocabulary.encode(text).ok()));
+        let spelt = Vec::from_iter(
+            targets
+                .iter()
+                .map(|target| target.as_deref().unwrap_or_default()),
+        );
+        let losses = ctc(
+            &hidden.apply(self.examples.recognizer.model.head())?,
+            &spelt,
+            Acoustic::BLANK,
+        )?
+        .per_sequence;
+        tally.add(Tally::LOSS, 0.0, 0.0);
+        for (loss, target) in losses.into_iter().zip(&targets) {
+            if let (Some(loss), Some(target)) = (loss, target) {
+                tally.add(Tally::LOSS, loss / target.len().max(1) as f64, 1.0);
+            }
+        }
+        Ok(())
+    }
+
+    /// As in `eval`, errors against references that are all empty are counted, not divided.
+    fn scores(&self, tally: &Tally) -> Scores {
+        let rates = ["wer", "cer"].map(|name| {
+            (
+                name.to_owned(),
+                tally.get(name).0 / tally.get(name).1.max(1.0),
+            )
+        });
+        tally.means().into_iter().chain(rates).collect()
+    }
+
+    fn goals(&self) -> Vec<Goal<'_>> {
+        ["wer", Tally::LOSS].map(Goal::Lowest).into()
+    }
+
+    fn figures(&self) -> TaskResult<Vec<Figure>> {
+        Ok(crate::figures::draw(self.hear_held_out()?, &self.examples)?)
+    }
+
+    fn name(&self, example: usize) -> String {
+        self.examples.name(example)
+    }
+
+    fn size(&self, example: usize) -> usize {
+        self.examples.frames(example)
+    }
+
+    fn item(&self) -> &str {
+        "frame"
+    }
+
+    fn save(&self, path: &Path) -> TaskResult<()> {
+        Ok(self.examples.save(path)?)
+    }
+}

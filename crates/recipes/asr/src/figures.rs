@@ -1,0 +1,120 @@
+//! The report's pictures of a speech model.
+
+use refrain_audio::{FeatureKind, Normalization};
+use refrain_decode::Word;
+use refrain_recipes_core::Result;
+use refrain_report::words::{counted, number};
+use refrain_report::{Figure, Heatmap};
+
+use crate::Errors;
+use crate::examples::Examples;
+use crate::transcriber::text_of;
+
+const WORST_LISTED: usize = 10;
+
+/// What the model makes of a held-out entry.
+pub(crate) struct Heard {
+    /// Its position among those entries.
+    pub index: usize,
+    pub words: Vec<Word>,
+    pub errors: Errors,
+}
+
+/// The median and the worst of the held-out utterances as spectrograms, and a list of the worst.
+pub(crate) fn draw(mut all: Vec<Heard>, examples: &Examples) -> Result<Vec<Figure>> {
+    all.sort_by_key(|heard| {
+        std::cmp::Reverse((
+            heard.errors.words.errors(),
+            heard.errors.characters.errors(),
+        ))
+    });
+    let wrong = &all[..all.partition_point(|heard| heard.errors.words.errors() > 0)];
+
+    let mut figures = Vec::new();
+    for (title, heard) in [
+        ("A typical utterance", all.get(all.len() / 2)),
+        ("The worst utterance", wrong.first()),
+    ] {
+        figures.extend(
+            heard
+                .map(|heard| spectrogram(title, heard, examples))
+                .transpose()?,
+        );
+    }
+    let rows = wrong.iter().take(WORST_LISTED).map(
+        |Heard {
+             index,
+             words,
+             errors,
+         }| {
+            let entry = &examples.valid[*index];
+            let count = format!(
+                "{} of {}",
+                errors.words.errors(),
+                errors.words.reference_length
+            );
+            vec![
+                entry.utterance.id.clone(),
+                entry.text().into(),
+                text_of(words),
+                count,
+            ]
+        },
+    );
+    let header: &[&str] = if wrong.is_empty() {
+        &[]
+    } else {
+        &["Utterance", "Said", "Heard", "Wrong words"]
+    };
+    let note = format!(
+        "With errors: {} of {} held out.",
+        wrong.len(),
+        counted(all.len(), "utterance")
+    );
+    figures.push(
+        Figure::table("The worst utterances", header, rows)
+            .note(&note)
+            .wide(),
+    );
+    Ok(figures)
+}
+
+fn spectrogram(title: &str, heard: &Heard, examples: &Examples) -> Result<Figure> {
+    let front_end = &examples.recognizer.description.front_end;
+    let entry = &examples.valid[heard.index];
+    let features = &front_end.features;
+    let width = front_end.raw_width;
+    let frames = examples.held_out(heard.index)?;
+    let values: Vec<f32> = frames
+        .rows()
+        .flat_map(|row| &row[..width])
+        .copied()
+        .collect();
+    let seconds = frames.frames() as f64 * features.frame_seconds();
+    let mut heatmap = Heatmap::new(&values, width, &format!("{} s", number(seconds)));
+    for word in &heard.words {
+        heatmap = heatmap.mark(
+            (word.first_frame * front_end.stack) as f64 / frames.frames() as f64,
+            &word.text,
+        );
+    }
+    let kind = match features.kind {
+        FeatureKind::Fbank if front_end.takes_audio => "Log-mel energies",
+        FeatureKind::Mfcc if front_end.takes_audio => "Cepstra",
+        _ => "Features",
+    };
+    let scale = if features.normalization == Normalization::None {
+        ""
+    } else {
+        ", normalised"
+    };
+    Ok(
+        Figure::heatmap(&format!("{title}: {}", entry.utterance.id), &heatmap)
+            .note(&format!("Said: {}", entry.text()))
+            .note(&format!("Heard: {}", text_of(&heard.words)))
+            .note(&format!(
+                "{kind}{scale}. Each word stands where the model gave it."
+            ))
+            .wide(),
+    )
+}

@@ -1,0 +1,192 @@
+//! Alignments beside their features, and how well a model predicts them.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use candle_core::Tensor;
+use refrain_audio::{Utterance, kaldi};
+use refrain_recipes_core::{Result, ensure_data, ensure_settings, fault};
+use refrain_train::Progress;
+
+use crate::corpus::name;
+use crate::recognizer::{Output, Recognizer};
+use crate::screening::tolerate;
+use crate::settings::MOST_CLASSES;
+
+/// Toolkits treat the ends of an utterance differently, by up to this many frames.
+const MOST_TRIMMED: usize = 2;
+
+/// The labels of each utterance, with the file that has them.
+pub(crate) struct Alignments(HashMap<String, (Vec<u32>, usize)>, Vec<PathBuf>);
+
+impl Alignments {
+    /// A folder stands for what `align` or Kaldi wrote into it.
+    pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self> {
+        let mut all = Self(HashMap::new(), Vec::new());
+        for path in paths.iter().map(AsRef::as_ref) {
+            let Ok(entries) = path.read_dir() else {
+                all.1.push(path.into());
+                continue;
+            };
+            let is_wanted = |name: &str| {
+                name == "alignments.txt" || name.starts_with("ali.") && name.ends_with(".gz")
+            };
+            let files = entries
+                .flatten()
+                .filter(|entry| is_wanted(&entry.file_name().to_string_lossy()));
+            let mut files = Vec::from_iter(files.map(|entry| entry.path()));
+            ensure_data!(
+                !files.is_empty(),
+                "{}: it has no alignments.txt or ali.N.gz",
+                path.display()
+            );
+            files.sort();
+            all.1.extend(files);
+        }
+        for (file, path) in all.1.iter().enumerate() {
+            for (key, labels) in kaldi::read_alignments(path)? {
+                if let Some((_, first)) = all.0.insert(key.clone(), (labels, file)) {
+                    return Err(fault!(
+                        Data,
+                        "{}: {key} is in {} too",
+                        path.display(),
+                        all.1[first].display()
+                    ));
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// One more than the highest label.
+    pub fn classes(&self) -> usize {
+        self.0
+            .values()
+            .flat_map(|(labels, _)| labels)
+            .max()
+            .map_or(1, |&highest| highest as usize + 1)
+            .min(MOST_CLASSES)
+    }
+
+    /// An utterance's labels, which are no more than its `frames`, or why it can be skipped.
+    pub fn of(
+        &self,
+        utterance: &Utterance,
+        frames: usize,
+        classes: usize,
+    ) -> Result<Result<Vec<u32>, String>> {
+        let Some((labels, file)) = self.0.get(&utterance.key()) else {
+            let more = if self.1.len() > 1 {
+                " or the other files"
+            } else {
+                ""
+            };
+            return Ok(Err(format!(
+                "{}: it has no alignment in {}{more}",
+                name(utterance),
+                self.1[0].display()
+            )));
+        };
+        let place = format!("{}: {}", self.1[*file].display(), utterance.id);
+        ensure_data!(
+            labels.len().abs_diff(frames) <= MOST_TRIMMED,
+            "{place} has {} labels for {frames} frames; the alignments must be made from the same audio, with the same frame shift",
+            labels.len()
+        );
+        if let Some(frame) = labels.iter().position(|&label| label as usize >= classes) {
+            return Err(fault!(
+                Data,
+                "{place} has the label {} at frame {frame}, but the {classes} classes are 0 to {}",
+                labels[frame],
+                classes - 1
+            ));
+        }
+        Ok(match labels.len().min(frames) {
+            0 => Err(format!("{}: it has no labelled frame", name(utterance))),
+            length => Ok(labels[..length].to_vec()),
+        })
+    }
+}
+
+/// How well a model labels frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct FrameEvaluation {
+    /// The number of utterances.
+    pub count: usize,
+    /// The number of frames.
+    pub frames: usize,
+    /// The share of them whose label the model finds the most probable.
+    pub accuracy: f64,
+    /// The share that have the commonest label among them.
+    pub majority_accuracy: f64,
+}
+
+impl Recognizer {
+    /// Scores a model of frame labels. A few utterances without an alignment are named and skipped.
+    pub fn evaluate_frames(
+        &self,
+        utterances: &[Utterance],
+        alignments: &[impl AsRef<Path>],
+        progress: &dyn Progress,
+    ) -> Result<FrameEvaluation> {
+        let Output::Labels { counts } = &self.description.output else {
+            return Err(fault!(
+                Settings,
+                "`files.alignments` is for a model trained with `output.loss = frame`"
+            ));
+        };
+        ensure_settings!(
+            !alignments.is_empty(),
+            "a model trained with `output.loss = frame` is scored against `files.alignments`"
+        );
+        let (alignments, mut faults) = (Alignments::read(alignments)?, Vec::new());
+        let (mut counts, mut right) = (vec![0; counts.len()], 0);
+        self.hear_all(
+            utterances,
+            f64::INFINITY,
+            progress,
+            |_, heard| Ok(heard),
+            |utterance, heard| {
+                let heard = heard?.ok_or_else(|| fault!(Data, "it is too long"))?;
+                match alignments.of(utterance, heard.frames, counts.len())? {
+                    Err(fault) => faults.push(fault),
+                    Ok(labels) => {
+                        right += self.right_frames(&heard.hidden, &labels)?;
+                        labels.iter().for_each(|&label| counts[label as usize] += 1);
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        tolerate(&faults, utterances.len(), progress)?;
+        let frames: usize = counts.iter().sum();
+        let share = |part: usize| part as f64 / frames as f64;
+        Ok(FrameEvaluation {
+            count: utterances.len() - faults.len(),
+            frames,
+            accuracy: share(right),
+            majority_accuracy: share(counts.into_iter().max().unwrap_or(0)),
+        })
+    }
+
+    /// How many of an utterance's `labels` are the best class of their step.
+    pub(crate) fn right_frames(&self, hidden: &Tensor, labels: &[u32]) -> Result<usize> {
+        let (mut steps, mut right) = (labels.chunks(self.description.front_end.stack), 0);
+        self.each_logits(hidden, |logits| {
+            for (row, labels) in logits
+                .chunks_exact(self.description.output.classes())
+                .zip(&mut steps)
+            {
+                let top = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+                let best = row.iter().position(|&logit| logit == top);
+                right += labels
+                    .iter()
+                    .filter(|&&label| Some(label as usize) == best)
+                    .count();
+            }
+            Ok(())
+        })?;
+        Ok(right)
+    }
+}

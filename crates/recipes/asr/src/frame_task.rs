@@ -1,0 +1,188 @@
+//! Training on a label for each frame, as a task for the trainer.
+
+use std::ops::Range;
+use std::path::Path;
+
+use refrain_recipes_core::Result;
+use refrain_report::words::counted;
+use refrain_tensor::{CrossEntropy, Loss, Packed, Parameters, Seed};
+use refrain_train::{Evidence, Goal, Step, Tally, Task, TaskResult};
+
+use crate::examples::Examples;
+use crate::screening::{Entry, commonest};
+use refrain_recipes_core::batches::pack_labels;
+use refrain_recipes_core::interval;
+
+const ACCURACY: &str = "frame_accuracy";
+/// The label of a frame past the end of its alignment.
+const TRIMMED: i64 = -1;
+
+pub(crate) struct FrameTask {
+    pub examples: Examples,
+}
+
+impl FrameTask {
+    pub fn evidence(&self) -> Result<Evidence> {
+        let Examples {
+            recognizer,
+            train,
+            own,
+            valid,
+            ..
+        } = &self.examples;
+        let majority = commonest(
+            train[..*own]
+                .iter()
+                .flat_map(|entry| &entry.target)
+                .map(|&label| label as usize),
+        );
+        // Each entry's frames that the model has right, those of the commonest label, and all.
+        let mut counts = Vec::new();
+        for batch in self.examples.validation_batches() {
+            for (&index, hidden) in batch
+                .iter()
+                .zip(self.examples.hidden(&batch)?.to_sequences()?)
+            {
+                let labels = &valid[index].target;
+                let usual = labels
+                    .iter()
+                    .filter(|&&label| Some(label as usize) == majority)
+                    .count();
+                counts.push([
+                    recognizer.right_frames(&hidden, labels)?,
+                    usual,
+                    labels.len(),
+                ]);
+            }
+        }
+        let share = |counts: &[&[usize; 3]], of: usize| {
+            let [part, whole] =
+                [of, 2].map(|place| counts.iter().map(|own| own[place]).sum::<usize>() as f64);
+            part / whole
+        };
+        let all = Vec::from_iter(&counts);
+        Ok(Evidence {
+            doubt: None,
+            score: "frame accuracy".into(),
+            is_error: false,
+            is_percent: true,
+            value: share(&all, 0),
+            interval: interval::resampled(&counts, |counts| share(counts, 0))
+                .map(|end| end.clamp(0.0, 1.0)),
+            examples: counted(valid.len(), "held-out utterance"),
+            baselines: vec![("always the commonest label".into(), share(&all, 1))],
+            data: "recordings".into(),
+            check: "that the alignments are those of these recordings, at the same frame rate"
+                .into(),
+        })
+    }
+
+    /// The label of each of the `frames` that an entry has been stretched to.
+    fn labels(entry: &Entry, frames: usize) -> impl Iterator<Item = i64> {
+        let label = move |frame: usize| {
+            entry
+                .target
+                .get((2 * frame + 1) * entry.frames() / (2 * frames))
+        };
+        (0..frames).map(move |frame| label(frame).map_or(TRIMMED, |&label| label.into()))
+    }
+
+    /// A step has the label of its middle frame.
+    fn pack(&self, labels: &[Vec<i64>]) -> Result<Packed> {
+        let steps = |labels: &Vec<i64>| {
+            Vec::from_iter(
+                labels
+                    .chunks(self.examples.settings.input.stack)
+                    .map(|step| step[step.len() / 2]),
+            )
+        };
+        pack_labels(&Vec::from_iter(labels.iter().map(steps)))
+    }
+}
+
+impl Task for FrameTask {
+    type Batch = (Packed, Packed);
+
+    fn parameters(&self) -> &Parameters {
+        &self.examples.parameters
+    }
+
+    fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
+        self.examples.batches(batch_size, seed)
+    }
+
+    fn refit_batches(&self, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
+        self.examples.refit_batches(batch_size, seed)
+    }
+
+    fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch> {
+        let label = |labels: &mut Vec<i64>, entry: &Entry, frames: Range<usize>| {
+            labels.extend(Self::labels(entry, frames.len()))
+        };
+        let (frames, labels) = self.examples.load(examples, seed, |_| 1, label)?;
+        Ok((frames, self.pack(&labels)?))
+    }
+
+    fn loss(&self, (frames, labels): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
+        let model = &self.examples.model;
+        Ok(CrossEntropy::default().ignore(TRIMMED).of_linear(
+            model.head(),
+            &model.hidden(&frames, Some(step.seed()))?,
+            &labels,
+        )?)
+    }
+
+    fn validation_batches(&self) -> Vec<Vec<usize>> {
+        self.examples.validation_batches()
+    }
+
+    fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
+        let (hidden, recognizer) = (self.examples.hidden(examples)?, &self.examples.recognizer);
+        let entries = examples
+            .iter()
+            .map(|&example| &self.examples.valid[example]);
+        let labels = Vec::from_iter(
+            entries
+                .clone()
+                .map(|entry| Self::labels(entry, entry.frames()).collect()),
+        );
+        let loss = CrossEntropy::default().ignore(TRIMMED).of_linear(
+            recognizer.model.head(),
+            &hidden,
+            &self.pack(&labels)?,
+        )?;
+        tally.add(
+            Tally::LOSS,
+            f64::from(loss.value()?) * loss.weight(),
+            loss.weight(),
+        );
+        for (entry, hidden) in entries.zip(hidden.to_sequences()?) {
+            tally.add(
+                ACCURACY,
+                recognizer.right_frames(&hidden, &entry.target)? as f64,
+                entry.target.len() as f64,
+            );
+        }
+        Ok(())
+    }
+
+    fn goals(&self) -> Vec<Goal<'_>> {
+        vec![Goal::Highest(ACCURACY), Goal::Lowest(Tally::LOSS)]
+    }
+
+    fn save(&self, path: &Path) -> TaskResult<()> {
+        Ok(self.examples.save(path)?)
+    }
+
+    fn item(&self) -> &str {
+        "frame"
+    }
+
+    fn size(&self, example: usize) -> usize {
+        self.examples.frames(example)
+    }
+
+    fn name(&self, example: usize) -> String {
+        self.examples.name(example)
+    }
+}

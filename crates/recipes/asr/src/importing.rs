@@ -1,0 +1,157 @@
+//! Acoustic models from PyTorch.
+
+use candle_core::Tensor;
+use refrain_audio::{Normalization, Statistics};
+use refrain_data::Scaler;
+use refrain_recipes_core::ForeignWeights;
+use refrain_recipes_core::{Result, ensure_settings};
+use refrain_train::{Overrides, Progress};
+
+use crate::front_end::FrontEnd;
+use crate::recognizer::{Description, Output};
+use crate::vocabulary::Vocabulary;
+use crate::{LossKind, Settings, Units};
+
+/// The frames of the longest utterance that a model is taken to have been trained on.
+const LONGEST: usize = 2000;
+/// How vocabularies of characters write the space between words.
+const SPACES: [&str; 4] = ["<space>", "<SPACE>", "|", "▁"];
+
+pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
+    let mut sizes = foreign.sizes();
+    sizes.set("model", "cell", foreign.cell());
+    sizes.set("model", "bidirectional", Some(foreign.is_bidirectional()));
+    sizes.set(
+        "model",
+        "channels",
+        Some(foreign.size("conv1.weight", 0).unwrap_or(0) as i64),
+    );
+    sizes
+}
+
+pub(crate) fn plain_settings() -> Settings {
+    let mut settings = Settings::default();
+    settings.input.stack = 1;
+    settings
+}
+
+pub(crate) fn describe(
+    settings: &Settings,
+    foreign: &mut ForeignWeights,
+    progress: &dyn Progress,
+) -> Result<Description> {
+    let mut checked = settings.clone();
+    (checked.output, checked.files) = Default::default();
+    checked.validate()?;
+    let (Settings { import, input, .. }, mut features) = (settings, settings.features.clone());
+    let raw_width = match input.takes_audio {
+        true => features.raw_width(),
+        false if settings.model.channels > 0 => features.raw_width(),
+        false => foreign
+            .needed("rnn.weight_ih_l0", 1)?
+            .div_ceil(input.stack * (features.deltas + 1)),
+    };
+    let mut statistics = None;
+    if !(import.mean.is_empty() && import.deviation.is_empty()) {
+        ensure_settings!(
+            matches!(
+                features.normalization,
+                Normalization::None | Normalization::Corpus
+            ),
+            "import.mean and import.deviation go with features.normalization = \"corpus\""
+        );
+        let scalers = import.input_scalers(&vec![1; raw_width * (features.deltas + 1)])?;
+        let [mean, deviation] = [Scaler::mean, Scaler::deviation]
+            .map(|part| scalers.iter().map(|scaler| part(scaler) as f32).collect());
+        statistics = Some(Statistics::given(mean, deviation)?);
+        features.normalization = Normalization::Corpus;
+    }
+    ensure_settings!(
+        statistics.is_some() || features.normalization != Normalization::Corpus,
+        "features.normalization is \"corpus\", so import.mean and import.deviation are needed"
+    );
+
+    let classes = foreign.needed("fc1.weight", 0)?;
+    let output = if import.labels.is_empty() || settings.output.loss == LossKind::Frame {
+        progress.note(&format!("taking the {classes} outputs as frame labels with equal priors; import.labels names those of a CTC model"));
+        Output::Labels {
+            counts: vec![1; classes],
+        }
+    } else {
+        Output::Text(sort_symbols(settings, foreign, classes)?)
+    };
+    let front_end = FrontEnd {
+        features,
+        takes_audio: input.takes_audio,
+        archives: true,
+        raw_width,
+        statistics,
+        stack: input.stack,
+    };
+    Ok(Description {
+        front_end,
+        network: settings.model,
+        output,
+        longest: LONGEST,
+    })
+}
+
+/// Puts the blank's outputs first, and then those of the symbols in ascending order.
+fn sort_symbols(
+    settings: &Settings,
+    foreign: &mut ForeignWeights,
+    classes: usize,
+) -> Result<Vocabulary> {
+    let units = settings.output.units;
+    let blank = settings.import.blank;
+    let labels = settings.import.checked_labels(classes)?;
+    ensure_settings!(
+        units != Units::Phones,
+        "a CTC model of phones cannot be imported; train from its weights with `run.init`"
+    );
+    ensure_settings!(
+        blank < classes,
+        "import.blank is {blank}, but the outputs are 0 to {}",
+        classes - 1
+    );
+    let space = [" "]
+        .into_iter()
+        .chain(SPACES)
+        .find(|space| labels.iter().any(|label| label == space))
+        .filter(|_| units == Units::Chars);
+    let symbol = |label: &String| {
+        if Some(&**label) == space {
+            " ".into()
+        } else {
+            label.clone()
+        }
+    };
+    let mut symbols = Vec::from_iter(
+        labels
+            .iter()
+            .map(symbol)
+            .zip(0..)
+            .filter(|&(_, row)| row as usize != blank),
+    );
+    symbols.sort_unstable();
+    ensure_settings!(
+        symbols.first().is_some_and(|(first, _)| !first.is_empty()),
+        "import.labels needs a symbol for each output but the blank, which is number {blank}"
+    );
+    let rows = Vec::<u32>::from_iter(
+        [blank as u32]
+            .into_iter()
+            .chain(symbols.iter().map(|&(_, row)| row)),
+    );
+    for (_, tensor) in foreign.weights.iter_mut().filter(|(name, tensor)| {
+        name.starts_with("fc1.") && tensor.dims().first() == Some(&classes)
+    }) {
+        *tensor = tensor.index_select(&Tensor::new(&rows[..], tensor.device())?, 0)?;
+    }
+    Ok(Vocabulary {
+        units,
+        symbols: symbols.into_iter().map(|(symbol, _)| symbol).collect(),
+        lexicon: Default::default(),
+        spelling: None,
+    })
+}

@@ -1,0 +1,124 @@
+//! The files of language models: sentences, ARPA models and word lists.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use refrain_audio::{Listing, Reading, kaldi, tidy};
+use refrain_data::{Lines, lines, read_text};
+use refrain_decode::LanguageModel;
+use refrain_recipes_core::{Error, Result, ensure_data, fault};
+use refrain_report::words::{a_few, counted};
+use refrain_train::Progress;
+
+use crate::corpus::name;
+use crate::vocabulary::Vocabulary;
+
+/// The sentences of corpora, of Kaldi `text` files, and of `.txt` files with one on each line.
+pub fn read_sentences(paths: &[impl AsRef<Path>], progress: &dyn Progress) -> Result<Vec<String>> {
+    let mut all = Vec::new();
+    for path in paths.iter().map(AsRef::as_ref) {
+        let text = if path.is_dir() {
+            path.join("text")
+        } else {
+            path.into()
+        };
+        let mut sentences = if text.is_file()
+            && (text.ends_with("text") || text.to_string_lossy().ends_with(".trans.txt"))
+        {
+            kaldi::read_transcripts(text)?
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("txt"))
+        {
+            lines(&read_text(path)?).map(tidy).collect()
+        } else {
+            let utterances = Listing::read(path, Reading::default())?.sound()?;
+            let without = Vec::from_iter(
+                utterances
+                    .iter()
+                    .filter(|utterance| utterance.text.is_none())
+                    .map(name),
+            );
+            if (1..utterances.len()).contains(&without.len()) {
+                progress.warn(&format!(
+                    "leaving out {} without a transcript: {}",
+                    counted(without.len(), "utterance"),
+                    a_few(&without)
+                ));
+            }
+            utterances
+                .into_iter()
+                .filter_map(|utterance| utterance.text)
+                .collect()
+        };
+        sentences.retain(|sentence| !sentence.is_empty());
+        ensure_data!(
+            !sentences.is_empty(),
+            "{}: it has no transcripts",
+            path.display()
+        );
+        all.extend(sentences);
+    }
+    Ok(all)
+}
+
+pub(crate) fn read_model(path: &Path) -> Result<LanguageModel> {
+    let unreadable = Error::reading(path);
+    let mut file = BufReader::new(File::open(path).map_err(&unreadable)?);
+    let head = file.fill_buf().map_err(&unreadable)?;
+    ensure_data!(
+        !head.starts_with(b"mmap lm "),
+        "{}: it is in KenLM's binary format; give the ARPA file that it was made from",
+        path.display()
+    );
+    let input = refrain_data::unpacked(file).map_err(&unreadable)?;
+    let mut failure = None;
+    let lines =
+        Lines::new(path, input).map_while(|line| line.map_err(|error| failure = Some(error)).ok());
+    let model = LanguageModel::from_arpa(
+        lines.map(|line| if line.is_ascii() { line } else { tidy(&line) }),
+    );
+    failure.map_or(Ok(()), Err)?;
+    model.map_err(|cause| fault!(Data, "{}, {cause}", path.display()))
+}
+
+/// The first field of each line, so that a lexicon or a `words.txt` serves too.
+pub(crate) fn read_words(path: &Path) -> Result<Vec<String>> {
+    Ok(lines(&read_text(path)?)
+        .filter_map(|line| line.split_whitespace().next())
+        .map(tidy)
+        .collect())
+}
+
+/// Fails if the model can output next to none of a file's words, and warns if it lacks most.
+pub(crate) fn check_words<'a>(
+    path: &Path,
+    words: impl Iterator<Item = &'a str>,
+    vocabulary: &Vocabulary,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let (known, unknown): (Vec<_>, Vec<_>) = words.partition(|word| vocabulary.spell(word).is_ok());
+    let examples = a_few(&Vec::from_iter(
+        unknown.iter().take(3).map(|word| format!("{word:?}")),
+    ));
+    ensure_data!(
+        known.len() + unknown.len() > 0,
+        "{}: it has no words",
+        path.display()
+    );
+    ensure_data!(
+        !known.is_empty(),
+        "{}: the model can output none of its words, such as {examples}; check their case",
+        path.display()
+    );
+    if unknown.len() > known.len() {
+        progress.warn(&format!(
+            "{}: the model cannot output {} of its {}, such as {examples}",
+            path.display(),
+            unknown.len(),
+            counted(known.len() + unknown.len(), "word")
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,168 @@
+//! Running a model over a stream or a recording of any length, in bounded memory.
+
+use refrain_audio::{Features, Frames, Normalization};
+use refrain_models::Acoustic;
+use refrain_recipes_core::Result;
+
+use crate::levels::Levels;
+use crate::recognizer::Recognizer;
+
+/// The shortest and the longest window, in seconds.
+const WINDOW_SECONDS: [f64; 2] = [4.0, 30.0];
+/// One part in this many of a window, at each end, is only context.
+const MARGIN_PARTS: usize = 8;
+
+/// The frames of a file that a model which can stream takes at once.
+pub(crate) const FILE_FRAMES: usize = 2000;
+/// The log-probability of any symbol where nothing can be heard.
+const UNHEARD: f32 = -30.0;
+
+/// Takes the log-probabilities of the next steps.
+pub(crate) type Emit<'a> = &'a mut dyn FnMut(&[f32]) -> Result<()>;
+
+impl Recognizer {
+    /// Whether a step's output depends on no more than a few later frames.
+    pub fn can_stream(&self) -> bool {
+        let normalization = self.description.front_end.features.normalization;
+        !self.description.network.bidirectional
+            && matches!(normalization, Normalization::None | Normalization::Corpus)
+    }
+
+    /// The steps that any other model hears at once: half as many again as training has shown it.
+    fn window_steps(&self) -> usize {
+        let front_end = &self.description.front_end;
+        let seconds = 1.5 * self.description.longest as f64 * front_end.features.frame_seconds();
+        ((seconds.clamp(WINDOW_SECONDS[0], WINDOW_SECONDS[1]) / front_end.step_seconds()) as usize)
+            .max(MARGIN_PARTS)
+    }
+
+    pub(crate) fn window_seconds(&self) -> f64 {
+        self.window_steps() as f64 * self.description.front_end.step_seconds()
+    }
+
+    /// A model that can stream runs once `least` frames are waiting. Returns the frames in all.
+    pub(crate) fn listen(&self, blocks: Frames, least: usize, emit: Emit) -> Result<usize> {
+        let front_end = &self.description.front_end;
+        let (mut raw, mut state) = (Features::new(Vec::new(), front_end.raw_width)?, None);
+        // The frames at the start of `raw` that have been heard, and are kept as context.
+        let (mut heard, mut total) = (0, 0);
+        let stack = front_end.stack;
+        let context = 2 * front_end.features.deltas;
+        let window = self.window_steps();
+        let look_ahead = self.description.network.look_ahead;
+        let classes = self.description.output.classes();
+        let mut early = look_ahead;
+        let mut advance = |frames: &Features, emit: Emit| {
+            let hidden = self
+                .model
+                .hidden_after(&front_end.pack([frames].into_iter())?, &mut state)?;
+            let skipped = early.min(hidden.packing().rows());
+            early -= skipped;
+            emit(&self.log_probabilities(hidden.rows())?[skipped * classes..])
+        };
+        for block in blocks.map(Some).chain([None]) {
+            let is_last = block.is_none();
+            if let Some(block) = block.transpose()? {
+                raw.append(&block)?;
+                total += block.frames();
+            }
+            if self.can_stream() {
+                let waiting = raw.frames() - heard;
+                let ready = if is_last {
+                    waiting
+                } else {
+                    waiting.saturating_sub(context) / stack * stack
+                };
+                if ready > 0 && (is_last || ready >= least) {
+                    advance(&front_end.finish(&raw)?.slice(heard..heard + ready), emit)?;
+                    let kept = context.min(heard + ready);
+                    (raw, heard) = (raw.slice(heard + ready - kept..usize::MAX), kept);
+                }
+                if is_last && look_ahead > 0 {
+                    advance(
+                        &Features::new(
+                            vec![0.0; look_ahead * front_end.width()],
+                            front_end.frame_width(),
+                        )?,
+                        emit,
+                    )?;
+                }
+                continue;
+            }
+            while raw.frames() > window * stack || is_last && raw.frames() > heard {
+                let is_end = raw.frames() <= window * stack;
+                let (part, first) = (raw.slice(0..window * stack), heard / stack);
+                let levels = Levels::of(&part, &front_end.features);
+                // A recording that fits one window is heard whole, as it is in a batch.
+                let idle = if total > window * stack {
+                    levels.idle() / stack
+                } else {
+                    0
+                };
+                let pause = levels.pause(window * stack / 2).map(|frame| frame / stack);
+                // What follows a pause is heard as a new utterance, for a model may give a word
+                // at any step of its input, and context that is dropped would take words along.
+                let (cut, context) = match pause {
+                    _ if idle > first => {
+                        let cut = if is_end && levels.is_idle() {
+                            front_end.steps(&part)
+                        } else {
+                            idle
+                        };
+                        let row = (0..classes).map(|class| {
+                            if class == Acoustic::BLANK as usize {
+                                0.0
+                            } else {
+                                UNHEARD
+                            }
+                        });
+                        emit(&Vec::from_iter(row).repeat(cut - first))?;
+                        (cut, 0)
+                    }
+                    _ if is_end => (self.hear_window(&part, first, true, emit)?, 0),
+                    Some(cut) => (
+                        self.hear_window(&part.slice(0..cut * stack), first, true, emit)?,
+                        0,
+                    ),
+                    None => (
+                        self.hear_window(&part, first, false, emit)?,
+                        window / MARGIN_PARTS,
+                    ),
+                };
+                raw = raw.slice((cut - context) * stack..usize::MAX);
+                heard = context * stack;
+            }
+        }
+        Ok(total)
+    }
+
+    /// Emits the steps from `first` to the end, or else to the middle of the longest silence in the
+    /// second half, where no word is cut. Returns that step.
+    fn hear_window(
+        &self,
+        raw: &Features,
+        first: usize,
+        is_last: bool,
+        emit: Emit,
+    ) -> Result<usize> {
+        let frames = self.description.front_end.finish(raw)?;
+        let scores = self.log_probabilities(self.hidden([&frames].into_iter())?.rows())?;
+        let classes = self.description.output.classes();
+        let steps = scores.len() / classes;
+        let latest = steps - steps / MARGIN_PARTS;
+        let (mut cut, mut longest, mut run) = (latest, 0, 0);
+        for step in steps / 2..latest {
+            run = if scores[step * classes + Acoustic::BLANK as usize] > 0.5f32.ln() {
+                run + 1
+            } else {
+                0
+            };
+            if run > longest {
+                (cut, longest) = (step - run / 2, run);
+            }
+        }
+        let end = if is_last { steps } else { cut };
+        emit(&scores[first * classes..end * classes])?;
+        Ok(end)
+    }
+}

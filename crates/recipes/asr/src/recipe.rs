@@ -1,0 +1,163 @@
+//! Speech in the sequence that all applications share.
+
+use std::path::Path;
+
+use refrain_audio::{Cache, Extractor};
+use refrain_recipes_core::Result;
+use refrain_recipes_core::{
+    ForeignWeights, Format, ImportSettings, Recipe, Session, Start, Validation,
+};
+use refrain_store::onnx::Graph;
+use refrain_train::Outcome;
+use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
+
+use crate::recognizer::Description;
+use crate::targets::{normalized, with_alignments, with_transcripts};
+use crate::training::{self, Speech};
+use crate::{Corpus, LossKind, Settings, importing};
+
+/// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
+/// of the model that `run.init` names, or else fitted to the corpus.
+pub fn train(
+    corpus: &Corpus,
+    overrides: &Overrides,
+    run: Run,
+    progress: &dyn Progress,
+) -> Result<Outcome> {
+    refrain_recipes_core::train::<Speech>(corpus, overrides, run, progress)
+}
+
+/// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.
+pub fn import(
+    weights: &Path,
+    config: Option<&Path>,
+    out: &Path,
+    progress: &dyn Progress,
+) -> Result<()> {
+    refrain_recipes_core::import::<Speech>(weights, config, out, progress)
+}
+
+/// The model of a run folder or a model file, as the bytes of a file for other programs.
+pub fn export(run: &Path, format: Format) -> Result<Vec<u8>> {
+    refrain_recipes_core::export::<Speech>(run, format)
+}
+
+fn open_cache(corpus: &Corpus, settings: &Settings, progress: &dyn Progress) -> Result<Cache> {
+    let extractor = Extractor::new(&settings.features)?;
+    let open = |folder| Cache::new(folder, extractor.clone(), settings.augment.variations());
+    Ok(open(corpus.cache.as_deref()).or_else(|error| {
+        progress.warn(&format!("keeping the features in memory: {error}"));
+        open(None)
+    })?)
+}
+
+impl Recipe for Speech {
+    type Settings = Settings;
+    type Description = Description;
+    type Input<'a> = &'a Corpus;
+    type Divided = Self;
+    type Trained = Outcome;
+
+    const FREE: &[&str] = &["model.dropout", "output."];
+
+    fn sections(settings: &mut Settings) -> (&mut TrainSettings, &ImportSettings) {
+        (&mut settings.train, &settings.import)
+    }
+
+    fn validate(settings: &Settings) -> Result<()> {
+        settings.validate()
+    }
+
+    fn lend(earlier: &Description, settings: &mut Settings) {
+        settings.model = earlier.network;
+        settings.features = earlier.front_end.features.clone();
+        settings.input.stack = earlier.front_end.stack;
+        settings.input.takes_audio = earlier.front_end.takes_audio;
+        if let Some(vocabulary) = earlier.output.vocabulary() {
+            settings.output.units = vocabulary.units;
+            settings.output.normalize = vocabulary.spelling.is_some();
+        }
+    }
+
+    fn defaults(
+        corpus: &&Corpus,
+        overrides: &Overrides,
+        progress: &dyn Progress,
+    ) -> Result<Settings> {
+        let given = overrides.apply(&Settings::unfitted())?;
+        Ok(Settings::fitted(&corpus.train, &given, progress))
+    }
+
+    fn read(corpus: &Corpus, session: &mut Session<Self>) -> Result<Self> {
+        let (given, progress) = (&session.settings, session.progress);
+        if matches!(session.start, Start::Fresh) && !given.train.freeze.is_empty() {
+            progress.warn("without `run.init`, the frozen weights keep their random values");
+        }
+        let earlier = session
+            .start
+            .earlier()
+            .and_then(|own| own.output.vocabulary());
+        let (normalized, spelling) = normalized(corpus, given, earlier, progress).unzip();
+        let corpus = normalized.as_ref().unwrap_or(corpus);
+        let cache = open_cache(corpus, given, progress)?;
+        let (split, kind) = match given.output.loss {
+            LossKind::Ctc => with_transcripts(corpus, given, &cache, progress)?,
+            LossKind::Frame => with_alignments(corpus, given, &cache, progress)?,
+        };
+        Ok(Self {
+            copies: split.originals(&cache)?,
+            is_held_out: split.valid.is_empty(),
+            split,
+            cache,
+            kind,
+            spelling,
+        })
+    }
+
+    fn validation(&mut self, settings: &Settings) -> Validation {
+        Validation {
+            is_held_out: self.is_held_out,
+            is_few: self.split.has_few(&self.copies),
+            averages: settings.output.loss == LossKind::Ctc,
+        }
+    }
+
+    fn split(mut self, session: &mut Session<Self>) -> Result<(Self, Inventory)> {
+        let settings = &session.settings;
+        let inventory = self.split.inventory();
+        self.split
+            .hold_out(&self.copies, settings, session.progress)?;
+        Ok((self, inventory))
+    }
+
+    fn learn(speech: Self, session: Session<Self>, run: Run) -> Result<Outcome> {
+        training::learn(
+            speech,
+            &session.settings,
+            session.start,
+            run,
+            session.progress,
+        )
+    }
+
+    fn sizes(foreign: &ForeignWeights) -> Overrides {
+        importing::sizes(foreign)
+    }
+
+    fn plain_settings() -> Settings {
+        importing::plain_settings()
+    }
+
+    fn describe(
+        settings: &Settings,
+        foreign: &mut ForeignWeights,
+        _: &Path,
+        progress: &dyn Progress,
+    ) -> Result<Description> {
+        importing::describe(settings, foreign, progress)
+    }
+
+    fn draw(description: &Description, graph: &Graph) -> Result<()> {
+        crate::graph::draw(description, graph)
+    }
+}

@@ -1,0 +1,326 @@
+//! Which entries of a corpus training can use, and which of those it holds out.
+
+use rayon::prelude::*;
+use refrain_audio::{Cache, Cached, Utterance};
+use refrain_recipes_core::{Result, ensure_data, fault};
+use refrain_report::words::{a_few, counted};
+use refrain_tensor::Seed;
+use refrain_train::{Digest, Inventory, Progress, Ranks};
+
+use crate::corpus::name;
+use crate::{Corpus, Settings};
+use refrain_dataset::names::{RESPELL, warn_of_twins};
+use refrain_recipes_core::holdout::{
+    ENOUGH, Holdout, ONE_IN, distinct, one_in, originals, overlapping, warn_of_overlap,
+};
+
+/// The bad entries that are named when there are too many to go on.
+const NAMED: usize = 3;
+
+/// An utterance that has been read, with what the model should say of it.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub utterance: Utterance,
+    pub cached: Cached,
+    /// A label for each frame, or later the classes of the transcript.
+    pub target: Vec<u32>,
+}
+
+/// The entries to train and to validate on.
+pub(crate) struct Split {
+    pub train: Vec<Entry>,
+    pub valid: Vec<Entry>,
+}
+
+/// Names the `faults` of some of `total` entries, or fails if they are more than a few: a tenth up
+/// to twenty, or a hundredth.
+pub(crate) fn tolerate(faults: &[String], total: usize, progress: &dyn Progress) -> Result<()> {
+    if faults.len() > (total / 10).clamp(1, 20).max(total / 100) || faults.len() == total {
+        return Err(fault!(
+            Data,
+            "{} of the {total} entries cannot be used, which is too many to skip; `asr::check` lists a corpus's faults:\n  {}",
+            faults.len(),
+            faults[..faults.len().min(NAMED)].join("\n  ")
+        ));
+    }
+    faults
+        .iter()
+        .for_each(|fault| progress.warn(&format!("skipping a bad entry: {fault}")));
+    Ok(())
+}
+
+pub(crate) fn commonest(widths: impl IntoIterator<Item = usize>) -> Option<usize> {
+    let mut widths = Vec::from_iter(widths);
+    widths.sort_unstable();
+    widths
+        .chunk_by(PartialEq::eq)
+        .max_by_key(|run| run.len())
+        .map(|run| run[0])
+}
+
+pub(crate) fn odd_width(utterance: &Utterance, width: usize, usual: usize) -> String {
+    format!(
+        "{}: it has {width} features a frame, and most others have {usual}",
+        name(utterance)
+    )
+}
+
+/// Fills the cache. `target` gives an entry's labels, or what is wrong with it. Its own error is
+/// fatal.
+pub(crate) fn screen(
+    corpus: &Corpus,
+    cache: &Cache,
+    progress: &dyn Progress,
+    mut target: impl FnMut(&Utterance, &Cached) -> Result<Result<Vec<u32>, String>>,
+) -> Result<Split> {
+    let mut faults = corpus.faults.clone();
+    let computed = std::sync::atomic::AtomicUsize::new(0);
+    let total = corpus.train.len() + corpus.valid.len();
+    progress.begin("reading audio", total);
+    // Each rank computes a share, and then finds the rest in the cache. Faults come up again then.
+    let ranks = Ranks::current();
+    if ranks.count() > 1 && cache.is_on_disk() {
+        let new = std::sync::atomic::AtomicUsize::new(0);
+        for all in [&corpus.train, &corpus.valid] {
+            let [start, end] = [0, 1].map(|edge| all.len() * (ranks.rank() + edge) / ranks.count());
+            cache.fill(&all[start..end], |is_new| {
+                new.fetch_add(is_new.into(), std::sync::atomic::Ordering::Relaxed);
+                progress.advance(ranks.count(), "");
+            });
+        }
+        computed.store(
+            ranks.total(new.into_inner())?,
+            std::sync::atomic::Ordering::Relaxed,
+        );
+        progress.begin("reading features", total);
+    }
+    let mut entries = |utterances: &[Utterance]| {
+        let filled = cache.fill(utterances, |is_new| {
+            computed.fetch_add(is_new.into(), std::sync::atomic::Ordering::Relaxed);
+            progress.advance(1, "");
+        });
+        let mut entries = Vec::new();
+        for (utterance, cached) in utterances.iter().zip(filled) {
+            match cached {
+                Err(error @ refrain_audio::Error::Write { .. }) => {
+                    return Err(fault!(
+                        Data,
+                        "{error}; free some space, or choose another `corpus.cache`"
+                    ));
+                }
+                Err(fault) => faults.push(fault.to_string()),
+                Ok(cached) => match target(utterance, &cached)? {
+                    Ok(target) => entries.push(Entry {
+                        utterance: utterance.clone(),
+                        cached,
+                        target,
+                    }),
+                    Err(fault) => faults.push(fault),
+                },
+            }
+        }
+        Ok(entries)
+    };
+    let mut split = Split {
+        train: entries(&corpus.train)?,
+        valid: entries(&corpus.valid)?,
+    };
+    progress.end();
+    let usual = commonest(split.train.iter().map(|entry| entry.cached.width));
+    for entries in [&mut split.train, &mut split.valid] {
+        let odd = entries.extract_if(.., |entry| {
+            usual.is_some_and(|usual| entry.cached.width != usual)
+        });
+        faults.extend(
+            odd.map(|entry| odd_width(&entry.utterance, entry.cached.width, usual.unwrap_or(0))),
+        );
+    }
+    tolerate(&faults, total + corpus.faults.len(), progress)?;
+    ensure_data!(
+        split.valid.is_empty() == corpus.valid.is_empty(),
+        "none of the validation utterances can be used"
+    );
+    let is_file = |entry: &Entry| {
+        !matches!(
+            entry.utterance.source,
+            refrain_audio::Source::Memory(_) | refrain_audio::Source::Archive(_)
+        )
+    };
+    if let Some(folder) = corpus
+        .cache
+        .as_ref()
+        .filter(|_| split.train.iter().any(is_file))
+    {
+        progress.note(&format!(
+            "features are kept in {}: {} of {} are new",
+            folder.display(),
+            computed.into_inner(),
+            counted(total, "utterance")
+        ));
+    }
+    Ok(split)
+}
+
+impl Entry {
+    pub fn name(&self) -> String {
+        name(&self.utterance)
+    }
+
+    /// Its frames, when it is not varied.
+    pub fn frames(&self) -> usize {
+        self.cached.frames[0]
+    }
+
+    pub fn text(&self) -> &str {
+        self.utterance.text.as_deref().unwrap_or_default()
+    }
+}
+
+impl Split {
+    /// All that training depends on, as it stands in the files.
+    pub fn inventory(&self) -> Inventory {
+        let mut inventory = Inventory::default();
+        for (noun, entries) in [
+            ("training utterance", &self.train),
+            ("validation utterance", &self.valid),
+        ] {
+            for entry @ Entry {
+                utterance,
+                cached,
+                target,
+            } in entries
+            {
+                let times = utterance
+                    .segment
+                    .iter()
+                    .flat_map(|segment| [Some(segment.offset), segment.duration]);
+                let parts = [
+                    ("audio", Digest::of(cached.digest.to_le_bytes())),
+                    (
+                        "times",
+                        Digest::of(Vec::from_iter(times.flatten().flat_map(f64::to_le_bytes))),
+                    ),
+                    ("text", Digest::of(entry.text())),
+                    (
+                        "speaker",
+                        Digest::of(utterance.speaker.as_deref().unwrap_or_default()),
+                    ),
+                    (
+                        "labels",
+                        Digest::of(Vec::from_iter(
+                            target.iter().flat_map(|label| label.to_le_bytes()),
+                        )),
+                    ),
+                ];
+                inventory.add(noun, &utterance.id, &parts);
+            }
+        }
+        inventory
+    }
+
+    /// For each training and then each validation entry, the first with the same features. Those
+    /// are the same whatever a recording's name, header or lossless format.
+    pub fn originals(&self, cache: &Cache) -> Result<Vec<usize>> {
+        let digest = |entry: &Entry| {
+            let raw = cache.load(&entry.utterance, &entry.cached, 0)?;
+            Ok(Digest::of(
+                Vec::from_iter(raw.values().iter().map(|value| value.to_le_bytes())).as_flattened(),
+            ))
+        };
+        Ok(originals(
+            self.train
+                .par_iter()
+                .chain(&self.valid)
+                .map(digest)
+                .collect::<Result<Vec<_>>>()?,
+        ))
+    }
+
+    /// Whether validation would have too little to choose an epoch. Sentences say more than words.
+    pub fn has_few(&self, copies: &[usize]) -> bool {
+        let (entries, count) = match self.valid.len() {
+            0 => (&self.train, distinct(copies) / ONE_IN),
+            count => (&self.valid, count),
+        };
+        let words: usize = entries
+            .iter()
+            .map(|entry| entry.text().split_whitespace().count())
+            .sum();
+        count < ENOUGH && (2 * count < ENOUGH || count * words < 4 * ENOUGH * entries.len())
+    }
+
+    /// Holds out part of the training entries, if there are none to validate on. `copies` are
+    /// their [`originals`](Self::originals).
+    pub fn hold_out(
+        &mut self,
+        copies: &[usize],
+        settings: &Settings,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let mut held = Vec::from_iter((0..copies.len()).map(|index| index >= self.train.len()));
+        if self.valid.is_empty() {
+            ensure_data!(
+                distinct(copies) >= 2,
+                "training needs at least 2 utterances that differ, so that one can be held out"
+            );
+            held = self.draw(copies, settings, progress);
+            ensure_data!(
+                held.contains(&false),
+                "every speaker has the same recordings, so none can be held out; give others with `run.valid`"
+            );
+            let mut held = held.iter();
+            (self.valid, self.train) = self
+                .train
+                .drain(..)
+                .partition(|_| held.next() == Some(&true));
+        }
+        let shared = self
+            .valid
+            .iter()
+            .zip(overlapping(copies, &held))
+            .filter(|(_, is_shared)| *is_shared);
+        warn_of_overlap(
+            &Vec::from_iter(shared.map(|(entry, _)| entry.name())),
+            "utterance",
+            progress,
+        );
+        Ok(())
+    }
+
+    /// For each training entry, whether it is held out.
+    fn draw(&self, copies: &[usize], settings: &Settings, progress: &dyn Progress) -> Vec<bool> {
+        let speakers = Vec::from_iter(
+            self.train
+                .iter()
+                .map(|entry| entry.utterance.speaker.as_deref()),
+        );
+        warn_of_twins(
+            "the training data",
+            speakers.iter().flatten().copied(),
+            "speakers",
+            RESPELL,
+            progress,
+        );
+        let copies = if settings.split.group_copies {
+            copies
+        } else {
+            &originals(0..copies.len())
+        };
+        let seed = Seed::new(settings.train.seed).named("holdout");
+        let Holdout { held, groups } =
+            Holdout::new(&speakers, copies, one_in(&settings.train), seed);
+        let speakers = Vec::from_iter(groups.into_iter().map(String::from));
+        progress.note(&match speakers.len() {
+            0 => format!(
+                "holding out {} at random, as fewer than ten speakers are named",
+                counted(held.iter().filter(|held| **held).count(), "utterance")
+            ),
+            count => format!(
+                "holding out {}: {}",
+                counted(count, "speaker"),
+                a_few(&speakers)
+            ),
+        });
+        held
+    }
+}

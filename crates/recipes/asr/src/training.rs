@@ -1,0 +1,198 @@
+//! From divided utterances to a trained model.
+
+use refrain_audio::Cache;
+use refrain_recipes_core::Result;
+use refrain_recipes_core::{Start, Trainee, teach};
+use refrain_report::words::counted;
+use refrain_train::{LoadSaved, Outcome, Progress, Run};
+
+use crate::augment::Augmenter;
+use crate::ctc_task::CtcTask;
+use crate::examples::Examples;
+use crate::frame_task::FrameTask;
+use crate::front_end::FrontEnd;
+use crate::recognizer::{Description, Output, Recognizer};
+use crate::screening::{Entry, Split};
+use crate::spelling::Spelling;
+use crate::targets::{Kind, spell};
+use crate::vocabulary::Vocabulary;
+use crate::{Decoding, Settings};
+
+/// The parameters that have a row for each class.
+const HEAD: [&str; 2] = ["fc1.weight", "fc1.bias"];
+
+/// The usable utterances of a run, with their features.
+pub(crate) struct Speech {
+    pub split: Split,
+    pub cache: Cache,
+    pub kind: Kind,
+    pub spelling: Option<Spelling>,
+    /// For each utterance, the first with the same sound.
+    pub copies: Vec<usize>,
+    /// Whether the validation utterances are taken from the training data.
+    pub is_held_out: bool,
+}
+
+/// Builds a model for `speech`, and trains and scores it.
+pub(crate) fn learn(
+    speech: Speech,
+    settings: &Settings,
+    start: Start<Description>,
+    run: Run,
+    progress: &dyn Progress,
+) -> Result<Outcome> {
+    let Speech {
+        mut split,
+        cache,
+        kind,
+        spelling,
+        is_held_out,
+        ..
+    } = speech;
+    let mut returning = if is_held_out && settings.train.refit > 0.0 {
+        split.valid.clone()
+    } else {
+        Vec::new()
+    };
+    let output = match kind {
+        Kind::Text(lexicon) => {
+            let vocabulary = spell(
+                &mut split,
+                &mut returning,
+                lexicon,
+                settings,
+                start
+                    .earlier()
+                    .and_then(|earlier| earlier.output.vocabulary()),
+                progress,
+            )?;
+            Output::Text(Vocabulary {
+                spelling,
+                ..vocabulary
+            })
+        }
+        Kind::Labels(classes) => {
+            let mut counts = vec![0; classes];
+            split
+                .train
+                .iter()
+                .chain(&returning)
+                .flat_map(|entry| &entry.target)
+                .for_each(|&label| counts[label as usize] += 1);
+            Output::Labels { counts }
+        }
+    };
+
+    let mut examples = assemble(
+        split,
+        cache,
+        output.clone(),
+        settings.clone(),
+        start,
+        &run,
+        progress,
+    )?;
+    examples.is_held_out = is_held_out;
+    examples.train.extend(returning);
+
+    let Output::Text(vocabulary) = output else {
+        let task = FrameTask { examples };
+        let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
+        return Ok(teach(&task, &settings.train, run, progress, judge)?.0);
+    };
+    let symbols: usize = examples
+        .train
+        .iter()
+        .map(|entry| entry.target.len().max(1))
+        .sum();
+    let task = CtcTask {
+        symbols: symbols as f64 / examples.train.len() as f64,
+        decoder: examples
+            .recognizer
+            .transcriber(&Decoding::default(), progress)?
+            .decoder,
+        examples,
+        vocabulary,
+    };
+    let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
+    Ok(teach(&task, &settings.train, run, progress, judge)?.0)
+}
+
+/// For each of its `own` classes, the row in an `earlier` model. Frame labels have no names, so they
+/// are the same only if there are as many.
+fn rows_in(earlier: &Output, own: &Output) -> Vec<Option<usize>> {
+    match (own, earlier) {
+        (Output::Text(own), Output::Text(earlier)) => own.classes_in(earlier),
+        (Output::Labels { counts }, Output::Labels { counts: earlier })
+            if counts.len() == earlier.len() =>
+        {
+            (0..counts.len()).map(Some).collect()
+        }
+        _ => vec![None; own.classes()],
+    }
+}
+
+fn assemble(
+    Split { train, valid }: Split,
+    cache: Cache,
+    output: Output,
+    settings: Settings,
+    start: Start<Description>,
+    run: &Run,
+    progress: &dyn Progress,
+) -> Result<Examples> {
+    let front_end = match start.earlier() {
+        // The weights expect their input on the scale that they were trained on.
+        Some(earlier) => earlier.front_end.clone(),
+        None => FrontEnd::fit(&settings, &train, &cache)?,
+    };
+    train
+        .iter()
+        .chain(&valid)
+        .try_for_each(|entry| front_end.check(&entry.utterance, entry.cached.width))?;
+    let longest = train.iter().map(Entry::frames).max().unwrap_or(0);
+    let description = Description {
+        front_end,
+        network: settings.model,
+        output,
+        longest,
+    };
+    let trainee = Trainee::new(description, &settings.train, run.path())?;
+    let (description, parameters) = (&trainee.model.description, trainee.parameters);
+    let noun = description
+        .output
+        .vocabulary()
+        .map_or("label", |own| own.units.noun());
+    let known = |earlier: &Description| rows_in(&earlier.output, &description.output);
+    start.load_with_classes(&parameters, HEAD, known, noun, progress)?;
+    progress.note(&format!(
+        "training {} on {} ({:.1} minutes{}) with {}, validating on {}",
+        counted(parameters.count(), "parameter"),
+        counted(train.len(), "utterance"),
+        train.iter().map(Entry::frames).sum::<usize>() as f64 * settings.features.frame_seconds()
+            / 60.0,
+        if description.front_end.archives {
+            " in archives".into()
+        } else {
+            format!(" at {} Hz", settings.features.sample_rate)
+        },
+        match &description.output {
+            Output::Text(vocabulary) => counted(vocabulary.symbols.len(), vocabulary.units.noun()),
+            Output::Labels { counts } => counted(counts.len(), "label"),
+        },
+        valid.len(),
+    ));
+    let recognizer = Recognizer::new(trainee.model)?;
+    Ok(Examples {
+        augmenter: Augmenter::new(&settings.augment, &recognizer)?,
+        own: train.len(),
+        is_held_out: false,
+        recognizer,
+        parameters,
+        model: trainee.network,
+        settings,
+        cache,
+        train,
+        valid,
+    })
+}

@@ -1,0 +1,166 @@
+//! Weights without a description.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use candle_core::Tensor;
+use refrain_store::{Cause, ModelFile};
+use refrain_tensor::Parameters;
+use refrain_train::{Overrides, Progress, load_weights};
+use serde::de::IgnoredAny;
+
+use crate::ImportSettings;
+use crate::{Error, Result, ensure_model, ensure_settings, fault};
+
+/// What PyTorch saved, under the names that the model will have.
+#[derive(Clone, Debug)]
+pub struct ForeignWeights {
+    /// The file, as the user knows it.
+    name: PathBuf,
+    /// Each weight by its name.
+    pub weights: BTreeMap<String, Tensor>,
+}
+
+/// The rest of `name`, if it is `layer` or lies within it.
+fn within<'a>(name: &'a str, layer: &str) -> Option<&'a str> {
+    name.strip_prefix(layer.trim_end_matches('.'))
+        .filter(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+impl ForeignWeights {
+    pub(crate) fn read(path: &Path, name: &Path, settings: &ImportSettings) -> Result<Self> {
+        let (found, mut weights, file) = (load_weights(path)?, BTreeMap::new(), name.display());
+        for layer in settings.ignore.iter().chain(settings.rename.keys()) {
+            let names = || refrain_report::words::a_few(&Vec::from_iter(found.keys().cloned()));
+            ensure_settings!(
+                found.keys().any(|name| within(name, layer).is_some()),
+                "{file}: [import] names {layer:?}, but the weights are {}",
+                names()
+            );
+        }
+        for (name, tensor) in found {
+            if settings
+                .ignore
+                .iter()
+                .any(|layer| within(&name, layer).is_some())
+            {
+                continue;
+            }
+            let is_finite = tensor
+                .flatten_all()?
+                .to_vec1::<f32>()?
+                .iter()
+                .all(|value| value.is_finite());
+            ensure_model!(is_finite, "{file}: {name} has values that are not finite");
+            // The last match is the longest.
+            let renamed = settings.rename.iter().rev().find_map(|(from, to)| {
+                Some(format!(
+                    "{}{}",
+                    to.trim_end_matches('.'),
+                    within(&name, from)?
+                ))
+            });
+            let name = renamed.as_deref().unwrap_or(&name).trim_start_matches('.');
+            ensure_settings!(
+                weights.insert(name.to_owned(), tensor).is_none(),
+                "{file}: import.rename gives two weights the name {name}"
+            );
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            weights,
+        })
+    }
+
+    /// The size of a weight along an axis.
+    pub fn size(&self, name: &str, axis: usize) -> Option<usize> {
+        self.weights
+            .get(name)?
+            .dims()
+            .get(axis)
+            .copied()
+            .filter(|&size| size > 0)
+    }
+
+    /// The same for a weight that must be there.
+    pub fn needed(&self, name: &str, axis: usize) -> Result<usize> {
+        self.size(name, axis).ok_or_else(|| {
+            let all = Vec::from_iter(
+                self.weights
+                    .iter()
+                    .map(|(name, tensor)| format!("{name} {:?}", tensor.dims())),
+            );
+            self.misfit(format!(
+                "the model needs the matrix {name}, and the weights are {}",
+                all.join(", ")
+            ))
+        })
+    }
+
+    /// The name of the recurrent stack.
+    fn stack(&self) -> Option<&str> {
+        self.weights
+            .keys()
+            .find_map(|name| name.strip_suffix(".weight_hh_l0"))
+    }
+
+    /// `rnn`, `gru` or `lstm`.
+    pub fn cell(&self) -> Option<&'static str> {
+        let name = format!("{}.weight_hh_l0", self.stack()?);
+        Some(match self.size(&name, 0)? / self.size(&name, 1)? {
+            4 => "lstm",
+            3 => "gru",
+            _ => "rnn",
+        })
+    }
+
+    /// The weights of the two plain cells look the same.
+    pub(crate) fn warn_of_relu(&self, progress: &dyn Progress) {
+        if self.cell() == Some("rnn") {
+            progress.warn("taking the RNN to use tanh; if it was trained with nonlinearity='relu', its results will be wrong");
+        }
+    }
+
+    /// Whether the stack runs in both directions.
+    pub fn is_bidirectional(&self) -> bool {
+        self.weights
+            .keys()
+            .any(|name| name.ends_with("_l0_reverse"))
+    }
+
+    /// `model.hidden` and `model.layers`, as the weights have them.
+    pub fn sizes(&self) -> Overrides {
+        let mut sizes = Overrides::default();
+        if let Some(stack) = self.stack() {
+            let hidden = |layer: usize| self.size(&format!("{stack}.weight_hh_l{layer}"), 1);
+            sizes.set("model", "hidden", hidden(0).map(|hidden| hidden as i64));
+            sizes.set(
+                "model",
+                "layers",
+                Some((0..).map_while(hidden).count() as i64),
+            );
+        }
+        sizes
+    }
+
+    fn misfit(&self, cause: impl std::fmt::Display) -> Error {
+        fault!(
+            Model,
+            "{}: {cause}. A config file gives the model's settings, and [import] rename and ignore change the names",
+            self.name.display()
+        )
+    }
+
+    /// Overwrites `parameters`, or lists every name and shape that does not fit.
+    pub fn load_into(&self, parameters: &Parameters) -> Result<()> {
+        parameters
+            .load(&self.weights)
+            .map_err(|error| self.misfit(error.to_string().lines().next().unwrap_or_default()))
+    }
+}
+
+/// Whether `path` has weights without a description.
+pub(crate) fn is_foreign(path: &Path, application: &str) -> bool {
+    ModelFile::<IgnoredAny>::read(path, application)
+        .is_err_and(|error| matches!(error.cause, Cause::Bare(_)))
+}

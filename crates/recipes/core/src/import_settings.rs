@@ -1,0 +1,120 @@
+//! What a file of weights does not say.
+
+use crate::{Result, ensure_settings, fault};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use refrain_data::Scaler;
+use serde::{Deserialize, Serialize};
+
+/// The `[import]` section: how another program named its weights and prepared its data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ImportSettings {
+    /// The layers to leave out, by their names in the file.
+    pub ignore: Vec<String>,
+    /// The layers that have another name in the file than in the model.
+    pub rename: BTreeMap<String, String>,
+    /// What was subtracted from each input.
+    pub mean: Vec<f64>,
+    /// What each was then divided by.
+    pub deviation: Vec<f64>,
+    /// What was subtracted from each target of a series.
+    pub target_mean: Vec<f64>,
+    /// What each was then divided by.
+    pub target_deviation: Vec<f64>,
+    /// The name of each output: a tagger's classes, or CTC's symbols.
+    pub labels: Vec<String>,
+    /// The output that is CTC's blank.
+    pub blank: usize,
+    /// A file with the word of each row of the embedding, one a line.
+    pub vocabulary: Option<PathBuf>,
+    /// The row that stands for padding.
+    pub padding: usize,
+    /// The row that stands for unknown words.
+    pub unknown: Option<usize>,
+}
+
+impl ImportSettings {
+    /// Whether nothing is set.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether it has more than the names of layers.
+    pub(crate) fn describes_data(&self) -> bool {
+        !Self {
+            ignore: Vec::new(),
+            rename: BTreeMap::new(),
+            ..self.clone()
+        }
+        .is_empty()
+    }
+
+    /// A scaler for each column, where the inputs have so many columns.
+    pub fn input_scalers(&self, columns: &[usize]) -> Result<Vec<Scaler>> {
+        scalers("", [&self.mean, &self.deviation], columns)
+    }
+
+    /// A scaler for each of so many targets.
+    pub fn target_scalers(&self, count: usize) -> Result<Vec<Scaler>> {
+        scalers(
+            "target_",
+            [&self.target_mean, &self.target_deviation],
+            &vec![1; count],
+        )
+    }
+
+    /// The labels, of which there must be `count` different ones.
+    pub fn checked_labels(&self, count: usize) -> Result<&[String]> {
+        let labels = &self.labels;
+        ensure_settings!(
+            labels.len() == count,
+            "import.labels has {} names, but must name each of the {count} outputs in their order",
+            labels.len()
+        );
+        let mut seen = std::collections::HashSet::new();
+        match labels.iter().find(|label| !seen.insert(*label)) {
+            Some(twice) => Err(fault!(Settings, "import.labels has {twice:?} twice")),
+            None => Ok(labels),
+        }
+    }
+}
+
+fn scalers(
+    prefix: &str,
+    [means, deviations]: [&[f64]; 2],
+    columns: &[usize],
+) -> Result<Vec<Scaler>> {
+    let total = columns.iter().sum();
+    let spread = |key: &str, values: &[f64], absent: f64| match values.len() {
+        0 => Ok(vec![absent; total]),
+        count if count == total => Ok(values.to_vec()),
+        count if count == columns.len() => Ok(values
+            .iter()
+            .zip(columns)
+            .flat_map(|(&value, &count)| std::iter::repeat_n(value, count))
+            .collect()),
+        count => Err(fault!(
+            Settings,
+            "import.{prefix}{key} has {count} values, but needs {}",
+            columns.len()
+        )),
+    };
+    let means = spread("mean", means, 0.0)?;
+    let deviations = spread("deviation", deviations, 1.0)?;
+    ensure_settings!(
+        means
+            .iter()
+            .chain(&deviations)
+            .all(|value| value.is_finite())
+            && deviations.iter().all(|&value| value > 0.0),
+        "import.{prefix}mean must be finite, and import.{prefix}deviation above 0"
+    );
+    Ok(means
+        .into_iter()
+        .zip(deviations)
+        .map(|(mean, deviation)| Scaler::given(mean, deviation))
+        .collect())
+}

@@ -1,0 +1,63 @@
+//! The ranges of the settings that several applications have.
+
+use crate::{Result, ensure_settings};
+use std::ops::RangeInclusive;
+
+const MOST_HIDDEN: usize = 4096;
+const MOST_LAYERS: usize = 32;
+/// The most that `layers × hidden²` may be: about 400 million parameters in a BiLSTM.
+const MOST_SIZE: usize = 1 << 24;
+
+pub fn check_within(name: &str, value: usize, allowed: RangeInclusive<usize>) -> Result<()> {
+    ensure_settings!(
+        allowed.contains(&value),
+        "{name} is {value}, but must be from {} to {}",
+        allowed.start(),
+        allowed.end()
+    );
+    Ok(())
+}
+
+pub fn check_share(name: &str, value: f64) -> Result<()> {
+    ensure_settings!(
+        (0.0..1.0).contains(&value),
+        "{name} is {value}, but must be at least 0 and below 1"
+    );
+    Ok(())
+}
+
+pub fn check_layers(layers: usize, hidden: usize) -> Result<()> {
+    check_within("model.hidden", hidden, 1..=MOST_HIDDEN)?;
+    check_within("model.layers", layers, 1..=MOST_LAYERS)?;
+    ensure_settings!(
+        layers * hidden * hidden <= MOST_SIZE,
+        "{layers} layers of {hidden} units are too large; layers × hidden² may be at most {MOST_SIZE}"
+    );
+    Ok(())
+}
+
+/// For the deviation of what training adds to scaled inputs.
+pub fn check_spread(name: &str, value: f64) -> Result<()> {
+    ensure_settings!(
+        (0.0..=10.0).contains(&value),
+        "{name} is {value}, but must be from 0 to 10"
+    );
+    Ok(())
+}
+
+pub fn check_codes(missing: &[f64]) -> Result<()> {
+    ensure_settings!(
+        missing.iter().all(|code| code.is_finite()),
+        "columns.missing takes finite numbers"
+    );
+    Ok(())
+}
+
+/// Each epoch is validated and saved, which on a few examples takes longer than its steps.
+pub const MOST_EPOCHS: usize = 500;
+
+/// The default for `train.epochs`: the `least`, or as many more as take the `steps` that learning
+/// needs. An epoch has this many `batches`.
+pub fn epochs_for(steps: usize, batches: usize, least: usize) -> usize {
+    steps.div_ceil(batches.max(1)).clamp(least, MOST_EPOCHS)
+}

@@ -1,0 +1,180 @@
+//! Building a model: from its file, or anew for training.
+
+use crate::{Result, fault};
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use candle_core::{DType, Device, Shape, Tensor};
+use candle_nn::var_builder::SimpleBackend;
+use candle_nn::{Init, VarBuilder};
+use refrain_tensor::{Backend, Parameters};
+use refrain_train::{Run, TrainSettings, load_model};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Training holds each about six times over: 13 GB.
+const MOST_PARAMETERS: usize = 1 << 29;
+
+/// What an application's model file holds beside the weights.
+pub trait Description: Serialize + DeserializeOwned {
+    /// The application's name in its models and checkpoints.
+    const APPLICATION: &str;
+    /// Its layers.
+    type Network;
+
+    /// Makes the layers, which take their weights from `builder`. Refuses a description whose parts
+    /// do not fit each other.
+    fn build(&self, builder: VarBuilder) -> Result<Self::Network>;
+}
+
+/// A model that is ready to predict.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Model<D: Description> {
+    /// All but its weights.
+    pub description: D,
+    /// Its layers, which record no graph.
+    pub network: D::Network,
+    /// Its file.
+    pub path: PathBuf,
+}
+
+impl<D: Description> Model<D> {
+    /// Opens a run folder or its model file. Every weight must fit, and none may be left over.
+    pub fn open(run: &Path) -> Result<Self> {
+        Ok(Self::open_with_weights(run)?.0)
+    }
+
+    pub(crate) fn open_with_weights(run: &Path) -> Result<(Self, BTreeMap<String, Tensor>)> {
+        let (description, weights) = load_model::<D>(run, D::APPLICATION)?;
+        let (path, untaken) = (Run::model_of(run), Mutex::new(weights.clone()));
+        let builder =
+            VarBuilder::from_backend(Box::new(Untaken(&untaken)), DType::F32, Backend::device());
+        let damaged =
+            |cause: &str| fault!(Model, "{}: the model is damaged: {cause}", path.display());
+        // candle's errors may carry a backtrace after their first line.
+        let network = description
+            .build(builder)
+            .map_err(|error| damaged(error.to_string().lines().next().unwrap_or_default()))?;
+        let untaken = untaken.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Some(name) = untaken.keys().min() {
+            return Err(damaged(&format!("{name} is not in the model")));
+        }
+        Ok((
+            Self {
+                description,
+                network,
+                path,
+            },
+            weights.into_iter().collect(),
+        ))
+    }
+}
+
+/// A model to train.
+#[non_exhaustive]
+pub struct Trainee<D: Description> {
+    /// Its weights.
+    pub parameters: Parameters,
+    /// Its layers, which record their graph.
+    pub network: D::Network,
+    /// The same model on the same memory, without a graph.
+    pub model: Model<D>,
+}
+
+impl<D: Description> Trainee<D> {
+    /// One with the seed's random weights and the settings' frozen layers, for the folder `run`.
+    pub fn new(description: D, settings: &TrainSettings, run: &Path) -> Result<Self> {
+        check_size(&description)?;
+        let parameters = Parameters::seeded(settings.seed);
+        for prefix in &settings.freeze {
+            parameters.freeze(prefix);
+        }
+        Ok(Self {
+            network: description.build(parameters.builder())?,
+            model: Model {
+                network: description.build(parameters.detached())?,
+                description,
+                path: Run::model_of(run),
+            },
+            parameters,
+        })
+    }
+}
+
+/// The weights that no layer has taken yet.
+struct Untaken<'a>(&'a Mutex<HashMap<String, Tensor>>);
+
+impl SimpleBackend for Untaken<'_> {
+    fn get(
+        &self,
+        shape: Shape,
+        name: &str,
+        init: Init,
+        dtype: DType,
+        device: &Device,
+    ) -> candle_core::Result<Tensor> {
+        let mut weights = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let tensor = SimpleBackend::get(&*weights, shape, name, init, dtype, device);
+        weights.remove(name);
+        tensor
+    }
+
+    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {
+        candle_core::bail!("{name} is asked for without its shape")
+    }
+
+    fn contains_tensor(&self, name: &str) -> bool {
+        self.0
+            .lock()
+            .is_ok_and(|weights| weights.contains_key(name))
+    }
+}
+
+/// Counts the parameters that it is asked for, and gives tensors that take no memory.
+struct Counter<'a>(&'a AtomicUsize);
+
+impl SimpleBackend for Counter<'_> {
+    fn get(
+        &self,
+        shape: Shape,
+        name: &str,
+        _: Init,
+        dtype: DType,
+        device: &Device,
+    ) -> candle_core::Result<Tensor> {
+        let size = shape
+            .dims()
+            .iter()
+            .fold(1usize, |size, &length| size.saturating_mul(length));
+        let total = self.0.load(Ordering::Relaxed).saturating_add(size);
+        self.0.store(total, Ordering::Relaxed);
+        if total > MOST_PARAMETERS {
+            return Err(candle_core::Error::Msg(format!(
+                "the model is too large: with {name} of shape {:?}, it has over {MOST_PARAMETERS} parameters; use fewer units, inputs or outputs",
+                shape.dims()
+            )));
+        }
+        Tensor::zeros((), dtype, device)?.broadcast_as(shape)
+    }
+
+    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {
+        candle_core::bail!("{name} is asked for without its shape")
+    }
+
+    fn contains_tensor(&self, _: &str) -> bool {
+        true
+    }
+}
+
+/// Refuses a model that is too large, before any of it is allocated.
+pub(crate) fn check_size(description: &impl Description) -> Result<()> {
+    let total = AtomicUsize::new(0);
+    let builder = VarBuilder::from_backend(Box::new(Counter(&total)), DType::F32, Device::Cpu);
+    description
+        .build(builder)
+        .map(drop)
+        .map_err(|error| fault!(Settings, "{error}"))
+}

@@ -1,0 +1,203 @@
+//! Question pairs in the sequence that all applications share.
+
+use std::path::Path;
+
+use refrain_models::SiameseConfig;
+use refrain_recipes_core::holdout::{ENOUGH, ONE_IN, distinct};
+use refrain_recipes_core::inventory::add_file;
+use refrain_recipes_core::teach;
+use refrain_recipes_core::{ForeignWeights, Format, ImportSettings, Recipe, Session, Validation};
+use refrain_recipes_core::{Result, ensure_data, ensure_settings};
+use refrain_store::onnx::Graph;
+use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
+use refrain_train::{LoadSaved, Outcome};
+
+use crate::corpus::labelled;
+use crate::lexicon::Lexicon;
+use crate::matcher::Description;
+use crate::training::prepare;
+use crate::{Corpus, Settings, TextSettings, importing};
+
+/// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
+/// of the model that `run.init` names, or else fitted to the corpus. Pairs without a label are
+/// named in a warning, and left out.
+pub fn train(
+    corpus: Corpus,
+    overrides: &Overrides,
+    run: Run,
+    progress: &dyn Progress,
+) -> Result<Outcome> {
+    refrain_recipes_core::train::<Pairs>(corpus, overrides, run, progress)
+}
+
+/// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.
+pub fn import(
+    weights: &Path,
+    config: Option<&Path>,
+    out: &Path,
+    progress: &dyn Progress,
+) -> Result<()> {
+    refrain_recipes_core::import::<Pairs>(weights, config, out, progress)
+}
+
+/// The model of a run folder or a model file, as the bytes of a file for other programs.
+pub fn export(run: &Path, format: Format) -> Result<Vec<u8>> {
+    refrain_recipes_core::export::<Pairs>(run, format)
+}
+
+struct Pairs {
+    corpus: Corpus,
+    /// For each pair, the first with the same texts.
+    copies: Vec<usize>,
+    is_few: bool,
+}
+
+impl Recipe for Pairs {
+    type Settings = Settings;
+    type Description = Description;
+    type Input<'a> = Corpus;
+    /// With the number of training pairs before those of a refit.
+    type Divided = (Corpus, usize, Lexicon);
+    type Trained = Outcome;
+
+    const FREE: &[&str] = &["model.dropout", "model.both_orders", "text.columns"];
+
+    fn sections(settings: &mut Settings) -> (&mut TrainSettings, &ImportSettings) {
+        (&mut settings.train, &settings.import)
+    }
+
+    fn validate(settings: &Settings) -> Result<()> {
+        settings.validate()
+    }
+
+    fn lend(earlier: &Description, settings: &mut Settings) {
+        settings.model = earlier.network;
+        settings.text = TextSettings {
+            normalizer: earlier.tokenizer.normalizer(),
+            columns: earlier.columns.clone(),
+            train_vectors: settings.text.train_vectors,
+            ..TextSettings::default()
+        };
+    }
+
+    fn defaults(_: &Corpus, overrides: &Overrides, _: &dyn Progress) -> Result<Settings> {
+        let model = SiameseConfig::of(overrides.apply(&Settings::default())?.model.kind);
+        Ok(Settings {
+            model,
+            ..Settings::default()
+        })
+    }
+
+    fn read(mut corpus: Corpus, session: &mut Session<Self>) -> Result<Self> {
+        let (given, progress) = (&session.settings, session.progress);
+        ensure_settings!(
+            session.start.earlier().is_none()
+                || given.files.vectors.is_none() && given.files.tokenizer.is_none(),
+            "the vocabulary must be that of the `run.init` model, so leave out `files.vectors` and `files.tokenizer`"
+        );
+        corpus.train = labelled(corpus.train, progress)?;
+        if !corpus.valid.is_empty() {
+            corpus.valid = labelled(corpus.valid, progress)?;
+        }
+        let (copies, pairs) = (corpus.originals(), corpus.train.len());
+        let is_few = match corpus.valid.len() {
+            0 => distinct(&copies) / ONE_IN < ENOUGH,
+            given => given < ENOUGH,
+        };
+        session.defaults = Settings::fitted(given, pairs, is_few && pairs < ENOUGH * ONE_IN);
+        Ok(Self {
+            corpus,
+            copies,
+            is_few,
+        })
+    }
+
+    fn validation(&mut self, _: &Settings) -> Validation {
+        Validation {
+            is_held_out: self.corpus.valid.is_empty(),
+            is_few: self.is_few,
+            averages: false,
+        }
+    }
+
+    fn split(self, session: &mut Session<Self>) -> Result<(Self::Divided, Inventory)> {
+        let settings = &session.settings;
+        let (files, mut inventory) = (&settings.files, self.corpus.inventory());
+        for (noun, path) in [
+            ("vector file", &files.vectors),
+            ("tokenizer", &files.tokenizer),
+        ] {
+            let Some(path) = path else { continue };
+            ensure_data!(
+                path.is_file() || !path.exists(),
+                "{}: it is read more than once, so it must be a file and not a pipe or a folder",
+                path.display()
+            );
+            add_file(&mut inventory, noun, path)?;
+        }
+        let is_refitted = self.corpus.valid.is_empty() && settings.train.refit > 0.0;
+        let mut corpus = self
+            .corpus
+            .with_validation(&self.copies, settings, session.progress)?;
+        let own = corpus.train.len();
+        if is_refitted {
+            corpus.train.extend(corpus.valid.clone());
+        }
+        let lexicon = match session.start.earlier() {
+            Some(earlier) => Lexicon {
+                tokenizer: earlier.tokenizer.clone(),
+                vectors: None,
+            },
+            None => Lexicon::fit(&corpus, settings)?,
+        };
+        if let Some(vectors) = &lexicon.vectors {
+            session.defaults.model.embedding = vectors.width();
+        }
+        Ok(((corpus, own, lexicon), inventory))
+    }
+
+    fn learn(
+        (corpus, own, lexicon): Self::Divided,
+        session: Session<Self>,
+        run: Run,
+    ) -> Result<Outcome> {
+        let given = session.settings.model.embedding;
+        let width = lexicon.vectors.as_ref().map_or(given, |own| own.width());
+        ensure_settings!(
+            given == width,
+            "model.embedding is {given}, but the vectors have {width} values; leave it out"
+        );
+        let task = prepare(
+            corpus,
+            own,
+            &session.settings,
+            lexicon,
+            session.start,
+            &run,
+            session.progress,
+        )?;
+        let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
+        Ok(teach(&task, &session.settings.train, run, session.progress, judge)?.0)
+    }
+
+    fn sizes(foreign: &ForeignWeights) -> Overrides {
+        importing::sizes(foreign)
+    }
+
+    fn plain_settings() -> Settings {
+        importing::plain_settings()
+    }
+
+    fn describe(
+        settings: &Settings,
+        foreign: &mut ForeignWeights,
+        folder: &Path,
+        progress: &dyn Progress,
+    ) -> Result<Description> {
+        importing::describe(settings, foreign, folder, progress)
+    }
+
+    fn draw(description: &Description, graph: &Graph) -> Result<()> {
+        crate::graph::draw(description, graph)
+    }
+}

@@ -1,0 +1,195 @@
+//! The settings of a run on pairs, and defaults that fit the model and the data.
+
+use std::path::PathBuf;
+
+use refrain_models::{SiameseConfig, SiameseKind};
+use refrain_recipes_core::{Result, ensure_settings};
+use refrain_text::Normalizer;
+use refrain_train::{RunSettings, TrainSettings};
+use serde::{Deserialize, Serialize};
+
+use refrain_recipes_core::limits::epochs_for;
+use refrain_recipes_core::limits::{check_layers, check_share, check_within};
+use refrain_recipes_core::{HoldoutSettings, ImportSettings};
+
+/// Small data gets more epochs, until the run has about this many steps. Large data gets larger
+/// batches, while an epoch still has as many.
+const LEAST_STEPS: usize = 1000;
+/// Pairs are soon learned by heart, so a run that cannot choose an earlier epoch takes fewer.
+const UNCHECKED_STEPS: usize = 100;
+const LARGEST_BATCH: usize = 128;
+
+const NEGATIVES: NegativeSettings = NegativeSettings {
+    random: 0.1,
+    mined: 0.7,
+    most_alike: 0.5,
+};
+/// Up to this many pairs, `aligned` has two members. Beyond, it is not worth twice the time and memory.
+const MOST_FOR_TWO: usize = 100_000;
+/// The most that `concat`'s first linear layer may weigh: a gigabyte.
+const MOST_JOINED: usize = 1 << 28;
+
+/// Every setting of a run, in the sections of its `config.toml`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The data and the threads.
+    pub run: RunSettings,
+    /// The other files.
+    pub files: FileSettings,
+    /// How pairs are held out.
+    pub split: HoldoutSettings,
+    /// The unlabelled pairs that training adds.
+    pub negatives: NegativeSettings,
+    /// The trainer's.
+    pub train: TrainSettings,
+    /// The layers.
+    pub model: SiameseConfig,
+    /// How questions become vectors.
+    pub text: TextSettings,
+    /// What weights from PyTorch need.
+    #[serde(skip_serializing_if = "ImportSettings::is_empty")]
+    pub import: ImportSettings,
+}
+
+/// The files that a run reads beside its pairs. The model keeps what it needs of them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FileSettings {
+    /// Pretrained word vectors.
+    pub vectors: Option<PathBuf>,
+    /// A `tokenizer.json`, in place of a vocabulary from the data.
+    pub tokenizer: Option<PathBuf>,
+}
+
+/// The pairs of unrelated questions that each epoch adds, as shares of the labelled pairs.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NegativeSettings {
+    /// Questions drawn at random.
+    pub random: f64,
+    /// Questions that share rare words.
+    pub mined: f64,
+    /// The highest TF-IDF cosine of those. Closer questions are often duplicates that nobody labelled.
+    pub most_alike: f64,
+}
+
+/// What a vocabulary is made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Units {
+    /// Whole words.
+    #[default]
+    Words,
+    /// Pieces of words, learned by byte-pair encoding.
+    Bpe,
+}
+
+/// How questions become vectors.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TextSettings {
+    /// The columns of the two questions and the label. With none, they are known by their names.
+    pub columns: Vec<String>,
+    /// How a question is cleaned.
+    pub normalizer: Normalizer,
+    /// What the vocabulary is made of, unless a tokenizer is given.
+    pub units: Units,
+    /// The size of a BPE vocabulary.
+    pub pieces: usize,
+    /// The first words of the vector file that the model keeps, beside those of the training data.
+    pub max_vectors: usize,
+    /// Whether training changes the embedding.
+    pub train_vectors: bool,
+}
+
+impl Default for TextSettings {
+    fn default() -> Self {
+        Self {
+            columns: Vec::new(),
+            normalizer: Normalizer::Unicode,
+            units: Units::Words,
+            pieces: 8000,
+            max_vectors: 100_000,
+            train_vectors: true,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults that go with the kind of model and the tokenizer in `given`. `is_few` says
+    /// whether validation has too little to choose an epoch.
+    pub(crate) fn fitted(given: &Self, pairs: usize, is_few: bool) -> Self {
+        let mut settings = Self {
+            model: SiameseConfig::of(given.model.kind),
+
+            negatives: NEGATIVES,
+            ..Self::default()
+        };
+        settings.split.group_copies = true;
+        let (least_epochs, smallest_batch, lr) = match given.model.kind {
+            SiameseKind::Concat => (4, 64, 2e-3),
+            SiameseKind::Pooled => (4, 32, 4e-3),
+            _ => (3, 32, 5e-3),
+        };
+        let batch_size =
+            (1 << (pairs / LEAST_STEPS).max(1).ilog2()).clamp(smallest_batch, LARGEST_BATCH);
+        let train = &mut settings.train;
+        train.epochs = epochs_for(
+            if is_few { UNCHECKED_STEPS } else { LEAST_STEPS },
+            pairs.div_ceil(batch_size),
+            least_epochs,
+        );
+        (train.batch_size, train.lr, train.average) = (batch_size, lr, 2);
+
+        if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_TWO {
+            settings.model.members = 2;
+        }
+        if given.files.tokenizer.is_some() {
+            settings.text.normalizer = Normalizer::None;
+        }
+        settings
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.train.validate()?;
+        let Self {
+            model, text, files, ..
+        } = self;
+        check_layers(model.layers, model.hidden)?;
+        check_within("model.embedding", model.embedding, 1..=4096)?;
+        check_within("model.max_tokens", model.max_tokens, 1..=10_000)?;
+        check_within("model.members", model.members, 1..=16)?;
+        ensure_settings!(
+            model.members == 1 || !model.kind.compares_encodings(),
+            "model.members is {}, but a pooled model has one",
+            model.members
+        );
+        check_within("text.pieces", text.pieces, 1..=1_000_000)?;
+        ensure_settings!(
+            [self.negatives.random, self.negatives.mined]
+                .iter()
+                .all(|share| (0.0..=10.0).contains(share)),
+            "negatives.random and negatives.mined must be from 0 to 10"
+        );
+        check_share("model.dropout", model.dropout)?;
+        ensure_settings!(
+            model.kind != SiameseKind::Concat
+                || 6 * model.hidden * model.hidden * (model.max_tokens + 2 * model.layers)
+                    <= MOST_JOINED,
+            "concat joins every token's output, so {} tokens of {} units are too large; lower `model.max_tokens` or `model.hidden`",
+            model.max_tokens,
+            model.hidden
+        );
+        ensure_settings!(
+            files.tokenizer.is_none() || text.units == Units::Words,
+            "`files.tokenizer` has its own pieces, so leave out `output.units`"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! The simple models that a network has to beat.
+
+use refrain_data::Moments;
+use refrain_recipes_core::{Result, ensure_data};
+use refrain_train::Progress;
+use serde::{Deserialize, Serialize};
+
+use crate::encoder::Encoder;
+use crate::history::History;
+use crate::ridge;
+use crate::split::{Role, Split};
+use crate::spreads::Spreads;
+use refrain_dataset::Dataset;
+
+/// The penalty on the squared weights of the standardised inputs, as in scikit-learn's `Ridge`.
+const PENALTY: f64 = 1.0;
+/// Larger data gives the ridge regression evenly spaced rows, with this many values in all.
+const MOST_VALUES: usize = 8_000_000;
+/// The most inputs × outputs, each of which has a weight in the model file.
+const MOST_WEIGHTS: usize = 1 << 22;
+/// The most outputs × inputs³ that are solved for.
+const MOST_WORK: f64 = 1e11;
+
+/// The baselines, as fitted to the training rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BaselineRules {
+    /// Of each target.
+    pub means: Vec<f64>,
+    /// For each output, a weight for each value of an encoded row, and then the intercept.
+    pub ridge: Vec<Vec<f64>>,
+    /// Those of a forecast.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
+}
+
+impl BaselineRules {
+    pub fn fit(
+        dataset: &Dataset,
+        split: &Split,
+        encoder: &Encoder,
+        spreads: &Spreads,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let means: Vec<f64> = split
+            .training_targets(dataset)
+            .into_iter()
+            .map(|values| Moments::from_iter(values).mean())
+            .collect();
+        let size = encoder.width(&dataset.layout) + 1;
+        let outputs = encoder.outputs();
+        let reach = split.reach(dataset, Role::Train);
+        ensure_data!(
+            size.saturating_mul(outputs) <= MOST_WEIGHTS,
+            "{}: {} inputs times {outputs} outputs are over {MOST_WEIGHTS}; use fewer columns, targets or steps of `series.horizon`",
+            dataset.name,
+            size - 1
+        );
+        let history = encoder
+            .forecast
+            .as_ref()
+            .map(|forecast| History::fit(dataset, split, forecast, spreads));
+        if outputs as f64 * (size as f64).powi(3) > MOST_WORK {
+            progress.warn("a ridge regression on so many inputs and outputs would take too long, so that baseline is the mean too");
+            let constant =
+                |output: usize| [vec![0.0; size - 1], vec![means[output % means.len()]]].concat();
+            return Ok(Self {
+                ridge: (0..outputs).map(constant).collect(),
+                means,
+                history,
+            });
+        }
+        let is_used = |site: usize, step: usize| {
+            let mut is_used = false;
+            encoder.each_observed(
+                &dataset.sites[site],
+                step,
+                |row| split.is(Role::Train, site, row),
+                |_, _| is_used = true,
+            );
+            is_used
+        };
+        let used = reach.iter().flat_map(|&(site, end)| {
+            (0..end)
+                .filter(move |&step| is_used(site, step))
+                .map(move |step| (site, step))
+        });
+        let stride = used
+            .clone()
+            .count()
+            .div_ceil((MOST_VALUES / (size + outputs)).max(1));
+
+        // Each row is followed by a 1, for the intercept. Targets are taken from their mean.
+        let (mut rows, mut targets) = (Vec::new(), Vec::new());
+        let chosen: Vec<(usize, usize)> = used.step_by(stride.max(1)).collect();
+        for run in chosen.chunk_by(|a, b| a.0 == b.0) {
+            let (site, first) = run[0];
+            let encoded = encoder.encode(dataset, site, first..run[run.len() - 1].1 + 1)?;
+            for &(_, step) in run {
+                rows.extend(
+                    encoded[(step - first) * (size - 1)..][..size - 1]
+                        .iter()
+                        .map(|&value| f64::from(value))
+                        .chain([1.0]),
+                );
+                let start = targets.len();
+                targets.resize(start + outputs, f64::NAN);
+                encoder.each_observed(
+                    &dataset.sites[site],
+                    step,
+                    |row| split.is(Role::Train, site, row),
+                    |output, value| targets[start + output] = value - means[output % means.len()],
+                );
+            }
+        }
+        let penalties = [vec![PENALTY; size - 1], vec![0.0]].concat();
+        let mut ridge = ridge::fit(&rows, &targets, outputs, &penalties);
+        ridge
+            .iter_mut()
+            .zip(means.iter().cycle())
+            .for_each(|(weights, mean)| weights[size - 1] += mean);
+        Ok(Self {
+            ridge,
+            means,
+            history,
+        })
+    }
+
+    pub fn ridge(&self, output: usize, row: &[f32]) -> f64 {
+        self.ridge[output]
+            .iter()
+            .zip(row.iter().chain(&[1.0]))
+            .map(|(weight, &value)| weight * f64::from(value))
+            .sum()
+    }
+}

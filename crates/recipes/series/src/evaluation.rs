@@ -1,0 +1,318 @@
+//! A model's scores beside those of its baselines, overall and for each site.
+
+use std::collections::BTreeMap;
+
+use refrain_report::words::{a_few, counted};
+use refrain_train::Evidence;
+use serde::Serialize;
+
+use crate::metrics::{Metrics, Sums, mean, median};
+use refrain_dataset::Dataset;
+
+/// The model and the baselines, as a table names them.
+const NAMES: [&str; 7] = [
+    "model",
+    "ridge",
+    "mean",
+    "persistence",
+    "lags",
+    "seasonal",
+    "seasonal mean",
+];
+
+/// The scores of simple models.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Baselines {
+    /// The target's mean in the training rows.
+    pub mean: Metrics,
+    /// A ridge regression on the row's own inputs, fitted to the training rows.
+    pub ridge: Metrics,
+    /// For a forecast: the latest value, at every step ahead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub persistence: Option<Metrics>,
+    /// For a forecast: a ridge regression on the target's own earlier values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lags: Option<Metrics>,
+    /// For a forecast of a target with a season: its value one season earlier.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seasonal: Option<Metrics>,
+    /// Its mean at that point of the last 14 seasons.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seasonal_mean: Option<Metrics>,
+}
+
+/// The model and the baselines on the same values.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The observed values that were scored. A forecast scores each from every origin that reaches it.
+    pub count: usize,
+    /// The model's scores.
+    #[serde(flatten)]
+    pub model: Metrics,
+    /// Those of the baselines.
+    pub baselines: Baselines,
+}
+
+/// All sites pooled, and each alone.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// All sites pooled.
+    #[serde(flatten)]
+    pub overall: Comparison,
+    /// The median of each score over the sites, in which a small site counts as much as a large one.
+    pub median: Comparison,
+    /// Each site that has a scored value.
+    pub sites: BTreeMap<String, Comparison>,
+}
+
+/// How well a model did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// That of the only target, or the mean of each score over several.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// That of each target that has a scored value.
+    pub targets: BTreeMap<String, Summary>,
+    /// Those of the pooled and of the median NSE.
+    #[serde(skip)]
+    pub(crate) intervals: [[f64; 2]; 2],
+}
+
+/// In the order of [`NAMES`].
+pub(crate) type Contest = [Sums; NAMES.len()];
+
+impl Comparison {
+    /// `scores` gives those of each place in [`NAMES`], if it has any.
+    fn new(count: usize, scores: impl FnMut(usize) -> Option<Metrics>) -> Self {
+        let [
+            model,
+            ridge,
+            mean,
+            persistence,
+            lags,
+            seasonal,
+            seasonal_mean,
+        ] = std::array::from_fn(scores);
+        let [model, ridge, mean] = [model, ridge, mean]
+            .map(|metrics| metrics.unwrap_or_else(|| Sums::default().metrics(0.0)));
+        Self {
+            count,
+            model,
+            baselines: Baselines {
+                mean,
+                ridge,
+                persistence,
+                lags,
+                seasonal,
+                seasonal_mean,
+            },
+        }
+    }
+
+    fn of(contest: &Contest, centre: f64) -> Self {
+        Self::new(contest[0].count(), |place| {
+            (contest[place].count() > 0).then(|| contest[place].metrics(centre))
+        })
+    }
+
+    fn across<'a>(
+        all: impl Iterator<Item = &'a Self> + Clone,
+        statistic: fn(Vec<f64>) -> f64,
+    ) -> Self {
+        Self::new(all.clone().map(|each| each.count).sum(), |place| {
+            let scores = Vec::from_iter(all.clone().filter_map(|each| each.scores()[place]));
+            (!scores.is_empty()).then(|| Metrics::across(&scores, statistic))
+        })
+    }
+
+    fn scores(&self) -> [Option<Metrics>; NAMES.len()] {
+        let Baselines {
+            mean,
+            ridge,
+            persistence,
+            lags,
+            seasonal,
+            seasonal_mean,
+        } = self.baselines;
+        [
+            Some(self.model),
+            Some(ridge),
+            Some(mean),
+            persistence,
+            lags,
+            seasonal,
+            seasonal_mean,
+        ]
+    }
+
+    /// The model's scores and then each baseline's, with their names.
+    pub fn rows(&self) -> impl Iterator<Item = (&'static str, Metrics)> + use<> {
+        NAMES
+            .into_iter()
+            .zip(self.scores())
+            .filter_map(|(name, metrics)| Some((name, metrics?)))
+    }
+
+    /// The baseline with the lowest RMSE, if that is below the model's.
+    fn winner(&self) -> Option<(&'static str, f64)> {
+        let (name, best) = self.rows().min_by(|a, b| a.1.rmse.total_cmp(&b.1.rmse))?;
+        (best.rmse < self.model.rmse).then_some((name, best.rmse))
+    }
+}
+
+impl Summary {
+    /// The pooled [`rows`](Comparison::rows), with the model's median second if there are several sites.
+    pub fn rows(&self) -> impl Iterator<Item = (&'static str, Metrics)> {
+        let median = (self.sites.len() > 1).then_some(("  median site", self.median.model));
+        self.overall
+            .rows()
+            .take(1)
+            .chain(median)
+            .chain(self.overall.rows().skip(1))
+    }
+}
+
+impl Evaluation {
+    /// `contests` has those of each site, for each target. The sums are about the targets' `centres`.
+    pub(crate) fn new(dataset: &Dataset, contests: &[Vec<Contest>], centres: &[f64]) -> Self {
+        let mut targets = BTreeMap::new();
+        for ((name, contests), &centre) in dataset.layout.targets.iter().zip(contests).zip(centres)
+        {
+            let (mut overall, mut sites) =
+                (Contest::default(), BTreeMap::<&String, Contest>::new());
+            for (site, own) in dataset
+                .sites
+                .iter()
+                .zip(contests)
+                .filter(|(_, own)| own[0].count() > 0)
+            {
+                for total in [&mut overall, sites.entry(&site.name).or_default()] {
+                    total
+                        .iter_mut()
+                        .zip(own)
+                        .for_each(|(total, sums)| total.merge(sums));
+                }
+            }
+            let sites = BTreeMap::from_iter(
+                sites
+                    .into_iter()
+                    .map(|(name, contest)| (name.clone(), Comparison::of(&contest, centre))),
+            );
+            if !sites.is_empty() {
+                let overall = Comparison::of(&overall, centre);
+                let median = Comparison::across(sites.values(), median);
+                targets.insert(
+                    name.clone(),
+                    Summary {
+                        overall,
+                        median,
+                        sites,
+                    },
+                );
+            }
+        }
+        let of_site = |name: &String| {
+            (
+                name.clone(),
+                Comparison::across(
+                    targets
+                        .values()
+                        .filter_map(|summary| summary.sites.get(name)),
+                    mean,
+                ),
+            )
+        };
+        let summary = Summary {
+            overall: Comparison::across(targets.values().map(|summary| &summary.overall), mean),
+            median: Comparison::across(targets.values().map(|summary| &summary.median), mean),
+            sites: targets
+                .values()
+                .flat_map(|summary| summary.sites.keys())
+                .map(of_site)
+                .collect(),
+        };
+        Self {
+            summary,
+            targets,
+            intervals: [[f64::NAN; 2]; 2],
+        }
+    }
+
+    /// A sentence for each target on which a baseline has a lower RMSE than the model, and one that
+    /// names the sites where one has.
+    pub fn losses(&self) -> Vec<String> {
+        let digits = |value: f64| format!("{value:.4e}").parse::<f64>().unwrap_or(value);
+        let mut lines = Vec::new();
+        for (target, Summary { overall, sites, .. }) in &self.targets {
+            lines.extend(overall.winner().map(|(name, rmse)| {
+                format!(
+                    "the model loses to the {name} baseline on {target}: its RMSE is {} against {}",
+                    digits(overall.model.rmse),
+                    digits(rmse)
+                )
+            }));
+            let mut lost = Vec::from_iter(sites.iter().filter_map(|(site, own)| {
+                own.winner()
+                    .map(|(name, rmse)| (rmse / own.model.rmse, format!("{site} ({name})")))
+            }));
+            lost.sort_by(|a, b| a.0.total_cmp(&b.0));
+            if sites.len() > 1 && !lost.is_empty() {
+                let names = Vec::from_iter(lost.into_iter().map(|(_, name)| name));
+                lines.push(format!(
+                    "a baseline is better on {target} at {} of {}, worst first: {}",
+                    names.len(),
+                    counted(sites.len(), "site"),
+                    a_few(&names)
+                ));
+            }
+        }
+        lines
+    }
+
+    /// `noun` is what a scored value is called. The NSE is the median of the sites' if it `is_by_site`.
+    pub(crate) fn evidence(&self, noun: &str, is_by_site: bool) -> Evidence {
+        let Summary {
+            overall,
+            median,
+            sites,
+        } = &self.summary;
+        let scores = if is_by_site { median } else { overall };
+        let others = scores
+            .rows()
+            .skip(1)
+            .filter(|(name, _)| *name != "mean")
+            .max_by(|a, b| a.1.nse.total_cmp(&b.1.nse));
+        let mut baselines = vec![("the training mean".to_owned(), scores.baselines.mean.nse)];
+        baselines
+            .extend(others.map(|(name, metrics)| (format!("the {name} baseline"), metrics.nse)));
+        let (score, places) = match sites.len() {
+            1 => ("NSE", String::new()),
+            count => (
+                if is_by_site {
+                    "median NSE"
+                } else {
+                    "pooled NSE"
+                },
+                format!(" of {}", counted(count, "site")),
+            ),
+        };
+        Evidence {
+            doubt: None,
+            score: score.into(),
+            is_error: false,
+            is_percent: false,
+            value: scores.model.nse,
+            interval: self.intervals[usize::from(is_by_site)],
+            examples: counted(scores.count, noun) + &places,
+            baselines,
+            data: "sites or years".into(),
+            check:
+                "that the inputs bear on the target, and that the held-out rows are like the others"
+                    .into(),
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! What the report shows of the validation rows.
+
+use std::ops::Range;
+
+use rand::seq::SliceRandom;
+use refrain_recipes_core::Result;
+use refrain_report::words::{counted, number};
+use refrain_report::{Chart, Figure};
+use refrain_tensor::Seed;
+use refrain_train::Quiet;
+
+use crate::metrics::{Metrics, Sums, mean};
+use crate::predictor::Description;
+use crate::split::Role;
+use crate::study::SeriesTask;
+use crate::{Comparison, Evaluation};
+use refrain_dataset::{Site, format_date};
+
+/// The pictures are made from the last rows of a few sites, since each input takes a pass of its own.
+const MOST_SITES: usize = 8;
+const MOST_ROWS: usize = 2000;
+const MOST_SITES_DRAWN: usize = 4;
+const MOST_TARGETS_DRAWN: usize = 3;
+const MOST_DOTS: usize = 1500;
+const MOST_LISTED: usize = 30;
+/// Each input takes a pass over all inputs, so the time grows with their square.
+const MOST_SHUFFLED: usize = 100;
+
+/// The last validation rows of a site, and the rows before them that warm the state.
+struct Excerpt {
+    site: usize,
+    steps: Range<usize>,
+    encoded: Vec<f32>,
+}
+
+pub(crate) fn draw(task: &SeriesTask) -> Result<Vec<Figure>> {
+    let SeriesTask {
+        predictor,
+        dataset,
+        split,
+        valid,
+        ..
+    } = task;
+    let Description {
+        encoder, layout, ..
+    } = &predictor.description;
+    let mut figures = tables(&task.finished(false)?.score(
+        dataset,
+        |site, step| split.is(Role::Valid, site, step),
+        &Quiet,
+    )?);
+
+    let excerpt = |&(site, end): &(usize, usize)| {
+        let steps = end.saturating_sub(MOST_ROWS)..end;
+        Ok(Excerpt {
+            site,
+            encoded: encoder.encode(dataset, site, steps.clone())?,
+            steps,
+        })
+    };
+    let excerpts = valid
+        .iter()
+        .step_by(valid.len().div_ceil(MOST_SITES))
+        .map(excerpt)
+        .collect::<Result<Vec<_>>>()?;
+    let predicted = predict(
+        task,
+        &excerpts,
+        excerpts
+            .iter()
+            .map(|excerpt| excerpt.encoded.clone())
+            .collect(),
+    )?;
+    for (target, name) in layout.targets.iter().enumerate().take(MOST_TARGETS_DRAWN) {
+        for (excerpt, predicted) in excerpts.iter().zip(&predicted).take(MOST_SITES_DRAWN) {
+            figures.push(over_time(task, excerpt, predicted, target));
+        }
+        let mut pairs = Vec::new();
+        each_pair(task, &excerpts, &predicted, |which, observed, predicted| {
+            pairs.extend((which == target).then_some((observed, predicted)))
+        });
+        figures.push(scatter(name, &pairs));
+    }
+    figures.push(importance(task, &excerpts, &predicted)?);
+    Ok(figures)
+}
+
+fn tables(evaluation: &Evaluation) -> Vec<Figure> {
+    let losses = evaluation.losses();
+    let mut figures = Vec::from_iter(
+        (!losses.is_empty()).then(|| Figure::warnings("Against the baselines", &losses)),
+    );
+    let cells = |name: &str, metrics: Metrics| {
+        [name.to_owned()]
+            .into_iter()
+            .chain(metrics.values().map(number))
+            .collect()
+    };
+    let header: Vec<&str> = [""].into_iter().chain(Metrics::NAMES).collect();
+    for (target, summary) in evaluation.targets.iter().take(MOST_LISTED) {
+        let rows = summary.rows().map(|(name, metrics)| cells(name, metrics));
+        figures.push(
+            Figure::table(&format!("{target} on the validation rows"), &header, rows)
+                .note(&counted(summary.overall.count, "value")),
+        );
+        if summary.sites.len() > 1 {
+            let mut sites: Vec<(&String, &Comparison)> = summary.sites.iter().collect();
+            sites.sort_by(|a, b| b.1.model.rmse.total_cmp(&a.1.model.rmse));
+            let rows = sites
+                .iter()
+                .take(MOST_LISTED)
+                .map(|(name, scores)| cells(name, scores.model));
+            figures.push(Figure::table(
+                &format!("{target} by site, largest error first"),
+                &header,
+                rows,
+            ));
+        }
+    }
+    figures
+}
+
+/// Each excerpt's outputs in the targets' units, from these encoded rows.
+fn predict(task: &SeriesTask, excerpts: &[Excerpt], rows: Vec<Vec<f32>>) -> Result<Vec<Vec<f64>>> {
+    let predictor = task.finished(false)?;
+    let (description, mut predicted) = (&predictor.description, vec![Vec::new(); excerpts.len()]);
+    let width = description.width();
+    let lengths = Vec::from_iter(excerpts.iter().map(|excerpt| excerpt.steps.len()));
+    let encode = |sequence: usize, steps: Range<usize>| {
+        Ok(rows[sequence][steps.start * width..steps.end * width].to_vec())
+    };
+    task.predictor.run(&lengths, encode, |seen| {
+        predicted[seen.sequence].extend(
+            seen.outputs
+                .iter()
+                .enumerate()
+                .map(|(output, &value)| description.encoder.predicted(output, value)),
+        );
+    })?;
+    Ok(predicted)
+}
+
+/// Calls `visit` with the target, the observed and the predicted value of each validation value.
+fn each_pair(
+    task: &SeriesTask,
+    excerpts: &[Excerpt],
+    predicted: &[Vec<f64>],
+    mut visit: impl FnMut(usize, f64, f64),
+) {
+    let encoder = &task.predictor.description.encoder;
+    for (Excerpt { site, steps, .. }, predicted) in excerpts.iter().zip(predicted) {
+        for (step, outputs) in steps.clone().zip(predicted.chunks_exact(encoder.outputs())) {
+            encoder.each_observed(
+                &task.dataset.sites[*site],
+                step,
+                |row| task.split.is(Role::Valid, *site, row),
+                |output, observed| visit(output % encoder.targets.len(), observed, outputs[output]),
+            );
+        }
+    }
+}
+
+fn over_time(task: &SeriesTask, excerpt: &Excerpt, predicted: &[f64], target: usize) -> Figure {
+    let (
+        Description {
+            encoder, layout, ..
+        },
+        site,
+    ): (_, &Site) = (
+        &task.predictor.description,
+        &task.dataset.sites[excerpt.site],
+    );
+    let observed = |role| {
+        let steps = excerpt
+            .steps
+            .clone()
+            .filter(move |&step| task.split.is(role, excerpt.site, step));
+        steps.map(|step| (site.times[step], site.targets(step)[target]))
+    };
+    // A forecast is drawn at its furthest step.
+    let lead = encoder.forecast.as_ref().map_or(0.0, |forecast| {
+        forecast.horizon as f64 * forecast.interval.length()
+    });
+    let last = predicted
+        .chunks_exact(encoder.outputs())
+        .map(|outputs| outputs[outputs.len() - layout.targets.len() + target]);
+    let name = encoder
+        .forecast
+        .as_ref()
+        .map_or("predicted".into(), |forecast| {
+            format!("forecast {} ahead", counted(forecast.horizon, "step"))
+        });
+    let mut chart = Chart::new("time")
+        .tight()
+        .dots("observed, held out", observed(Role::Valid))
+        .line(
+            &name,
+            excerpt
+                .steps
+                .clone()
+                .map(|step| site.times[step] + lead)
+                .zip(last),
+        );
+    if observed(Role::Train).next().is_some() {
+        chart = chart.dots("observed, trained on", observed(Role::Train));
+    }
+    let chart = if task.dataset.are_dates {
+        chart.labelled(format_date)
+    } else {
+        chart
+    };
+    Figure::chart(
+        &format!("{} over time, {}", layout.targets[target], site.label()),
+        &chart,
+    )
+}
+
+fn scatter(name: &str, pairs: &[(f64, f64)]) -> Figure {
+    let ends = [f64::min, f64::max].map(|end| {
+        pairs
+            .iter()
+            .map(|pair| pair.0)
+            .reduce(end)
+            .unwrap_or(f64::NAN)
+    });
+    let dots = pairs
+        .iter()
+        .copied()
+        .step_by(pairs.len().div_ceil(MOST_DOTS).max(1));
+    let chart = Chart::new("observed")
+        .tight()
+        .dots("predicted", dots)
+        .line("equal", ends.map(|end| (end, end)));
+    Figure::chart(&format!("{name}: predicted against observed"), &chart)
+}
+
+fn importance(task: &SeriesTask, excerpts: &[Excerpt], predicted: &[Vec<f64>]) -> Result<Figure> {
+    let description @ Description {
+        encoder,
+        layout,
+        baselines,
+        ..
+    } = &task.predictor.description;
+    let groups = encoder.groups(layout);
+    if groups.len() > MOST_SHUFFLED {
+        return Ok(Figure::text(
+            "Permutation importance",
+            &[format!("It is computed for up to {MOST_SHUFFLED} inputs.")],
+        ));
+    }
+    let nse = |predicted: &[Vec<f64>]| {
+        let mut sums = vec![Sums::default(); baselines.means.len()];
+        each_pair(task, excerpts, predicted, |target, observed, predicted| {
+            sums[target].add(observed, predicted, baselines.means[target])
+        });
+        mean(
+            sums.iter()
+                .zip(&baselines.means)
+                .map(|(sums, &centre)| sums.metrics(centre).nse),
+        )
+    };
+    let (width, whole, mut falls) = (description.width(), nse(predicted), Vec::new());
+    let mut donors: Vec<&[f32]> = excerpts
+        .iter()
+        .flat_map(|excerpt| excerpt.encoded.chunks_exact(width))
+        .collect();
+    donors.shuffle(&mut Seed::new(0).rng());
+    for group in groups {
+        let mut rows: Vec<Vec<f32>> = excerpts
+            .iter()
+            .map(|excerpt| excerpt.encoded.clone())
+            .collect();
+        for (row, donor) in rows
+            .iter_mut()
+            .flat_map(|rows| rows.chunks_exact_mut(width))
+            .zip(&donors)
+        {
+            row[group.values.clone()].copy_from_slice(&donor[group.values.clone()]);
+        }
+        falls.push((group.name, whole - nse(&predict(task, excerpts, rows)?)));
+    }
+    falls.sort_by(|a, b| b.1.total_cmp(&a.1));
+    falls.truncate(MOST_LISTED);
+    Ok(Figure::bars("Permutation importance", &falls).note("How far NSE falls when an input's rows are shuffled across times and sites. Inputs that resemble each other share their importance."))
+}

@@ -1,0 +1,213 @@
+//! What a forecast adds: past targets as inputs, and later rows as targets.
+
+use std::f64::consts::TAU;
+
+use refrain_data::{Moments, Scaler};
+use refrain_recipes_core::{Result, ensure_data, fault};
+use serde::{Deserialize, Serialize};
+
+use crate::split::{Role, Split};
+use crate::spreads::Spreads;
+use refrain_dataset::{Dataset, Interval, Site};
+
+/// The share of a step by which a row may miss the time that is forecast, and still be its target.
+const SLACK: f64 = 0.25;
+/// The earlier rows in each mean that a target is compared with.
+pub(crate) const SPANS: [usize; 5] = [1, 4, 16, 64, 256];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Forecast {
+    pub horizon: usize,
+    pub interval: Interval,
+    pub past: Vec<Past>,
+}
+
+/// How a target becomes inputs: its latest value, how far that is from its recent means, maybe
+/// a flag, and maybe its unit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Past {
+    /// Of each of those distances. They are often small beside the level, and still mean the same
+    /// when that has moved.
+    pub changes: [Scaler; SPANS.len()],
+    pub is_flagged: bool,
+    /// With it, those distances and the forecast's change are in a unit that follows the site's size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
+}
+
+/// How a target's mean absolute value over its latest rows becomes a unit of scaled values.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Size {
+    /// The least that this mean is taken to be.
+    pub least: f64,
+    pub factor: f64,
+}
+
+/// The unit at `step`, by that row and the longest span before it.
+fn unit(size: Option<Size>, site: &Site, step: usize, target: usize) -> f64 {
+    size.map_or(1.0, |Size { least, factor }| {
+        let values = site
+            .target(
+                target,
+                step.saturating_sub(SPANS[SPANS.len() - 1])..step + 1,
+            )
+            .filter(|value| !value.is_nan());
+        let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| {
+            (sum + value.abs(), count + 1.0)
+        });
+        factor * (sum / count).max(least)
+    })
+}
+
+/// A scaled `level` less the target's mean over each span before `step`. NaN where that has no value.
+fn changes(
+    site: &Site,
+    step: usize,
+    target: usize,
+    scaler: &Scaler,
+    level: f64,
+) -> [f64; SPANS.len()] {
+    let (mut end, mut sum, mut count) = (step, 0.0, 0);
+    SPANS.map(|span| {
+        let start = step.saturating_sub(span);
+        let more = site.target_total(target, start..end);
+        (end, sum, count) = (start, sum + more.0, count + more.1);
+        level - scaler.apply(sum / count as f64)
+    })
+}
+
+impl Past {
+    pub fn channels(&self) -> usize {
+        1 + SPANS.len() + usize::from(self.is_flagged) + usize::from(self.size.is_some())
+    }
+}
+
+impl Forecast {
+    pub fn fit(
+        dataset: &Dataset,
+        split: &Split,
+        scalers: &[Scaler],
+        horizon: usize,
+        spreads: &Spreads,
+    ) -> Result<Self> {
+        let reach = split.reach(dataset, Role::Train);
+        let steps = || {
+            reach.iter().flat_map(|&(site, end)| {
+                (0..end)
+                    .filter(move |&step| split.is(Role::Train, site, step))
+                    .map(move |step| (&dataset.sites[site], step))
+            })
+        };
+        let followed = || steps().filter(|&(_, step)| step > 0);
+        let interval = Interval::usual(
+            followed().map(|(site, step)| site.times[step] - site.times[step - 1]),
+            dataset.are_dates,
+        );
+        let past = scalers.iter().enumerate().map(|(target, scaler)| {
+            let level = |site: &Site, step| scaler.apply(site.targets(step)[target]);
+            let mut moments = [Moments::default(); SPANS.len()];
+            let size = spreads.proportions[target].map(|(ratio, smallest)| Size {
+                least: smallest / 10.0,
+                factor: ratio / scaler.deviation(),
+            });
+            for (site, step) in followed() {
+                let unit = unit(size, site, step, target);
+                moments
+                    .iter_mut()
+                    .zip(changes(site, step, target, scaler, level(site, step)))
+                    .for_each(|(moments, change)| moments.add(change / unit));
+            }
+            Past {
+                size,
+                changes: moments.map(Scaler::new),
+                is_flagged: steps().any(|(site, step)| level(site, step).is_nan()),
+            }
+        });
+        let interval = interval.ok_or_else(|| {
+            fault!(
+                Data,
+                "{}: no site has two training rows, so there is nothing to forecast",
+                dataset.name
+            )
+        })?;
+        let spans = reach
+            .iter()
+            .map(|&(site, end)| dataset.sites[site].times[end - 1] - dataset.sites[site].times[0]);
+        let longest = (spans.fold(0.0, f64::max) / interval.length()).round() as usize;
+        ensure_data!(
+            horizon <= longest,
+            "{}: `series.horizon` is {horizon}, but the training rows of a site span at most {longest} steps",
+            dataset.name
+        );
+        Ok(Self {
+            horizon,
+            interval,
+            past: past.collect(),
+        })
+    }
+
+    /// The channels that tell the time of day.
+    pub fn clock_channels(&self) -> usize {
+        2 * usize::from(self.interval.time_of_day(0.0).is_some())
+    }
+
+    /// Appends the inputs of `step`, and brings `latest`, the targets before it, up to that step.
+    pub fn encode(
+        &self,
+        site: &Site,
+        step: usize,
+        scalers: &[Scaler],
+        latest: &mut [f64],
+        mut push: impl FnMut(f64),
+    ) {
+        for (target, (past, scaler)) in self.past.iter().zip(scalers).enumerate() {
+            let value = site.targets(step)[target];
+            if !value.is_nan() {
+                latest[target] = value;
+            }
+            let level = scaler.apply(latest[target]);
+            let unit = unit(past.size, site, step, target);
+            push(level);
+            for (scaler, change) in past
+                .changes
+                .iter()
+                .zip(changes(site, step, target, scaler, level))
+            {
+                push(scaler.apply(change / unit));
+            }
+            if past.is_flagged {
+                push(f64::from(value.is_nan()));
+            }
+            if past.size.is_some() {
+                push(unit);
+            }
+        }
+        if let Some(share) = self.interval.time_of_day(site.times[step]) {
+            let (sine, cosine) = (TAU * share).sin_cos();
+            push(sine);
+            push(cosine);
+        }
+    }
+
+    /// Each step ahead of `origin`, counted from 0, with the row nearest to its time. A step that
+    /// falls into a gap has none.
+    pub fn rows_ahead<'a>(
+        &'a self,
+        site: &'a Site,
+        origin: usize,
+    ) -> impl Iterator<Item = (usize, usize)> + 'a {
+        let mut row = origin;
+        (0..self.horizon).filter_map(move |ahead| {
+            let lag = |row: usize| {
+                (site.times[row] - site.times[origin]) / self.interval.length() - (ahead + 1) as f64
+            };
+            while row + 1 < site.len() && lag(row) < 0.0 && lag(row + 1) < -lag(row) {
+                row += 1;
+            }
+            (lag(row).abs() <= SLACK).then_some((ahead, row))
+        })
+    }
+}

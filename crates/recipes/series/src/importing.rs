@@ -1,0 +1,123 @@
+//! Models of time series from PyTorch.
+
+use refrain_models::RegressorKind;
+use refrain_recipes_core::ForeignWeights;
+use refrain_recipes_core::{Result, ensure_settings};
+use refrain_train::Overrides;
+
+use crate::baselines::BaselineRules;
+use crate::encoder::Encoder;
+use crate::inference::or_numbered;
+use crate::predictor::Description;
+use crate::{ColumnSettings, Settings, Transform};
+use refrain_dataset::{Features, Input, Layout};
+
+pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
+    let mut sizes = foreign.sizes();
+    let has_convolutions = foreign.weights.keys().any(|name| name.starts_with("conv"));
+    sizes.set(
+        "model",
+        "kind",
+        if has_convolutions {
+            Some("cnn-gru")
+        } else {
+            foreign.cell().filter(|&cell| cell != "rnn")
+        },
+    );
+    sizes
+}
+
+pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Result<Description> {
+    settings.validate()?;
+    let Settings {
+        columns,
+        series,
+        import,
+        ..
+    } = settings;
+    ensure_settings!(
+        series.horizon == 0
+            && series.transform == Transform::None
+            && columns.categorical.is_empty(),
+        "an imported model reads numbers and predicts its own step, so leave out series.horizon, series.transform and columns.categorical"
+    );
+    let inputs = inputs(settings, foreign)?;
+    let targets = or_numbered(&columns.target, "y", foreign.needed("out.weight", 0)?);
+    let widths = Vec::from_iter(inputs.iter().map(|input| input.columns.len()));
+    let encoder = Encoder {
+        features: Features::imported(&inputs, import.input_scalers(&widths)?),
+        targets: import.target_scalers(targets.len())?,
+        forecast: None,
+        never_negative: Vec::new(),
+        gains: Vec::new(),
+    };
+    let layout = Layout {
+        site: columns.site.clone(),
+
+        time: Some(columns.time.clone().unwrap_or_else(|| "time".into()))
+            .filter(|name| !name.is_empty()),
+        dates: columns.dates,
+        missing: columns.missing.clone(),
+        targets,
+        inputs,
+        ..Layout::default()
+    };
+    let baselines = BaselineRules {
+        means: encoder.targets.iter().map(|scaler| scaler.mean()).collect(),
+        ridge: vec![vec![0.0; encoder.width(&layout) + 1]; encoder.outputs()],
+        history: None,
+    };
+    Ok(Description {
+        layout,
+        transform: Transform::None,
+        encoder,
+        network: settings.model,
+        baselines,
+        imported: true,
+    })
+}
+
+/// The inputs in the network's order, with as many layers as the weights have room for.
+fn inputs(settings: &Settings, foreign: &ForeignWeights) -> Result<Vec<Input>> {
+    let ColumnSettings {
+        inputs, layered, ..
+    } = &settings.columns;
+    let kind = settings.model.kind;
+    let named = Vec::from_iter(
+        layered
+            .iter()
+            .filter(|name| !inputs.contains(name))
+            .chain(inputs)
+            .cloned(),
+    );
+    let width = foreign.needed(
+        if kind == RegressorKind::Lstm {
+            "lstm.weight_ih_l0"
+        } else {
+            "gru.weight_ih_l0"
+        },
+        1,
+    )?;
+    let (names, layers) = match kind {
+        RegressorKind::CnnGru => (
+            or_numbered(&named, "x", foreign.needed("conv1_1.weight", 1)?),
+            width / foreign.needed("fc2.weight", 0)?,
+        ),
+        _ if layered.is_empty() => (or_numbered(&named, "x", width), 1),
+        _ => {
+            let layers = (width + layered.len()).saturating_sub(named.len()) / layered.len();
+            (named, layers)
+        }
+    };
+    let input = |name: &String| {
+        Input::numbers(
+            name,
+            if layered.is_empty() || layered.contains(name) {
+                layers.max(1)
+            } else {
+                1
+            },
+        )
+    };
+    Ok(names.iter().map(input).collect())
+}

@@ -1,0 +1,272 @@
+//! Finding the role of each column in the data of a new model.
+
+use refrain_data::{Array, Table};
+use refrain_recipes_core::{Result, ensure_data, ensure_settings, fault};
+use refrain_report::words::{a_few, counted};
+use refrain_train::Progress;
+
+use crate::source::{Series, Source};
+use crate::{ColumnSettings, Settings};
+use refrain_dataset::{Free, Input, Layout, SITE, axes, check_categorical, fold, targets_of};
+
+/// The number in a name such as `moisture_3` or `moisture10`. That in `Moisture 2.5cm` or
+/// `moisture_1m` is in centimetres.
+fn layer_number(column: &str, prefix: &str) -> Option<f64> {
+    let column = fold(column);
+    let rest = column
+        .strip_prefix(&fold(prefix))?
+        .trim_start_matches(['_', '.']);
+    let (number, size) = [("cm", 1.0), ("mm", 0.1), ("m", 100.0), ("", 1.0)]
+        .into_iter()
+        .find_map(|(unit, size)| Some((rest.strip_suffix(unit)?, size)))?;
+    let number = Some(number.trim_end_matches('_'))
+        .filter(|number| number.starts_with(|first: char| first.is_ascii_digit()))?;
+    Some(size * number.parse::<f64>().ok()?)
+}
+
+fn layered(free: &mut Free, table: &Table, prefix: &str, is_static: bool) -> Result<Option<Input>> {
+    let mut layers: Vec<(f64, usize)> = free
+        .all()
+        .filter_map(|column| Some((layer_number(&table.columns()[column], prefix)?, column)))
+        .collect();
+    layers.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let columns = layers
+        .into_iter()
+        .map(|(_, column)| free.take(column))
+        .collect::<Result<Vec<_>, _>>()?;
+    Ok((!columns.is_empty()).then(|| Input {
+        name: prefix.to_owned(),
+        columns,
+        is_categorical: false,
+        is_static,
+    }))
+}
+
+/// The `given` names of `count` things, or else `stem` and a number.
+fn names(
+    array: &Array,
+    setting: &str,
+    given: &[String],
+    stem: &str,
+    count: usize,
+) -> Result<Vec<String>> {
+    let given = or_numbered(given, stem, count);
+    let distinct = given.iter().collect::<std::collections::HashSet<_>>().len();
+    ensure_data!(
+        (given.len(), distinct) == (count, count),
+        "{}: it has shape {:?}, so {setting} takes {count} different names, not {}",
+        array.path().display(),
+        array.shape(),
+        given.join(",")
+    );
+    Ok(given)
+}
+
+/// The `given` names, or else `count` that begin with `stem`.
+pub(crate) fn or_numbered(given: &[String], stem: &str, count: usize) -> Vec<String> {
+    match (given, count) {
+        ([], 1) => vec![stem.to_owned()],
+        ([], _) => (0..count).map(|index| format!("{stem}{index}")).collect(),
+        _ => given.to_vec(),
+    }
+}
+
+/// The layout that the settings ask of the first of `files`.
+pub(crate) fn infer(
+    files: &Source,
+    settings: &Settings,
+    progress: &dyn Progress,
+) -> Result<Layout> {
+    let (mut columns, is_forecast) = (settings.columns.clone(), settings.series.horizon > 0);
+    let mut layout = Layout {
+        site: columns.site.clone(),
+        missing: columns.missing.clone(),
+        ..Layout::default()
+    };
+    let is_attribute = |name: &mut String| {
+        files
+            .attributes
+            .as_ref()
+            .is_some_and(|table| table.column(&[name]).is_ok())
+    };
+    let is_listed = !columns.inputs.is_empty();
+    let attributes = Vec::from_iter(columns.inputs.extract_if(.., is_attribute));
+    match &files.series {
+        Series::Tables(tables) => {
+            // A forecast reads its targets whether or not they are listed.
+            columns.inputs.retain(|name| {
+                !is_forecast
+                    || columns
+                        .target
+                        .iter()
+                        .all(|target| fold(target) != fold(name))
+            });
+            infer_columns(&mut layout, &tables[0], &columns, is_listed, progress)?;
+            layout.files_are_sites =
+                layout.site.is_none() && (tables.len() > 1 || files.attributes.is_some());
+        }
+        Series::Arrays { inputs, targets } => {
+            infer_axes(&mut layout, inputs, targets.as_deref(), &columns)?
+        }
+    }
+    if let Some(table) = &files.attributes {
+        let mut free = Free::new(table, true);
+        free.take(layout.site_column(table)?)?;
+        for prefix in &columns.layered {
+            if layout.inputs.iter().all(|input| input.name != *prefix) {
+                layout
+                    .inputs
+                    .extend(layered(&mut free, table, prefix, true)?);
+            }
+        }
+        let named = Vec::from_iter(&attributes);
+        layout.inputs.extend(free.plain(
+            (!named.is_empty()).then_some(&named),
+            &columns.categorical,
+            progress,
+        )?);
+    }
+    check(&layout, &files.name(), &columns)?;
+    Ok(layout)
+}
+
+/// `is_listed` says whether the plain inputs are only those in the settings.
+fn infer_columns(
+    layout: &mut Layout,
+    table: &Table,
+    settings: &ColumnSettings,
+    is_listed: bool,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let mut free = Free::new(table, false);
+    ensure_data!(
+        !settings.target.is_empty(),
+        "{}: name the column to predict with `columns.target`; the header has {}",
+        table.header_location(),
+        a_few(table.columns())
+    );
+    for name in &settings.target {
+        layout.targets.push(free.take(table.column(&[name])?)?);
+    }
+    layout.site = free.given_or_usual(settings.site.as_deref(), &[SITE])?;
+    layout.time = free.time(settings.time.as_deref())?;
+    for prefix in &settings.layered {
+        layout
+            .inputs
+            .extend(layered(&mut free, table, prefix, false)?);
+    }
+    let is_plain = |name: &&String| {
+        !settings.layered.contains(name)
+            && !layout
+                .inputs
+                .iter()
+                .any(|input| input.columns.contains(name))
+    };
+    let named: Vec<&String> = settings.inputs.iter().filter(is_plain).collect();
+    layout.inputs.extend(free.plain(
+        is_listed.then_some(&named),
+        &settings.categorical,
+        progress,
+    )?);
+    Ok(())
+}
+
+fn infer_axes(
+    layout: &mut Layout,
+    inputs: &Array,
+    targets: Option<&Array>,
+    settings: &ColumnSettings,
+) -> Result<()> {
+    let ([_, _, features, layers], (targets, count)) =
+        (axes(inputs)?, targets_of(inputs, targets)?);
+    ensure_data!(
+        settings.time.is_none(),
+        "{}: an array's times are its first axis; leave out `columns.time`",
+        inputs.path().display()
+    );
+    // A table that this model reads later has a column of times.
+    layout.time = Some("time".into());
+    layout.targets = names(targets, "`columns.target`", &settings.target, "y", count)?;
+    for name in names(inputs, "`columns.inputs`", &settings.inputs, "x", features)? {
+        layout.inputs.push(Input::numbers(&name, layers));
+    }
+    Ok(())
+}
+
+/// Whether all that the settings name was found.
+fn check(layout: &Layout, file: &str, settings: &ColumnSettings) -> Result<()> {
+    let layered = || {
+        layout
+            .inputs
+            .iter()
+            .filter(|input| input.columns != [input.name.clone()])
+    };
+    if let Some(prefix) = settings
+        .layered
+        .iter()
+        .find(|&prefix| layered().all(|input| input.name != *prefix))
+    {
+        return Err(fault!(
+            Data,
+            "{file}: `columns.layered` names {prefix:?}, but there are no columns such as {prefix}_1 and {prefix}_2"
+        ));
+    }
+    check_categorical(file, &settings.categorical, &layout.inputs)?;
+    if layered().any(|input| input.columns.len() != layout.layers()) {
+        let counts: Vec<String> = layered()
+            .map(|input| {
+                format!(
+                    "{} has {}",
+                    input.name,
+                    counted(input.columns.len(), "layer")
+                )
+            })
+            .collect();
+        return Err(fault!(
+            Data,
+            "{file}: layered inputs need the same number of layers, but {}; those left out of `columns.layered` are still inputs",
+            a_few(&counts)
+        ));
+    }
+    Ok(())
+}
+
+/// The layout of an earlier model, with the names that this data has for its targets, sites and times.
+pub(crate) fn inherit(earlier: &Layout, columns: &ColumnSettings) -> Result<Layout> {
+    ensure_settings!(
+        columns.target.len() == earlier.targets.len(),
+        "the `run.init` model predicts {}, so `columns.target` takes as many names",
+        a_few(&earlier.targets)
+    );
+    let named = [&columns.inputs, &columns.layered, &columns.categorical];
+    earlier.check_inputs(named.into_iter().flatten())?;
+    Ok(Layout {
+        site: columns.site.clone().or(earlier.site.clone()),
+        time: columns.time.clone().or(earlier.time.clone()),
+        missing: columns.missing.clone(),
+        targets: columns.target.clone(),
+        ..earlier.clone()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layers_are_known_by_a_number_after_their_prefix() {
+        let names = [
+            "Soil temp 10",
+            "soil_temp_2.5cm",
+            "soil_temp_0.03m",
+            "soil_temp_top",
+            "soil_temp",
+            "soil_temp_1_qc",
+            "soil_temperature_1",
+        ];
+        assert_eq!(
+            names.map(|name| layer_number(name, "soil_temp")),
+            [Some(10.0), Some(2.5), Some(3.0), None, None, None, None]
+        );
+    }
+}

@@ -1,0 +1,264 @@
+//! A trained model at work.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use candle_core::{Device, Tensor};
+use candle_nn::VarBuilder;
+use refrain_models::{Regressor, RegressorConfig, RegressorKind};
+use refrain_recipes_core::Model;
+use refrain_recipes_core::{Result, ensure_model};
+use refrain_tensor::{Packed, Packing};
+use refrain_train::Progress;
+use serde::{Deserialize, Serialize};
+
+use crate::baselines::BaselineRules;
+use crate::encoder::Encoder;
+use crate::source::Source;
+use crate::{Data, Transform};
+use refrain_dataset::{Dataset, Layout};
+
+/// This application's name in its models and checkpoints.
+pub const APPLICATION: &str = "series";
+/// The sites of one forward pass.
+pub(crate) const SITES: usize = 32;
+/// Its steps, unless the user sets them.
+const WINDOW: usize = 512;
+
+/// What a model file holds beside the weights.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Description {
+    pub layout: Layout,
+    pub transform: Transform,
+    pub encoder: Encoder,
+    pub network: RegressorConfig,
+    pub baselines: BaselineRules,
+    /// Whether it came from PyTorch, and so has seen no data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
+}
+
+/// Packs sequences whose rows have `width` values. A packed row has those at `places`, in `dims`.
+fn pack(sequences: &[Vec<f32>], width: usize, places: &[usize], dims: &[usize]) -> Result<Packed> {
+    let packing = Packing::new(
+        &sequences
+            .iter()
+            .map(|rows| rows.len() / width)
+            .collect::<Vec<_>>(),
+    );
+    let mut values = vec![0.0; packing.rows() * places.len()];
+    for (sequence, rows) in sequences.iter().enumerate() {
+        for (index, row) in packing.rows_of(sequence).zip(rows.chunks_exact(width)) {
+            values[index * places.len()..]
+                .iter_mut()
+                .zip(places)
+                .for_each(|(value, &place)| *value = row[place]);
+        }
+    }
+    Ok(Packed::new(
+        Tensor::from_vec(values, [&[packing.rows()], dims].concat(), &Device::Cpu)?,
+        packing,
+    )?)
+}
+
+impl refrain_recipes_core::Description for Description {
+    const APPLICATION: &str = APPLICATION;
+    type Network = Regressor;
+
+    fn build(&self, builder: VarBuilder) -> Result<Regressor> {
+        let BaselineRules {
+            means,
+            ridge,
+            history,
+        } = &self.baselines;
+        let horizon = self
+            .encoder
+            .forecast
+            .as_ref()
+            .map_or(0, |forecast| forecast.horizon);
+        ensure_model!(
+            self.layout.is_sound()
+                && self.encoder.fits(&self.layout)
+                && history.as_ref().is_none_or(|history| history.fits(horizon))
+                && (means.len(), ridge.len())
+                    == (self.layout.targets.len(), self.encoder.outputs()),
+            "its columns, scalers and baselines do not fit each other"
+        );
+        Ok(Regressor::new(
+            &self.network,
+            self.step().1,
+            self.encoder.outputs(),
+            builder,
+        )?)
+    }
+}
+
+impl Description {
+    /// For each value of a step as the network takes it, its place in an encoded row. And the
+    /// step's shape.
+    pub fn step(&self) -> (Vec<usize>, [usize; 2]) {
+        let (places, layers): (Vec<usize>, _) = match self.network.kind {
+            RegressorKind::CnnGru => (self.encoder.spread(&self.layout), self.layout.layers()),
+            _ => ((0..self.width()).collect(), 1),
+        };
+        let channels = places.len() / layers;
+        (places, [channels, layers])
+    }
+
+    /// The values in an encoded row.
+    pub fn width(&self) -> usize {
+        self.encoder.width(&self.layout)
+    }
+
+    /// The network's input, from each sequence's encoded rows.
+    pub fn pack(&self, sequences: &[Vec<f32>]) -> Result<Packed> {
+        let (places, dims) = self.step();
+        pack(sequences, self.width(), &places, &dims)
+    }
+}
+
+/// What the model made of one step.
+pub(crate) struct Seen<'a> {
+    /// The index of its sequence.
+    pub sequence: usize,
+    pub step: usize,
+    pub encoded: &'a [f32],
+    /// The predictions, still scaled.
+    pub outputs: &'a [f64],
+}
+
+/// A trained model, ready to predict. A prediction depends on its row and the earlier rows of its
+/// site alone.
+#[derive(Clone, Debug)]
+pub struct Predictor {
+    pub(crate) description: Description,
+    model: Regressor,
+    /// Its file.
+    path: PathBuf,
+    window: usize,
+}
+
+impl Predictor {
+    pub(crate) fn new(model: Model<Description>) -> Self {
+        Self {
+            description: model.description,
+            model: model.network,
+            path: model.path,
+            window: WINDOW,
+        }
+    }
+
+    /// Opens a run folder or its model file.
+    pub fn open(run: &Path) -> Result<Self> {
+        Model::open(run).map(Self::new)
+    }
+
+    /// Takes this many steps at once, and carries the state on. That changes the memory needed,
+    /// and not the result. 0 counts as 1.
+    #[must_use]
+    pub fn window(self, steps: usize) -> Self {
+        Self {
+            window: steps.max(1),
+            ..self
+        }
+    }
+
+    pub(crate) fn read(
+        &self,
+        data: &Data,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<Dataset> {
+        let Description {
+            layout, encoder, ..
+        } = &self.description;
+
+        let dataset = Source::open(data, layout.names())?.read(
+            layout.clone(),
+            with_targets || encoder.forecast.is_some(),
+            progress,
+        )?;
+        encoder.check(&dataset, progress)?;
+        Ok(dataset)
+    }
+
+    /// Runs some sites, each up to its end.
+    pub(crate) fn run_sites(
+        &self,
+        dataset: &Dataset,
+        sites: &[(usize, usize)],
+        mut visit: impl FnMut(usize, Seen),
+    ) -> Result<()> {
+        let lengths: Vec<usize> = sites.iter().map(|&(_, end)| end).collect();
+        let encode = |sequence: usize, steps| {
+            self.description
+                .encoder
+                .encode(dataset, sites[sequence].0, steps)
+        };
+        self.run(&lengths, encode, |seen| visit(sites[seen.sequence].0, seen))
+    }
+
+    /// Runs sequences whose rows come from `encode`. Each one's steps are visited in order.
+    pub(crate) fn run(
+        &self,
+        lengths: &[usize],
+        encode: impl Fn(usize, Range<usize>) -> Result<Vec<f32>>,
+        mut visit: impl FnMut(Seen),
+    ) -> Result<()> {
+        let Description {
+            layout, encoder, ..
+        } = &self.description;
+        let width = self.description.width();
+        let count = encoder.outputs();
+        let bases = encoder.bases(layout);
+        let mut outputs = vec![0.0; count];
+        let places = Vec::from_iter(bases.into_iter().zip(encoder.units(layout)));
+        for (first, group) in (0..).step_by(SITES).zip(lengths.chunks(SITES)) {
+            let mut state = None;
+            for start in (0..group.iter().copied().max().unwrap_or(0)).step_by(self.window) {
+                let windows = (first..).zip(group).map(|(sequence, &length)| {
+                    encode(
+                        sequence,
+                        start.min(length)..start.saturating_add(self.window).min(length),
+                    )
+                });
+                let windows = windows.collect::<Result<Vec<_>>>()?;
+                let output =
+                    self.model
+                        .forward(&self.description.pack(&windows)?, state.as_ref(), None)?;
+                state = Some(output.last.carry()?);
+                let values = output.steps.rows().flatten_all()?.to_vec1::<f32>()?;
+                ensure_model!(
+                    values.iter().all(|value| value.is_finite()),
+                    "{}: the model is damaged: its predictions are not numbers",
+                    self.path.display()
+                );
+                for (index, window) in windows.iter().enumerate() {
+                    for (step, (encoded, row)) in (start..).zip(
+                        window
+                            .chunks_exact(width)
+                            .zip(output.steps.packing().rows_of(index)),
+                    ) {
+                        for ((output, &value), (base, unit)) in outputs
+                            .iter_mut()
+                            .zip(&values[row * count..])
+                            .zip(places.iter().cycle())
+                        {
+                            *output = f64::from(value)
+                                * unit.map_or(1.0, |unit| f64::from(encoded[unit]))
+                                + base.map_or(0.0, |base| f64::from(encoded[base]));
+                        }
+                        visit(Seen {
+                            sequence: first + index,
+                            step,
+                            encoded,
+                            outputs: &outputs,
+                        });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! Ridge regression on a few hundred inputs.
+
+use rayon::prelude::*;
+
+/// Adds `sign` times the outer product of `row` to the lower triangle of `gram`.
+fn add_product(gram: &mut [f64], row: &[f64], sign: f64) {
+    for (index, sums) in gram.chunks_exact_mut(row.len()).enumerate() {
+        let factor = sign * row[index];
+        sums[..=index]
+            .iter_mut()
+            .zip(row)
+            .for_each(|(sum, value)| *sum += factor * value);
+    }
+}
+
+/// Solves a positive definite system from its lower triangle, by Cholesky's factor.
+fn solve(mut matrix: Vec<f64>, mut values: Vec<f64>) -> Vec<f64> {
+    let size = values.len();
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    for row in 0..size {
+        for column in 0..=row {
+            let rest = matrix[row * size + column]
+                - dot(
+                    &matrix[row * size..][..column],
+                    &matrix[column * size..][..column],
+                );
+            matrix[row * size + column] = if column == row {
+                rest.sqrt()
+            } else {
+                rest / matrix[column * size + column]
+            };
+        }
+        values[row] =
+            (values[row] - dot(&matrix[row * size..][..row], &values)) / matrix[row * size + row];
+    }
+    for row in (0..size).rev() {
+        values[row] /= matrix[row * size + row];
+        for column in 0..row {
+            values[column] -= matrix[row * size + column] * values[row];
+        }
+    }
+    values
+}
+
+/// The weights of each output. `rows` have a value for each of the `penalties`, and `targets` as
+/// many rows of `outputs`, with NaN where one is not known. An output that cannot be fitted gets zeros.
+pub(crate) fn fit(
+    rows: &[f64],
+    targets: &[f64],
+    outputs: usize,
+    penalties: &[f64],
+) -> Vec<Vec<f64>> {
+    let size = penalties.len();
+    let mut gram = vec![0.0; size * size];
+    rows.chunks_exact(size)
+        .for_each(|row| add_product(&mut gram, row, 1.0));
+    (0..size).for_each(|index| gram[index * size + index] += penalties[index]);
+    let of_output = |output: usize| {
+        let (mut gram, mut products) = (gram.clone(), vec![0.0; size]);
+        for (row, &target) in rows
+            .chunks_exact(size)
+            .zip(targets.iter().skip(output).step_by(outputs))
+        {
+            match target.is_nan() {
+                true => add_product(&mut gram, row, -1.0),
+                false => products
+                    .iter_mut()
+                    .zip(row)
+                    .for_each(|(sum, value)| *sum += target * value),
+            }
+        }
+        Some(solve(gram, products))
+            .filter(|weights| weights.iter().all(|weight| weight.is_finite()))
+            .unwrap_or(vec![0.0; size])
+    };
+    (0..outputs).into_par_iter().map(of_output).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_known_system_is_solved() {
+        let solution = solve(
+            vec![4.0, 0.0, 0.0, 2.0, 5.0, 0.0, -2.0, 1.0, 6.0],
+            vec![2.0, 15.0, 18.0],
+        );
+        assert!(
+            solution
+                .iter()
+                .zip([1.0, 2.0, 3.0])
+                .all(|(found, expected)| (found - expected).abs() < 1e-12),
+            "{solution:?}"
+        );
+    }
+}

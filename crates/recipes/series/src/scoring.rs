@@ -1,0 +1,174 @@
+//! Running a model and its baselines over the rows that are scored.
+
+use std::collections::BTreeMap;
+
+use refrain_recipes_core::{Result, ensure_data};
+use refrain_train::Progress;
+
+use crate::evaluation::{Contest, Evaluation};
+use crate::history::Grid;
+use crate::metrics::{Sums, mean, median};
+use crate::predictor::SITES;
+use crate::{Data, Predictor};
+use refrain_dataset::Dataset;
+use refrain_recipes_core::interval;
+
+/// With this many sites, they are what an interval resamples. Fewer are cut into stretches of time.
+const MANY_SITES: usize = 8;
+const STRETCHES: usize = 10;
+
+/// The rows to score. The rows before them still warm the state.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// With none, all.
+    pub sites: Vec<String>,
+    /// The first time.
+    pub after: Option<String>,
+    /// The time at which scoring stops.
+    pub before: Option<String>,
+}
+
+impl Predictor {
+    /// Scores the selected rows that have a target.
+    pub fn evaluate(
+        &self,
+        data: &Data,
+        selection: &Selection,
+        progress: &dyn Progress,
+    ) -> Result<Evaluation> {
+        if self.description.imported {
+            progress.warn(refrain_recipes_core::UNFITTED);
+        }
+        let dataset = self.read(data, true, progress)?;
+        let named = dataset.named("`selection.sites`", &selection.sites)?;
+        let start = dataset
+            .time("`selection.after`", selection.after.as_deref())?
+            .unwrap_or(f64::NEG_INFINITY);
+        let end = dataset
+            .time("`selection.before`", selection.before.as_deref())?
+            .unwrap_or(f64::INFINITY);
+        let chosen = |site: usize, step: usize| {
+            (selection.sites.is_empty() || named[site])
+                && (start..end).contains(&dataset.sites[site].times[step])
+        };
+        self.score(&dataset, chosen, progress)
+    }
+
+    pub(crate) fn score(
+        &self,
+        dataset: &Dataset,
+        chosen: impl Fn(usize, usize) -> bool,
+        progress: &dyn Progress,
+    ) -> Result<Evaluation> {
+        let (encoder, rules) = (&self.description.encoder, &self.description.baselines);
+        let (reach, targets) = (crate::split::reach(dataset, &chosen), rules.means.len());
+        let mut contests = vec![vec![Contest::default(); dataset.sites.len()]; targets];
+        // The model's sums by stretch, target and site.
+        let mut stretches = vec![vec![BTreeMap::<usize, Sums>::new(); targets]; STRETCHES];
+        progress.begin("scoring", reach.len());
+        for sites in reach.chunks(SITES) {
+            let prepare = |&(index, end): &(usize, usize)| {
+                let grid = |forecast| {
+                    (0..targets).map(move |target| {
+                        Grid::new(&dataset.sites[index], target, forecast, rules.means[target])
+                    })
+                };
+                let steps = Vec::from_iter((0..end).filter(|&step| chosen(index, step)));
+                (
+                    Vec::from_iter(encoder.forecast.iter().flat_map(grid)),
+                    steps,
+                )
+            };
+            let prepared = Vec::from_iter(sites.iter().map(prepare));
+            self.run_sites(dataset, sites, |index, seen| {
+                let (grids, steps) = &prepared[seen.sequence];
+                let stretch =
+                    steps.partition_point(|&step| step < seen.step) * STRETCHES / steps.len();
+                encoder.each_observed(
+                    &dataset.sites[index],
+                    seen.step,
+                    |row| chosen(index, row),
+                    |output, observed| {
+                        let target = output % targets;
+                        let own = encoder.predicted(output, seen.outputs[output]);
+                        let centre = rules.means[target];
+                        let past = grids.get(target).map(|grid| grid.until(seen.step));
+                        let [lags, seasonal, seasonal_mean] = rules
+                            .history
+                            .as_ref()
+                            .zip(past)
+                            .map_or([None; 3], |(history, past)| {
+                                history.forecasts(past, output / targets)
+                            });
+                        let latest = past.and_then(|past| past.last().copied());
+                        let predictions = [
+                            Some(own),
+                            Some(rules.ridge(output, seen.encoded)),
+                            Some(centre),
+                            latest,
+                            lags,
+                            seasonal,
+                            seasonal_mean,
+                        ];
+                        for (sums, predicted) in contests[target][index].iter_mut().zip(predictions)
+                        {
+                            predicted
+                                .into_iter()
+                                .for_each(|predicted| sums.add(observed, predicted, centre));
+                        }
+                        stretches[stretch][target]
+                            .entry(index)
+                            .or_default()
+                            .add(observed, own, centre);
+                    },
+                );
+            })?;
+            progress.advance(sites.len(), "");
+        }
+        progress.end();
+
+        let mut evaluation = Evaluation::new(dataset, &contests, &rules.means);
+        ensure_data!(
+            !evaluation.targets.is_empty(),
+            "{}: there is nothing to score, since none of the chosen sites and times has a target to predict",
+            dataset.name
+        );
+        let nse = |is_by_site: bool, sites: &dyn Fn(usize) -> Vec<Sums>| {
+            mean(rules.means.iter().enumerate().map(|(target, &centre)| {
+                let (sites, mut pooled) = (sites(target), Sums::default());
+                sites.iter().for_each(|sums| pooled.merge(sums));
+                if is_by_site {
+                    median(sites.iter().map(|sums| sums.metrics(centre).nse))
+                } else {
+                    pooled.metrics(centre).nse
+                }
+            }))
+        };
+        let joined = |stretches: &[&Vec<BTreeMap<usize, Sums>>], target: usize| {
+            let mut sites = BTreeMap::<usize, Sums>::new();
+            stretches
+                .iter()
+                .flat_map(|stretch| &stretch[target])
+                .for_each(|(site, sums)| sites.entry(*site).or_default().merge(sums));
+            sites.into_values().collect()
+        };
+        evaluation.intervals = [false, true].map(|is_by_site| {
+            let interval = match reach.len() {
+                ..MANY_SITES => interval::resampled(&stretches, |drawn| {
+                    nse(is_by_site, &|target| joined(drawn, target))
+                }),
+                _ => interval::resampled(&reach, |drawn| {
+                    nse(is_by_site, &|target| {
+                        drawn
+                            .iter()
+                            .map(|(site, _)| contests[target][*site][0])
+                            .collect()
+                    })
+                }),
+            };
+            interval.map(|end| end.clamp(f64::MIN, 1.0))
+        });
+        Ok(evaluation)
+    }
+}

@@ -1,0 +1,284 @@
+//! The tables or arrays that are given, and the sample.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use refrain_assets::{SOIL_FEATURES, SOIL_SITES, soil_n2o};
+use refrain_data::{Array, DateOrder, Table};
+use refrain_recipes_core::inventory::{add_array, add_file, add_table};
+use refrain_recipes_core::{Result, fault};
+use refrain_train::{Inventory, Progress};
+
+use crate::Settings;
+use refrain_dataset::names::{RESPELL, warn_of_twins};
+use refrain_dataset::{Dataset, Layout, SITE, TIMES, Terms, check_tables, read_table};
+
+const TERMS: Terms = Terms {
+    noun: "site",
+    setting: "`columns.site`",
+    usual_column: Some(SITE),
+    takes_clocks: false,
+};
+
+/// The names of the arrays in a `.npz`, with those that `numpy.savez` gives to unnamed ones.
+const INPUT_ARRAYS: [&str; 3] = ["x", "inputs", "arr_0"];
+const TARGET_ARRAYS: [&str; 3] = ["y", "targets", "arr_1"];
+const ATTRIBUTES: &str = "file of attributes";
+/// The sample's last sites are its test set.
+const SAMPLE_TEST_SITES: usize = 4;
+
+/// Tables or arrays, in files or in memory.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Data {
+    /// Tables, or one array of inputs.
+    pub paths: Vec<PathBuf>,
+    /// The targets of that array, unless its `.npz` has them.
+    pub targets: Option<PathBuf>,
+    /// A table of sites' attributes, in addition to those that the model has.
+    pub attributes: Option<PathBuf>,
+    /// What comes first in the dates.
+    pub dates: Option<DateOrder>,
+    /// What stands in place of `paths`.
+    series: Option<Series>,
+    /// And of `attributes`.
+    sites: Option<Arc<Table>>,
+}
+
+impl Data {
+    /// These files alone.
+    pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self {
+            paths: paths.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Tables in memory, which are read as files of the same names would be.
+    pub fn from_tables(tables: impl IntoIterator<Item = Table>) -> Self {
+        Self {
+            series: Some(Series::Tables(tables.into_iter().collect())),
+            ..Self::default()
+        }
+    }
+
+    /// Arrays in memory: `inputs` of shape `[time, site, feature]` or `[time, site, feature, layer]`,
+    /// and `targets` of shape `[time, site, target]`.
+    pub fn from_arrays(inputs: Array, targets: Option<Array>) -> Self {
+        let (inputs, targets) = (Arc::new(inputs), targets.map(Arc::new));
+        Self {
+            series: Some(Series::Arrays { inputs, targets }),
+            ..Self::default()
+        }
+    }
+
+    /// With the sites' attributes from a table in memory.
+    #[must_use]
+    pub fn with_attributes(self, table: Table) -> Self {
+        Self {
+            sites: Some(Arc::new(table)),
+            ..self
+        }
+    }
+
+    /// Adds what it holds, as the data that is `for_validation` or else for training.
+    pub(crate) fn note_in(&self, inventory: &mut Inventory, for_validation: bool) -> Result<()> {
+        let [own, of_targets] = match for_validation {
+            true => ["validation file", "file of validation targets"],
+            false => ["data file", "file of targets"],
+        };
+        let files = self.paths.iter().map(|path| (own, path));
+        let targets = self.targets.iter().map(|path| (of_targets, path));
+        let attributes = self.attributes.iter().map(|path| (ATTRIBUTES, path));
+        for (noun, path) in files.chain(targets).chain(attributes) {
+            add_file(inventory, noun, path)?;
+        }
+        self.sites
+            .iter()
+            .for_each(|table| add_table(inventory, ATTRIBUTES, table));
+        match &self.series {
+            Some(Series::Tables(tables)) => tables
+                .iter()
+                .for_each(|table| add_table(inventory, own, table)),
+            Some(Series::Arrays { inputs, targets }) => {
+                add_array(inventory, own, inputs)?;
+                if let Some(targets) = targets {
+                    add_array(inventory, of_targets, targets)?;
+                }
+            }
+            None => (),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Series {
+    /// At least one.
+    Tables(Arc<[Table]>),
+    Arrays {
+        inputs: Arc<Array>,
+        targets: Option<Arc<Array>>,
+    },
+}
+
+pub(crate) struct Source {
+    pub series: Series,
+    pub attributes: Option<Arc<Table>>,
+    pub dates: Option<DateOrder>,
+}
+
+/// One test site of the simulated sample, as CSV.
+pub fn sample_table() -> String {
+    soil_n2o(SOIL_SITES - 1..SOIL_SITES)
+}
+
+/// The simulated sample.
+pub(crate) fn sample() -> Result<Data> {
+    let table = Table::parse("the sample", &soil_n2o(0..SOIL_SITES), &[SITE])?;
+    Ok(Data::from_tables([table]))
+}
+
+/// The defaults that go with it.
+pub(crate) fn sample_settings() -> Settings {
+    let mut settings = Settings::default();
+    settings.columns.target = vec!["n2o".into()];
+    settings.columns.layered = SOIL_FEATURES.map(String::from).into();
+    settings.split.test_sites = (SOIL_SITES - SAMPLE_TEST_SITES..SOIL_SITES)
+        .map(|site| (site + 1).to_string())
+        .collect();
+    settings
+}
+
+/// The first of `arrays` that has one of `names`, in their order.
+fn take(arrays: &mut Vec<Array>, names: &[&str]) -> Option<Array> {
+    let index = names.iter().find_map(|name| {
+        arrays
+            .iter()
+            .position(|array| array.name().eq_ignore_ascii_case(name))
+    })?;
+    Some(arrays.remove(index))
+}
+
+fn open_arrays(path: &Path, targets: Option<&Path>) -> Result<Series> {
+    let mut arrays = Array::open(path, &[INPUT_ARRAYS, TARGET_ARRAYS].concat())?;
+    let own = take(&mut arrays, &TARGET_ARRAYS);
+    let Some(inputs) = take(&mut arrays, &INPUT_ARRAYS).or_else(|| arrays.pop()) else {
+        return Err(fault!(
+            Data,
+            "{}: it has targets, but no array of inputs named x",
+            path.display()
+        ));
+    };
+    let given = targets
+        .map(|path| Array::open(path, &TARGET_ARRAYS))
+        .transpose()?;
+    Ok(Series::Arrays {
+        inputs: Arc::new(inputs),
+        targets: given
+            .and_then(|mut arrays| arrays.pop())
+            .or(own)
+            .map(Arc::new),
+    })
+}
+
+impl Source {
+    /// `expected` are columns that tell a table's header from notes above it.
+    pub fn open<'a>(data: &Data, expected: impl IntoIterator<Item = &'a String>) -> Result<Self> {
+        let expected: Vec<&str> = expected
+            .into_iter()
+            .map(String::as_str)
+            .chain(TIMES)
+            .chain([SITE])
+            .collect();
+        let series = match (
+            &data.paths[..],
+            data.paths.iter().find(|path| Array::is_file(path)),
+        ) {
+            ([], _) if let Some(series) = &data.series => series.clone(),
+            _ if data.series.is_some() => {
+                return Err(fault!(Settings, "data in memory takes no paths beside it"));
+            }
+            ([_], Some(path)) => open_arrays(path, data.targets.as_deref())?,
+            (_, Some(path)) => {
+                return Err(fault!(
+                    Data,
+                    "{}: an array must be the only data; give its targets with `files.targets`",
+                    path.display()
+                ));
+            }
+            _ if let Some(path) = &data.targets => {
+                return Err(fault!(
+                    Data,
+                    "{}: `files.targets` goes with an array of inputs; name a table's columns with `columns.target`",
+                    path.display()
+                ));
+            }
+
+            (paths, None) => {
+                let read = |path: &PathBuf| read_table(path, &expected);
+                Series::Tables(paths.iter().map(read).collect::<Result<_, _>>()?)
+            }
+        };
+        match &series {
+            Series::Tables(tables) if data.paths.is_empty() => check_tables(tables)?,
+            _ => (),
+        }
+        let read = |path: &PathBuf| read_table(path, &expected).map(Arc::new);
+        let attributes = data.attributes.as_ref().map(read).transpose()?;
+        Ok(Self {
+            series,
+            attributes: attributes.or(data.sites.clone()),
+            dates: data.dates,
+        })
+    }
+
+    pub fn name(&self) -> String {
+        match &self.series {
+            Series::Tables(tables) => tables[0].name(),
+            Series::Arrays { inputs, .. } => inputs.path().display().to_string(),
+        }
+    }
+
+    /// `with_targets` says whether the targets are read, and so must be there.
+    pub fn read(
+        self,
+        layout: Layout,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<Dataset> {
+        let mut dataset = Dataset::new(self.name(), layout, TERMS);
+        self.add_to(&mut dataset, with_targets, progress)?;
+        Ok(dataset)
+    }
+
+    /// Adds their sites, apart from any that have the same names.
+    pub fn add_to(
+        self,
+        dataset: &mut Dataset,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let (first, name) = (dataset.sites.len(), self.name());
+        if let Some(table) = &self.attributes {
+            dataset.layout.take_attributes(table)?;
+            let column = dataset.layout.site_column(table)?;
+            warn_of_twins(
+                &table.name(),
+                table.rows().map(|row| row.cell(column)),
+                "sites",
+                RESPELL,
+                progress,
+            );
+        }
+        match self.series {
+            Series::Tables(tables) => {
+                dataset.add_tables(&tables, self.dates, with_targets, progress)?
+            }
+            Series::Arrays { inputs, targets } => {
+                dataset.add_arrays(inputs, targets, with_targets)?
+            }
+        }
+        Ok(dataset.survey(first, &name, with_targets, progress)?)
+    }
+}

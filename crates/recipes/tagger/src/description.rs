@@ -1,0 +1,124 @@
+//! What a tagger's model file holds.
+
+use candle_nn::VarBuilder;
+use refrain_data::DateOrder;
+use refrain_dataset::{Input, Layout};
+use refrain_models::{Tagger, TaggerConfig};
+use refrain_recipes_core::{Result, ensure_model};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::SleepSettings;
+use crate::encoder::Encoder;
+use crate::labels::Classes;
+use crate::sleep::SleepRules;
+
+/// This application's name in its models and checkpoints.
+pub const APPLICATION: &str = "tagger";
+/// What a model file holds beside the weights.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Description {
+    #[serde(serialize_with = "store", deserialize_with = "load")]
+    pub columns: Layout,
+    pub classes: Classes,
+    pub encoder: Encoder,
+    pub network: TaggerConfig,
+    /// The commonest class in training.
+    pub majority: usize,
+    /// The logarithm of each class's weight in training, which is taken from its logit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_weights: Vec<f32>,
+    /// What is added to each class's log-probability when a label is chosen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offsets: Vec<f32>,
+    pub sleep: SleepSettings,
+    /// Whether it came from PyTorch, and so has seen no data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
+}
+
+impl refrain_recipes_core::Description for Description {
+    const APPLICATION: &str = APPLICATION;
+    type Network = Tagger;
+
+    fn build(&self, builder: VarBuilder) -> Result<Tagger> {
+        let Self {
+            columns,
+            classes,
+            encoder,
+            network,
+            ..
+        } = self;
+        ensure_model!(
+            columns.is_sound()
+                && columns
+                    .inputs
+                    .iter()
+                    .all(|input| input.columns.len() == 1 && !input.is_static)
+                && encoder.fits(columns)
+                && [&self.log_weights, &self.offsets]
+                    .iter()
+                    .all(|values| values.is_empty() || values.len() == classes.names.len())
+                && self.majority < classes.names.len(),
+            "its columns, scalers and classes do not fit each other"
+        );
+        self.sleep_rules()?;
+        Ok(Tagger::new(
+            network,
+            encoder.width(),
+            classes.names.len(),
+            builder,
+        )?)
+    }
+}
+
+impl Description {
+    pub fn sleep_rules(&self) -> Result<Option<SleepRules>> {
+        SleepRules::new(&self.sleep, &self.classes, self.network.per)
+    }
+}
+
+/// A layout under the keys that the file has. Its one target is the column of labels.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    label: String,
+    id: Option<String>,
+    subject: Option<String>,
+    time: Option<String>,
+    reads_time: bool,
+    dates: Option<DateOrder>,
+    missing: Vec<f64>,
+    inputs: Vec<Input>,
+}
+
+fn store<S: Serializer>(layout: &Layout, serializer: S) -> Result<S::Ok, S::Error> {
+    let own = layout.clone();
+    Stored {
+        label: own.targets.concat(),
+        id: own.site,
+        subject: own.subject,
+        time: own.time,
+        reads_time: own.reads_time,
+        dates: own.dates,
+        missing: own.missing,
+        inputs: own.inputs,
+    }
+    .serialize(serializer)
+}
+
+fn load<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Layout, D::Error> {
+    let own = Stored::deserialize(deserializer)?;
+    Ok(Layout {
+        targets: vec![own.label],
+        site: own.id,
+        files_are_sites: true,
+        subject: own.subject,
+        time: own.time,
+        reads_time: own.reads_time,
+        dates: own.dates,
+        missing: own.missing,
+        inputs: own.inputs,
+        ..Layout::default()
+    })
+}

@@ -1,0 +1,203 @@
+//! From a recording to the rows that the network reads.
+
+use refrain_data::{Moments, Scaler};
+use refrain_recipes_core::{Result, ensure_data};
+use refrain_train::Progress;
+use serde::{Deserialize, Serialize};
+
+use crate::{Normalize, TaggingSettings};
+use refrain_dataset::{Dataset, FAR, Features, Layout, Site, bounded};
+
+/// The time since a recording's first row, as an input.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Elapsed {
+    pub scaler: Scaler,
+    /// Whether it is in seconds between dates, rather than in the user's unit.
+    from_dates: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Encoder {
+    pub normalize: Normalize,
+    pub features: Features,
+    pub elapsed: Option<Elapsed>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Changes>,
+}
+
+/// How far each scaled measurement has moved in some steps, as further inputs. A network is slow
+/// to find the shape of a smooth curve in its values alone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Changes {
+    /// The first row stands for those before it.
+    pub steps: usize,
+    pub scalers: Vec<Scaler>,
+}
+
+/// The change at each of `rows` of the value at `place`.
+fn changes(rows: &[f32], width: usize, place: usize, steps: usize) -> impl Iterator<Item = f64> {
+    let value = move |row: usize| f64::from(rows[row * width + place]);
+    (0..rows.len() / width).map(move |row| value(row) - value(row.saturating_sub(steps)))
+}
+
+fn elapsed(site: &Site) -> impl Iterator<Item = f64> {
+    site.times.iter().map(|time| time - site.times[0])
+}
+
+impl Encoder {
+    /// Looks at the `training` recordings alone.
+    pub fn fit(
+        dataset: &Dataset,
+        training: &[usize],
+        settings: &TaggingSettings,
+        reads_time: bool,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let normalize = settings.normalize;
+        let whole: Vec<_> = training
+            .iter()
+            .map(|&index| (index, dataset.sites[index].len()))
+            .collect();
+        let mut features = Features::fit(dataset, &whole, |_, _| true, progress)?;
+        if normalize != Normalize::Recording {
+            features.draw_in_tails(dataset, training)?;
+        }
+        let times = training
+            .iter()
+            .flat_map(|&index| elapsed(&dataset.sites[index]));
+        let mut encoder = Self {
+            changes: Vec::new(),
+            normalize,
+            features,
+            elapsed: reads_time.then(|| Elapsed {
+                scaler: Scaler::new(times.collect()),
+                from_dates: dataset.are_dates,
+            }),
+        };
+        let (places, width) = (encoder.features.measured(&dataset.layout), encoder.width());
+        let mut moments = vec![vec![Moments::default(); places.len()]; settings.changes.len()];
+        for &recording in training.iter().filter(|_| !settings.changes.is_empty()) {
+            let rows = encoder.encode(dataset, recording)?;
+            for (&steps, moments) in settings.changes.iter().zip(&mut moments) {
+                places.iter().zip(moments).for_each(|(&place, moments)| {
+                    changes(&rows, width, place, steps).for_each(|change| moments.add(change))
+                });
+            }
+        }
+        let fitted = |(&steps, moments): (&usize, Vec<Moments>)| Changes {
+            steps,
+            scalers: moments.into_iter().map(Scaler::new).collect(),
+        };
+        encoder.changes = settings.changes.iter().zip(moments).map(fitted).collect();
+        Ok(encoder)
+    }
+
+    /// Whether one that was read from a file fits its layout.
+    pub fn fits(&self, layout: &Layout) -> bool {
+        self.features.fit_layout(layout)
+            && self
+                .changes
+                .iter()
+                .all(|changes| changes.scalers.len() == self.features.measured(layout).len())
+    }
+
+    /// The values in an encoded row.
+    pub fn width(&self) -> usize {
+        self.before_changes()
+            + self
+                .changes
+                .iter()
+                .map(|changes| changes.scalers.len())
+                .sum::<usize>()
+    }
+
+    /// Those before the changes.
+    pub fn before_changes(&self) -> usize {
+        let copies = if self.normalize == Normalize::Both {
+            self.features.measurements()
+        } else {
+            0
+        };
+        self.features.channels().sum::<usize>() + usize::from(self.elapsed.is_some()) + copies
+    }
+
+    /// The places in an encoded row of all that was measured.
+    pub fn measured(&self, layout: &Layout) -> Vec<usize> {
+        let mut places = self.features.measured(layout);
+        let own = self.features.channels().sum::<usize>() + usize::from(self.elapsed.is_some());
+        places.extend(own..self.width());
+        places
+    }
+
+    /// Says where `dataset` is unlike the training data.
+    pub fn check(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<()> {
+        if let Some(Elapsed { scaler, from_dates }) = self.elapsed {
+            ensure_data!(
+                from_dates == dataset.are_dates,
+                "{}: the model reads times that are {}, and these are not",
+                dataset.name,
+                if from_dates {
+                    "dates or times of day"
+                } else {
+                    "plain numbers"
+                }
+            );
+            let times: Moments = dataset.sites.iter().flat_map(elapsed).collect();
+            if scaler.apply(times.mean()) > FAR {
+                progress.warn(&format!("{}: these recordings last far longer than those of training, so check the unit of their times", dataset.name));
+            }
+        }
+        self.features.check_categories(dataset, progress)?;
+        if self.normalize != Normalize::Recording {
+            self.features.check_scales(dataset, progress)?;
+        }
+        Ok(())
+    }
+
+    /// A recording's rows, which depend on no other recording.
+    pub fn encode(&self, dataset: &Dataset, recording: usize) -> Result<Vec<f32>> {
+        let (site, width) = (&dataset.sites[recording], self.width());
+        let mut rows = Vec::with_capacity(site.len() * width);
+        site.each_row(0..site.len(), |step, row, latest| {
+            self.features
+                .encode(dataset, row, latest, |value| rows.push(value));
+            rows.extend(
+                self.elapsed
+                    .map(|elapsed| elapsed.scaler.apply(site.times[step] - site.times[0])),
+            );
+            rows.resize((step + 1) * width, 0.0);
+        })?;
+        let places = self.features.measured(&dataset.layout);
+        if self.normalize != Normalize::Training {
+            for (copy, &place) in (self.before_changes() - places.len()..).zip(&places) {
+                let target = if self.normalize == Normalize::Both {
+                    copy
+                } else {
+                    place
+                };
+                let own = Scaler::new(rows[place..].iter().step_by(width).copied().collect());
+                rows.chunks_exact_mut(width)
+                    .for_each(|row| row[target] = own.apply(row[place]));
+            }
+        }
+        let mut rows = Vec::from_iter(rows.into_iter().map(bounded));
+        let each = self.changes.iter().flat_map(|changes| {
+            places
+                .iter()
+                .zip(&changes.scalers)
+                .map(|(&place, scaler)| (place, changes.steps, scaler))
+        });
+        for (target, (place, steps, scaler)) in (self.before_changes()..).zip(each) {
+            let scaled = Vec::from_iter(
+                changes(&rows, width, place, steps).map(|change| bounded(scaler.apply(change))),
+            );
+            rows.chunks_exact_mut(width)
+                .zip(scaled)
+                .for_each(|(row, change)| row[target] = change);
+        }
+        Ok(rows)
+    }
+}

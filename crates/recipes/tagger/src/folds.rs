@@ -1,0 +1,269 @@
+//! Cross-validation: each recording is labelled by a model that never saw it or its subject.
+
+use std::path::Path;
+
+use refrain_data::Moments;
+use refrain_recipes_core::teach;
+use refrain_recipes_core::{Error, Result, fault};
+use refrain_report::words::counted;
+use refrain_tensor::Seed;
+use refrain_train::Error::Interrupted;
+use refrain_train::{Evidence, Progress, Quiet, Run};
+use serde::Serialize;
+
+use crate::corpus::Division;
+use crate::figures::figure;
+use crate::split::Groups;
+use crate::study::Study;
+use crate::tables::{TextTable, headline, headline_header, row, score, table};
+use crate::{APPLICATION, Evaluation, Metrics, Predictions};
+
+/// One statistic of the folds' scores.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Spread {
+    /// Of the accuracy.
+    pub accuracy: f64,
+    /// Of Cohen's kappa, in the folds that have one.
+    pub kappa: f64,
+    /// Of macro-F1.
+    pub macro_f1: f64,
+}
+
+/// The results of a cross-validation. It serialises as `folds.json` has it.
+#[derive(Clone, Serialize)]
+pub struct CrossValidation {
+    /// The scores of each fold's own recordings.
+    pub folds: Vec<Metrics>,
+    /// Their means.
+    pub mean: Spread,
+    /// Their sample standard deviations.
+    pub deviation: Spread,
+    /// The scores of all out-of-fold predictions together.
+    pub pooled: Evaluation,
+    /// What no fold divides: `subject`, or `recording` where subjects are not known.
+    pub divided_by: &'static str,
+    #[serde(skip)]
+    predictions: Predictions,
+    /// Each recording's fold, from 1.
+    #[serde(skip)]
+    fold_of: Vec<usize>,
+}
+
+impl CrossValidation {
+    /// The columns of a model's predictions, and then `scored` and `fold`.
+    pub fn header(&self) -> Vec<String> {
+        [
+            self.predictions.header(),
+            vec!["scored".into(), "fold".into()],
+        ]
+        .concat()
+    }
+
+    /// Hands `take` each out-of-fold prediction under [`header`](Self::header).
+    pub fn each_row(
+        &self,
+        mut take: impl FnMut(&[&str]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.predictions
+            .items()
+            .try_for_each(|(recording, item, row)| {
+                let scored = self
+                    .predictions
+                    .scored(recording, item)
+                    .map_or("", |class| &self.pooled.labels[class]);
+                row.cells(&[scored, &self.fold_of[recording].to_string()], &mut take)
+            })
+    }
+
+    pub(crate) fn evidence(&self, groups: &Groups) -> Evidence {
+        let mut evidence = self.predictions.evidence(groups, "out-of-fold recording");
+        evidence.examples += &format!(", divided by {}", self.divided_by);
+        evidence
+    }
+
+    /// Each fold's scores, their mean and their deviation.
+    pub fn table(&self) -> TextTable {
+        let folds = (1..)
+            .zip(&self.folds)
+            .map(|(fold, metrics)| headline(&format!("fold {fold}"), metrics));
+        let spread = [("mean", self.mean), ("deviation", self.deviation)];
+        let spread = spread.map(|(name, scores)| {
+            row(
+                name,
+                [scores.accuracy, scores.kappa, scores.macro_f1]
+                    .map(score)
+                    .into_iter()
+                    .chain([String::new()]),
+            )
+        });
+        table("Folds", headline_header(), folds.chain(spread))
+    }
+
+    /// An HTML page of the scores and the out-of-fold predictions.
+    pub fn report(&self) -> String {
+        self.predictions
+            .page("Cross-validation", Some(figure(self.table())))
+    }
+}
+
+pub(crate) struct Fold {
+    division: Division,
+    tested: Groups,
+}
+
+/// The folds of a study, so that too many are refused before any training. Each is validated
+/// on a part of its own training data.
+pub(crate) fn plan(study: &Study) -> Result<Vec<Fold>> {
+    let corpus = &study.corpus;
+    let parts = study.settings.tagging.folds;
+    let seed = Seed::new(study.settings.train.seed);
+    let (groups, file) = (&corpus.groups, &corpus.recordings.dataset.name);
+    let too_few = || {
+        fault!(
+            Data,
+            "{file}: it has labels for {}, which are too few for `tagging.folds = {parts}`",
+            counted(groups.all.len(), groups.noun)
+        )
+    };
+    if parts > groups.all.len() {
+        return Err(too_few());
+    }
+    let fold = |part| {
+        let [rest, tested] = groups.without(part, parts, seed.named("folds"));
+        let division = corpus
+            .divide(&rest, &study.settings.train, seed.at(part as u64), &Quiet)
+            .map_err(|_| too_few())?;
+        Ok(Fold { division, tested })
+    };
+    (0..parts).map(fold).collect()
+}
+
+/// Passes on all but the line of each epoch, which the fold's own log has.
+struct Terse<'a>(&'a dyn Progress, &'a str);
+
+impl Progress for Terse<'_> {
+    fn begin(&self, stage: &str, total: usize) {
+        self.0.begin(&format!("{}, {stage}", self.1), total);
+    }
+
+    fn advance(&self, items: usize, detail: &str) {
+        self.0.advance(items, detail);
+    }
+
+    fn end(&self) {
+        self.0.end();
+    }
+
+    fn warn(&self, line: &str) {
+        self.0.warn(&format!("{}: {line}", self.1));
+    }
+
+    fn should_stop(&self) -> bool {
+        self.0.should_stop()
+    }
+}
+
+fn train_fold(
+    study: &Study,
+    fold: &Fold,
+    folder: &Path,
+    progress: &dyn Progress,
+) -> Result<Predictions> {
+    let open = if Run::exists(folder) {
+        Run::resume
+    } else {
+        Run::create
+    };
+    let mut run = open(folder, APPLICATION)?;
+    let task = study.prepare(&fold.division, folder, &Quiet)?;
+    run.declare(&study.settings, &study.corpus.inventory)?;
+    let (_, tested) = teach(&task, &study.settings.train, run, progress, |load_saved| {
+        load_saved()?;
+        let tested = task.predictions(&fold.tested.recordings(), progress)?;
+        Ok((
+            tested.evidence(&fold.tested, "out-of-fold recording"),
+            tested,
+        ))
+    })?;
+    Ok(tested)
+}
+
+/// Trains each fold in its own folder within `run`, or goes on with it.
+pub(crate) fn cross_validate(
+    study: &Study,
+    folds: &[Fold],
+    run: &Path,
+    progress: &dyn Progress,
+) -> Result<Option<CrossValidation>> {
+    let (mut all, mut scores) = (None::<Predictions>, Vec::new());
+    if !folds.is_empty() && study.corpus.columns.subject.is_none() {
+        progress.warn("the folds are divided by recording, since no column names the subjects. If a subject has several recordings, the scores flatter the model: name that column with `columns.subject`");
+    }
+    let mut fold_of = vec![0; study.corpus.recordings.labels.len()];
+    for (number, fold) in (1..).zip(folds) {
+        let name = format!("fold {number}/{}", folds.len());
+        let trained = train_fold(
+            study,
+            fold,
+            &run.join(format!("fold-{number}")),
+            &Terse(progress, &name),
+        );
+        let predictions = trained.map_err(|mut error| {
+            // It is the whole run that the user resumes.
+            if let Error::Run(Interrupted { folder, .. }) = &mut error {
+                *folder = run.to_owned();
+            }
+            error
+        })?;
+        let (metrics, _) = predictions.metrics(&fold.tested.recordings());
+        progress.note(&format!(
+            "{name}  kappa {:.3} on {}",
+            metrics.kappa,
+            fold.tested.listed()
+        ));
+        scores.push(metrics);
+        fold.tested
+            .recordings()
+            .into_iter()
+            .for_each(|recording| fold_of[recording] = number);
+        match &mut all {
+            Some(all) => all.by_recording.extend(predictions.by_recording),
+            None => all = Some(predictions),
+        }
+    }
+    let spread = |statistic: fn(Moments) -> f64| {
+        let [accuracy, kappa, macro_f1] = [0, 1, 2].map(|score| {
+            statistic(
+                scores
+                    .iter()
+                    .map(|metrics| metrics.headline()[score])
+                    .collect(),
+            )
+        });
+        Spread {
+            accuracy,
+            kappa,
+            macro_f1,
+        }
+    };
+    let mean = spread(|moments| {
+        if moments.count() > 0 {
+            moments.mean()
+        } else {
+            f64::NAN
+        }
+    });
+    let deviation = spread(|moments| {
+        moments.deviation() * (moments.count() as f64 / (moments.count().max(1) - 1) as f64).sqrt()
+    });
+    Ok(all.map(|predictions| CrossValidation {
+        divided_by: study.corpus.groups.noun,
+        folds: scores,
+        mean,
+        deviation,
+        pooled: predictions.evaluation(),
+        predictions,
+        fold_of,
+    }))
+}

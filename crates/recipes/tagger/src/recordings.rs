@@ -1,0 +1,288 @@
+//! Tables as recordings, each with its labels and its subject.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use refrain_data::{DateOrder, Row, Table};
+use refrain_models::Per;
+use refrain_recipes_core::{Result, ensure_data, fault};
+use refrain_report::words::{a_few, counted};
+use refrain_train::Progress;
+
+use crate::labels::{Classes, MOST_CLASSES};
+use refrain_dataset::names::{RESPELL, find, warn_of_twins};
+use refrain_dataset::{Dataset, Layout, Site, Terms, category};
+
+const TERMS: Terms = Terms {
+    noun: "recording",
+    setting: "`columns.id`",
+    usual_column: None,
+    takes_clocks: true,
+};
+
+pub(crate) struct Recordings {
+    pub dataset: Dataset,
+    /// The model's classes, and then those that only this data has.
+    pub names: Vec<String>,
+    /// For each recording, the index in `names` of each step or of the whole. Empty if the labels
+    /// were not read.
+    pub labels: Vec<Vec<Option<u32>>>,
+}
+
+/// Each recording's rows, in order of time, with the index of their table.
+type Rows<'a> = Vec<Vec<(usize, Row<'a>)>>;
+
+fn columns_in(tables: &[Table], name: &str) -> Result<Vec<usize>> {
+    Ok(tables
+        .iter()
+        .map(|table| table.column(&[name]))
+        .collect::<Result<_, _>>()?)
+}
+
+/// The one value that a recording has on all rows that have any.
+fn only<'a, T: PartialEq>(
+    site: &Site,
+    cells: impl Iterator<Item = (Row<'a>, usize, Option<T>)>,
+    advice: &str,
+) -> Result<Option<T>> {
+    let mut known = cells.filter_map(|(row, column, value)| Some((row, row.cell(column), value?)));
+    let Some((first, written, value)) = known.next() else {
+        return Ok(None);
+    };
+    if let Some((row, other, _)) = known.find(|(_, _, other)| *other != value) {
+        return Err(fault!(
+            Data,
+            "{}: {} has {other:?} here and {written:?} on line {}; {advice}",
+            row.location(),
+            site.label(),
+            first.line()
+        ));
+    }
+    Ok(Some(value))
+}
+
+impl Recordings {
+    /// None yet. They will be read by these `columns`, first from the file of `table`.
+    pub fn new(columns: &Layout, classes: &Classes, table: &Table) -> Self {
+        // The labels are text, and are read apart.
+        let layout = Layout {
+            targets: Vec::new(),
+            ..columns.clone()
+        };
+        Self {
+            dataset: Dataset::new(table.name(), layout, TERMS),
+            names: classes.names.clone(),
+            labels: Vec::new(),
+        }
+    }
+
+    /// Adds the inputs of the recordings in `tables`, whose column `id` names them.
+    pub fn add<'a>(
+        &mut self,
+        tables: &'a [Table],
+        id: Option<String>,
+        dates: Option<DateOrder>,
+        progress: &dyn Progress,
+    ) -> Result<Added<'a>> {
+        let (dataset, path) = (&mut self.dataset, tables[0].header_location().path);
+        let (first, first_row) = (dataset.sites.len(), dataset.written.len());
+        dataset.layout.site = id;
+        let name = match path.parent().filter(|folder| {
+            tables.len() > 1
+                && tables
+                    .iter()
+                    .all(|table| table.header_location().path.parent() == Some(folder))
+        }) {
+            Some(folder) if !folder.as_os_str().is_empty() => folder.display().to_string(),
+            _ => path.display().to_string(),
+        };
+        if first == 0 {
+            dataset.name.clone_from(&name);
+        }
+        dataset.add_tables(tables, dates, false, progress)?;
+        dataset.survey(first, &name, false, progress)?;
+
+        let all = tables
+            .iter()
+            .enumerate()
+            .flat_map(|(file, table)| table.rows().map(move |row| (file, row)));
+        let mut all: Vec<_> = dataset.written[first_row..]
+            .iter()
+            .map(|written| (written.site, written.step))
+            .zip(all)
+            .collect();
+        all.sort_by_key(|(place, _)| *place);
+        let rows: Rows = all
+            .chunk_by(|one, other| one.0.0 == other.0.0)
+            .map(|rows| rows.iter().map(|(_, row)| *row).collect())
+            .collect();
+        let joined = rows
+            .iter()
+            .zip(&dataset.sites[first..])
+            .filter(|(rows, _)| rows.iter().any(|(file, _)| *file != rows[0].0));
+        let joined: Vec<String> = joined.map(|(_, site)| site.name.clone()).collect();
+        if !joined.is_empty() {
+            progress.warn(&format!("{name}: joining rows from several files into {}: {}; if they are different ones, give each a name of its own", counted(joined.len(), "recording"), a_few(&joined)));
+        }
+        Ok(Added {
+            recordings: first..dataset.sites.len(),
+            name,
+            tables,
+            rows,
+        })
+    }
+
+    /// Reads the labels of the recordings that were added last.
+    pub fn label(
+        &mut self,
+        added: &Added,
+        column: &str,
+        classes: &Classes,
+        per: Per,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let (columns, mut codes) = (columns_in(added.tables, column)?, HashMap::new());
+        let known = self.names.len();
+        for (site, rows) in self.dataset.sites[added.recordings.clone()]
+            .iter()
+            .zip(&added.rows)
+        {
+            let code = |&(file, row): &(usize, _)| {
+                let cell = Row::cell(&row, columns[file]);
+                let code = *codes.entry(cell).or_insert_with(|| {
+                    let name = classes.name_of(cell)?;
+                    let index = find(self.names.iter(), name).unwrap_or_else(|| {
+                        self.names.push(name.to_owned());
+                        self.names.len() - 1
+                    });
+                    Some(index as u32)
+                });
+                ensure_data!(
+                    self.names.len() <= 2 * MOST_CLASSES,
+                    "{}: column {column:?} has too many different labels to be the model's",
+                    row.location()
+                );
+                Ok(code)
+            };
+            let labels: Vec<Option<u32>> = rows.iter().map(code).collect::<Result<_>>()?;
+            self.labels.push(match per {
+                Per::Step => check_lengths(site, rows, &labels).map(|()| labels)?,
+                Per::Sequence => {
+                    let cells = rows
+                        .iter()
+                        .zip(labels)
+                        .map(|(&(file, row), label)| (row, columns[file], label));
+                    vec![only(
+                        site,
+                        cells,
+                        "with `model.per = sequence`, a recording has one label",
+                    )?]
+                }
+            });
+        }
+
+        let labels = self.labels[added.recordings.clone()].iter().flatten();
+        let name = &added.name;
+        let new = a_few(&Vec::from_iter(
+            self.names[known..].iter().map(|name| format!("{name:?}")),
+        ));
+        ensure_data!(
+            labels
+                .clone()
+                .flatten()
+                .any(|&label| (label as usize) < classes.names.len()),
+            "{name}: column {column:?} has none of the classes {}{}{new}",
+            a_few(&classes.names),
+            if new.is_empty() { "" } else { ", but " }
+        );
+        if !new.is_empty() {
+            progress.warn(&format!(
+                "{name}: the model has no class for {new}, so those count as wrong"
+            ));
+        }
+        let unscored = labels.filter(|label| label.is_none()).count();
+        if unscored > 0 {
+            progress.note(&format!(
+                "{name}: masking {}",
+                counted(
+                    unscored,
+                    if per == Per::Step {
+                        "unscored step"
+                    } else {
+                        "unscored recording"
+                    }
+                )
+            ));
+        }
+        Ok(())
+    }
+
+    /// The subject of each recording that was added last.
+    pub fn subjects(
+        &self,
+        added: &Added,
+        column: &str,
+        progress: &dyn Progress,
+    ) -> Result<Vec<String>> {
+        let columns = columns_in(added.tables, column)?;
+        let subject = |(site, rows): (&Site, &Vec<(usize, Row)>)| {
+            let cells = rows
+                .iter()
+                .map(|&(file, row)| (row, columns[file], category(row.cell(columns[file]))));
+            match only(
+                site,
+                cells,
+                "each subject's recordings need names of their own in the column for `columns.id`",
+            )? {
+                Some(subject) => Ok(subject.to_owned()),
+                None => Err(fault!(
+                    Data,
+                    "{}: {} has no subject in column {column:?}",
+                    rows[0].1.location(),
+                    site.label()
+                )),
+            }
+        };
+        let sites = self.dataset.sites[added.recordings.clone()].iter();
+        let subjects: Vec<String> = sites.zip(&added.rows).map(subject).collect::<Result<_>>()?;
+        warn_of_twins(
+            &added.name,
+            subjects.iter().map(String::as_str),
+            "subjects",
+            RESPELL,
+            progress,
+        );
+        Ok(subjects)
+    }
+}
+
+/// Recordings that still have their tables.
+pub(crate) struct Added<'a> {
+    pub recordings: Range<usize>,
+    /// Their file or folder.
+    pub name: String,
+    tables: &'a [Table],
+    rows: Rows<'a>,
+}
+
+/// Labels that go on after every input has ended were joined to the wrong rows, or have none.
+fn check_lengths(site: &Site, rows: &[(usize, Row)], labels: &[Option<u32>]) -> Result<()> {
+    let mut inputs = 0;
+    let labelled = labels
+        .iter()
+        .rposition(Option::is_some)
+        .map_or(0, |last| last + 1);
+    site.each_row(0..site.len(), |step, row, _| {
+        if row.iter().any(|value| !value.is_nan()) {
+            inputs = step + 1;
+        }
+    })?;
+    ensure_data!(
+        labelled <= inputs,
+        "{}: {} has inputs for {}, but labels for {labelled}; check that they line up, and remove the rows from here on",
+        rows[inputs].1.location(),
+        site.label(),
+        counted(inputs, "step")
+    );
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! The figures by which a night's sleep is reported.
+
+use refrain_models::Per;
+use refrain_recipes_core::{Result, ensure_settings, fault};
+use refrain_report::words::number;
+use refrain_train::Progress;
+use serde::Serialize;
+
+use crate::SleepSettings;
+use crate::labels::Classes;
+use crate::metrics::as_object;
+use refrain_dataset::{Dataset, GAP, Interval, Site};
+
+/// A gap counts as this many steps at most, so that their sums stay exact.
+const LONGEST_GAP: f64 = 1e9;
+
+/// One night, in minutes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Sleep {
+    /// From the start of the first step to the end of the last, with any gaps.
+    pub recording: f64,
+    /// In all classes but wake.
+    pub total_sleep: f64,
+    /// That, as a share of the recording.
+    pub efficiency: f64,
+    /// Before the first step of sleep, if there is one.
+    pub onset_latency: Option<f64>,
+    /// Awake after that step, to the end of the recording.
+    pub wake_after_onset: Option<f64>,
+    /// In gaps, and in steps without a label.
+    pub unscored: f64,
+    /// In each class.
+    #[serde(serialize_with = "as_object")]
+    pub stages: Vec<(String, f64)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SleepRules {
+    pub wake: usize,
+    pub step_seconds: f64,
+}
+
+/// The time from one step to the next. Where times are rounded, the mean of those that have no
+/// gap is nearer to it than any one of them.
+fn step_length(site: &Site) -> Option<f64> {
+    let differences = site.times.windows(2).map(|pair| pair[1] - pair[0]);
+    let usual = Interval::usual(differences.clone(), false)?.length();
+    let steps: Vec<f64> = differences
+        .filter(|&difference| difference > 0.0 && difference < GAP * usual)
+        .collect();
+    Some(steps.iter().sum::<f64>() / steps.len() as f64)
+}
+
+/// For each row of a recording, the steps before it, with those that its gaps would have had.
+pub(crate) fn places(site: &Site) -> Vec<usize> {
+    let (length, mut place) = (step_length(site).unwrap_or(1.0), 0);
+    let later = site.times.windows(2).map(|pair| {
+        place += (((pair[1] - pair[0]) / length).round().min(LONGEST_GAP) as usize).max(1);
+        place
+    });
+    [0].into_iter().chain(later).collect()
+}
+
+impl SleepRules {
+    pub fn new(settings: &SleepSettings, classes: &Classes, per: Per) -> Result<Option<Self>> {
+        let (wake, step_seconds) = match (&settings.wake, settings.step_seconds) {
+            (Some(wake), Some(seconds)) => (wake, seconds),
+            (None, None) => return Ok(None),
+            _ => {
+                return Err(fault!(
+                    Settings,
+                    "the figures of a night's sleep need both `sleep.wake` and `sleep.step_seconds`"
+                ));
+            }
+        };
+        ensure_settings!(
+            per == Per::Step,
+            "`sleep.wake` needs a label for each step, so it does not go with `model.per = sequence`"
+        );
+        ensure_settings!(
+            (1e-6..=86_400.0).contains(&step_seconds),
+            "`sleep.step_seconds` is {step_seconds}, but must be above 0 and at most a day"
+        );
+        Ok(Some(Self {
+            wake: classes.named("`sleep.wake`", wake)?,
+            step_seconds,
+        }))
+    }
+
+    /// Warns if dates show that the steps have another length.
+    pub fn check(self, dataset: &Dataset, progress: &dyn Progress) {
+        let mut lengths = dataset
+            .sites
+            .iter()
+            .filter(|_| dataset.are_dates)
+            .filter_map(|site| Some((site, step_length(site)?)));
+        if let Some((site, length)) =
+            lengths.find(|(_, length)| (length / self.step_seconds - 1.0).abs() > 0.05)
+        {
+            progress.warn(&format!(
+                "{}: `sleep.step_seconds` is {}, but the rows of {} are {} s apart",
+                dataset.name,
+                self.step_seconds,
+                site.label(),
+                number(length)
+            ));
+        }
+    }
+
+    /// The night whose steps lie at `places` and have these `labels`, which are indices of `names`.
+    pub fn night(
+        self,
+        names: &[String],
+        places: &[usize],
+        labels: impl Iterator<Item = Option<usize>>,
+    ) -> Sleep {
+        let (mut counts, mut onset, mut woken) = (vec![0; names.len()], None, 0);
+        for (place, label) in places
+            .iter()
+            .zip(labels)
+            .filter_map(|(&place, label)| Some((place, label?)))
+        {
+            counts[label] += 1;
+            match label == self.wake {
+                true => woken += usize::from(onset.is_some()),
+                false => onset = onset.or(Some(place)),
+            }
+        }
+        let minutes = |steps: usize| steps as f64 * self.step_seconds / 60.0;
+        let length = places.last().map_or(0, |last| last + 1);
+        let scored = counts.iter().sum::<usize>();
+        Sleep {
+            recording: minutes(length),
+            total_sleep: minutes(scored - counts[self.wake]),
+            efficiency: (scored - counts[self.wake]) as f64 / length as f64,
+            onset_latency: onset.map(minutes),
+            wake_after_onset: onset.map(|_| minutes(woken)),
+            unscored: minutes(length - scored),
+            stages: names
+                .iter()
+                .cloned()
+                .zip(counts.into_iter().map(minutes))
+                .collect(),
+        }
+    }
+}
+
+impl Sleep {
+    /// Each figure with its name, as text for a table.
+    pub fn cells(&self) -> Vec<(String, String)> {
+        let minutes =
+            |value: Option<f64>| value.map_or("-".into(), |minutes| format!("{minutes:.1}"));
+        let own = [
+            ("total sleep", minutes(Some(self.total_sleep))),
+            ("efficiency", format!("{:.1}%", 100.0 * self.efficiency)),
+            ("onset latency", minutes(self.onset_latency)),
+            ("wake after onset", minutes(self.wake_after_onset)),
+        ];
+        let stages = self
+            .stages
+            .iter()
+            .map(|(name, time)| (name.clone(), minutes(Some(*time))));
+        own.map(|(name, cell)| (name.to_owned(), cell))
+            .into_iter()
+            .chain(stages)
+            .chain([("unscored".into(), minutes(Some(self.unscored)))])
+            .collect()
+    }
+}

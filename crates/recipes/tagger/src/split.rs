@@ -1,0 +1,178 @@
+//! Dividing recordings without cutting through one, or through a subject.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rand::seq::SliceRandom;
+use refrain_models::Per;
+use refrain_recipes_core::{Result, ensure_data};
+use refrain_report::words::{a_few, counted};
+use refrain_tensor::Seed;
+
+use crate::recordings::Recordings;
+
+/// Recordings that stay together: a subject's, or one alone.
+#[derive(Clone, Default)]
+pub(crate) struct Group {
+    pub name: String,
+    pub recordings: Vec<usize>,
+    /// Where each recording has one label, that of the first. Splits spread these evenly.
+    stratum: Option<u32>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Groups {
+    /// `subject` or `recording`.
+    pub noun: &'static str,
+    pub all: Vec<Group>,
+}
+
+impl Groups {
+    /// The groups of the first `count` recordings, without those that have no label at all.
+    pub fn new(
+        recordings: &Recordings,
+        count: usize,
+        subjects: Option<&[String]>,
+        per: Per,
+    ) -> Self {
+        let mut by_name = BTreeMap::<&String, Vec<usize>>::new();
+        for index in
+            (0..count).filter(|&index| recordings.labels[index].iter().any(Option::is_some))
+        {
+            by_name
+                .entry(
+                    subjects.map_or(&recordings.dataset.sites[index].name, |subjects| {
+                        &subjects[index]
+                    }),
+                )
+                .or_default()
+                .push(index);
+        }
+        let group = |(name, own): (&String, Vec<usize>)| Group {
+            name: name.clone(),
+            stratum: recordings.labels[own[0]][0].filter(|_| per == Per::Sequence),
+            recordings: own,
+        };
+        Self {
+            noun: if subjects.is_some() {
+                "subject"
+            } else {
+                "recording"
+            },
+            all: by_name.into_iter().map(group).collect(),
+        }
+    }
+
+    /// Joins the groups that have copies of one recording, which have the same `originals`. If that would
+    /// leave nothing to validate on, they stay apart, and the overlap is warned of.
+    pub fn join_copies(&mut self, originals: &[usize]) {
+        let (apart, mut owners) = (self.all.clone(), BTreeMap::new());
+        for index in 0..self.all.len() {
+            let others = self.all[index]
+                .recordings
+                .iter()
+                .filter_map(|&recording| owners.get(&originals[recording]).copied());
+            for other in BTreeSet::<usize>::from_iter(others) {
+                let Group {
+                    name, recordings, ..
+                } = std::mem::take(&mut self.all[other]);
+                self.all[index].name = format!("{name} + {}", self.all[index].name);
+                self.all[index].recordings.extend(recordings);
+            }
+            owners.extend(
+                self.all[index]
+                    .recordings
+                    .iter()
+                    .map(|&recording| (originals[recording], index)),
+            );
+        }
+        self.all.retain(|group| !group.recordings.is_empty());
+        if self.all.len() < 2 {
+            self.all = apart;
+        }
+    }
+
+    pub fn recordings(&self) -> Vec<usize> {
+        let mut all: Vec<usize> = self
+            .all
+            .iter()
+            .flat_map(|group| group.recordings.iter().copied())
+            .collect();
+        all.sort_unstable();
+        all
+    }
+
+    /// Their number, and the first names.
+    pub fn listed(&self) -> String {
+        let mut names: Vec<String> = self.all.iter().map(|group| group.name.clone()).collect();
+        names.sort();
+        format!("{}: {}", counted(names.len(), self.noun), a_few(&names))
+    }
+
+    /// Deals the groups into `parts`, and returns all but one `part`, and that one.
+    pub fn without(&self, part: usize, parts: usize, seed: Seed) -> [Self; 2] {
+        let mut dealt = self.all.clone();
+        dealt.shuffle(&mut seed.rng());
+        dealt.sort_by_key(|group| group.stratum);
+        [false, true].map(|is_part| {
+            let own = dealt
+                .iter()
+                .enumerate()
+                .filter(|(place, _)| (place % parts == part) == is_part);
+            Self {
+                noun: self.noun,
+                all: own.map(|(_, group)| group.clone()).collect(),
+            }
+        })
+    }
+
+    /// The groups to train on, and one in `one_in` to validate on. `file` is for the error.
+    pub fn hold_out(&self, one_in: usize, seed: Seed, file: &str) -> Result<[Self; 2]> {
+        ensure_data!(
+            self.all.len() >= 2,
+            "{file}: it has labels for {}, and training holds out whole ones; give more, name the column of recordings with `columns.id`, or give others with `run.valid`",
+            counted(self.all.len(), self.noun)
+        );
+        let parts = one_in.min(self.all.len());
+        Ok(self.without(parts / 2, parts, seed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_group_is_in_one_part_and_each_part_has_every_stratum() {
+        let group = |index: usize| Group {
+            name: index.to_string(),
+            recordings: vec![2 * index, 2 * index + 1],
+            stratum: Some(u32::from(index < 4)),
+        };
+        let groups = Groups {
+            noun: "subject",
+            all: (0..22).map(group).collect(),
+        };
+        let mut tested = Vec::new();
+        for part in 0..4 {
+            let [rest, own] = groups.without(part, 4, Seed::new(1));
+            assert_eq!(
+                own.all
+                    .iter()
+                    .filter(|group| group.stratum == Some(1))
+                    .count(),
+                1
+            );
+            assert!((5..=6).contains(&own.all.len()) && own.all.len() + rest.all.len() == 22);
+            assert!(
+                rest.recordings()
+                    .iter()
+                    .all(|recording| !own.recordings().contains(recording))
+            );
+            tested.extend(own.recordings());
+        }
+        tested.sort_unstable();
+        assert!(tested.into_iter().eq(0..44));
+        let held = |seed| groups.hold_out(10, Seed::new(seed), "").unwrap()[1].recordings();
+        assert!(held(1).len() == 4 && held(1) == held(1) && held(1) != held(2));
+    }
+}
