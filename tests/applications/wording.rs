@@ -11,9 +11,9 @@ fn messages(folder: &str) -> Vec<String> {
         .join(folder)
         .join("src");
     let mut all = Vec::new();
-    for entry in walkdir::WalkDir::new(root) {
+    for entry in walkdir::WalkDir::new(&root) {
         let path = entry.unwrap().into_path();
-        if path.is_dir() || path.to_string_lossy().contains("tests") {
+        if path.is_dir() || path.starts_with(root.join("tests")) || path.ends_with("tests.rs") {
             continue;
         }
         let source = std::fs::read_to_string(path).unwrap();

@@ -5,7 +5,7 @@ use std::path::Path;
 use candle_core::{Device, Module, Tensor};
 use candle_nn::VarBuilder;
 use refrain_recipes_core::{
-    Description, Error, Format, ImportSettings, Model, Recipe, Result, Session, Trainee,
+    Context, Description, Error, Format, ImportSettings, Model, Recipe, Result, Trainee,
     Validation, export, train,
 };
 use refrain_tensor::{Linear, Loss, Seed, mse};
@@ -61,8 +61,8 @@ impl Recipe for Points {
         settings.model = earlier.clone();
     }
 
-    fn read(points: &[[f32; 2]], session: &mut Session<Self>) -> Result<Self> {
-        let Settings { model, train, .. } = &mut session.defaults;
+    fn read(points: &[[f32; 2]], context: &mut Context<Self>) -> Result<Self> {
+        let Settings { model, train, .. } = &mut context.defaults;
         (model.unit, train.epochs, train.lr) = (points.len() as f64, 200, 0.2);
         Ok(Self(points.to_vec()))
     }
@@ -75,14 +75,14 @@ impl Recipe for Points {
         }
     }
 
-    fn split(self, _: &mut Session<Self>) -> Result<(Self, Inventory)> {
+    fn split(self, _: &mut Context<Self>) -> Result<(Self, Inventory)> {
         Ok((self, Inventory::default()))
     }
 
-    fn learn(points: Self, session: Session<Self>, run: Run) -> Result<Outcome> {
-        let (settings, progress) = (session.settings, session.progress);
+    fn learn(points: Self, context: Context<Self>, run: Run) -> Result<Outcome> {
+        let (settings, progress) = (context.settings, context.progress);
         let trainee = Trainee::new(settings.model, &settings.train, run.path())?;
-        session.start.load(&trainee.parameters)?;
+        context.start.load(&trainee.parameters)?;
         Ok(refrain_train::train(
             &Fitting(points, trainee),
             &settings.train,

@@ -43,7 +43,7 @@ pub use refrain_recipes_pairs as pairs;
 ///
 /// let scores = Predictor::open(&run)?.evaluate(&Data::new([table]), &Selection::default(), &Quiet)?;
 /// assert_eq!(scores.summary.overall.count, 200);
-/// # Ok::<(), Error>(())
+/// # Ok::<(), anyhow::Error>(())
 /// ```
 #[cfg(feature = "series")]
 #[doc(inline)]
@@ -65,7 +65,7 @@ pub use refrain_recipes_series as series;
 ///
 /// let scores = Labeler::open(&run)?.compare(&Data::new([table]), &Quiet)?.evaluation();
 /// assert_eq!((scores.pooled.count, scores.recordings.len()), (200, 4));
-/// # Ok::<(), Error>(())
+/// # Ok::<(), anyhow::Error>(())
 /// ```
 #[cfg(feature = "tagger")]
 #[doc(inline)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use refrain_audio::{Cache, Extractor};
 use refrain_recipes_core::Result;
 use refrain_recipes_core::{
-    ForeignWeights, Format, ImportSettings, Recipe, Session, Start, Validation,
+    Context, ForeignWeights, Format, ImportSettings, Recipe, Start, Validation,
 };
 use refrain_store::onnx::Graph;
 use refrain_train::Outcome;
@@ -88,12 +88,12 @@ impl Recipe for Speech {
         Ok(Settings::fitted(&corpus.train, &given, progress))
     }
 
-    fn read(corpus: &Corpus, session: &mut Session<Self>) -> Result<Self> {
-        let (given, progress) = (&session.settings, session.progress);
-        if matches!(session.start, Start::Fresh) && !given.train.freeze.is_empty() {
+    fn read(corpus: &Corpus, context: &mut Context<Self>) -> Result<Self> {
+        let (given, progress) = (&context.settings, context.progress);
+        if matches!(context.start, Start::Fresh) && !given.train.freeze.is_empty() {
             progress.warn("without `run.init`, the frozen weights keep their random values");
         }
-        let earlier = session
+        let earlier = context
             .start
             .earlier()
             .and_then(|own| own.output.vocabulary());
@@ -122,22 +122,17 @@ impl Recipe for Speech {
         }
     }
 
-    fn split(mut self, session: &mut Session<Self>) -> Result<(Self, Inventory)> {
-        let settings = &session.settings;
+    fn split(mut self, context: &mut Context<Self>) -> Result<(Self, Inventory)> {
+        let settings = &context.settings;
         let inventory = self.split.inventory();
         self.split
-            .hold_out(&self.copies, settings, session.progress)?;
+            .hold_out(&self.copies, settings, context.progress)?;
         Ok((self, inventory))
     }
 
-    fn learn(speech: Self, session: Session<Self>, run: Run) -> Result<Outcome> {
-        training::learn(
-            speech,
-            &session.settings,
-            session.start,
-            run,
-            session.progress,
-        )
+    fn learn(speech: Self, context: Context<Self>, run: Run) -> Result<Outcome> {
+        let (settings, progress) = (&context.settings, context.progress);
+        training::learn(speech, settings, context.start, run, progress)
     }
 
     fn sizes(foreign: &ForeignWeights) -> Overrides {

@@ -38,39 +38,33 @@ pub fn import<R: Recipe>(
     out: &Path,
     progress: &dyn Progress,
 ) -> Result<()> {
+    let is_empty = out.read_dir().is_ok_and(|mut all| all.next().is_none());
     ensure_settings!(
-        !out.exists()
-            || out
-                .read_dir()
-                .is_ok_and(|mut entries| entries.next().is_none()),
+        is_empty || !out.exists(),
         "{}: it is in use; give a new or empty folder",
         out.display()
     );
     let (application, weights) = (R::Description::APPLICATION, &Run::model_of(weights));
     let folder = config.and_then(Path::parent).unwrap_or(Path::new(""));
-    let given = config
-        .map(Overrides::read::<R::Settings>)
-        .transpose()?
-        .unwrap_or_default();
+    let given = config.map(Overrides::read::<R::Settings>).transpose()?;
+    let given = given.unwrap_or_default();
     let mut alone = given.apply(&R::Settings::default())?;
     let mut foreign = ForeignWeights::read(weights, weights, R::sections(&mut alone).1)?;
     let mut settings = given.apply(&R::sizes(&foreign).apply(&R::plain_settings())?)?;
 
-    let run = Path::new(".").join(folder);
-    let is_of_run = config.is_some_and(|config| config == Run::config_of(folder))
-        && Run::model_of(&run).is_file()
-        && !is_foreign(&Run::model_of(&run), application);
-    let described = is_of_run
-        .then(|| Run::model_of(&run))
-        .or_else(|| (!is_foreign(weights, application)).then(|| weights.clone()));
+    let beside = Run::model_of(&Path::new(".").join(folder));
+    let is_of_run = config.is_some_and(|config| config == Run::config_of(folder));
+    let mut models = [&beside]
+        .into_iter()
+        .filter(|_| is_of_run && beside.is_file())
+        .chain([weights]);
+    let described = models.find(|model| !is_foreign(model, application));
     let describes_data = R::sections(&mut settings).1.describes_data();
     let description = match described.filter(|_| !describes_data) {
         Some(model) => {
-            let description = ModelFile::read(&model, application)?.description;
-            progress.note(&format!(
-                "taking the layers, scalers and labels of {}",
-                model.display()
-            ));
+            let description = ModelFile::read(model, application)?.description;
+            let model = model.display();
+            progress.note(&format!("taking the layers, scalers and labels of {model}"));
             description
         }
         None if !describes_data && given.run()?.threads.is_some() => {
@@ -80,12 +74,13 @@ pub fn import<R: Recipe>(
                 config.unwrap_or(folder).display()
             ));
         }
-        None => R::describe(&settings, &mut foreign, folder, progress).map_err(
-            |error| match config {
-                Some(config) => error.at(format!("cannot import with {}", config.display())),
-                None => error.at("cannot import without a config file"),
-            },
-        )?,
+        None => {
+            let with = config.map_or("without a config file".into(), |config| {
+                format!("with {}", config.display())
+            });
+            let described = R::describe(&settings, &mut foreign, folder, progress);
+            described.map_err(|error| error.at(format!("cannot import {with}")))?
+        }
     };
     check_size(&description)?;
     let parameters = Parameters::seeded(0);
@@ -105,19 +100,14 @@ pub fn import<R: Recipe>(
 
 /// The bytes of the model in a run folder or a model file.
 pub fn export<R: Recipe>(run: &Path, format: Format) -> Result<Vec<u8>> {
-    let (
-        Model {
-            description, path, ..
-        },
-        weights,
-    ) = Model::<R::Description>::open_with_weights(run)?;
+    let (model, weights) = Model::<R::Description>::open_with_weights(run)?;
     if format == Format::Safetensors {
-        return std::fs::read(&path).map_err(Error::reading(&path));
+        return std::fs::read(&model.path).map_err(Error::reading(&model.path));
     }
     let graph = Graph::new(arrays(&weights)?);
     graph.note("application", R::Description::APPLICATION);
-    graph.note("model", &description);
-    R::draw(&description, &graph)?;
+    graph.note("model", &model.description);
+    R::draw(&model.description, &graph)?;
     graph.finish().map_err(|cause| Error::Model(cause.into()))
 }
 

@@ -30,6 +30,6 @@ pub use foreign_weights::ForeignWeights;
 pub use holdout::HoldoutSettings;
 pub use import_settings::ImportSettings;
 pub use model::{Description, Model, Trainee};
-pub use recipe::{Recipe, Session, Validation};
+pub use recipe::{Context, Recipe, Validation};
 pub use start::Start;
 pub use training::{teach, train};

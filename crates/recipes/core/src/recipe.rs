@@ -22,7 +22,7 @@ pub struct Validation {
 
 /// What the steps of a run are given.
 #[non_exhaustive]
-pub struct Session<'a, R: Recipe> {
+pub struct Context<'a, R: Recipe> {
     /// The user's settings, over those of the model that `run.init` names, over the defaults. They are
     /// settled anew between the steps.
     pub settings: R::Settings,
@@ -66,17 +66,17 @@ pub trait Recipe: Sized {
     }
 
     /// Reads the data, and fits the defaults to it.
-    fn read(input: Self::Input<'_>, session: &mut Session<Self>) -> Result<Self>;
+    fn read(input: Self::Input<'_>, context: &mut Context<Self>) -> Result<Self>;
 
     /// What validation will have under these settings.
     fn validation(&mut self, settings: &Self::Settings) -> Validation;
 
     /// Holds out what validation needs. The inventory lets a resumed run notice other data.
-    fn split(self, session: &mut Session<Self>) -> Result<(Self::Divided, Inventory)>;
+    fn split(self, context: &mut Context<Self>) -> Result<(Self::Divided, Inventory)>;
 
     /// Builds a [`Trainee`](crate::Trainee) and its task, and has [`teach`](crate::teach) train and
     /// judge it.
-    fn learn(data: Self::Divided, session: Session<Self>, run: Run) -> Result<Self::Trained>;
+    fn learn(data: Self::Divided, context: Context<Self>, run: Run) -> Result<Self::Trained>;
 
     /// The settings that the shapes of some weights give away.
     fn sizes(foreign: &ForeignWeights) -> Overrides {

@@ -7,7 +7,7 @@ use refrain_train::{
 
 use crate::foreign_weights::is_foreign;
 use crate::holdout::fit_to_few;
-use crate::{Description, ForeignWeights, Model, Recipe, Session, Start};
+use crate::{Context, Description, ForeignWeights, Model, Recipe, Start};
 use crate::{Error, Result, ensure_settings};
 
 /// Trains a model of the application `R` in `run`, or goes on with it.
@@ -20,33 +20,33 @@ pub fn train<R: Recipe>(
     let (start, overrides) = begin::<R>(&mut run, overrides, progress)?;
     let defaults = R::defaults(&input, &overrides, progress)?;
     let settings = settle::<R>(&overrides, &defaults, start.earlier())?;
-    let mut session = Session::<R> {
+    let mut context = Context::<R> {
         settings,
         defaults,
         start,
         progress,
     };
-    let settle = |own: &Session<R>| settle::<R>(&overrides, &own.defaults, own.start.earlier());
+    let settle = |own: &Context<R>| settle::<R>(&overrides, &own.defaults, own.start.earlier());
 
-    let mut data = R::read(input, &mut session)?;
-    session.settings = settle(&session)?;
+    let mut data = R::read(input, &mut context)?;
+    context.settings = settle(&context)?;
 
-    let validation = data.validation(&session.settings);
-    let (asked, _) = R::sections(&mut session.settings);
-    let (defaults, _) = R::sections(&mut session.defaults);
+    let validation = data.validation(&context.settings);
+    let (asked, _) = R::sections(&mut context.settings);
+    let (defaults, _) = R::sections(&mut context.defaults);
     if validation.averages {
         defaults.average = averaged(asked);
     }
     if validation.is_few {
         fit_to_few(defaults, asked, validation.is_held_out);
     }
-    session.settings = settle(&session)?;
+    context.settings = settle(&context)?;
 
-    let (data, inventory) = data.split(&mut session)?;
-    session.settings = settle(&session)?;
-    run.declare(&session.settings, &inventory)?;
+    let (data, inventory) = data.split(&mut context)?;
+    context.settings = settle(&context)?;
+    run.declare(&context.settings, &inventory)?;
     drop(inventory);
-    R::learn(data, session, run)
+    R::learn(data, context, run)
 }
 
 /// Trains `task`, and calls `judge` with the validated weights in place. That gives the evidence
@@ -86,11 +86,8 @@ fn begin<R: Recipe>(
         !import.describes_data(),
         "of [import], training takes rename and ignore alone; import the weights first, and give that run to `run.init`"
     );
-    let foreign = ForeignWeights::read(
-        &copy,
-        overrides.run()?.init.as_ref().unwrap_or(&copy),
-        import,
-    )?;
+    let name = overrides.run()?.init;
+    let foreign = ForeignWeights::read(&copy, name.as_ref().unwrap_or(&copy), import)?;
     progress.note("`run.init` has weights alone, so scalers, symbols and the order of classes come from this data; to keep the earlier ones, import the weights first");
     foreign.warn_of_relu(progress);
     let mut all = R::sizes(&foreign);

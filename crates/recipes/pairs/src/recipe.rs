@@ -6,7 +6,7 @@ use refrain_models::SiameseConfig;
 use refrain_recipes_core::holdout::{ENOUGH, ONE_IN, distinct};
 use refrain_recipes_core::inventory::add_file;
 use refrain_recipes_core::teach;
-use refrain_recipes_core::{ForeignWeights, Format, ImportSettings, Recipe, Session, Validation};
+use refrain_recipes_core::{Context, ForeignWeights, Format, ImportSettings, Recipe, Validation};
 use refrain_recipes_core::{Result, ensure_data, ensure_settings};
 use refrain_store::onnx::Graph;
 use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
@@ -88,10 +88,10 @@ impl Recipe for Pairs {
         })
     }
 
-    fn read(mut corpus: Corpus, session: &mut Session<Self>) -> Result<Self> {
-        let (given, progress) = (&session.settings, session.progress);
+    fn read(mut corpus: Corpus, context: &mut Context<Self>) -> Result<Self> {
+        let (given, progress) = (&context.settings, context.progress);
         ensure_settings!(
-            session.start.earlier().is_none()
+            context.start.earlier().is_none()
                 || given.files.vectors.is_none() && given.files.tokenizer.is_none(),
             "the vocabulary must be that of the `run.init` model, so leave out `files.vectors` and `files.tokenizer`"
         );
@@ -104,7 +104,7 @@ impl Recipe for Pairs {
             0 => distinct(&copies) / ONE_IN < ENOUGH,
             given => given < ENOUGH,
         };
-        session.defaults = Settings::fitted(given, pairs, is_few && pairs < ENOUGH * ONE_IN);
+        context.defaults = Settings::fitted(given, pairs, is_few && pairs < ENOUGH * ONE_IN);
         Ok(Self {
             corpus,
             copies,
@@ -120,8 +120,8 @@ impl Recipe for Pairs {
         }
     }
 
-    fn split(self, session: &mut Session<Self>) -> Result<(Self::Divided, Inventory)> {
-        let settings = &session.settings;
+    fn split(self, context: &mut Context<Self>) -> Result<(Self::Divided, Inventory)> {
+        let settings = &context.settings;
         let (files, mut inventory) = (&settings.files, self.corpus.inventory());
         for (noun, path) in [
             ("vector file", &files.vectors),
@@ -138,12 +138,12 @@ impl Recipe for Pairs {
         let is_refitted = self.corpus.valid.is_empty() && settings.train.refit > 0.0;
         let mut corpus = self
             .corpus
-            .with_validation(&self.copies, settings, session.progress)?;
+            .with_validation(&self.copies, settings, context.progress)?;
         let own = corpus.train.len();
         if is_refitted {
             corpus.train.extend(corpus.valid.clone());
         }
-        let lexicon = match session.start.earlier() {
+        let lexicon = match context.start.earlier() {
             Some(earlier) => Lexicon {
                 tokenizer: earlier.tokenizer.clone(),
                 vectors: None,
@@ -151,17 +151,17 @@ impl Recipe for Pairs {
             None => Lexicon::fit(&corpus, settings)?,
         };
         if let Some(vectors) = &lexicon.vectors {
-            session.defaults.model.embedding = vectors.width();
+            context.defaults.model.embedding = vectors.width();
         }
         Ok(((corpus, own, lexicon), inventory))
     }
 
     fn learn(
         (corpus, own, lexicon): Self::Divided,
-        session: Session<Self>,
+        context: Context<Self>,
         run: Run,
     ) -> Result<Outcome> {
-        let given = session.settings.model.embedding;
+        let given = context.settings.model.embedding;
         let width = lexicon.vectors.as_ref().map_or(given, |own| own.width());
         ensure_settings!(
             given == width,
@@ -170,14 +170,14 @@ impl Recipe for Pairs {
         let task = prepare(
             corpus,
             own,
-            &session.settings,
+            &context.settings,
             lexicon,
-            session.start,
+            context.start,
             &run,
-            session.progress,
+            context.progress,
         )?;
         let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
-        Ok(teach(&task, &session.settings.train, run, session.progress, judge)?.0)
+        Ok(teach(&task, &context.settings.train, run, context.progress, judge)?.0)
     }
 
     fn sizes(foreign: &ForeignWeights) -> Overrides {

@@ -1,9 +1,9 @@
 //! Time series in the sequence that all applications share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use refrain_data::is_skewed;
-use refrain_recipes_core::{ForeignWeights, Format, ImportSettings, Recipe, Session, Validation};
+use refrain_recipes_core::{Context, ForeignWeights, Format, ImportSettings, Recipe, Validation};
 use refrain_recipes_core::{Result, ensure_settings};
 use refrain_store::onnx::Graph;
 use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
@@ -56,34 +56,16 @@ struct Series {
     inventory: Inventory,
 }
 
-/// The data for training and for validation: that which is `given`, or else what the settings name.
-fn sources(given: [Option<&Data>; 2], settings: &Settings) -> Result<(Data, Option<Data>)> {
-    let Settings { run, files, .. } = settings;
-    let mut data = match given[0] {
-        Some(data) => {
-            ensure_settings!(
-                run.data.is_empty(),
-                "the data is given, so leave out run.data"
-            );
-            data.clone()
-        }
-        None if run.data.is_empty() => sample()?,
-        None => Data::new(&run.data),
-    };
-    let mut valid = given[1]
-        .cloned()
-        .or(run.valid.as_ref().map(|path| Data::new([path])));
-    data.attributes = data.attributes.or(files.attributes.clone());
-    let all = [
-        (Some(&mut data), &files.targets),
-        (valid.as_mut(), &files.valid_targets),
-    ];
-    for (data, targets) in all {
-        let Some(data) = data else { continue };
-        data.targets = data.targets.take().or(targets.clone());
-        data.dates = data.dates.or(settings.columns.dates);
-    }
-    Ok((data, valid))
+/// The data that is `given`, or else that in `paths`, with the file of its `targets`.
+fn data_of(given: Option<&Data>, paths: &[PathBuf], targets: &Option<PathBuf>) -> Result<Data> {
+    let mut data = given.cloned().unwrap_or_default();
+    ensure_settings!(
+        given.is_none() || paths.is_empty(),
+        "the data is given, so [run] must not name it"
+    );
+    data.paths.extend_from_slice(paths);
+    data.targets = data.targets.or(targets.clone());
+    Ok(data)
 }
 
 impl Recipe for Series {
@@ -127,23 +109,28 @@ impl Recipe for Series {
         Ok(sample_settings())
     }
 
-    fn read(input: Self::Input<'_>, session: &mut Session<Self>) -> Result<Self> {
-        let (given, progress) = (&session.settings, session.progress);
-        let (columns, (data, valid)) = (&given.columns, sources(input, given)?);
+    fn read(input: Self::Input<'_>, context: &mut Context<Self>) -> Result<Self> {
+        let (given, progress) = (&context.settings, context.progress);
+        let (columns, files, mut inventory) = (&given.columns, &given.files, Inventory::default());
+        let mut data = data_of(input[0], &given.run.data, &files.targets)?;
+        data.attributes = data.attributes.or(files.attributes.clone());
+        data.dates = data.dates.or(columns.dates);
+        data.note_in(&mut inventory, false)?;
+        if input[0].is_none() && data.paths.is_empty() {
+            data = sample(data)?;
+        }
         let named = columns.target.iter().chain(&columns.inputs);
         let source = Source::open(&data, named.chain(&columns.site).chain(&columns.time))?;
-        let layout = match session.start.earlier() {
+        let layout = match context.start.earlier() {
             Some(earlier) => inherit(&earlier.layout, columns)?,
             None => infer(&source, given, progress)?,
         };
         let mut dataset = source.read(layout, true, progress)?;
-        let (own, mut inventory) = (dataset.sites.len(), Inventory::default());
-        // The sample is the same in every run.
-        if input[0].is_some() || !given.run.data.is_empty() {
-            data.note_in(&mut inventory, false)?;
-        }
-        if let Some(valid) = &valid {
-            Source::open(valid, dataset.layout.names())?.add_to(&mut dataset, true, progress)?;
+        let own = dataset.sites.len();
+        if input[1].is_some() || given.run.valid.is_some() {
+            let mut valid = data_of(input[1], given.run.valid.as_slice(), &files.valid_targets)?;
+            valid.dates = valid.dates.or(data.dates);
+            Source::open(&valid, dataset.layout.names())?.add_to(&mut dataset, true, progress)?;
             valid.note_in(&mut inventory, true)?;
         }
         dataset.written = Vec::new();
@@ -151,25 +138,19 @@ impl Recipe for Series {
         let split = Split::new(&dataset, own, given)?;
         split.check_overlap(&dataset, own, progress)?;
         let (part, is_few) = split.plan(&dataset, given);
-        session.defaults.split.held_out = part;
-        session.defaults.fit(Extent {
-            rows: split
-                .reach(&dataset, Role::Train)
-                .iter()
-                .map(|&(_, end)| end)
-                .sum(),
-            is_skewed: split
-                .training_targets(&dataset)
-                .iter()
-                .all(|values| is_skewed(values)),
-            memory: if given.series.horizon > 0 {
-                1
-            } else {
-                memory(&dataset, &split)?
+        context.defaults.split.held_out = part;
+        let reach = split.reach(&dataset, Role::Train);
+        let targets = split.training_targets(&dataset);
+        let (is_forecast, named) = (given.series.horizon > 0, &given.split);
+        context.defaults.fit(Extent {
+            rows: reach.iter().map(|&(_, end)| end).sum(),
+            is_skewed: targets.iter().all(|values| is_skewed(values)),
+            memory: match is_forecast {
+                true => 1,
+                false => memory(&dataset, &split)?,
             },
-            is_forecast: given.series.horizon > 0,
-            is_for_new_sites: !(given.split.test_sites.is_empty()
-                && given.split.valid_sites.is_empty()),
+            is_forecast,
+            is_for_new_sites: !(named.test_sites.is_empty() && named.valid_sites.is_empty()),
             is_layered: dataset.layout.layers() > 1,
         });
         let is_held_out = split.lacks_validation(&dataset);
@@ -193,24 +174,18 @@ impl Recipe for Series {
         }
     }
 
-    fn split(self, session: &mut Session<Self>) -> Result<(Rows, Inventory)> {
-        let settings = &session.settings;
+    fn split(self, context: &mut Context<Self>) -> Result<(Rows, Inventory)> {
+        let (settings, progress) = (&context.settings, context.progress);
         let mut rows = self.rows;
         if rows.is_held_out {
-            rows.split
-                .hold_out(&rows.dataset, settings, session.progress)?;
+            rows.split.hold_out(&rows.dataset, settings, progress)?;
         }
         Ok((rows, self.inventory))
     }
 
-    fn learn(rows: Rows, session: Session<Self>, run: Run) -> Result<Trained> {
-        training::learn(
-            rows,
-            &session.settings,
-            session.start,
-            run,
-            session.progress,
-        )
+    fn learn(rows: Rows, context: Context<Self>, run: Run) -> Result<Trained> {
+        let (settings, progress) = (&context.settings, context.progress);
+        training::learn(rows, settings, context.start, run, progress)
     }
 
     fn sizes(foreign: &ForeignWeights) -> Overrides {

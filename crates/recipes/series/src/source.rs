@@ -6,7 +6,7 @@ use std::sync::Arc;
 use refrain_assets::{SOIL_FEATURES, SOIL_SITES, soil_n2o};
 use refrain_data::{Array, DateOrder, Table};
 use refrain_recipes_core::inventory::{add_array, add_file, add_table};
-use refrain_recipes_core::{Result, fault};
+use refrain_recipes_core::{Result, ensure_settings, fault};
 use refrain_train::{Inventory, Progress};
 
 use crate::Settings;
@@ -133,10 +133,11 @@ pub fn sample_table() -> String {
     soil_n2o(SOIL_SITES - 1..SOIL_SITES)
 }
 
-/// The simulated sample.
-pub(crate) fn sample() -> Result<Data> {
+/// The simulated sample, with the other files of `named`.
+pub(crate) fn sample(named: Data) -> Result<Data> {
     let table = Table::parse("the sample", &soil_n2o(0..SOIL_SITES), &[SITE])?;
-    Ok(Data::from_tables([table]))
+    let series = Some(Series::Tables([table].into()));
+    Ok(Data { series, ..named })
 }
 
 /// The defaults that go with it.
@@ -185,6 +186,9 @@ fn open_arrays(path: &Path, targets: Option<&Path>) -> Result<Series> {
 impl Source {
     /// `expected` are columns that tell a table's header from notes above it.
     pub fn open<'a>(data: &Data, expected: impl IntoIterator<Item = &'a String>) -> Result<Self> {
+        let is_mixed = data.series.is_some() && !data.paths.is_empty()
+            || data.sites.is_some() && data.attributes.is_some();
+        ensure_settings!(!is_mixed, "data in memory takes no paths beside it");
         let expected: Vec<&str> = expected
             .into_iter()
             .map(String::as_str)
@@ -195,10 +199,6 @@ impl Source {
             &data.paths[..],
             data.paths.iter().find(|path| Array::is_file(path)),
         ) {
-            ([], _) if let Some(series) = &data.series => series.clone(),
-            _ if data.series.is_some() => {
-                return Err(fault!(Settings, "data in memory takes no paths beside it"));
-            }
             ([_], Some(path)) => open_arrays(path, data.targets.as_deref())?,
             (_, Some(path)) => {
                 return Err(fault!(
@@ -215,6 +215,7 @@ impl Source {
                 ));
             }
 
+            (_, None) if let Some(series) = &data.series => series.clone(),
             (paths, None) => {
                 let read = |path: &PathBuf| read_table(path, &expected);
                 Series::Tables(paths.iter().map(read).collect::<Result<_, _>>()?)

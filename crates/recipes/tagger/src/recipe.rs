@@ -4,7 +4,7 @@ use std::path::Path;
 
 use refrain_recipes_core::Result;
 use refrain_recipes_core::teach;
-use refrain_recipes_core::{ForeignWeights, Format, ImportSettings, Recipe, Session, Validation};
+use refrain_recipes_core::{Context, ForeignWeights, Format, ImportSettings, Recipe, Validation};
 use refrain_store::onnx::Graph;
 use refrain_tensor::Seed;
 use refrain_train::Outcome;
@@ -103,12 +103,12 @@ impl Recipe for Corpus {
         Ok(sample_settings())
     }
 
-    fn read(input: Self::Input<'_>, session: &mut Session<Self>) -> Result<Self> {
-        let given = &session.settings;
-        let earlier = session.start.earlier().map(|earlier| &earlier.columns);
-        let corpus = Self::open(input, given, earlier, session.progress)?;
+    fn read(input: Self::Input<'_>, context: &mut Context<Self>) -> Result<Self> {
+        let given = &context.settings;
+        let earlier = context.start.earlier().map(|earlier| &earlier.columns);
+        let corpus = Self::open(input, given, earlier, context.progress)?;
         let examples = pieces(&corpus, &corpus.groups.recordings(), given.window());
-        session.defaults.fit(examples.len(), given);
+        context.defaults.fit(examples.len(), given);
         Ok(corpus)
     }
 
@@ -123,28 +123,28 @@ impl Recipe for Corpus {
         }
     }
 
-    fn split(self, session: &mut Session<Self>) -> Result<(Self::Divided, Inventory)> {
-        let settings = &session.settings;
+    fn split(self, context: &mut Context<Self>) -> Result<(Self::Divided, Inventory)> {
+        let settings = &context.settings;
         let (seed, inventory) = (Seed::new(settings.train.seed), self.inventory.clone());
-        let division = self.divide(&self.groups, &settings.train, seed, session.progress)?;
+        let division = self.divide(&self.groups, &settings.train, seed, context.progress)?;
         Ok(((self, division), inventory))
     }
 
     fn learn(
         (corpus, division): Self::Divided,
-        session: Session<Self>,
+        context: Context<Self>,
         run: Run,
     ) -> Result<Trained> {
         let study = Study {
-            settings: session.settings,
+            settings: context.settings,
             corpus,
-            start: session.start,
+            start: context.start,
         };
         let (folds, groups, folder) = (plan(&study)?, &study.corpus.groups, run.path().to_owned());
-        let task = study.prepare(&division, &folder, session.progress)?;
-        let (outcome, found) = teach(&task, &study.settings.train, run, session.progress, |_| {
-            let held_out = task.held_out(session.progress)?;
-            let results = cross_validate(&study, &folds, &folder, session.progress)?;
+        let task = study.prepare(&division, &folder, context.progress)?;
+        let (outcome, found) = teach(&task, &study.settings.train, run, context.progress, |_| {
+            let held_out = task.held_out(context.progress)?;
+            let results = cross_validate(&study, &folds, &folder, context.progress)?;
             let evidence = match &results {
                 Some(results) => results.evidence(groups),
                 None => held_out.evidence(groups, "held-out recording"),
