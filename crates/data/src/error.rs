@@ -96,12 +96,10 @@ impl Error {
     }
 
     pub(crate) fn table(path: &Path) -> impl Fn((usize, TableError)) -> Self {
-        |(line, cause)| Self::Table {
-            location: Location {
-                path: path.into(),
-                line,
-            },
-            cause,
+        |(line, cause)| {
+            let path = path.into();
+            let location = Location { path, line };
+            Self::Table { location, cause }
         }
     }
 }
@@ -315,11 +313,7 @@ pub enum ArrayError {
 
 fn list(names: &[String], separator: &str) -> String {
     const MOST: usize = 40;
-    let mut shown: Vec<_> = names
-        .iter()
-        .take(MOST)
-        .map(|name| format!("{name:?}"))
-        .collect();
+    let mut shown = Vec::from_iter(names.iter().take(MOST).map(|name| format!("{name:?}")));
     if names.len() > MOST {
         shown.push(format!("and {} more", names.len() - MOST));
     }

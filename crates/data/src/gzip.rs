@@ -32,12 +32,9 @@ pub fn unpacked<'a>(mut input: impl BufRead + 'a) -> Result<Box<dyn BufRead + 'a
     if !input.fill_buf()?.starts_with(b"\x1F\x8B") {
         return Ok(Box::new(input));
     }
-    let decoder = MultiGzDecoder::new(input.take(u64::MAX));
-    Ok(Box::new(BufReader::with_capacity(
-        1 << 16,
-        Unpacking {
-            decoder,
-            unpacked: 0,
-        },
-    )))
+    let unpacking = Unpacking {
+        decoder: MultiGzDecoder::new(input.take(u64::MAX)),
+        unpacked: 0,
+    };
+    Ok(Box::new(BufReader::with_capacity(1 << 16, unpacking)))
 }

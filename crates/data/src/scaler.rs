@@ -84,11 +84,7 @@ pub struct Scaler {
 impl Scaler {
     /// One for values with these moments.
     pub fn new(moments: Moments) -> Self {
-        Self {
-            mean: moments.mean(),
-            deviation: moments.deviation(),
-            asinh: None,
-        }
+        Self::given(moments.mean(), moments.deviation())
     }
 
     /// One that first takes `asinh(value / unit)`, which is linear near zero and logarithmic far
@@ -99,11 +95,8 @@ impl Scaler {
 
     /// The same with a `share` of that median as the unit.
     pub fn with_asinh_of(values: &[f64], share: f64) -> Self {
-        let mut sizes: Vec<f64> = values
-            .iter()
-            .map(|value| value.abs())
-            .filter(|&size| size > 0.0)
-            .collect();
+        let sizes = values.iter().map(|value| value.abs());
+        let mut sizes: Vec<f64> = sizes.filter(|&size| size > 0.0).collect();
         sizes.sort_by(f64::total_cmp);
         let unit = share * sizes.get(sizes.len() / 2).copied().unwrap_or(1.0);
         Self {

@@ -47,12 +47,8 @@ pub fn read_text(path: impl AsRef<Path>) -> Result<String, Error> {
     let size = file.metadata().map_or(0, |about| about.len());
     while size.max(bytes.len() as u64) <= LARGEST_HELD {
         let start = bytes.len();
-        if (&mut file)
-            .take(1 << 20)
-            .read_to_end(&mut bytes)
-            .map_err(Error::io(path))?
-            == 0
-        {
+        let count = (&mut file).take(1 << 20).read_to_end(&mut bytes);
+        if count.map_err(Error::io(path))? == 0 {
             return decode_text(&bytes).map_err(Error::text(path));
         }
         line_start =
@@ -142,11 +138,8 @@ fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
     // In UTF-16, the separators and line ends of any script have a zero on the same side.
     let head = &bytes[..bytes.len().min(HEAD)];
     let [even, odd] = [0, 1].map(|side| {
-        head.iter()
-            .skip(side)
-            .step_by(2)
-            .filter(|&&byte| byte == 0)
-            .count()
+        let bytes = head.iter().skip(side).step_by(2);
+        bytes.filter(|&&byte| byte == 0).count()
     });
     let enough = (head.len() / 64).max(2);
     if odd >= enough && odd > 4 * even {

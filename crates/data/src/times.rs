@@ -59,19 +59,16 @@ pub fn parse_date(text: &str, order: DateOrder) -> Option<f64> {
     {
         let text = format!("{:0<14}", if text.len() == 6 { text + "01" } else { text });
         let [month, day, hour, minute, second] = [4, 6, 8, 10, 12].map(|at| &text[at..at + 2]);
-        return parse_date(
-            &format!("{}-{month}-{day} {hour}:{minute}:{second}", &text[..4]),
-            order,
-        );
+        let spelled = format!("{}-{month}-{day} {hour}:{minute}:{second}", &text[..4]);
+        return parse_date(&spelled, order);
     }
     let (date, seconds) = match text.find(':') {
         Some(colon) => {
             let date = text[..colon].trim_end_matches(|character: char| character.is_ascii_digit());
             let is_iso = |rest: &&str| rest.ends_with(|character: char| character.is_ascii_digit());
-            (
-                date.strip_suffix('t').filter(is_iso).unwrap_or(date),
-                time_of_day(&text[date.len()..])?,
-            )
+            let seconds = time_of_day(&text[date.len()..])?;
+            let day = date.strip_suffix('t').filter(is_iso).unwrap_or(date);
+            (day, seconds)
         }
         None => (&*text, 0.0),
     };
@@ -80,20 +77,16 @@ pub fn parse_date(text: &str, order: DateOrder) -> Option<f64> {
 }
 
 fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.bytes()
-        .all(|byte| byte.is_ascii_digit())
-        .then(|| text.parse().ok())?
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit());
+    is_plain.then(|| text.parse().ok())?
 }
 
 fn day_of(text: &str, order: DateOrder) -> Option<DateTime> {
-    let parts: Vec<&str> = text
-        .split(['-', '/', '.', ',', ' '])
-        .filter(|part| !part.is_empty())
-        .collect();
+    let parts = text.split(['-', '/', '.', ',', ' ']);
+    let parts: Vec<&str> = parts.filter(|part| !part.is_empty()).collect();
     let named = |part: &str| {
-        MONTHS
-            .iter()
-            .position(|month| part.len() >= 3 && month.starts_with(part))
+        let is_meant = |month: &&str| part.len() >= 3 && month.starts_with(part);
+        MONTHS.iter().position(is_meant)
     };
     let [year, month, day] = match parts[..] {
         [year, month, day] if year.len() == 4 && named(year).is_none() => [year, month, day],
@@ -124,17 +117,14 @@ fn day_of(text: &str, order: DateOrder) -> Option<DateTime> {
 /// The seconds from midnight in UTC.
 fn time_of_day(text: &str) -> Option<f64> {
     let is_clock = |character: char| character.is_ascii_digit() || ":.,".contains(character);
-    let (clock, rest) = text.split_at(
-        text.find(|character| !is_clock(character))
-            .unwrap_or(text.len()),
-    );
+    let rest = text.trim_start_matches(is_clock);
+    let clock = &text[..text.len() - rest.len()];
     let (hour, minute, second): (u8, u8, f64) = match clock.split(':').collect::<Vec<_>>()[..] {
         [hour, minute] => (digits(hour)?, digits(minute)?, 0.0),
-        [hour, minute, second] => (
-            digits(hour)?,
-            digits(minute)?,
-            second.replace(',', ".").parse().ok()?,
-        ),
+        [hour, minute, second] => {
+            let second = second.replace(',', ".").parse().ok()?;
+            (digits(hour)?, digits(minute)?, second)
+        }
         _ => return None,
     };
     let rest = rest.trim_start();
@@ -144,21 +134,18 @@ fn time_of_day(text: &str) -> Option<f64> {
         _ => (hour, rest),
     };
     let zone = zone.trim_start();
-    let offset = match ["z", "utc", "gmt"]
-        .iter()
-        .find_map(|name| zone.strip_prefix(name))
-        .unwrap_or(zone)
-    {
+    let names = ["z", "utc", "gmt"];
+    let after_name = names.iter().find_map(|name| zone.strip_prefix(name));
+    let offset = match after_name.unwrap_or(zone) {
         "" => 0.0,
         offset => {
             let sign = if offset.starts_with('-') { -60.0 } else { 60.0 };
             let size = offset.strip_prefix(['+', '-'])?.replace(':', "");
             let clock: u16 = digits(&size)?;
-            sign * f64::from(if size.len() <= 2 {
-                60 * clock
-            } else {
-                60 * (clock / 100) + clock % 100
-            })
+            match size.len() {
+                ..=2 => sign * f64::from(60 * clock),
+                _ => sign * f64::from(60 * (clock / 100) + clock % 100),
+            }
         }
     };
     let seconds = 3600.0 * f64::from(hour) + 60.0 * f64::from(minute) + second;
@@ -183,26 +170,20 @@ impl Table {
         given: Option<DateOrder>,
         preferred: Option<DateOrder>,
     ) -> Result<Times, Error> {
-        let cell = |row: Row| {
-            columns
-                .iter()
-                .map(|&column| row.cell(column))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
+        let cell =
+            |row: Row| Vec::from_iter(columns.iter().map(|&column| row.cell(column))).join(" ");
         let column = columns[0];
-        let fault = |row: Row, cause: fn(String, String) -> TableError| Error::Table {
-            location: row.location(),
-            cause: cause(self.columns()[column].clone(), cell(row)),
+        let fault = |row: Row, cause: fn(String, String) -> TableError| {
+            self.error(row.line(), cause(self.columns()[column].clone(), cell(row)))
         };
+        let misordered = |row| fault(row, |column, value| TableError::DateOrder { column, value });
         let unreadable = |row| match self.says_total(row) {
             true => fault(row, |_, _| TableError::Totals),
             false => fault(row, |column, value| TableError::NotATime { column, value }),
         };
         let read = |order| {
-            self.rows()
-                .map(|row| parse_date(&cell(row), order).ok_or(row))
-                .collect::<Result<Vec<f64>, Row>>()
+            let parse = |row| parse_date(&cell(row), order).ok_or(row);
+            self.rows().map(parse).collect::<Result<Vec<f64>, Row>>()
         };
         let dates = |values, order| {
             Ok(Times {
@@ -218,67 +199,46 @@ impl Table {
             .map(|row| parse_date(&format!("20{}", cell(row)), DateOrder::Dmy))
             .collect();
         let readings = [&day_first, &month_first].into_iter().flatten();
-        if let (Some(row), Some(year_first), Some(least), None) = (
-            self.rows().next(),
-            year_first,
-            readings.map(|values| span(values)).reduce(f64::min),
-            given,
-        ) && cell(row).get(2..3).is_some_and(|mark| "-/.".contains(mark))
+        let least = readings.map(|values| span(values)).reduce(f64::min);
+        if given.is_none()
+            && let (Some(row), Some(year_first), Some(least)) =
+                (self.rows().next(), year_first, least)
+            && cell(row).get(2..3).is_some_and(|mark| "-/.".contains(mark))
             && 2.0 * span(&year_first) < least
         {
-            return Err(fault(row, |column, value| TableError::ShortYear {
-                column,
-                value,
-            }));
+            let cause = |column, value| TableError::ShortYear { column, value };
+            return Err(fault(row, cause));
         }
         match (day_first, month_first, given) {
             (Ok(one), Ok(other), _) if one == other => dates(one, None),
             (Ok(one), Ok(other), _) => match given.or(preferred) {
-                Some(order) => dates(
-                    if order == DateOrder::Dmy { one } else { other },
-                    Some(order),
-                ),
+                Some(DateOrder::Dmy) => dates(one, Some(DateOrder::Dmy)),
+                Some(DateOrder::Mdy) => dates(other, Some(DateOrder::Mdy)),
                 None => {
-                    let differing = self
-                        .rows()
-                        .zip(one.iter().zip(&other))
-                        .find(|(_, (one, other))| one != other);
+                    let mut rows = self.rows().zip(one.iter().zip(&other));
+                    let differing = rows.find(|(_, (one, other))| one != other);
                     let (row, _) = differing.expect("the readings differ");
-                    Err(fault(row, |column, value| TableError::AmbiguousDate {
-                        column,
-                        value,
-                    }))
+                    let cause = |column, value| TableError::AmbiguousDate { column, value };
+                    Err(fault(row, cause))
                 }
             },
             (Ok(values), _, None | Some(DateOrder::Dmy)) => dates(values, Some(DateOrder::Dmy)),
             (_, Ok(values), None | Some(DateOrder::Mdy)) => dates(values, Some(DateOrder::Mdy)),
-            (Err(row), Ok(_), _) | (Ok(_), Err(row), _) => Err(fault(row, |column, value| {
-                TableError::DateOrder { column, value }
-            })),
+            (Err(row), Ok(_), _) | (Ok(_), Err(row), _) => Err(misordered(row)),
             (Err(one), Err(other), _) => {
                 // The reading that gets further is the likelier one.
-                let row = if one.line() > other.line() {
-                    one
-                } else {
-                    other
+                let row = std::cmp::max_by_key(one, other, Row::line);
+                let is_date = |row: &Row| {
+                    let reads = |order| parse_date(&cell(*row), order).is_some();
+                    reads(DateOrder::Dmy) || reads(DateOrder::Mdy)
                 };
-                let dated = self.rows().filter(|row| {
-                    [DateOrder::Dmy, DateOrder::Mdy]
-                        .iter()
-                        .any(|&order| parse_date(&cell(*row), order).is_some())
-                });
-                let dated = dated.count();
+                let dated = self.rows().filter(is_date).count();
                 if dated == self.len() {
-                    return Err(fault(row, |column, value| TableError::DateOrder {
-                        column,
-                        value,
-                    }));
+                    return Err(misordered(row));
                 }
                 let is_number = |row: &Row| DecimalMark::reads(&cell(*row));
                 // Some counts look like dates without separators, but few do.
-                if 2 * dated > self.len()
-                    || !self.rows().next().is_some_and(|first| is_number(&first))
-                {
+                if 2 * dated > self.len() || !self.rows().next().as_ref().is_some_and(is_number) {
                     return Err(unreadable(row));
                 }
                 if let Some(row) = self.rows().find(|row| !is_number(row)) {

@@ -56,12 +56,8 @@ impl Windows {
         for group in length_buckets(&self.lengths, batch_size, seed) {
             let longest = group.iter().map(|&sequence| self.lengths[sequence]).max();
             for index in 0..longest.unwrap_or(0).div_ceil(self.window) {
-                batches.push(
-                    group
-                        .iter()
-                        .map(|&sequence| self.number(sequence, index, index == 0))
-                        .collect(),
-                );
+                let number = |&sequence: &usize| self.number(sequence, index, index == 0);
+                batches.push(group.iter().map(number).collect());
             }
         }
         batches

@@ -51,13 +51,8 @@ impl Element {
     /// Appends the values in `bytes`.
     pub fn decode(self, bytes: &[u8], values: &mut Vec<f64>) {
         if let (b'f', 4, false) = (self.kind, self.size, self.big_endian) {
-            return values.extend(
-                bytes
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&bytes| f64::from(f32::from_le_bytes(bytes))),
-            );
+            let floats = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes);
+            return values.extend(floats.map(f64::from));
         }
         values.extend(bytes.chunks_exact(self.size).map(|bytes| {
             let next = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
@@ -82,32 +77,26 @@ impl Header {
     pub fn read(reader: &mut impl Read) -> Result<Self, ArrayError> {
         let mut take = |count: usize| {
             let mut bytes = vec![0; count];
-            reader
-                .read_exact(&mut bytes)
-                .map(|()| bytes)
-                .map_err(|_| ArrayError::Header)
+            let read = reader.read_exact(&mut bytes);
+            read.map(|()| bytes).map_err(|_| ArrayError::Header)
         };
         let opening = take(MAGIC.len() + 2)
             .ok()
             .filter(|opening| opening.starts_with(MAGIC))
             .ok_or(ArrayError::NotAnArray)?;
         let field = take(if opening[MAGIC.len()] == 1 { 2 } else { 4 })?;
-        let length = field
-            .iter()
-            .rfold(0, |length, &byte| length << 8 | usize::from(byte));
-        let text = take(
-            Some(length)
-                .filter(|&length| length <= LONGEST)
-                .ok_or(ArrayError::Header)?,
-        )?;
-        let text = String::from_utf8_lossy(&text)
+        let append = |length: usize, &byte: &u8| length << 8 | usize::from(byte);
+        let length = field.iter().rfold(0, append);
+        if length > LONGEST {
+            return Err(ArrayError::Header);
+        }
+        let text = String::from_utf8_lossy(&take(length)?)
             .replace('"', "'")
             .replace(char::is_whitespace, "");
 
-        let after = |key: &str| {
-            text.split_once(&format!("'{key}':"))
-                .map(|(_, rest)| rest)
-                .ok_or(ArrayError::Header)
+        let after = |key: &str| match text.split_once(&format!("'{key}':")) {
+            Some((_, rest)) => Ok(rest),
+            None => Err(ArrayError::Header),
         };
         let description = after("descr")?
             .strip_prefix('\'')
@@ -115,17 +104,15 @@ impl Header {
             .unwrap_or("records");
         let element = Element::parse(description)
             .ok_or_else(|| ArrayError::NotNumbers(description.chars().take(20).collect()))?;
-        let sizes = after("shape")?
+        let (sizes, _) = after("shape")?
             .strip_prefix('(')
             .and_then(|rest| rest.split_once(')'))
-            .ok_or(ArrayError::Header)?
-            .0;
-        let shape = sizes
-            .split_terminator(',')
-            .map(|size| size.trim_end_matches('L').parse());
-        let shape: Vec<usize> = shape
-            .collect::<Result<_, _>>()
-            .map_err(|_| ArrayError::Header)?;
+            .ok_or(ArrayError::Header)?;
+        let mut shape = Vec::new();
+        for size in sizes.split_terminator(',') {
+            let size = size.trim_end_matches('L').parse::<usize>();
+            shape.push(size.map_err(|_| ArrayError::Header)?);
+        }
         if shape.contains(&0) {
             return Err(ArrayError::Empty(shape));
         }

@@ -40,11 +40,8 @@ impl Array {
         shape: &[usize],
         values: impl IntoIterator<Item = impl Into<f64>>,
     ) -> Result<Self, Error> {
-        let bytes = Vec::from_iter(
-            values
-                .into_iter()
-                .flat_map(|value| value.into().to_le_bytes()),
-        );
+        let values = values.into_iter().map(Into::into);
+        let bytes = Vec::from_iter(values.flat_map(f64::to_le_bytes));
         let (element, path) = (Element::LITTLE_F64, name.into());
         let count = bytes.len() / element.size;
         let room = shape.iter().copied().reduce(usize::saturating_mul);
@@ -70,15 +67,11 @@ impl Array {
     /// Whether `path` is named as an array file is, or begins as a `.npy` does.
     pub fn is_file(path: &Path) -> bool {
         let extension = path.extension().unwrap_or_default();
+        let is_named = |known| extension.eq_ignore_ascii_case(known);
         let mut opening = [0; MAGIC.len()];
-        ["npy", "npz"]
-            .iter()
-            .any(|known| extension.eq_ignore_ascii_case(known))
-            || path.is_file()
-                && File::open(path)
-                    .and_then(|mut file| file.read_exact(&mut opening))
-                    .is_ok()
-                && opening == MAGIC
+        let read = |mut file: File| file.read_exact(&mut opening);
+        ["npy", "npz"].into_iter().any(is_named)
+            || path.is_file() && File::open(path).and_then(read).is_ok() && opening == MAGIC
     }
 
     /// The array of a `.npy`, or those of a `.npz` that are named one of `wanted` in any case. An
@@ -103,14 +96,8 @@ impl Array {
             return Self::unzip(path, file, wanted).map_err(fault);
         }
         let header = Header::read(&mut file).map_err(fault)?;
-        check_length(
-            &header,
-            file.metadata()
-                .map_err(&failed)?
-                .len()
-                .saturating_sub(header.start),
-        )
-        .map_err(fault)?;
+        let size = file.metadata().map_err(&failed)?.len();
+        check_length(&header, size.saturating_sub(header.start)).map_err(fault)?;
         let store = match header.bytes > most_in_memory && !header.fortran {
             true => Store::Disk(Mutex::new(file)),
             false => load(&header, file).map_err(fault)?,
@@ -133,11 +120,7 @@ impl Array {
                 .trim_end_matches(".npy")
                 .to_owned();
             found.push(name.clone());
-            if is_alone
-                || wanted
-                    .iter()
-                    .any(|wanted| wanted.eq_ignore_ascii_case(&name))
-            {
+            if is_alone || wanted.iter().any(|own| own.eq_ignore_ascii_case(&name)) {
                 let header = Header::read(&mut member)?;
                 arrays.push(Self {
                     path: path.into(),
@@ -176,10 +159,10 @@ impl Array {
         let element = self.header.element;
         assert!(places.end <= self.shape().iter().product());
         match &self.store {
-            Store::Memory(bytes) => element.decode(
-                &bytes[places.start * element.size..places.end * element.size],
-                values,
-            ),
+            Store::Memory(bytes) => {
+                let bytes = &bytes[places.start * element.size..places.end * element.size];
+                element.decode(bytes, values);
+            }
             Store::Disk(file) => {
                 let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
                 let mut bytes = vec![0; places.len() * element.size];
@@ -236,30 +219,18 @@ pub fn write_npy(
     shape: &[usize],
     values: impl IntoIterator<Item = f32>,
 ) -> io::Result<()> {
-    let sizes = shape
-        .iter()
-        .map(usize::to_string)
-        .collect::<Vec<_>>()
-        .join(", ")
-        + if shape.len() == 1 { "," } else { "" };
+    let sizes = Vec::from_iter(shape.iter().map(usize::to_string));
+    let sizes = sizes.join(", ") + if shape.len() == 1 { "," } else { "" };
     let text = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({sizes}), }}");
     // The version and the length take four bytes, and the values start on a multiple of 64.
     let length = (MAGIC.len() + 4 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
     let mut writer = BufWriter::new(writer);
-    writer.write_all(
-        &[
-            MAGIC,
-            &[1, 0],
-            &u16::try_from(length)
-                .map_err(io::Error::other)?
-                .to_le_bytes(),
-        ]
-        .concat(),
-    )?;
+    let field = u16::try_from(length).map_err(io::Error::other)?;
+    writer.write_all(&[MAGIC, &[1, 0], &field.to_le_bytes()].concat())?;
     writeln!(writer, "{text:<0$}", length - 1)?;
-    values
-        .into_iter()
-        .try_for_each(|value| writer.write_all(&value.to_le_bytes()))?;
+    for value in values {
+        writer.write_all(&value.to_le_bytes())?;
+    }
     writer.flush()
 }
 

@@ -143,20 +143,16 @@ impl Iterator for Texts {
     type Item = Result<String, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(
-            self.blocks
-                .next_block(self.line)
-                .transpose()?
-                .and_then(|block| {
-                    let encoding = self.blocks.encoding.unwrap_or(self.encoding);
-                    let text = decode(&block, encoding, self.line);
-                    self.line += match &text {
-                        Ok(text) => count_line_ends(text),
-                        Err(_) => count_line_ends(&encoding.decode_without_bom_handling(&block).0),
-                    };
-                    Ok(text.map_err(Error::text(&self.blocks.path))?.into_owned())
-                }),
-        )
+        let block = self.blocks.next_block(self.line).transpose()?;
+        Some(block.and_then(|block| {
+            let encoding = self.blocks.encoding.unwrap_or(self.encoding);
+            let text = decode(&block, encoding, self.line);
+            self.line += match &text {
+                Ok(text) => count_line_ends(text),
+                Err(_) => count_line_ends(&encoding.decode_without_bom_handling(&block).0),
+            };
+            Ok(text.map_err(Error::text(&self.blocks.path))?.into_owned())
+        }))
     }
 }
 

@@ -15,10 +15,7 @@ pub enum DecimalMark {
 impl DecimalMark {
     /// Whether `cell` is a number with either mark.
     pub fn reads(cell: &str) -> bool {
-        Self::Point
-            .parse(cell)
-            .or_else(|| Self::Comma.parse(cell))
-            .is_some()
+        Self::Point.parse(cell).is_some() || Self::Comma.parse(cell).is_some()
     }
 
     /// The decimal mark, then the thousands mark that goes with it.
@@ -42,16 +39,13 @@ impl DecimalMark {
         let (whole, fraction) = digits.split_at(digits.find(decimal).unwrap_or(digits.len()));
         let value: f64 = if whole.contains(groups) {
             let parts: Vec<&str> = whole.split(groups).collect();
+            let is_digits = |part: &&str| part.bytes().all(|byte| byte.is_ascii_digit());
             let regular = parts[0].len() <= 3
                 && !parts[0].starts_with('0')
                 && parts[1..].iter().all(|part| part.len() == 3)
-                && parts
-                    .iter()
-                    .all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
-            regular
-                .then(|| parts.concat() + &fraction.replace(decimal, "."))?
-                .parse()
-                .ok()?
+                && parts.iter().all(is_digits);
+            let plain = regular.then(|| parts.concat() + &fraction.replace(decimal, "."))?;
+            plain.parse().ok()?
         } else if self == Self::Point {
             digits.parse().ok()?
         } else {

@@ -1,5 +1,6 @@
 //! The names of a table's columns.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -20,14 +21,9 @@ impl Header {
     }
 
     pub(super) fn from_record(path: &Path, record: &Record) -> Result<Self, Fault> {
-        let names = record.cells[..record.span()]
-            .iter()
-            .map(ToString::to_string);
-        let location = Location {
-            path: path.into(),
-            line: record.line,
-        };
-        Self::checked(location, names.collect())
+        let names = record.cells[..record.span()].iter().map(Cow::to_string);
+        let (path, line) = (path.into(), record.line);
+        Self::checked(Location { path, line }, names.collect())
     }
 
     pub(super) fn checked(location: Location, names: Vec<String>) -> Result<Self, Fault> {
@@ -35,10 +31,8 @@ impl Header {
             return Err((location.line, TableError::TooManyColumns));
         }
         let mut seen = HashSet::new();
-        if let Some(name) = names
-            .iter()
-            .find(|name| !name.is_empty() && !seen.insert(*name))
-        {
+        let mut named = names.iter().filter(|name| !name.is_empty());
+        if let Some(name) = named.find(|name| !seen.insert(*name)) {
             return Err((location.line, TableError::DuplicateColumn(name.clone())));
         }
         Ok(Self::new(location, names))
@@ -88,16 +82,12 @@ impl Header {
     }
 
     fn error(&self, cause: TableError) -> Error {
-        Error::Table {
-            location: self.location.clone(),
-            cause,
-        }
+        let location = self.location.clone();
+        Error::Table { location, cause }
     }
 }
 
 pub(super) fn fold_name(name: &str) -> String {
-    name.trim().to_lowercase().replace(
-        |character: char| character.is_whitespace() || character == '-',
-        "_",
-    )
+    let is_gap = |character: char| character.is_whitespace() || character == '-';
+    name.trim().to_lowercase().replace(is_gap, "_")
 }

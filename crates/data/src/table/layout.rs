@@ -87,16 +87,9 @@ fn by_names(sample: &[Record], expected: &[String]) -> Option<(usize, usize)> {
         .all(|pair| pair[0].last_line + 1 == pair[1].line);
     let complete = sample[shaped].filled() == sample[shaped].span();
     let settled = counts[shaped] > 0 && complete && unbroken;
-    let candidates = if settled {
-        &counts[..=shaped]
-    } else {
-        &counts[..]
-    };
-    let best = candidates
-        .iter()
-        .copied()
-        .enumerate()
-        .min_by_key(|&(_, names)| Reverse(names));
+    let end = if settled { shaped + 1 } else { counts.len() };
+    let candidates = counts.into_iter().take(end).enumerate();
+    let best = candidates.min_by_key(|&(_, names)| Reverse(names));
     best.filter(|&(_, names)| names > 0)
 }
 

@@ -162,17 +162,13 @@ impl Table {
     }
 
     fn location(&self, line: usize) -> Location {
-        Location {
-            path: self.header.location().path.clone(),
-            line,
-        }
+        let path = self.header.location().path.clone();
+        Location { path, line }
     }
 
-    fn error(&self, line: usize, cause: TableError) -> Error {
-        Error::Table {
-            location: self.location(line),
-            cause,
-        }
+    pub(crate) fn error(&self, line: usize, cause: TableError) -> Error {
+        let location = self.location(line);
+        Error::Table { location, cause }
     }
 }
 

@@ -89,12 +89,9 @@ impl TableReader {
                 self.fault = self.fill_batch().err();
             }
         }
-        let index = self.given;
+        let (table, index) = (&self.batch, self.given);
         self.given += 1;
-        Ok(Some(Row {
-            table: &self.batch,
-            index,
-        }))
+        Ok(Some(Row { table, index }))
     }
 
     fn start(path: &Path, mut records: Records, texts: Texts) -> Result<Self, Fault> {

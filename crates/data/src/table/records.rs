@@ -28,10 +28,8 @@ impl Record<'_> {
 
     /// The number of cells without the empty ones at the end.
     pub fn span(&self) -> usize {
-        self.cells
-            .iter()
-            .rposition(|cell| !cell.is_empty())
-            .map_or(0, |last| last + 1)
+        let last = self.cells.iter().rposition(|cell| !cell.is_empty());
+        last.map_or(0, |last| last + 1)
     }
 }
 
@@ -109,15 +107,11 @@ impl<'a> Records<'a> {
             return Ok(Cow::Borrowed(self.plain_cell().trim()));
         };
         let cell = self.quoted_cell(inside)?.trim();
-        Ok(if memchr2(b'"', b'\r', cell.as_bytes()).is_some() {
-            Cow::Owned(
-                cell.replace("\"\"", "\"")
-                    .replace("\r\n", "\n")
-                    .replace('\r', "\n"),
-            )
-        } else {
-            Cow::Borrowed(cell)
-        })
+        if memchr2(b'"', b'\r', cell.as_bytes()).is_none() {
+            return Ok(Cow::Borrowed(cell));
+        }
+        let unquoted = cell.replace("\"\"", "\"");
+        Ok(unquoted.replace("\r\n", "\n").replace('\r', "\n").into())
     }
 
     fn record(&mut self) -> Result<Record<'a>, Fault> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::records::{Fault, Record, Records};
 use crate::TableError;
+use crate::limits::LONGEST_CELL;
 
 /// How many rows decide the usual number of cells.
 pub(super) const WIDTH_SAMPLE: usize = 50;
@@ -34,11 +35,7 @@ impl Shape {
 
     /// One cell for each column.
     pub fn cells<'a>(&self, row: &'a Record) -> Result<&'a [Cow<'a, str>], Fault> {
-        if row
-            .cells
-            .iter()
-            .any(|cell| cell.len() > crate::limits::LONGEST_CELL)
-        {
+        if row.cells.iter().any(|cell| cell.len() > LONGEST_CELL) {
             return Err((row.line, TableError::LongCell));
         }
         if row.span() <= self.width && self.counts.contains(&row.cells.len()) {
@@ -60,8 +57,6 @@ pub(super) fn most_common(values: impl Iterator<Item = usize>) -> usize {
     for value in values {
         *counts.entry(value).or_insert(0usize) += 1;
     }
-    counts
-        .into_iter()
-        .max_by_key(|&(_, count)| count)
-        .map_or(0, |(value, _)| value)
+    let most = counts.into_iter().max_by_key(|&(_, count)| count);
+    most.map_or(0, |(value, _)| value)
 }
