@@ -13,24 +13,21 @@ const MOST_VALUES: usize = 1 << 14;
 
 /// The times, sites, features and layers.
 pub fn axes(inputs: &Array) -> Result<[usize; 4]> {
-    let axes @ [.., features, layers] = match *inputs.shape() {
+    let (shape, name) = (inputs.shape(), inputs.path().display());
+    let axes @ [.., features, layers] = match *shape {
         [times] => [times, 1, 1, 1],
         [times, features] => [times, 1, features, 1],
         [times, sites, features] => [times, sites, features, 1],
         [times, sites, features, layers] => [times, sites, features, layers],
         _ => {
             return Err(unfit!(
-                "{}: it has shape {:?}, but inputs are [time, site, feature, layer], [time, site, feature] or [time, feature]",
-                inputs.path().display(),
-                inputs.shape()
+                "{name}: it has shape {shape:?}, but inputs are [time, site, feature, layer], [time, site, feature] or [time, feature]"
             ));
         }
     };
     ensure!(
         features * layers <= MOST_VALUES,
-        "{}: it has shape {:?}, and so over {MOST_VALUES} values at each time and site, the most that are read; check the order of its axes",
-        inputs.path().display(),
-        inputs.shape()
+        "{name}: it has shape {shape:?}, and so over {MOST_VALUES} values at each time and site, the most that are read; check the order of its axes"
     );
     Ok(axes)
 }
@@ -39,32 +36,19 @@ pub fn axes(inputs: &Array) -> Result<[usize; 4]> {
 pub fn targets_of<'a>(inputs: &Array, targets: Option<&'a Array>) -> Result<(&'a Array, usize)> {
     let ([times, sites, ..], name) = (axes(inputs)?, inputs.path().display());
     let targets = targets.ok_or_else(|| unfit!("{name}: its targets are missing; give them with `files.targets`, or `files.valid_targets` for `run.valid`, or as y beside x in a .npz"))?;
-    Ok((
-        targets,
-        match *targets.shape() {
-            [length] if (length, sites) == (times, 1) => 1,
-            [.., count]
-                if count > MOST_VALUES
-                    && targets.shape() != [times, sites]
-                    && targets.shape().len() > 1 =>
-            {
-                return Err(unfit!(
-                    "{}: it has {count} targets, and at most {MOST_VALUES} are read",
-                    targets.path().display()
-                ));
-            }
-            [length, count] if length == times && inputs.shape().len() <= 2 => count,
-            [length, width] if (length, width) == (times, sites) => 1,
-            [length, width, count] if (length, width) == (times, sites) => count,
-            _ => {
-                return Err(unfit!(
-                    "{}: the targets have shape {:?}, but the inputs in {name} need [{times}, {sites}, targets]",
-                    targets.path().display(),
-                    targets.shape()
-                ));
-            }
-        },
-    ))
+    let (shape, path) = (targets.shape(), targets.path().display());
+    match *shape {
+        [length] if (length, sites) == (times, 1) => Ok((targets, 1)),
+        [_, .., count] if count > MOST_VALUES && shape != [times, sites] => Err(unfit!(
+            "{path}: it has {count} targets, and at most {MOST_VALUES} are read"
+        )),
+        [length, count] if length == times && inputs.shape().len() <= 2 => Ok((targets, count)),
+        [length, width] if (length, width) == (times, sites) => Ok((targets, 1)),
+        [length, width, count] if (length, width) == (times, sites) => Ok((targets, count)),
+        _ => Err(unfit!(
+            "{path}: the targets have shape {shape:?}, but the inputs in {name} need [{times}, {sites}, targets]"
+        )),
+    }
 }
 
 impl Dataset {
@@ -76,22 +60,13 @@ impl Dataset {
         with_targets: bool,
     ) -> Result<()> {
         let ([times, sites, features, layers], layout) = (axes(&inputs)?, &self.layout);
-        let changing: Vec<&Input> = layout
-            .inputs
-            .iter()
-            .filter(|input| !input.is_static)
-            .collect();
+        let changing = Vec::from_iter(layout.inputs.iter().filter(|input| !input.is_static));
         let name = inputs.path().display();
-        let wanted = changing
-            .iter()
-            .map(|input| input.columns.len())
-            .max()
-            .unwrap_or(1);
+        let counts = changing.iter().map(|input| input.columns.len());
+        let wanted = counts.max().unwrap_or(1);
+        let fits = |input: &&Input| !input.is_categorical && input.columns.len() == wanted;
         ensure!(
-            !self.are_dates
-                && changing
-                    .iter()
-                    .all(|input| !input.is_categorical && input.columns.len() == wanted),
+            !self.are_dates && changing.iter().all(fits),
             "{name}: it is an array, but this model's inputs or times can only come from a table"
         );
         ensure!(
@@ -111,10 +86,8 @@ impl Dataset {
         }
 
         let targets = targets.filter(|_| with_targets);
-        let (missing, steps): (Arc<[f64]>, Arc<[f64]>) = (
-            layout.missing[..].into(),
-            (0..times).map(|step| step as f64).collect(),
-        );
+        let missing: Arc<[f64]> = layout.missing[..].into();
+        let steps: Arc<[f64]> = (0..times).map(|step| step as f64).collect();
         for site in 0..sites {
             let slice = |array: &Arc<Array>| Slice {
                 array: Arc::clone(array),
@@ -127,13 +100,9 @@ impl Dataset {
                 (0..times).try_for_each(|step| targets.read(step, &mut values))?;
             }
             values.resize(times * layout.targets.len(), f64::NAN);
-            self.sites.push(Site::new(
-                self.terms.noun,
-                site.to_string(),
-                Arc::clone(&steps),
-                Values::Array(slice(&inputs)),
-                values,
-            ));
+            let (name, inputs) = (site.to_string(), Values::Array(slice(&inputs)));
+            let site = Site::new(self.terms.noun, name, Arc::clone(&steps), inputs, values);
+            self.sites.push(site);
         }
         Ok(())
     }

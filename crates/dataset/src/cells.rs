@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure};
 use std::collections::HashMap;
 
-use refrain_data::{DecimalMark, Table, is_missing};
+use refrain_data::{DateOrder, DecimalMark, Table, is_missing, parse_date};
 
 /// Larger values would overflow their squares' sums, and are fill values rather than measurements.
 pub(crate) const LARGEST: f64 = 1e30;
@@ -41,16 +41,21 @@ pub fn category(cell: &str) -> Option<&str> {
     })
 }
 
+/// Whether a cell is a date, with either its day or its month first.
+pub(crate) fn is_date(cell: &str) -> bool {
+    parse_date(cell, DateOrder::Dmy).is_some() || parse_date(cell, DateOrder::Mdy).is_some()
+}
+
+/// The cells of a column that are not missing.
+pub(crate) fn filled(table: &Table, column: usize) -> impl Iterator<Item = &str> {
+    let cells = table.rows().map(move |row| row.cell(column));
+    cells.filter(|cell| !is_missing(cell))
+}
+
 /// Whether most of a column's cells are text. In any other, text is a fault.
 pub(crate) fn is_text(table: &Table, column: usize) -> bool {
-    let cells = table
-        .rows()
-        .map(|row| row.cell(column))
-        .filter(|cell| !is_missing(cell));
-    cells
-        .map(|cell| if DecimalMark::reads(cell) { -1 } else { 1i64 })
-        .sum::<i64>()
-        > 0
+    let vote = |cell| if DecimalMark::reads(cell) { -1 } else { 1 };
+    filled(table, column).map(vote).sum::<i64>() > 0
 }
 
 /// A column's numbers, with NaN for empty cells and for the codes that are `missing`.

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use refrain_data::{DateOrder, Table, is_missing, parse_date};
+use refrain_data::Table;
 use refrain_report::Progress;
 
 use crate::Input;
-use crate::cells::{category, is_text};
+use crate::cells::{category, filled, is_date, is_text};
 use crate::error::{Result, ensure, unfit};
 use crate::names::fold;
 
@@ -25,18 +25,8 @@ const MOST_CATEGORIES: usize = 200;
 const MOST_NUMBERED: usize = 20;
 
 fn holds_dates(table: &Table, column: usize) -> bool {
-    let mut cells = table
-        .rows()
-        .map(|row| row.cell(column))
-        .filter(|cell| !is_missing(cell))
-        .peekable();
-    cells.peek().is_some()
-        && cells.all(|cell| {
-            cell.len() > "202106".len()
-                && [DateOrder::Dmy, DateOrder::Mdy]
-                    .into_iter()
-                    .any(|order| parse_date(cell, order).is_some())
-        })
+    let mut cells = filled(table, column).peekable();
+    cells.peek().is_some() && cells.all(|cell| cell.len() > "202106".len() && is_date(cell))
 }
 
 /// The columns of a table that have no role yet.
@@ -59,21 +49,16 @@ impl<'a> Free<'a> {
     /// The column of times, which takes that of days with it.
     pub fn time(&mut self, given: Option<&str>) -> Result<Option<String>> {
         let (table, time) = (self.table, self.given_or_usual(given, &TIMES)?);
-        match &time {
-            Some(time) => drop(
-                day_column(table, time)
-                    .map(|column| self.take(column))
-                    .transpose()?,
-            ),
-            None => {
-                if let Some(column) = self.all().find(|&column| holds_dates(table, column)) {
-                    return Err(unfit!(
-                        "{}: column {:?} holds dates, and none is called time or date; name the times with `columns.time`",
-                        table.header_location(),
-                        table.columns()[column]
-                    ));
-                }
+        if let Some(time) = &time {
+            if let Some(column) = day_column(table, time) {
+                self.take(column)?;
             }
+        } else if let Some(column) = self.all().find(|&column| holds_dates(table, column)) {
+            return Err(unfit!(
+                "{}: column {:?} holds dates, and none is called time or date; name the times with `columns.time`",
+                table.header_location(),
+                table.columns()[column]
+            ));
         }
         Ok(time)
     }
@@ -101,24 +86,18 @@ impl<'a> Free<'a> {
         usual: &[&str],
     ) -> Result<Option<String>> {
         let table = self.table;
-        let column = match given {
-            Some(name) => Some(table.column(&[name])?),
-            None => {
-                let found = usual
-                    .iter()
-                    .map(|name| table.find_column(&[name]))
-                    .collect::<Result<Vec<_>, _>>()?;
-                let is_dated = |column: usize| {
-                    holds_dates(table, column)
-                        || day_column(table, &table.columns()[column]).is_some()
-                };
-                found
-                    .into_iter()
-                    .flatten()
-                    .filter(|column| !self.taken.contains(column))
-                    .min_by_key(|&column| !is_dated(column))
-            }
+        if let Some(name) = given {
+            return self.take(table.column(&[name])?).map(Some);
+        }
+        let mut found = Vec::new();
+        for name in usual {
+            found.extend(table.find_column(&[name])?);
+        }
+        found.retain(|column| !self.taken.contains(column));
+        let is_dated = |column: usize| {
+            holds_dates(table, column) || day_column(table, &table.columns()[column]).is_some()
         };
+        let column = found.into_iter().min_by_key(|&column| !is_dated(column));
         column.map(|column| self.take(column)).transpose()
     }
 
@@ -139,10 +118,9 @@ impl<'a> Free<'a> {
             text.trim_start_matches(['-', '+', '<', '>', '$', '€', '£'])
                 .starts_with(|first: char| first.is_ascii_digit())
         };
-        if let Some(row) = table
-            .rows()
-            .find(|row| is_numbered(row.cell(column)))
-            .filter(|_| texts.len() > MOST_NUMBERED && texts.iter().all(|text| is_numbered(text)))
+        if texts.len() > MOST_NUMBERED
+            && texts.iter().all(|text| is_numbered(text))
+            && let Some(row) = table.rows().find(|row| is_numbered(row.cell(column)))
         {
             return Err(unfit!(
                 "{}: {:?} in column {name:?} is not a plain number; remove its unit, name the column in `columns.categorical`, or list the other columns in `columns.inputs`",
@@ -168,28 +146,24 @@ impl<'a> Free<'a> {
                 .map(|name| table.column(&[name]))
                 .collect::<Result<_, _>>()?,
         };
+        let place = table.header_location();
         for column in columns {
             let name = self.take(column)?;
             let is_coded = coded.iter().any(|coded| fold(coded) == fold(&name));
             let is_categorical = is_coded || is_text(table, column);
-            match if is_coded {
-                None
-            } else {
-                self.unfit(column, is_categorical)?
-            } {
+            let cause = match is_coded {
+                true => None,
+                false => self.unfit(column, is_categorical)?,
+            };
+            match cause {
                 None => inputs.push(Input {
                     columns: vec![name.clone()],
                     name,
                     is_categorical,
                     is_static: self.is_static,
                 }),
-                Some(cause) if named.is_some() => {
-                    return Err(unfit!("{}: {cause}", table.header_location()));
-                }
-                Some(cause) => progress.warn(&format!(
-                    "{}: {cause}, so it is left out",
-                    table.header_location()
-                )),
+                Some(cause) if named.is_some() => return Err(unfit!("{place}: {cause}")),
+                Some(cause) => progress.warn(&format!("{place}: {cause}, so it is left out")),
             }
         }
         Ok(inputs)
@@ -199,10 +173,9 @@ impl<'a> Free<'a> {
 /// Fails unless each column that was called `categorical` has become such an input.
 pub fn check_categorical(file: &str, categorical: &[String], inputs: &[Input]) -> Result<()> {
     for coded in categorical {
+        let is_it = |input: &Input| input.is_categorical && fold(&input.name) == fold(coded);
         ensure!(
-            inputs
-                .iter()
-                .any(|input| input.is_categorical && fold(&input.name) == fold(coded)),
+            inputs.iter().any(is_it),
             "{file}: `columns.categorical` names {coded:?}, which is not among the columns of inputs"
         );
     }
@@ -210,10 +183,8 @@ pub fn check_categorical(file: &str, categorical: &[String], inputs: &[Input]) -
 }
 
 pub(crate) fn holds_clocks(table: &Table, column: usize) -> bool {
-    let colon = table
-        .rows()
-        .next()
-        .and_then(|row| row.cell(column).find(':'));
+    let first = table.rows().next();
+    let colon = first.and_then(|row| row.cell(column).find(':'));
     colon.is_some_and(|colon| colon <= 2)
 }
 

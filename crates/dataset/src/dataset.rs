@@ -80,53 +80,32 @@ impl Dataset {
         let mut missing = vec![0; self.layout.width()];
         progress.begin("reading", self.sites.len() - first);
         for site in &mut self.sites[first..] {
-            site.attributes = self
-                .layout
-                .attributes_of(&site.name, &mut self.categories)
-                .map_err(|cause| unfit!("{name}: {cause}"))?;
+            let attributes = self.layout.attributes_of(&site.name, &mut self.categories);
+            site.attributes = attributes.map_err(|cause| unfit!("{name}: {cause}"))?;
             site.survey(&mut missing)?;
             progress.advance(1, "");
         }
         progress.end();
 
         let (sites, layout) = (&self.sites[first..], &self.layout);
-        warn_of_twins(
-            name,
-            sites.iter().map(|site| &*site.name),
-            &format!("{}s", self.terms.noun),
-            RESPELL,
-            progress,
-        );
+        let names = sites.iter().map(|site| &*site.name);
+        let what = format!("{}s", self.terms.noun);
+        warn_of_twins(name, names, &what, RESPELL, progress);
         let of_inputs = layout
             .placed()
             .map(|(input, columns)| (&input.name, missing[columns].iter().sum()));
-        report_missing(
-            &format!("{name}: filling"),
-            "missing input",
-            " from the past",
-            of_inputs,
-            progress,
-        );
-        let of_target = |target: usize| {
-            sites
+        if let Some((total, named)) = count_missing("missing input", of_inputs) {
+            progress.note(&format!("{name}: filling {total} from the past: {named}"));
+        }
+        let of_targets = layout.targets.iter().enumerate().map(|(target, name)| {
+            let values = sites
                 .iter()
-                .flat_map(|site| site.target(target, 0..site.len()))
-                .filter(|value| value.is_nan())
-                .count()
-        };
-        let of_targets = layout
-            .targets
-            .iter()
-            .enumerate()
-            .filter(|_| with_targets)
-            .map(|(target, name)| (name, of_target(target)));
-        report_missing(
-            &format!("{name}: masking"),
-            "missing target",
-            "",
-            of_targets,
-            progress,
-        );
+                .flat_map(|site| site.target(target, 0..site.len()));
+            (name, values.filter(|value| value.is_nan()).count())
+        });
+        if with_targets && let Some((total, named)) = count_missing("missing target", of_targets) {
+            progress.note(&format!("{name}: masking {total}: {named}"));
+        }
         report_gaps(name, sites, self.are_dates, progress);
         Ok(())
     }
@@ -136,26 +115,18 @@ impl Dataset {
         let mut chosen = vec![false; self.sites.len()];
         for name in names {
             let is_exact = self.sites.iter().any(|site| site.name == *name);
-            let fits = |site: &Site| {
-                if is_exact {
-                    site.name == *name
-                } else {
-                    likeness(&site.name) == likeness(name)
-                }
+            let fits = |site: &Site| match is_exact {
+                true => site.name == *name,
+                false => likeness(&site.name) == likeness(name),
             };
             let known = || match &self.sites[..] {
                 [only] if only.name.is_empty() => {
                     "it has no column of sites; name one with `columns.site`".to_owned()
                 }
-                sites => format!(
-                    "its sites are {}",
-                    a_few(
-                        &sites
-                            .iter()
-                            .map(|site| format!("{:?}", site.name))
-                            .collect::<Vec<_>>()
-                    )
-                ),
+                sites => {
+                    let names = sites.iter().map(|site| format!("{:?}", site.name));
+                    format!("its sites are {}", a_few(&Vec::from_iter(names)))
+                }
             };
             ensure!(
                 self.sites.iter().any(fits),
@@ -163,85 +134,59 @@ impl Dataset {
                 self.name,
                 known()
             );
-            chosen
-                .iter_mut()
-                .zip(&self.sites)
-                .for_each(|(chosen, site)| *chosen |= fits(site));
+            for (chosen, site) in chosen.iter_mut().zip(&self.sites) {
+                *chosen |= fits(site);
+            }
         }
         Ok(chosen)
     }
 
     /// The first and the last time, for a message.
     pub fn span(&self) -> String {
-        let times = self
-            .sites
-            .iter()
-            .flat_map(|site| [site.times[0], site.times[site.len() - 1]]);
+        let of_site = |site: &Site| [site.times[0], site.times[site.len() - 1]];
+        let times = self.sites.iter().flat_map(of_site);
         let ends = [f64::min, f64::max].map(|end| times.clone().reduce(end).unwrap_or_default());
-        ends.map(|time| {
-            if self.are_dates {
-                format_date(time)
-            } else {
-                time.to_string()
-            }
-        })
-        .join(" to ")
+        match self.are_dates {
+            true => ends.map(format_date).join(" to "),
+            false => ends.map(|time| time.to_string()).join(" to "),
+        }
     }
 
     /// The time that `setting` gave, if it gave one.
     pub fn time(&self, setting: &str, text: Option<&str>) -> Result<Option<f64>> {
         let Some(text) = text else { return Ok(None) };
-        let (time, form) = match (self.are_dates, self.layout.dates) {
-            (false, _) => (
-                text.trim()
-                    .parse()
-                    .ok()
-                    .filter(|time: &f64| time.is_finite()),
-                "a number",
-            ),
-            (true, order) => {
-                let text = if text.len() == "2021".len() {
-                    &format!("{text}-01")
-                } else {
-                    text
-                };
-                let [one, other] = [DateOrder::Dmy, DateOrder::Mdy]
-                    .map(|fallback| parse_date(text, order.unwrap_or(fallback)));
-                (
-                    one.xor(other).or(one.filter(|_| one == other)),
-                    "a date such as 2021-06-30 or 2021-06-30 15:00",
-                )
-            }
+        let (time, form) = if self.are_dates {
+            let is_year = text.len() == "2021".len();
+            let text = if is_year { &format!("{text}-01") } else { text };
+            let [one, other] = [DateOrder::Dmy, DateOrder::Mdy]
+                .map(|fallback| parse_date(text, self.layout.dates.unwrap_or(fallback)));
+            let time = one.xor(other).or(one.filter(|_| one == other));
+            (time, "a date such as 2021-06-30 or 2021-06-30 15:00")
+        } else {
+            let time = text.trim().parse::<f64>().ok();
+            (time.filter(|time| time.is_finite()), "a number")
         };
-        time.map(Some).ok_or_else(|| {
-            unfit!(
-                "{setting} is {text:?}, but the times of {} need {form}",
-                self.name
-            )
-        })
+        ensure!(
+            time.is_some(),
+            "{setting} is {text:?}, but the times of {} need {form}",
+            self.name
+        );
+        Ok(time)
     }
 }
 
-fn report_missing<'a>(
-    opening: &str,
+/// The total of the `counts` in words, and the largest with their names, unless all are 0.
+fn count_missing<'a>(
     noun: &str,
-    ending: &str,
     counts: impl Iterator<Item = (&'a String, usize)>,
-    progress: &dyn Progress,
-) {
+) -> Option<(String, String)> {
     let counts: BTreeMap<_, _> = counts
         .filter(|(_, count)| *count > 0)
         .map(|(name, count)| ((std::cmp::Reverse(count), name), count))
         .collect();
-    if !counts.is_empty() {
-        let named: Vec<String> = counts
-            .iter()
-            .map(|((_, name), count)| format!("{count} of {name}"))
-            .collect();
-        progress.note(&format!(
-            "{opening} {}{ending}: {}",
-            counted(counts.values().sum(), noun),
-            a_few(&named)
-        ));
-    }
+    let named: Vec<String> = counts
+        .iter()
+        .map(|((_, name), count)| format!("{count} of {name}"))
+        .collect();
+    (!counts.is_empty()).then(|| (counted(counts.values().sum(), noun), a_few(&named)))
 }

@@ -46,6 +46,13 @@ pub fn bounded(value: f64) -> f32 {
     }
 }
 
+/// Adds each value of a row to the moments of its column.
+fn add_row(moments: &mut [Moments], row: &[f64]) {
+    for (moments, &value) in moments.iter_mut().zip(row) {
+        moments.add(value);
+    }
+}
+
 impl Features {
     /// Looks at the `chosen` steps of some sites, each up to its end in `reach`.
     pub fn fit(
@@ -61,53 +68,37 @@ impl Features {
             dataset.sites[index].each_row(0..end, |step, row, _| {
                 if chosen(index, step) {
                     rows += 1;
-                    moments
-                        .iter_mut()
-                        .zip(row)
-                        .for_each(|(moments, &value)| moments.add(value));
-                    for ((_, place), seen) in layout
-                        .placed()
-                        .zip(&mut categories)
-                        .filter(|((input, _), _)| input.is_categorical)
-                    {
-                        seen.extend(dataset.categories.name(row[place.start]));
+                    add_row(&mut moments, row);
+                    for ((input, place), seen) in layout.placed().zip(&mut categories) {
+                        if input.is_categorical {
+                            seen.extend(dataset.categories.name(row[place.start]));
+                        }
                     }
                 }
             })?;
         }
-        let constant = layout
-            .inputs
-            .iter()
-            .flat_map(|input| &input.columns)
+        let columns = layout.inputs.iter().flat_map(|input| &input.columns);
+        let constant = columns
             .zip(&moments)
-            .filter(|(_, moments)| moments.deviation() == 0.0);
+            .filter(|(_, own)| own.deviation() == 0.0);
         let constant: Vec<String> = constant.map(|(name, _)| name.clone()).collect();
         if !constant.is_empty() {
             progress.warn(&format!("these inputs are constant or empty in the training rows, so their values have no effect: {}", a_few(&constant)));
         }
-        let features = layout
-            .placed()
-            .zip(categories)
-            .map(|((input, place), categories)| {
-                warn_of_twins(
-                    &dataset.name,
-                    categories.iter().copied(),
-                    &format!("categories of {:?}", input.name),
-                    RESPELL,
-                    progress,
-                );
-                let counts = moments[place.clone()].iter().map(Moments::count);
-                Feature {
-                    scalers: moments[place]
-                        .iter()
-                        .filter(|_| !input.is_categorical)
-                        .map(|&moments| Scaler::new(moments))
-                        .collect(),
-                    categories: categories.into_iter().map(String::from).collect(),
-                    is_flagged: counts.clone().any(|count| (1..rows).contains(&count)),
-                }
+        let mut features = Vec::new();
+        for ((input, place), categories) in layout.placed().zip(categories) {
+            let what = format!("categories of {:?}", input.name);
+            let names = categories.iter().copied();
+            warn_of_twins(&dataset.name, names, &what, RESPELL, progress);
+            let moments = &moments[place];
+            let numbers = moments.iter().filter(|_| !input.is_categorical);
+            features.push(Feature {
+                scalers: numbers.copied().map(Scaler::new).collect(),
+                categories: categories.into_iter().map(String::from).collect(),
+                is_flagged: moments.iter().any(|own| (1..rows).contains(&own.count())),
             });
-        Ok(Self(features.collect()))
+        }
+        Ok(Self(features))
     }
 
     /// Those of an imported model, whose inputs are all numbers, with a scaler for each column.
@@ -182,40 +173,32 @@ impl Features {
         mut push: impl FnMut(f64),
     ) {
         for (feature, (_, place)) in self.0.iter().zip(dataset.layout.placed()) {
-            feature
-                .scalers
-                .iter()
-                .zip(&latest[place.clone()])
-                .for_each(|(scaler, &value)| push(scaler.apply(value)));
+            for (scaler, &value) in feature.scalers.iter().zip(&latest[place.clone()]) {
+                push(scaler.apply(value));
+            }
             if !feature.categories.is_empty() {
-                let own = dataset
-                    .categories
-                    .name(latest[place.start])
-                    .and_then(|name| find(feature.categories.iter(), name));
+                let name = dataset.categories.name(latest[place.start]);
+                let own = name.and_then(|name| find(feature.categories.iter(), name));
                 (0..feature.categories.len()).for_each(|index| push(f64::from(own == Some(index))));
             }
             if feature.is_flagged {
-                row[place]
-                    .iter()
-                    .for_each(|value| push(f64::from(value.is_nan())));
+                for value in &row[place] {
+                    push(f64::from(value.is_nan()));
+                }
             }
         }
     }
 
     /// Warns of categories that training did not have.
     pub fn check_categories(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<()> {
-        for (feature, (input, place)) in self
-            .0
-            .iter()
-            .zip(dataset.layout.placed())
-            .filter(|(_, (input, _))| input.is_categorical)
-        {
+        let inputs = self.0.iter().zip(dataset.layout.placed());
+        for (feature, (input, place)) in inputs.filter(|(_, (input, _))| input.is_categorical) {
             let mut seen = BTreeSet::new();
             for site in &dataset.sites {
-                site.each_row(
-                    0..if input.is_static { 1 } else { site.len() },
-                    |_, row, _| seen.extend(dataset.categories.name(row[place.start])),
-                )?;
+                let end = if input.is_static { 1 } else { site.len() };
+                site.each_row(0..end, |_, row, _| {
+                    seen.extend(dataset.categories.name(row[place.start]))
+                })?;
             }
             let unknown: Vec<String> = seen
                 .into_iter()
@@ -234,28 +217,18 @@ impl Features {
         let mut moments = vec![Moments::default(); dataset.layout.width()];
         for site in &dataset.sites {
             for step in (0..site.len()).step_by(site.len().div_ceil(SAMPLED_ROWS)) {
-                site.each_row(step..step + 1, |_, row, _| {
-                    moments
-                        .iter_mut()
-                        .zip(row)
-                        .for_each(|(moments, &value)| moments.add(value))
-                })?;
+                site.each_row(step..step + 1, |_, row, _| add_row(&mut moments, row))?;
             }
         }
-        let far = self
-            .0
-            .iter()
-            .zip(dataset.layout.placed())
-            .filter(|(feature, (_, place))| {
-                feature
-                    .scalers
-                    .iter()
-                    .zip(&moments[place.clone()])
-                    .any(|(scaler, moments)| {
-                        moments.count() > 0 && scaler.apply(moments.mean()).abs() > FAR
-                    })
-            });
-        let far: Vec<String> = far.map(|(_, (input, _))| input.name.clone()).collect();
+        let is_far = |(scaler, moments): (&Scaler, &Moments)| {
+            moments.count() > 0 && scaler.apply(moments.mean()).abs() > FAR
+        };
+        let mut far = Vec::new();
+        for (feature, (input, place)) in self.0.iter().zip(dataset.layout.placed()) {
+            if feature.scalers.iter().zip(&moments[place]).any(is_far) {
+                far.push(input.name.clone());
+            }
+        }
         if !far.is_empty() {
             progress.warn(&format!(
                 "{}: these inputs lie far from their values in training, so check their units: {}",

@@ -15,13 +15,9 @@ pub fn carried(values: Value) -> Value {
     let counts = known.cast(Kind::Int64).with("CumSum", graph.integer(1));
     // The first place stays NaN, and the last takes all that is missing.
     let places = values.pad(&[0, 1, 0, 0, 1, 0], graph.float(f64::NAN));
-    places
-        .along(
-            "ScatterElements",
-            1,
-            &[known.select(counts, graph.integer(-1)), values],
-        )
-        .along("GatherElements", 1, &[counts])
+    let indices = known.select(counts, graph.integer(-1));
+    let moved = places.along("ScatterElements", 1, &[indices, values]);
+    moved.along("GatherElements", 1, &[counts])
 }
 
 /// Replaces the values whose scalers have an asinh transform by `change` of them and its unit.
@@ -42,12 +38,9 @@ fn with_asinh<'g>(
 pub fn scaled<'g>(values: Value<'g>, scalers: &[Scaler]) -> Value<'g> {
     let graph = values.graph;
     let values = with_asinh(values, scalers, |units| (values / units).map("Asinh"));
-    let factors = scalers.iter().map(|scaler| {
-        if scaler.is_constant() {
-            0.0
-        } else {
-            1.0 / scaler.deviation()
-        }
+    let factors = scalers.iter().map(|scaler| match scaler.is_constant() {
+        true => 0.0,
+        false => 1.0 / scaler.deviation(),
     });
     (values - graph.floats(scalers.iter().map(Scaler::mean))) * graph.floats(factors)
 }
@@ -62,36 +55,25 @@ pub fn unscaled<'g>(values: Value<'g>, scalers: &[Scaler]) -> Value<'g> {
 
 /// [`bounded`](crate::bounded)
 pub fn bounded(values: Value) -> Value {
-    values.only(values.is_known(), 0.0).through(
-        "Clip",
-        &[-FURTHEST, FURTHEST].map(|limit| values.graph.float(limit)),
-        &[],
-    )
+    let known = values.only(values.is_known(), 0.0);
+    let limits = [-FURTHEST, FURTHEST].map(|limit| values.graph.float(limit));
+    known.through("Clip", &limits, &[])
 }
 
 impl Features {
     /// Adds the metadata `columns`, which are the layout's and then `more`, and `categories`.
     /// Returns the number of columns.
     pub fn note_columns(&self, graph: &Graph, layout: &Layout, more: &[String]) -> usize {
-        let columns = Vec::from_iter(
-            layout
-                .inputs
-                .iter()
-                .flat_map(|input| &input.columns)
-                .chain(more),
-        );
-        let categorical = layout
-            .inputs
-            .iter()
-            .zip(&self.0)
-            .filter(|(input, _)| input.is_categorical);
+        let own = layout.inputs.iter().flat_map(|input| &input.columns);
+        let columns = Vec::from_iter(own.chain(more));
+        let mut categories = BTreeMap::new();
+        for (input, feature) in layout.inputs.iter().zip(&self.0) {
+            if input.is_categorical {
+                categories.insert(&input.columns[0], &feature.categories);
+            }
+        }
         graph.note("columns", &columns);
-        graph.note(
-            "categories",
-            BTreeMap::from_iter(
-                categorical.map(|(input, feature)| (&input.columns[0], &feature.categories)),
-            ),
-        );
+        graph.note("categories", categories);
         columns.len()
     }
 
@@ -100,23 +82,19 @@ impl Features {
     pub fn draw<'g>(&self, layout: &Layout, rows: Value<'g>) -> Vec<Value<'g>> {
         let (mut parts, mut latest) = (Vec::new(), None);
         for (feature, (_, place)) in self.0.iter().zip(layout.placed()) {
-            let own = latest
-                .get_or_insert_with(|| carried(rows))
-                .pick(place.clone());
+            let latest = latest.get_or_insert_with(|| carried(rows));
+            let own = latest.pick(place.clone());
             if !feature.scalers.is_empty() {
                 parts.push(scaled(own, &feature.scalers));
             }
             if !feature.categories.is_empty() {
-                let indices = rows
-                    .graph
-                    .floats((0..feature.categories.len()).map(|index| index as f64));
-                parts.push(own.with("Equal", indices).cast(Kind::Float));
+                let indices = (0..feature.categories.len()).map(|index| index as f64);
+                let is_own = own.with("Equal", rows.graph.floats(indices));
+                parts.push(is_own.cast(Kind::Float));
             }
-            parts.extend(
-                feature
-                    .is_flagged
-                    .then(|| rows.pick(place).map("IsNaN").cast(Kind::Float)),
-            );
+            if feature.is_flagged {
+                parts.push(rows.pick(place).map("IsNaN").cast(Kind::Float));
+            }
         }
         parts
     }

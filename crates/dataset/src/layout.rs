@@ -66,12 +66,9 @@ pub struct Layout {
 impl Input {
     /// Numbers that change with time, in the column `name`, or in `name_1` and so on.
     pub fn numbers(name: &str, layers: usize) -> Self {
-        let column = |layer| {
-            if layers == 1 {
-                name.to_owned()
-            } else {
-                format!("{name}_{layer}")
-            }
+        let column = |layer| match layers {
+            1 => name.to_owned(),
+            _ => format!("{name}_{layer}"),
         };
         Self {
             name: name.to_owned(),
@@ -85,11 +82,8 @@ impl Input {
 impl Layout {
     /// The length of the layer axis, or 1 without one.
     pub fn layers(&self) -> usize {
-        self.inputs
-            .iter()
-            .map(|input| input.columns.len())
-            .max()
-            .unwrap_or(1)
+        let counts = self.inputs.iter().map(|input| input.columns.len());
+        counts.max().unwrap_or(1)
     }
 
     /// The values in a row of inputs.
@@ -107,20 +101,17 @@ impl Layout {
 
     /// The static columns or the others, each with its input.
     pub(crate) fn columns(&self, is_static: bool) -> impl Iterator<Item = (&Input, &String)> {
-        let inputs = self
-            .inputs
+        self.inputs
             .iter()
-            .filter(move |input| input.is_static == is_static);
-        inputs.flat_map(|input| input.columns.iter().map(move |column| (input, column)))
+            .filter(move |input| input.is_static == is_static)
+            .flat_map(|input| input.columns.iter().map(move |column| (input, column)))
     }
 
     /// The names by which a table's header is known.
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.columns(false)
-            .map(|(_, column)| column)
-            .chain(&self.targets)
-            .chain(&self.site)
-            .chain(&self.time)
+        let inputs = self.columns(false).map(|(_, column)| column);
+        let others = self.targets.iter().chain(&self.site).chain(&self.time);
+        inputs.chain(others)
     }
 
     /// The names of the inputs, with the time if it is one.
@@ -132,9 +123,8 @@ impl Layout {
     /// Fails unless each of `named` is an input already, as it must be to train this model further.
     pub fn check_inputs<'a>(&self, named: impl IntoIterator<Item = &'a String>) -> Result<()> {
         for name in named {
-            let mut known = self
-                .input_names()
-                .chain(self.inputs.iter().flat_map(|input| &input.columns));
+            let columns = self.inputs.iter().flat_map(|input| &input.columns);
+            let mut known = self.input_names().chain(columns);
             ensure!(
                 known.any(|known| fold(known) == fold(name)),
                 "the inputs are those of the `run.init` model, which has no {name:?}; it has {}",
@@ -160,40 +150,35 @@ impl Layout {
         let mut rows = vec![Vec::new(); table.len()];
         for (input, name) in self.columns(true) {
             let column = table.column(&[name])?;
-            let cells: Vec<Option<Attribute>> = match input.is_categorical {
-                true => table
-                    .rows()
-                    .map(|row| category(row.cell(column)).map(|text| Attribute::Text(text.into())))
-                    .collect(),
-                false => numbers(table, column, &self.missing)?
-                    .into_iter()
-                    .map(|number| (!number.is_nan()).then_some(Attribute::Number(number)))
-                    .collect(),
-            };
-            rows.iter_mut()
-                .zip(cells)
-                .for_each(|(row, cell)| row.push(cell));
+            if input.is_categorical {
+                for (own, row) in rows.iter_mut().zip(table.rows()) {
+                    own.push(category(row.cell(column)).map(|text| Attribute::Text(text.into())));
+                }
+            } else {
+                for (own, number) in rows.iter_mut().zip(numbers(table, column, &self.missing)?) {
+                    own.push((!number.is_nan()).then_some(Attribute::Number(number)));
+                }
+            }
         }
         let (site, mut lines) = (self.site_column(table)?, BTreeMap::new());
         let replaced = BTreeSet::from_iter(table.rows().map(|row| likeness(row.cell(site))));
         let mut spellings = BTreeMap::<_, usize>::new();
-        self.attributes
-            .keys()
-            .for_each(|name| *spellings.entry(likeness(name)).or_default() += 1);
+        for name in self.attributes.keys() {
+            *spellings.entry(likeness(name)).or_default() += 1;
+        }
         // A row replaces that of its site, however it spells the name, unless two sites are alike.
         self.attributes.retain(|name, _| {
             !replaced.contains(&likeness(name)) || spellings[&likeness(name)] > 1
         });
         for (row, attributes) in table.rows().zip(rows) {
-            if let Some(line) = lines.insert(row.cell(site), row.line()) {
+            let name = row.cell(site);
+            if let Some(line) = lines.insert(name, row.line()) {
+                let place = row.location();
                 return Err(unfit!(
-                    "{}: site {:?} already has a row, on line {line}",
-                    row.location(),
-                    row.cell(site)
+                    "{place}: site {name:?} already has a row, on line {line}"
                 ));
             }
-            self.attributes
-                .insert(row.cell(site).to_owned(), attributes);
+            self.attributes.insert(name.to_owned(), attributes);
         }
         Ok(())
     }
@@ -206,19 +191,11 @@ impl Layout {
         if self.columns(true).next().is_none() {
             return Ok(Vec::new());
         }
-        let row = self
-            .attributes
-            .get(site)
-            .or_else(|| {
-                self.attributes
-                    .values()
-                    .nth(find(self.attributes.keys(), site)?)
-            })
-            .ok_or_else(|| {
-                unfit!(
-                    "site {site:?} has no attributes; give it a row in the table for `files.static`"
-                )
-            })?;
+        let all = &self.attributes;
+        let alike = || all.values().nth(find(all.keys(), site)?);
+        let row = all.get(site).or_else(alike).ok_or_else(|| {
+            unfit!("site {site:?} has no attributes; give it a row in the table for `files.static`")
+        })?;
         let value = |(cell, (input, _)): (&Option<Attribute>, (&Input, _))| match cell {
             Some(Attribute::Number(number)) if !input.is_categorical => *number,
             Some(Attribute::Text(text)) if input.is_categorical => categories.code(Some(text)),
@@ -233,14 +210,12 @@ impl Layout {
             input.columns.len() == 1
                 || input.columns.len() == self.layers() && !input.is_categorical
         };
+        let statics = self.columns(true).count();
         !self.targets.is_empty()
             && (self.time.is_some() || !self.reads_time)
             && self.layers() > 0
             && self.inputs.iter().all(fits)
             && self.inputs.is_sorted_by_key(|input| input.is_static)
-            && self
-                .attributes
-                .values()
-                .all(|row| row.len() == self.columns(true).count())
+            && self.attributes.values().all(|row| row.len() == statics)
     }
 }

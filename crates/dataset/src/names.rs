@@ -16,11 +16,10 @@ pub fn likeness(name: &str) -> String {
         .trim_end_matches('.')
         .split(|gap: char| gap.is_whitespace() || gap == '_');
     let joined = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
-    let number = joined
-        .parse::<f64>()
-        .ok()
-        .filter(|number| number.is_finite() && joined.len() <= LONGEST_NUMBER);
-    number.map_or(joined, |number| number.to_string())
+    match joined.parse::<f64>() {
+        Ok(number) if number.is_finite() && joined.len() <= LONGEST_NUMBER => number.to_string(),
+        _ => joined,
+    }
 }
 
 /// The index of `name`, or else of the only one that is like it.
@@ -45,10 +44,9 @@ pub fn warn_of_twins<'a>(
     let (mut seen, mut twins) = (BTreeMap::new(), Vec::new());
     for name in BTreeSet::from_iter(names) {
         if let Some(other) = seen.insert(likeness(name), name) {
-            let remark = if other.nfc().eq(name.nfc()) {
-                " (in two Unicode forms)"
-            } else {
-                ""
+            let remark = match other.nfc().eq(name.nfc()) {
+                true => " (in two Unicode forms)",
+                false => "",
             };
             twins.push(format!("{other:?} and {name:?}{remark}"));
         }

@@ -30,11 +30,8 @@ impl Slice {
         self.array.read(start..start + width, values)?;
         for value in &mut values[first..] {
             // A code is as often stored in single precision as in double.
-            if self
-                .missing
-                .iter()
-                .any(|&code| code == *value || f64::from(code as f32) == *value)
-            {
+            let is_code = |&code: &f64| code == *value || f64::from(code as f32) == *value;
+            if self.missing.iter().any(is_code) {
                 *value = f64::NAN;
             }
             ensure!(
@@ -138,10 +135,9 @@ impl Site {
         };
         let groups =
             self.targets[steps.start * width..steps.end * width].chunks_exact(sums.len() * width);
-        groups
-            .remainder()
-            .chunks(width)
-            .for_each(|row| add(&mut sums[0], row[target]));
+        for row in groups.remainder().chunks(width) {
+            add(&mut sums[0], row[target]);
+        }
         for group in groups {
             for (row, sum) in sums.iter_mut().enumerate() {
                 add(sum, group[row * width + target]);
@@ -153,9 +149,8 @@ impl Site {
     /// Each target's latest value before `step`.
     pub fn targets_before(&self, step: usize) -> Vec<f64> {
         let latest = |target| {
-            self.target(target, 0..step)
-                .rfind(|value| !value.is_nan())
-                .unwrap_or(f64::NAN)
+            let mut values = self.target(target, 0..step);
+            values.rfind(|value| !value.is_nan()).unwrap_or(f64::NAN)
         };
         (0..self.targets(0).len()).map(latest).collect()
     }
@@ -175,8 +170,8 @@ impl Site {
 
     /// Reads every row once, and adds each column's missing values to `missing`.
     pub(crate) fn survey(&mut self, missing: &mut [usize]) -> Result<()> {
-        let (mut row, mut latest, mut before) =
-            (Vec::new(), vec![f64::NAN; missing.len()], Vec::new());
+        let (mut row, mut before) = (Vec::new(), Vec::new());
+        let mut latest = vec![f64::NAN; missing.len()];
         for step in 0..self.len() {
             if step.is_multiple_of(BLOCK) {
                 before.clone_from(&latest);
@@ -184,13 +179,11 @@ impl Site {
             self.read(step, &mut row)?;
             update(&mut latest, &row);
             if row.iter().any(|value| value.is_nan()) {
-                missing
-                    .iter_mut()
-                    .zip(&row)
-                    .for_each(|(count, value)| *count += usize::from(value.is_nan()));
-                self.earlier
-                    .entry(step / BLOCK)
-                    .or_insert_with(|| before.clone());
+                for (count, value) in missing.iter_mut().zip(&row) {
+                    *count += usize::from(value.is_nan());
+                }
+                let block = step / BLOCK;
+                self.earlier.entry(block).or_insert_with(|| before.clone());
             }
         }
         Ok(())
@@ -203,11 +196,8 @@ impl Site {
         mut visit: impl FnMut(usize, &[f64], &[f64]),
     ) -> Result<()> {
         let (mut row, mut latest, mut first) = (Vec::new(), Vec::new(), steps.start);
-        if let Some(earlier) = self
-            .earlier
-            .get(&(first / BLOCK))
-            .filter(|_| !steps.is_empty())
-        {
+        let earlier = self.earlier.get(&(first / BLOCK));
+        if let Some(earlier) = earlier.filter(|_| !steps.is_empty()) {
             (latest, first) = (earlier.clone(), first - first % BLOCK);
         }
         for step in first..steps.end {

@@ -7,12 +7,12 @@ use refrain_data::{DateOrder, DecimalMark, Error, Location, Row, Table, TableErr
 use refrain_report::Progress;
 use refrain_report::words::counted;
 
-use crate::cells::{category, is_text, numbers};
+use crate::cells::{category, is_date, is_text, numbers};
 use crate::columns::{TIMES, day_column, holds_clocks};
 use crate::error::{Result, ensure, unfit};
 use crate::site::Values;
 use crate::time::{CLOCK_DATE, DAY};
-use crate::{Dataset, Site, Written};
+use crate::{Dataset, Site, Terms, Written};
 
 /// Up to one row in this many may repeat a time, as when clocks go back. More are several sites.
 const REPEATS_ONE_IN: usize = 50;
@@ -67,12 +67,7 @@ fn refuse_units(table: &Table) -> Result<()> {
     let (Some(first), mut columns) = (table.rows().next(), 0..table.columns().len()) else {
         return Ok(());
     };
-    let is_value = |cell: &str| {
-        DecimalMark::reads(cell)
-            || [DateOrder::Dmy, DateOrder::Mdy]
-                .iter()
-                .any(|&order| parse_date(cell, order).is_some())
-    };
+    let is_value = |cell: &str| DecimalMark::reads(cell) || is_date(cell);
     if columns.clone().any(|column| is_value(first.cell(column))) {
         return Ok(());
     }
@@ -86,6 +81,15 @@ fn refuse_units(table: &Table) -> Result<()> {
             table.columns()[column]
         )),
         None => Ok(()),
+    }
+}
+
+/// Whether the dates in the column `time` could be read both ways.
+fn is_unsettled(table: &Table, time: &str) -> bool {
+    let column = table.column(&[time]);
+    match column.and_then(|column| table.times(&[column], None, None)) {
+        Err(Error::Table { cause, .. }) => matches!(cause, TableError::AmbiguousDate { .. }),
+        _ => false,
     }
 }
 
@@ -118,29 +122,22 @@ impl Dataset {
         };
         let usual = table.find_column(&TIMES).ok().flatten();
         let column = table.column(&[name]).or_else(|error| usual.ok_or(error))?;
-        let columns: Vec<usize> = day_column(table, &table.columns()[column])
-            .into_iter()
-            .chain([column])
-            .collect();
-        let written = |row: Row| {
-            columns
-                .iter()
-                .map(|&column| row.cell(column))
-                .collect::<Vec<_>>()
-                .join(" ")
+        let day = day_column(table, &table.columns()[column]);
+        let columns: Vec<usize> = day.into_iter().chain([column]).collect();
+        let written = |row: Row| match day {
+            Some(day) => format!("{} {}", row.cell(day), row.cell(column)),
+            None => row.cell(column).to_owned(),
         };
         let written = table.rows().map(written).collect();
-        if self.terms.takes_clocks && columns.len() == 1 && holds_clocks(table, column) {
+        if self.terms.takes_clocks && day.is_none() && holds_clocks(table, column) {
             let seconds = |row: Row| {
-                parse_date(&format!("{CLOCK_DATE}{}", row.cell(column)), DateOrder::Dmy).ok_or_else(
-                    || {
-                        unfit!(
-                            "{}: {:?} in column {name:?} is not a time of day such as 23:30:00",
-                            row.location(),
-                            row.cell(column)
-                        )
-                    },
-                )
+                let cell = row.cell(column);
+                parse_date(&format!("{CLOCK_DATE}{cell}"), DateOrder::Dmy).ok_or_else(|| {
+                    unfit!(
+                        "{}: {cell:?} in column {name:?} is not a time of day such as 23:30:00",
+                        row.location()
+                    )
+                })
             };
             let values = table.rows().map(seconds).collect::<Result<_>>()?;
             return Ok(Times {
@@ -163,22 +160,14 @@ impl Dataset {
 
     /// A table without a column of sites is one site, with this `name`.
     fn sites_of(&self, table: &Table, name: &str) -> Result<Vec<String>> {
-        let names: Vec<&str> = self
-            .layout
-            .site
-            .as_deref()
-            .into_iter()
-            .chain(self.terms.usual_column)
-            .collect();
-        let is_input = |column: &usize| {
-            self.layout
-                .columns(false)
-                .any(|(_, name)| *name == table.columns()[*column])
+        let given = self.layout.site.as_deref();
+        let names = Vec::from_iter(given.into_iter().chain(self.terms.usual_column));
+        let is_input = |column: usize| {
+            let mut inputs = self.layout.columns(false);
+            inputs.any(|(_, name)| *name == table.columns()[column])
         };
-        let Some(column) = table
-            .find_column(&names)?
-            .filter(|column| !is_input(column))
-        else {
+        let found = table.find_column(&names)?;
+        let Some(column) = found.filter(|&column| !is_input(column)) else {
             // Without times, no repeat would show that several sites had been run together.
             if let (Some(site), None) = (&self.layout.site, &self.layout.time) {
                 table.column(&[site])?;
@@ -212,17 +201,15 @@ impl Dataset {
                 "{}: the times must be dates in all files, or numbers in all",
                 table.header_location()
             );
-            (self.are_dates, self.layout.dates) =
-                (times.are_dates, times.order.or(self.layout.dates));
+            self.are_dates = times.are_dates;
+            self.layout.dates = times.order.or(self.layout.dates);
         }
         let (layout, mut inputs) = (&self.layout, Vec::new());
         for (input, name) in layout.columns(false) {
             let column = table.column(&[name])?;
+            let code = |row: Row| self.categories.code(category(row.cell(column)));
             inputs.push(match input.is_categorical {
-                true => table
-                    .rows()
-                    .map(|row| self.categories.code(category(row.cell(column))))
-                    .collect(),
+                true => table.rows().map(code).collect(),
                 false => numbers(table, column, &layout.missing)?,
             });
         }
@@ -272,52 +259,33 @@ impl Dataset {
             self.layout.dates = settled.or(self.layout.dates);
         }
         if let (None, Some(order), Some(time)) = (dates, self.layout.dates, &self.layout.time) {
-            let is_unsettled = |table: &&Table| {
-                table
-                    .column(&[time])
-                    .and_then(|column| table.times(&[column], None, None))
-                    .is_err_and(|error| {
-                        matches!(
-                            error,
-                            Error::Table {
-                                cause: TableError::AmbiguousDate { .. },
-                                ..
-                            }
-                        )
-                    })
+            let first = match order {
+                DateOrder::Dmy => "day",
+                _ => "month",
             };
-            for table in tables.iter().filter(is_unsettled) {
-                let first = if order == DateOrder::Dmy {
-                    "day"
-                } else {
-                    "month"
-                };
+            for table in tables.iter().filter(|table| is_unsettled(table, time)) {
                 progress.note(&format!("{}: its dates could be read both ways, so the {first} comes first as in the other data; `columns.dates` changes that", table.name()));
             }
         }
-        let (mut all, mut firsts) = (Vec::new(), Vec::new());
+        let (mut all, mut firsts, mut names) = (Vec::new(), Vec::new(), Vec::new());
         for (table, name) in tables.iter().zip(self.names_of(tables)) {
             let mut columns = self.columns_of(table, &name, dates, with_targets)?;
             firsts.push(self.written.len());
-            self.written
-                .extend(columns.times.written.drain(..).map(|time| Written {
-                    site: 0,
-                    step: 0,
-                    time,
-                }));
+            let unplaced = |time| Written {
+                site: 0,
+                step: 0,
+                time,
+            };
+            let times = columns.times.written.drain(..);
+            self.written.extend(times.map(unplaced));
+            names.push(std::mem::take(&mut columns.sites));
             all.push(columns);
         }
-        let names: Vec<_> = all
-            .iter_mut()
-            .map(|columns| std::mem::take(&mut columns.sites))
-            .collect();
         let mut by_site: BTreeMap<_, Vec<(usize, usize)>> = BTreeMap::new();
         for (file, names) in names.iter().enumerate() {
             for (row, site) in names.iter().enumerate() {
-                by_site
-                    .entry(site_order(site))
-                    .or_default()
-                    .push((file, row));
+                let rows = by_site.entry(site_order(site)).or_default();
+                rows.push((file, row));
             }
         }
 
@@ -327,11 +295,8 @@ impl Dataset {
             let time = |&(file, row): &(usize, usize)| all[file].times.values[row];
             if has_times {
                 rows.sort_by(|a, b| time(a).total_cmp(&time(b)));
-                repeats.extend(
-                    rows.windows(2)
-                        .filter(|pair| time(&pair[0]) == time(&pair[1]))
-                        .map(|pair| [pair[0], pair[1]]),
-                );
+                let pairs = rows.windows(2).map(|pair| [pair[0], pair[1]]);
+                repeats.extend(pairs.filter(|[one, other]| time(one) == time(other)));
             }
             for (step, &(file, row)) in rows.iter().enumerate() {
                 let written = &mut self.written[firsts[file] + row];
@@ -345,37 +310,29 @@ impl Dataset {
                     .flat_map(|&(file, row)| part(&all[file]).iter().map(move |column| column[row]))
                     .collect()
             };
-            let times = rows
-                .iter()
-                .enumerate()
-                .map(|(step, row)| if has_times { time(row) } else { step as f64 });
-            self.sites.push(Site::new(
-                self.terms.noun,
-                name.to_owned(),
-                times.collect(),
-                Values::Rows(gather(|columns| &columns.inputs)),
-                gather(|columns| &columns.targets),
-            ));
+            let times = match has_times {
+                true => rows.iter().map(time).collect(),
+                false => (0..rows.len()).map(|step| step as f64).collect(),
+            };
+            let inputs = Values::Rows(gather(|columns| &columns.inputs));
+            let targets = gather(|columns| &columns.targets);
+            let site = Site::new(self.terms.noun, name.to_owned(), times, inputs, targets);
+            self.sites.push(site);
         }
 
         if let Some(pair) = repeats.first() {
             let [first, second] = pair.map(|(file, row)| {
-                tables[file]
-                    .rows()
-                    .nth(row)
-                    .expect("the row was read")
-                    .location()
+                let row = tables[file].rows().nth(row);
+                row.expect("the row was read").location()
             });
+            let Terms { noun, setting, .. } = self.terms;
             let fault = format!(
-                "{second}: this row has the {} and the time of {first}; {} in all",
-                self.terms.noun,
+                "{second}: this row has the {noun} and the time of {first}; {} in all",
                 counted(repeats.len(), "repeat")
             );
             if repeats.len() * REPEATS_ONE_IN > tables.iter().map(Table::len).sum() {
                 return Err(unfit!(
-                    "{fault}. Name each {} in a column for {}, give the times in full, or remove the repeats",
-                    self.terms.noun,
-                    self.terms.setting
+                    "{fault}. Name each {noun} in a column for {setting}, give the times in full, or remove the repeats"
                 ));
             }
             progress.warn(&format!("{fault}, which stay in the order of the file"));

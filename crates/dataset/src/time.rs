@@ -32,10 +32,8 @@ pub enum Interval {
 }
 
 fn civil(seconds: f64) -> Option<DateTime> {
-    Some(
-        TimeZone::UTC
-            .to_datetime(Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok()?),
-    )
+    let timestamp = Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok()?;
+    Some(TimeZone::UTC.to_datetime(timestamp))
 }
 
 /// `2021-06-30`, whatever the time of day.
@@ -84,35 +82,25 @@ impl Interval {
         let later = origin + steps as f64 * self.length();
         let time = match self {
             Self::Units(_) => {
-                return format!("{later:.13e}")
-                    .parse::<f64>()
-                    .unwrap_or(later)
-                    .to_string();
+                let rounded = format!("{later:.13e}").parse::<f64>();
+                return rounded.unwrap_or(later).to_string();
             }
             Self::Seconds(_) => civil(later),
             Self::Months(months) => civil(origin).and_then(|origin| {
-                let later = origin
-                    .checked_add(
-                        Span::new()
-                            .try_months(i64::from(months) * steps as i64)
-                            .ok()?,
-                    )
-                    .ok()?;
-                Some(if origin == origin.last_of_month() {
-                    later.last_of_month()
-                } else {
-                    later
-                })
+                let span = Span::new().try_months(i64::from(months) * steps as i64);
+                let later = origin.checked_add(span.ok()?).ok()?;
+                match origin == origin.last_of_month() {
+                    true => Some(later.last_of_month()),
+                    false => Some(later),
+                }
             }),
         };
         let is_daily = origin % DAY == 0.0 && self.time_of_day(origin).is_none();
-        time.map_or_else(String::new, |time| {
-            if is_daily && time == time.start_of_day() {
-                time.date().to_string()
-            } else {
-                time.to_string().replace('T', " ")
-            }
-        })
+        match time {
+            Some(time) if is_daily && time == time.start_of_day() => time.date().to_string(),
+            Some(time) => time.to_string().replace('T', " "),
+            None => String::new(),
+        }
     }
 }
 
@@ -128,20 +116,15 @@ fn span(length: f64, are_dates: bool) -> String {
 pub(crate) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress: &dyn Progress) {
     let (mut count, mut longest) = (0, None::<(f64, &Site, f64, Interval)>);
     for site in sites {
-        let Some(usual) = Interval::usual(
-            site.times.windows(2).map(|pair| pair[1] - pair[0]),
-            are_dates,
-        ) else {
+        let differences = site.times.windows(2).map(|pair| pair[1] - pair[0]);
+        let Some(usual) = Interval::usual(differences.clone(), are_dates) else {
             continue;
         };
-        for pair in site
-            .times
-            .windows(2)
-            .filter(|pair| pair[1] - pair[0] >= GAP * usual.length())
-        {
+        let steps = site.times.iter().zip(differences);
+        for (&start, gap) in steps.filter(|&(_, gap)| gap >= GAP * usual.length()) {
             count += 1;
-            if longest.is_none_or(|(length, ..)| pair[1] - pair[0] > length) {
-                longest = Some((pair[1] - pair[0], site, pair[0], usual));
+            if longest.is_none_or(|(length, ..)| gap > length) {
+                longest = Some((gap, site, start, usual));
             }
         }
     }
