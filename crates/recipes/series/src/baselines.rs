@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::encoder::Encoder;
 use crate::history::History;
 use crate::ridge;
-use crate::split::{Role, Split};
+use crate::split::{Role, Split, steps_of};
 use crate::spreads::Spreads;
 use refrain_dataset::Dataset;
 
@@ -42,11 +42,8 @@ impl BaselineRules {
         spreads: &Spreads,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let means: Vec<f64> = split
-            .training_targets(dataset)
-            .into_iter()
-            .map(|values| Moments::from_iter(values).mean())
-            .collect();
+        let values = split.training_targets(dataset).into_iter();
+        let means = Vec::from_iter(values.map(|values| Moments::from_iter(values).mean()));
         let size = encoder.width(&dataset.layout) + 1;
         let outputs = encoder.outputs();
         let reach = split.reach(dataset, Role::Train);
@@ -56,10 +53,8 @@ impl BaselineRules {
             dataset.name,
             size - 1
         );
-        let history = encoder
-            .forecast
-            .as_ref()
-            .map(|forecast| History::fit(dataset, split, forecast, spreads));
+        let forecast = encoder.forecast.as_ref();
+        let history = forecast.map(|forecast| History::fit(dataset, split, forecast, spreads));
         if outputs as f64 * (size as f64).powi(3) > MOST_WORK {
             progress.warn("a ridge regression on so many inputs and outputs would take too long, so that baseline is the mean too");
             let constant =
@@ -70,25 +65,15 @@ impl BaselineRules {
                 history,
             });
         }
-        let is_used = |site: usize, step: usize| {
+        let is_trained = split.has_role(Role::Train);
+        let is_used = |&(site, step): &(usize, usize)| {
             let mut is_used = false;
-            encoder.each_observed(
-                &dataset.sites[site],
-                step,
-                |row| split.is(Role::Train, site, row),
-                |_, _| is_used = true,
-            );
+            encoder.each_observed(dataset, site, step, is_trained, |_, _| is_used = true);
             is_used
         };
-        let used = reach.iter().flat_map(|&(site, end)| {
-            (0..end)
-                .filter(move |&step| is_used(site, step))
-                .map(move |step| (site, step))
-        });
-        let stride = used
-            .clone()
-            .count()
-            .div_ceil((MOST_VALUES / (size + outputs)).max(1));
+        let used = steps_of(&reach).filter(is_used);
+        let most_rows = (MOST_VALUES / (size + outputs)).max(1);
+        let stride = used.clone().count().div_ceil(most_rows);
 
         // Each row is followed by a 1, for the intercept. Targets are taken from their mean.
         let (mut rows, mut targets) = (Vec::new(), Vec::new());
@@ -97,28 +82,20 @@ impl BaselineRules {
             let (site, first) = run[0];
             let encoded = encoder.encode(dataset, site, first..run[run.len() - 1].1 + 1)?;
             for &(_, step) in run {
-                rows.extend(
-                    encoded[(step - first) * (size - 1)..][..size - 1]
-                        .iter()
-                        .map(|&value| f64::from(value))
-                        .chain([1.0]),
-                );
+                let row = &encoded[(step - first) * (size - 1)..][..size - 1];
+                rows.extend(row.iter().map(|&value| f64::from(value)).chain([1.0]));
                 let start = targets.len();
                 targets.resize(start + outputs, f64::NAN);
-                encoder.each_observed(
-                    &dataset.sites[site],
-                    step,
-                    |row| split.is(Role::Train, site, row),
-                    |output, value| targets[start + output] = value - means[output % means.len()],
-                );
+                encoder.each_observed(dataset, site, step, is_trained, |output, value| {
+                    targets[start + output] = value - means[output % means.len()];
+                });
             }
         }
         let penalties = [vec![PENALTY; size - 1], vec![0.0]].concat();
         let mut ridge = ridge::fit(&rows, &targets, outputs, &penalties);
-        ridge
-            .iter_mut()
-            .zip(means.iter().cycle())
-            .for_each(|(weights, mean)| weights[size - 1] += mean);
+        for (weights, mean) in ridge.iter_mut().zip(means.iter().cycle()) {
+            weights[size - 1] += mean;
+        }
         Ok(Self {
             ridge,
             means,

@@ -34,11 +34,7 @@ fn nse(
     let of_target = |target: usize| {
         let (mut errors, mut all, mut sites) = (0.0, Moments::default(), Vec::new());
         for (index, _) in split.reach(dataset, role) {
-            let site = &dataset.sites[index];
-            let rows = |role| {
-                let values = site.target(target, 0..site.len()).enumerate();
-                values.filter(move |&(step, value)| split.is(role, index, step) && !value.is_nan())
-            };
+            let rows = |role| split.values(dataset, role, index, target);
             let known = Vec::from_iter(rows(Role::Train));
             let mean = known.iter().map(|row| row.1).sum::<f64>() / known.len() as f64;
             let squares =
@@ -66,10 +62,9 @@ pub(crate) fn weighed(
     is_by_site: bool,
     is_forecast: bool,
 ) -> Evidence {
-    let noun = if role == Role::Test {
-        "test value"
-    } else {
-        "held-out value"
+    let noun = match role {
+        Role::Test => "test value",
+        _ => "held-out value",
     };
     let mut evidence = scores.evidence(noun, is_by_site);
     if is_forecast {

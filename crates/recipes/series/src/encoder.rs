@@ -12,7 +12,7 @@ use crate::forecast::Forecast;
 use crate::split::{Role, Split};
 use crate::spreads::Spreads;
 use crate::{SeriesSettings, Transform};
-use refrain_dataset::{Dataset, Features, Layout, Site, bounded};
+use refrain_dataset::{Dataset, Features, Layout, bounded};
 
 /// A past target drifts this many times as far as other inputs. A model that can read its level
 /// pulls each forecast back to the training mean, long after the series has left it.
@@ -56,12 +56,7 @@ impl Encoder {
     ) -> Result<Self> {
         let layout = &dataset.layout;
         let reach = split.reach(dataset, Role::Train);
-        let features = Features::fit(
-            dataset,
-            &reach,
-            |site, step| split.is(Role::Train, site, step),
-            progress,
-        )?;
+        let features = Features::fit(dataset, &reach, split.has_role(Role::Train), progress)?;
 
         let mut targets = Vec::new();
         for (name, values) in layout.targets.iter().zip(split.training_targets(dataset)) {
@@ -134,24 +129,19 @@ impl Encoder {
 
     /// The values in an encoded row.
     pub fn width(&self, layout: &Layout) -> usize {
-        self.groups(layout)
-            .last()
-            .map_or(0, |group| group.values.end)
+        let groups = self.groups(layout);
+        groups.last().map_or(0, |group| group.values.end)
     }
 
     /// For each value of `[channels, layers]`, its place in an encoded row.
     pub fn spread(&self, layout: &Layout) -> Vec<usize> {
-        let (groups, layers) = (self.groups(layout), layout.layers());
-        let channels = groups.iter().flat_map(|group| {
-            group
-                .values
-                .clone()
-                .step_by(group.layers)
-                .map(|start| (start, group.layers))
-        });
-        channels
-            .flat_map(|(start, own)| (0..layers).map(move |layer| start + layer % own))
-            .collect()
+        let (mut places, layers) = (Vec::new(), layout.layers());
+        for group in self.groups(layout) {
+            for start in group.values.step_by(group.layers) {
+                places.extend((0..layers).map(|layer| start + layer % group.layers));
+            }
+        }
+        places
     }
 
     /// The encoded rows of some steps. Each depends on that step and those before it alone. An
@@ -159,10 +149,9 @@ impl Encoder {
     pub fn encode(&self, dataset: &Dataset, site: usize, steps: Range<usize>) -> Result<Vec<f32>> {
         let (site, layout) = (&dataset.sites[site], &dataset.layout);
         let mut encoded = Vec::with_capacity(steps.len() * self.width(layout));
-        let mut known = if self.forecast.is_some() {
-            site.targets_before(steps.start)
-        } else {
-            Vec::new()
+        let mut known = match self.forecast {
+            Some(_) => site.targets_before(steps.start),
+            None => Vec::new(),
         };
         site.each_row(steps, |step, row, latest| {
             let mut push = |value| encoded.push(bounded(value));
@@ -176,24 +165,17 @@ impl Encoder {
 
     /// The values that the network writes for a row: each target at each step ahead.
     pub fn outputs(&self) -> usize {
-        self.targets.len().saturating_mul(
-            self.forecast
-                .as_ref()
-                .map_or(1, |forecast| forecast.horizon),
-        )
+        let steps = self.forecast.as_ref().map(|forecast| forecast.horizon);
+        self.targets.len().saturating_mul(steps.unwrap_or(1))
     }
 
     /// For each target, the place in an encoded row of what its outputs are added to. A forecast
     /// starts from the latest value, so that it follows levels which training never saw.
     pub fn bases(&self, layout: &Layout) -> Vec<Option<usize>> {
         let groups = self.groups(layout);
-        (0..self.targets.len())
-            .map(|target| {
-                self.forecast
-                    .as_ref()
-                    .map(|_| groups[layout.inputs.len() + target].values.start)
-            })
-            .collect()
+        let start = |target: usize| groups[layout.inputs.len() + target].values.start;
+        let base = |target| self.forecast.is_some().then(|| start(target));
+        (0..self.targets.len()).map(base).collect()
     }
 
     /// For each target, the place in an encoded row of what its outputs are multiplied by.
@@ -202,72 +184,67 @@ impl Encoder {
             let past = &self.forecast.as_ref()?.past[target];
             past.size.and(Some(base? + past.channels() - 1))
         };
-        self.bases(layout)
-            .into_iter()
-            .enumerate()
-            .map(unit)
-            .collect()
+        let bases = self.bases(layout);
+        bases.into_iter().enumerate().map(unit).collect()
     }
 
     pub fn gain(&self, output: usize) -> f64 {
-        self.gains
-            .get(output % self.targets.len())
-            .copied()
-            .unwrap_or(1.0)
+        *self.gains.get(output % self.targets.len()).unwrap_or(&1.0)
+    }
+
+    pub fn is_never_negative(&self, output: usize) -> bool {
+        self.never_negative.contains(&(output % self.targets.len()))
     }
 
     /// An output in its target's units.
     pub fn predicted(&self, output: usize, scaled: f64) -> f64 {
         let value = self.scaler_of(output).invert(scaled) * self.gain(output);
-        if self.never_negative.contains(&(output % self.targets.len())) {
-            value.max(0.0)
-        } else {
-            value
+        match self.is_never_negative(output) {
+            true => value.max(0.0),
+            false => value,
         }
+    }
+
+    /// All outputs of a step likewise.
+    pub fn all_predicted(&self, scaled: &[f64]) -> impl Iterator<Item = f64> {
+        (0..scaled.len()).map(|output| self.predicted(output, scaled[output]))
     }
 
     /// The places in an encoded row of the levels that can drift, which are measured inputs and past
     /// targets, and how far each does.
     pub fn levels(&self, layout: &Layout) -> Vec<(usize, f32)> {
-        self.features
-            .measured(layout)
-            .into_iter()
-            .map(|place| (place, 1.0))
-            .chain(
-                self.bases(layout)
-                    .into_iter()
-                    .flatten()
-                    .map(|place| (place, TARGET_DRIFT)),
-            )
-            .collect()
+        let measured = self.features.measured(layout).into_iter();
+        let bases = self.bases(layout).into_iter().flatten();
+        let mut levels = Vec::from_iter(measured.map(|place| (place, 1.0)));
+        levels.extend(bases.map(|place| (place, TARGET_DRIFT)));
+        levels
     }
 
-    /// Calls `visit` with each output of `step` whose value is known from a `chosen` row, and
-    /// that value. The step must be chosen too.
+    /// Calls `visit` with each output of `step`, at the site `index`, whose value is known from a
+    /// `chosen` row, and that value. The step must be chosen too.
     pub fn each_observed(
         &self,
-        site: &Site,
+        dataset: &Dataset,
+        index: usize,
         step: usize,
-        chosen: impl Fn(usize) -> bool,
+        chosen: impl Fn(usize, usize) -> bool,
         mut visit: impl FnMut(usize, f64),
     ) {
-        if !chosen(step) {
+        if !chosen(index, step) {
             return;
         }
+        let site = &dataset.sites[index];
         let mut of_row = |(ahead, row): (usize, usize)| {
-            for (target, &value) in site
-                .targets(row)
-                .iter()
-                .enumerate()
-                .filter(|(_, value)| !value.is_nan())
-            {
-                visit(ahead * self.targets.len() + target, value);
+            for (target, &value) in site.targets(row).iter().enumerate() {
+                if !value.is_nan() {
+                    visit(ahead * self.targets.len() + target, value);
+                }
             }
         };
         match &self.forecast {
             Some(forecast) => forecast
                 .rows_ahead(site, step)
-                .filter(|&(_, row)| chosen(row))
+                .filter(|&(_, row)| chosen(index, row))
                 .for_each(of_row),
             None => of_row((0, step)),
         }

@@ -130,31 +130,21 @@ impl Comparison {
     }
 
     fn scores(&self) -> [Option<Metrics>; NAMES.len()] {
-        let Baselines {
-            mean,
-            ridge,
-            persistence,
-            lags,
-            seasonal,
-            seasonal_mean,
-        } = self.baselines;
         [
             Some(self.model),
-            Some(ridge),
-            Some(mean),
-            persistence,
-            lags,
-            seasonal,
-            seasonal_mean,
+            Some(self.baselines.ridge),
+            Some(self.baselines.mean),
+            self.baselines.persistence,
+            self.baselines.lags,
+            self.baselines.seasonal,
+            self.baselines.seasonal_mean,
         ]
     }
 
     /// The model's scores and then each baseline's, with their names.
     pub fn rows(&self) -> impl Iterator<Item = (&'static str, Metrics)> + use<> {
-        NAMES
-            .into_iter()
-            .zip(self.scores())
-            .filter_map(|(name, metrics)| Some((name, metrics?)))
+        let named = NAMES.into_iter().zip(self.scores());
+        named.filter_map(|(name, metrics)| Some((name, metrics?)))
     }
 
     /// The baseline with the lowest RMSE, if that is below the model's.
@@ -165,14 +155,34 @@ impl Comparison {
 }
 
 impl Summary {
+    /// That of one target, from each site's contest, unless none has a scored value.
+    fn new(dataset: &Dataset, contests: &[Contest], centre: f64) -> Option<Self> {
+        let mut overall = Contest::default();
+        let mut by_name = BTreeMap::<&String, Contest>::new();
+        let all = dataset.sites.iter().zip(contests);
+        for (site, own) in all.filter(|(_, own)| own[0].count() > 0) {
+            for contest in [&mut overall, by_name.entry(&site.name).or_default()] {
+                for (total, sums) in contest.iter_mut().zip(own) {
+                    total.merge(sums);
+                }
+            }
+        }
+        let mut sites = BTreeMap::new();
+        for (name, contest) in by_name {
+            sites.insert(name.clone(), Comparison::of(&contest, centre));
+        }
+        (!sites.is_empty()).then(|| Self {
+            overall: Comparison::of(&overall, centre),
+            median: Comparison::across(sites.values(), median),
+            sites,
+        })
+    }
+
     /// The pooled [`rows`](Comparison::rows), with the model's median second if there are several sites.
     pub fn rows(&self) -> impl Iterator<Item = (&'static str, Metrics)> {
         let median = (self.sites.len() > 1).then_some(("  median site", self.median.model));
-        self.overall
-            .rows()
-            .take(1)
-            .chain(median)
-            .chain(self.overall.rows().skip(1))
+        let model = self.overall.rows().take(1);
+        model.chain(median).chain(self.overall.rows().skip(1))
     }
 }
 
@@ -180,60 +190,21 @@ impl Evaluation {
     /// `contests` has those of each site, for each target. The sums are about the targets' `centres`.
     pub(crate) fn new(dataset: &Dataset, contests: &[Vec<Contest>], centres: &[f64]) -> Self {
         let mut targets = BTreeMap::new();
-        for ((name, contests), &centre) in dataset.layout.targets.iter().zip(contests).zip(centres)
-        {
-            let (mut overall, mut sites) =
-                (Contest::default(), BTreeMap::<&String, Contest>::new());
-            for (site, own) in dataset
-                .sites
-                .iter()
-                .zip(contests)
-                .filter(|(_, own)| own[0].count() > 0)
-            {
-                for total in [&mut overall, sites.entry(&site.name).or_default()] {
-                    total
-                        .iter_mut()
-                        .zip(own)
-                        .for_each(|(total, sums)| total.merge(sums));
-                }
-            }
-            let sites = BTreeMap::from_iter(
-                sites
-                    .into_iter()
-                    .map(|(name, contest)| (name.clone(), Comparison::of(&contest, centre))),
-            );
-            if !sites.is_empty() {
-                let overall = Comparison::of(&overall, centre);
-                let median = Comparison::across(sites.values(), median);
-                targets.insert(
-                    name.clone(),
-                    Summary {
-                        overall,
-                        median,
-                        sites,
-                    },
-                );
+        let names = dataset.layout.targets.iter();
+        for ((name, contests), &centre) in names.zip(contests).zip(centres) {
+            if let Some(summary) = Summary::new(dataset, contests, centre) {
+                targets.insert(name.clone(), summary);
             }
         }
         let of_site = |name: &String| {
-            (
-                name.clone(),
-                Comparison::across(
-                    targets
-                        .values()
-                        .filter_map(|summary| summary.sites.get(name)),
-                    mean,
-                ),
-            )
+            let scores = targets.values().filter_map(|each| each.sites.get(name));
+            (name.clone(), Comparison::across(scores, mean))
         };
+        let sites = targets.values().flat_map(|summary| summary.sites.keys());
         let summary = Summary {
             overall: Comparison::across(targets.values().map(|summary| &summary.overall), mean),
             median: Comparison::across(targets.values().map(|summary| &summary.median), mean),
-            sites: targets
-                .values()
-                .flat_map(|summary| summary.sites.keys())
-                .map(of_site)
-                .collect(),
+            sites: sites.map(of_site).collect(),
         };
         Self {
             summary,
@@ -275,30 +246,18 @@ impl Evaluation {
 
     /// `noun` is what a scored value is called. The NSE is the median of the sites' if it `is_by_site`.
     pub(crate) fn evidence(&self, noun: &str, is_by_site: bool) -> Evidence {
-        let Summary {
-            overall,
-            median,
-            sites,
-        } = &self.summary;
-        let scores = if is_by_site { median } else { overall };
-        let others = scores
-            .rows()
-            .skip(1)
-            .filter(|(name, _)| *name != "mean")
-            .max_by(|a, b| a.1.nse.total_cmp(&b.1.nse));
+        let summary = &self.summary;
+        let (scores, of_sites) = match is_by_site {
+            true => (&summary.median, "median NSE"),
+            false => (&summary.overall, "pooled NSE"),
+        };
+        let others = scores.rows().skip(1).filter(|(name, _)| *name != "mean");
+        let best = others.max_by(|a, b| a.1.nse.total_cmp(&b.1.nse));
         let mut baselines = vec![("the training mean".to_owned(), scores.baselines.mean.nse)];
-        baselines
-            .extend(others.map(|(name, metrics)| (format!("the {name} baseline"), metrics.nse)));
-        let (score, places) = match sites.len() {
+        baselines.extend(best.map(|(name, metrics)| (format!("the {name} baseline"), metrics.nse)));
+        let (score, places) = match summary.sites.len() {
             1 => ("NSE", String::new()),
-            count => (
-                if is_by_site {
-                    "median NSE"
-                } else {
-                    "pooled NSE"
-                },
-                format!(" of {}", counted(count, "site")),
-            ),
+            count => (of_sites, format!(" of {}", counted(count, "site"))),
         };
         Evidence {
             doubt: None,

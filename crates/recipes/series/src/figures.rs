@@ -10,11 +10,10 @@ use refrain_tensor::Seed;
 use refrain_train::Quiet;
 
 use crate::metrics::{Metrics, Sums, mean};
-use crate::predictor::Description;
 use crate::split::Role;
 use crate::study::SeriesTask;
 use crate::{Comparison, Evaluation};
-use refrain_dataset::{Site, format_date};
+use refrain_dataset::format_date;
 
 /// The pictures are made from the last rows of a few sites, since each input takes a pass of its own.
 const MOST_SITES: usize = 8;
@@ -34,44 +33,23 @@ struct Excerpt {
 }
 
 pub(crate) fn draw(task: &SeriesTask) -> Result<Vec<Figure>> {
-    let SeriesTask {
-        predictor,
-        dataset,
-        split,
-        valid,
-        ..
-    } = task;
-    let Description {
-        encoder, layout, ..
-    } = &predictor.description;
-    let mut figures = tables(&task.finished(false)?.score(
-        dataset,
-        |site, step| split.is(Role::Valid, site, step),
-        &Quiet,
-    )?);
+    let (dataset, description) = (&task.dataset, &task.predictor.description);
+    let is_valid = task.split.has_role(Role::Valid);
+    let mut figures = tables(&task.finished(false)?.score(dataset, is_valid, &Quiet)?);
 
-    let excerpt = |&(site, end): &(usize, usize)| {
+    let mut excerpts = Vec::new();
+    let stride = task.valid.len().div_ceil(MOST_SITES);
+    for &(site, end) in task.valid.iter().step_by(stride) {
         let steps = end.saturating_sub(MOST_ROWS)..end;
-        Ok(Excerpt {
+        excerpts.push(Excerpt {
             site,
-            encoded: encoder.encode(dataset, site, steps.clone())?,
+            encoded: description.encoder.encode(dataset, site, steps.clone())?,
             steps,
-        })
-    };
-    let excerpts = valid
-        .iter()
-        .step_by(valid.len().div_ceil(MOST_SITES))
-        .map(excerpt)
-        .collect::<Result<Vec<_>>>()?;
-    let predicted = predict(
-        task,
-        &excerpts,
-        excerpts
-            .iter()
-            .map(|excerpt| excerpt.encoded.clone())
-            .collect(),
-    )?;
-    for (target, name) in layout.targets.iter().enumerate().take(MOST_TARGETS_DRAWN) {
+        });
+    }
+    let predicted = predict(task, &excerpts, rows_of(&excerpts))?;
+    let targets = &description.layout.targets;
+    for (target, name) in targets.iter().enumerate().take(MOST_TARGETS_DRAWN) {
         for (excerpt, predicted) in excerpts.iter().zip(&predicted).take(MOST_SITES_DRAWN) {
             figures.push(over_time(task, excerpt, predicted, target));
         }
@@ -85,36 +63,33 @@ pub(crate) fn draw(task: &SeriesTask) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
+/// A copy of each excerpt's encoded rows.
+fn rows_of(excerpts: &[Excerpt]) -> Vec<Vec<f32>> {
+    Vec::from_iter(excerpts.iter().map(|excerpt| excerpt.encoded.clone()))
+}
+
 fn tables(evaluation: &Evaluation) -> Vec<Figure> {
     let losses = evaluation.losses();
-    let mut figures = Vec::from_iter(
-        (!losses.is_empty()).then(|| Figure::warnings("Against the baselines", &losses)),
-    );
+    let mut figures = Vec::new();
+    if !losses.is_empty() {
+        figures.push(Figure::warnings("Against the baselines", &losses));
+    }
     let cells = |name: &str, metrics: Metrics| {
-        [name.to_owned()]
-            .into_iter()
-            .chain(metrics.values().map(number))
-            .collect()
+        let scores = metrics.values().map(number);
+        [name.to_owned()].into_iter().chain(scores).collect()
     };
     let header: Vec<&str> = [""].into_iter().chain(Metrics::NAMES).collect();
     for (target, summary) in evaluation.targets.iter().take(MOST_LISTED) {
         let rows = summary.rows().map(|(name, metrics)| cells(name, metrics));
-        figures.push(
-            Figure::table(&format!("{target} on the validation rows"), &header, rows)
-                .note(&counted(summary.overall.count, "value")),
-        );
+        let table = Figure::table(&format!("{target} on the validation rows"), &header, rows);
+        figures.push(table.note(&counted(summary.overall.count, "value")));
         if summary.sites.len() > 1 {
             let mut sites: Vec<(&String, &Comparison)> = summary.sites.iter().collect();
             sites.sort_by(|a, b| b.1.model.rmse.total_cmp(&a.1.model.rmse));
-            let rows = sites
-                .iter()
-                .take(MOST_LISTED)
-                .map(|(name, scores)| cells(name, scores.model));
-            figures.push(Figure::table(
-                &format!("{target} by site, largest error first"),
-                &header,
-                rows,
-            ));
+            sites.truncate(MOST_LISTED);
+            let rows = sites.iter().map(|(name, scores)| cells(name, scores.model));
+            let title = format!("{target} by site, largest error first");
+            figures.push(Figure::table(&title, &header, rows));
         }
     }
     figures
@@ -130,12 +105,7 @@ fn predict(task: &SeriesTask, excerpts: &[Excerpt], rows: Vec<Vec<f32>>) -> Resu
         Ok(rows[sequence][steps.start * width..steps.end * width].to_vec())
     };
     task.predictor.run(&lengths, encode, |seen| {
-        predicted[seen.sequence].extend(
-            seen.outputs
-                .iter()
-                .enumerate()
-                .map(|(output, &value)| description.encoder.predicted(output, value)),
-        );
+        predicted[seen.sequence].extend(description.encoder.all_predicted(seen.outputs));
     })?;
     Ok(predicted)
 }
@@ -148,116 +118,76 @@ fn each_pair(
     mut visit: impl FnMut(usize, f64, f64),
 ) {
     let encoder = &task.predictor.description.encoder;
+    let is_valid = task.split.has_role(Role::Valid);
     for (Excerpt { site, steps, .. }, predicted) in excerpts.iter().zip(predicted) {
         for (step, outputs) in steps.clone().zip(predicted.chunks_exact(encoder.outputs())) {
-            encoder.each_observed(
-                &task.dataset.sites[*site],
-                step,
-                |row| task.split.is(Role::Valid, *site, row),
-                |output, observed| visit(output % encoder.targets.len(), observed, outputs[output]),
-            );
+            encoder.each_observed(&task.dataset, *site, step, is_valid, |output, value| {
+                visit(output % encoder.targets.len(), value, outputs[output]);
+            });
         }
     }
 }
 
 fn over_time(task: &SeriesTask, excerpt: &Excerpt, predicted: &[f64], target: usize) -> Figure {
-    let (
-        Description {
-            encoder, layout, ..
-        },
-        site,
-    ): (_, &Site) = (
-        &task.predictor.description,
-        &task.dataset.sites[excerpt.site],
-    );
+    let (description, steps) = (&task.predictor.description, &excerpt.steps);
+    let (encoder, targets) = (&description.encoder, &description.layout.targets);
+    let site = &task.dataset.sites[excerpt.site];
     let observed = |role| {
-        let steps = excerpt
-            .steps
-            .clone()
-            .filter(move |&step| task.split.is(role, excerpt.site, step));
+        let has_role = move |&step: &usize| task.split.is(role, excerpt.site, step);
+        let steps = steps.clone().filter(has_role);
         steps.map(|step| (site.times[step], site.targets(step)[target]))
     };
     // A forecast is drawn at its furthest step.
-    let lead = encoder.forecast.as_ref().map_or(0.0, |forecast| {
-        forecast.horizon as f64 * forecast.interval.length()
-    });
+    let (lead, name) = match &encoder.forecast {
+        Some(forecast) => (
+            forecast.horizon as f64 * forecast.interval.length(),
+            format!("forecast {} ahead", counted(forecast.horizon, "step")),
+        ),
+        None => (0.0, "predicted".into()),
+    };
+    let times = steps.clone().map(|step| site.times[step] + lead);
     let last = predicted
         .chunks_exact(encoder.outputs())
-        .map(|outputs| outputs[outputs.len() - layout.targets.len() + target]);
-    let name = encoder
-        .forecast
-        .as_ref()
-        .map_or("predicted".into(), |forecast| {
-            format!("forecast {} ahead", counted(forecast.horizon, "step"))
-        });
+        .map(|outputs| outputs[outputs.len() - targets.len() + target]);
     let mut chart = Chart::new("time")
         .tight()
         .dots("observed, held out", observed(Role::Valid))
-        .line(
-            &name,
-            excerpt
-                .steps
-                .clone()
-                .map(|step| site.times[step] + lead)
-                .zip(last),
-        );
+        .line(&name, times.zip(last));
     if observed(Role::Train).next().is_some() {
         chart = chart.dots("observed, trained on", observed(Role::Train));
     }
-    let chart = if task.dataset.are_dates {
-        chart.labelled(format_date)
-    } else {
-        chart
-    };
-    Figure::chart(
-        &format!("{} over time, {}", layout.targets[target], site.label()),
-        &chart,
-    )
+    if task.dataset.are_dates {
+        chart = chart.labelled(format_date);
+    }
+    let title = format!("{} over time, {}", targets[target], site.label());
+    Figure::chart(&title, &chart)
 }
 
 fn scatter(name: &str, pairs: &[(f64, f64)]) -> Figure {
-    let ends = [f64::min, f64::max].map(|end| {
-        pairs
-            .iter()
-            .map(|pair| pair.0)
-            .reduce(end)
-            .unwrap_or(f64::NAN)
-    });
-    let dots = pairs
-        .iter()
-        .copied()
-        .step_by(pairs.len().div_ceil(MOST_DOTS).max(1));
+    let observed = pairs.iter().map(|pair| pair.0);
+    let ends = [f64::min, f64::max].map(|end| observed.clone().reduce(end).unwrap_or(f64::NAN));
+    let stride = pairs.len().div_ceil(MOST_DOTS).max(1);
     let chart = Chart::new("observed")
         .tight()
-        .dots("predicted", dots)
+        .dots("predicted", pairs.iter().copied().step_by(stride))
         .line("equal", ends.map(|end| (end, end)));
     Figure::chart(&format!("{name}: predicted against observed"), &chart)
 }
 
 fn importance(task: &SeriesTask, excerpts: &[Excerpt], predicted: &[Vec<f64>]) -> Result<Figure> {
-    let description @ Description {
-        encoder,
-        layout,
-        baselines,
-        ..
-    } = &task.predictor.description;
-    let groups = encoder.groups(layout);
+    let description = &task.predictor.description;
+    let groups = description.encoder.groups(&description.layout);
     if groups.len() > MOST_SHUFFLED {
-        return Ok(Figure::text(
-            "Permutation importance",
-            &[format!("It is computed for up to {MOST_SHUFFLED} inputs.")],
-        ));
+        let note = format!("It is computed for up to {MOST_SHUFFLED} inputs.");
+        return Ok(Figure::text("Permutation importance", &[note]));
     }
+    let means = &description.baselines.means;
     let nse = |predicted: &[Vec<f64>]| {
-        let mut sums = vec![Sums::default(); baselines.means.len()];
+        let mut sums = vec![Sums::default(); means.len()];
         each_pair(task, excerpts, predicted, |target, observed, predicted| {
-            sums[target].add(observed, predicted, baselines.means[target])
+            sums[target].add(observed, predicted, means[target])
         });
-        mean(
-            sums.iter()
-                .zip(&baselines.means)
-                .map(|(sums, &centre)| sums.metrics(centre).nse),
-        )
+        mean((0..means.len()).map(|target| sums[target].metrics(means[target]).nse))
     };
     let (width, whole, mut falls) = (description.width(), nse(predicted), Vec::new());
     let mut donors: Vec<&[f32]> = excerpts
@@ -266,15 +196,9 @@ fn importance(task: &SeriesTask, excerpts: &[Excerpt], predicted: &[Vec<f64>]) -
         .collect();
     donors.shuffle(&mut Seed::new(0).rng());
     for group in groups {
-        let mut rows: Vec<Vec<f32>> = excerpts
-            .iter()
-            .map(|excerpt| excerpt.encoded.clone())
-            .collect();
-        for (row, donor) in rows
-            .iter_mut()
-            .flat_map(|rows| rows.chunks_exact_mut(width))
-            .zip(&donors)
-        {
+        let mut rows = rows_of(excerpts);
+        let takers = rows.iter_mut().flat_map(|own| own.chunks_exact_mut(width));
+        for (row, donor) in takers.zip(&donors) {
             row[group.values.clone()].copy_from_slice(&donor[group.values.clone()]);
         }
         falls.push((group.name, whole - nse(&predict(task, excerpts, rows)?)));

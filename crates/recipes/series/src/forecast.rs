@@ -6,7 +6,7 @@ use refrain_data::{Moments, Scaler};
 use refrain_recipes_core::{Result, ensure_data, fault};
 use serde::{Deserialize, Serialize};
 
-use crate::split::{Role, Split};
+use crate::split::{Role, Split, steps_of};
 use crate::spreads::Spreads;
 use refrain_dataset::{Dataset, Interval, Site};
 
@@ -49,13 +49,10 @@ pub(crate) struct Size {
 /// The unit at `step`, by that row and the longest span before it.
 fn unit(size: Option<Size>, site: &Site, step: usize, target: usize) -> f64 {
     size.map_or(1.0, |Size { least, factor }| {
-        let values = site
-            .target(
-                target,
-                step.saturating_sub(SPANS[SPANS.len() - 1])..step + 1,
-            )
-            .filter(|value| !value.is_nan());
-        let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| {
+        let start = step.saturating_sub(SPANS[SPANS.len() - 1]);
+        let values = site.target(target, start..step + 1);
+        let known = values.filter(|value| !value.is_nan());
+        let (sum, count) = known.fold((0.0, 0.0), |(sum, count), value| {
             (sum + value.abs(), count + 1.0)
         });
         factor * (sum / count).max(least)
@@ -95,17 +92,13 @@ impl Forecast {
     ) -> Result<Self> {
         let reach = split.reach(dataset, Role::Train);
         let steps = || {
-            reach.iter().flat_map(|&(site, end)| {
-                (0..end)
-                    .filter(move |&step| split.is(Role::Train, site, step))
-                    .map(move |step| (&dataset.sites[site], step))
-            })
+            let trained =
+                steps_of(&reach).filter(|&(site, step)| split.is(Role::Train, site, step));
+            trained.map(|(site, step)| (&dataset.sites[site], step))
         };
         let followed = || steps().filter(|&(_, step)| step > 0);
-        let interval = Interval::usual(
-            followed().map(|(site, step)| site.times[step] - site.times[step - 1]),
-            dataset.are_dates,
-        );
+        let differences = followed().map(|(site, step)| site.times[step] - site.times[step - 1]);
+        let interval = Interval::usual(differences, dataset.are_dates);
         let past = scalers.iter().enumerate().map(|(target, scaler)| {
             let level = |site: &Site, step| scaler.apply(site.targets(step)[target]);
             let mut moments = [Moments::default(); SPANS.len()];
@@ -115,10 +108,10 @@ impl Forecast {
             });
             for (site, step) in followed() {
                 let unit = unit(size, site, step, target);
-                moments
-                    .iter_mut()
-                    .zip(changes(site, step, target, scaler, level(site, step)))
-                    .for_each(|(moments, change)| moments.add(change / unit));
+                let changes = changes(site, step, target, scaler, level(site, step));
+                for (moments, change) in moments.iter_mut().zip(changes) {
+                    moments.add(change / unit);
+                }
             }
             Past {
                 size,
@@ -171,11 +164,8 @@ impl Forecast {
             let level = scaler.apply(latest[target]);
             let unit = unit(past.size, site, step, target);
             push(level);
-            for (scaler, change) in past
-                .changes
-                .iter()
-                .zip(changes(site, step, target, scaler, level))
-            {
+            let changes = changes(site, step, target, scaler, level);
+            for (scaler, change) in past.changes.iter().zip(changes) {
                 push(scaler.apply(change / unit));
             }
             if past.is_flagged {

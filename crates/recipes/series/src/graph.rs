@@ -13,26 +13,13 @@ use refrain_store::onnx::{Attribute, Axis, Batch, Cell, Graph, Kind, Value};
 const TIME_OF_DAY: &str = "time of day";
 
 pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
-    let Description {
-        layout,
-        encoder,
-        network,
-        ..
-    } = description;
-    let has_clock = encoder
-        .forecast
-        .as_ref()
-        .is_some_and(|forecast| forecast.clock_channels() > 0);
-    let more = layout
-        .targets
-        .iter()
-        .filter(|_| encoder.forecast.is_some())
-        .cloned()
-        .chain(has_clock.then(|| TIME_OF_DAY.into()));
+    let (layout, encoder) = (&description.layout, &description.encoder);
+    let (forecast, kind) = (encoder.forecast.as_ref(), description.network.kind);
+    let has_clock = forecast.is_some_and(|forecast| forecast.clock_channels() > 0);
+    let mut more = forecast.map_or(Vec::new(), |_| layout.targets.clone());
+    more.extend(has_clock.then(|| TIME_OF_DAY.into()));
     graph.note("labels", &layout.targets);
-    let width = encoder
-        .features
-        .note_columns(graph, layout, &Vec::from_iter(more));
+    let width = encoder.features.note_columns(graph, layout, &more);
     let input = Batch::input(graph, "inputs", width);
 
     let mut parts = encoder.features.draw(layout, input.steps);
@@ -46,7 +33,7 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     }
     let (encoded, (places, shape)) = (bounded(Value::join(&parts)), description.step());
     let mut steps = input.with(encoded.pick(places));
-    if network.kind == RegressorKind::CnnGru {
+    if kind == RegressorKind::CnnGru {
         steps = steps.each_step(shape, |items| {
             let [first, others @ ..] =
                 ["conv1_1", "conv1_2", "conv1_3"].map(|layer| items.convolve(layer));
@@ -55,7 +42,7 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
                 .fold(first.along("Concat", 1, &others), Value::convolve)
         });
     }
-    let (stack, cell) = match network.kind {
+    let (stack, cell) = match kind {
         RegressorKind::Lstm => ("lstm", Cell::Lstm),
         _ => ("gru", Cell::Gru),
     };
@@ -63,44 +50,24 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let units = encoder.units(layout);
     if units.iter().any(Option::is_some) {
         let each = units.iter().cycle().take(encoder.outputs());
-        let is_used = graph
-            .floats(each.clone().map(|unit| unit.map_or(f64::NAN, |_| 0.0)))
-            .is_known();
-        outputs = outputs
-            * encoded
-                .pick(each.map(|unit| unit.unwrap_or(0)))
-                .only(is_used, 1.0);
+        let marks = graph.floats(each.clone().map(|unit| unit.map_or(f64::NAN, |_| 0.0)));
+        let is_used = marks.is_known();
+        let units = encoded.pick(each.map(|unit| unit.unwrap_or(0)));
+        outputs = outputs * units.only(is_used, 1.0);
     }
-    if let Some(bases) = encoder
-        .bases(layout)
-        .into_iter()
-        .collect::<Option<Vec<_>>>()
-    {
+    if let Some(bases) = Option::<Vec<_>>::from_iter(encoder.bases(layout)) {
         outputs = outputs + encoded.pick(bases.into_iter().cycle().take(encoder.outputs()));
     }
     let scalers = Vec::from_iter((0..encoder.outputs()).map(|output| *encoder.scaler_of(output)));
-    let floors = (0..scalers.len()).map(|output| {
-        if encoder
-            .never_negative
-            .contains(&(output % layout.targets.len()))
-        {
-            0.0
-        } else {
-            f32::MIN.into()
-        }
+    let gains = (0..scalers.len()).map(|output| encoder.gain(output));
+    let floors = (0..scalers.len()).map(|output| match encoder.is_never_negative(output) {
+        true => 0.0,
+        false => f32::MIN.into(),
     });
-    graph.output(
-        "predictions",
-        input
-            .with(
-                (unscaled(outputs, &scalers)
-                    * graph.floats((0..scalers.len()).map(|output| encoder.gain(output))))
-                .with("Max", graph.floats(floors)),
-            )
-            .masked(),
-        Kind::Float,
-        &[Axis::BATCH, Axis::TIME, Axis::Fixed(scalers.len())],
-    );
+    let outputs = unscaled(outputs, &scalers) * graph.floats(gains);
+    let predictions = input.with(outputs.with("Max", graph.floats(floors)));
+    let axes = [Axis::BATCH, Axis::TIME, Axis::Fixed(scalers.len())];
+    graph.output("predictions", predictions.masked(), Kind::Float, &axes);
     Ok(())
 }
 
@@ -111,13 +78,11 @@ fn past_inputs<'g>(values: Value<'g>, past: &Past, scaler: Scaler) -> Vec<Value<
     let level = scaled(carried(values), &[scaler]);
     // Each span is a filter that ends just before its step.
     let longest = SPANS[SPANS.len() - 1];
-    let filters = graph
-        .floats(SPANS.iter().flat_map(|&span| {
-            (0..=longest)
-                .rev()
-                .map(move |back| f64::from((1..=span).contains(&back)))
-        }))
-        .reshape(&[SPANS.len() as i64, 1, -1]);
+    let taps = SPANS.iter().flat_map(|&span| {
+        let steps_back = (0..=longest).rev();
+        steps_back.map(move |back| f64::from((1..=span).contains(&back)))
+    });
+    let filters = graph.floats(taps).reshape(&[SPANS.len() as i64, 1, -1]);
     let pads = [longest as i64, 0];
     let sums = |values: Value<'g>| {
         values
@@ -135,10 +100,8 @@ fn past_inputs<'g>(values: Value<'g>, past: &Past, scaler: Scaler) -> Vec<Value<
             * graph.float(size.factor)
     });
     let changes = level - scaled(means, &[scaler]);
-    let mut parts = vec![
-        level,
-        scaled(unit.map_or(changes, |unit| changes / unit), &past.changes),
-    ];
+    let changes = unit.map_or(changes, |unit| changes / unit);
+    let mut parts = vec![level, scaled(changes, &past.changes)];
     parts.extend(past.is_flagged.then(|| known.map("Not").cast(Kind::Float)));
     parts.extend(unit);
     parts

@@ -45,18 +45,15 @@ impl Grid {
     /// `unknown` stands before the first value. Rows that are mostly gaps count as one step each.
     pub fn new(site: &Site, target: usize, forecast: &Forecast, unknown: f64) -> Self {
         let step = |row: usize| {
-            (((site.times[row] - site.times[row.saturating_sub(1)]) / forecast.interval.length())
-                .round() as usize)
-                .max(1)
+            let elapsed = site.times[row] - site.times[row.saturating_sub(1)];
+            ((elapsed / forecast.interval.length()).round() as usize).max(1)
         };
         let is_regular = (0..site.len()).map(step).fold(0, usize::saturating_add) <= 4 * site.len();
         let (mut values, mut places) = (Vec::new(), Vec::new());
         for (row, value) in site.target(target, 0..site.len()).enumerate() {
             let latest = values.last().copied().unwrap_or(unknown);
-            values.extend(std::iter::repeat_n(
-                latest,
-                if is_regular { step(row) - 1 } else { 0 },
-            ));
+            let skipped = if is_regular { step(row) - 1 } else { 0 };
+            values.extend(std::iter::repeat_n(latest, skipped));
             places.push(values.len());
             values.push(if value.is_nan() { latest } else { value });
         }
@@ -79,21 +76,18 @@ fn distances(past: &[f64]) -> impl Iterator<Item = f64> {
 fn season<'a>(series: impl Iterator<Item = (&'a [f64], f64)> + Clone) -> Option<usize> {
     let longest = (series.clone().map(|(values, _)| values.len()).max()? / 3).min(LONGEST_SEASON);
     let error = |lag: usize| {
-        let pairs = series.clone().flat_map(|(values, spread)| {
-            values
-                .iter()
-                .zip(values.iter().skip(lag))
-                .map(move |(a, b)| (a - b).abs() / spread)
-        });
-        let (sum, count) = pairs.fold((0.0, 0.0), |(sum, count), error| (sum + error, count + 1.0));
+        let (mut sum, mut count) = (0.0, 0.0);
+        for (values, spread) in series.clone() {
+            for (a, b) in values.iter().zip(values.iter().skip(lag)) {
+                (sum, count) = (sum + (a - b).abs() / spread, count + 1.0);
+            }
+        }
         sum / count
     };
     let errors = Vec::from_iter((0..=longest + 1).map(error));
     let is_dip = |&lag: &usize| {
-        errors[lag] <= errors[lag - 1].min(errors[lag + 1])
-            && errors[..lag]
-                .iter()
-                .any(|earlier| *earlier > (1.0 + ALIKE) * errors[lag])
+        let is_higher = |earlier: &f64| *earlier > (1.0 + ALIKE) * errors[lag];
+        errors[lag] <= errors[lag - 1].min(errors[lag + 1]) && errors[..lag].iter().any(is_higher)
     };
     let mut dips = (2..=longest).filter(is_dip);
     let least = dips.clone().map(|lag| errors[lag]).reduce(f64::min)?;
@@ -104,62 +98,45 @@ impl History {
     /// Each series counts in units of its own spread.
     pub fn fit(dataset: &Dataset, split: &Split, forecast: &Forecast, spreads: &Spreads) -> Self {
         let (targets, horizon) = (dataset.layout.targets.len(), forecast.horizon);
-        let all = Vec::from_iter(
-            split
-                .reach(dataset, Role::Train)
-                .into_iter()
-                .flat_map(|(site, end)| (0..targets).map(move |target| (site, target, end))),
-        );
-        let grid = |site: usize, target: usize| {
-            let first = dataset.sites[site]
-                .target(target, 0..dataset.sites[site].len())
-                .find(|value| !value.is_nan());
-            Grid::new(&dataset.sites[site], target, forecast, first.unwrap_or(0.0))
+        let mut all = Vec::new();
+        for (site, end) in split.reach(dataset, Role::Train) {
+            all.extend((0..targets).map(|target| (site, target, end)));
+        }
+        let grid = |index: usize, target: usize| {
+            let site = &dataset.sites[index];
+            let mut values = site.target(target, 0..site.len());
+            let first = values.find(|value| !value.is_nan());
+            Grid::new(site, target, forecast, first.unwrap_or(0.0))
         };
-        let searched =
-            all.iter()
-                .step_by(all.len().div_ceil(SEARCHED[0]))
-                .map(|&(site, target, end)| {
-                    let grid = grid(site, target);
-                    (
-                        grid.until(end - 1)
-                            .rchunks(SEARCHED[1])
-                            .next()
-                            .unwrap_or_default()
-                            .to_vec(),
-                        spreads.of(site, target),
-                    )
-                });
-        let season = season(
-            Vec::from_iter(searched)
-                .iter()
-                .map(|(values, spread)| (&values[..], *spread)),
-        );
+        let mut searched = Vec::new();
+        for &(site, target, end) in all.iter().step_by(all.len().div_ceil(SEARCHED[0])) {
+            let grid = grid(site, target);
+            let last = grid.until(end - 1).rchunks(SEARCHED[1]).next();
+            searched.push((last.unwrap_or_default().to_vec(), spreads.of(site, target)));
+        }
+        let season = season(searched.iter().map(|(last, spread)| (&last[..], *spread)));
 
         let total: usize = all.iter().map(|&(_, _, end)| end).sum();
-        let wanted = (2 * season.unwrap_or(0))
-            .max(4 * horizon)
-            .clamp(LAGS[0], LAGS[1]);
+        let two_seasons = 2 * season.unwrap_or(0);
+        let wanted = two_seasons.max(4 * horizon).clamp(LAGS[0], LAGS[1]);
         let size = wanted.min(total / 10).min(MOST_WEIGHTS / horizon).max(1);
         let (mut rows, mut changes, mut passed, mut missing) = (Vec::new(), Vec::new(), 0, 0);
         // An even stride could keep to one phase of the season.
+        let varies_phase = |&stride: &usize| {
+            stride % 2 == 1 && season.is_none_or(|season| stride == 1 || season % stride != 0)
+        };
         let stride = (total.div_ceil(MOST_ROWS)..)
-            .find(|stride| {
-                stride % 2 == 1 && season.is_none_or(|season| *stride == 1 || season % stride != 0)
-            })
+            .find(varies_phase)
             .unwrap_or(1);
         for &(index, target, end) in &all {
             let site = &dataset.sites[index];
             let grid = grid(index, target);
             let spread = spreads.of(index, target);
-            for row in (0..end)
-                .filter(|row| (passed + row) % stride == 0 && split.is(Role::Train, index, *row))
-            {
+            let is_trained = |row| split.is(Role::Train, index, row);
+            for row in (0..end).filter(|&row| (passed + row) % stride == 0 && is_trained(row)) {
                 let (past, mut own) = (grid.until(row), vec![f64::NAN; horizon]);
-                for (ahead, later) in forecast
-                    .rows_ahead(site, row)
-                    .filter(|&(_, later)| split.is(Role::Train, index, later))
-                {
+                let rows_ahead = forecast.rows_ahead(site, row);
+                for (ahead, later) in rows_ahead.filter(|&(_, later)| is_trained(later)) {
                     own[ahead] = (site.targets(later)[target] - past[past.len() - 1]) / spread;
                 }
                 let unknown = own.iter().filter(|change| change.is_nan()).count();
@@ -173,14 +150,10 @@ impl History {
             }
             passed += end;
         }
-        let penalty = rows.iter().map(|value| value * value).sum::<f64>()
-            / rows.len().max(1) as f64
-            * size as f64
-            / 10.0;
-        Self {
-            season,
-            lags: ridge::fit(&rows, &changes, horizon, &vec![penalty; size]),
-        }
+        let squares: f64 = rows.iter().map(|value| value * value).sum();
+        let penalty = squares / rows.len().max(1) as f64 * size as f64 / 10.0;
+        let lags = ridge::fit(&rows, &changes, horizon, &vec![penalty; size]);
+        Self { season, lags }
     }
 
     /// Whether one that was read from a file fits its forecast.
@@ -192,24 +165,16 @@ impl History {
     /// season, and by the mean of several seasons.
     pub fn forecasts(&self, past: &[f64], ahead: usize) -> [Option<f64>; 3] {
         let latest = past[past.len() - 1];
-        let change: f64 = self.lags[ahead]
-            .iter()
-            .zip(distances(past))
-            .map(|(weight, distance)| weight * distance)
-            .sum();
+        let terms = self.lags[ahead].iter().zip(distances(past));
+        let change: f64 = terms.map(|(weight, distance)| weight * distance).sum();
         let seasonal = |seasons: usize| {
             let season = self.season?;
-            let same = past
-                .iter()
-                .rev()
-                .skip(season - 1 - ahead % season)
-                .step_by(season)
-                .take(seasons);
-            Some(if same.len() == 0 {
-                latest
-            } else {
-                same.clone().sum::<f64>() / same.len() as f64
-            })
+            let earlier = past.iter().rev().skip(season - 1 - ahead % season);
+            let same = earlier.step_by(season).take(seasons);
+            match same.len() {
+                0 => Some(latest),
+                count => Some(same.sum::<f64>() / count as f64),
+            }
         };
         [Some(latest + change), seasonal(1), seasonal(SEASONS)]
     }

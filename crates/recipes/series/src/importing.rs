@@ -1,40 +1,30 @@
 //! Models of time series from PyTorch.
 
 use refrain_models::RegressorKind;
-use refrain_recipes_core::ForeignWeights;
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::{ForeignWeights, Result, ensure_settings};
 use refrain_train::Overrides;
 
 use crate::baselines::BaselineRules;
 use crate::encoder::Encoder;
 use crate::inference::or_numbered;
 use crate::predictor::Description;
-use crate::{ColumnSettings, Settings, Transform};
+use crate::{Settings, Transform};
 use refrain_dataset::{Features, Input, Layout};
 
 pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
     let mut sizes = foreign.sizes();
     let has_convolutions = foreign.weights.keys().any(|name| name.starts_with("conv"));
-    sizes.set(
-        "model",
-        "kind",
-        if has_convolutions {
-            Some("cnn-gru")
-        } else {
-            foreign.cell().filter(|&cell| cell != "rnn")
-        },
-    );
+    let kind = match has_convolutions {
+        true => Some("cnn-gru"),
+        false => foreign.cell().filter(|&cell| cell != "rnn"),
+    };
+    sizes.set("model", "kind", kind);
     sizes
 }
 
 pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Result<Description> {
     settings.validate()?;
-    let Settings {
-        columns,
-        series,
-        import,
-        ..
-    } = settings;
+    let (columns, series, import) = (&settings.columns, &settings.series, &settings.import);
     ensure_settings!(
         series.horizon == 0
             && series.transform == Transform::None
@@ -79,25 +69,14 @@ pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Res
 
 /// The inputs in the network's order, with as many layers as the weights have room for.
 fn inputs(settings: &Settings, foreign: &ForeignWeights) -> Result<Vec<Input>> {
-    let ColumnSettings {
-        inputs, layered, ..
-    } = &settings.columns;
+    let (inputs, layered) = (&settings.columns.inputs, &settings.columns.layered);
     let kind = settings.model.kind;
-    let named = Vec::from_iter(
-        layered
-            .iter()
-            .filter(|name| !inputs.contains(name))
-            .chain(inputs)
-            .cloned(),
-    );
-    let width = foreign.needed(
-        if kind == RegressorKind::Lstm {
-            "lstm.weight_ih_l0"
-        } else {
-            "gru.weight_ih_l0"
-        },
-        1,
-    )?;
+    let unlisted = layered.iter().filter(|name| !inputs.contains(name));
+    let named = Vec::from_iter(unlisted.chain(inputs).cloned());
+    let width = match kind {
+        RegressorKind::Lstm => foreign.needed("lstm.weight_ih_l0", 1)?,
+        _ => foreign.needed("gru.weight_ih_l0", 1)?,
+    };
     let (names, layers) = match kind {
         RegressorKind::CnnGru => (
             or_numbered(&named, "x", foreign.needed("conv1_1.weight", 1)?),
@@ -110,14 +89,8 @@ fn inputs(settings: &Settings, foreign: &ForeignWeights) -> Result<Vec<Input>> {
         }
     };
     let input = |name: &String| {
-        Input::numbers(
-            name,
-            if layered.is_empty() || layered.contains(name) {
-                layers.max(1)
-            } else {
-                1
-            },
-        )
+        let is_layered = layered.is_empty() || layered.contains(name);
+        Input::numbers(name, if is_layered { layers.max(1) } else { 1 })
     };
     Ok(names.iter().map(input).collect())
 }

@@ -1,7 +1,7 @@
 //! Finding the role of each column in the data of a new model.
 
 use refrain_data::{Array, Table};
-use refrain_recipes_core::{Result, ensure_data, ensure_settings, fault};
+use refrain_recipes_core::{Result, ensure_data, ensure_settings};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
@@ -30,10 +30,8 @@ fn layered(free: &mut Free, table: &Table, prefix: &str, is_static: bool) -> Res
         .filter_map(|column| Some((layer_number(&table.columns()[column], prefix)?, column)))
         .collect();
     layers.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let columns = layers
-        .into_iter()
-        .map(|(_, column)| free.take(column))
-        .collect::<Result<Vec<_>, _>>()?;
+    let taken = layers.into_iter().map(|(_, column)| free.take(column));
+    let columns: Vec<String> = taken.collect::<Result<_, _>>()?;
     Ok((!columns.is_empty()).then(|| Input {
         name: prefix.to_owned(),
         columns,
@@ -83,24 +81,17 @@ pub(crate) fn infer(
         missing: columns.missing.clone(),
         ..Layout::default()
     };
-    let is_attribute = |name: &mut String| {
-        files
-            .attributes
-            .as_ref()
-            .is_some_and(|table| table.column(&[name]).is_ok())
-    };
+    let table = files.attributes.as_ref();
+    let is_attribute = |name: &mut String| table.is_some_and(|table| table.column(&[name]).is_ok());
     let is_listed = !columns.inputs.is_empty();
     let attributes = Vec::from_iter(columns.inputs.extract_if(.., is_attribute));
     match &files.series {
         Series::Tables(tables) => {
             // A forecast reads its targets whether or not they are listed.
-            columns.inputs.retain(|name| {
-                !is_forecast
-                    || columns
-                        .target
-                        .iter()
-                        .all(|target| fold(target) != fold(name))
-            });
+            if is_forecast {
+                let targets = Vec::from_iter(columns.target.iter().map(|target| fold(target)));
+                columns.inputs.retain(|name| !targets.contains(&fold(name)));
+            }
             infer_columns(&mut layout, &tables[0], &columns, is_listed, progress)?;
             layout.files_are_sites =
                 layout.site.is_none() && (tables.len() > 1 || files.attributes.is_some());
@@ -109,22 +100,19 @@ pub(crate) fn infer(
             infer_axes(&mut layout, inputs, targets.as_deref(), &columns)?
         }
     }
-    if let Some(table) = &files.attributes {
+    if let Some(table) = table {
         let mut free = Free::new(table, true);
         free.take(layout.site_column(table)?)?;
         for prefix in &columns.layered {
             if layout.inputs.iter().all(|input| input.name != *prefix) {
-                layout
-                    .inputs
-                    .extend(layered(&mut free, table, prefix, true)?);
+                let input = layered(&mut free, table, prefix, true)?;
+                layout.inputs.extend(input);
             }
         }
         let named = Vec::from_iter(&attributes);
-        layout.inputs.extend(free.plain(
-            (!named.is_empty()).then_some(&named),
-            &columns.categorical,
-            progress,
-        )?);
+        let named = (!named.is_empty()).then_some(&named[..]);
+        let plain = free.plain(named, &columns.categorical, progress)?;
+        layout.inputs.extend(plain);
     }
     check(&layout, &files.name(), &columns)?;
     Ok(layout)
@@ -151,23 +139,16 @@ fn infer_columns(
     layout.site = free.given_or_usual(settings.site.as_deref(), &[SITE])?;
     layout.time = free.time(settings.time.as_deref())?;
     for prefix in &settings.layered {
-        layout
-            .inputs
-            .extend(layered(&mut free, table, prefix, false)?);
+        let input = layered(&mut free, table, prefix, false)?;
+        layout.inputs.extend(input);
     }
     let is_plain = |name: &&String| {
-        !settings.layered.contains(name)
-            && !layout
-                .inputs
-                .iter()
-                .any(|input| input.columns.contains(name))
+        let mut taken = layout.inputs.iter().flat_map(|input| &input.columns);
+        !settings.layered.contains(name) && !taken.any(|column| column == *name)
     };
     let named: Vec<&String> = settings.inputs.iter().filter(is_plain).collect();
-    layout.inputs.extend(free.plain(
-        is_listed.then_some(&named),
-        &settings.categorical,
-        progress,
-    )?);
+    let plain = free.plain(is_listed.then_some(&named), &settings.categorical, progress)?;
+    layout.inputs.extend(plain);
     Ok(())
 }
 
@@ -177,8 +158,8 @@ fn infer_axes(
     targets: Option<&Array>,
     settings: &ColumnSettings,
 ) -> Result<()> {
-    let ([_, _, features, layers], (targets, count)) =
-        (axes(inputs)?, targets_of(inputs, targets)?);
+    let [_, _, features, layers] = axes(inputs)?;
+    let (targets, count) = targets_of(inputs, targets)?;
     ensure_data!(
         settings.time.is_none(),
         "{}: an array's times are its first axis; leave out `columns.time`",
@@ -195,39 +176,24 @@ fn infer_axes(
 
 /// Whether all that the settings name was found.
 fn check(layout: &Layout, file: &str, settings: &ColumnSettings) -> Result<()> {
-    let layered = || {
-        layout
-            .inputs
-            .iter()
-            .filter(|input| input.columns != [input.name.clone()])
-    };
-    if let Some(prefix) = settings
-        .layered
-        .iter()
-        .find(|&prefix| layered().all(|input| input.name != *prefix))
-    {
-        return Err(fault!(
-            Data,
+    let is_layered = |input: &&Input| input.columns != [input.name.clone()];
+    let layered = || layout.inputs.iter().filter(is_layered);
+    for prefix in &settings.layered {
+        ensure_data!(
+            layered().any(|input| input.name == *prefix),
             "{file}: `columns.layered` names {prefix:?}, but there are no columns such as {prefix}_1 and {prefix}_2"
-        ));
+        );
     }
     check_categorical(file, &settings.categorical, &layout.inputs)?;
-    if layered().any(|input| input.columns.len() != layout.layers()) {
-        let counts: Vec<String> = layered()
-            .map(|input| {
-                format!(
-                    "{} has {}",
-                    input.name,
-                    counted(input.columns.len(), "layer")
-                )
-            })
-            .collect();
-        return Err(fault!(
-            Data,
-            "{file}: layered inputs need the same number of layers, but {}; those left out of `columns.layered` are still inputs",
-            a_few(&counts)
-        ));
-    }
+    let counts = layered().map(|input| {
+        let layers = counted(input.columns.len(), "layer");
+        format!("{} has {layers}", input.name)
+    });
+    ensure_data!(
+        layered().all(|input| input.columns.len() == layout.layers()),
+        "{file}: layered inputs need the same number of layers, but {}; those left out of `columns.layered` are still inputs",
+        a_few(&Vec::from_iter(counts))
+    );
     Ok(())
 }
 

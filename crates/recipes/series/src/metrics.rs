@@ -81,23 +81,14 @@ pub(crate) struct Sums(pub [f64; 8]);
 impl Sums {
     pub fn add(&mut self, observed: f64, predicted: f64, centre: f64) {
         let (a, b, error) = (observed - centre, predicted - centre, predicted - observed);
-        self.merge(&Self([
-            1.0,
-            a,
-            b,
-            a * a,
-            b * b,
-            a * b,
-            error.abs(),
-            error * error,
-        ]));
+        let terms = [1.0, a, b, a * a, b * b, a * b, error.abs(), error * error];
+        self.merge(&Self(terms));
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.0
-            .iter_mut()
-            .zip(other.0)
-            .for_each(|(sum, term)| *sum += term);
+        for (sum, term) in self.0.iter_mut().zip(other.0) {
+            *sum += term;
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -105,16 +96,8 @@ impl Sums {
     }
 
     pub fn metrics(&self, centre: f64) -> Metrics {
-        let [
-            _,
-            observed,
-            predicted,
-            observed_square,
-            predicted_square,
-            product,
-            mae,
-            mse,
-        ] = self.0.map(|sum| sum / self.0[0]);
+        let [_, observed, predicted, products @ .., mae, mse] = self.0.map(|sum| sum / self.0[0]);
+        let [observed_square, predicted_square, product] = products;
         let variance = |mean: f64, square: f64| {
             Some(square - mean * mean).filter(|&variance| variance > CONSTANT * square)
         };
@@ -129,22 +112,16 @@ impl Sums {
             (theirs.unwrap_or(0.0) / own).sqrt(),
             (predicted + centre) / (observed + centre),
         ];
-        let kge = 1.0
-            - parts
-                .iter()
-                .map(|part| (part - 1.0).powi(2))
-                .sum::<f64>()
-                .sqrt();
+        let squares: f64 = parts.iter().map(|part| (part - 1.0).powi(2)).sum();
+        let finite = |score: f64| if score.is_finite() { score } else { f64::NAN };
         Metrics {
             rmse: mse.sqrt(),
             mae,
             nse: 1.0 - mse / own,
-            kge: if kge.is_finite() { kge } else { f64::NAN },
+            kge: finite(1.0 - squares.sqrt()),
             r2: correlation * correlation,
             bias: predicted - observed,
-            relative_bias: Some((predicted - observed) / (observed + centre).abs())
-                .filter(|share| share.is_finite())
-                .unwrap_or(f64::NAN),
+            relative_bias: finite((predicted - observed) / (observed + centre).abs()),
         }
     }
 }

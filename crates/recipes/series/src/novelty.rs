@@ -28,12 +28,8 @@ fn check_pace(forecast: &Forecast, dataset: &Dataset, progress: &dyn Progress) -
         if has_dates { "dates" } else { "plain numbers" }
     );
     let others = dataset.sites.iter().filter_map(|site| {
-        let ratio = Interval::usual(
-            site.times.windows(2).map(|pair| pair[1] - pair[0]),
-            has_dates,
-        )?
-        .length()
-            / forecast.interval.length();
+        let differences = site.times.windows(2).map(|pair| pair[1] - pair[0]);
+        let ratio = Interval::usual(differences, has_dates)?.length() / forecast.interval.length();
         (!(0.75..1.5).contains(&ratio))
             .then(|| format!("{} steps in {}", number(ratio), site.label()))
     });

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use crate::forecast::Forecast;
 use crate::predictor::SITES;
 use crate::{Data, Predictor};
-use refrain_dataset::Dataset;
+use refrain_dataset::{Dataset, Site};
 
 /// What a model predicts from every row of some data, in the targets' units.
 pub struct Predictions {
@@ -36,22 +36,12 @@ impl Predictor {
     /// Predicts from every row. Only a forecast needs the targets.
     pub fn predict(&self, data: &Data, progress: &dyn Progress) -> Result<Predictions> {
         let (dataset, encoder) = (self.read(data, false, progress)?, &self.description.encoder);
-        let whole: Vec<_> = dataset
-            .sites
-            .iter()
-            .map(|site| site.len())
-            .enumerate()
-            .collect();
+        let whole = Vec::from_iter(dataset.sites.iter().map(Site::len).enumerate());
         let mut values = vec![Vec::new(); whole.len()];
         progress.begin("predicting", whole.len());
         for sites in whole.chunks(SITES) {
             self.run_sites(&dataset, sites, |site, seen| {
-                values[site].extend(
-                    seen.outputs
-                        .iter()
-                        .enumerate()
-                        .map(|(output, &value)| encoder.predicted(output, value)),
-                );
+                values[site].extend(encoder.all_predicted(seen.outputs));
             })?;
             progress.advance(sites.len(), "");
         }
@@ -67,29 +57,21 @@ impl Predictor {
 
 /// Nine significant digits, which is more than the network has.
 fn format_value(value: f64) -> String {
-    format!("{value:.8e}")
-        .parse::<f64>()
-        .unwrap_or(value)
-        .to_string()
+    let rounded = format!("{value:.8e}").parse::<f64>();
+    rounded.unwrap_or(value).to_string()
 }
 
 impl Predictions {
     /// `site`, `time` and a column for each target. A forecast has `site`, `origin`, `time` and `step`.
     pub fn header(&self) -> Vec<String> {
-        let leading: &[&str] = if self.forecast.is_some() {
-            &["site", "origin", "time", "step"]
-        } else {
-            &["site", "time"]
+        let mut header: Vec<String> = match self.forecast {
+            Some(_) => ["site", "origin", "time", "step"].map(String::from).into(),
+            None => ["site", "time"].map(String::from).into(),
         };
-        let targets = self
-            .targets()
-            .iter()
-            .map(|name| format!("{name}_predicted"));
-        leading
-            .iter()
-            .map(|&name| name.to_owned())
-            .chain(targets)
-            .collect()
+        for name in self.targets() {
+            header.push(format!("{name}_predicted"));
+        }
+        header
     }
 
     /// The sites and steps of an array's rows, in its order.
@@ -104,38 +86,34 @@ impl Predictions {
 
     /// Every prediction, in the order of the input. A forecast has one for each step ahead of each row.
     pub fn rows(&self) -> impl Iterator<Item = Prediction<'_>> {
-        let written = self
-            .dataset
-            .written
-            .iter()
-            .map(|row| (row.site, row.step, Cow::from(&row.time)));
+        let written = self.dataset.written.iter();
+        let written = written.map(|row| (row.site, row.step, Cow::from(&row.time)));
         let counted = self
             .array_rows()
             .take_while(|_| self.dataset.written.is_empty())
             .map(|(site, step)| (site, step, step.to_string().into()));
-        written
-            .chain(counted)
-            .flat_map(move |(index, step, written)| {
-                let site = &self.dataset.sites[index];
-                // A time with an offset was read in UTC, and so are those after it.
-                let has_offset = written
-                    .split_once(':')
-                    .is_some_and(|(_, rest)| rest.to_lowercase().contains(['+', '-', 'z', 't']));
-                let each = self.of(index, step).chunks(self.targets().len());
-                (1..).zip(each).map(move |(ahead, values)| {
-                    let later = self.forecast.as_ref().map(|forecast| {
-                        let time = forecast.interval.after(site.times[step], ahead);
-                        let is_utc = has_offset && time.contains(':');
-                        Cow::from(time + if is_utc { "Z" } else { "" })
-                    });
-                    Prediction {
-                        site: &site.name,
-                        origin: later.is_some().then(|| (written.clone(), ahead)),
-                        time: later.unwrap_or_else(|| written.clone()),
-                        values,
-                    }
-                })
+        let rows = written.chain(counted);
+        rows.flat_map(move |(index, step, written)| {
+            let site = &self.dataset.sites[index];
+            // A time with an offset was read in UTC, and so are those after it.
+            let has_offset = written
+                .split_once(':')
+                .is_some_and(|(_, rest)| rest.to_lowercase().contains(['+', '-', 'z', 't']));
+            let each = self.of(index, step).chunks(self.targets().len());
+            (1..).zip(each).map(move |(ahead, values)| {
+                let later = self.forecast.as_ref().map(|forecast| {
+                    let time = forecast.interval.after(site.times[step], ahead);
+                    let is_utc = has_offset && time.contains(':');
+                    Cow::from(time + if is_utc { "Z" } else { "" })
+                });
+                Prediction {
+                    site: &site.name,
+                    origin: later.is_some().then(|| (written.clone(), ahead)),
+                    time: later.unwrap_or_else(|| written.clone()),
+                    values,
+                }
             })
+        })
     }
 
     /// The names of what is predicted, in the order of a prediction's values.
@@ -162,25 +140,12 @@ impl Predictions {
     /// If the input was an array: the shape `[time, site, target]`, or `[time, site, step, target]`
     /// for a forecast, and the values in C order.
     pub fn array(&self) -> Option<(Vec<usize>, impl Iterator<Item = f32>)> {
-        let Dataset {
-            sites,
-            layout,
-            written,
-            ..
-        } = &self.dataset;
-        let steps = self.forecast.iter().map(|forecast| forecast.horizon);
-        let shape = [sites[0].len(), sites.len()]
-            .into_iter()
-            .chain(steps)
-            .chain([layout.targets.len()])
-            .collect();
-        written.is_empty().then(|| {
-            (
-                shape,
-                self.array_rows()
-                    .flat_map(|(site, step)| self.of(site, step))
-                    .map(|&value| value as f32),
-            )
-        })
+        let sites = &self.dataset.sites;
+        let mut shape = vec![sites[0].len(), sites.len()];
+        shape.extend(self.forecast.iter().map(|forecast| forecast.horizon));
+        shape.push(self.targets().len());
+        let rows = self.array_rows().map(|(site, step)| self.of(site, step));
+        let values = rows.flatten().map(|&value| value as f32);
+        self.dataset.written.is_empty().then_some((shape, values))
     }
 }

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use candle_core::{Device, Tensor};
 use candle_nn::VarBuilder;
 use refrain_models::{Regressor, RegressorConfig, RegressorKind};
-use refrain_recipes_core::Model;
-use refrain_recipes_core::{Result, ensure_model};
+use refrain_recipes_core::{Model, Result, ensure_model};
 use refrain_tensor::{Packed, Packing};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
@@ -39,58 +38,23 @@ pub(crate) struct Description {
     pub imported: bool,
 }
 
-/// Packs sequences whose rows have `width` values. A packed row has those at `places`, in `dims`.
-fn pack(sequences: &[Vec<f32>], width: usize, places: &[usize], dims: &[usize]) -> Result<Packed> {
-    let packing = Packing::new(
-        &sequences
-            .iter()
-            .map(|rows| rows.len() / width)
-            .collect::<Vec<_>>(),
-    );
-    let mut values = vec![0.0; packing.rows() * places.len()];
-    for (sequence, rows) in sequences.iter().enumerate() {
-        for (index, row) in packing.rows_of(sequence).zip(rows.chunks_exact(width)) {
-            values[index * places.len()..]
-                .iter_mut()
-                .zip(places)
-                .for_each(|(value, &place)| *value = row[place]);
-        }
-    }
-    Ok(Packed::new(
-        Tensor::from_vec(values, [&[packing.rows()], dims].concat(), &Device::Cpu)?,
-        packing,
-    )?)
-}
-
 impl refrain_recipes_core::Description for Description {
     const APPLICATION: &str = APPLICATION;
     type Network = Regressor;
 
     fn build(&self, builder: VarBuilder) -> Result<Regressor> {
-        let BaselineRules {
-            means,
-            ridge,
-            history,
-        } = &self.baselines;
-        let horizon = self
-            .encoder
-            .forecast
-            .as_ref()
-            .map_or(0, |forecast| forecast.horizon);
+        let (layout, encoder, rules) = (&self.layout, &self.encoder, &self.baselines);
+        let (forecast, outputs) = (encoder.forecast.as_ref(), encoder.outputs());
+        let horizon = forecast.map_or(0, |forecast| forecast.horizon);
         ensure_model!(
-            self.layout.is_sound()
-                && self.encoder.fits(&self.layout)
-                && history.as_ref().is_none_or(|history| history.fits(horizon))
-                && (means.len(), ridge.len())
-                    == (self.layout.targets.len(), self.encoder.outputs()),
+            layout.is_sound()
+                && encoder.fits(layout)
+                && rules.history.iter().all(|history| history.fits(horizon))
+                && (rules.means.len(), rules.ridge.len()) == (layout.targets.len(), outputs),
             "its columns, scalers and baselines do not fit each other"
         );
-        Ok(Regressor::new(
-            &self.network,
-            self.step().1,
-            self.encoder.outputs(),
-            builder,
-        )?)
+        let (_, shape) = self.step();
+        Ok(Regressor::new(&self.network, shape, outputs, builder)?)
     }
 }
 
@@ -113,8 +77,20 @@ impl Description {
 
     /// The network's input, from each sequence's encoded rows.
     pub fn pack(&self, sequences: &[Vec<f32>]) -> Result<Packed> {
-        let (places, dims) = self.step();
-        pack(sequences, self.width(), &places, &dims)
+        let (places, [channels, layers]) = self.step();
+        let width = self.width();
+        let lengths = Vec::from_iter(sequences.iter().map(|rows| rows.len() / width));
+        let packing = Packing::new(&lengths);
+        let mut values = vec![0.0; packing.rows() * places.len()];
+        for (sequence, rows) in sequences.iter().enumerate() {
+            for (index, row) in packing.rows_of(sequence).zip(rows.chunks_exact(width)) {
+                for (value, &place) in values[index * places.len()..].iter_mut().zip(&places) {
+                    *value = row[place];
+                }
+            }
+        }
+        let rows = Tensor::from_vec(values, (packing.rows(), channels, layers), &Device::Cpu)?;
+        Ok(Packed::new(rows, packing)?)
     }
 }
 
@@ -158,10 +134,8 @@ impl Predictor {
     /// and not the result. 0 counts as 1.
     #[must_use]
     pub fn window(self, steps: usize) -> Self {
-        Self {
-            window: steps.max(1),
-            ..self
-        }
+        let window = steps.max(1);
+        Self { window, ..self }
     }
 
     pub(crate) fn read(
@@ -170,15 +144,10 @@ impl Predictor {
         with_targets: bool,
         progress: &dyn Progress,
     ) -> Result<Dataset> {
-        let Description {
-            layout, encoder, ..
-        } = &self.description;
-
-        let dataset = Source::open(data, layout.names())?.read(
-            layout.clone(),
-            with_targets || encoder.forecast.is_some(),
-            progress,
-        )?;
+        let (layout, encoder) = (&self.description.layout, &self.description.encoder);
+        let with_targets = with_targets || encoder.forecast.is_some();
+        let source = Source::open(data, layout.names())?;
+        let dataset = source.read(layout.clone(), with_targets, progress)?;
         encoder.check(&dataset, progress)?;
         Ok(dataset)
     }
@@ -191,11 +160,8 @@ impl Predictor {
         mut visit: impl FnMut(usize, Seen),
     ) -> Result<()> {
         let lengths: Vec<usize> = sites.iter().map(|&(_, end)| end).collect();
-        let encode = |sequence: usize, steps| {
-            self.description
-                .encoder
-                .encode(dataset, sites[sequence].0, steps)
-        };
+        let encoder = &self.description.encoder;
+        let encode = |sequence: usize, steps| encoder.encode(dataset, sites[sequence].0, steps);
         self.run(&lengths, encode, |seen| visit(sites[seen.sequence].0, seen))
     }
 
@@ -206,9 +172,7 @@ impl Predictor {
         encode: impl Fn(usize, Range<usize>) -> Result<Vec<f32>>,
         mut visit: impl FnMut(Seen),
     ) -> Result<()> {
-        let Description {
-            layout, encoder, ..
-        } = &self.description;
+        let (layout, encoder) = (&self.description.layout, &self.description.encoder);
         let width = self.description.width();
         let count = encoder.outputs();
         let bases = encoder.bases(layout);
@@ -217,16 +181,13 @@ impl Predictor {
         for (first, group) in (0..).step_by(SITES).zip(lengths.chunks(SITES)) {
             let mut state = None;
             for start in (0..group.iter().copied().max().unwrap_or(0)).step_by(self.window) {
-                let windows = (first..).zip(group).map(|(sequence, &length)| {
-                    encode(
-                        sequence,
-                        start.min(length)..start.saturating_add(self.window).min(length),
-                    )
-                });
-                let windows = windows.collect::<Result<Vec<_>>>()?;
-                let output =
-                    self.model
-                        .forward(&self.description.pack(&windows)?, state.as_ref(), None)?;
+                let end = start.saturating_add(self.window);
+                let mut windows = Vec::new();
+                for (sequence, &length) in (first..).zip(group) {
+                    windows.push(encode(sequence, start.min(length)..end.min(length))?);
+                }
+                let inputs = self.description.pack(&windows)?;
+                let output = self.model.forward(&inputs, state.as_ref(), None)?;
                 state = Some(output.last.carry()?);
                 let values = output.steps.rows().flatten_all()?.to_vec1::<f32>()?;
                 ensure_model!(
@@ -235,16 +196,12 @@ impl Predictor {
                     self.path.display()
                 );
                 for (index, window) in windows.iter().enumerate() {
-                    for (step, (encoded, row)) in (start..).zip(
-                        window
-                            .chunks_exact(width)
-                            .zip(output.steps.packing().rows_of(index)),
-                    ) {
-                        for ((output, &value), (base, unit)) in outputs
-                            .iter_mut()
-                            .zip(&values[row * count..])
-                            .zip(places.iter().cycle())
-                        {
+                    let rows = output.steps.packing().rows_of(index);
+                    for (step, (encoded, row)) in
+                        (start..).zip(window.chunks_exact(width).zip(rows))
+                    {
+                        let own = values[row * count..].iter().zip(places.iter().cycle());
+                        for (output, (&value, (base, unit))) in outputs.iter_mut().zip(own) {
                             *output = f64::from(value)
                                 * unit.map_or(1.0, |unit| f64::from(encoded[unit]))
                                 + base.map_or(0.0, |base| f64::from(encoded[base]));

@@ -2,28 +2,31 @@
 
 use rayon::prelude::*;
 
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// Adds `factor` times each value of `row` to its sum.
+fn add_scaled(sums: &mut [f64], row: &[f64], factor: f64) {
+    for (sum, value) in sums.iter_mut().zip(row) {
+        *sum += factor * value;
+    }
+}
+
 /// Adds `sign` times the outer product of `row` to the lower triangle of `gram`.
 fn add_product(gram: &mut [f64], row: &[f64], sign: f64) {
     for (index, sums) in gram.chunks_exact_mut(row.len()).enumerate() {
-        let factor = sign * row[index];
-        sums[..=index]
-            .iter_mut()
-            .zip(row)
-            .for_each(|(sum, value)| *sum += factor * value);
+        add_scaled(&mut sums[..=index], row, sign * row[index]);
     }
 }
 
 /// Solves a positive definite system from its lower triangle, by Cholesky's factor.
 fn solve(mut matrix: Vec<f64>, mut values: Vec<f64>) -> Vec<f64> {
     let size = values.len();
-    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     for row in 0..size {
         for column in 0..=row {
-            let rest = matrix[row * size + column]
-                - dot(
-                    &matrix[row * size..][..column],
-                    &matrix[column * size..][..column],
-                );
+            let [own, other] = [row, column].map(|index| &matrix[index * size..][..column]);
+            let rest = matrix[row * size + column] - dot(own, other);
             matrix[row * size + column] = if column == row {
                 rest.sqrt()
             } else {
@@ -57,16 +60,11 @@ pub(crate) fn fit(
     (0..size).for_each(|index| gram[index * size + index] += penalties[index]);
     let of_output = |output: usize| {
         let (mut gram, mut products) = (gram.clone(), vec![0.0; size]);
-        for (row, &target) in rows
-            .chunks_exact(size)
-            .zip(targets.iter().skip(output).step_by(outputs))
-        {
+        let targets = targets.iter().skip(output).step_by(outputs);
+        for (row, &target) in rows.chunks_exact(size).zip(targets) {
             match target.is_nan() {
                 true => add_product(&mut gram, row, -1.0),
-                false => products
-                    .iter_mut()
-                    .zip(row)
-                    .for_each(|(sum, value)| *sum += target * value),
+                false => add_scaled(&mut products, row, target),
             }
         }
         Some(solve(gram, products))

@@ -42,15 +42,12 @@ impl Predictor {
         }
         let dataset = self.read(data, true, progress)?;
         let named = dataset.named("`selection.sites`", &selection.sites)?;
-        let start = dataset
-            .time("`selection.after`", selection.after.as_deref())?
-            .unwrap_or(f64::NEG_INFINITY);
-        let end = dataset
-            .time("`selection.before`", selection.before.as_deref())?
-            .unwrap_or(f64::INFINITY);
+        let after = dataset.time("`selection.after`", selection.after.as_deref())?;
+        let before = dataset.time("`selection.before`", selection.before.as_deref())?;
+        let times = after.unwrap_or(f64::NEG_INFINITY)..before.unwrap_or(f64::INFINITY);
         let chosen = |site: usize, step: usize| {
             (selection.sites.is_empty() || named[site])
-                && (start..end).contains(&dataset.sites[site].times[step])
+                && times.contains(&dataset.sites[site].times[step])
         };
         self.score(&dataset, chosen, progress)
     }
@@ -75,54 +72,41 @@ impl Predictor {
                     })
                 };
                 let steps = Vec::from_iter((0..end).filter(|&step| chosen(index, step)));
-                (
-                    Vec::from_iter(encoder.forecast.iter().flat_map(grid)),
-                    steps,
-                )
+                let grids = Vec::from_iter(encoder.forecast.iter().flat_map(grid));
+                (grids, steps)
             };
             let prepared = Vec::from_iter(sites.iter().map(prepare));
             self.run_sites(dataset, sites, |index, seen| {
                 let (grids, steps) = &prepared[seen.sequence];
                 let stretch =
                     steps.partition_point(|&step| step < seen.step) * STRETCHES / steps.len();
-                encoder.each_observed(
-                    &dataset.sites[index],
-                    seen.step,
-                    |row| chosen(index, row),
-                    |output, observed| {
-                        let target = output % targets;
-                        let own = encoder.predicted(output, seen.outputs[output]);
-                        let centre = rules.means[target];
-                        let past = grids.get(target).map(|grid| grid.until(seen.step));
-                        let [lags, seasonal, seasonal_mean] = rules
-                            .history
-                            .as_ref()
-                            .zip(past)
-                            .map_or([None; 3], |(history, past)| {
-                                history.forecasts(past, output / targets)
-                            });
-                        let latest = past.and_then(|past| past.last().copied());
-                        let predictions = [
-                            Some(own),
-                            Some(rules.ridge(output, seen.encoded)),
-                            Some(centre),
-                            latest,
-                            lags,
-                            seasonal,
-                            seasonal_mean,
-                        ];
-                        for (sums, predicted) in contests[target][index].iter_mut().zip(predictions)
-                        {
-                            predicted
-                                .into_iter()
-                                .for_each(|predicted| sums.add(observed, predicted, centre));
+                encoder.each_observed(dataset, index, seen.step, &chosen, |output, observed| {
+                    let target = output % targets;
+                    let own = encoder.predicted(output, seen.outputs[output]);
+                    let centre = rules.means[target];
+                    let past = grids.get(target).map(|grid| grid.until(seen.step));
+                    let [lags, seasonal, seasonal_mean] = match (&rules.history, past) {
+                        (Some(history), Some(past)) => history.forecasts(past, output / targets),
+                        _ => [None; 3],
+                    };
+                    let latest = past.and_then(|past| past.last().copied());
+                    let predictions = [
+                        Some(own),
+                        Some(rules.ridge(output, seen.encoded)),
+                        Some(centre),
+                        latest,
+                        lags,
+                        seasonal,
+                        seasonal_mean,
+                    ];
+                    for (sums, predicted) in contests[target][index].iter_mut().zip(predictions) {
+                        if let Some(predicted) = predicted {
+                            sums.add(observed, predicted, centre);
                         }
-                        stretches[stretch][target]
-                            .entry(index)
-                            .or_default()
-                            .add(observed, own, centre);
-                    },
-                );
+                    }
+                    let sums = stretches[stretch][target].entry(index).or_default();
+                    sums.add(observed, own, centre);
+                });
             })?;
             progress.advance(sites.len(), "");
         }
@@ -147,10 +131,9 @@ impl Predictor {
         };
         let joined = |stretches: &[&Vec<BTreeMap<usize, Sums>>], target: usize| {
             let mut sites = BTreeMap::<usize, Sums>::new();
-            stretches
-                .iter()
-                .flat_map(|stretch| &stretch[target])
-                .for_each(|(site, sums)| sites.entry(*site).or_default().merge(sums));
+            for (site, sums) in stretches.iter().flat_map(|stretch| &stretch[target]) {
+                sites.entry(*site).or_default().merge(sums);
+            }
             sites.into_values().collect()
         };
         evaluation.intervals = [false, true].map(|is_by_site| {
@@ -160,10 +143,7 @@ impl Predictor {
                 }),
                 _ => interval::resampled(&reach, |drawn| {
                     nse(is_by_site, &|target| {
-                        drawn
-                            .iter()
-                            .map(|(site, _)| contests[target][*site][0])
-                            .collect()
+                        Vec::from_iter(drawn.iter().map(|(site, _)| contests[target][*site][0]))
                     })
                 }),
             };

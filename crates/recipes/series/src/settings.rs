@@ -4,15 +4,13 @@ use std::path::PathBuf;
 
 use refrain_data::DateOrder;
 use refrain_models::{RegressorConfig, RegressorKind};
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::{ImportSettings, Result, ensure_settings};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
 use refrain_dataset::MISSING_CODE;
-use refrain_recipes_core::ImportSettings;
-use refrain_recipes_core::limits::epochs_for;
 use refrain_recipes_core::limits::{
-    check_codes, check_layers, check_share, check_spread, check_within,
+    check_codes, check_layers, check_share, check_spread, check_within, epochs_for,
 };
 
 /// More data gets longer windows and then larger batches, while an epoch still has this many steps.
@@ -202,30 +200,27 @@ pub(crate) struct Extent {
 impl Settings {
     /// Sets the defaults for this data.
     pub(crate) fn fit(&mut self, extent: Extent) {
-        self.model.kind = if extent.is_layered {
-            RegressorKind::CnnGru
-        } else {
-            RegressorKind::Gru
+        self.model.kind = match extent.is_layered {
+            true => RegressorKind::CnnGru,
+            false => RegressorKind::Gru,
         };
         if extent.is_skewed && !extent.is_forecast {
             self.series.transform = Transform::Asinh;
         }
         (self.series.unbiased, self.series.keep_sign) = (true, true);
-        self.series.drift = if extent.is_forecast {
-            FORECAST_DRIFT
-        } else {
-            0.0
+        self.series.drift = match extent.is_forecast {
+            true => FORECAST_DRIFT,
+            false => 0.0,
         };
         let rows_per_step = 1 << (extent.rows / STEPS_PER_EPOCH).max(1).ilog2();
         let needed = (2 * extent.memory).min(1 << (extent.rows / BATCHES[0]).max(1).ilog2());
-        let window = (rows_per_step / BATCHES[0])
-            .max(needed)
-            .clamp(WINDOWS[0], WINDOWS[1]);
+        let wanted = (rows_per_step / BATCHES[0]).max(needed);
+        let window = wanted.clamp(WINDOWS[0], WINDOWS[1]);
         let batch_size = (rows_per_step / window).clamp(BATCHES[0], BATCHES[1]);
         let batches = extent.rows.div_ceil(window * batch_size);
         (self.series.window, self.train.batch_size) = (window, batch_size);
-        (self.train.epochs, self.train.lr) =
-            (epochs_for(STEPS, batches, LEAST_EPOCHS), FORECAST_RATE);
+        self.train.epochs = epochs_for(STEPS, batches, LEAST_EPOCHS);
+        self.train.lr = FORECAST_RATE;
         // A forecast starts from the latest value, and has less to learn. And what long training
         // adds is each site's own ways, which mislead at a new one.
         if !extent.is_forecast && !extent.is_for_new_sites {

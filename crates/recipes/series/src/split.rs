@@ -45,45 +45,31 @@ impl Split {
     /// What the settings name. The sites from `own` on are those of the validation file.
     pub fn new(dataset: &Dataset, own: usize, settings: &Settings) -> Result<Self> {
         let given = &settings.split;
-        let mut split = Self(
-            dataset
-                .sites
-                .iter()
-                .enumerate()
-                .map(|(index, site)| {
-                    vec![
-                        if index < own {
-                            Role::Train
-                        } else {
-                            Role::Valid
-                        };
-                        site.len()
-                    ]
-                })
-                .collect(),
-        );
+        let mut split = Self(Vec::new());
+        for (index, site) in dataset.sites.iter().enumerate() {
+            let role = if index < own {
+                Role::Train
+            } else {
+                Role::Valid
+            };
+            split.0.push(vec![role; site.len()]);
+        }
         let sets = [
             (Role::Valid, "valid", &given.valid_sites, &given.valid_after),
             (Role::Test, "test", &given.test_sites, &given.test_after),
         ];
         for (role, set, sites, after) in sets {
             let whole = dataset.named(&format!("`split.{set}_sites`"), sites)?;
-            let start = dataset
-                .time(&format!("`split.{set}_after`"), after.as_deref())?
-                .unwrap_or(f64::INFINITY);
+            let start = dataset.time(&format!("`split.{set}_after`"), after.as_deref())?;
+            let start = start.unwrap_or(f64::INFINITY);
             for ((site, roles), is_whole) in dataset.sites.iter().zip(&mut split.0).zip(whole) {
-                roles[if is_whole {
-                    0
-                } else {
-                    site.times.partition_point(|&time| time < start)
-                }..]
-                    .fill(role);
+                let first = site.times.partition_point(|&time| time < start);
+                roles[if is_whole { 0 } else { first }..].fill(role);
             }
         }
-        let has = |split: &Self, role| !split.reach(dataset, role).is_empty();
         let name = &dataset.name;
         ensure_data!(
-            has(&split, Role::Train),
+            split.has(dataset, Role::Train),
             "{name}: no row with a target is left to train on; check the targets, and the sites and times that are held out"
         );
         for (role, set, sites, after) in sets {
@@ -91,7 +77,7 @@ impl Split {
                 || after.is_some()
                 || role == Role::Valid && own < dataset.sites.len();
             ensure_data!(
-                !is_given || has(&split, role),
+                !is_given || split.has(dataset, role),
                 "{name}: no row with a target is left for `split.{set}_sites` or `split.{set}_after`; the times run from {}",
                 dataset.span()
             );
@@ -102,49 +88,42 @@ impl Split {
     /// The number of rows in this role that have a target, at each site that has any.
     fn counts(&self, dataset: &Dataset, role: Role) -> Vec<usize> {
         let count = |(site, end)| {
-            (0..end)
-                .filter(|&step| {
-                    self.is(role, site, step) && is_observed(&dataset.sites[site], step)
-                })
-                .count()
+            let steps = (0..end).filter(|&step| self.is(role, site, step));
+            let site = &dataset.sites[site];
+            steps.filter(|&step| is_observed(site, step)).count()
         };
         self.reach(dataset, role).into_iter().map(count).collect()
     }
 
+    /// Whether a row in this role has a target.
+    pub fn has(&self, dataset: &Dataset, role: Role) -> bool {
+        !self.reach(dataset, role).is_empty()
+    }
+
     /// Whether validation rows are still to be held out.
     pub fn lacks_validation(&self, dataset: &Dataset) -> bool {
-        self.reach(dataset, Role::Valid).is_empty()
+        !self.has(dataset, Role::Valid)
     }
 
     /// The validation that mirrors the test, and whether it is too little to choose an epoch, or
     /// takes sites that the final model must see.
     pub fn plan(&self, dataset: &Dataset, settings: &Settings) -> (HeldOut, bool) {
         if !self.lacks_validation(dataset) {
-            return (
-                HeldOut::Sites,
-                self.counts(dataset, Role::Valid).iter().sum::<usize>() < ENOUGH_ROWS,
-            );
+            let rows: usize = self.counts(dataset, Role::Valid).iter().sum();
+            return (HeldOut::Sites, rows < ENOUGH_ROWS);
         }
         let (given, mut counts) = (&settings.split, self.counts(dataset, Role::Train));
         counts.sort_unstable();
         let is_few = counts.iter().sum::<usize>() < ENOUGH_ROWS * ONE_IN;
-        match () {
-            () if counts.len() >= FEWEST_SITES
-                && given.test_after.is_none()
-                && !given.test_sites.is_empty() =>
-            {
-                (
-                    HeldOut::Sites,
-                    is_few || counts.len() < ENOUGH_SITES * ONE_IN,
-                )
-            }
-            () if counts.len() >= ONE_IN && counts[counts.len() / 2] < FEWEST_TIMES => {
-                (HeldOut::Sites, true)
-            }
-            () if given.test_after.is_some() || settings.series.horizon > 0 => {
-                (HeldOut::End, is_few)
-            }
-            () => (HeldOut::Blocks, is_few),
+        let sites = counts.len();
+        if sites >= FEWEST_SITES && given.test_after.is_none() && !given.test_sites.is_empty() {
+            (HeldOut::Sites, is_few || sites < ENOUGH_SITES * ONE_IN)
+        } else if sites >= ONE_IN && counts[sites / 2] < FEWEST_TIMES {
+            (HeldOut::Sites, true)
+        } else if given.test_after.is_some() || settings.series.horizon > 0 {
+            (HeldOut::End, is_few)
+        } else {
+            (HeldOut::Blocks, is_few)
         }
     }
 
@@ -158,11 +137,8 @@ impl Split {
         let seed = Seed::new(settings.train.seed).named("holdout");
         let reach = self.reach(dataset, Role::Train);
         let names = BTreeSet::from_iter(reach.iter().map(|&(site, _)| &dataset.sites[site].name));
-        let fewest = if settings.train.refit > 0.0 {
-            FEWEST_SITES
-        } else {
-            ONE_IN
-        };
+        let is_refitted = settings.train.refit > 0.0;
+        let fewest = if is_refitted { FEWEST_SITES } else { ONE_IN };
         let part = match settings.split.held_out {
             HeldOut::Sites if names.len() >= fewest => HeldOut::Sites,
             HeldOut::Sites if settings.series.horizon > 0 => HeldOut::End,
@@ -172,26 +148,21 @@ impl Split {
         match part {
             HeldOut::Sites => {
                 let held = draw(names, one_in(&settings.train), seed);
-                for &(site, end) in reach
-                    .iter()
-                    .filter(|(site, _)| held.contains(&dataset.sites[*site].name))
-                {
-                    self.0[site][..end].fill(Role::Valid);
+                for &(site, end) in &reach {
+                    if held.contains(&dataset.sites[site].name) {
+                        self.0[site][..end].fill(Role::Valid);
+                    }
                 }
-                progress.note(&format!(
-                    "holding out {}: {}",
-                    counted(held.len(), "whole site"),
-                    a_few(&Vec::from_iter(held.into_iter().cloned()))
-                ));
+                let count = counted(held.len(), "whole site");
+                let names = Vec::from_iter(held.into_iter().cloned());
+                progress.note(&format!("holding out {count}: {}", a_few(&names)));
             }
             HeldOut::End => {
-                for &(site, end) in &reach {
-                    let observed = Vec::from_iter(
-                        (0..end).filter(|&step| is_observed(&dataset.sites[site], step)),
-                    );
-                    self.0[site]
-                        [observed[observed.len() - observed.len().div_ceil(LAST_ONE_IN)]..end]
-                        .fill(Role::Valid);
+                for &(index, end) in &reach {
+                    let site = &dataset.sites[index];
+                    let observed = Vec::from_iter((0..end).filter(|&step| is_observed(site, step)));
+                    let first = observed[observed.len() - observed.len().div_ceil(LAST_ONE_IN)];
+                    self.0[index][first..end].fill(Role::Valid);
                 }
                 progress.note("holding out the last sixth of each site's training rows");
             }
@@ -202,20 +173,14 @@ impl Split {
         }
         if settings.split.held_out != HeldOut::Sites {
             // A short site may lie wholly within the time that is held out.
-            let trained = BTreeSet::from_iter(
-                self.reach(dataset, Role::Train)
-                    .into_iter()
-                    .map(|(site, _)| site),
-            );
-            reach
-                .iter()
-                .filter(|(site, _)| !trained.contains(site))
-                .for_each(|&(site, end)| self.0[site][..end].fill(Role::Train));
+            let left = self.reach(dataset, Role::Train);
+            let trained = BTreeSet::from_iter(left.into_iter().map(|(site, _)| site));
+            for &(site, end) in reach.iter().filter(|(site, _)| !trained.contains(site)) {
+                self.0[site][..end].fill(Role::Train);
+            }
         }
         ensure_data!(
-            [Role::Train, Role::Valid]
-                .iter()
-                .all(|&role| !self.reach(dataset, role).is_empty()),
+            self.has(dataset, Role::Train) && self.has(dataset, Role::Valid),
             "{}: it has too few rows with a target to hold some out",
             dataset.name
         );
@@ -232,13 +197,11 @@ impl Split {
         let digests = |index: usize, role| {
             let (site, mut all) = (&dataset.sites[index], HashSet::new());
             site.each_row(0..site.len(), |step, row, _| {
-                let values = row
-                    .iter()
-                    .chain(site.targets(step))
-                    .chain([&site.times[step]]);
-                let digest =
-                    || Digest::of(Vec::from_iter(values.flat_map(|value| value.to_le_bytes())));
-                all.extend((self.is(role, index, step) && is_observed(site, step)).then(digest));
+                if self.is(role, index, step) && is_observed(site, step) {
+                    let values = [row, site.targets(step), &[site.times[step]]].concat();
+                    let bytes = values.into_iter().flat_map(f64::to_le_bytes);
+                    all.insert(Digest::of(Vec::from_iter(bytes)));
+                }
             })?;
             Ok::<_, Error>(all)
         };
@@ -247,30 +210,38 @@ impl Split {
             // A table of one site has no name for it, or that of its file.
             let is_alone =
                 dataset.layout.site.is_none() && own * (dataset.sites.len() - own) <= MOST_COMPARED;
-            for other in
-                (0..own).filter(|&other| is_alone || dataset.sites[other].name == site.name)
-            {
-                let count = digests(index, Role::Valid)?
-                    .intersection(&digests(other, Role::Train)?)
-                    .count();
-                shared.extend(
-                    (count > 0).then(|| format!("{} of {}", counted(count, "row"), site.label())),
-                );
+            let is_same = |&other: &usize| is_alone || dataset.sites[other].name == site.name;
+            for other in (0..own).filter(is_same) {
+                let valid = digests(index, Role::Valid)?;
+                let count = valid.intersection(&digests(other, Role::Train)?).count();
+                if count > 0 {
+                    shared.push(format!("{} of {}", counted(count, "row"), site.label()));
+                }
             }
         }
         warn_of_overlap(&shared, "site", progress);
         Ok(())
     }
 
+    /// The steps of a site at which a target has a value in this role, each with that value.
+    pub fn values(
+        &self,
+        dataset: &Dataset,
+        role: Role,
+        site: usize,
+        target: usize,
+    ) -> impl Iterator<Item = (usize, f64)> {
+        let roles = &self.0[site];
+        let values = dataset.sites[site]
+            .target(target, 0..roles.len())
+            .enumerate();
+        values.filter(move |&(step, value)| roles[step] == role && !value.is_nan())
+    }
+
     /// A target's values in the training rows.
     pub fn training_values(&self, dataset: &Dataset, target: usize) -> impl Iterator<Item = f64> {
-        let all = dataset
-            .sites
-            .iter()
-            .zip(&self.0)
-            .flat_map(move |(site, roles)| site.target(target, 0..site.len()).zip(roles));
-        all.filter(|(value, role)| **role == Role::Train && !value.is_nan())
-            .map(|(value, _)| value)
+        let of_site = move |site| self.values(dataset, Role::Train, site, target);
+        (0..self.0.len()).flat_map(of_site).map(|(_, value)| value)
     }
 
     /// Those of each target.
@@ -283,27 +254,21 @@ impl Split {
     /// A block is held out at every site, since neighbours share their weather and would give
     /// each other away. One of every ten in a row is drawn, so that all seasons are among them.
     fn hold_out_blocks(&mut self, dataset: &Dataset, reach: &[(usize, usize)], seed: Seed) {
-        let observed = reach.iter().flat_map(|&(site, end)| {
-            let site = &dataset.sites[site];
-            (0..end)
-                .filter(|&step| is_observed(site, step))
-                .map(|step| site.times[step])
-        });
-        let mut times: Vec<f64> = observed.collect();
+        let mut times: Vec<f64> = steps_of(reach)
+            .filter(|&(site, step)| is_observed(&dataset.sites[site], step))
+            .map(|(site, step)| dataset.sites[site].times[step])
+            .collect();
         times.sort_by(f64::total_cmp);
         times.dedup();
         let blocks = Vec::from_iter(times.chunks(times.len().div_ceil(BLOCKS)));
         let mut rng = seed.rng();
-        for run in blocks
-            .chunks(ONE_IN)
-            .filter(|run| run.len() == ONE_IN.min(blocks.len()))
-        {
+        for run in blocks.chunks_exact(ONE_IN.min(blocks.len())) {
             let block = run[rng.random_range(0..run.len())];
             for &(site, end) in reach {
                 let times = &dataset.sites[site].times[..end];
-                self.0[site][times.partition_point(|&time| time < block[0])
-                    ..times.partition_point(|&time| time <= block[block.len() - 1])]
-                    .fill(Role::Valid);
+                let first = times.partition_point(|&time| time < block[0]);
+                let after = times.partition_point(|&time| time <= block[block.len() - 1]);
+                self.0[site][first..after].fill(Role::Valid);
             }
         }
     }
@@ -312,10 +277,21 @@ impl Split {
         self.0[site][step] == role
     }
 
+    /// The same as a test of a site and a step.
+    pub fn has_role(&self, role: Role) -> impl Fn(usize, usize) -> bool + Copy {
+        move |site, step| self.is(role, site, step)
+    }
+
     /// The sites with a target in this role, each with the end of its last such row.
     pub fn reach(&self, dataset: &Dataset, role: Role) -> Vec<(usize, usize)> {
-        reach(dataset, |site, step| self.is(role, site, step))
+        reach(dataset, self.has_role(role))
     }
+}
+
+/// Each site in `reach`, with each step before its end.
+pub(crate) fn steps_of(reach: &[(usize, usize)]) -> impl Iterator<Item = (usize, usize)> + Clone {
+    let of_site = |&(site, end): &(usize, usize)| (0..end).map(move |step| (site, step));
+    reach.iter().flat_map(of_site)
 }
 
 /// The sites with a target in a `chosen` row, each with the end of the last one.
@@ -323,11 +299,9 @@ pub(crate) fn reach(
     dataset: &Dataset,
     chosen: impl Fn(usize, usize) -> bool,
 ) -> Vec<(usize, usize)> {
-    let last = |(index, site): (usize, &Site)| {
-        Some((
-            index,
-            1 + (0..site.len()).rfind(|&step| chosen(index, step) && is_observed(site, step))?,
-        ))
+    let end = |(index, site): (usize, &Site)| {
+        let last = (0..site.len()).rfind(|&step| chosen(index, step) && is_observed(site, step))?;
+        Some((index, last + 1))
     };
-    dataset.sites.iter().enumerate().filter_map(last).collect()
+    dataset.sites.iter().enumerate().filter_map(end).collect()
 }

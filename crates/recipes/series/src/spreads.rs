@@ -37,9 +37,8 @@ fn disparity(values: impl Iterator<Item = f64> + Clone) -> f64 {
 }
 
 fn pooled(dataset: &Dataset, split: &Split, target: usize) -> f64 {
-    Some(Moments::from_iter(split.training_values(dataset, target)).deviation())
-        .filter(|&spread| spread > 0.0)
-        .unwrap_or(1.0)
+    let spread = Moments::from_iter(split.training_values(dataset, target)).deviation();
+    if spread > 0.0 { spread } else { 1.0 }
 }
 
 impl Spreads {
@@ -55,13 +54,10 @@ impl Spreads {
     ) -> Result<Self> {
         let mut spreads = Self::of_sites(dataset, split, is_forecast && proportional);
         spreads.is_by_site = is_forecast || spreads.show_in_inputs(dataset, split)?;
-        for (target, all) in spreads
-            .all
-            .iter_mut()
-            .enumerate()
-            .filter(|_| !spreads.is_by_site)
-        {
-            all.fill(pooled(dataset, split, target));
+        if !spreads.is_by_site {
+            for (target, all) in spreads.all.iter_mut().enumerate() {
+                all.fill(pooled(dataset, split, target));
+            }
         }
         Ok(spreads)
     }
@@ -73,10 +69,9 @@ impl Spreads {
         for &(site, end) in reach.iter().step_by(reach.len().div_ceil(MOST_COMPARED)) {
             let mut inputs = vec![Moments::default(); dataset.layout.width()];
             dataset.sites[site].each_row(0..end, |_, row, _| {
-                inputs
-                    .iter_mut()
-                    .zip(row)
-                    .for_each(|(input, &value)| input.add(value))
+                for (input, &value) in inputs.iter_mut().zip(row) {
+                    input.add(value);
+                }
             })?;
             sites.push((site, inputs));
         }
@@ -84,34 +79,30 @@ impl Spreads {
             one.count().min(other.count()) > 0
                 && (one.mean() - other.mean()).abs() > APART * (one.deviation() + other.deviation())
         };
-        let pairs = sites
-            .iter()
-            .flat_map(|one| sites.iter().map(move |other| (one, other)));
-        let mut unlike = pairs
-            .filter(|(one, other)| {
-                self.all
-                    .iter()
-                    .any(|spreads| spreads[one.0] > EXPLAINED * spreads[other.0])
-            })
-            .peekable();
-        Ok(unlike.peek().is_some()
-            && unlike.all(|(one, other)| one.1.iter().zip(&other.1).any(is_apart)))
+        let mut are_unlike = false;
+        for (one, inputs) in &sites {
+            for (other, others) in &sites {
+                let differ = |spreads: &Vec<f64>| spreads[*one] > EXPLAINED * spreads[*other];
+                if self.all.iter().any(differ) {
+                    if !inputs.iter().zip(others).any(is_apart) {
+                        return Ok(false);
+                    }
+                    are_unlike = true;
+                }
+            }
+        }
+        Ok(are_unlike)
     }
 
     /// By each site's training rows, or by its validation rows if it has none.
     fn of_sites(dataset: &Dataset, split: &Split, proportional: bool) -> Self {
         let of_target = |target: usize| {
             let measure = |site: usize, role: Role| {
-                let values = dataset.sites[site]
-                    .target(target, 0..dataset.sites[site].len())
-                    .enumerate();
-                let values = Vec::from_iter(
-                    values
-                        .filter(|&(step, _)| split.is(role, site, step))
-                        .map(|(_, value)| value),
-                );
-                let own = Moments::from_iter(values.iter().copied());
-                let sizes = Moments::from_iter(values.iter().map(|value| value.abs()));
+                let (mut own, mut sizes) = (Moments::default(), Moments::default());
+                for (_, value) in split.values(dataset, role, site, target) {
+                    own.add(value);
+                    sizes.add(value.abs());
+                }
                 (own.count() >= FEWEST && own.deviation() > 0.0)
                     .then(|| (own.deviation(), sizes.mean()))
             };
@@ -119,28 +110,18 @@ impl Spreads {
                 Vec::from_iter((0..dataset.sites.len()).map(|site| measure(site, Role::Train)));
             let spreads = trained.iter().flatten().map(|own| own.0);
             let ratios = trained.iter().flatten().map(|own| own.0 / own.1);
-            let proportion = (proportional
-                && disparity(spreads.clone()) > EXPLAINED * disparity(ratios.clone()))
-            .then(|| {
-                (
-                    median(ratios),
-                    trained
-                        .iter()
-                        .flatten()
-                        .map(|own| own.1)
-                        .fold(f64::MAX, f64::min),
-                )
-            });
+            let sizes = trained.iter().flatten().map(|own| own.1);
+            let is_explained = disparity(spreads.clone()) > EXPLAINED * disparity(ratios.clone());
+            let proportion = (proportional && is_explained)
+                .then(|| (median(ratios), sizes.fold(f64::MAX, f64::min)));
             let typical = Some(median(spreads))
                 .filter(|typical| typical.is_finite())
                 .unwrap_or_else(|| pooled(dataset, split, target));
-            let spread = |(site, own): (usize, &Option<(f64, f64)>)| match own
-                .or_else(|| measure(site, Role::Valid))
-            {
-                Some((spread, size)) => {
+            let spread = |(site, own): (usize, &Option<(f64, f64)>)| {
+                let own = own.or_else(|| measure(site, Role::Valid));
+                own.map_or(typical, |(spread, size)| {
                     spread.max(LEAST * proportion.map_or(typical, |(ratio, _)| ratio * size))
-                }
-                None => typical,
+                })
             };
             (trained.iter().enumerate().map(spread).collect(), proportion)
         };

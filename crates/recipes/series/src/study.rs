@@ -52,10 +52,8 @@ impl Course {
 impl SeriesTask {
     /// Whether the loss goes through asinh's curve.
     pub fn is_curved(&self) -> bool {
-        self.spreads.is_some()
-            && self.predictor.description.encoder.targets[0]
-                .asinh_unit()
-                .is_some()
+        let scalers = &self.predictor.description.encoder.targets;
+        self.spreads.is_some() && scalers[0].asinh_unit().is_some()
     }
 
     /// The model as it would be saved now.
@@ -64,15 +62,11 @@ impl SeriesTask {
             return Ok(Cow::Borrowed(&self.predictor));
         }
         let chosen = |site, row| self.is_trained(is_refitted, site, row);
-        self.totals
-            .kept(
-                &self.predictor,
-                &self.parameters,
-                &self.dataset,
-                is_refitted,
-                chosen,
-            )
-            .map(Cow::Owned)
+        let (predictor, parameters, dataset) = (&self.predictor, &self.parameters, &self.dataset);
+        let kept = self
+            .totals
+            .kept(predictor, parameters, dataset, is_refitted, chosen)?;
+        Ok(Cow::Owned(kept))
     }
 
     pub fn is_trained(&self, is_refit: bool, site: usize, row: usize) -> bool {
@@ -81,8 +75,6 @@ impl SeriesTask {
 
     /// Whether each site counts alike, in the loss and in the score that is reported.
     pub fn is_by_site(&self) -> bool {
-        self.spreads
-            .as_ref()
-            .is_some_and(|spreads| spreads.is_by_site)
+        matches!(&self.spreads, Some(spreads) if spreads.is_by_site)
     }
 }

@@ -11,7 +11,7 @@ use refrain_tensor::{Loss, Packed, Parameters, Seed, masked_mse};
 use refrain_train::{Goal, Scores, Step, Tally, Task, TaskResult, save_model};
 
 use crate::metrics::{Metrics, Sums, mean, median};
-use crate::predictor::{Description, SITES};
+use crate::predictor::{APPLICATION, SITES};
 use crate::split::Role;
 use crate::study::SeriesTask;
 
@@ -33,12 +33,9 @@ pub(crate) struct Batch {
 
 impl SeriesTask {
     fn write(&self, path: &Path, is_refitted: bool) -> TaskResult<()> {
-        Ok(save_model(
-            path,
-            crate::APPLICATION,
-            &self.finished(is_refitted)?.description,
-            &self.parameters,
-        )?)
+        let description = &self.finished(is_refitted)?.description;
+        save_model(path, APPLICATION, description, &self.parameters)?;
+        Ok(())
     }
 
     /// An example is a window's number times the number of courses, plus that of its course.
@@ -49,15 +46,11 @@ impl SeriesTask {
     }
 
     fn batches_of(&self, course: usize, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
-        let mut batches = self
-            .courses
-            .get(course)?
-            .windows
-            .staggered(batch_size, seed);
-        batches
-            .iter_mut()
-            .flatten()
-            .for_each(|number| *number = *number * self.courses.len() + course);
+        let windows = &self.courses.get(course)?.windows;
+        let mut batches = windows.staggered(batch_size, seed);
+        for number in batches.iter_mut().flatten() {
+            *number = *number * self.courses.len() + course;
+        }
         Some(batches)
     }
 }
@@ -88,9 +81,8 @@ impl Task for SeriesTask {
     }
 
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Batch> {
-        let description @ Description {
-            encoder, layout, ..
-        } = &self.predictor.description;
+        let (dataset, description) = (&self.dataset, &self.predictor.description);
+        let (encoder, layout) = (&description.encoder, &description.layout);
         let width = description.width();
         let outputs = encoder.outputs();
         let bases = encoder.bases(layout);
@@ -98,78 +90,59 @@ impl Task for SeriesTask {
         let (mut inputs, mut parts) = (Vec::new(), [const { Vec::new() }; 4]);
         for &example in examples {
             let (site, Window { steps, .. }) = self.window(example);
-            let is_trained =
-                |row| self.is_trained(!example.is_multiple_of(self.courses.len()), site, row);
-            let mut encoded = encoder.encode(&self.dataset, site, steps.clone())?;
+            let is_refit = !example.is_multiple_of(self.courses.len());
+            let is_trained = |site, row| self.is_trained(is_refit, site, row);
+            let mut encoded = encoder.encode(dataset, site, steps.clone())?;
             let mut own =
                 [f32::NAN, 0.0, 0.0, 0.0].map(|filler| vec![filler; steps.len() * outputs]);
             for (index, (step, row)) in steps.zip(encoded.chunks_exact(width)).enumerate() {
-                encoder.each_observed(
-                    &self.dataset.sites[site],
-                    step,
-                    is_trained,
-                    |output, value| {
-                        let (scaler, target) = (encoder.scaler_of(output), output % count);
-                        let base = bases[target].map_or(0.0, |base| f64::from(row[base]));
-                        let unit = units[target].map_or(1.0, |unit| f64::from(row[unit]));
-                        let spread = self
-                            .spreads
-                            .as_ref()
-                            .map(|spreads| spreads.of(site, target));
-                        let values = match (spread, scaler.asinh_unit()) {
-                            (Some(spread), Some(knee)) => [
-                                value * weight(spread, knee, 0.0),
-                                knee * weight(spread, knee, 0.0),
-                                scaler.deviation(),
-                                scaler.mean() + base * scaler.deviation(),
-                            ],
-                            _ => {
-                                let weight = spread
-                                    .filter(|_| !scaler.is_constant())
-                                    .map_or(1.0, |spread| scaler.deviation() / spread);
-                                [
-                                    weight * (scaler.apply(value) - base),
-                                    weight * unit,
-                                    0.0,
-                                    0.0,
-                                ]
-                            }
-                        };
-                        own.iter_mut().zip(values).for_each(|(part, value)| {
-                            part[index * outputs + output] = value as f32
-                        });
-                    },
-                );
+                encoder.each_observed(dataset, site, step, is_trained, |output, value| {
+                    let (scaler, target) = (encoder.scaler_of(output), output % count);
+                    let base = bases[target].map_or(0.0, |base| f64::from(row[base]));
+                    let unit = units[target].map_or(1.0, |unit| f64::from(row[unit]));
+                    let spread = self.spreads.as_ref().map(|all| all.of(site, target));
+                    let values = match (spread, scaler.asinh_unit()) {
+                        (Some(spread), Some(knee)) => [
+                            value * weight(spread, knee, 0.0),
+                            knee * weight(spread, knee, 0.0),
+                            scaler.deviation(),
+                            scaler.mean() + base * scaler.deviation(),
+                        ],
+                        _ => {
+                            let weight = spread
+                                .filter(|_| !scaler.is_constant())
+                                .map_or(1.0, |spread| scaler.deviation() / spread);
+                            let wanted = weight * (scaler.apply(value) - base);
+                            [wanted, weight * unit, 0.0, 0.0]
+                        }
+                    };
+                    for (part, value) in own.iter_mut().zip(values) {
+                        part[index * outputs + output] = value as f32;
+                    }
+                });
             }
             let mut rng = seed.at(example as u64).rng();
             for &(place, share) in levels.iter().filter(|_| self.drift > 0.0) {
                 let offset = share * self.drift * 3f32.sqrt() * rng.random_range(-1.0..1.0);
-                encoded[place..]
-                    .iter_mut()
-                    .step_by(width)
-                    .for_each(|value| *value += offset);
+                for value in encoded[place..].iter_mut().step_by(width) {
+                    *value += offset;
+                }
             }
             inputs.push(encoded);
-            parts
-                .iter_mut()
-                .zip(own)
-                .for_each(|(part, own)| part.push(own));
+            for (part, own) in parts.iter_mut().zip(own) {
+                part.push(own);
+            }
         }
         let part = |index: usize| refrain_recipes_core::batches::pack(&parts[index], outputs);
+        let goes_on = |&example: &usize| u8::from(!self.window(example).1.is_first);
         Ok(Batch {
-            goes_on: Tensor::from_iter(
-                examples
-                    .iter()
-                    .map(|&example| u8::from(!self.window(example).1.is_first)),
-                &Device::Cpu,
-            )?,
+            goes_on: Tensor::from_iter(examples.iter().map(goes_on), &Device::Cpu)?,
             inputs: description.pack(&inputs)?,
             targets: part(0)?,
             factors: part(1)?,
-            curve: if self.is_curved() {
-                Some([part(2)?, part(3)?])
-            } else {
-                None
+            curve: match self.is_curved() {
+                true => Some([part(2)?, part(3)?]),
+                false => None,
             },
         })
     }
@@ -178,26 +151,22 @@ impl Task for SeriesTask {
         let carried = |name| {
             let going_on = |all: &Tensor| {
                 let own = all.narrow(1, 0, batch.goes_on.elem_count())?;
-                batch
-                    .goes_on
-                    .to_device(own.device())?
-                    .unsqueeze(1)?
-                    .broadcast_as(own.shape())?
-                    .where_cond(&own, &own.zeros_like()?)
+                let goes_on = batch.goes_on.to_device(own.device())?.unsqueeze(1)?;
+                let mask = goes_on.broadcast_as(own.shape())?;
+                mask.where_cond(&own, &own.zeros_like()?)
             };
             step.carried(name).map(going_on).transpose()
         };
         let (h, c) = (carried("h")?, carried("c")?);
         let state = h.map(|h| State::new(&h, c.as_ref())).transpose()?;
-        let output = self
-            .model
-            .forward(&batch.inputs, state.as_ref(), Some(step.seed()))?;
+        let seed = Some(step.seed());
+        let output = self.model.forward(&batch.inputs, state.as_ref(), seed)?;
         step.carry("h", &output.last.h()?)?;
         if let Some(c) = output.last.c()? {
             step.carry("c", &c)?;
         }
-        let (mut targets, mut predicted) =
-            (batch.targets.rows().clone(), output.steps.rows().clone());
+        let mut targets = batch.targets.rows().clone();
+        let mut predicted = output.steps.rows().clone();
         let device = predicted.device().clone();
         if let Some([slopes, offsets]) = &batch.curve {
             let inner = ((predicted * slopes.rows().to_device(&device)?)?
@@ -215,50 +184,39 @@ impl Task for SeriesTask {
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
-        Vec::from_iter(0..self.valid.len())
-            .chunks(SITES)
-            .map(Vec::from)
-            .collect()
+        let examples = Vec::from_iter(0..self.valid.len());
+        examples.chunks(SITES).map(Vec::from).collect()
     }
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
         let predictor = self.finished(false)?;
-        let Description {
-            encoder, baselines, ..
-        } = &predictor.description;
+        let (dataset, description) = (&self.dataset, &predictor.description);
+        let (encoder, means) = (&description.encoder, &description.baselines.means);
         let sites = Vec::from_iter(examples.iter().map(|&example| self.valid[example]));
-        let mut sums = vec![vec![Sums::default(); sites.len()]; baselines.means.len()];
+        let mut sums = vec![vec![Sums::default(); sites.len()]; means.len()];
         let (mut squares, mut count) = (0.0, 0.0);
-        predictor.run_sites(&self.dataset, &sites, |site, seen| {
-            encoder.each_observed(
-                &self.dataset.sites[site],
-                seen.step,
-                |row| self.split.is(Role::Valid, site, row),
-                |output, observed| {
-                    let target = output % baselines.means.len();
-                    let predicted = encoder.predicted(output, seen.outputs[output]);
-                    let error = match &self.spreads {
-                        Some(spreads) => {
-                            let spread = spreads.of(site, target);
-                            let knee = encoder.scaler_of(output).asinh_unit();
-                            (predicted - observed)
-                                * knee.map_or(1.0 / spread, |knee| weight(spread, knee, predicted))
-                        }
-                        None => seen.outputs[output] - encoder.scaler_of(output).apply(observed),
-                    };
-                    (squares, count) = (squares + error * error, count + 1.0);
-                    sums[target][seen.sequence].add(observed, predicted, baselines.means[target]);
-                },
-            );
+        let is_valid = self.split.has_role(Role::Valid);
+        predictor.run_sites(dataset, &sites, |site, seen| {
+            encoder.each_observed(dataset, site, seen.step, is_valid, |output, observed| {
+                let target = output % means.len();
+                let predicted = encoder.predicted(output, seen.outputs[output]);
+                let error = match &self.spreads {
+                    Some(spreads) => {
+                        let spread = spreads.of(site, target);
+                        let knee = encoder.scaler_of(output).asinh_unit();
+                        (predicted - observed)
+                            * knee.map_or(1.0 / spread, |knee| weight(spread, knee, predicted))
+                    }
+                    None => seen.outputs[output] - encoder.scaler_of(output).apply(observed),
+                };
+                (squares, count) = (squares + error * error, count + 1.0);
+                sums[target][seen.sequence].add(observed, predicted, means[target]);
+            });
         })?;
         tally.add(Tally::LOSS, squares, count);
         for (target, sites) in sums.iter().enumerate() {
-            tally.extend(
-                &target.to_string(),
-                sites
-                    .iter()
-                    .map(|sums| sums.metrics(baselines.means[target]).nse),
-            );
+            let scores = sites.iter().map(|sums| sums.metrics(means[target]).nse);
+            tally.extend(&target.to_string(), scores);
             for (index, &sum) in sites.iter().flat_map(|sums| sums.0.iter().enumerate()) {
                 tally.add(&sum_name(target, index), sum, 1.0);
             }
@@ -269,10 +227,8 @@ impl Task for SeriesTask {
     fn scores(&self, tally: &Tally) -> Scores {
         let means = &self.predictor.description.baselines.means;
         let pooled = |(target, &centre): (usize, &f64)| {
-            Sums(std::array::from_fn(|index| {
-                tally.get(&sum_name(target, index)).0
-            }))
-            .metrics(centre)
+            let sums = std::array::from_fn(|index| tally.get(&sum_name(target, index)).0);
+            Sums(sums).metrics(centre)
         };
         let metrics = Metrics::across(&Vec::from_iter(means.iter().enumerate().map(pooled)), mean);
         let medians =
@@ -290,10 +246,9 @@ impl Task for SeriesTask {
     }
 
     fn goals(&self) -> Vec<Goal<'_>> {
-        let [first, second] = if self.is_by_site() {
-            [MEDIAN_NSE, "nse"]
-        } else {
-            ["nse", MEDIAN_NSE]
+        let [first, second] = match self.is_by_site() {
+            true => [MEDIAN_NSE, "nse"],
+            false => ["nse", MEDIAN_NSE],
         };
         vec![
             Goal::Highest(first),
@@ -306,12 +261,8 @@ impl Task for SeriesTask {
 
     fn name(&self, example: usize) -> String {
         let (site, Window { steps, .. }) = self.window(example);
-        format!(
-            "steps {} to {} of {}",
-            steps.start + 1,
-            steps.end,
-            self.dataset.sites[site].label()
-        )
+        let label = self.dataset.sites[site].label();
+        format!("steps {} to {} of {label}", steps.start + 1, steps.end)
     }
 
     fn size(&self, example: usize) -> usize {

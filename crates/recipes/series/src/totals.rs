@@ -28,35 +28,18 @@ fn gains(
     chosen: impl Fn(usize, usize) -> bool,
 ) -> Result<Vec<f64>> {
     let (encoder, all) = (&predictor.description.encoder, reach(dataset, &chosen));
-    let stride = all
-        .iter()
-        .map(|&(_, end)| end)
-        .sum::<usize>()
-        .div_ceil(MOST_ROWS);
+    let rows: usize = all.iter().map(|&(_, end)| end).sum();
+    let sites = Vec::from_iter(all.into_iter().step_by(rows.div_ceil(MOST_ROWS)));
     // The sums of what was observed, of its size, and of what was predicted.
     let mut sums = vec![[0.0; 3]; encoder.targets.len()];
-    predictor.run_sites(
-        dataset,
-        &Vec::from_iter(all.into_iter().step_by(stride)),
-        |site, seen| {
-            encoder.each_observed(
-                &dataset.sites[site],
-                seen.step,
-                |row| chosen(site, row),
-                |output, observed| {
-                    let terms = [
-                        observed,
-                        observed.abs(),
-                        encoder.predicted(output, seen.outputs[output]),
-                    ];
-                    sums[output % encoder.targets.len()]
-                        .iter_mut()
-                        .zip(terms)
-                        .for_each(|(sum, term)| *sum += term);
-                },
-            );
-        },
-    )?;
+    predictor.run_sites(dataset, &sites, |site, seen| {
+        encoder.each_observed(dataset, site, seen.step, &chosen, |output, value| {
+            let [observed, size, predicted] = &mut sums[output % encoder.targets.len()];
+            *observed += value;
+            *size += value.abs();
+            *predicted += encoder.predicted(output, seen.outputs[output]);
+        });
+    })?;
     // A total of values that mostly cancel says nothing of their scale.
     let gain = |[observed, size, predicted]: [f64; 3]| match 2.0 * observed.abs() > size
         && observed * predicted > 0.0
@@ -80,14 +63,8 @@ impl Totals {
     ) -> Result<Predictor> {
         let mut bytes = vec![u8::from(is_refitted)];
         for var in parameters.vars() {
-            bytes.extend(
-                var.as_tensor()
-                    .detach()
-                    .flatten_all()?
-                    .to_vec1::<f32>()?
-                    .into_iter()
-                    .flat_map(f32::to_le_bytes),
-            );
+            let values: Vec<f32> = var.as_tensor().detach().flatten_all()?.to_vec1()?;
+            bytes.extend(values.into_iter().flat_map(f32::to_le_bytes));
         }
         let digest = Digest::of(bytes);
         let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -96,10 +73,8 @@ impl Totals {
             None => gains(predictor, dataset, chosen)?,
         };
         let mut kept = predictor.clone();
-        kept.description
-            .encoder
-            .gains
-            .clone_from(&latest.insert((digest, known)).1);
+        kept.description.encoder.gains = known.clone();
+        *latest = Some((digest, known));
         Ok(kept)
     }
 }

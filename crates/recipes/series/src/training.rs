@@ -1,9 +1,9 @@
 //! From divided rows to a trained model and its scores.
 
 use refrain_data::Moments;
-use refrain_dataset::{Dataset, FAR, Layout};
-use refrain_recipes_core::{Result, ensure_data};
-use refrain_recipes_core::{Start, Trainee, teach};
+use refrain_dataset::names::listed;
+use refrain_dataset::{Dataset, FAR};
+use refrain_recipes_core::{Result, Start, Trainee, ensure_data, teach};
 use refrain_report::words::counted;
 use refrain_train::{Outcome, Progress, Run};
 
@@ -11,7 +11,7 @@ use crate::baselines::BaselineRules;
 use crate::blind::weighed;
 use crate::encoder::Encoder;
 use crate::predictor::Description;
-use crate::split::{Role, Split, reach};
+use crate::split::{Role, Split, reach, steps_of};
 use crate::spreads::Spreads;
 use crate::study::{Course, SeriesTask};
 use crate::{Evaluation, Predictor, Settings, Transform};
@@ -44,46 +44,30 @@ pub(crate) fn learn(
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Trained> {
-    let Rows {
-        dataset,
-        split,
-        is_held_out,
-    } = rows;
-    let series = settings.series;
-    let spreads = Spreads::new(
-        &dataset,
-        &split,
-        series.horizon > 0,
-        series.unbiased && series.transform == Transform::None,
-    )?;
+    let (dataset, split, series) = (rows.dataset, rows.split, settings.series);
+    let is_forecast = series.horizon > 0;
+    let proportional = series.unbiased && series.transform == Transform::None;
+    let spreads = Spreads::new(&dataset, &split, is_forecast, proportional)?;
     let mut encoder = match start.earlier() {
         Some(earlier) => {
-            warn_of_other_units(
-                &dataset.layout,
-                &earlier.encoder,
-                &split.training_targets(&dataset),
-                progress,
-            );
+            warn_of_other_units(&dataset, &split, &earlier.encoder, progress);
             earlier.encoder.clone()
         }
         None => Encoder::fit(&dataset, &split, series, &spreads, progress)?,
     };
     let is_never_negative = |&target: &usize| {
-        let mut values = dataset.sites.iter().enumerate().flat_map(|(index, site)| {
-            site.target(target, 0..site.len())
-                .enumerate()
-                .map(move |(step, value)| (index, step, value))
-        });
-        series.keep_sign
-            && !values.any(|(site, step, value)| value < 0.0 && !split.is(Role::Test, site, step))
+        let is_negative = |role| {
+            let sites = 0..dataset.sites.len();
+            let mut values = sites.flat_map(|site| split.values(&dataset, role, site, target));
+            values.any(|(_, value)| value < 0.0)
+        };
+        series.keep_sign && !is_negative(Role::Train) && !is_negative(Role::Valid)
     };
     encoder.gains.clear();
-    encoder.never_negative = (0..encoder.targets.len())
-        .filter(is_never_negative)
-        .collect();
+    encoder.never_negative = Vec::from_iter((0..encoder.targets.len()).filter(is_never_negative));
     encoder.check(&dataset, progress)?;
     let mut task = prepare(dataset, split, encoder, spreads, settings, &run, progress)?;
-    if is_held_out && settings.train.refit > 0.0 {
+    if rows.is_held_out && settings.train.refit > 0.0 {
         let all = reach(&task.dataset, |site, step| {
             !task.split.is(Role::Test, site, step)
         });
@@ -93,24 +77,16 @@ pub(crate) fn learn(
     drop(start);
 
     let score = |role, is_refitted| {
-        task.finished(is_refitted)?.score(
-            &task.dataset,
-            |site, step| task.split.is(role, site, step),
-            progress,
-        )
+        let predictor = task.finished(is_refitted)?;
+        predictor.score(&task.dataset, task.split.has_role(role), progress)
     };
     let evidence = |scores: &Evaluation, role| {
-        let is_forecast = settings.series.horizon > 0;
-        weighed(
-            scores,
-            (&task.dataset, &task.split, role),
-            task.is_by_site(),
-            is_forecast,
-        )
+        let rows = (&task.dataset, &task.split, role);
+        weighed(scores, rows, task.is_by_site(), is_forecast)
     };
     let (outcome, (valid, test)) = teach(&task, &settings.train, run, progress, |load_saved| {
         let valid = score(Role::Valid, false)?;
-        if task.split.reach(&task.dataset, Role::Test).is_empty() {
+        if !task.split.has(&task.dataset, Role::Test) {
             return Ok((evidence(&valid, Role::Valid), (valid, None)));
         }
         let test = score(Role::Test, load_saved()?)?;
@@ -124,13 +100,15 @@ pub(crate) fn learn(
 }
 
 fn warn_of_other_units(
-    layout: &Layout,
+    dataset: &Dataset,
+    split: &Split,
     encoder: &Encoder,
-    targets: &[Vec<f64>],
     progress: &dyn Progress,
 ) {
-    for ((name, scaler), values) in layout.targets.iter().zip(&encoder.targets).zip(targets) {
-        let scaled: Moments = values.iter().map(|&value| scaler.apply(value)).collect();
+    let targets = dataset.layout.targets.iter().zip(&encoder.targets);
+    for (target, (name, scaler)) in targets.enumerate() {
+        let values = split.training_values(dataset, target);
+        let scaled: Moments = values.map(|value| scaler.apply(value)).collect();
         if scaled.mean().abs() > FAR || !(1.0 / (FAR * FAR)..FAR).contains(&scaled.deviation()) {
             progress.warn(&format!("{name} is on another scale than in the `run.init` model, whose scalers are kept; check its units"));
         }
@@ -149,22 +127,14 @@ fn prepare(
     let [reach, valid] = [Role::Train, Role::Valid].map(|role| split.reach(&dataset, role));
     let [trained, validated, tested] = [Role::Train, Role::Valid, Role::Test].map(|role| {
         let mut count = 0;
-        for (site, end) in split.reach(&dataset, role) {
-            (0..end).for_each(|step| {
-                encoder.each_observed(
-                    &dataset.sites[site],
-                    step,
-                    |row| split.is(role, site, row),
-                    |_, _| count += 1,
-                )
-            });
+        for (site, step) in steps_of(&split.reach(&dataset, role)) {
+            let chosen = split.has_role(role);
+            encoder.each_observed(&dataset, site, step, chosen, |_, _| count += 1);
         }
         count
     });
     ensure_data!(
-        trained > 0
-            && validated > 0
-            && (tested > 0 || split.reach(&dataset, Role::Test).is_empty()),
+        trained > 0 && validated > 0 && (tested > 0 || !split.has(&dataset, Role::Test)),
         "{}: a forecast needs rows that follow each other within the training, the validation and the test rows; there are too few",
         dataset.name
     );
@@ -177,23 +147,16 @@ fn prepare(
         imported: false,
     };
 
-    let inputs: Vec<String> = description
-        .encoder
-        .groups(&description.layout)
-        .into_iter()
-        .map(|group| group.name)
-        .collect();
+    let groups = description.encoder.groups(&description.layout);
+    let mut inputs = listed(&Vec::from_iter(groups.into_iter().map(|group| group.name)));
+    if description.layout.layers() > 1 {
+        inputs += &format!(", over {}", counted(description.layout.layers(), "layer"));
+    }
     progress.note(&format!(
-        "training on {} of {}, validating on {}; the inputs are {}{}",
+        "training on {} of {}, validating on {}; the inputs are {inputs}",
         counted(trained, "value"),
         counted(reach.len(), "site"),
         counted(validated, "value"),
-        refrain_dataset::names::listed(&inputs),
-        if description.layout.layers() > 1 {
-            format!(", over {}", counted(description.layout.layers(), "layer"))
-        } else {
-            String::new()
-        }
     ));
     let trainee = Trainee::new(description, &settings.train, run.path())?;
     Ok(SeriesTask {
