@@ -6,7 +6,7 @@ mod scores;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use refrain_cli::{CsvOutput, check_output, conclude, print, suggest_prediction, write_file};
 use refrain_data::write_npy;
@@ -27,24 +27,21 @@ const MOST_SITES: usize = 12;
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    let training = if let Command::Train(flags) = &flags.command {
-        Some(&flags.common)
-    } else {
-        None
+    let training = match &flags.command {
+        Command::Train(flags) => Some(&flags.common),
+        _ => None,
     };
-    refrain_cli::run(
-        flags
-            .hardware
-            .for_training::<Settings>(training, APPLICATION),
-        |progress| match flags.command {
-            Command::Train(flags) => train(*flags, progress),
-            Command::Completions(flags) => flags.print::<Flags>(),
-            Command::Import(flags) => flags.run(series::import, progress),
-            Command::Export(flags) => flags.run(series::export),
-            Command::Eval(flags) => evaluate(flags, progress),
-            Command::Predict { input, out } => predict(input, out.as_deref(), progress),
-        },
-    )
+    let hardware = flags
+        .hardware
+        .for_training::<Settings>(training, APPLICATION);
+    refrain_cli::run(hardware, |progress| match flags.command {
+        Command::Train(flags) => train(*flags, progress),
+        Command::Completions(flags) => flags.print::<Flags>(),
+        Command::Import(flags) => flags.run(series::import, progress),
+        Command::Export(flags) => flags.run(series::export),
+        Command::Eval(flags) => evaluate(flags, progress),
+        Command::Predict { input, out } => predict(input, out.as_deref(), progress),
+    })
 }
 
 fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
@@ -71,15 +68,8 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     if !Ranks::current().is_first() {
         return Ok(());
     }
-    print_scores(
-        "validation values",
-        &trained.valid,
-        if trained.test.is_some() {
-            0
-        } else {
-            MOST_SITES
-        },
-    )?;
+    let most_sites = trained.test.as_ref().map_or(MOST_SITES, |_| 0);
+    print_scores("validation values", &trained.valid, most_sites)?;
     if let Some(test) = &trained.test {
         print("")?;
         print_scores("test values", test, MOST_SITES)?;
@@ -88,26 +78,21 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     let valid = &trained.valid.summary;
     let mut scores = format!("held-out NSE {:.3}", valid.overall.model.nse);
     if valid.sites.len() > 1 {
-        scores += &format!(
-            " pooled and {:.3} at the median site",
-            valid.median.model.nse
-        );
+        let median = valid.median.model.nse;
+        scores += &format!(" pooled and {median:.3} at the median site");
     }
     conclude(&scores, &trained.outcome, &folder, progress)?;
     suggest_prediction(&folder, overrides.run()?.data.is_empty().then(sample_table))
 }
 
 fn open(input: Input) -> Result<(Predictor, Data)> {
-    let (predictor, mut data) = (Predictor::open(&input.run)?, Data::new(input.data));
+    let (mut predictor, mut data) = (Predictor::open(&input.run)?, Data::new(input.data));
     (data.targets, data.attributes) = (input.companions.targets, input.companions.attributes);
     data.dates = input.companions.dates.order();
-    Ok((
-        match input.window {
-            Some(steps) => predictor.window(steps as usize),
-            None => predictor,
-        },
-        data,
-    ))
+    if let Some(steps) = input.window {
+        predictor = predictor.window(steps as usize);
+    }
+    Ok((predictor, data))
 }
 
 fn evaluate(flags: Eval, progress: &dyn Progress) -> Result<()> {
@@ -117,29 +102,21 @@ fn evaluate(flags: Eval, progress: &dyn Progress) -> Result<()> {
     if !flags.json {
         return print_scores("values", &evaluation, usize::MAX);
     }
-    evaluation
-        .losses()
-        .iter()
-        .for_each(|line| progress.warn(line));
+    for line in evaluation.losses() {
+        progress.warn(&line);
+    }
     print(&serde_json::to_string(&evaluation)?)
 }
 
 fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
-    let has_extension = |name: &str| {
-        out.filter(|out| {
-            out.extension()
-                .is_some_and(|extension| extension.eq_ignore_ascii_case(name))
-        })
-    };
+    let extension = out.and_then(Path::extension).unwrap_or_default();
+    let has_extension = |name: &str| out.filter(|_| extension.eq_ignore_ascii_case(name));
     if let Some(out) = out {
         let model = Run::model_of(&input.run);
-        let read: Vec<_> = input
-            .data
-            .iter()
-            .chain(&input.companions.targets)
-            .chain(&input.companions.attributes)
-            .chain([&model])
-            .collect();
+        let mut read = Vec::from_iter(&input.data);
+        read.extend(&input.companions.targets);
+        read.extend(&input.companions.attributes);
+        read.push(&model);
         check_output(out, &read)?;
         ensure!(
             has_extension("npz").is_none(),
@@ -152,9 +129,7 @@ fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<
     if let Some(out) = has_extension("npy") {
         let (shape, values) = predictions
             .array()
-            .ok_or_else(|| {
-                anyhow!("the predictions for a table are a table, so name the file .csv")
-            })
+            .context("the predictions for a table are a table, so name the file .csv")
             .with_context(|| out.display().to_string())?;
         return write_file(out, |file| write_npy(file, &shape, values));
     }

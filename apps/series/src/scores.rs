@@ -13,33 +13,25 @@ fn cell(value: f64) -> String {
     }
 }
 
+fn row(name: &str, metrics: Metrics) -> Vec<String> {
+    let cells = metrics.values().map(cell);
+    [name.to_owned()].into_iter().chain(cells).collect()
+}
+
 /// Prints each target's scores beside the baselines', then those of up to `most_sites` sites, and
 /// whether the model lost. `rows_are` says what was scored.
 pub fn print_scores(rows_are: &str, evaluation: &Evaluation, most_sites: usize) -> Result<()> {
     for (target, summary) in &evaluation.targets {
-        let sites = summary
-            .sites
-            .iter()
-            .filter(|_| (2..=most_sites).contains(&summary.sites.len()));
-        let sites = sites.map(|(name, scores)| (format!("  site {name}"), scores.model));
-        let mut lines: Vec<(String, Metrics)> = summary
-            .rows()
-            .map(|(name, metrics)| (name.to_owned(), metrics))
-            .collect();
-        lines.splice(1..1, sites);
-        let header = [""]
-            .into_iter()
-            .chain(Metrics::NAMES)
-            .map(String::from)
-            .collect();
-        let rows = lines.into_iter().map(|(name, metrics)| {
-            [name]
-                .into_iter()
-                .chain(metrics.values().map(cell))
-                .collect()
-        });
+        let mut rows = Vec::from_iter(summary.rows().map(|(name, metrics)| row(name, metrics)));
+        if (2..=most_sites).contains(&summary.sites.len()) {
+            let sites = summary.sites.iter();
+            let sites = sites.map(|(name, scores)| row(&format!("  site {name}"), scores.model));
+            rows.splice(1..1, sites);
+        }
+        let header = [""].into_iter().chain(Metrics::NAMES).map(String::from);
+        rows.insert(0, header.collect());
         show(&format!("{target}, {} {rows_are}", summary.overall.count))?;
-        print_columns(&Vec::from_iter([header].into_iter().chain(rows)))?;
+        print_columns(&rows)?;
     }
     evaluation.losses().iter().try_for_each(|line| show(line))
 }
