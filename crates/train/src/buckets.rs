@@ -30,11 +30,8 @@ impl<T: Clone> Buckets<T> {
             Some(last) if self.room > 0 => (self.merge)(last, &value),
             _ => {
                 if self.buckets.len() == self.most {
-                    self.buckets = self
-                        .buckets
-                        .chunks(2)
-                        .map(|pair| self.merged(pair))
-                        .collect();
+                    let pairs = self.buckets.chunks(2);
+                    self.buckets = pairs.map(|pair| self.merged(pair)).collect();
                     self.width *= 2;
                 }
                 self.buckets.push(value);
@@ -48,9 +45,9 @@ impl<T: Clone> Buckets<T> {
     /// One or more buckets as one.
     pub fn merged(&self, buckets: &[T]) -> T {
         let mut all = buckets[0].clone();
-        buckets[1..]
-            .iter()
-            .for_each(|next| (self.merge)(&mut all, next));
+        for next in &buckets[1..] {
+            (self.merge)(&mut all, next);
+        }
         all
     }
 

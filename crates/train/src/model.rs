@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Device, Tensor};
 use refrain_store::{Array, ModelFile, read_weights};
 use refrain_tensor::Parameters;
 use serde::Serialize;
@@ -23,19 +23,9 @@ pub fn save_model(
         weights: Default::default(),
     };
     for (name, var) in parameters.named() {
-        let values = var
-            .as_tensor()
-            .detach()
-            .flatten_all()?
-            .to_dtype(candle_core::DType::F32)?
-            .to_vec1()?;
-        file.weights.insert(
-            name,
-            Array {
-                shape: var.dims().to_vec(),
-                values,
-            },
-        );
+        let flat = var.as_tensor().detach().flatten_all()?;
+        let (shape, values) = (var.dims().to_vec(), flat.to_dtype(DType::F32)?.to_vec1()?);
+        file.weights.insert(name, Array { shape, values });
     }
     Ok(file.write(path, application)?)
 }
@@ -58,10 +48,8 @@ pub fn load_weights(path: &Path) -> Result<BTreeMap<String, Tensor>, Error> {
 
 fn tensors<C: FromIterator<(String, Tensor)>>(arrays: BTreeMap<String, Array>) -> Result<C, Error> {
     let tensor = |(name, array): (String, Array)| {
-        Ok((
-            name,
-            Tensor::from_vec(array.values, array.shape, &Device::Cpu)?,
-        ))
+        let tensor = Tensor::from_vec(array.values, array.shape, &Device::Cpu)?;
+        Ok((name, tensor))
     };
     arrays.into_iter().map(tensor).collect()
 }

@@ -58,11 +58,8 @@ impl Totals {
         self.skipped += other.skipped;
         self.items = self.items.saturating_add(other.items);
         self.times.add(&other.times);
-        self.memory_mb = self
-            .memory_mb
-            .into_iter()
-            .chain(other.memory_mb)
-            .reduce(f32::max);
+        let seen = self.memory_mb.into_iter().chain(other.memory_mb);
+        self.memory_mb = seen.reduce(f32::max);
     }
 
     pub fn items_per_second(&self) -> f64 {
@@ -84,8 +81,7 @@ pub(crate) mod nan_for_null {
 
     pub fn scores<'de, D: Deserializer<'de>>(source: D) -> Result<Scores, D::Error> {
         let scores = BTreeMap::<String, Option<f64>>::deserialize(source)?.into_iter();
-        Ok(scores
-            .map(|(name, score)| (name, score.unwrap_or(f64::NAN)))
-            .collect())
+        let scores = scores.map(|(name, score)| (name, score.unwrap_or(f64::NAN)));
+        Ok(scores.collect())
     }
 }

@@ -53,14 +53,13 @@ impl RunState {
             self.waited,
             self.plateaus,
         ];
+        let is_past = |epoch| (1..=self.epochs).contains(&epoch);
         let best_fits = match &self.best {
-            Some(best) => (1..=self.epochs).contains(&best.epoch),
+            Some(best) => is_past(best.epoch),
             None => self.epochs == 0,
         };
         best_fits
-            && self
-                .refit_since
-                .is_none_or(|since| (1..=self.epochs).contains(&since))
+            && self.refit_since.is_none_or(is_past)
             && self.step < u64::MAX / 2
             && counts.iter().all(|&count| count as u64 <= self.step)
     }
@@ -80,9 +79,8 @@ impl RunState {
     /// Whether `patience` has run out.
     pub fn has_stalled(&self, settings: &TrainSettings) -> bool {
         let best = self.peak().map_or(0, |best| best.epoch);
-        let stale = self
-            .epochs
-            .saturating_sub(best.max(settings.warmup_epochs() as usize));
+        let since = best.max(settings.warmup_epochs() as usize);
+        let stale = self.epochs.saturating_sub(since);
         self.batches == 0 && (1..=stale).contains(&settings.patience)
     }
 
@@ -92,11 +90,8 @@ impl RunState {
             return false;
         };
         let (name, sign) = goal.direction();
-        self.batches == 0
-            && best
-                .valid
-                .get(name)
-                .is_some_and(|score| sign * score <= sign * wanted)
+        let suffices = |score: &f64| sign * score <= sign * wanted;
+        self.batches == 0 && best.valid.get(name).is_some_and(suffices)
     }
 
     pub fn is_over(&self, settings: &TrainSettings, goals: &[Goal]) -> bool {
@@ -121,18 +116,13 @@ impl RunState {
         if self.refit_since.is_some() {
             return Ok(false);
         }
-        if let Some(name) = goals
-            .iter()
-            .map(|goal| goal.direction().0)
-            .find(|name| !valid.contains_key(*name))
-        {
-            return Err(Error::Contract(format!(
-                "validation gave no score called {name}"
-            )));
+        let mut names = goals.iter().map(|goal| goal.direction().0);
+        if let Some(name) = names.find(|name| !valid.contains_key(*name)) {
+            let message = format!("validation gave no score called {name}");
+            return Err(Error::Contract(message));
         }
-        let is_peak = self
-            .peak()
-            .is_none_or(|peak| is_better(goals, valid, &peak.valid));
+        let beats = |peak: &Best| is_better(goals, valid, &peak.valid);
+        let is_peak = self.peak().is_none_or(beats);
         let is_kept = is_peak || settings.keep == Keep::Last;
         if is_kept {
             self.peak = self.peak().filter(|_| !is_peak).cloned();
@@ -161,12 +151,9 @@ impl RunState {
 fn is_better(goals: &[Goal], own: &Scores, other: &Scores) -> bool {
     let pairs = goals.iter().filter_map(|goal| {
         let (name, sign) = goal.direction();
-        let badness = |score: &f64| {
-            if score.is_finite() {
-                sign * score
-            } else {
-                f64::INFINITY
-            }
+        let badness = |score: &f64| match score.is_finite() {
+            true => sign * score,
+            false => f64::INFINITY,
         };
         Some((badness(own.get(name)?), badness(other.get(name)?)))
     });

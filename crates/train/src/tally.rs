@@ -29,11 +29,8 @@ impl Tally {
 
     /// Adds a loss under [`LOSS`](Self::LOSS).
     pub fn add_loss(&mut self, loss: &Loss) -> candle_core::Result<()> {
-        self.add(
-            Self::LOSS,
-            loss.sum().to_dtype(candle_core::DType::F64)?.to_scalar()?,
-            loss.weight(),
-        );
+        let sum = loss.sum().to_dtype(candle_core::DType::F64)?.to_scalar()?;
+        self.add(Self::LOSS, sum, loss.weight());
         Ok(())
     }
 
@@ -44,10 +41,8 @@ impl Tally {
 
     /// Adds to the list called `name`.
     pub fn extend(&mut self, name: &str, values: impl IntoIterator<Item = f64>) {
-        self.lists
-            .entry(name.to_owned())
-            .or_default()
-            .extend(values);
+        let list = self.lists.entry(name.to_owned()).or_default();
+        list.extend(values);
     }
 
     /// The list called `name`, in no particular order.
@@ -57,21 +52,20 @@ impl Tally {
 
     /// Each sum divided by its weight. A mean over nothing is NaN, not a good score.
     pub fn means(&self) -> Scores {
-        self.sums
-            .iter()
-            .map(|(name, (sum, weight))| (name.clone(), sum / weight))
-            .collect()
+        let mean = |(name, &(sum, weight)): (&String, &(f64, f64))| (name.clone(), sum / weight);
+        self.sums.iter().map(mean).collect()
     }
 
     /// The tallies of all ranks together.
     pub(crate) fn of_all(self, ranks: Ranks) -> Result<Self, Error> {
         let mut total = Self::default();
         for (sums, lists) in ranks.gather((self.sums, self.lists))? {
-            sums.into_iter()
-                .for_each(|(name, (sum, weight))| total.add(&name, sum, weight));
-            lists
-                .into_iter()
-                .for_each(|(name, values)| total.extend(&name, values));
+            for (name, (sum, weight)) in sums {
+                total.add(&name, sum, weight);
+            }
+            for (name, values) in lists {
+                total.extend(&name, values);
+            }
         }
         Ok(total)
     }

@@ -98,11 +98,8 @@ impl Course<'_> {
     /// Whether the kept model is among the last, and clearly better than that a third before it.
     fn is_improving(&self) -> bool {
         let validated = |record: &&EpochRecord| record.valid.values().any(|score| !score.is_nan());
-        let last = self
-            .epochs
-            .iter()
-            .rfind(validated)
-            .map_or(0, |record| record.epoch);
+        let last = self.epochs.iter().rfind(validated);
+        let last = last.map_or(0, |record| record.epoch);
         let losses = self.loss(2 * last / 3).zip(self.loss(self.kept.epoch));
         10 * self.kept.epoch >= 9 * last
             && (last == 1
@@ -125,37 +122,21 @@ impl Evidence {
     }
 
     fn sentence(&self) -> String {
-        let interval = match self.interval {
-            [low, high] if low.is_finite() && high.is_finite() => format!(
-                " (95% interval {} to {})",
-                self.shown(low),
-                self.shown(high)
-            ),
-            _ => String::new(),
+        let [low, high] = self.interval.map(|end| self.shown(end));
+        let interval = match self.interval.iter().all(|end| end.is_finite()) {
+            true => format!(" (95% interval {low} to {high})"),
+            false => String::new(),
         };
-        let baselines = Vec::from_iter(
-            self.baselines
-                .iter()
-                .map(|(name, score)| format!("{} for {name}", self.shown(*score))),
-        );
-        format!(
-            "Its {} is {}{interval} on {}, against {}.",
-            self.score,
-            self.shown(self.value),
-            self.examples,
-            baselines.join(", ")
-        )
+        let baseline = |(name, score): &(String, f64)| format!("{} for {name}", self.shown(*score));
+        let baselines = Vec::from_iter(self.baselines.iter().map(baseline)).join(", ");
+        let (score, value, examples) = (&self.score, self.shown(self.value), &self.examples);
+        format!("Its {score} is {value}{interval} on {examples}, against {baselines}.")
     }
 }
 
 impl Verdict {
     pub(crate) fn new(evidence: Evidence, course: &Course) -> Self {
-        let Evidence {
-            data,
-            check,
-            baselines,
-            ..
-        } = &evidence;
+        let (data, check, baselines) = (&evidence.data, &evidence.check, &evidence.baselines);
         let error = evidence.error(evidence.value);
         let [one, other] = evidence.interval.map(|end| evidence.error(end));
         let plainest = baselines
@@ -166,91 +147,48 @@ impl Verdict {
                 && evidence.shown(*score) != evidence.shown(evidence.value)
         });
         let better = better.min_by(|a, b| evidence.error(a.1).total_cmp(&evidence.error(b.1)));
-        let longer = format!(
-            "Try a new run with `train.epochs = {}`.",
-            course.length.saturating_mul(3)
-        );
+        let rerun = |epochs: usize| format!("Try a new run with `train.epochs = {epochs}`.");
+        let longer = rerun(course.length.saturating_mul(3));
         let more = format!("Try more {data}.");
-        let is_improving = course.is_improving() && !course.has_memorised();
-        let next = if is_improving { &longer } else { &more };
+        let has_memorised = course.has_memorised();
+        let is_improving = course.is_improving() && !has_memorised;
+        let longer_or = |advice| if is_improving { longer.clone() } else { advice };
+        let has_declined = course.decline().is_some_and(|by| by > (one - other).abs());
 
         let (finding, conclusion, advice) = if error >= plainest {
-            let advice = if is_improving {
-                longer
-            } else {
-                format!("Check {check}.")
-            };
-            (
-                Finding::LearnedNothing,
-                "The model has learned nothing that carries over to new data".into(),
-                advice,
-            )
-        } else if let Some([reason, advice]) = &evidence.doubt {
-            (
-                Finding::Unclear,
-                format!("{UNCLEAR} {reason}"),
-                advice.clone(),
-            )
+            let conclusion = "The model has learned nothing that carries over to new data";
+            let advice = longer_or(format!("Check {check}."));
+            (Finding::LearnedNothing, conclusion.into(), advice)
+        } else if let Some([reason, advice]) = evidence.doubt.clone() {
+            (Finding::Unclear, format!("{UNCLEAR} {reason}"), advice)
         } else if error.is_nan() {
-            (
-                Finding::Unclear,
-                format!("{UNCLEAR} the scored examples are too few or all alike"),
-                more,
-            )
+            let conclusion = format!("{UNCLEAR} the scored examples are too few or all alike");
+            (Finding::Unclear, conclusion, more)
         } else if one.is_nan() || one.max(other) >= plainest {
-            (
-                Finding::Unclear,
-                format!("{UNCLEAR} its score could be luck"),
-                next.clone(),
-            )
+            let conclusion = format!("{UNCLEAR} its score could be luck");
+            (Finding::Unclear, conclusion, longer_or(more))
         } else if let Some((name, _)) = better {
-            let advice = if is_improving {
-                longer
-            } else {
-                format!("Try more {data}, or use {name} instead.")
-            };
-            (
-                Finding::BehindBaseline,
-                format!("The model has learned something, but {name} does better"),
-                advice,
-            )
-        } else if course
-            .decline()
-            .is_some_and(|decline| decline > (one - other).abs())
-            && course.has_memorised()
-        {
-            let advice = format!(
-                "Try a new run with `train.epochs = {}`.",
-                course.peak.epoch * course.length / course.kept.epoch
-            );
-            (
-                Finding::Overfitted,
-                format!(
-                    "The model has learned, and then overfitted: it was better after {}",
-                    counted(course.peak.epoch, "epoch")
-                ),
-                advice,
-            )
+            let conclusion = format!("The model has learned something, but {name} does better");
+            let advice = longer_or(format!("Try more {data}, or use {name} instead."));
+            (Finding::BehindBaseline, conclusion, advice)
+        } else if has_declined && has_memorised {
+            let peak = counted(course.peak.epoch, "epoch");
+            let conclusion =
+                format!("The model has learned, and then overfitted: it was better after {peak}");
+            let advice = rerun(course.peak.epoch * course.length / course.kept.epoch);
+            (Finding::Overfitted, conclusion, advice)
         } else if error <= (1.0 - NEARLY_ALL) * plainest.min(1.0) {
-            (
-                Finding::Learned,
-                "The model has learned".into(),
-                format!("Try it on {data} from another source, which are a harder test."),
-            )
-        } else if course.has_memorised() {
-            (Finding::Overfitted, "The model has learned, but has overfitted: it does far better on its training data".into(), more)
+            let advice = format!("Try it on {data} from another source, which are a harder test.");
+            (Finding::Learned, "The model has learned".into(), advice)
+        } else if has_memorised {
+            let conclusion = "The model has learned, but has overfitted: it does far better on its training data";
+            (Finding::Overfitted, conclusion.into(), more)
         } else if is_improving {
-            (
-                Finding::StillImproving,
-                "The model has learned, and is still improving".into(),
-                longer,
-            )
+            let conclusion = "The model has learned, and is still improving";
+            (Finding::StillImproving, conclusion.into(), longer)
         } else {
-            (
-                Finding::Learned,
-                "The model has learned, and has stopped improving".into(),
-                more,
-            )
+            let conclusion = "The model has learned, and has stopped improving";
+            (Finding::Learned, conclusion.into(), more)
         };
         Self {
             finding,

@@ -37,9 +37,8 @@ impl Unreached {
                 .extend((size == 0.0).then_some((name, parameter)));
         }
         self.steps += 1;
-        Ok((self.steps >= steps.clamp(*STEPS.start(), *STEPS.end()))
-            .then(|| self.verdict())
-            .flatten())
+        let is_due = self.steps >= steps.clamp(*STEPS.start(), *STEPS.end());
+        Ok(if is_due { self.verdict() } else { None })
     }
 
     /// The warning, if one is due and has not been given.

@@ -67,9 +67,8 @@ pub(super) struct Growth {
 
 fn rises_steadily(values: [f64; PARTS]) -> bool {
     let rise = values[PARTS - 1] - values[0];
-    let stages = values
-        .windows(2)
-        .filter(|pair| pair[1] - pair[0] > STAGE_SHARE * rise);
+    let is_stage = |pair: &&[f64]| pair[1] - pair[0] > STAGE_SHARE * rise;
+    let stages = values.windows(2).filter(is_stage);
     stages.count() >= PARTS - 2 && values[PARTS - 1] - values[PARTS / 2 - 1] > LATE_SHARE * rise
 }
 
@@ -89,15 +88,10 @@ impl Growth {
         Self::new(move |parts @ [first, .., last]| {
             let ratio = last.per_item / first.per_item;
             let grows = ratio >= TIME_RATIO && last.per_step >= TIME_RATIO.sqrt() * first.per_step;
-            let cause = match last.backward - first.backward
-                > 0.7 * (last.per_item - first.per_item)
-            {
-                true => {
-                    "The growth is in the backward pass, so a tensor probably keeps its history from step to step: pass state on with `carry`"
-                }
-                false => {
-                    "Something probably piles up from step to step, such as a list that is searched or a tensor that is added to; `Run::profile` shows whether a layer is to blame"
-                }
+            let cause = if last.backward - first.backward > 0.7 * (last.per_item - first.per_item) {
+                "The growth is in the backward pass, so a tensor probably keeps its history from step to step: pass state on with `carry`"
+            } else {
+                "Something probably piles up from step to step, such as a list that is searched or a tensor that is added to; `Run::profile` shows whether a layer is to blame"
             };
             (grows && rises_steadily(parts.map(|part| part.per_item))).then(|| {
                 format!(
@@ -112,10 +106,9 @@ impl Growth {
     pub fn of_memory() -> Self {
         Self::new(|parts @ [first, .., last]| {
             let (before, now) = (first.memory_mb, last.memory_mb);
-            let ratio = if first.steps * PARTS < CACHING_STEPS {
-                CACHING_RATIO
-            } else {
-                MEMORY_RATIO
+            let ratio = match first.steps * PARTS {
+                ..CACHING_STEPS => CACHING_RATIO,
+                _ => MEMORY_RATIO,
             };
             let grows = now - before >= MEMORY_MB
                 && now >= ratio * before

@@ -52,10 +52,8 @@ impl Watch {
         }
         if record.items > 0 && record.gradient_norm.is_some() {
             self.detectors.retain_mut(|detector| {
-                detector
-                    .observe(&record)
-                    .map(|warning| warnings.push(warning))
-                    .is_none()
+                let warning = detector.observe(&record);
+                warning.map(|warning| warnings.push(warning)).is_none()
             });
         }
         warnings

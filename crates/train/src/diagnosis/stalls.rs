@@ -71,11 +71,11 @@ impl Stalls {
     fn verdict(&self, usual: f64) -> Option<String> {
         let recent_lost: f64 = self.latest.iter().map(|stall| stall.lost).sum();
         let costly = recent_lost >= REGULAR_SHARE * (self.time - self.latest.front()?.time);
-        let rhythm = (self
-            .period(|stall| stall.step as f64)
-            .map(|steps| counted(steps.round() as usize, "step")))
-        .or_else(|| self.period(|stall| stall.time).map(duration))
-        .filter(|_| costly);
+        let rhythm = match self.period(|stall| stall.step as f64) {
+            _ if !costly => None,
+            Some(steps) => Some(counted(steps.round() as usize, "step")),
+            None => self.period(|stall| stall.time).map(duration),
+        };
         let persistent = self.count >= IRREGULAR_COUNT
             && self.lost >= IRREGULAR_SHARE * self.time
             && self.time - self.first_time? >= IRREGULAR_SECONDS;
@@ -119,22 +119,16 @@ impl Detector for Stalls {
         self.lost += lost;
         self.lost_loading += record.times.load.min(lost);
         self.first_time.get_or_insert(time);
-        if self
-            .last_slow_step
-            .replace(record.step)
-            .is_some_and(|last| record.step - last <= NEAR)
-        {
+        let step = record.step;
+        let last_slow = self.last_slow_step.replace(step);
+        if last_slow.is_some_and(|last| step - last <= NEAR) {
             self.latest.back_mut()?.lost += lost;
             // Slow steps that never let up are not one stall.
-            if record.step - self.latest.back()?.step <= 2 * NEAR {
+            if step - self.latest.back()?.step <= 2 * NEAR {
                 return None;
             }
         } else {
-            self.latest.push_back(Stall {
-                step: record.step,
-                time,
-                lost,
-            });
+            self.latest.push_back(Stall { step, time, lost });
             if self.latest.len() > PATTERN {
                 self.latest.pop_front();
             }

@@ -33,15 +33,10 @@ impl Detector for Starvation {
         if self.steps < LEAST_STEPS || self.seconds < LEAST_SECONDS {
             return None;
         }
-        let Self {
-            steps,
-            starving_steps,
-            waited,
-            seconds,
-            stretches,
-        } = std::mem::take(self);
-        if waited >= SHARE * seconds && 2 * starving_steps >= steps {
-            self.stretches = stretches + 1;
+        let stretch = std::mem::take(self);
+        let (steps, waited, seconds) = (stretch.steps, stretch.waited, stretch.seconds);
+        if waited >= SHARE * seconds && 2 * stretch.starving_steps >= steps {
+            self.stretches = stretch.stretches + 1;
         }
         (self.stretches == STRETCHES).then(|| {
             format!(

@@ -55,27 +55,23 @@ impl Account<'_> {
             return Vec::new();
         };
         let mut rows = Vec::new();
-        for LayerTime {
-            layer,
-            operation,
-            forward,
-            backward,
-            ..
-        } in layers
-        {
-            let name = if layer.is_empty() {
-                (*operation).to_owned()
-            } else {
-                format!("{layer} ({operation})")
+        for time in layers {
+            let name = match time.layer.is_empty() {
+                true => time.operation.to_owned(),
+                false => format!("{} ({})", time.layer, time.operation),
             };
-            rows.push((name, [*forward, *backward]));
-            rest = [rest[0] - forward, rest[1] - backward];
+            rows.push((name, [time.forward, time.backward]));
+            rest = [rest[0] - time.forward, rest[1] - time.backward];
         }
-        rows.push((
-            "other operations".into(),
-            rest.map(|seconds| seconds.max(0.0)),
-        ));
+        let rest = rest.map(|seconds| seconds.max(0.0));
+        rows.push(("other operations".into(), rest));
         rows
+    }
+
+    /// [`layers`](Self::layers) with the two passes added up.
+    pub fn layer_totals(&self) -> Vec<(String, f64)> {
+        let total = |(name, [forward, backward]): (String, [f64; 2])| (name, forward + backward);
+        self.layers().into_iter().map(total).collect()
     }
 
     /// [`layers`](Self::layers) as lines of a table.
@@ -87,20 +83,13 @@ impl Account<'_> {
         let whole = rows.iter().flat_map(|(_, times)| times).sum();
         let line =
             |name: &str, [a, b, c]: [&str; 3]| format!("{name:width$}  {a:>10}  {b:>10}  {c:>5}");
-        let lines = rows.iter().map(|(name, [forward, backward])| {
-            line(
-                name,
-                [
-                    &duration(*forward),
-                    &duration(*backward),
-                    &percent(forward + backward, whole),
-                ],
-            )
-        });
-        [line("layer", ["forward", "backward", "share"])]
-            .into_iter()
-            .chain(lines)
-            .collect()
+        let mut lines = vec![line("layer", ["forward", "backward", "share"])];
+        for (name, [forward, backward]) in rows {
+            let share = percent(forward + backward, whole);
+            let (forward, backward) = (duration(forward), duration(backward));
+            lines.push(line(&name, [&forward, &backward, &share]));
+        }
+        lines
     }
 
     pub fn sentences(&self) -> Vec<String> {
@@ -111,10 +100,9 @@ impl Account<'_> {
         let mut parts = self.parts();
         parts.retain(|(_, seconds)| *seconds >= 0.005 * whole);
         parts.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let parts: Vec<String> = parts
-            .iter()
-            .map(|(name, seconds)| format!("{} {name}", percent(*seconds, whole)))
-            .collect();
+        let share = |(name, seconds)| format!("{} {name}", percent(seconds, whole));
+        let parts: Vec<String> = parts.into_iter().map(share).collect();
+        let at_most = |memory: f32| format!(", in at most {} MB", number(memory.into()));
         let mut sentences = vec![
             format!("The run took {}: {}.", duration(whole), parts.join(", ")),
             format!(
@@ -123,10 +111,7 @@ impl Account<'_> {
                 duration(totals.times.steps() / totals.steps as f64),
                 self.hardware(),
                 number(totals.items_per_second()),
-                totals.memory_mb.map_or_else(String::new, |memory| format!(
-                    ", in at most {} MB",
-                    number(memory.into())
-                ))
+                totals.memory_mb.map_or_else(String::new, at_most)
             ),
         ];
         if totals.skipped > 0 {
@@ -153,12 +138,8 @@ impl Account<'_> {
     /// What the user can change, where that would save real time.
     fn advice(&self) -> Vec<String> {
         let (times, threads, cores) = (self.totals.times, self.threads, self.cores);
-        let model = if self.backend == Backend::Cpu {
-            times.forward + times.backward
-        } else {
-            0.0
-        };
         let only = |applies: bool, seconds: f64| if applies { seconds } else { 0.0 };
+        let model = only(self.backend == Backend::Cpu, times.forward + times.backward);
         let savings = [
             (only(self.owns_loader, times.load), "The model waited for batches: read and compute what you can once, before training.".into()),
             (times.update, "Updating costs the same for any batch: a larger `train.batch_size` or `train.accumulate` would spread it, and `train.freeze` would shrink it.".into()),
@@ -170,27 +151,15 @@ impl Account<'_> {
             (only(self.settings.batch_size == 1, model / 2.0), "Batches of one leave the cores idle: a `train.batch_size` of 8 or more would be faster.".into()),
         ];
         let least = WORTH_SAVING.max(NOTABLE * self.whole());
-        let mut advice = Vec::from_iter(
-            savings
-                .into_iter()
-                .filter(|(seconds, _)| *seconds >= least)
-                .map(|(_, advice)| advice),
-        );
-        let layers = self
-            .layers()
-            .into_iter()
-            .map(|(name, [forward, backward])| (name, forward + backward));
-        advice.extend(
-            layers
-                .clone()
-                .max_by(|a, b| a.1.total_cmp(&b.1))
-                .map(|(name, seconds)| {
-                    format!(
-                        "The largest share of the model's time, {}, is in {name}.",
-                        percent(seconds, layers.map(|layer| layer.1).sum())
-                    )
-                }),
-        );
+        let worthwhile = savings.into_iter().filter(|(seconds, _)| *seconds >= least);
+        let mut advice = Vec::from_iter(worthwhile.map(|(_, advice)| advice));
+        let layers = self.layer_totals();
+        if let Some((name, seconds)) = layers.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
+            let share = percent(*seconds, layers.iter().map(|layer| layer.1).sum());
+            advice.push(format!(
+                "The largest share of the model's time, {share}, is in {name}."
+            ));
+        }
         advice
     }
 }

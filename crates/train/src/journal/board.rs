@@ -19,56 +19,38 @@ impl Board {
     /// A new file for the steps from `first_step` on. Its name sorts after those before it.
     pub fn create(folder: &Path, first_step: u64) -> Result<Self> {
         let now = jiff::Timestamp::now();
-        let name = format!(
-            "{EVENTS}{}.{:06}",
-            now.as_second(),
-            now.subsec_microsecond()
-        );
+        let (second, microsecond) = (now.as_second(), now.subsec_microsecond());
+        let name = format!("{EVENTS}{second}.{microsecond:06}");
         Events::new(BufWriter::new(File::create(folder.join(name))?), first_step).map(Self)
     }
 
     pub fn step(&mut self, record: &StepRecord) -> Result<()> {
-        let Some(norm) = record
-            .gradient_norm
-            .filter(|_| record.step.is_multiple_of(EVERY))
-        else {
+        let is_due = record.step.is_multiple_of(EVERY);
+        let Some(norm) = record.gradient_norm.filter(|_| is_due) else {
             return Ok(());
         };
-        let values = [
-            ("step/loss", record.loss),
-            ("step/gradient_norm", norm),
-            ("step/lr", record.lr),
+        let mut values: Vec<(String, f64)> = vec![
+            ("step/loss".into(), record.loss.into()),
+            ("step/gradient_norm".into(), norm.into()),
+            ("step/lr".into(), record.lr.into()),
         ];
-        let values = (values
-            .into_iter()
-            .chain(record.memory_mb.map(|memory| ("speed/memory_mb", memory))))
-        .map(|(tag, value)| (tag.to_owned(), f64::from(value)))
-        .chain([(
-            "speed/items_per_second".to_owned(),
-            record.items as f64 / record.times.steps(),
-        )])
-        .chain(
-            record
-                .times
-                .phases()
-                .map(|(phase, seconds)| (format!("speed/{phase}_ms"), 1e3 * seconds)),
-        );
+        if let Some(memory) = record.memory_mb {
+            values.push(("speed/memory_mb".into(), memory.into()));
+        }
+        let speed = record.items as f64 / record.times.steps();
+        values.push(("speed/items_per_second".into(), speed));
+        for (phase, seconds) in record.times.phases() {
+            values.push((format!("speed/{phase}_ms"), 1e3 * seconds));
+        }
         self.0.scalars(record.step, values)
     }
 
     pub fn epoch(&mut self, record: &EpochRecord) -> Result<()> {
-        let scores = record
-            .valid
-            .iter()
-            .map(|(name, score)| (format!("valid/{name}"), *score));
-        let own = [
-            ("train/loss", record.train_loss),
-            ("train/epoch", record.epoch as f64),
-        ];
-        self.0.scalars(
-            record.step,
-            scores.chain(own.map(|(tag, value)| (tag.to_owned(), value))),
-        )
+        let valid = record.valid.iter();
+        let mut values = Vec::from_iter(valid.map(|(name, &own)| (format!("valid/{name}"), own)));
+        values.push(("train/loss".into(), record.train_loss));
+        values.push(("train/epoch".into(), record.epoch as f64));
+        self.0.scalars(record.step, values)
     }
 
     pub fn flush(&mut self) -> Result<()> {

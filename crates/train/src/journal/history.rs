@@ -32,12 +32,9 @@ impl History {
     pub fn new() -> Self {
         let merge = |stretch: &mut Stretch, next: &Stretch| {
             stretch.totals.add(&next.totals);
-            *stretch = Stretch {
-                totals: stretch.totals,
-                loss: stretch.loss + next.loss,
-                norm: stretch.norm + next.norm,
-                ..*next
-            };
+            stretch.loss += next.loss;
+            stretch.norm += next.norm;
+            (stretch.last_step, stretch.last_lr) = (next.last_step, next.last_lr);
         };
         Self {
             stretches: Buckets::new(POINTS, merge),
@@ -51,12 +48,10 @@ impl History {
     /// Adds a step, of the epoch in hand or, when a log is read back, of an earlier one.
     pub fn step(&mut self, record: &StepRecord, is_current: bool) {
         let totals = Totals::of(record);
-        if is_current {
-            &mut self.current
-        } else {
-            &mut self.earlier
+        match is_current {
+            true => self.current.add(&totals),
+            false => self.earlier.add(&totals),
         }
-        .add(&totals);
         let (loss, norm) = record
             .gradient_norm
             .map_or((0.0, 0.0), |norm| (record.loss.into(), norm.into()));

@@ -9,26 +9,14 @@ use crate::StepRecord;
 pub(super) const STEP_HEADER: &str = "step,epoch,loss,gradient_norm,lr,items,load_ms,forward_ms,backward_ms,update_ms,items_per_second,memory_mb,communicate_ms";
 
 pub(super) fn step_row(record: &StepRecord) -> String {
-    let StepRecord {
-        step,
-        epoch,
-        loss,
-        lr,
-        items,
-        times,
-        ..
-    } = record;
-    let norm = record
-        .gradient_norm
-        .map(|norm| format!("{norm:?}"))
-        .unwrap_or_default();
-    let memory = record
-        .memory_mb
-        .map(|memory| format!("{memory:.1}"))
-        .unwrap_or_default();
+    let (step, epoch, items) = (record.step, record.epoch, record.items);
+    let (loss, lr, times) = (record.loss, record.lr, record.times);
+    let norm = record.gradient_norm.map(|norm| format!("{norm:?}"));
+    let memory = record.memory_mb.map(|memory| format!("{memory:.1}"));
+    let [norm, memory] = [norm, memory].map(Option::unwrap_or_default);
     let [load, forward, backward, update, communicate] =
         times.phases().map(|(_, seconds)| 1e3 * seconds);
-    let speed = *items as f64 / times.steps();
+    let speed = items as f64 / times.steps();
     format!(
         "{step},{epoch},{loss:?},{norm},{lr:?},{items},{load:.3},{forward:.3},{backward:.3},{update:.3},{speed:.1},{memory},{communicate:.3}"
     )
@@ -36,24 +24,8 @@ pub(super) fn step_row(record: &StepRecord) -> String {
 
 pub(crate) fn parse_step(row: &str) -> Option<StepRecord> {
     let cells: Vec<&str> = row.trim_end().split(',').collect();
-    let [
-        step,
-        epoch,
-        loss,
-        norm,
-        lr,
-        items,
-        load,
-        forward,
-        backward,
-        update,
-        _,
-        memory,
-        ref later @ ..,
-    ] = cells[..]
-    else {
-        return None;
-    };
+    let ([step, epoch, loss, norm, lr, items], rest) = cells.split_first_chunk()?;
+    let ([load, forward, backward, update, _, memory], later) = rest.split_first_chunk()?;
     let seconds = |cell: &str| Some(cell.parse::<f64>().ok()? / 1e3);
     let mut record = StepRecord::default();
     record.step = step.parse().ok()?;

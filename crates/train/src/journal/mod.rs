@@ -39,69 +39,55 @@ pub(crate) struct Journal<'a> {
 impl<'a> Journal<'a> {
     /// Reads the logs back as far as `standing`, and goes on from there.
     pub fn open(run: &Run, standing: &RunState, progress: &'a dyn Progress) -> Result<Self, Error> {
-        let (folder, mut history) = (run.path(), History::new());
-        if !run.ranks.is_first() {
-            return Ok(Self {
-                folder: folder.to_owned(),
-                progress,
-                history,
-                metrics: None,
-                warnings: None,
-                step: standing.step,
-                details: None,
-                report_failed: false,
-            });
-        }
-        let metrics = logs::reopen(&folder.join(METRICS), |line| {
-            match serde_json::from_str::<EpochRecord>(line) {
-                Ok(record) if record.epoch > standing.epochs => false,
-                record => {
-                    record.into_iter().for_each(|record| history.epoch(record));
-                    true
-                }
-            }
-        });
-        let metrics = metrics.map_err(Error::writing(&folder.join(METRICS)))?;
-        let warnings = logs::reopen(&folder.join(WARNINGS), |line| {
-            match serde_json::from_str::<WarningRecord>(line) {
-                Ok(record) if record.step > standing.step => false,
-                record => {
-                    history.warnings.extend(record.map(|record| record.warning));
-                    true
-                }
-            }
-        });
-        let mut open_details = || {
-            let mut steps =
-                logs::reopen(&folder.join(STEPS), |line| match logs::parse_step(line) {
-                    Some(record) if record.step > standing.step => false,
-                    record => {
-                        record.iter().for_each(|record| {
-                            history.step(record, record.epoch > standing.epochs)
-                        });
-                        true
-                    }
-                })?;
-            if steps.metadata()?.len() == 0 {
-                writeln!(steps, "{}", logs::STEP_HEADER)?;
-            }
-            Ok((
-                BufWriter::new(steps),
-                Board::create(folder, standing.step + 1)?,
-            ))
-        };
-        let details = open_details();
+        let folder = run.path();
         let mut journal = Self {
             folder: folder.to_owned(),
             progress,
-            history,
-            metrics: Some(metrics),
-            warnings: warnings.ok(),
+            history: History::new(),
+            metrics: None,
+            warnings: None,
             step: standing.step,
             details: None,
             report_failed: false,
         };
-        match details {
+        if !run.ranks.is_first() {
+            return Ok(journal);
+        }
+        let history = &mut journal.history;
+        let metrics = logs::reopen(&folder.join(METRICS), |line| {
+            match serde_json::from_str::<EpochRecord>(line) {
+                Ok(record) if record.epoch > standing.epochs => return false,
+                Ok(record) => history.epoch(record),
+                Err(_) => (),
+            }
+            true
+        });
+        journal.metrics = Some(metrics.map_err(Error::writing(&folder.join(METRICS)))?);
+        let warnings = logs::reopen(&folder.join(WARNINGS), |line| {
+            match serde_json::from_str::<WarningRecord>(line) {
+                Ok(record) if record.step > standing.step => return false,
+                Ok(record) => history.warnings.push(record.warning),
+                Err(_) => (),
+            }
+            true
+        });
+        journal.warnings = warnings.ok();
+        let mut open_details = || {
+            let mut steps = logs::reopen(&folder.join(STEPS), |line| {
+                match logs::parse_step(line) {
+                    Some(record) if record.step > standing.step => return false,
+                    Some(record) => history.step(&record, record.epoch > standing.epochs),
+                    None => (),
+                }
+                true
+            })?;
+            if steps.metadata()?.len() == 0 {
+                writeln!(steps, "{}", logs::STEP_HEADER)?;
+            }
+            let board = Board::create(folder, standing.step + 1)?;
+            Ok((BufWriter::new(steps), board))
+        };
+        match open_details() {
             Ok(details) => journal.details = Some(details),
             Err(error) => journal.lose_details(&error),
         }
@@ -109,10 +95,8 @@ impl<'a> Journal<'a> {
     }
 
     fn log(&mut self, write: impl FnOnce(&mut BufWriter<File>, &mut Board) -> std::io::Result<()>) {
-        if let Some(Err(error)) = self
-            .details
-            .as_mut()
-            .map(|(steps, board)| write(steps, board))
+        if let Some((steps, board)) = &mut self.details
+            && let Err(error) = write(steps, board)
         {
             self.lose_details(&error);
         }
@@ -162,17 +146,15 @@ impl<'a> Journal<'a> {
             times: totals.times,
             items_per_second: totals.items_per_second(),
             memory_mb: totals.memory_mb,
-
             ..record
         };
         let append = |metrics: &mut File| {
             metrics.write_all((serde_json::to_string(&record)? + "\n").as_bytes())?;
             metrics.sync_data()
         };
-        self.metrics
-            .iter_mut()
-            .try_for_each(append)
-            .map_err(Error::writing(&self.folder.join(METRICS)))?;
+        if let Some(metrics) = &mut self.metrics {
+            append(metrics).map_err(Error::writing(&self.folder.join(METRICS)))?;
+        }
         self.log(|_, board| board.epoch(&record));
         self.history.epoch(record.clone());
         Ok(record)

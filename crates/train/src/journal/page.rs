@@ -30,22 +30,13 @@ pub(crate) struct View<'a> {
 
 pub(super) fn html(view: &View, history: &History) -> String {
     let (path, now) = (view.run.path(), jiff::Zoned::now());
-    let title = format!(
-        "Run {}",
-        path.file_name().unwrap_or(path.as_os_str()).display()
-    );
-    let status = format!(
-        "{}. Written {}.",
-        view.status,
-        now.strftime("%Y-%m-%d %H:%M:%S %Z")
-    );
-    Page::new(&title, &status)
+    let name = path.file_name().unwrap_or(path.as_os_str());
+    let written = now.strftime("%Y-%m-%d %H:%M:%S %Z");
+    let status = format!("{}. Written {written}.", view.status);
+    let verdict = view.verdict.map(|own| Figure::text("", &own.lines).wide());
+    Page::new(&format!("Run {}", name.display()), &status)
         .live(view.live)
-        .section(
-            "Verdict",
-            view.verdict
-                .map(|verdict| Figure::text("", &verdict.lines).wide()),
-        )
+        .section("Verdict", verdict)
         .section("Summary", summary(view, history))
         .section("Learning", learning(history))
         .section(&view.figures.0, view.figures.1.clone())
@@ -55,11 +46,8 @@ pub(super) fn html(view: &View, history: &History) -> String {
 }
 
 fn listed(scores: &Scores) -> String {
-    let scores: Vec<String> = scores
-        .iter()
-        .map(|(name, score)| format!("{name} {}", number(*score)))
-        .collect();
-    scores.join(", ")
+    let one = |(name, &score)| format!("{name} {}", number(score));
+    Vec::from_iter(scores.iter().map(one)).join(", ")
 }
 
 fn summary(view: &View, history: &History) -> Vec<Figure> {
@@ -74,131 +62,87 @@ fn summary(view: &View, history: &History) -> Vec<Figure> {
             }
         }
     });
-    let sentences = best
-        .into_iter()
-        .chain(view.sentences.iter().cloned())
-        .collect::<Vec<_>>();
+    let sentences = Vec::from_iter(best.into_iter().chain(view.sentences.iter().cloned()));
     let warnings = &history.warnings;
     let text = (!sentences.is_empty()).then(|| Figure::text("", &sentences).wide());
-    text.into_iter()
-        .chain((!warnings.is_empty()).then(|| Figure::warnings("Warnings", warnings).wide()))
-        .collect()
+    let warned = (!warnings.is_empty()).then(|| Figure::warnings("Warnings", warnings).wide());
+    text.into_iter().chain(warned).collect()
 }
 
 fn by_step(history: &History, value: impl Fn(&Stretch) -> f64) -> impl Iterator<Item = (f64, f64)> {
-    history
-        .stretches
-        .all()
-        .iter()
-        .map(move |stretch| (stretch.last_step as f64, value(stretch)))
+    let stretches = history.stretches.all().iter();
+    stretches.map(move |stretch| (stretch.last_step as f64, value(stretch)))
+}
+
+/// A chart of one line over the steps.
+fn curve(history: &History, value: impl Fn(&Stretch) -> f64) -> Chart {
+    Chart::new("step").line("", by_step(history, value))
 }
 
 fn learning(history: &History) -> Vec<Figure> {
-    let epochs = history.epochs.iter();
-    let names = history.epochs.iter().flat_map(|epoch| epoch.valid.keys());
+    let epochs = &history.epochs;
+    let names = BTreeSet::from_iter(epochs.iter().flat_map(|epoch| epoch.valid.keys()));
     let held_out = |name: &str| -> Vec<_> {
         epochs
-            .clone()
+            .iter()
             .filter_map(|epoch| Some((epoch.epoch as f64, *epoch.valid.get(name)?)))
             .filter(|(_, score)| !score.is_nan())
             .collect()
     };
+    let training = epochs.iter().map(|own| (own.epoch as f64, own.train_loss));
     let loss = Chart::new("epoch")
-        .line(
-            "training",
-            epochs
-                .clone()
-                .map(|epoch| (epoch.epoch as f64, epoch.train_loss)),
-        )
+        .line("training", training)
         .line("held out", held_out(Tally::LOSS));
     let mut figures = vec![Figure::chart("Loss", &loss.logarithmic_if_wide())];
-    for name in names
-        .filter(|name| *name != Tally::LOSS)
-        .collect::<BTreeSet<_>>()
-    {
-        figures.push(Figure::chart(
-            name,
-            &Chart::new("epoch")
-                .line("held out", held_out(name))
-                .logarithmic_if_wide(),
-        ));
+    for name in names.into_iter().filter(|name| *name != Tally::LOSS) {
+        let chart = Chart::new("epoch").line("held out", held_out(name));
+        figures.push(Figure::chart(name, &chart.logarithmic_if_wide()));
     }
     let mean = |sum: fn(&Stretch) -> f64| {
-        let points = by_step(history, move |stretch| {
-            sum(stretch) / (stretch.totals.steps - stretch.totals.skipped) as f64
-        });
-        Chart::new("step").line("", points).logarithmic_if_wide()
+        let taken = |stretch: &Stretch| (stretch.totals.steps - stretch.totals.skipped) as f64;
+        curve(history, |stretch| sum(stretch) / taken(stretch)).logarithmic_if_wide()
     };
     figures.extend([
         Figure::chart("Training loss", &mean(|stretch| stretch.loss)),
-        Figure::chart(
-            "Gradient norm, before clipping",
-            &mean(|stretch| stretch.norm),
-        ),
-        Figure::chart(
-            "Learning rate",
-            &Chart::new("step").line("", by_step(history, |stretch| stretch.last_lr)),
-        ),
+        Figure::chart("Gradient norm, before clipping", &mean(|own| own.norm)),
+        Figure::chart("Learning rate", &curve(history, |stretch| stretch.last_lr)),
     ]);
     figures
 }
 
 fn speed(account: &Account, history: &History) -> Vec<Figure> {
     let mut figures = vec![Figure::times("Where the time went", &account.parts())];
-    let layers: Vec<_> = account
-        .layers()
-        .into_iter()
-        .map(|(name, [forward, backward])| (name, forward + backward))
-        .collect();
+    let layers = account.layer_totals();
     if !layers.is_empty() {
         figures.push(Figure::times("Forward and backward, by layer", &layers));
     }
     let mut phases = Chart::new("step");
     let all = account.totals.times.phases().into_iter().enumerate();
     for (index, (name, _)) in all.filter(|(_, (_, seconds))| *seconds > 0.0) {
-        phases = phases.line(
-            name,
-            by_step(history, |Stretch { totals, .. }| {
-                1e3 * totals.times.phases()[index].1 / totals.steps as f64
-            }),
-        );
+        let points = by_step(history, |Stretch { totals, .. }| {
+            1e3 * totals.times.phases()[index].1 / totals.steps as f64
+        });
+        phases = phases.line(name, points);
     }
-    let one = |value: fn(&Stretch) -> f64| Chart::new("step").line("", by_step(history, value));
+    let speed = curve(history, |stretch| stretch.totals.items_per_second());
+    let memory = |stretch: &Stretch| stretch.totals.memory_mb.map_or(f64::NAN, f64::from);
     figures.extend([
         Figure::chart("Milliseconds a step", &phases),
-        Figure::chart(
-            &format!("Speed, in {}s a second", account.item),
-            &one(|stretch| stretch.totals.items_per_second()),
-        ),
-        Figure::chart(
-            "Memory, in MB",
-            &one(|stretch| stretch.totals.memory_mb.map_or(f64::NAN, f64::from)),
-        ),
+        Figure::chart(&format!("Speed, in {}s a second", account.item), &speed),
+        Figure::chart("Memory, in MB", &curve(history, memory)),
     ]);
     figures
 }
 
 fn settings(table: &Table) -> Vec<Figure> {
     let figure = |title: &str, keys: &Table| {
-        Figure::table(
-            title,
-            &[],
-            flatten(keys)
-                .into_iter()
-                .map(|(key, value)| vec![key, value]),
-        )
+        let rows = flatten(keys).into_iter().map(|(key, text)| vec![key, text]);
+        (!keys.is_empty()).then(|| Figure::table(title, &[], rows))
     };
     let mut loose = table.clone();
     loose.retain(|_, value| !value.is_table());
-    let sections = table.iter().filter_map(|(name, value)| {
-        Some(figure(
-            name,
-            value.as_table().filter(|keys| !keys.is_empty())?,
-        ))
-    });
-    (!loose.is_empty())
-        .then(|| figure("", &loose))
-        .into_iter()
-        .chain(sections)
-        .collect()
+    let sections = table
+        .iter()
+        .filter_map(|(name, value)| figure(name, value.as_table()?));
+    figure("", &loose).into_iter().chain(sections).collect()
 }

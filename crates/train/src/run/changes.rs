@@ -14,11 +14,11 @@ pub(crate) fn flatten(table: &Table) -> BTreeMap<String, String> {
     let mut flat = BTreeMap::new();
     for (key, value) in table {
         match value {
-            Value::Table(inner) => flat.extend(
-                flatten(inner)
-                    .into_iter()
-                    .map(|(name, text)| (format!("{key}.{name}"), text)),
-            ),
+            Value::Table(inner) => {
+                for (name, text) in flatten(inner) {
+                    flat.insert(format!("{key}.{name}"), text);
+                }
+            }
             _ => drop(flat.insert(key.clone(), value.to_string())),
         }
     }
@@ -32,10 +32,8 @@ pub fn differences<S: Serialize + DeserializeOwned>(
     old: &S,
     new: &S,
 ) -> Result<Vec<String>, Error> {
-    Ok(between(&table_of(old)?, new)?
-        .into_iter()
-        .map(|(_, line)| line)
-        .collect())
+    let changes = between(&table_of(old)?, new)?;
+    Ok(changes.into_iter().map(|(_, line)| line).collect())
 }
 
 /// Each key of `settings` that differs from `saved`, with a line that says how. A key that did

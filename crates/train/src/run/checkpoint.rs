@@ -54,28 +54,19 @@ struct State {
 
 /// The error for a checkpoint whose parts do not fit together.
 pub(super) fn damaged(path: &Path, what: impl ToString) -> Error {
-    Cause::Damaged(Kind::Checkpoint, what.to_string())
-        .at(path)
-        .into()
+    let cause = Cause::Damaged(Kind::Checkpoint, what.to_string());
+    cause.at(path).into()
 }
 
 impl Checkpoint {
     /// The tensors, by the first part of their names in the file.
     fn groups(&mut self) -> [(&'static str, &mut Tensors); 6] {
-        let Snapshot {
-            weights,
-            best,
-            average,
-            optimizer,
-            carried,
-            ..
-        } = &mut self.snapshot;
         [
-            ("weights.", weights),
-            ("best.", best),
-            ("average.", average),
-            ("optimizer.", optimizer),
-            ("carried.", carried),
+            ("weights.", &mut self.snapshot.weights),
+            ("best.", &mut self.snapshot.best),
+            ("average.", &mut self.snapshot.average),
+            ("optimizer.", &mut self.snapshot.optimizer),
+            ("carried.", &mut self.snapshot.carried),
             ("data.", &mut self.data),
         ]
     }
@@ -99,31 +90,23 @@ impl Checkpoint {
 
     pub fn read(path: &Path, application: &str) -> Result<Self, Error> {
         let (TensorFile { state, tensors }, has_digest) =
-            TensorFile::read(Kind::Checkpoint, path, application, |view| {
+            TensorFile::<State, _>::read(Kind::Checkpoint, path, application, |view| {
                 view.load(&Device::Cpu)
             })?;
-        let State {
-            settings,
-            threads,
-            ranks,
-            init,
-            standing,
-        } = state;
-        if !standing.is_possible() {
-            return Err(damaged(
-                path,
-                "its position is not one that a run can reach",
-            ));
+        if !state.standing.is_possible() {
+            let what = "its position is not one that a run can reach";
+            return Err(damaged(path, what));
         }
         let snapshot = Snapshot {
-            standing,
+            standing: state.standing,
             ..Snapshot::default()
         };
+        let settings = state.settings.parse();
         let mut checkpoint = Self {
-            settings: settings.parse().map_err(|error| damaged(path, error))?,
-            threads,
-            ranks,
-            init,
+            settings: settings.map_err(|error| damaged(path, error))?,
+            threads: state.threads,
+            ranks: state.ranks,
+            init: state.init,
             snapshot,
             lacks_digest: !has_digest,
             ..Self::default()

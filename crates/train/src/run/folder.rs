@@ -52,15 +52,9 @@ fn stem(name: &str) -> &str {
 impl Folder {
     /// The first rank claims its `path`. The others take that one, whatever their own, to read it.
     pub fn share(path: &Path, resume: bool, ranks: Ranks) -> Result<Self, Error> {
-        let claimed = ranks
-            .is_first()
-            .then(|| Self::claim(path, resume))
-            .transpose()?;
-        let told = ranks.gather(
-            claimed
-                .as_ref()
-                .map(|folder| (folder.path.clone(), folder.keep)),
-        )?;
+        let claim = || Self::claim(path, resume);
+        let claimed = ranks.is_first().then(claim).transpose()?;
+        let told = ranks.gather(claimed.as_ref().map(|own| (own.path.clone(), own.keep)))?;
         let (path, keep) = told.into_iter().flatten().next().unwrap_or_default();
         Ok(claimed.unwrap_or_else(|| Self {
             path,
@@ -81,11 +75,9 @@ impl Folder {
             return Err(Error::Occupied(path.to_owned()));
         }
         fs::create_dir_all(path).map_err(Error::writing(path))?;
-        let lock = File::options()
-            .create(true)
-            .append(true)
-            .open(path.join(LOCK));
-        let lock = lock.map_err(Error::writing(&path.join(LOCK)))?;
+        let lock_path = path.join(LOCK);
+        let lock = File::options().create(true).append(true).open(&lock_path);
+        let lock = lock.map_err(Error::writing(&lock_path))?;
         let unlocked = match lock.try_lock() {
             Ok(()) => None,
             Err(TryLockError::WouldBlock) => return Err(Error::Locked(path.to_owned())),
@@ -99,11 +91,8 @@ impl Folder {
         if is_run && !resume {
             return Err(Error::Exists(path.to_owned()));
         }
-        if !is_run
-            && !found
-                .iter()
-                .all(|name| [CONFIG, INIT, CHECKPOINT].contains(&stem(name)))
-        {
+        let is_left_over = |name: &String| [CONFIG, INIT, CHECKPOINT].contains(&stem(name));
+        if !is_run && !found.iter().all(is_left_over) {
             return Err(Error::Occupied(path.to_owned()));
         }
         Ok(Self {

@@ -35,28 +35,23 @@ impl Run {
         };
 
         let Some(saved) = saved else {
-            return given.map_or(Ok(None), |given| {
-                Err(self.changed(vec![format!(
-                    "run.init was not set, and is now {}",
-                    given.display()
-                )]))
-            });
+            let Some(given) = given else { return Ok(None) };
+            let change = format!("run.init was not set, and is now {}", given.display());
+            return Err(self.changed(vec![change]));
         };
         if Digest::of(read(&copy)?) != saved {
-            return Err(self.changed(vec![format!(
-                "{} is not the model that the run started from",
-                copy.display()
-            )]));
+            let copy = copy.display();
+            let change = format!("{copy} is not the model that the run started from");
+            return Err(self.changed(vec![change]));
         }
-        let other = given.filter(|given| {
-            Digest::of_file(&Self::model_of(given)).is_ok_and(|digest| digest != saved)
-        });
-        self.remarks.extend(other.map(|other| {
-            format!(
+        if let Some(given) = given
+            && Digest::of_file(&Self::model_of(&given)).is_ok_and(|digest| digest != saved)
+        {
+            self.remarks.push(format!(
                 "{} is no longer the model that this run started from, and is not used",
-                other.display()
-            )
-        }));
+                given.display()
+            ));
+        }
         Ok(Some(copy))
     }
 }

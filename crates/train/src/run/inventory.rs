@@ -69,10 +69,8 @@ impl Inventory {
     pub(crate) fn tensors(&self) -> candle_core::Result<BTreeMap<String, Tensor>> {
         let tensor = |(noun, list): (&String, &List)| {
             let shape = (list.names.len(), 1 + list.parts.len());
-            Ok((
-                noun.clone(),
-                Tensor::from_slice(&list.digests, shape, &Device::Cpu)?,
-            ))
+            let tensor = Tensor::from_slice(&list.digests, shape, &Device::Cpu)?;
+            Ok((noun.clone(), tensor))
         };
         self.0.iter().map(tensor).collect()
     }
@@ -83,16 +81,9 @@ impl Inventory {
         saved: &BTreeMap<String, Tensor>,
     ) -> candle_core::Result<Vec<String>> {
         let (mut changes, nothing) = (Vec::new(), List::default());
-        for noun in self
-            .0
-            .keys()
-            .chain(saved.keys().filter(|noun| !self.0.contains_key(*noun)))
-        {
-            let old = saved
-                .get(noun)
-                .map(Tensor::to_vec2)
-                .transpose()?
-                .unwrap_or_default();
+        let gone = saved.keys().filter(|noun| !self.0.contains_key(*noun));
+        for noun in self.0.keys().chain(gone) {
+            let old = saved.get(noun).map_or(Ok(Vec::new()), Tensor::to_vec2)?;
             changes.extend(self.0.get(noun).unwrap_or(&nothing).changes(noun, &old));
         }
         Ok(changes)
@@ -102,28 +93,19 @@ impl Inventory {
 impl List {
     fn changes(&self, noun: &str, old: &[Vec<i64>]) -> Vec<String> {
         let old = old.iter().filter_map(|item| item.split_first());
-        let new = self
-            .digests
-            .chunks(1 + self.parts.len())
-            .filter_map(<[i64]>::split_first);
+        let new = self.digests.chunks(1 + self.parts.len());
+        let new = new.filter_map(<[i64]>::split_first);
         // Names only serve the message, so files may be moved and renamed.
-        if old
-            .clone()
-            .map(|(_, parts)| parts)
-            .eq(new.clone().map(|(_, parts)| parts))
-        {
+        let old_parts = old.clone().map(|(_, parts)| parts);
+        if old_parts.eq(new.clone().map(|(_, parts)| parts)) {
             return Vec::new();
         }
 
-        let (by_name, unchanged): (HashMap<_, _>, HashSet<_>) =
-            (old.clone().collect(), old.clone().collect());
+        let by_name: HashMap<_, _> = old.clone().collect();
+        let unchanged: HashSet<_> = old.clone().collect();
         let (mut added, mut changed) = (Vec::new(), vec![Vec::new(); self.parts.len()]);
-        for (name, item) in self
-            .names
-            .iter()
-            .zip(new.clone())
-            .filter(|(_, item)| !unchanged.contains(item))
-        {
+        let named = self.names.iter().zip(new.clone());
+        for (name, item) in named.filter(|(_, item)| !unchanged.contains(item)) {
             match by_name.get(item.0) {
                 None => added.push(name.clone()),
                 Some(before) => (0..self.parts.len())
@@ -134,12 +116,9 @@ impl List {
         let present: HashSet<_> = new.map(|(name, _)| name).collect();
         let gone = old.filter(|(name, _)| !present.contains(name)).count();
 
-        let kinds = self
-            .parts
-            .iter()
-            .map(|part| format!("with changed {part}"))
-            .zip(changed);
-        let mut lines: Vec<String> = (kinds.chain([("added".to_owned(), added)]))
+        let kinds = self.parts.iter().map(|part| format!("with changed {part}"));
+        let kinds = kinds.zip(changed).chain([("added".to_owned(), added)]);
+        let mut lines: Vec<String> = kinds
             .filter(|(_, names)| !names.is_empty())
             .map(|(how, names)| format!("{} {how}: {}", counted(names.len(), noun), a_few(&names)))
             .collect();

@@ -9,6 +9,7 @@ mod inventory;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use candle_core::DType;
 use refrain_store::{ModelFile, write_atomically};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -20,7 +21,7 @@ pub(crate) use checkpoint::{Snapshot, Tensors};
 pub use inventory::{Digest, Inventory};
 
 use crate::settings::{PLACES, RUN, TRAIN, table_of};
-use crate::{Error, Overrides, Progress, Ranks, TrainSettings};
+use crate::{Error, Overrides, Progress, Ranks, Task, TrainSettings};
 use checkpoint::Checkpoint;
 use folder::{CHECKPOINT, CONFIG, Folder, INIT, MODEL};
 
@@ -68,10 +69,8 @@ impl Run {
     fn open(path: &Path, application: &str, resuming: bool) -> Result<Self, Error> {
         let (opened, ranks) = (Instant::now(), Ranks::current());
         let folder = Folder::share(path, resuming, ranks)?;
-        let saved = folder
-            .keep
-            .then(|| Checkpoint::read(&folder.path.join(CHECKPOINT), application));
-        let saved = saved.transpose()?;
+        let read = || Checkpoint::read(&folder.path.join(CHECKPOINT), application);
+        let saved = folder.keep.then(read).transpose()?;
         Ok(Self {
             init: saved.as_ref().and_then(|saved| saved.init),
             lacks_digest: saved.as_ref().is_some_and(|saved| saved.lacks_digest),
@@ -120,9 +119,7 @@ impl Run {
     /// Whether `folder` has the checkpoint or the settings of a run.
     #[doc(hidden)]
     pub fn exists(folder: &Path) -> bool {
-        [CHECKPOINT, CONFIG]
-            .iter()
-            .any(|name| folder.join(name).exists())
+        folder.join(CHECKPOINT).exists() || folder.join(CONFIG).exists()
     }
 
     /// The config file of the run in `folder`.
@@ -150,11 +147,8 @@ impl Run {
     pub fn sketch(&self, overrides: &Overrides) -> Result<(), Error> {
         // The other ranks may still be reading the file that this replaces.
         self.ranks.gather(())?;
-        if self.saved.is_none() && self.ranks.is_first() {
-            write_atomically(
-                &Self::config_of(self.path()),
-                overrides.0.to_string().as_bytes(),
-            )?;
+        if self.saved.is_none() {
+            self.write_as_config(&overrides.0)?;
         }
         Ok(())
     }
@@ -171,18 +165,14 @@ impl Run {
         self.compare(settings, Some(data).filter(|data| !data.is_empty()))?;
         let mut declared = Overrides(table_of(settings)?);
         let has_init = self.init.is_some() && declared.0.contains_key(RUN);
-        declared.set_path(
-            RUN,
-            "init",
-            has_init.then(|| self.path().join(INIT)).as_deref(),
-        );
+        let init = has_init.then(|| self.path().join(INIT));
+        declared.set_path(RUN, "init", init.as_deref());
         (self.settings, self.data) = (declared.0, data.tensors()?);
         // A saved run's file stays as it is until every check has passed.
         if self.saved.is_none() {
-            self.write_config()
-        } else {
-            Ok(())
+            self.write_config()?;
         }
+        Ok(())
     }
 
     /// The last checks. Returns where a resumed run stood.
@@ -196,7 +186,7 @@ impl Run {
             train: settings.clone(),
         };
         let examples = self.data.is_empty().then(examples);
-        let adjusted = self.compare(&section, examples.as_ref())?;
+        let mut adjusted = self.compare(&section, examples.as_ref())?;
         self.settings.extend(table_of(&section)?);
         if let Some(examples) = examples {
             self.data = examples.tensors()?;
@@ -229,11 +219,9 @@ impl Run {
             ("threads", saved.threads, self.threads),
             ("ranks", saved.ranks, self.ranks.count()),
         ];
-        let counts = counts
-            .into_iter()
-            .filter(|(_, old, new)| old != new)
-            .map(|(name, old, new)| format!("the number of {name} was {old}, and is now {new}"));
-        let adjusted: Vec<String> = adjusted.into_iter().chain(counts).collect();
+        for (name, old, new) in counts.into_iter().filter(|(_, old, new)| old != new) {
+            adjusted.push(format!("the number of {name} was {old}, and is now {new}"));
+        }
         if !adjusted.is_empty() {
             progress.warn(&format!(
                 "{}; the result may differ from that of an unbroken run",
@@ -252,14 +240,11 @@ impl Run {
         let Some(saved) = &self.saved else {
             return Ok(Vec::new());
         };
-        let (keys, mut changes): (Vec<_>, Vec<_>) = changes::between(&saved.settings, settings)?
-            .into_iter()
-            .unzip();
+        let of_settings = changes::between(&saved.settings, settings)?;
+        let (keys, mut changes): (Vec<_>, Vec<_>) = of_settings.into_iter().unzip();
         let adjustable = TrainSettings::ADJUSTABLE.map(|key| format!("{TRAIN}.{key}"));
-        let of_data = data.map(|data| data.changes(&saved.data)).transpose();
-        let of_data = of_data
-            .map_err(|error| self.damaged(error))?
-            .unwrap_or_default();
+        let of_data = data.map_or(Ok(Vec::new()), |data| data.changes(&saved.data));
+        let of_data = of_data.map_err(|error| self.damaged(error))?;
         if of_data.is_empty() && keys.iter().all(|key| adjustable.contains(key)) {
             return Ok(changes);
         }
@@ -284,14 +269,14 @@ impl Run {
     }
 
     pub(crate) fn write_config(&self) -> Result<(), Error> {
-        if !self.ranks.is_first() {
-            return Ok(());
+        self.write_as_config(&self.settings)
+    }
+
+    fn write_as_config(&self, settings: &Table) -> Result<(), Error> {
+        if self.ranks.is_first() {
+            write_atomically(&self.path().join(CONFIG), settings.to_string().as_bytes())?;
         }
-        let text = self.settings.to_string();
-        Ok(write_atomically(
-            &Self::config_of(self.path()),
-            text.as_bytes(),
-        )?)
+        Ok(())
     }
 
     pub(crate) fn has_model(&self) -> bool {
@@ -308,19 +293,10 @@ impl Run {
         };
         let mut changed = Vec::new();
         for (name, tensor) in weights {
-            let own = tensor
-                .flatten_all()?
-                .to_dtype(candle_core::DType::F32)?
-                .to_vec1::<f32>()?;
-            let stored = model
-                .weights
-                .get(name)
-                .map_or(&[][..], |array| &array.values);
-            let differing = own
-                .iter()
-                .zip(stored)
-                .filter(|(own, stored)| own.to_bits() != stored.to_bits())
-                .count();
+            let own: Vec<f32> = tensor.flatten_all()?.to_dtype(DType::F32)?.to_vec1()?;
+            let stored = model.weights.get(name).map_or(&[][..], |own| &own.values);
+            let differs = |(own, stored): &(&f32, &f32)| own.to_bits() != stored.to_bits();
+            let differing = own.iter().zip(stored).filter(differs).count();
             if 2 * differing > own.len() && differing > 1 {
                 return Ok(());
             }
@@ -334,18 +310,13 @@ impl Run {
     }
 
     /// Writes the model of `task`.
-    pub(crate) fn save_model(
-        &self,
-        task: &impl crate::Task,
-        is_refitted: bool,
-    ) -> Result<(), Error> {
+    pub(crate) fn save_model(&self, task: &impl Task, is_refitted: bool) -> Result<(), Error> {
         if self.ranks.is_first() {
             let path = Self::model_of(self.path());
-            if is_refitted {
-                task.save_refitted(&path)
-            } else {
-                task.save(&path)
-            }?;
+            match is_refitted {
+                true => task.save_refitted(&path)?,
+                false => task.save(&path)?,
+            }
         }
         Ok(())
     }
@@ -357,24 +328,16 @@ impl Run {
         start: impl FnOnce() -> Result<Snapshot, Error>,
     ) -> Result<(), Error> {
         self.ranks.agree(|| {
-            let (mut settings, start, mut data, mut weights) =
-                (self.settings.clone(), start()?, Vec::new(), Vec::new());
-            settings.retain(|section, _| !PLACES.contains(&section));
+            let (settings, start) = (self.settings_without_places(), start()?);
+            let (mut data, mut weights) = (Vec::new(), Vec::new());
             for digests in self.data.values() {
-                data.extend(
-                    digests
-                        .flatten_all()?
-                        .to_vec1::<i64>()?
-                        .into_iter()
-                        .flat_map(i64::to_le_bytes),
-                );
+                let digests = digests.flatten_all()?.to_vec1::<i64>()?;
+                data.extend(digests.into_iter().flat_map(i64::to_le_bytes));
             }
             for tensor in start.weights.values() {
-                weights.extend(
-                    refrain_tensor::fused::read(&tensor.to_dtype(candle_core::DType::F32)?)?
-                        .iter()
-                        .flat_map(|value| value.to_le_bytes()),
-                );
+                let tensor = tensor.to_dtype(DType::F32)?;
+                let values = refrain_tensor::fused::read(&tensor)?;
+                weights.extend(values.iter().flat_map(|value| value.to_le_bytes()));
             }
             Ok([
                 ("data", Digest::of(data)),
@@ -385,15 +348,20 @@ impl Run {
         })
     }
 
+    fn settings_without_places(&self) -> Table {
+        let mut settings = self.settings.clone();
+        settings.retain(|section, _| !PLACES.contains(&section));
+        settings
+    }
+
     /// Writes the checkpoint.
     pub(crate) fn save(&mut self, snapshot: Snapshot) -> Result<(), Error> {
         if !self.ranks.is_first() {
             return Ok(());
         }
-        let (mut settings, has_steps) = (self.settings.clone(), snapshot.standing.step > 0);
-        settings.retain(|section, _| !PLACES.contains(&section));
+        let has_steps = snapshot.standing.step > 0;
         let checkpoint = Checkpoint {
-            settings,
+            settings: self.settings_without_places(),
             threads: self.threads,
             ranks: self.ranks.count(),
             init: self.init,

@@ -141,17 +141,10 @@ impl TrainSettings {
             return Ok(None);
         };
         let stop = text.split_once('=').and_then(|(name, value)| {
-            let goal = goals
-                .iter()
-                .find(|goal| goal.direction().0.eq_ignore_ascii_case(name.trim()))?;
-            Some((
-                *goal,
-                value
-                    .trim()
-                    .parse()
-                    .ok()
-                    .filter(|value: &f64| value.is_finite())?,
-            ))
+            let is_named = |goal: &&Goal| goal.direction().0.eq_ignore_ascii_case(name.trim());
+            let goal = *goals.iter().find(is_named)?;
+            let value: f64 = value.trim().parse().ok()?;
+            value.is_finite().then_some((goal, value))
         });
         let names = Vec::from_iter(goals.iter().map(|goal| goal.direction().0)).join(", ");
         stop.map(Some).ok_or_else(|| {
@@ -188,9 +181,8 @@ impl TrainSettings {
             ("checkpoint_seconds", self.checkpoint_seconds, AMOUNT),
         ] {
             if !(value.is_finite() && holds(value)) {
-                return Err(Error::Settings(format!(
-                    "{TRAIN}.{name} is {value}, but must be {rule}"
-                )));
+                let message = format!("{TRAIN}.{name} is {value}, but must be {rule}");
+                return Err(Error::Settings(message));
             }
         }
         Ok(())

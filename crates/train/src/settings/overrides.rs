@@ -25,19 +25,16 @@ impl Overrides {
         let mut table: Table = checked.map_err(|error| {
             let defaults = Table::try_from(S::default()).unwrap_or_default();
             let question = suggestion::for_message(error.message(), &defaults).unwrap_or_default();
-            let message = format!(
-                "{}: {}\n{question}",
-                path.display(),
-                error.to_string().trim_end()
-            );
+            let error = error.to_string();
+            let message = format!("{}: {}\n{question}", path.display(), error.trim_end());
             Error::Settings(message.trim_end().to_owned())
         })?;
         let folder = path.parent().unwrap_or(Path::new(""));
         for section in PLACES {
             if let Some(Value::Table(paths)) = table.get_mut(section) {
-                paths
-                    .iter_mut()
-                    .for_each(|(_, value)| anchor(value, folder));
+                for (_, value) in paths {
+                    anchor(value, folder);
+                }
             }
         }
         Ok(Self(table))
@@ -47,10 +44,8 @@ impl Overrides {
     pub fn set(&mut self, section: &str, key: &str, value: Option<impl Into<Value>>) {
         if let Some(value) = value {
             let entry = Table::from_iter([(key.to_owned(), value.into())]);
-            merge(
-                &mut self.0,
-                &Table::from_iter([(section.to_owned(), entry.into())]),
-            );
+            let over = Table::from_iter([(section.to_owned(), entry.into())]);
+            merge(&mut self.0, &over);
         }
     }
 
@@ -73,13 +68,8 @@ impl Overrides {
 
     /// The `[run]` section, which an application needs before it can fit its defaults.
     pub fn run(&self) -> Result<RunSettings, Error> {
-        settings_of(
-            self.0
-                .get(RUN)
-                .and_then(Value::as_table)
-                .cloned()
-                .unwrap_or_default(),
-        )
+        let section = self.0.get(RUN).and_then(Value::as_table);
+        settings_of(section.cloned().unwrap_or_default())
     }
 
     /// `defaults` with these settings in place of theirs.
@@ -101,11 +91,8 @@ pub(crate) fn settings_of<S: DeserializeOwned>(table: Table) -> Result<S, Error>
 }
 
 fn absolute(path: &Path) -> String {
-    std::path::absolute(path)
-        .as_deref()
-        .unwrap_or(path)
-        .display()
-        .to_string()
+    let absolute = std::path::absolute(path);
+    absolute.as_deref().unwrap_or(path).display().to_string()
 }
 
 fn anchor(value: &mut Value, folder: &Path) {

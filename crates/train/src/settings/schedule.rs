@@ -11,19 +11,15 @@ impl TrainSettings {
         if epochs < warmup {
             return self.lr * epochs / warmup;
         }
-        self.lr
-            * match self.schedule {
-                Schedule::Cosine => {
-                    (1.0 + (PI * (epochs - warmup) / (self.validated_epochs() as f64 - warmup))
-                        .cos())
-                        / 2.0
-                }
-                Schedule::Step => self
-                    .decay_factor
-                    .powf((epochs / self.decay_epochs as f64).floor()),
-                Schedule::Plateau => self.decay_factor.powf(plateaus as f64),
-                Schedule::Constant => 1.0,
-            }
+        let falling = self.validated_epochs() as f64 - warmup;
+        let decays = (epochs / self.decay_epochs as f64).floor();
+        let factor = match self.schedule {
+            Schedule::Cosine => (1.0 + (PI * (epochs - warmup) / falling).cos()) / 2.0,
+            Schedule::Step => self.decay_factor.powf(decays),
+            Schedule::Plateau => self.decay_factor.powf(plateaus as f64),
+            Schedule::Constant => 1.0,
+        };
+        self.lr * factor
     }
 
     /// The same in a refit that began after the epoch `since`.

@@ -12,10 +12,7 @@ pub(crate) fn closest<'a>(
     known: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
     let written = written.to_lowercase().replace(['-', ' '], "_");
-    let initials: String = written
-        .split('_')
-        .flat_map(|word| word.chars().next())
-        .collect();
+    let initials = String::from_iter(written.split('_').flat_map(|word| word.chars().next()));
     let likeness = |name: &str| {
         let related = initials == name || written.split('_').any(|word| word == name);
         strsim::jaro_winkler(&written, name).max(if related { RELATED } else { 0.0 })
@@ -30,17 +27,11 @@ pub(crate) fn closest<'a>(
 /// A question to put after serde's `message` about an unknown field or variant. `defaults` has
 /// the keys of all sections, for one that stands in the wrong section.
 pub(super) fn for_message(message: &str, defaults: &toml::Table) -> Option<String> {
-    let mut quoted = message
-        .strip_prefix("unknown ")?
-        .split('`')
-        .skip(1)
-        .step_by(2);
+    let unknown = message.strip_prefix("unknown ")?;
+    let mut quoted = unknown.split('`').skip(1).step_by(2);
     let written = quoted.next()?;
     let mut keys = Vec::new();
-    for (section, table) in defaults
-        .iter()
-        .filter(|_| message.starts_with("unknown field"))
-    {
+    for (section, table) in defaults.iter().filter(|_| unknown.starts_with("field")) {
         let names = table.as_table().into_iter().flat_map(toml::Table::keys);
         keys.extend(names.map(|key| (section, key.as_str())));
     }

@@ -21,12 +21,13 @@ const MOST_SKIPS_NAMED: usize = 20;
 const MOST_EPOCHS_SHOWN: usize = 100;
 
 impl<T: Task> Trainer<'_, T> {
+    fn is_over(&self) -> bool {
+        let goals = self.task.goals();
+        self.learner.standing.is_over(self.settings, &goals)
+    }
+
     pub(super) fn epochs(&mut self) -> Result<(), Error> {
-        while !self
-            .learner
-            .standing
-            .is_over(self.settings, &self.task.goals())
-        {
+        while !self.is_over() {
             let standing = &mut self.learner.standing;
             standing.begin_epoch(self.settings);
             if standing.refit_since == Some(standing.epochs) && standing.batches == 0 {
@@ -34,12 +35,8 @@ impl<T: Task> Trainer<'_, T> {
                     "the held-out examples now join the training, so the remaining epochs are not scored",
                 );
             }
-            let plan = Plan::new(
-                self.task,
-                self.settings,
-                standing.epochs + 1,
-                standing.refit_since.is_some(),
-            );
+            let is_refit = standing.refit_since.is_some();
+            let plan = Plan::new(self.task, self.settings, standing.epochs + 1, is_refit);
             self.steps(&plan)?;
             self.learner.average_weights()?;
             let valid = self.validate()?;
@@ -52,53 +49,39 @@ impl<T: Task> Trainer<'_, T> {
     /// Takes the steps that are left of an epoch.
     fn steps(&mut self, plan: &Plan) -> Result<(), Error> {
         let (task, settings, standing) = (self.task, self.settings, &self.learner.standing);
-        if plan.batches.is_empty() {
+        let batches = plan.batches.len();
+        if batches == 0 {
             return Err(Error::Contract("there is nothing to train on".into()));
         }
-        let left = plan.batches.get(standing.batches..);
-        let left = left.ok_or_else(|| {
-            self.run.changed(vec![format!(
-                "the epoch has only {} batches",
-                plan.batches.len()
-            )])
-        })?;
-        let steps = plan.batches.len().div_ceil(settings.accumulate);
-        self.progress.begin(
-            &format!("epoch {}/{}", standing.epochs + 1, settings.epochs),
-            left.len().div_ceil(settings.accumulate),
-        );
+        let Some(left) = batches.checked_sub(standing.batches) else {
+            let change = format!("the epoch has only {batches} batches");
+            return Err(self.run.changed(vec![change]));
+        };
+        let [steps, steps_left] = [batches, left].map(|count| count.div_ceil(settings.accumulate));
+        let stage = format!("epoch {}/{}", standing.epochs + 1, settings.epochs);
+        self.progress.begin(&stage, steps_left);
 
-        let loading = (standing.batches..plan.batches.len()).map(|batch| plan.load(task, batch));
-        let items: usize = plan.batches[0]
-            .iter()
-            .map(|&example| task.size(example))
-            .sum();
-        refrain_data::prefetch(
-            PREFETCH.min(PREFETCHED_ITEMS / items.max(1)),
-            loading,
-            |loaded| {
-                while self.learner.standing.batches < plan.batches.len() {
-                    let stepped = self.learner.step(plan, loaded, &mut self.stopwatch)?;
-                    self.after_step(stepped, steps)?;
-                }
-                Ok(())
-            },
-        )
+        let loading = (standing.batches..batches).map(|batch| plan.load(task, batch));
+        let sizes = plan.batches[0].iter().map(|&example| task.size(example));
+        let depth = PREFETCH.min(PREFETCHED_ITEMS / sizes.sum::<usize>().max(1));
+        refrain_data::prefetch(depth, loading, |loaded| {
+            while self.learner.standing.batches < batches {
+                let stepped = self.learner.step(plan, loaded, &mut self.stopwatch)?;
+                self.after_step(stepped, steps)?;
+            }
+            Ok(())
+        })
     }
 
     fn after_step(&mut self, stepped: Stepped, steps_in_epoch: usize) -> Result<(), Error> {
-        let Stepped {
-            mut record,
-            skip,
-            warning,
-        } = stepped;
+        let (mut record, warning) = (stepped.record, stepped.warning);
         record.memory_mb = self.memory.read();
         self.journal.step(&record);
         for warning in warning.into_iter().chain(self.watch.observe(&record)) {
             self.journal.warn(warning);
         }
         let standing = &self.learner.standing;
-        if let Some(skip) = skip {
+        if let Some(skip) = stepped.skip {
             if self.skips.len() < MOST_SKIPS_NAMED && !self.skips.contains(&skip) {
                 self.journal
                     .warn(format!("skipping step {}: {}", record.step, skip.0));
@@ -109,10 +92,11 @@ impl<T: Task> Trainer<'_, T> {
                 && standing.skipped_in_a_row >= steps_in_epoch;
             if standing.skipped_in_a_row > self.settings.max_skips || whole_epoch {
                 let count = counted(standing.skipped_in_a_row, "step");
-                return Err(self.learner.diverged(format!(
+                let cause = format!(
                     "{count} in a row could not be taken, and in the last {}",
                     skip.0
-                )));
+                );
+                return Err(self.learner.diverged(cause));
             }
         }
         self.progress
@@ -133,11 +117,8 @@ impl<T: Task> Trainer<'_, T> {
         self.learner.check_weights()?;
         let standing = &self.learner.standing;
         if let (Some(_), Some(best)) = (standing.refit_since, &standing.best) {
-            return Ok(best
-                .valid
-                .keys()
-                .map(|name| (name.clone(), f64::NAN))
-                .collect());
+            let unscored = |name: &String| (name.clone(), f64::NAN);
+            return Ok(best.valid.keys().map(unscored).collect());
         }
         let batches = self.run.ranks.deal(self.task.validation_batches());
         let mut tally = Tally::default();
@@ -161,18 +142,11 @@ impl<T: Task> Trainer<'_, T> {
         if self.learner.standing.epochs == 0 {
             let goals = self.task.goals();
             let stop = self.settings.stop(&goals)?.map(|(goal, _)| goal);
-            let names = BTreeSet::from_iter(
-                goals
-                    .first()
-                    .into_iter()
-                    .chain(&stop)
-                    .map(|goal| goal.direction().0),
-            );
-            for name in names
-                .into_iter()
-                .filter(|name| valid.get(*name).is_some_and(|score| score.is_nan()))
-            {
-                self.journal.warn(format!("the held-out {name} is not a number, so it can neither choose an epoch nor stop the run; hold out more data, or give `run.valid`"));
+            let deciding = goals.first().into_iter().chain(&stop);
+            for name in BTreeSet::from_iter(deciding.map(|goal| goal.direction().0)) {
+                if valid.get(name).is_some_and(|score| score.is_nan()) {
+                    self.journal.warn(format!("the held-out {name} is not a number, so it can neither choose an epoch nor stop the run; hold out more data, or give `run.valid`"));
+                }
             }
         }
         let lr = self.learner.learning_rate(plan, plan.batches.len() - 1);
@@ -190,7 +164,7 @@ impl<T: Task> Trainer<'_, T> {
             ..EpochRecord::default()
         };
         // A short run has this warning at the end, unless some of its steps went unseen.
-        if standing.is_over(self.settings, &self.task.goals())
+        if self.is_over()
             && !self.resumed
             && let Some(warning) = self.learner.unreached.verdict()
         {
@@ -204,24 +178,14 @@ impl<T: Task> Trainer<'_, T> {
             self.run.save_model(self.task, !best)?;
         }
         let epochs = self.settings.epochs;
-        if epochs <= MOST_EPOCHS_SHOWN
-            || [epochs, self.settings.validated_epochs()].contains(&record.epoch)
-            || self
-                .shown
-                .is_none_or(|shown| shown.elapsed().as_secs() >= 1)
-        {
+        let is_due = self.shown.is_none_or(|at| at.elapsed().as_secs() >= 1);
+        let is_last = [epochs, self.settings.validated_epochs()].contains(&record.epoch);
+        if epochs <= MOST_EPOCHS_SHOWN || is_last || is_due {
             self.shown = Some(Instant::now());
-            self.progress.note(&describe(
-                &record,
-                epochs,
-                best && self.settings.keep == Keep::Best,
-            ));
+            let is_marked = best && self.settings.keep == Keep::Best;
+            self.progress.note(&describe(&record, epochs, is_marked));
         }
-        if !self
-            .learner
-            .standing
-            .is_over(self.settings, &self.task.goals())
-        {
+        if !self.is_over() {
             self.show_progress(true);
         }
         self.journal.times().save += self.stopwatch.lap();

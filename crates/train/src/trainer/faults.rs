@@ -20,25 +20,16 @@ pub(super) fn culprits(
     examples: impl Iterator<Item = (usize, Seed)> + Clone,
 ) -> Skip {
     let is_finite = |&(example, seed): &(usize, Seed)| -> TaskResult<bool> {
-        let step = &mut Step {
-            seed,
-            carried: &mut Tensors::new(),
-        };
-        let gradients = task
-            .loss(task.load(&[example], load_seed)?, step)?
-            .backward()?;
+        let (batch, carried) = (task.load(&[example], load_seed)?, &mut Tensors::new());
+        let gradients = task.loss(batch, &mut Step { seed, carried })?.backward()?;
         Ok(gradients.sum().is_finite() && optimizer.gradient_norm(&gradients)?.is_finite())
     };
     let name = |(example, _)| task.name(example);
-    let guilty: Vec<String> = examples
-        .clone()
-        .filter(|example| is_finite(example).is_ok_and(|finite| !finite))
-        .map(name)
-        .collect();
-    let what = if total.sum().is_finite() {
-        "gradient"
-    } else {
-        "loss"
+    let is_guilty = |example: &_| is_finite(example).is_ok_and(|finite| !finite);
+    let guilty: Vec<String> = examples.clone().filter(is_guilty).map(name).collect();
+    let what = match total.sum().is_finite() {
+        true => "gradient",
+        false => "loss",
     };
     Skip(match guilty.is_empty() {
         true => format!(
@@ -58,11 +49,8 @@ fn flaws(tensor: &Tensor) -> Result<Tensor> {
 }
 
 pub(super) fn not_finite(tensor: &Tensor) -> Result<bool> {
-    Ok(flaws(tensor)?
-        .sum_all()?
-        .to_dtype(DType::F64)?
-        .to_scalar::<f64>()?
-        .is_nan())
+    let sum = flaws(tensor)?.sum_all()?.to_dtype(DType::F64)?;
+    Ok(sum.to_scalar::<f64>()?.is_nan())
 }
 
 /// `tensor` with zeros for the values that are not finite. One bad sequence thus restarts, and

@@ -15,45 +15,34 @@ pub(super) fn freeze(
     let names = parameters.matching("");
     for prefix in prefixes {
         if parameters.matching(prefix).is_empty() {
-            let mut layers: Vec<String> = names
-                .iter()
-                .filter_map(|name| name.split('.').next())
-                .map(String::from)
-                .collect();
+            let layers = names.iter().filter_map(|name| name.split('.').next());
+            let mut layers: Vec<String> = layers.map(String::from).collect();
             layers.dedup();
             let near = closest(prefix, layers.iter().chain(&names).map(String::as_str));
+            let hint = match near {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => format!("they begin with {}", a_few(&layers)),
+            };
             return Err(Error::Settings(format!(
-                "cannot freeze `{prefix}`, since no parameter's name begins with it; {}",
-                near.map_or_else(
-                    || format!("they begin with {}", a_few(&layers)),
-                    |name| format!("did you mean `{name}`?")
-                )
+                "cannot freeze `{prefix}`, since no parameter's name begins with it; {hint}"
             )));
         }
         parameters.freeze(prefix);
     }
-    let trainable: usize = parameters
-        .trainable()
-        .iter()
-        .map(|(_, var)| var.elem_count())
-        .sum();
-    match parameters.count() - trainable {
-        0 if trainable == 0 => {
-            return Err(Error::Contract(
+    let trainable = parameters.trainable();
+    let trainable: usize = trainable.iter().map(|(_, var)| var.elem_count()).sum();
+    let frozen = parameters.count() - trainable;
+    if trainable == 0 {
+        return Err(match frozen {
+            0 => Error::Contract(
                 "the model has no parameters; build it from their `builder()`".into(),
-            ));
-        }
-        _ if trainable == 0 => {
-            return Err(Error::Settings(
-                "every parameter is frozen, so there is nothing to train".into(),
-            ));
-        }
-        0 => (),
-        frozen => progress.note(&format!(
-            "keeping {} frozen, and training {}",
-            counted(frozen, "parameter"),
-            counted(trainable, "other")
-        )),
+            ),
+            _ => Error::Settings("every parameter is frozen, so there is nothing to train".into()),
+        });
+    }
+    if frozen > 0 {
+        let (frozen, others) = (counted(frozen, "parameter"), counted(trainable, "other"));
+        progress.note(&format!("keeping {frozen} frozen, and training {others}"));
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! One step, and the state that steps change.
 
-use candle_core::{Tensor, Var};
+use std::iter::repeat;
+
+use candle_core::{Device, Tensor, Var};
 use refrain_tensor::{AdamConfig, AdamW, Gradients, Optimizer, Profile, Seed};
 
 use super::clock::Stopwatch;
@@ -33,13 +35,11 @@ impl Plan {
 
     /// The places in a batch that each rank takes.
     fn slices(&self, task: &impl Task, batch: usize) -> Vec<Vec<usize>> {
+        let examples = &self.batches[batch];
+        let sizes = examples.iter().map(|&example| task.size(example));
         match self.ranks.count() {
-            1 => vec![Vec::from_iter(0..self.batches[batch].len())],
-            _ => self.ranks.slices(
-                self.batches[batch]
-                    .iter()
-                    .map(|&example| task.size(example)),
-            ),
+            1 => vec![Vec::from_iter(0..examples.len())],
+            _ => self.ranks.slices(sizes),
         }
     }
 
@@ -117,35 +117,27 @@ impl<'a, T: Task> Learner<'a, T> {
     }
 
     fn weights(&self) -> Tensors {
-        let named = self.task.parameters().named().into_iter();
-        named
-            .map(|(name, var)| (name, var.as_tensor().detach()))
-            .collect()
+        let detached = |(name, var): (String, Var)| (name, var.as_tensor().detach());
+        let named = self.task.parameters().named();
+        named.into_iter().map(detached).collect()
     }
 
     /// Takes up a saved state. The model file is written again on the way, since a run may have
     /// been killed between its checkpoint and its model.
     pub fn restore(&mut self, saved: Snapshot, run: &Run) -> Result<(), Error> {
         let parameters = self.task.parameters();
-        parameters
-            .load(&saved.weights)
-            .map_err(|error| run.changed(vec![error.to_string()]))?;
-        self.optimizer
-            .load_state(&saved.optimizer)
-            .map_err(|error| run.damaged(error))?;
-        let device = parameters
-            .vars()
-            .first()
-            .map_or(candle_core::Device::Cpu, |var| var.device().clone());
+        let loaded = parameters.load(&saved.weights);
+        loaded.map_err(|error| run.changed(vec![error.to_string()]))?;
+        let loaded = self.optimizer.load_state(&saved.optimizer);
+        loaded.map_err(|error| run.damaged(error))?;
+        let vars = parameters.vars();
+        let device = vars.first().map_or(Device::Cpu, |var| var.device().clone());
         for (name, tensor) in saved.carried {
             self.carried.insert(name, tensor.to_device(&device)?);
         }
         (self.standing, self.best, self.average) = (saved.standing, saved.best, saved.average);
         let fits = |(name, mean): (&String, &Tensor)| {
-            saved
-                .weights
-                .get(name)
-                .is_some_and(|own| own.dims() == mean.dims())
+            saved.weights.get(name).map(Tensor::dims) == Some(mean.dims())
         };
         if !self.average.iter().all(fits) {
             return Err(run.damaged("its averaged weights do not fit the model"));
@@ -155,12 +147,9 @@ impl<'a, T: Task> Learner<'a, T> {
                 .map_err(|error| run.damaged(error))?;
             run.check_model(&self.weights())?;
             // A refit that was extended keeps the model of its earlier end until it has a new one.
-            if self
-                .standing
-                .refit_since
-                .is_none_or(|_| self.standing.is_refitted(self.settings) || !run.has_model())
-            {
-                run.save_model(self.task, self.standing.is_refitted(self.settings))?;
+            let is_refitted = self.standing.is_refitted(self.settings);
+            if self.standing.refit_since.is_none() || is_refitted || !run.has_model() {
+                run.save_model(self.task, is_refitted)?;
             }
             parameters.load(&saved.weights)?;
         }
@@ -175,19 +164,16 @@ impl<'a, T: Task> Learner<'a, T> {
         let own = self.task.parameters().snapshot()?;
         let epochs = self.standing.epochs + 1 - self.standing.refit_since.unwrap_or(0);
         // A refit is short, and a mean as long as the run's would reach back to its high rates.
+        let (average, refit) = (self.settings.average, self.settings.refit);
         let span = match self.standing.refit_since {
-            Some(_) => (self.settings.average as f64 * self.settings.refit)
-                .ceil()
-                .max(1.0) as usize,
-            None => self.settings.average,
+            Some(_) => (average as f64 * refit).ceil().max(1.0) as usize,
+            None => average,
         };
         let (mut means, share) = (own.clone(), 1.0 / epochs.min(span) as f64);
         for (name, earlier) in &self.average {
             let earlier = earlier.to_device(own[name].device())?;
-            means.insert(
-                name.clone(),
-                (((&own[name] - &earlier)? * share)? + earlier)?,
-            );
+            let mean = (((&own[name] - &earlier)? * share)? + earlier)?;
+            means.insert(name.clone(), mean);
         }
         self.set_aside = Some(own);
         Ok(self.task.parameters().load(&means)?)
@@ -225,15 +211,10 @@ impl<'a, T: Task> Learner<'a, T> {
 
     /// Loads those of the run's model, given the `latest` that training has reached.
     pub fn load_kept(&self, latest: &Tensors) -> candle_core::Result<()> {
-        let is_refitted = self.standing.is_refitted(self.settings);
-        self.load_over(
-            latest.clone(),
-            if is_refitted {
-                &self.average
-            } else {
-                &self.best
-            },
-        )
+        match self.standing.is_refitted(self.settings) {
+            true => self.load_over(latest.clone(), &self.average),
+            false => self.load_over(latest.clone(), &self.best),
+        }
     }
 
     fn load_over(&self, mut weights: Tensors, changed: &Tensors) -> candle_core::Result<()> {
@@ -252,12 +233,9 @@ impl<'a, T: Task> Learner<'a, T> {
     }
 
     pub fn diverged(&self, cause: String) -> Error {
-        let RunState { step, best, .. } = &self.standing;
-        Error::Diverged {
-            step: *step,
-            cause,
-            kept: best.as_ref().map(|best| best.epoch),
-        }
+        let step = self.standing.step;
+        let kept = self.standing.best.as_ref().map(|best| best.epoch);
+        Error::Diverged { step, cause, kept }
     }
 
     /// The rate of the step that takes the batches from `first` on: that at its middle.
@@ -279,19 +257,15 @@ impl<'a, T: Task> Learner<'a, T> {
         stopwatch: &mut Stopwatch,
     ) -> Result<Stepped, Error> {
         let (task, first, ranks) = (self.task, self.standing.batches, plan.ranks);
-        let indices = first
-            ..first
-                .saturating_add(self.settings.accumulate)
-                .min(plan.batches.len());
+        let (batches, accumulate) = (plan.batches.len(), self.settings.accumulate);
+        let indices = first..first.saturating_add(accumulate).min(batches);
         let (mut total, mut times) = (Gradients::default(), Times::default());
         for (index, batch) in indices.clone().zip(loaded) {
             times.load += stopwatch.lap();
             let passes = |carried: &mut Tensors| {
                 let Some(batch) = batch else { return Ok(()) };
-                let mut step = Step {
-                    seed: plan.dropout_seed(index),
-                    carried,
-                };
+                let seed = plan.dropout_seed(index);
+                let mut step = Step { seed, carried };
                 let passes = || -> Result<(), Error> {
                     let loss = task.loss(batch?, &mut step)?;
                     times.forward += stopwatch.lap();
@@ -304,12 +278,8 @@ impl<'a, T: Task> Learner<'a, T> {
                     None => passes(),
                 }
             };
-            ranks.with_carried(
-                &mut self.carried,
-                &plan.slices(task, index),
-                task.parameters(),
-                passes,
-            )?;
+            let slices = plan.slices(task, index);
+            ranks.with_carried(&mut self.carried, &slices, task.parameters(), passes)?;
             if ranks.count() > 1 {
                 times.communicate += stopwatch.lap();
             }
@@ -328,39 +298,24 @@ impl<'a, T: Task> Learner<'a, T> {
 
         let standing = &mut self.standing;
         (standing.step, standing.batches) = (standing.step + 1, indices.end);
-        let examples = indices.flat_map(|index| {
-            plan.batches[index]
-                .iter()
-                .map(move |&example| (index, example))
-        });
+        let examples = indices.flat_map(|index| repeat(index).zip(&plan.batches[index]));
         let (mut skip, mut warning) = (None, None);
         if norm.is_some() {
             standing.skipped_in_a_row = 0;
-            standing.loss = (
-                standing.loss.0 + total.sum(),
-                standing.loss.1 + total.weight(),
-            );
-            warning = self.unreached.observe(
-                &total,
-                plan.batches.len().div_ceil(self.settings.accumulate),
-            )?;
+            standing.loss.0 += total.sum();
+            standing.loss.1 += total.weight();
+            let steps = batches.div_ceil(accumulate);
+            warning = self.unreached.observe(&total, steps)?;
         } else {
             standing.skipped_in_a_row += 1;
             for tensor in self.carried.values_mut() {
                 *tensor = finite_part(tensor)?;
             }
             // Only the first rank tells the user whom to blame.
-            let seeded = examples
-                .clone()
-                .filter(|_| ranks.is_first())
-                .map(|(index, example)| (example, plan.dropout_seed(index)));
-            skip = Some(culprits(
-                task,
-                &self.optimizer,
-                &total,
-                plan.load_seed,
-                seeded,
-            ));
+            let suspects = examples.clone().filter(|_| ranks.is_first());
+            let seeded = suspects.map(|(index, &example)| (example, plan.dropout_seed(index)));
+            let optimizer = &self.optimizer;
+            skip = Some(culprits(task, optimizer, &total, plan.load_seed, seeded));
         }
         let mut record = StepRecord::default();
         record.step = standing.step;
@@ -368,7 +323,7 @@ impl<'a, T: Task> Learner<'a, T> {
         record.loss = total.loss();
         record.gradient_norm = norm.map(|norm| norm as f32);
         record.lr = lr as f32;
-        record.items = examples.map(|(_, example)| task.size(example)).sum();
+        record.items = examples.map(|(_, &example)| task.size(example)).sum();
         record.times = times;
         Ok(Stepped {
             record,

@@ -85,11 +85,8 @@ fn start<'a, T: Task>(
 ) -> Result<Trainer<'a, T>, Error> {
     settings.validate()?;
     settings.stop(&task.goals())?;
-    if settings.refit > 0.0
-        && task
-            .refit_batches(settings.batch_size, Seed::new(0))
-            .is_none()
-    {
+    let refit_batches = || task.refit_batches(settings.batch_size, Seed::new(0));
+    if settings.refit > 0.0 && refit_batches().is_none() {
         return Err(Error::Settings(format!(
             "train.refit is {}, but this run does not train on its validation data; set it to 0",
             settings.refit
@@ -98,24 +95,22 @@ fn start<'a, T: Task>(
     freezing::freeze(task.parameters(), &settings.freeze, progress)?;
     let mut learner = Learner::new(task, settings, run.profile);
     let saved = run.begin(settings, || sizes(task, settings), progress)?;
-    let resumed = saved
-        .map(|saved| learner.restore(saved, &run))
-        .transpose()?
-        .is_some();
+    let resumed = saved.is_some();
+    if let Some(saved) = saved {
+        learner.restore(saved, &run)?;
+    }
     run.check_ranks(|| learner.snapshot())?;
     run.write_config()?;
     if resumed {
         let (standing, path) = (&learner.standing, run.path().display());
-        progress.note(&match standing.is_over(settings, &task.goals()) {
-            true => {
-                format!("{path} has finished; a later stop by `train.epochs`, `train.patience` or `train.stop_at` would train it further")
-            }
-            false => format!(
-                "resuming {path} after step {}, in epoch {}",
-                standing.step,
-                standing.epochs + 1
-            ),
-        });
+        let (step, epoch) = (standing.step, standing.epochs + 1);
+        if standing.is_over(settings, &task.goals()) {
+            progress.note(&format!("{path} has finished; a later stop by `train.epochs`, `train.patience` or `train.stop_at` would train it further"));
+        } else {
+            progress.note(&format!(
+                "resuming {path} after step {step}, in epoch {epoch}"
+            ));
+        }
     } else {
         // From here on, the folder is known as a run's.
         run.save(learner.snapshot()?)?;
@@ -147,12 +142,8 @@ fn start<'a, T: Task>(
 /// What can be known of the data of a task that has not declared it.
 fn sizes(task: &impl Task, settings: &TrainSettings) -> Inventory {
     let mut inventory = Inventory::default();
-    for example in Plan::new(task, settings, 1, false)
-        .batches
-        .into_iter()
-        .flatten()
-        .collect::<BTreeSet<_>>()
-    {
+    let plan = Plan::new(task, settings, 1, false);
+    for example in BTreeSet::from_iter(plan.batches.into_iter().flatten()) {
         let size = Digest::of((task.size(example) as u64).to_le_bytes());
         inventory.add("training example", &task.name(example), &[("size", size)]);
     }
@@ -168,13 +159,8 @@ impl<T: Task> Trainer<'_, T> {
         let trained = self.epochs();
         self.progress.end();
         let standing = self.learner.standing.clone();
-        let best = trained.and_then(|()| {
-            standing
-                .best
-                .clone()
-                .ok_or_else(|| Error::Contract("no epoch was run".into()))
-        });
-        let best = match best {
+        let no_epoch = || Error::Contract("no epoch was run".into());
+        let best = match trained.and_then(|()| standing.best.clone().ok_or_else(no_epoch)) {
             Ok(best) => best,
             Err(error) => return Err(self.abandon(error).into()),
         };
@@ -182,20 +168,16 @@ impl<T: Task> Trainer<'_, T> {
         if !is_refitted && standing.has_reached(self.settings, &self.task.goals()) {
             self.progress
                 .note("stopping, since the best model has reached `train.stop_at`");
-        } else if let Some(peak) = standing
-            .peak()
-            .filter(|_| standing.epochs < self.settings.epochs)
+        } else if let Some(peak) = standing.peak()
+            && standing.epochs < self.settings.epochs
         {
             let stale = counted(standing.epochs - peak.epoch, "epoch");
-            self.progress.note(&format!(
-                "stopping early, after {stale} without a better model"
-            ));
+            let note = format!("stopping early, after {stale} without a better model");
+            self.progress.note(&note);
         }
         let judged = self.judge(&best, judge);
-        let speed = self.report(
-            &format!("Finished after {}", counted(standing.epochs, "epoch")),
-            false,
-        );
+        let status = format!("Finished after {}", counted(standing.epochs, "epoch"));
+        let speed = self.report(&status, false);
         judged?;
         Ok(Outcome {
             best,
@@ -215,14 +197,11 @@ impl<T: Task> Trainer<'_, T> {
     ) -> Result<(), E> {
         let latest = self.task.parameters().snapshot().map_err(Error::from)?;
         self.learner.load_best().map_err(Error::from)?;
-        self.draw_figures(format!(
-            "The model of epoch {}, on held-out data",
-            kept.epoch
-        ));
+        let heading = format!("The model of epoch {}, on held-out data", kept.epoch);
+        self.draw_figures(heading);
         let evidence = judge(&|| {
-            self.learner
-                .load_kept(&latest)
-                .map(|()| self.learner.standing.is_refitted(self.settings))
+            self.learner.load_kept(&latest)?;
+            Ok(self.learner.standing.is_refitted(self.settings))
         })?;
         self.learner.load_kept(&latest).map_err(Error::from)?;
         let course = Course {
@@ -233,13 +212,10 @@ impl<T: Task> Trainer<'_, T> {
             length: self.settings.epochs,
         };
         self.reporting.verdict = evidence.map(|evidence| Verdict::new(evidence, &course));
-        for line in self
-            .reporting
-            .verdict
-            .iter_mut()
-            .flat_map(|verdict| &mut verdict.lines)
-        {
-            *line = self.progress.worded(line);
+        if let Some(verdict) = &mut self.reporting.verdict {
+            for line in &mut verdict.lines {
+                *line = self.progress.worded(line);
+            }
         }
         Ok(())
     }
@@ -248,11 +224,10 @@ impl<T: Task> Trainer<'_, T> {
     fn abandon(mut self, error: Error) -> Error {
         self.journal.times().save += self.stopwatch.lap();
         if let Error::Interrupted { step, .. } = &error {
-            let lines = self.report(
-                &format!("Interrupted after step {step}, and can be resumed"),
-                false,
-            );
-            lines.iter().for_each(|line| self.progress.note(line));
+            let status = format!("Interrupted after step {step}, and can be resumed");
+            for line in self.report(&status, false) {
+                self.progress.note(&line);
+            }
         } else {
             self.report(&format!("Stopped by an error: {error}"), false);
         }

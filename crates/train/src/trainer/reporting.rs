@@ -7,17 +7,9 @@ use crate::journal::View;
 use crate::records::EpochRecord;
 
 pub(super) fn describe(record: &EpochRecord, epochs: usize, is_best: bool) -> String {
-    let scores: Vec<String> = record
-        .valid
-        .iter()
-        .map(|(name, score)| format!("{name} {score:.4}"))
-        .collect();
-    let EpochRecord {
-        epoch,
-        train_loss,
-        seconds,
-        ..
-    } = record;
+    let scores = record.valid.iter();
+    let scores = Vec::from_iter(scores.map(|(name, score)| format!("{name} {score:.4}")));
+    let (epoch, train_loss, seconds) = (record.epoch, record.train_loss, record.seconds);
     let digits = epochs.to_string().len();
     let mark = if is_best { "  best" } else { "" };
     let held_out = match record.valid.values().all(|score| score.is_nan()) {
@@ -41,14 +33,9 @@ impl<T: Task> Trainer<'_, T> {
         self.reporting.figure_pace = pace;
         let mut pace = std::mem::take(&mut self.reporting.report_pace);
         pace.run(drawn, || {
-            self.report(
-                &format!(
-                    "Training: epoch {} of {}, step {step}",
-                    done + 1,
-                    self.settings.epochs
-                ),
-                true,
-            );
+            let (epoch, epochs) = (done + 1, self.settings.epochs);
+            let status = format!("Training: epoch {epoch} of {epochs}, step {step}");
+            self.report(&status, true);
         });
         self.reporting.report_pace = pace;
     }
@@ -75,6 +62,7 @@ impl<T: Task> Trainer<'_, T> {
         if !self.run.ranks.is_first() {
             return Vec::new();
         }
+        let profile = self.learner.profile.as_ref();
         let account = Account {
             totals: self.journal.totals(),
             preparing: self.reporting.preparing,
@@ -85,18 +73,10 @@ impl<T: Task> Trainer<'_, T> {
             ranks: self.run.ranks.count(),
             backend: refrain_tensor::Backend::current(),
             cores: std::thread::available_parallelism().map_or(self.run.threads(), usize::from),
-            profile: self
-                .learner
-                .profile
-                .as_ref()
-                .map(|(profile, seconds)| (profile.layers(), *seconds)),
+            profile: profile.map(|(profile, seconds)| (profile.layers(), *seconds)),
         };
-        let sentences = Vec::from_iter(
-            account
-                .sentences()
-                .iter()
-                .map(|line| self.progress.worded(line)),
-        );
+        let worded = |line: String| self.progress.worded(&line);
+        let sentences: Vec<_> = account.sentences().into_iter().map(worded).collect();
         let lines = [account.layer_table(), sentences.clone()].concat();
         let best = self.learner.standing.best.as_ref();
         self.journal.report(&View {
