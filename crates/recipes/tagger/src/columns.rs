@@ -52,18 +52,16 @@ fn usual_id(table: &Table, is_free: impl Fn(usize) -> bool) -> Option<usize> {
 }
 
 impl ColumnSettings {
+    /// The columns that these name.
+    fn given(&self) -> impl Iterator<Item = &str> {
+        let single = [&self.label, &self.id, &self.subject, &self.time];
+        let all = single.into_iter().flatten().chain(&self.inputs);
+        all.map(String::as_str)
+    }
+
     /// The names by which a table's header is known.
     pub(crate) fn expected(&self) -> Vec<&str> {
-        let given = [&self.label, &self.id, &self.subject, &self.time]
-            .into_iter()
-            .flatten()
-            .chain(&self.inputs);
-        given
-            .map(String::as_str)
-            .chain(LABELS)
-            .chain(IDS)
-            .chain(TIMES)
-            .collect()
+        self.given().chain(LABELS).chain(IDS).chain(TIMES).collect()
     }
 }
 
@@ -74,25 +72,10 @@ pub(crate) fn infer(
     progress: &dyn Progress,
 ) -> Result<Layout> {
     let (table, mut free) = (&tables[0], Free::new(&tables[0], false));
-    let given = [
-        &settings.label,
-        &settings.id,
-        &settings.subject,
-        &settings.time,
-    ];
-    let named: Vec<String> = given
-        .into_iter()
-        .flatten()
-        .chain(&settings.inputs)
-        .map(|name| fold(name))
-        .collect();
+    let named: Vec<String> = settings.given().map(fold).collect();
     let unnamed = |usual: &[&'static str]| {
-        Vec::from_iter(
-            usual
-                .iter()
-                .copied()
-                .filter(|usual| !named.iter().any(|name| name == usual)),
-        )
+        let is_unnamed = |usual: &&str| !named.iter().any(|name| name == usual);
+        Vec::from_iter(usual.iter().copied().filter(is_unnamed))
     };
 
     let label = free.given_or_usual(settings.label.as_deref(), &unnamed(&LABELS))?;
@@ -110,10 +93,9 @@ pub(crate) fn infer(
             .parse::<f64>()
             .is_ok_and(|number| number.is_finite() && number.fract() != 0.0)
     };
-    if let (None, Some(row)) = (
-        &settings.label,
-        table.rows().find(|row| is_fraction(row.cell(column))),
-    ) {
+    if settings.label.is_none()
+        && let Some(row) = table.rows().find(|row| is_fraction(row.cell(column)))
+    {
         return Err(fault!(
             Data,
             "{}: column {label:?} has {}, so it looks like a measurement; name the column of labels with `columns.label`",
@@ -122,25 +104,15 @@ pub(crate) fn infer(
         ));
     }
     let subject = free.given_or_usual(settings.subject.as_deref(), &unnamed(&SUBJECTS))?;
+    let is_unnamed = |column: usize| !named.contains(&fold(&table.columns()[column]));
     let id = match &settings.id {
-        Some(id)
-            if subject
-                .as_ref()
-                .is_some_and(|subject| fold(subject) == fold(id)) =>
-        {
-            subject.clone()
-        }
+        Some(id) if subject.as_deref().map(fold) == Some(fold(id)) => subject.clone(),
         Some(id) => Some(free.take(table.column(&[id])?)?),
         None if tables.len() > 1 => None,
-        None => {
-            let found = usual_id(table, |column| {
-                !named.contains(&fold(&table.columns()[column]))
-            });
-            found
-                .map(|column| free.take(column))
-                .transpose()?
-                .or(subject.clone())
-        }
+        None => match usual_id(table, is_unnamed) {
+            Some(column) => Some(free.take(column)?),
+            None => subject.clone(),
+        },
     };
     // A name says nothing of a new recording, and a model could tell the old ones apart by it.
     for name in unnamed(&IDS) {
@@ -150,11 +122,8 @@ pub(crate) fn infer(
     let is_time = |name: &&String| time.as_ref().is_some_and(|time| fold(time) == fold(name));
     let (times, listed): (Vec<_>, Vec<_>) = settings.inputs.iter().partition(is_time);
     let is_listed = !settings.inputs.is_empty();
-    let inputs = free.plain(
-        is_listed.then_some(&listed),
-        &settings.categorical,
-        progress,
-    )?;
+    let chosen = is_listed.then_some(&listed[..]);
+    let inputs = free.plain(chosen, &settings.categorical, progress)?;
     check_categorical(&table.name(), &settings.categorical, &inputs)?;
     ensure_data!(
         !inputs.is_empty(),
@@ -181,21 +150,12 @@ pub(crate) fn inherited(
     settings: &ColumnSettings,
 ) -> Result<Layout> {
     layout.check_inputs(settings.inputs.iter().chain(&settings.categorical))?;
+    let label = settings.label.as_ref().unwrap_or(&layout.targets[0]);
+    let usual = || subject_in(layout, &tables[0]).map(|column| tables[0].columns()[column].clone());
     Ok(Layout {
-        targets: vec![
-            settings
-                .label
-                .as_ref()
-                .unwrap_or(&layout.targets[0])
-                .clone(),
-        ],
+        targets: vec![label.clone()],
         site: id_in(layout, tables, settings.id.as_deref())?,
-        subject: match &settings.subject {
-            Some(given) => Some(given.clone()),
-            None => {
-                subject_in(layout, &tables[0]).map(|column| tables[0].columns()[column].clone())
-            }
-        },
+        subject: settings.subject.clone().or_else(usual),
         time: settings.time.clone().or(layout.time.clone()),
         missing: settings.missing.clone(),
         ..layout.clone()
@@ -204,12 +164,8 @@ pub(crate) fn inherited(
 
 /// The names by which a table's header is known.
 pub(crate) fn expected(layout: &Layout) -> Vec<&str> {
-    layout
-        .input_names()
-        .chain(&layout.targets)
-        .chain(&layout.site)
-        .map(String::as_str)
-        .collect()
+    let names = layout.input_names().chain(&layout.targets);
+    names.chain(&layout.site).map(String::as_str).collect()
 }
 
 /// The column of recordings in `tables`, which may be laid out otherwise than in training: one
@@ -221,47 +177,34 @@ pub(crate) fn id_in(
 ) -> Result<Option<String>> {
     let table = &tables[0];
     if let Some(given) = given {
-        tables
-            .iter()
-            .try_for_each(|table| table.column(&[given]).map(drop))?;
+        for table in tables {
+            table.column(&[given])?;
+        }
         return Ok(Some(given.to_owned()));
     }
     let has = |name: &&String| tables.iter().any(|table| table.column(&[name]).is_ok());
     let is_free = |column: usize| {
-        expected(layout)
-            .iter()
-            .all(|name| fold(name) != fold(&table.columns()[column]))
+        let own = fold(&table.columns()[column]);
+        expected(layout).iter().all(|name| fold(name) != own)
     };
     // A table of one recording keeps the name of its file.
     let varies = |column: &usize| {
-        table.rows().any(|row| {
-            table
-                .rows()
-                .next()
-                .is_some_and(|first| first.cell(*column) != row.cell(*column))
-        })
+        let mut cells = table.rows().map(|row| row.cell(*column));
+        let first = cells.next();
+        cells.any(|cell| Some(cell) != first)
     };
     let usual = || {
-        let found = usual_id(table, is_free)
-            .into_iter()
-            .chain(subject_in(layout, table))
-            .find(varies);
-        found
-            .filter(|_| tables.len() == 1)
-            .map(|column| table.columns()[column].clone())
+        let found = [usual_id(table, is_free), subject_in(layout, table)];
+        let column = found.into_iter().flatten().find(varies)?;
+        (tables.len() == 1).then(|| table.columns()[column].clone())
     };
     Ok(layout.site.iter().find(has).cloned().or_else(usual))
 }
 
 fn subject_in(layout: &Layout, table: &Table) -> Option<usize> {
-    let is_input = |column: &usize| {
-        layout
-            .input_names()
-            .any(|name| fold(name) == fold(&table.columns()[*column]))
-    };
     let names = Vec::from_iter(layout.subject.as_deref().into_iter().chain(SUBJECTS));
-    table
-        .find_column(&names)
-        .ok()?
-        .filter(|column| !is_input(column))
+    let column = table.find_column(&names).ok()??;
+    let own = fold(&table.columns()[column]);
+    let is_input = layout.input_names().any(|name| fold(name) == own);
+    (!is_input).then_some(column)
 }

@@ -1,8 +1,9 @@
 //! The recordings of a training run.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use refrain_dataset::Layout;
+use refrain_dataset::{Layout, Site};
 use refrain_models::Per;
 use refrain_recipes_core::{Error, Result, ensure_settings};
 use refrain_report::words::a_few;
@@ -80,19 +81,16 @@ impl Corpus {
         };
         let classes = Classes::of(&tables, &columns.targets[0], &settings.labels, progress)?;
         let mut recordings = Recordings::new(&columns, &classes, &tables[0]);
-        let id = columns
-            .site
-            .as_deref()
-            .map(|id| id_in(&columns, &tables, Some(id)))
-            .transpose()?
-            .flatten();
+        let id = match &columns.site {
+            Some(id) => id_in(&columns, &tables, Some(id))?,
+            None => None,
+        };
         let added = recordings.add(&tables, id, given.dates, progress)?;
         recordings.label(&added, &columns.targets[0], &classes, per, progress)?;
-        let subjects = columns
-            .subject
-            .as_ref()
-            .map(|column| recordings.subjects(&added, column, progress))
-            .transpose()?;
+        let subjects = match &columns.subject {
+            Some(column) => Some(recordings.subjects(&added, column, progress)?),
+            None => None,
+        };
         let groups = Groups::new(&recordings, added.recordings.end, subjects.as_deref(), per);
         columns.dates = recordings.dataset.layout.dates;
 
@@ -104,43 +102,29 @@ impl Corpus {
             let added = recordings.add(&tables, id, data.dates.or(given.dates), progress)?;
             recordings.label(&added, &columns.targets[0], &classes, per, progress)?;
             valid.extend(added.recordings.clone());
-            let names = match columns
-                .subject
-                .as_ref()
-                .filter(|column| tables[0].column(&[column]).is_ok())
-            {
-                Some(column) => recordings.subjects(&added, column, progress)?,
-                None => valid
-                    .iter()
-                    .map(|&index| recordings.dataset.sites[index].name.clone())
-                    .collect(),
+            let sites = &recordings.dataset.sites[added.recordings.clone()];
+            let names = match &columns.subject {
+                Some(column) if tables[0].column(&[column]).is_ok() => {
+                    recordings.subjects(&added, column, progress)?
+                }
+                _ => sites.iter().map(|site| site.name.clone()).collect(),
             };
-            let shared: Vec<String> = groups
-                .all
-                .iter()
-                .map(|group| group.name.clone())
-                .filter(|name| names.contains(name))
-                .collect();
+            let mut shared = groups.names();
+            shared.retain(|name| names.contains(name));
             if !shared.is_empty() {
                 progress.warn(&format!("{}: the training data has {}s of the same names, and if they are the same, the scores flatter the model: {}", added.name, groups.noun, a_few(&shared)));
             }
         }
-        let digest = |site: &refrain_dataset::Site| {
+        let digest = |site: &Site| {
             let mut bytes = Vec::new();
             site.each_row(0..site.len(), |_, row, _| {
                 bytes.extend(row.iter().flat_map(|value| value.to_le_bytes()))
             })?;
             Ok(Digest::of(bytes))
         };
+        let digests = recordings.dataset.sites.iter().map(digest);
         Ok(Self {
-            originals: originals(
-                recordings
-                    .dataset
-                    .sites
-                    .iter()
-                    .map(digest)
-                    .collect::<Result<Vec<_>>>()?,
-            ),
+            originals: originals(digests.collect::<Result<Vec<_>>>()?),
             columns,
             classes,
             recordings: Arc::new(recordings),
@@ -156,23 +140,16 @@ impl Corpus {
             0 => (self.groups.all.len() / ONE_IN, self.groups.recordings()),
             count => (count, self.valid.clone()),
         };
-        let items = recordings
-            .iter()
-            .flat_map(|&index| &self.recordings.labels[index])
-            .flatten()
-            .count();
-        let items = if self.valid.is_empty() {
-            items / ONE_IN
-        } else {
-            items
+        let labels = |&index: &usize| &self.recordings.labels[index];
+        let mut items = recordings.iter().flat_map(labels).flatten().count();
+        if self.valid.is_empty() {
+            items /= ONE_IN;
+        }
+        let enough = match per {
+            Per::Step => ENOUGH * ENOUGH_BY_STEP,
+            Per::Sequence => ENOUGH,
         };
-        groups < ENOUGH_BY_STEP
-            || items
-                < if per == Per::Step {
-                    ENOUGH * ENOUGH_BY_STEP
-                } else {
-                    ENOUGH
-                }
+        groups < ENOUGH_BY_STEP || items < enough
     }
 
     /// Divides `groups`, unless the user gave recordings to validate on.
@@ -184,31 +161,19 @@ impl Corpus {
         progress: &dyn Progress,
     ) -> Result<Division> {
         let dataset = &self.recordings.dataset;
-        let mut division = Division {
-            train: groups.recordings(),
-            valid: self.valid.clone(),
-        };
-        if self.valid.is_empty() {
+        let (train, valid) = if self.valid.is_empty() {
             let [train, valid] =
                 groups.hold_out(one_in(settings), seed.named("holdout"), &dataset.name)?;
             progress.note(&format!("holding out {}", valid.listed()));
-            division = Division {
-                train: train.recordings(),
-                valid: valid.recordings(),
-            };
-        }
-        let trained = std::collections::HashSet::<_>::from_iter(
-            division.train.iter().map(|&index| self.originals[index]),
-        );
-        let shared = division
-            .valid
-            .iter()
-            .filter(|&&index| trained.contains(&self.originals[index]));
-        warn_of_overlap(
-            &Vec::from_iter(shared.map(|&index| dataset.sites[index].name.clone())),
-            "recording",
-            progress,
-        );
-        Ok(division)
+            (train.recordings(), valid.recordings())
+        } else {
+            (groups.recordings(), self.valid.clone())
+        };
+        let trained: HashSet<_> = train.iter().map(|&index| self.originals[index]).collect();
+        let is_shared = |&&index: &&usize| trained.contains(&self.originals[index]);
+        let name = |&index: &usize| dataset.sites[index].name.clone();
+        let shared: Vec<_> = valid.iter().filter(is_shared).map(name).collect();
+        warn_of_overlap(&shared, "recording", progress);
+        Ok(Division { train, valid })
     }
 }

@@ -10,29 +10,25 @@ const FURTHEST: f32 = 2.5;
 /// The first of the classes with the highest log-probability plus offset. `offsets` may be empty.
 pub(crate) fn decide(scores: &[f32], offsets: &[f32]) -> usize {
     let score = |class: usize| scores[class] + offsets.get(class).unwrap_or(&0.0);
-    (1..scores.len()).fold(0, |best, class| {
+    let mut best = 0;
+    for class in 1..scores.len() {
         if score(class) > score(best) {
-            class
-        } else {
-            best
+            best = class;
         }
-    })
+    }
+    best
 }
 
 /// The offsets nearest to 0 with which rows of log-probabilities give each class its `counts`.
 pub(crate) fn matching_offsets(scores: &[f32], counts: &[usize]) -> Vec<f32> {
     let mut offsets = vec![0.0; counts.len()];
-    for class in (0..counts.len())
-        .cycle()
-        .take(ROUNDS * counts.len())
-        .filter(|&class| counts[class] > 0)
-    {
+    let rounds = (0..counts.len()).cycle().take(ROUNDS * counts.len());
+    for class in rounds.filter(|&class| counts[class] > 0) {
         // What each row needs for this class to win.
         let needed = |row: &[f32]| {
-            let others = (0..row.len())
-                .filter(|&other| other != class)
-                .map(|other| row[other] + offsets[other]);
-            others.fold(f32::MIN, f32::max) - row[class]
+            let others = (0..row.len()).filter(|&other| other != class);
+            let scores = others.map(|other| row[other] + offsets[other]);
+            scores.fold(f32::MIN, f32::max) - row[class]
         };
         let mut needed = Vec::from_iter(scores.chunks_exact(counts.len()).map(needed));
         let (_, &mut least, rest) =

@@ -2,9 +2,10 @@
 
 use candle_nn::VarBuilder;
 use refrain_data::DateOrder;
-use refrain_dataset::{Input, Layout};
+use refrain_dataset::{Dataset, Input, Layout};
 use refrain_models::{Tagger, TaggerConfig};
 use refrain_recipes_core::{Result, ensure_model};
+use refrain_train::Progress;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::SleepSettings;
@@ -42,39 +43,35 @@ impl refrain_recipes_core::Description for Description {
     type Network = Tagger;
 
     fn build(&self, builder: VarBuilder) -> Result<Tagger> {
-        let Self {
-            columns,
-            classes,
-            encoder,
-            network,
-            ..
-        } = self;
+        let (columns, classes) = (&self.columns, self.classes.names.len());
+        let is_plain = |input: &Input| input.columns.len() == 1 && !input.is_static;
+        let fits_classes = |values: &[f32]| values.is_empty() || values.len() == classes;
         ensure_model!(
             columns.is_sound()
-                && columns
-                    .inputs
-                    .iter()
-                    .all(|input| input.columns.len() == 1 && !input.is_static)
-                && encoder.fits(columns)
-                && [&self.log_weights, &self.offsets]
-                    .iter()
-                    .all(|values| values.is_empty() || values.len() == classes.names.len())
-                && self.majority < classes.names.len(),
+                && columns.inputs.iter().all(is_plain)
+                && self.encoder.fits(columns)
+                && fits_classes(&self.log_weights)
+                && fits_classes(&self.offsets)
+                && self.majority < classes,
             "its columns, scalers and classes do not fit each other"
         );
         self.sleep_rules()?;
-        Ok(Tagger::new(
-            network,
-            encoder.width(),
-            classes.names.len(),
-            builder,
-        )?)
+        let width = self.encoder.width();
+        Ok(Tagger::new(&self.network, width, classes, builder)?)
     }
 }
 
 impl Description {
     pub fn sleep_rules(&self) -> Result<Option<SleepRules>> {
         SleepRules::new(&self.sleep, &self.classes, self.network.per)
+    }
+
+    /// Fails if the settings of sleep are unsound, and warns if they do not fit `dataset`.
+    pub fn check_sleep(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<()> {
+        if let Some(rules) = self.sleep_rules()? {
+            rules.check(dataset, progress);
+        }
+        Ok(())
     }
 }
 

@@ -57,17 +57,13 @@ impl Encoder {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let normalize = settings.normalize;
-        let whole: Vec<_> = training
-            .iter()
-            .map(|&index| (index, dataset.sites[index].len()))
-            .collect();
+        let sites = &dataset.sites;
+        let whole = Vec::from_iter(training.iter().map(|&index| (index, sites[index].len())));
         let mut features = Features::fit(dataset, &whole, |_, _| true, progress)?;
         if normalize != Normalize::Recording {
             features.draw_in_tails(dataset, training)?;
         }
-        let times = training
-            .iter()
-            .flat_map(|&index| elapsed(&dataset.sites[index]));
+        let times = training.iter().flat_map(|&index| elapsed(&sites[index]));
         let mut encoder = Self {
             changes: Vec::new(),
             normalize,
@@ -82,9 +78,9 @@ impl Encoder {
         for &recording in training.iter().filter(|_| !settings.changes.is_empty()) {
             let rows = encoder.encode(dataset, recording)?;
             for (&steps, moments) in settings.changes.iter().zip(&mut moments) {
-                places.iter().zip(moments).for_each(|(&place, moments)| {
-                    changes(&rows, width, place, steps).for_each(|change| moments.add(change))
-                });
+                for (&place, moments) in places.iter().zip(moments) {
+                    changes(&rows, width, place, steps).for_each(|change| moments.add(change));
+                }
             }
         }
         let fitted = |(&steps, moments): (&usize, Vec<Moments>)| Changes {
@@ -97,53 +93,47 @@ impl Encoder {
 
     /// Whether one that was read from a file fits its layout.
     pub fn fits(&self, layout: &Layout) -> bool {
-        self.features.fit_layout(layout)
-            && self
-                .changes
-                .iter()
-                .all(|changes| changes.scalers.len() == self.features.measured(layout).len())
+        let fits = |own: &Changes| own.scalers.len() == self.features.measured(layout).len();
+        self.features.fit_layout(layout) && self.changes.iter().all(fits)
     }
 
     /// The values in an encoded row.
     pub fn width(&self) -> usize {
-        self.before_changes()
-            + self
-                .changes
-                .iter()
-                .map(|changes| changes.scalers.len())
-                .sum::<usize>()
+        let changes = self.changes.iter().map(|changes| changes.scalers.len());
+        self.before_changes() + changes.sum::<usize>()
     }
 
     /// Those before the changes.
     pub fn before_changes(&self) -> usize {
-        let copies = if self.normalize == Normalize::Both {
-            self.features.measurements()
-        } else {
-            0
-        };
-        self.features.channels().sum::<usize>() + usize::from(self.elapsed.is_some()) + copies
+        match self.normalize {
+            Normalize::Both => self.before_copies() + self.features.measurements(),
+            _ => self.before_copies(),
+        }
+    }
+
+    /// Those before the copies that are scaled by their own recording.
+    fn before_copies(&self) -> usize {
+        self.features.channels().sum::<usize>() + usize::from(self.elapsed.is_some())
     }
 
     /// The places in an encoded row of all that was measured.
     pub fn measured(&self, layout: &Layout) -> Vec<usize> {
         let mut places = self.features.measured(layout);
-        let own = self.features.channels().sum::<usize>() + usize::from(self.elapsed.is_some());
-        places.extend(own..self.width());
+        places.extend(self.before_copies()..self.width());
         places
     }
 
     /// Says where `dataset` is unlike the training data.
     pub fn check(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<()> {
         if let Some(Elapsed { scaler, from_dates }) = self.elapsed {
+            let kind = match from_dates {
+                true => "dates or times of day",
+                false => "plain numbers",
+            };
             ensure_data!(
                 from_dates == dataset.are_dates,
-                "{}: the model reads times that are {}, and these are not",
-                dataset.name,
-                if from_dates {
-                    "dates or times of day"
-                } else {
-                    "plain numbers"
-                }
+                "{}: the model reads times that are {kind}, and these are not",
+                dataset.name
             );
             let times: Moments = dataset.sites.iter().flat_map(elapsed).collect();
             if scaler.apply(times.mean()) > FAR {
@@ -164,39 +154,32 @@ impl Encoder {
         site.each_row(0..site.len(), |step, row, latest| {
             self.features
                 .encode(dataset, row, latest, |value| rows.push(value));
-            rows.extend(
-                self.elapsed
-                    .map(|elapsed| elapsed.scaler.apply(site.times[step] - site.times[0])),
-            );
+            if let Some(elapsed) = self.elapsed {
+                rows.push(elapsed.scaler.apply(site.times[step] - site.times[0]));
+            }
             rows.resize((step + 1) * width, 0.0);
         })?;
         let places = self.features.measured(&dataset.layout);
         if self.normalize != Normalize::Training {
             for (copy, &place) in (self.before_changes() - places.len()..).zip(&places) {
-                let target = if self.normalize == Normalize::Both {
-                    copy
-                } else {
-                    place
-                };
+                let is_copied = self.normalize == Normalize::Both;
+                let target = if is_copied { copy } else { place };
                 let own = Scaler::new(rows[place..].iter().step_by(width).copied().collect());
                 rows.chunks_exact_mut(width)
                     .for_each(|row| row[target] = own.apply(row[place]));
             }
         }
         let mut rows = Vec::from_iter(rows.into_iter().map(bounded));
-        let each = self.changes.iter().flat_map(|changes| {
-            places
-                .iter()
-                .zip(&changes.scalers)
-                .map(|(&place, scaler)| (place, changes.steps, scaler))
-        });
-        for (target, (place, steps, scaler)) in (self.before_changes()..).zip(each) {
-            let scaled = Vec::from_iter(
-                changes(&rows, width, place, steps).map(|change| bounded(scaler.apply(change))),
-            );
-            rows.chunks_exact_mut(width)
-                .zip(scaled)
-                .for_each(|(row, change)| row[target] = change);
+        let mut target = self.before_changes();
+        for own in &self.changes {
+            for (&place, scaler) in places.iter().zip(&own.scalers) {
+                let moved = changes(&rows, width, place, own.steps);
+                let scaled = Vec::from_iter(moved.map(|change| bounded(scaler.apply(change))));
+                for (row, change) in rows.chunks_exact_mut(width).zip(scaled) {
+                    row[target] = change;
+                }
+                target += 1;
+            }
         }
         Ok(rows)
     }

@@ -94,15 +94,8 @@ impl Predictions {
             label: names[recordings.first().map_or(0, majority)].clone(),
             metrics: Metrics::new(names, constant),
         };
-        (
-            Metrics::new(
-                names,
-                recordings
-                    .iter()
-                    .flat_map(|&recording| self.pairs(recording)),
-            ),
-            Baselines { majority },
-        )
+        let pairs = recordings.iter().flat_map(|&index| self.pairs(index));
+        (Metrics::new(names, pairs), Baselines { majority })
     }
 
     /// A recording's sleep by its own labels, if they were read, and by the model's.
@@ -117,10 +110,8 @@ impl Predictions {
             .clone()
             .zip(predicted)
             .map(|(scored, &label)| (scored.is_some() || !has_labels).then_some(label));
-        Some((
-            has_labels.then(|| rules.night(names, &places, scored)),
-            rules.night(names, &places, predicted),
-        ))
+        let scored = has_labels.then(|| rules.night(names, &places, scored));
+        Some((scored, rules.night(names, &places, predicted)))
     }
 
     /// Kappa, with an interval over the `groups` that its recordings are in. `noun` is what one of
@@ -128,19 +119,18 @@ impl Predictions {
     pub(crate) fn evidence(&self, groups: &Groups, noun: &str) -> Evidence {
         let all = Vec::from_iter(self.by_recording.keys().copied());
         let ((metrics, baselines), classes) = (self.metrics(&all), self.recordings.names.len());
-        let owners = HashMap::<_, _>::from_iter(groups.all.iter().flat_map(|group| {
-            group
-                .recordings
-                .iter()
-                .map(|&recording| (recording, group.recordings[0]))
-        }));
+        let mut owners = HashMap::new();
+        for group in &groups.all {
+            for &recording in &group.recordings {
+                owners.insert(recording, group.recordings[0]);
+            }
+        }
         let mut units = BTreeMap::<usize, Vec<(usize, usize)>>::new();
-        all.iter().for_each(|recording| {
-            units
-                .entry(*owners.get(recording).unwrap_or(recording))
-                .or_default()
-                .extend(self.pairs(*recording))
-        });
+        for &recording in &all {
+            let owner = *owners.get(&recording).unwrap_or(&recording);
+            let pairs = self.pairs(recording);
+            units.entry(owner).or_default().extend(pairs);
+        }
         let parts = if units.len() < FEWEST_GROUPS {
             FEWEST_GROUPS
         } else {
@@ -157,36 +147,29 @@ impl Predictions {
             }
             counts
         };
-        let units = Vec::from_iter(
-            units
-                .values()
-                .flat_map(|pairs| pairs.chunks(pairs.len().div_ceil(parts).max(1)))
-                .map(count),
-        );
+        let units: Vec<_> = units
+            .values()
+            .flat_map(|pairs| pairs.chunks(pairs.len().div_ceil(parts).max(1)))
+            .map(count)
+            .collect();
         let agreement = |units: &[&BTreeMap<usize, f64>]| {
             let mut sums = vec![0.0; 2 * classes + 1];
-            units
-                .iter()
-                .copied()
-                .flatten()
-                .for_each(|(&place, count)| sums[place] += count);
+            for (&place, count) in units.iter().copied().flatten() {
+                sums[place] += count;
+            }
             let total: f64 = sums[..classes].iter().sum();
-            (
-                sums[2 * classes] / total,
-                (0..classes)
-                    .map(|class| sums[class] * sums[classes + class])
-                    .sum::<f64>()
-                    / (total * total),
-            )
+            let products = (0..classes).map(|class| sums[class] * sums[classes + class]);
+            let by_chance = products.sum::<f64>() / (total * total);
+            (sums[2 * classes] / total, by_chance)
         };
         let kappa = |(right, by_chance): (f64, f64)| (right - by_chance) / (1.0 - by_chance);
         let by_chance = agreement(&Vec::from_iter(&units)).1;
         let of_items = interval::of_share(metrics.accuracy, metrics.count)
             .map(|right| kappa((right, by_chance)));
-        let steps = if self.per == Per::Step {
-            format!("{} of ", counted(metrics.count, "step"))
-        } else {
-            String::new()
+        let of_units = interval::resampled(&units, |units| kappa(agreement(units)));
+        let steps = match self.per {
+            Per::Step => format!("{} of ", counted(metrics.count, "step")),
+            Per::Sequence => String::new(),
         };
         Evidence {
             doubt: None,
@@ -194,11 +177,7 @@ impl Predictions {
             is_error: false,
             is_percent: false,
             value: metrics.kappa,
-            interval: interval::widest(
-                interval::resampled(&units, |units| kappa(agreement(units))),
-                of_items,
-            )
-            .map(|end| end.clamp(-1.0, 1.0)),
+            interval: interval::widest(of_units, of_items).map(|end| end.clamp(-1.0, 1.0)),
             examples: steps + &counted(all.len(), noun),
             // A constant has a kappa of 0, which folds with different constants would blur.
             baselines: vec![(format!("always {:?}", baselines.majority.label), 0.0)],
@@ -211,34 +190,27 @@ impl Predictions {
     /// The scores. Without labels, they count no items.
     pub fn evaluation(&self) -> Evaluation {
         let all: Vec<usize> = self.by_recording.keys().copied().collect();
-        let of_recording = |&recording: &usize| {
+        let mut recordings = Vec::new();
+        for &recording in all.iter().filter(|_| self.per == Per::Step) {
             let (metrics, baselines) = self.metrics(&[recording]);
-            let sleep = self.sleep_of(recording).and_then(|(scored, predicted)| {
-                Some(Night {
-                    scored: scored?,
-                    predicted,
-                })
-            });
+            let sleep = match self.sleep_of(recording) {
+                Some((Some(scored), predicted)) => Some(Night { scored, predicted }),
+                _ => None,
+            };
             let name = self.recordings.dataset.sites[recording].name.clone();
-            (metrics.count > 0).then_some((
-                name,
-                RecordingScores {
-                    metrics,
-                    baselines,
-                    sleep,
-                },
-            ))
-        };
+            let scores = RecordingScores {
+                metrics,
+                baselines,
+                sleep,
+            };
+            recordings.extend((scores.metrics.count > 0).then_some((name, scores)));
+        }
         let (pooled, baselines) = self.metrics(&all);
         Evaluation {
             pooled,
             baselines,
             labels: self.recordings.names.clone(),
-            recordings: all
-                .iter()
-                .filter(|_| self.per == Per::Step)
-                .filter_map(of_recording)
-                .collect(),
+            recordings,
         }
     }
 }

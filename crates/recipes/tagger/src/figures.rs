@@ -4,6 +4,7 @@ use refrain_models::Per;
 use refrain_report::words::{counted, number};
 use refrain_report::{Figure, Page, Timeline};
 
+use crate::predictions::Predicted;
 use crate::sleep::places;
 use crate::tables::{of_sleep, score};
 use crate::{Metrics, Predictions, TextTable};
@@ -28,11 +29,9 @@ pub(crate) fn figure(table: TextTable) -> Figure {
 /// Ticks at round values, for an axis from 0 to `length`.
 fn ticks(length: f64) -> impl Iterator<Item = f64> {
     let power = 10f64.powf((length / TICKS).log10().floor());
-    let apart = [1.0, 2.0, 5.0, 10.0]
-        .map(|factor| factor * power)
-        .into_iter()
-        .find(|apart| length / apart <= TICKS)
-        .unwrap_or(length);
+    let round = [1.0, 2.0, 5.0, 10.0].map(|factor| factor * power);
+    let apart = round.into_iter().find(|apart| length / apart <= TICKS);
+    let apart = apart.unwrap_or(length);
     (0..TICKS as usize)
         .map(move |tick| tick as f64 * apart)
         .filter(move |&at| at < 0.9 * length)
@@ -47,80 +46,55 @@ impl Predictions {
             [evaluation.pooled_tables(), evaluation.recording_tables()].concat()
         } else {
             let name = |recording: usize| self.recordings.dataset.sites[recording].name.clone();
-            let nights: Vec<_> = self
-                .by_recording
-                .keys()
-                .filter_map(|&recording| Some((name(recording), self.sleep_of(recording)?.1)))
-                .collect();
-            Vec::from_iter(of_sleep(
-                nights.iter().map(|(name, night)| (name.clone(), night)),
-            ))
+            let night = |&recording: &usize| Some((name(recording), self.sleep_of(recording)?.1));
+            Vec::from_iter(of_sleep(self.by_recording.keys().filter_map(night)))
         };
         let mut figures: Vec<Figure> = tables.into_iter().map(figure).collect();
         if self.per == Per::Sequence {
             figures.push(self.verdicts(most * 10));
             return figures;
         }
-        let scores = |&recording: &usize| {
-            (
-                recording,
-                Metrics::new(&self.recordings.names, self.pairs(recording)),
-            )
-        };
+        let names = &self.recordings.names;
+        let scores = |&recording: &usize| (recording, Metrics::new(names, self.pairs(recording)));
         let mut drawn: Vec<_> = self.by_recording.keys().map(scores).collect();
         if drawn.len() > most {
-            figures.push(
-                Figure::text(
-                    "",
-                    &[format!(
-                        "{most} of the {} are drawn.",
-                        counted(drawn.len(), "recording")
-                    )],
-                )
-                .wide(),
-            );
+            let all = counted(drawn.len(), "recording");
+            figures.push(Figure::text("", &[format!("{most} of the {all} are drawn.")]).wide());
             drawn.sort_by(|one, other| other.1.accuracy.total_cmp(&one.1.accuracy));
             drawn = (0..most)
                 .map(|rank| drawn[rank * (drawn.len() - 1) / (most - 1)].clone())
                 .collect();
         }
-        figures.extend(
-            drawn
-                .iter()
-                .map(|(recording, metrics)| self.hypnogram(*recording, metrics)),
-        );
+        for (recording, metrics) in &drawn {
+            figures.push(self.hypnogram(*recording, metrics));
+        }
         figures
     }
 
     /// Recordings with one label each: the wrong ones first, and among them the most confident.
     fn verdicts(&self, most: usize) -> Figure {
         let (names, sites) = (&self.recordings.names, &self.recordings.dataset.sites);
-        let verdict = |(&recording, predicted): (&usize, &crate::predictions::Predicted)| {
+        let verdict = |(&recording, predicted): (&usize, &Predicted)| {
             let (scored, label) = (self.scored(recording, 0), predicted.labels[0]);
             let confidence = predicted.of(0)[label];
             let own = scored.map_or("-", |class| &names[class]);
-            (
-                scored.is_none_or(|scored| scored == label),
-                confidence,
-                vec![
-                    sites[recording].name.clone(),
-                    own.to_owned(),
-                    names[label].clone(),
-                    score(confidence.into()),
-                ],
-            )
+            let row = vec![
+                sites[recording].name.clone(),
+                own.to_owned(),
+                names[label].clone(),
+                score(confidence.into()),
+            ];
+            (scored.is_none_or(|scored| scored == label), confidence, row)
         };
         let mut all: Vec<_> = self.by_recording.iter().map(verdict).collect();
         all.sort_by(|one, other| one.0.cmp(&other.0).then(other.1.total_cmp(&one.1)));
-        let note = format!(
-            "{} of {}, with the wrong ones first.",
-            all.len().min(most),
-            counted(all.len(), "recording")
-        );
+        let (shown, total) = (all.len().min(most), counted(all.len(), "recording"));
+        let note = format!("{shown} of {total}, with the wrong ones first.");
+        let rows = all.into_iter().take(most).map(|(.., row)| row);
         Figure::numbers(
             "Recordings",
             &["", "scored", "predicted", "confidence"],
-            all.into_iter().take(most).map(|(.., row)| row),
+            rows,
         )
         .note(&note)
     }
@@ -136,61 +110,42 @@ impl Predictions {
             .collect();
         // A hypnogram has wake at the top, and REM below it.
         order.sort_by_key(|&class| {
-            let is = |usual: [&str; 2]| {
-                usual
-                    .iter()
-                    .any(|name| names[class].eq_ignore_ascii_case(name))
+            let is = |usual: &str| names[class].eq_ignore_ascii_case(usual);
+            let is_wake = match self.sleep {
+                Some(rules) => rules.wake == class,
+                None => is("wake") || is("w"),
             };
-            (
-                !self
-                    .sleep
-                    .map_or(is(["wake", "w"]), |rules| rules.wake == class),
-                !is(["rem", "r"]),
-            )
+            (!is_wake, !(is("rem") || is("r")))
         });
         let level = |class: usize| order.iter().position(|&own| own == class);
 
         let places = places(site);
-        let mut timeline = Timeline::new(
-            &Vec::from_iter(order.iter().map(|&class| &names[class])),
-            &places,
-        );
+        let levels = Vec::from_iter(order.iter().map(|&class| &names[class]));
+        let mut timeline = Timeline::new(&levels, &places);
         let mut title = site.name.clone();
         if metrics.count > 0 {
             timeline = timeline.track("Scored", |step| level(self.scored(recording, step)?));
-            title += &format!(
-                ": accuracy {}, kappa {}",
-                score(metrics.accuracy),
-                score(metrics.kappa)
-            );
+            let (accuracy, kappa) = (score(metrics.accuracy), score(metrics.kappa));
+            title += &format!(": accuracy {accuracy}, kappa {kappa}");
         }
         timeline = timeline
             .track("Predicted", |step| level(predicted.labels[step]))
             .confidence(|step| predicted.of(step)[predicted.labels[step]]);
-        let (scale, unit) = self
-            .sleep
-            .map_or((1.0, ""), |rules| (rules.step_seconds / 3600.0, " h"));
+        let (scale, unit, units) = match self.sleep {
+            Some(rules) => (rules.step_seconds / 3600.0, " h", "Hours"),
+            None => (1.0, "", "Steps"),
+        };
         let length = scale * (places[places.len() - 1] + 1) as f64;
-        let timeline = ticks(length).fold(timeline, |timeline, at| {
-            timeline.tick(at / length, &format!("{}{unit}", number(at)))
-        });
-        let note = format!(
-            "{} from the first row. Grey is unscored, or a gap.",
-            if self.sleep.is_some() {
-                "Hours"
-            } else {
-                "Steps"
-            }
-        );
+        for at in ticks(length) {
+            timeline = timeline.tick(at / length, &format!("{}{unit}", number(at)));
+        }
+        let note = format!("{units} from the first row. Grey is unscored, or a gap.");
         Figure::timeline(&title, &timeline).note(&note).wide()
     }
 
     pub(crate) fn page(&self, title: &str, first: Option<Figure>) -> String {
-        let status = format!(
-            "{} from {}.",
-            counted(self.by_recording.len(), "recording"),
-            self.recordings.dataset.name
-        );
+        let recordings = counted(self.by_recording.len(), "recording");
+        let status = format!("{recordings} from {}.", self.recordings.dataset.name);
         Page::new(title, &status)
             .section("Results", first.into_iter().chain(self.figures(MOST_DRAWN)))
             .html()

@@ -15,7 +15,7 @@ use crate::corpus::Division;
 use crate::figures::figure;
 use crate::split::Groups;
 use crate::study::Study;
-use crate::tables::{TextTable, headline, headline_header, row, score, table};
+use crate::tables::{TextTable, headline, headline_header, score_row, table};
 use crate::{APPLICATION, Evaluation, Metrics, Predictions};
 
 /// One statistic of the folds' scores.
@@ -53,11 +53,9 @@ pub struct CrossValidation {
 impl CrossValidation {
     /// The columns of a model's predictions, and then `scored` and `fold`.
     pub fn header(&self) -> Vec<String> {
-        [
-            self.predictions.header(),
-            vec!["scored".into(), "fold".into()],
-        ]
-        .concat()
+        let mut header = self.predictions.header();
+        header.extend(["scored".into(), "fold".into()]);
+        header
     }
 
     /// Hands `take` each out-of-fold prediction under [`header`](Self::header).
@@ -65,15 +63,12 @@ impl CrossValidation {
         &self,
         mut take: impl FnMut(&[&str]) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        self.predictions
-            .items()
-            .try_for_each(|(recording, item, row)| {
-                let scored = self
-                    .predictions
-                    .scored(recording, item)
-                    .map_or("", |class| &self.pooled.labels[class]);
-                row.cells(&[scored, &self.fold_of[recording].to_string()], &mut take)
-            })
+        for (recording, item, row) in self.predictions.items() {
+            let scored = self.predictions.scored(recording, item);
+            let scored = scored.map_or("", |class| &self.pooled.labels[class]);
+            row.cells(&[scored, &self.fold_of[recording].to_string()], &mut take)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn evidence(&self, groups: &Groups) -> Evidence {
@@ -87,16 +82,8 @@ impl CrossValidation {
         let folds = (1..)
             .zip(&self.folds)
             .map(|(fold, metrics)| headline(&format!("fold {fold}"), metrics));
-        let spread = [("mean", self.mean), ("deviation", self.deviation)];
-        let spread = spread.map(|(name, scores)| {
-            row(
-                name,
-                [scores.accuracy, scores.kappa, scores.macro_f1]
-                    .map(score)
-                    .into_iter()
-                    .chain([String::new()]),
-            )
-        });
+        let spread = [("mean", self.mean), ("deviation", self.deviation)]
+            .map(|(name, own)| score_row(name, [own.accuracy, own.kappa, own.macro_f1], ""));
         table("Folds", headline_header(), folds.chain(spread))
     }
 
@@ -181,10 +168,8 @@ fn train_fold(
     let (_, tested) = teach(&task, &study.settings.train, run, progress, |load_saved| {
         load_saved()?;
         let tested = task.predictions(&fold.tested.recordings(), progress)?;
-        Ok((
-            tested.evidence(&fold.tested, "out-of-fold recording"),
-            tested,
-        ))
+        let evidence = tested.evidence(&fold.tested, "out-of-fold recording");
+        Ok((evidence, tested))
     })?;
     Ok(tested)
 }
@@ -203,12 +188,8 @@ pub(crate) fn cross_validate(
     let mut fold_of = vec![0; study.corpus.recordings.labels.len()];
     for (number, fold) in (1..).zip(folds) {
         let name = format!("fold {number}/{}", folds.len());
-        let trained = train_fold(
-            study,
-            fold,
-            &run.join(format!("fold-{number}")),
-            &Terse(progress, &name),
-        );
+        let folder = run.join(format!("fold-{number}"));
+        let trained = train_fold(study, fold, &folder, &Terse(progress, &name));
         let predictions = trained.map_err(|mut error| {
             // It is the whole run that the user resumes.
             if let Error::Run(Interrupted { folder, .. }) = &mut error {
@@ -216,43 +197,29 @@ pub(crate) fn cross_validate(
             }
             error
         })?;
-        let (metrics, _) = predictions.metrics(&fold.tested.recordings());
-        progress.note(&format!(
-            "{name}  kappa {:.3} on {}",
-            metrics.kappa,
-            fold.tested.listed()
-        ));
+        let (tested, listed) = (fold.tested.recordings(), fold.tested.listed());
+        let (metrics, _) = predictions.metrics(&tested);
+        progress.note(&format!("{name}  kappa {:.3} on {listed}", metrics.kappa));
         scores.push(metrics);
-        fold.tested
-            .recordings()
-            .into_iter()
-            .for_each(|recording| fold_of[recording] = number);
+        for recording in tested {
+            fold_of[recording] = number;
+        }
         match &mut all {
             Some(all) => all.by_recording.extend(predictions.by_recording),
             None => all = Some(predictions),
         }
     }
     let spread = |statistic: fn(Moments) -> f64| {
-        let [accuracy, kappa, macro_f1] = [0, 1, 2].map(|score| {
-            statistic(
-                scores
-                    .iter()
-                    .map(|metrics| metrics.headline()[score])
-                    .collect(),
-            )
-        });
+        let of = |score: fn(&Metrics) -> f64| statistic(scores.iter().map(score).collect());
         Spread {
-            accuracy,
-            kappa,
-            macro_f1,
+            accuracy: of(|metrics| metrics.accuracy),
+            kappa: of(|metrics| metrics.kappa),
+            macro_f1: of(|metrics| metrics.macro_f1),
         }
     };
-    let mean = spread(|moments| {
-        if moments.count() > 0 {
-            moments.mean()
-        } else {
-            f64::NAN
-        }
+    let mean = spread(|moments| match moments.count() {
+        0 => f64::NAN,
+        _ => moments.mean(),
     });
     let deviation = spread(|moments| {
         moments.deviation() * (moments.count() as f64 / (moments.count().max(1) - 1) as f64).sqrt()

@@ -9,86 +9,66 @@ use refrain_dataset::graph::{bounded, scaled};
 use refrain_store::onnx::{Axis, Batch, Graph, Kind, Value};
 
 pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
-    let Description {
-        columns,
-        classes,
-        encoder,
-        network,
-        ..
-    } = description;
+    let (columns, encoder) = (&description.columns, &description.encoder);
+    let (features, network) = (&encoder.features, &description.network);
+    let classes = &description.classes.names;
     let time = columns.time.clone().filter(|_| encoder.elapsed.is_some());
-    graph.note("labels", &classes.names);
-    let width = encoder
-        .features
-        .note_columns(graph, columns, time.as_slice());
+    graph.note("labels", classes);
+    let width = features.note_columns(graph, columns, time.as_slice());
     let input = Batch::input(graph, "inputs", width);
 
-    let mut parts = encoder.features.draw(columns, input.steps);
+    let mut parts = features.draw(columns, input.steps);
     parts.extend(encoder.elapsed.map(|elapsed| {
         let times = input.steps.pick([width - 1]);
         scaled(times - times.slice(1, 0..1), &[elapsed.scaler])
     }));
-    let (mut rows, measured) = (Value::join(&parts), encoder.features.measured(columns));
+    let (mut rows, measured) = (Value::join(&parts), features.measured(columns));
     if encoder.normalize != Normalize::Training && !measured.is_empty() {
         rows = Value::join(&[rows, standardised(input.with(rows.pick(measured.clone())))]);
         if encoder.normalize == Normalize::Recording {
             let copy = |place| {
-                measured
-                    .iter()
-                    .position(|&own| own == place)
-                    .map_or(place, |index| encoder.before_changes() + index)
+                let index = measured.iter().position(|&own| own == place);
+                index.map_or(place, |index| encoder.before_changes() + index)
             };
             rows = rows.pick((0..encoder.before_changes()).map(copy));
         }
     }
 
     let (rows, times) = (bounded(rows), input.steps.size(1).range());
-    let changes = encoder
-        .changes
-        .iter()
-        .filter(|_| !measured.is_empty())
-        .map(|changes| {
-            let own = rows.pick(measured.clone());
-            let earlier =
-                (times - graph.integer(changes.steps as i64)).with("Max", graph.integer(0));
-            bounded(scaled(
-                own - own.along("Gather", 1, &[earlier]),
-                &changes.scalers,
-            ))
-        });
-    let rows = Value::join(&Vec::from_iter([rows].into_iter().chain(changes)));
+    let mut parts = vec![rows];
+    for changes in encoder.changes.iter().filter(|_| !measured.is_empty()) {
+        let own = rows.pick(measured.clone());
+        let earlier = (times - graph.integer(changes.steps as i64)).with("Max", graph.integer(0));
+        let change = own - own.along("Gather", 1, &[earlier]);
+        parts.push(bounded(scaled(change, &changes.scalers)));
+    }
+    let rows = Value::join(&parts);
 
     let stack = match network.cell {
         CellKind::Gru => "gru",
         CellKind::Lstm => "lstm",
         _ => "rnn",
     };
-    let steps = input
-        .with(rows)
-        .recurrent(stack, refrain_recipes_core::onnx_cell(network.cell))
-        .0;
-    let classes = Axis::Fixed(classes.names.len());
+    let cell = refrain_recipes_core::onnx_cell(network.cell);
+    let steps = input.with(rows).recurrent(stack, cell).0;
+    let classes = Axis::Fixed(classes.len());
     let unweighted = |logits| match &description.log_weights[..] {
         [] => logits,
         weights => logits - graph.floats(weights.iter().map(|&weight| weight.into())),
     };
     graph.note("offsets", &description.offsets);
-    match network.per {
-        Per::Step => graph.output(
-            "probabilities",
-            steps
-                .with(unweighted(steps.steps.linear("out")).map("Softmax"))
-                .masked(),
-            Kind::Float,
-            &[Axis::BATCH, Axis::TIME, classes],
-        ),
-        Per::Sequence => graph.output(
-            "probabilities",
-            unweighted(steps.pooled().linear("out")).map("Softmax"),
-            Kind::Float,
-            &[Axis::BATCH, classes],
-        ),
-    }
+    let (probabilities, axes) = match network.per {
+        Per::Step => {
+            let all = unweighted(steps.steps.linear("out")).map("Softmax");
+            let axes = vec![Axis::BATCH, Axis::TIME, classes];
+            (steps.with(all).masked(), axes)
+        }
+        Per::Sequence => {
+            let logits = unweighted(steps.pooled().linear("out"));
+            (logits.map("Softmax"), vec![Axis::BATCH, classes])
+        }
+    };
+    graph.output("probabilities", probabilities, Kind::Float, &axes);
     Ok(())
 }
 

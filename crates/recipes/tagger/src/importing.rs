@@ -22,9 +22,7 @@ pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
 
 pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Result<Description> {
     settings.validate()?;
-    let Settings {
-        columns, import, ..
-    } = settings;
+    let (columns, import) = (&settings.columns, &settings.import);
     ensure_settings!(
         !columns.inputs.is_empty(),
         "columns.inputs must name the column of each input, in the model's order"
@@ -38,11 +36,9 @@ pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Res
         "an imported model reads its columns alone, so leave out tagging.changes"
     );
     let inputs = Vec::from_iter(columns.inputs.iter().map(|name| Input::numbers(name, 1)));
+    let labels = import.checked_labels(foreign.needed("out.weight", 0)?)?;
     Ok(Description {
-        classes: Classes::given(
-            import.checked_labels(foreign.needed("out.weight", 0)?)?,
-            &settings.labels,
-        )?,
+        classes: Classes::given(labels, &settings.labels)?,
         encoder: Encoder {
             normalize: settings.tagging.normalize,
             features: Features::imported(&inputs, import.input_scalers(&vec![1; inputs.len()])?),
@@ -55,7 +51,6 @@ pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Res
             site: columns.id.clone(),
             subject: columns.subject.clone(),
             time: columns.time.clone(),
-
             dates: columns.dates,
             missing: columns.missing.clone(),
             inputs,

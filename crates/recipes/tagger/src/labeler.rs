@@ -29,14 +29,11 @@ pub struct Labeler {
 
 fn log_softmax(logits: &mut [f32]) {
     let largest = logits.iter().copied().fold(f32::MIN, f32::max);
-    let total = logits
-        .iter()
-        .map(|logit| (logit - largest).exp())
-        .sum::<f32>()
-        .ln();
-    logits
-        .iter_mut()
-        .for_each(|logit| *logit = *logit - largest - total);
+    let total: f32 = logits.iter().map(|logit| (logit - largest).exp()).sum();
+    let log_total = total.ln();
+    for logit in logits {
+        *logit = *logit - largest - log_total;
+    }
 }
 
 impl Labeler {
@@ -81,35 +78,27 @@ impl Labeler {
         with_labels: bool,
         progress: &dyn Progress,
     ) -> Result<Predictions> {
-        let Description {
-            columns,
-            classes,
-            encoder,
-            network,
-            ..
-        } = &self.description;
-
+        let description = &self.description;
+        let (columns, classes) = (&description.columns, &description.classes);
         let tables = data.open(&expected(columns), progress)?.0;
         let mut recordings = Recordings::new(columns, classes, &tables[0]);
         let id = id_in(columns, &tables, data.id.as_deref())?;
         if id != columns.site && data.id.is_none() {
-            let found = id
-                .as_ref()
-                .map_or("each file as one recording".into(), |id| {
-                    format!("the recordings from column {id:?}")
-                });
+            let found = match &id {
+                Some(id) => format!("the recordings from column {id:?}"),
+                None => "each file as one recording".into(),
+            };
             progress.note(&format!("taking {found}; `columns.id` names their column"));
         }
         let added = recordings.add(&tables, id, data.dates, progress)?;
         if with_labels {
-            recordings.label(&added, &columns.targets[0], classes, network.per, progress)?;
+            let per = description.network.per;
+            recordings.label(&added, &columns.targets[0], classes, per, progress)?;
         }
         let all = Vec::from_iter(added.recordings);
         drop(tables);
-        encoder.check(&recordings.dataset, progress)?;
-        self.description
-            .sleep_rules()?
-            .inspect(|rules| rules.check(&recordings.dataset, progress));
+        description.encoder.check(&recordings.dataset, progress)?;
+        description.check_sleep(&recordings.dataset, progress)?;
         self.predictions(&Arc::new(recordings), &all, progress)
     }
 
@@ -123,25 +112,18 @@ impl Labeler {
         let dataset = &recordings.dataset;
         let mut predictions = Predictions::new(recordings, &self.description)?;
         progress.begin("predicting", chosen.len());
-        for batch in by_length(
-            chosen.iter().map(|&index| dataset.sites[index].len()),
-            BATCH_STEPS,
-        ) {
-            let encoded = batch
-                .iter()
-                .map(|&place| self.description.encoder.encode(dataset, chosen[place]));
-            for (place, scores) in batch
-                .iter()
-                .zip(self.log_probabilities(&encoded.collect::<Result<Vec<_>>>()?)?)
-            {
+        let lengths = chosen.iter().map(|&index| dataset.sites[index].len());
+        let encode = |&place: &usize| self.description.encoder.encode(dataset, chosen[place]);
+        for batch in by_length(lengths, BATCH_STEPS) {
+            let encoded = batch.iter().map(encode).collect::<Result<Vec<_>>>()?;
+            for (&place, scores) in batch.iter().zip(self.log_probabilities(&encoded)?) {
                 ensure_model!(
                     scores.iter().all(|score| score.is_finite()),
                     "{}: the model is damaged: its predictions are not numbers",
                     self.path.display()
                 );
-                predictions
-                    .by_recording
-                    .insert(chosen[*place], Predicted::new(scores, &self.description));
+                let predicted = Predicted::new(scores, &self.description);
+                predictions.by_recording.insert(chosen[place], predicted);
             }
             progress.advance(batch.len(), "");
         }
@@ -151,23 +133,19 @@ impl Labeler {
 
     /// For each encoded recording, `[steps, classes]`, or one row for the whole.
     pub(crate) fn log_probabilities(&self, encoded: &[impl AsRef<[f32]>]) -> Result<Vec<Vec<f32>>> {
-        let logits = self
-            .model
-            .logits(&pack(encoded, self.description.encoder.width())?, None)?;
+        let packed = pack(encoded, self.description.encoder.width())?;
+        let logits = self.model.logits(&packed, None)?;
         let classes = self.description.classes.names.len();
         let mut values = logits.rows().flatten_all()?.to_vec1::<f32>()?;
-        values
-            .iter_mut()
-            .zip(self.description.log_weights.iter().cycle())
-            .for_each(|(logit, weight)| *logit -= weight);
+        let weights = self.description.log_weights.iter().cycle();
+        for (logit, weight) in values.iter_mut().zip(weights) {
+            *logit -= weight;
+        }
         values.chunks_exact_mut(classes).for_each(log_softmax);
         let own = |sequence| {
-            logits
-                .packing()
-                .rows_of(sequence)
-                .flat_map(|row| &values[row * classes..][..classes])
-                .copied()
-                .collect()
+            let rows = logits.packing().rows_of(sequence);
+            let scores = rows.flat_map(|row| &values[row * classes..][..classes]);
+            scores.copied().collect()
         };
         Ok((0..encoded.len()).map(own).collect())
     }

@@ -43,22 +43,16 @@ fn plain(label: &str) -> &str {
 fn parse_merges(merges: &[String]) -> Result<BTreeMap<String, String>> {
     let mut classes = BTreeMap::new();
     for merge in merges {
-        let parts = merge
-            .rsplit_once('=')
-            .map(|(labels, class)| (labels.split('+').map(plain), plain(class)));
-        let Some((labels, class)) = parts.filter(|(labels, class)| {
-            !class.is_empty() && labels.clone().all(|label| !label.is_empty())
-        }) else {
-            return Err(fault!(
-                Settings,
-                "`labels.merge` is {merge:?}, but must be labels and their class, as in N1+N2+N3=NREM"
-            ));
-        };
+        let (labels, class) = merge.rsplit_once('=').unwrap_or_default();
+        let (labels, class) = (labels.split('+').map(plain), plain(class));
+        ensure_settings!(
+            !class.is_empty() && labels.clone().all(|label| !label.is_empty()),
+            "`labels.merge` is {merge:?}, but must be labels and their class, as in N1+N2+N3=NREM"
+        );
         for label in labels {
+            let earlier = classes.insert(label.to_owned(), class.to_owned());
             ensure_settings!(
-                classes
-                    .insert(label.to_owned(), class.to_owned())
-                    .is_none_or(|earlier| earlier == class),
+                earlier.is_none_or(|earlier| earlier == class),
                 "`labels.merge` puts {label:?} in two classes"
             );
         }
@@ -66,10 +60,9 @@ fn parse_merges(merges: &[String]) -> Result<BTreeMap<String, String>> {
     Ok(classes)
 }
 
-fn quoted<'a>(names: impl IntoIterator<Item = impl AsRef<str> + 'a>) -> String {
-    a_few(&Vec::from_iter(
-        names.into_iter().map(|name| format!("{:?}", name.as_ref())),
-    ))
+pub(crate) fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names = names.into_iter().map(|name| format!("{:?}", name.as_ref()));
+    a_few(&Vec::from_iter(names))
 }
 
 impl Classes {
@@ -104,11 +97,9 @@ impl Classes {
                 );
             }
         }
-        let absent = classes
-            .merges
-            .keys()
-            .filter(|label| written.iter().all(|own| likeness(own) != likeness(label)));
-        let absent: Vec<_> = absent.collect();
+        let is_absent =
+            |label: &&String| written.iter().all(|own| likeness(own) != likeness(label));
+        let absent: Vec<_> = classes.merges.keys().filter(is_absent).collect();
         if !absent.is_empty() {
             progress.warn(&format!(
                 "{}: `labels.merge` names {}, which no step has; the labels are {}",
@@ -118,26 +109,20 @@ impl Classes {
             ));
         }
 
-        let names: BTreeSet<&str> = written
-            .iter()
-            .filter_map(|label| classes.name_of(label))
-            .collect();
+        let names = BTreeSet::from_iter(written.iter().filter_map(|label| classes.name_of(label)));
         ensure_data!(
             names.len() > 1,
             "{}: a model needs at least two classes, but column {column:?} has {}",
             file.display(),
-            if names.is_empty() {
-                "none".into()
-            } else {
-                format!("only {}", quoted(&names))
+            match names.len() {
+                0 => "none".into(),
+                _ => format!("only {}", quoted(&names)),
             }
         );
         let mut names: Vec<String> = names.into_iter().map(String::from).collect();
-        let number = |name: &str| {
-            DecimalMark::reads(name)
-                .then(|| name.parse().ok())
-                .flatten()
-                .unwrap_or(f64::INFINITY)
+        let number = |name: &str| match name.parse() {
+            Ok(number) if DecimalMark::reads(name) => number,
+            _ => f64::INFINITY,
         };
         names.sort_by(|one, other| number(one).total_cmp(&number(other)));
         classes.names = names;
@@ -146,13 +131,8 @@ impl Classes {
     }
 
     fn warn_of_doubts(&self, file: &str, progress: &dyn Progress) {
-        warn_of_twins(
-            file,
-            self.names.iter().map(String::as_str),
-            "classes",
-            "join them with `labels.merge`",
-            progress,
-        );
+        let (names, remedy) = (self.names.iter(), "join them with `labels.merge`");
+        warn_of_twins(file, names.map(String::as_str), "classes", remedy, progress);
         for name in &self.names {
             if DOUBTFUL.contains(&&*name.to_lowercase()) {
                 progress.warn(&format!("taking {name:?} as a class; if it marks steps without a label, pass it to `labels.unscored`"));
@@ -177,10 +157,10 @@ impl Classes {
         find(self.names.iter(), plain(name))
             .or_else(|| find(self.names.iter(), self.name_of(name.trim())?))
             .ok_or_else(|| {
+                let all = quoted(&self.names);
                 fault!(
                     Settings,
-                    "{setting} names {name:?}, but the classes are {}",
-                    quoted(&self.names)
+                    "{setting} names {name:?}, but the classes are {all}"
                 )
             })
     }
@@ -192,13 +172,9 @@ impl Classes {
         counts: &[usize],
         progress: &dyn Progress,
     ) -> Result<Vec<f32>> {
-        let lacking: Vec<_> = self
-            .names
-            .iter()
-            .zip(counts)
-            .filter(|(_, count)| **count == 0)
-            .map(|(name, _)| name)
-            .collect();
+        let named = self.names.iter().zip(counts);
+        let lacking =
+            Vec::from_iter(named.filter_map(|(name, &count)| (count == 0).then_some(name)));
         if !lacking.is_empty() {
             progress.warn(&format!(
                 "only held-out recordings have {}, so the model cannot learn {}",
@@ -208,16 +184,11 @@ impl Classes {
         }
         let most = counts.iter().copied().max().unwrap_or(1) as f32;
         let by_rarity = |power: f32| {
-            counts
-                .iter()
-                .map(|&count| {
-                    if count == 0 {
-                        1.0
-                    } else {
-                        (most / count as f32).powf(power)
-                    }
-                })
-                .collect()
+            let weight = |&count: &usize| match count {
+                0 => 1.0,
+                _ => (most / count as f32).powf(power),
+            };
+            counts.iter().map(weight).collect()
         };
         match rule {
             "none" => return Ok(by_rarity(0.0)),
@@ -228,14 +199,8 @@ impl Classes {
         let mut weights = vec![1.0; counts.len()];
         for part in rule.split(',') {
             let parsed = part.rsplit_once('=').and_then(|(name, weight)| {
-                Some((
-                    name,
-                    weight
-                        .trim()
-                        .parse()
-                        .ok()
-                        .filter(|weight| (1e-6..=1e6).contains(weight))?,
-                ))
+                let weight: f32 = weight.trim().parse().ok()?;
+                (1e-6..=1e6).contains(&weight).then_some((name, weight))
             });
             let (name, weight) = parsed.ok_or_else(|| fault!(Settings, "`labels.weights` is {rule:?}, but must be none, sqrt, balanced, or weights from 1e-6 to 1e6 as in wake=2,REM=1.5"))?;
             weights[self.named("`labels.weights`", name)?] = weight;

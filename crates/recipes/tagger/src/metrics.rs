@@ -51,9 +51,9 @@ impl Metrics {
     /// `pairs` are the scored and the predicted class of each item, as indices of `names`.
     pub(crate) fn new(names: &[String], pairs: impl IntoIterator<Item = (usize, usize)>) -> Self {
         let mut confusion = vec![vec![0; names.len()]; names.len()];
-        pairs
-            .into_iter()
-            .for_each(|(scored, predicted)| confusion[scored][predicted] += 1);
+        for (scored, predicted) in pairs {
+            confusion[scored][predicted] += 1;
+        }
         let (mut count, mut right, mut by_chance, mut present) = (0, 0, 0.0, Vec::new());
         let share = |part: usize, whole: usize| part as f64 / whole.max(1) as f64;
         let of_class = |(class, name): (usize, &String)| {
@@ -64,15 +64,13 @@ impl Metrics {
             right += hits;
             by_chance += scored as f64 * predicted as f64;
             present.extend((scored + predicted > 0).then_some(f1));
-            (
-                name.clone(),
-                ClassScores {
-                    precision: share(hits, predicted),
-                    recall: share(hits, scored),
-                    f1,
-                    count: scored,
-                },
-            )
+            let scores = ClassScores {
+                precision: share(hits, predicted),
+                recall: share(hits, scored),
+                f1,
+                count: scored,
+            };
+            (name.clone(), scores)
         };
         let classes = names.iter().enumerate().map(of_class).collect();
         let (total, right) = (count as f64, right as f64);

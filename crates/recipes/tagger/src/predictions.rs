@@ -95,15 +95,10 @@ impl Predictions {
 
     /// `id`, `step`, `label`, and `probability_` with each class.
     pub fn header(&self) -> Vec<String> {
-        let classes = self
-            .classes()
-            .iter()
-            .map(|name| format!("probability_{name}"));
-        ["id", "step", "label"]
-            .map(String::from)
-            .into_iter()
-            .chain(classes)
-            .collect()
+        let shares = |name| format!("probability_{name}");
+        let mut header = vec!["id".into(), "step".into(), "label".into()];
+        header.extend(self.classes().iter().map(shares));
+        header
     }
 
     /// The model's classes, in the order of a prediction's probabilities.

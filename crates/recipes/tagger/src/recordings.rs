@@ -9,7 +9,7 @@ use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
-use crate::labels::{Classes, MOST_CLASSES};
+use crate::labels::{Classes, MOST_CLASSES, quoted};
 use refrain_dataset::names::{RESPELL, find, warn_of_twins};
 use refrain_dataset::{Dataset, Layout, Site, Terms, category};
 
@@ -33,10 +33,8 @@ pub(crate) struct Recordings {
 type Rows<'a> = Vec<Vec<(usize, Row<'a>)>>;
 
 fn columns_in(tables: &[Table], name: &str) -> Result<Vec<usize>> {
-    Ok(tables
-        .iter()
-        .map(|table| table.column(&[name]))
-        .collect::<Result<_, _>>()?)
+    let columns = tables.iter().map(|table| table.column(&[name]));
+    Ok(columns.collect::<Result<_, _>>()?)
 }
 
 /// The one value that a recording has on all rows that have any.
@@ -87,13 +85,12 @@ impl Recordings {
         let (dataset, path) = (&mut self.dataset, tables[0].header_location().path);
         let (first, first_row) = (dataset.sites.len(), dataset.written.len());
         dataset.layout.site = id;
-        let name = match path.parent().filter(|folder| {
-            tables.len() > 1
-                && tables
-                    .iter()
-                    .all(|table| table.header_location().path.parent() == Some(folder))
-        }) {
-            Some(folder) if !folder.as_os_str().is_empty() => folder.display().to_string(),
+        let is_beside = |table: &Table| table.header_location().path.parent() == path.parent();
+        let is_folder = tables.len() > 1 && tables.iter().all(is_beside);
+        let name = match path.parent() {
+            Some(folder) if is_folder && !folder.as_os_str().is_empty() => {
+                folder.display().to_string()
+            }
             _ => path.display().to_string(),
         };
         if first == 0 {
@@ -106,11 +103,8 @@ impl Recordings {
             .iter()
             .enumerate()
             .flat_map(|(file, table)| table.rows().map(move |row| (file, row)));
-        let mut all: Vec<_> = dataset.written[first_row..]
-            .iter()
-            .map(|written| (written.site, written.step))
-            .zip(all)
-            .collect();
+        let written = dataset.written[first_row..].iter();
+        let mut all: Vec<_> = written.map(|row| (row.site, row.step)).zip(all).collect();
         all.sort_by_key(|(place, _)| *place);
         let rows: Rows = all
             .chunk_by(|one, other| one.0.0 == other.0.0)
@@ -143,10 +137,8 @@ impl Recordings {
     ) -> Result<()> {
         let (columns, mut codes) = (columns_in(added.tables, column)?, HashMap::new());
         let known = self.names.len();
-        for (site, rows) in self.dataset.sites[added.recordings.clone()]
-            .iter()
-            .zip(&added.rows)
-        {
+        let sites = &self.dataset.sites[added.recordings.clone()];
+        for (site, rows) in sites.iter().zip(&added.rows) {
             let code = |&(file, row): &(usize, _)| {
                 let cell = Row::cell(&row, columns[file]);
                 let code = *codes.entry(cell).or_insert_with(|| {
@@ -168,29 +160,20 @@ impl Recordings {
             self.labels.push(match per {
                 Per::Step => check_lengths(site, rows, &labels).map(|()| labels)?,
                 Per::Sequence => {
-                    let cells = rows
-                        .iter()
-                        .zip(labels)
-                        .map(|(&(file, row), label)| (row, columns[file], label));
-                    vec![only(
-                        site,
-                        cells,
-                        "with `model.per = sequence`, a recording has one label",
-                    )?]
+                    let cell =
+                        |(&(file, row), label): (&(usize, _), _)| (row, columns[file], label);
+                    let advice = "with `model.per = sequence`, a recording has one label";
+                    vec![only(site, rows.iter().zip(labels).map(cell), advice)?]
                 }
             });
         }
 
         let labels = self.labels[added.recordings.clone()].iter().flatten();
         let name = &added.name;
-        let new = a_few(&Vec::from_iter(
-            self.names[known..].iter().map(|name| format!("{name:?}")),
-        ));
+        let new = quoted(&self.names[known..]);
+        let is_class = |&label: &u32| (label as usize) < classes.names.len();
         ensure_data!(
-            labels
-                .clone()
-                .flatten()
-                .any(|&label| (label as usize) < classes.names.len()),
+            labels.clone().flatten().any(is_class),
             "{name}: column {column:?} has none of the classes {}{}{new}",
             a_few(&classes.names),
             if new.is_empty() { "" } else { ", but " }
@@ -202,17 +185,11 @@ impl Recordings {
         }
         let unscored = labels.filter(|label| label.is_none()).count();
         if unscored > 0 {
-            progress.note(&format!(
-                "{name}: masking {}",
-                counted(
-                    unscored,
-                    if per == Per::Step {
-                        "unscored step"
-                    } else {
-                        "unscored recording"
-                    }
-                )
-            ));
+            let noun = match per {
+                Per::Step => "unscored step",
+                Per::Sequence => "unscored recording",
+            };
+            progress.note(&format!("{name}: masking {}", counted(unscored, noun)));
         }
         Ok(())
     }
@@ -225,33 +202,25 @@ impl Recordings {
         progress: &dyn Progress,
     ) -> Result<Vec<String>> {
         let columns = columns_in(added.tables, column)?;
-        let subject = |(site, rows): (&Site, &Vec<(usize, Row)>)| {
+        let advice =
+            "each subject's recordings need names of their own in the column for `columns.id`";
+        let sites = &self.dataset.sites[added.recordings.clone()];
+        let mut subjects = Vec::new();
+        for (site, rows) in sites.iter().zip(&added.rows) {
             let cells = rows
                 .iter()
                 .map(|&(file, row)| (row, columns[file], category(row.cell(columns[file]))));
-            match only(
-                site,
-                cells,
-                "each subject's recordings need names of their own in the column for `columns.id`",
-            )? {
-                Some(subject) => Ok(subject.to_owned()),
-                None => Err(fault!(
+            let subject = only(site, cells, advice)?.ok_or_else(|| {
+                let (location, recording) = (rows[0].1.location(), site.label());
+                fault!(
                     Data,
-                    "{}: {} has no subject in column {column:?}",
-                    rows[0].1.location(),
-                    site.label()
-                )),
-            }
-        };
-        let sites = self.dataset.sites[added.recordings.clone()].iter();
-        let subjects: Vec<String> = sites.zip(&added.rows).map(subject).collect::<Result<_>>()?;
-        warn_of_twins(
-            &added.name,
-            subjects.iter().map(String::as_str),
-            "subjects",
-            RESPELL,
-            progress,
-        );
+                    "{location}: {recording} has no subject in column {column:?}"
+                )
+            })?;
+            subjects.push(subject.to_owned());
+        }
+        let names = subjects.iter().map(String::as_str);
+        warn_of_twins(&added.name, names, "subjects", RESPELL, progress);
         Ok(subjects)
     }
 }
@@ -268,10 +237,8 @@ pub(crate) struct Added<'a> {
 /// Labels that go on after every input has ended were joined to the wrong rows, or have none.
 fn check_lengths(site: &Site, rows: &[(usize, Row)], labels: &[Option<u32>]) -> Result<()> {
     let mut inputs = 0;
-    let labelled = labels
-        .iter()
-        .rposition(Option::is_some)
-        .map_or(0, |last| last + 1);
+    let last = labels.iter().rposition(Option::is_some);
+    let labelled = last.map_or(0, |last| last + 1);
     site.each_row(0..site.len(), |step, row, _| {
         if row.iter().any(|value| !value.is_nan()) {
             inputs = step + 1;

@@ -90,21 +90,19 @@ impl SleepRules {
 
     /// Warns if dates show that the steps have another length.
     pub fn check(self, dataset: &Dataset, progress: &dyn Progress) {
-        let mut lengths = dataset
-            .sites
-            .iter()
-            .filter(|_| dataset.are_dates)
-            .filter_map(|site| Some((site, step_length(site)?)));
-        if let Some((site, length)) =
-            lengths.find(|(_, length)| (length / self.step_seconds - 1.0).abs() > 0.05)
-        {
-            progress.warn(&format!(
-                "{}: `sleep.step_seconds` is {}, but the rows of {} are {} s apart",
-                dataset.name,
-                self.step_seconds,
-                site.label(),
-                number(length)
-            ));
+        for site in dataset.sites.iter().filter(|_| dataset.are_dates) {
+            if let Some(length) = step_length(site)
+                && (length / self.step_seconds - 1.0).abs() > 0.05
+            {
+                progress.warn(&format!(
+                    "{}: `sleep.step_seconds` is {}, but the rows of {} are {} s apart",
+                    dataset.name,
+                    self.step_seconds,
+                    site.label(),
+                    number(length)
+                ));
+                break;
+            }
         }
     }
 
@@ -116,11 +114,8 @@ impl SleepRules {
         labels: impl Iterator<Item = Option<usize>>,
     ) -> Sleep {
         let (mut counts, mut onset, mut woken) = (vec![0; names.len()], None, 0);
-        for (place, label) in places
-            .iter()
-            .zip(labels)
-            .filter_map(|(&place, label)| Some((place, label?)))
-        {
+        for (&place, label) in places.iter().zip(labels) {
+            let Some(label) = label else { continue };
             counts[label] += 1;
             match label == self.wake {
                 true => woken += usize::from(onset.is_some()),
@@ -130,6 +125,7 @@ impl SleepRules {
         let minutes = |steps: usize| steps as f64 * self.step_seconds / 60.0;
         let length = places.last().map_or(0, |last| last + 1);
         let scored = counts.iter().sum::<usize>();
+        let times = counts.iter().map(|&steps| minutes(steps));
         Sleep {
             recording: minutes(length),
             total_sleep: minutes(scored - counts[self.wake]),
@@ -137,11 +133,7 @@ impl SleepRules {
             onset_latency: onset.map(minutes),
             wake_after_onset: onset.map(|_| minutes(woken)),
             unscored: minutes(length - scored),
-            stages: names
-                .iter()
-                .cloned()
-                .zip(counts.into_iter().map(minutes))
-                .collect(),
+            stages: names.iter().cloned().zip(times).collect(),
         }
     }
 }
@@ -157,14 +149,11 @@ impl Sleep {
             ("onset latency", minutes(self.onset_latency)),
             ("wake after onset", minutes(self.wake_after_onset)),
         ];
-        let stages = self
-            .stages
-            .iter()
-            .map(|(name, time)| (name.clone(), minutes(Some(*time))));
-        own.map(|(name, cell)| (name.to_owned(), cell))
-            .into_iter()
-            .chain(stages)
-            .chain([("unscored".into(), minutes(Some(self.unscored)))])
-            .collect()
+        let mut cells = Vec::from(own.map(|(name, cell)| (name.to_owned(), cell)));
+        for (name, time) in &self.stages {
+            cells.push((name.clone(), minutes(Some(*time))));
+        }
+        cells.push(("unscored".into(), minutes(Some(self.unscored))));
+        cells
     }
 }

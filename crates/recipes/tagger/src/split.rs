@@ -35,17 +35,12 @@ impl Groups {
         per: Per,
     ) -> Self {
         let mut by_name = BTreeMap::<&String, Vec<usize>>::new();
-        for index in
-            (0..count).filter(|&index| recordings.labels[index].iter().any(Option::is_some))
-        {
-            by_name
-                .entry(
-                    subjects.map_or(&recordings.dataset.sites[index].name, |subjects| {
-                        &subjects[index]
-                    }),
-                )
-                .or_default()
-                .push(index);
+        for index in 0..count {
+            if recordings.labels[index].iter().any(Option::is_some) {
+                let own = &recordings.dataset.sites[index].name;
+                let name = subjects.map_or(own, |subjects| &subjects[index]);
+                by_name.entry(name).or_default().push(index);
+            }
         }
         let group = |(name, own): (&String, Vec<usize>)| Group {
             name: name.clone(),
@@ -53,11 +48,7 @@ impl Groups {
             recordings: own,
         };
         Self {
-            noun: if subjects.is_some() {
-                "subject"
-            } else {
-                "recording"
-            },
+            noun: subjects.map_or("recording", |_| "subject"),
             all: by_name.into_iter().map(group).collect(),
         }
     }
@@ -67,23 +58,16 @@ impl Groups {
     pub fn join_copies(&mut self, originals: &[usize]) {
         let (apart, mut owners) = (self.all.clone(), BTreeMap::new());
         for index in 0..self.all.len() {
-            let others = self.all[index]
-                .recordings
-                .iter()
-                .filter_map(|&recording| owners.get(&originals[recording]).copied());
+            let own = self.all[index].recordings.iter();
+            let others = own.filter_map(|&recording| owners.get(&originals[recording]).copied());
             for other in BTreeSet::<usize>::from_iter(others) {
-                let Group {
-                    name, recordings, ..
-                } = std::mem::take(&mut self.all[other]);
-                self.all[index].name = format!("{name} + {}", self.all[index].name);
-                self.all[index].recordings.extend(recordings);
+                let other = std::mem::take(&mut self.all[other]);
+                self.all[index].name = format!("{} + {}", other.name, self.all[index].name);
+                self.all[index].recordings.extend(other.recordings);
             }
-            owners.extend(
-                self.all[index]
-                    .recordings
-                    .iter()
-                    .map(|&recording| (originals[recording], index)),
-            );
+            for &recording in &self.all[index].recordings {
+                owners.insert(originals[recording], index);
+            }
         }
         self.all.retain(|group| !group.recordings.is_empty());
         if self.all.len() < 2 {
@@ -92,18 +76,19 @@ impl Groups {
     }
 
     pub fn recordings(&self) -> Vec<usize> {
-        let mut all: Vec<usize> = self
-            .all
-            .iter()
-            .flat_map(|group| group.recordings.iter().copied())
-            .collect();
+        let all = self.all.iter().flat_map(|group| &group.recordings);
+        let mut all: Vec<usize> = all.copied().collect();
         all.sort_unstable();
         all
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.all.iter().map(|group| group.name.clone()).collect()
+    }
+
     /// Their number, and the first names.
     pub fn listed(&self) -> String {
-        let mut names: Vec<String> = self.all.iter().map(|group| group.name.clone()).collect();
+        let mut names = self.names();
         names.sort();
         format!("{}: {}", counted(names.len(), self.noun), a_few(&names))
     }
@@ -113,16 +98,11 @@ impl Groups {
         let mut dealt = self.all.clone();
         dealt.shuffle(&mut seed.rng());
         dealt.sort_by_key(|group| group.stratum);
-        [false, true].map(|is_part| {
-            let own = dealt
-                .iter()
-                .enumerate()
-                .filter(|(place, _)| (place % parts == part) == is_part);
-            Self {
-                noun: self.noun,
-                all: own.map(|(_, group)| group.clone()).collect(),
-            }
-        })
+        let (noun, mut sides) = (self.noun, [Vec::new(), Vec::new()]);
+        for (place, group) in dealt.into_iter().enumerate() {
+            sides[usize::from(place % parts == part)].push(group);
+        }
+        sides.map(|all| Self { noun, all })
     }
 
     /// The groups to train on, and one in `one_in` to validate on. `file` is for the error.

@@ -25,15 +25,14 @@ pub(crate) struct Study {
 
 /// The training examples: each recording in equal parts of at most `window` steps.
 pub(crate) fn pieces(corpus: &Corpus, recordings: &[usize], window: usize) -> Vec<Piece> {
-    let parts = recordings.iter().map(|&index| {
-        corpus.recordings.dataset.sites[index]
+    let mut pieces = Vec::new();
+    for (of, &index) in recordings.iter().enumerate() {
+        let parts = corpus.recordings.dataset.sites[index]
             .len()
-            .div_ceil(window)
-    });
-    parts
-        .enumerate()
-        .flat_map(|(of, parts)| (0..parts).map(move |part| Piece { of, part, parts }))
-        .collect()
+            .div_ceil(window);
+        pieces.extend((0..parts).map(|part| Piece { of, part, parts }));
+    }
+    pieces
 }
 
 impl Study {
@@ -44,41 +43,29 @@ impl Study {
         folder: &Path,
         progress: &dyn Progress,
     ) -> Result<TaggerTask> {
-        let (settings, corpus, recordings) =
-            (&self.settings, &self.corpus, &self.corpus.recordings);
-        let (dataset, classes) = (&recordings.dataset, &corpus.classes);
+        let (settings, corpus) = (&self.settings, &self.corpus);
+        let (recordings, classes) = (&corpus.recordings, &corpus.classes);
+        let (dataset, tagging) = (&recordings.dataset, &settings.tagging);
         let returns = settings.train.refit > 0.0 && corpus.valid.is_empty();
-        let trained = [
-            &division.train[..],
-            if returns { &division.valid } else { &[] },
-        ]
-        .concat();
+        let returning: &[usize] = if returns { &division.valid } else { &[] };
+        let trained = [&division.train, returning].concat();
+        let reads_time = corpus.columns.reads_time;
         let encoder = match self.start.earlier() {
             Some(earlier) => earlier.encoder.clone(),
-            None => Encoder::fit(
-                dataset,
-                &division.train,
-                &settings.tagging,
-                corpus.columns.reads_time,
-                progress,
-            )?,
+            None => Encoder::fit(dataset, &division.train, tagging, reads_time, progress)?,
         };
         encoder.check(dataset, progress)?;
         let mut counts = vec![0; classes.names.len()];
-        trained
-            .iter()
-            .flat_map(|&index| &recordings.labels[index])
-            .flatten()
-            .for_each(|&label| counts[label as usize] += 1);
+        let labels = trained.iter().flat_map(|&index| &recordings.labels[index]);
+        for &label in labels.flatten() {
+            counts[label as usize] += 1;
+        }
         let weights = classes.weights(&settings.labels.weights, &counts, progress)?;
         // A class without weight is never learned, and has nothing to be corrected.
         let logarithm = |weight: &f32| if *weight > 0.0 { weight.ln() } else { 0.0 };
-        let log_weights = Vec::from_iter(
-            weights
-                .iter()
-                .filter(|_| settings.labels.true_shares)
-                .map(logarithm),
-        );
+        let corrected = weights.iter().filter(|_| settings.labels.true_shares);
+        let log_weights: Vec<_> = corrected.map(logarithm).collect();
+        let majority = (0..counts.len()).rev().max_by_key(|&class| counts[class]);
         let description = Description {
             offsets: log_weights.clone(),
             log_weights,
@@ -86,16 +73,11 @@ impl Study {
             classes: classes.clone(),
             encoder,
             network: settings.model,
-            majority: (0..counts.len())
-                .rev()
-                .max_by_key(|&class| counts[class])
-                .unwrap_or(0),
+            majority: majority.unwrap_or(0),
             sleep: settings.sleep.clone(),
             imported: false,
         };
-        description
-            .sleep_rules()?
-            .inspect(|rules| rules.check(dataset, progress));
+        description.check_sleep(dataset, progress)?;
 
         let trainee = Trainee::new(description, &settings.train, folder)?;
         let (description, parameters) = (&trainee.model.description, &trainee.parameters);
@@ -103,35 +85,28 @@ impl Study {
             let row = |name: &String| find(earlier.classes.names.iter(), name);
             classes.names.iter().map(row).collect()
         };
-        let loaded =
-            self.start
-                .load_with_classes(parameters, Tagger::HEAD, known, "label", progress);
-        loaded.map_err(|error| match self.start {
-Start::Foreign(_) => fault!(Model, "{error}. Weights from a default run of this program need `tagging.normalize = both`"),
-_ => error,
-})?;
+        let start = &self.start;
+        let loaded = start.load_with_classes(parameters, Tagger::HEAD, known, "label", progress);
+        let advice = "Weights from a default run of this program need `tagging.normalize = both`";
+        loaded.map_err(|error| match start {
+            Start::Foreign(_) => fault!(Model, "{error}. {advice}"),
+            _ => error,
+        })?;
         progress.note(&summary(description, division, &counts));
-        let encode = |chosen: &[usize]| -> Result<_> {
-            chosen
-                .iter()
-                .map(|&recording| {
-                    Ok(Encoded {
-                        recording,
-                        rows: description.encoder.encode(dataset, recording)?,
-                    })
-                })
-                .collect()
+        let encode = |&recording: &usize| {
+            let rows = description.encoder.encode(dataset, recording)?;
+            Ok(Encoded { recording, rows })
         };
         Ok(TaggerTask {
             match_counts: settings.labels.match_counts,
             own: division.train.len(),
-            train: encode(&trained)?,
-            valid: encode(&division.valid)?,
+            train: trained.iter().map(encode).collect::<Result<_>>()?,
+            valid: division.valid.iter().map(encode).collect::<Result<_>>()?,
             pieces: pieces(corpus, &trained, settings.window()),
             weights,
             labeler: Labeler::new(trainee.model),
             recordings: Arc::clone(recordings),
-            settings: settings.tagging.clone(),
+            settings: tagging.clone(),
             parameters: trainee.parameters,
             model: trainee.network,
         })
@@ -139,22 +114,14 @@ _ => error,
 }
 
 fn summary(description: &Description, division: &Division, counts: &[usize]) -> String {
-    let Description {
-        columns, classes, ..
-    } = description;
-    let classes: Vec<String> = classes
-        .names
-        .iter()
-        .zip(counts)
-        .map(|(name, count)| format!("{count} of {name}"))
-        .collect();
+    let columns = &description.columns;
+    let classes = description.classes.names.iter().zip(counts);
+    let classes = Vec::from_iter(classes.map(|(name, count)| format!("{count} of {name}")));
+    let by_id = columns.site.as_ref().map(|id| format!(" by {id:?},"));
     format!(
         "training on {}{} with the labels in {:?} ({}), validating on {}; the inputs are {}",
         counted(division.train.len(), "recording"),
-        columns
-            .site
-            .as_ref()
-            .map_or(String::new(), |id| format!(" by {id:?},")),
+        by_id.unwrap_or_default(),
         columns.targets[0],
         a_few(&classes),
         division.valid.len(),

@@ -15,11 +15,9 @@ pub struct TextTable {
     pub rows: Vec<Vec<String>>,
 }
 
-pub(crate) fn row(name: &str, cells: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
-    [name.to_owned()]
-        .into_iter()
-        .chain(cells.into_iter().map(|cell| cell.to_string()))
-        .collect()
+fn row(name: &str, cells: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    let cells = cells.into_iter().map(|cell| cell.to_string());
+    [name.to_owned()].into_iter().chain(cells).collect()
 }
 
 pub(crate) fn table(
@@ -41,15 +39,14 @@ pub(crate) fn score(value: f64) -> String {
     }
 }
 
+pub(crate) fn score_row(name: &str, scores: [f64; 3], count: impl ToString) -> Vec<String> {
+    let mut cells = row(name, scores.map(score));
+    cells.push(count.to_string());
+    cells
+}
+
 pub(crate) fn headline(name: &str, metrics: &Metrics) -> Vec<String> {
-    row(
-        name,
-        metrics
-            .headline()
-            .map(score)
-            .into_iter()
-            .chain([metrics.count.to_string()]),
-    )
+    score_row(name, metrics.headline(), metrics.count)
 }
 
 pub(crate) fn headline_header() -> Vec<String> {
@@ -57,89 +54,55 @@ pub(crate) fn headline_header() -> Vec<String> {
 }
 
 /// A row for each night, with its name.
-pub(crate) fn of_sleep<'a>(nights: impl Iterator<Item = (String, &'a Sleep)>) -> Option<TextTable> {
+pub(crate) fn of_sleep(nights: impl Iterator<Item = (String, Sleep)>) -> Option<TextTable> {
     let nights: Vec<_> = nights.map(|(name, night)| (name, night.cells())).collect();
     let header = row("", nights.first()?.1.iter().map(|(name, _)| name));
-    Some(table(
-        "Sleep, in minutes",
-        header,
-        nights
-            .iter()
-            .map(|(name, cells)| row(name, cells.iter().map(|(_, cell)| cell))),
-    ))
+    let rows = nights
+        .iter()
+        .map(|(name, cells)| row(name, cells.iter().map(|(_, cell)| cell)));
+    Some(table("Sleep, in minutes", header, rows))
 }
 
 impl Evaluation {
     /// The pooled scores beside the baseline's, those of each class, and the confusion matrix.
     pub fn pooled_tables(&self) -> Vec<TextTable> {
-        let Metrics {
-            classes, confusion, ..
-        } = &self.pooled;
+        let (classes, confusion) = (&self.pooled.classes, &self.pooled.confusion);
         let majority = &self.baselines.majority;
         let scores = [
             headline("model", &self.pooled),
             headline(&format!("always {}", majority.label), &majority.metrics),
         ];
-        let of_classes = classes.iter().map(|(name, class)| {
-            row(
-                name,
-                [class.precision, class.recall, class.f1]
-                    .map(score)
-                    .into_iter()
-                    .chain([class.count.to_string()]),
-            )
-        });
+        let of_classes = classes
+            .iter()
+            .map(|(name, own)| score_row(name, [own.precision, own.recall, own.f1], own.count));
+        let header = row("", ["precision", "recall", "f1", "count"]);
         let mut tables = vec![
             table("Scores", headline_header(), scores),
-            table(
-                "Classes",
-                row("", ["precision", "recall", "f1", "count"]),
-                of_classes,
-            ),
+            table("Classes", header, of_classes),
         ];
         if classes.len() <= MOST_CONFUSED {
-            let rows = self
-                .labels
-                .iter()
-                .zip(confusion)
-                .map(|(name, counts)| row(name, counts));
-            tables.push(table(
-                "Confusion: scored down, predicted across",
-                row("", &self.labels),
-                rows,
-            ));
+            let title = "Confusion: scored down, predicted across";
+            let rows = self.labels.iter().zip(confusion);
+            let rows = rows.map(|(name, counts)| row(name, counts));
+            tables.push(table(title, row("", &self.labels), rows));
         }
         tables
     }
 
     /// The scores and the sleep of each recording, if there are any.
     pub fn recording_tables(&self) -> Vec<TextTable> {
-        let rows = self.recordings.iter().map(|(name, scores)| {
-            [
-                headline(name, &scores.metrics),
-                vec![score(scores.baselines.majority.metrics.accuracy)],
-            ]
-            .concat()
-        });
-        let scores = table(
-            "Recordings",
-            [headline_header(), vec!["majority's accuracy".into()]].concat(),
-            rows,
-        );
-        let nights = self
-            .recordings
-            .iter()
-            .filter_map(|(name, scores)| Some((name, scores.sleep.as_ref()?)));
-        let nights = nights.flat_map(|(name, night)| {
-            [
-                (format!("{name}, scored"), &night.scored),
-                (format!("{name}, predicted"), &night.predicted),
-            ]
-        });
-        (!self.recordings.is_empty())
-            .then_some(scores)
-            .into_iter()
-            .chain(of_sleep(nights))
-            .collect()
+        let (mut rows, mut nights) = (Vec::new(), Vec::new());
+        for (name, scores) in &self.recordings {
+            let majority = score(scores.baselines.majority.metrics.accuracy);
+            rows.push([headline(name, &scores.metrics), vec![majority]].concat());
+            if let Some(night) = scores.sleep.clone() {
+                nights.push((format!("{name}, scored"), night.scored));
+                nights.push((format!("{name}, predicted"), night.predicted));
+            }
+        }
+        let header = [headline_header(), vec!["majority's accuracy".into()]].concat();
+        let scores = (!rows.is_empty()).then(|| table("Recordings", header, rows));
+        let sleep = of_sleep(nights.into_iter());
+        scores.into_iter().chain(sleep).collect()
     }
 }

@@ -16,7 +16,7 @@ use refrain_train::{Goal, Progress, Quiet, Scores, Step, Tally, Task, TaskResult
 use crate::decisions::{decide, matching_offsets};
 use crate::labeler::BATCH_STEPS;
 use crate::recordings::Recordings;
-use crate::{Labeler, Metrics, Predictions, TaggingSettings};
+use crate::{APPLICATION, Labeler, Metrics, Predictions, TaggingSettings};
 use refrain_recipes_core::batches::{by_length, pack, pack_labels};
 
 /// The label of what is masked.
@@ -67,11 +67,8 @@ impl TaggerTask {
     /// A piece's steps. Each epoch moves a recording's cuts by up to half a piece.
     fn steps(&self, piece: &Piece, seed: Seed) -> Range<usize> {
         let length = self.length(&self.train[piece.of]);
-        let shift = seed
-            .named("cuts")
-            .at(piece.of as u64)
-            .rng()
-            .random_range(-0.5..0.5);
+        let mut rng = seed.named("cuts").at(piece.of as u64).rng();
+        let shift = rng.random_range(-0.5..0.5);
         let cut = |part: usize| match part {
             0 => 0,
             _ if part == piece.parts => length,
@@ -83,19 +80,15 @@ impl TaggerTask {
 
     fn disturb(&self, rows: &mut [f32], seed: Seed) {
         let (encoder, mut rng) = (&self.labeler.description.encoder, seed.rng());
-        let mut draw = |deviation: f64| {
-            if deviation > 0.0 {
-                deviation as f32 * rng.sample::<f32, _>(StandardNormal)
-            } else {
-                0.0
-            }
+        let mut draw = |deviation: f64| match deviation > 0.0 {
+            true => deviation as f32 * rng.sample::<f32, _>(StandardNormal),
+            false => 0.0,
         };
         for place in encoder.measured(&self.recordings.dataset.layout) {
             let offset = draw(self.settings.drift);
-            rows[place..]
-                .iter_mut()
-                .step_by(encoder.width())
-                .for_each(|value| *value += offset + draw(self.settings.noise));
+            for value in rows[place..].iter_mut().step_by(encoder.width()) {
+                *value += offset + draw(self.settings.noise);
+            }
         }
     }
 
@@ -106,23 +99,15 @@ impl TaggerTask {
             return Ok(labeler);
         }
         let (own, width) = (&self.train[..self.own], labeler.description.encoder.width());
-        let steps = own
-            .iter()
-            .map(|encoded| self.length(encoded))
-            .sum::<usize>();
+        let steps: usize = own.iter().map(|encoded| self.length(encoded)).sum();
         let most = (MOST_MATCHED / classes.pow(2)).clamp(1, BATCH_STEPS);
         let chosen = Vec::from_iter(own.iter().step_by(steps.div_ceil(most)));
-        let rows = Vec::from_iter(
-            chosen
-                .iter()
-                .map(|encoded| &encoded.rows[..self.length(encoded).min(most) * width]),
-        );
+        let end = |encoded| self.length(encoded).min(most) * width;
+        let rows = Vec::from_iter(chosen.iter().map(|encoded| &encoded.rows[..end(encoded)]));
         let (mut scores, mut counts) = (Vec::new(), vec![0; classes]);
         for (encoded, own) in chosen.iter().zip(labeler.log_probabilities(&rows)?) {
-            for (label, row) in self.recordings.labels[encoded.recording]
-                .iter()
-                .zip(own.chunks_exact(classes))
-            {
+            let labels = &self.recordings.labels[encoded.recording];
+            for (label, row) in labels.iter().zip(own.chunks_exact(classes)) {
                 if let Some(label) = label {
                     counts[*label as usize] += 1;
                     scores.extend_from_slice(row);
@@ -143,10 +128,8 @@ impl TaggerTask {
     }
 
     pub fn held_out(&self, progress: &dyn Progress) -> Result<Predictions> {
-        self.predictions(
-            &Vec::from_iter(self.valid.iter().map(|encoded| encoded.recording)),
-            progress,
-        )
+        let recordings = Vec::from_iter(self.valid.iter().map(|encoded| encoded.recording));
+        self.predictions(&recordings, progress)
     }
 }
 
@@ -159,11 +142,8 @@ impl Task for TaggerTask {
 
     fn batches(&self, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
         // Packing makes a ragged batch free, and recordings of one length often share a label.
-        length_buckets(
-            &vec![1; self.pieces.partition_point(|piece| piece.of < self.own)],
-            batch_size,
-            seed,
-        )
+        let own = self.pieces.partition_point(|piece| piece.of < self.own);
+        length_buckets(&vec![1; own], batch_size, seed)
     }
 
     fn refit_batches(&self, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
@@ -179,20 +159,13 @@ impl Task for TaggerTask {
             let steps = self.steps(&self.pieces[example], seed);
             let mut rows = encoded.rows[steps.start * width..steps.end * width].to_vec();
             self.disturb(&mut rows, seed.at(example as u64));
-            let labels = &self.recordings.labels[encoded.recording][if description.network.per
-                == Per::Step
-            {
-                steps
-            } else {
-                0..1
-            }];
-            (
-                rows,
-                labels
-                    .iter()
-                    .map(|label| label.map_or(UNSCORED, i64::from))
-                    .collect(),
-            )
+            let items = match description.network.per {
+                Per::Step => steps,
+                Per::Sequence => 0..1,
+            };
+            let labels = self.recordings.labels[encoded.recording][items].iter();
+            let labels = labels.map(|label| label.map_or(UNSCORED, i64::from));
+            (rows, labels.collect())
         };
         let (rows, labels): (Vec<_>, Vec<Vec<i64>>) = examples.iter().map(one).unzip();
         Ok((pack(&rows, width)?, pack_labels(&labels)?))
@@ -202,37 +175,25 @@ impl Task for TaggerTask {
         let criterion = CrossEntropy::default()
             .ignore(UNSCORED)
             .class_weights(self.weights.clone());
-        Ok(self
-            .model
-            .loss(&rows, &labels, &criterion, Some(step.seed()))?)
+        let seed = Some(step.seed());
+        Ok(self.model.loss(&rows, &labels, &criterion, seed)?)
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
-        by_length(
-            self.valid.iter().map(|encoded| self.length(encoded)),
-            BATCH_STEPS,
-        )
+        let lengths = self.valid.iter().map(|encoded| self.length(encoded));
+        by_length(lengths, BATCH_STEPS)
     }
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
-        let rows: Vec<_> = examples
-            .iter()
-            .map(|&example| &self.valid[example].rows)
-            .collect();
+        let rows = Vec::from_iter(examples.iter().map(|&example| &self.valid[example].rows));
         for (&example, scores) in examples.iter().zip(self.labeler.log_probabilities(&rows)?) {
-            let items = self.recordings.labels[self.valid[example].recording]
-                .iter()
-                .zip(scores.chunks_exact(self.weights.len()));
-            let items = items.filter_map(|(label, scores)| Some(((*label)? as usize, scores)));
-            for (label, scores) in items {
-                let loss = scores.get(label).map(|&score| -f64::from(score));
+            let labels = &self.recordings.labels[self.valid[example].recording];
+            for (label, scores) in labels.iter().zip(scores.chunks_exact(self.weights.len())) {
+                let Some(label) = *label else { continue };
+                let loss = scores.get(label as usize).map(|&score| -f64::from(score));
                 tally.add(Tally::LOSS, loss.unwrap_or(0.0), loss.map_or(0.0, |_| 1.0));
-                tally.extend(
-                    ITEMS,
-                    [label as f64]
-                        .into_iter()
-                        .chain(scores.iter().map(|&score| score.into())),
-                );
+                let scores = scores.iter().map(|&score| f64::from(score));
+                tally.extend(ITEMS, [f64::from(label)].into_iter().chain(scores));
             }
         }
         Ok(())
@@ -240,32 +201,17 @@ impl Task for TaggerTask {
 
     fn scores(&self, tally: &Tally) -> Scores {
         // A model that cannot run has failed in `validate` already.
-        let offsets = self
-            .matched()
-            .map(|labeler| labeler.description.offsets)
-            .unwrap_or_default();
+        let offsets = self.matched().map(|labeler| labeler.description.offsets);
+        let offsets = offsets.unwrap_or_default();
         let pair = |item: &[f64]| {
-            (
-                item[0] as usize,
-                decide(
-                    &Vec::from_iter(item[1..].iter().map(|&score| score as f32)),
-                    &offsets,
-                ),
-            )
+            let scores = Vec::from_iter(item[1..].iter().map(|&score| score as f32));
+            (item[0] as usize, decide(&scores, &offsets))
         };
-        let headline = Metrics::new(
-            &self.recordings.names,
-            tally
-                .list(ITEMS)
-                .chunks_exact(1 + self.weights.len())
-                .map(pair),
-        )
-        .headline();
-        tally
-            .means()
-            .into_iter()
-            .chain(Metrics::NAMES.map(String::from).into_iter().zip(headline))
-            .collect()
+        let items = tally.list(ITEMS).chunks_exact(1 + self.weights.len());
+        let headline = Metrics::new(&self.recordings.names, items.map(pair)).headline();
+        let mut scores = tally.means();
+        scores.extend(Metrics::NAMES.map(String::from).into_iter().zip(headline));
+        scores
     }
 
     fn goals(&self) -> Vec<Goal<'_>> {
@@ -276,10 +222,9 @@ impl Task for TaggerTask {
     fn name(&self, example: usize) -> String {
         let Piece { of, part, parts } = self.pieces[example];
         let recording = self.recordings.dataset.sites[self.train[of].recording].label();
-        if parts == 1 {
-            recording
-        } else {
-            format!("part {} of {parts} of {recording}", part + 1)
+        match parts {
+            1 => recording,
+            _ => format!("part {} of {parts} of {recording}", part + 1),
         }
     }
 
@@ -296,11 +241,7 @@ impl Task for TaggerTask {
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
-        Ok(save_model(
-            path,
-            crate::APPLICATION,
-            &self.matched()?.description,
-            &self.parameters,
-        )?)
+        let own = self.matched()?.description;
+        Ok(save_model(path, APPLICATION, &own, &self.parameters)?)
     }
 }
