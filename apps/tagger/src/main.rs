@@ -24,10 +24,9 @@ static ALLOCATOR: Recycler = Recycler::new();
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    let training = if let Command::Train(flags) = &flags.command {
-        Some(&flags.common)
-    } else {
-        None
+    let training = match &flags.command {
+        Command::Train(flags) => Some(&flags.common),
+        _ => None,
     };
     let hardware = flags
         .hardware
@@ -67,11 +66,8 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         overrides.set("sleep", "step_seconds", flags.reading.step_seconds);
         overrides.set("model", "per", flags.per);
         overrides.set("model", "cell", flags.cell);
-        overrides.set(
-            "model",
-            "bidirectional",
-            flags.unidirectional.then_some(false),
-        );
+        let bidirectional = flags.unidirectional.then_some(false);
+        overrides.set("model", "bidirectional", bidirectional);
     })?;
     let folder = run.path().to_owned();
     let trained = tagger::train(&overrides, run, progress)?;
@@ -86,15 +82,9 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         Some(results) => ("out-of-fold", &results.pooled.pooled),
         None => ("held-out", &trained.valid.pooled),
     };
-    conclude(
-        &format!(
-            "{name} accuracy {:.3}, kappa {:.3}",
-            scores.accuracy, scores.kappa
-        ),
-        &trained.outcome,
-        &folder,
-        progress,
-    )?;
+    let (accuracy, kappa) = (scores.accuracy, scores.kappa);
+    let headline = format!("{name} accuracy {accuracy:.3}, kappa {kappa:.3}");
+    conclude(&headline, &trained.outcome, &folder, progress)?;
     suggest_prediction(&folder, overrides.run()?.data.is_empty().then(sample_table))
 }
 
@@ -108,15 +98,11 @@ fn save_folds(results: &CrossValidation, folder: &Path) -> Result<()> {
         writeln!(file, "{}", serde_json::to_string(results)?)
     })?;
     write_file(&page, |file| file.write_all(results.report().as_bytes()))?;
-    print_tables(
-        [results.table()]
-            .into_iter()
-            .chain(results.pooled.pooled_tables()),
-    )?;
+    print_tables([results.table()])?;
+    print_tables(results.pooled.pooled_tables())?;
+    let (table, page) = (table.display(), page.display());
     print(&format!(
-        "those are out of fold; the predictions are in {} and {}",
-        table.display(),
-        page.display()
+        "those are out of fold; the predictions are in {table} and {page}"
     ))
 }
 
@@ -135,10 +121,8 @@ fn label(
         "--out and --report need different files"
     );
     for path in out.into_iter().chain(input.report.as_deref()) {
-        check_output(
-            path,
-            &[data.files(&Quiet)?, vec![Run::model_of(&input.run)]].concat(),
-        )?;
+        let inputs = [data.files(&Quiet)?, vec![Run::model_of(&input.run)]].concat();
+        check_output(path, &inputs)?;
     }
     let predictions = make(&Labeler::open(&input.run)?.sleep(sleep)?, &data, progress)?;
     if let Some(path) = &input.report {
