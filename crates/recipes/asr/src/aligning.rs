@@ -1,5 +1,7 @@
 //! When each word and symbol of a known transcript is said.
 
+use std::ops::Range;
+
 use refrain_audio::{Frames, Utterance};
 use refrain_decode::{Token, align};
 use refrain_models::Acoustic;
@@ -28,16 +30,11 @@ pub struct Alignment {
 impl Recognizer {
     /// The names of a CTC model's classes, and last `<sil>`. None has white space.
     pub fn symbols(&self) -> Result<Vec<&str>> {
-        let symbols = self
-            .vocabulary()?
-            .symbols
-            .iter()
-            .map(|symbol| if symbol == " " { "<space>" } else { symbol });
-        Ok(["<blank>"]
-            .into_iter()
-            .chain(symbols)
-            .chain(["<sil>"])
-            .collect())
+        let own = self.vocabulary()?.symbols.iter();
+        let mut symbols = vec!["<blank>"];
+        symbols.extend(own.map(|symbol| if symbol == " " { "<space>" } else { symbol }));
+        symbols.push("<sil>");
+        Ok(symbols)
     }
 
     /// Hands each utterance to `deliver` in order, with its alignment. A few that cannot be aligned
@@ -51,11 +48,8 @@ impl Recognizer {
         self.vocabulary()?;
         check_keys(utterances)?;
         let whole = |utterance: &Utterance, heard: Heard| {
-            self.align_one(
-                utterance,
-                &self.log_probabilities(&heard.hidden)?,
-                heard.frames,
-            )
+            let scores = self.log_probabilities(&heard.hidden)?;
+            self.align_one(utterance, &scores, heard.frames)
         };
         let long = |utterance: &Utterance| {
             let (blocks, mut scores) = (Frames::of(utterance, &self.extractor)?, Vec::new());
@@ -67,56 +61,36 @@ impl Recognizer {
                 .map_err(|cause| fault!(Data, "{}: {cause}", name(utterance)))
         };
         let mut faults = Vec::new();
-        self.hear_all(
-            utterances,
-            self.window_seconds(),
-            progress,
-            whole,
-            |utterance, alignment| {
-                match alignment.and_then(|alignment| alignment.map_or_else(|| long(utterance), Ok))
-                {
-                    Ok(alignment) => deliver(utterance, alignment)?,
-                    Err(fault) => faults.push(fault.to_string()),
-                }
-                Ok(())
-            },
-        )?;
+        let finish = |utterance: &Utterance, alignment: Result<Option<Alignment>>| {
+            match alignment.transpose().unwrap_or_else(|| long(utterance)) {
+                Ok(alignment) => deliver(utterance, alignment)?,
+                Err(fault) => faults.push(fault.to_string()),
+            }
+            Ok(())
+        };
+        self.hear_all(utterances, self.window_seconds(), progress, whole, finish)?;
         tolerate(&faults, utterances.len(), progress)
     }
 
     /// `scores` are the log-probabilities of the steps that its `frames` make.
     fn align_one(&self, utterance: &Utterance, scores: &[f32], frames: usize) -> Result<Alignment> {
         let (vocabulary, front_end) = (self.vocabulary()?, &self.description.front_end);
-        let text = &vocabulary.normalized(
-            utterance
-                .text
-                .as_deref()
-                .ok_or_else(|| fault!(Data, "it has no transcript"))?,
-        );
+        let missing = || fault!(Data, "it has no transcript");
+        let text = &vocabulary.normalized(utterance.text.as_deref().ok_or_else(missing)?);
         let classes = vocabulary.classes();
         let unknown = |part| fault!(Data, "the model cannot output {part:?}");
-        let target = Vec::from_iter(
-            vocabulary
-                .encode(text)
-                .map_err(unknown)?
-                .into_iter()
-                .map(|class| class as usize),
-        );
+        let encoded = vocabulary.encode(text).map_err(unknown)?;
+        let target = Vec::from_iter(encoded.into_iter().map(|class| class as usize));
         let mut tokens = align(scores, classes, Acoustic::BLANK as usize, &target)?;
         tokens.retain(|token| Some(token.class as u32) != vocabulary.space());
 
         let frame_seconds = front_end.features.frame_seconds();
-        let spans = spread(
-            &tokens,
-            front_end.stack,
-            (REACH_SECONDS / frame_seconds).round() as usize,
-            frames,
-        );
+        let reach = (REACH_SECONDS / frame_seconds).round() as usize;
+        let spans = spread(&tokens, front_end.stack, reach, frames);
         let mut labels = vec![classes as u32; frames];
-        tokens
-            .iter()
-            .zip(&spans)
-            .for_each(|(token, span)| labels[span.clone()].fill(token.class as u32));
+        for (token, span) in tokens.iter().zip(&spans) {
+            labels[span.clone()].fill(token.class as u32);
+        }
         let peak = |token: &Token| {
             (token.first_frame..=token.last_frame)
                 .map(|step| scores[step * classes + token.class])
@@ -125,13 +99,12 @@ impl Recognizer {
         let (mut words, mut first) = (Vec::new(), 0);
         for word in text.split_whitespace() {
             let end = first + vocabulary.spell(word).map_err(unknown)?.len();
+            let peaks: f32 = tokens[first..end].iter().map(peak).sum();
             words.push(TimedWord {
                 word: word.into(),
                 start: spans[first].start as f64 * frame_seconds,
                 end: spans[end - 1].end as f64 * frame_seconds,
-                confidence: (tokens[first..end].iter().map(peak).sum::<f32>()
-                    / (end - first) as f32)
-                    .exp(),
+                confidence: (peaks / (end - first) as f32).exp(),
             });
             first = end;
         }
@@ -140,21 +113,15 @@ impl Recognizer {
 }
 
 /// The frames of each token, when each blank frame goes to the nearest one within `reach`.
-fn spread(
-    tokens: &[Token],
-    stack: usize,
-    reach: usize,
-    frames: usize,
-) -> Vec<std::ops::Range<usize>> {
+fn spread(tokens: &[Token], stack: usize, reach: usize, frames: usize) -> Vec<Range<usize>> {
     let start = |token: &Token| token.first_frame * stack;
     let end = |token: &Token| (token.last_frame + 1) * stack;
     let middle =
         |next: usize| Some((end(tokens.get(next.checked_sub(1)?)?) + start(tokens.get(next)?)) / 2);
     let span = |(index, token)| {
-        start(token)
-            .saturating_sub(reach)
-            .max(middle(index).unwrap_or(0))
-            ..(end(token) + reach).min(middle(index + 1).unwrap_or(frames))
+        let earliest = middle(index).unwrap_or(0);
+        let latest = middle(index + 1).unwrap_or(frames);
+        start(token).saturating_sub(reach).max(earliest)..(end(token) + reach).min(latest)
     };
     tokens.iter().enumerate().map(span).collect()
 }

@@ -24,20 +24,15 @@ const RIPPLE: f32 = 6.0 * DECIBEL;
 impl AugmentSettings {
     /// The copies of each recording that are cached. The first is the recording itself.
     pub(crate) fn variations(&self) -> Vec<Variation> {
-        let speeds = || {
-            [1.0]
-                .into_iter()
-                .chain(self.speeds.iter().copied().filter(|&speed| speed != 1.0))
-        };
-        let mut variations = Vec::from_iter(speeds().map(|speed| Variation::new(speed, None)));
+        let mut speeds = vec![1.0];
+        speeds.extend(self.speeds.iter().filter(|&&speed| speed != 1.0));
+        let mut variations = Vec::from_iter(speeds.iter().map(|&own| Variation::new(own, None)));
         // Each noisy copy has its own part of the range, so that no two are the same.
-        let level = |copy: usize| {
-            self.snr[0] + (self.snr[1] - self.snr[0]) * copy as f64 / self.noisy_copies as f64
-        };
-        let noisy = (0..self.noisy_copies).zip(speeds().cycle());
-        variations.extend(
-            noisy.map(|(copy, speed)| Variation::new(speed, Some([level(copy), level(copy + 1)]))),
-        );
+        let [low, high] = self.snr;
+        let level = |copy: usize| low + (high - low) * copy as f64 / self.noisy_copies as f64;
+        for (copy, &speed) in (0..self.noisy_copies).zip(speeds.iter().cycle()) {
+            variations.push(Variation::new(speed, Some([level(copy), level(copy + 1)])));
+        }
         variations
     }
 }
@@ -66,24 +61,18 @@ impl Augmenter {
             let zeros = vec![0.0; (f64::from(rate) * config.window_ms / 1000.0) as usize];
             let noise = (0..NOISE_SECONDS * rate as usize).map(|_| rng.random_range(-0.1..0.1));
             let white = extractor.extract(&Audio::new(noise.collect(), rate)?)?;
-            let white = Features::new(
-                white.values().iter().map(|value| value.exp()).collect(),
-                white.width(),
-            )?;
+            let energies = white.values().iter().map(|value| value.exp());
+            let white = Features::new(energies.collect(), white.width())?;
             Ok::<_, Error>(Backgrounds {
                 digital: extractor.extract(&Audio::new(zeros, rate)?)?,
                 white: (config.kind == FeatureKind::Fbank && white.frames() > 0).then_some(white),
                 config,
             })
         };
+        let takes_audio = recognizer.description.front_end.takes_audio;
         Ok(Self {
             settings: settings.clone(),
-            backgrounds: recognizer
-                .description
-                .front_end
-                .takes_audio
-                .then(backgrounds)
-                .transpose()?,
+            backgrounds: takes_audio.then(backgrounds).transpose()?,
         })
     }
 
@@ -99,9 +88,8 @@ impl Augmenter {
         least: usize,
         rng: &mut impl Rng,
     ) -> Result<(Features, Range<usize>)> {
-        let frames =
-            raw.frames() as f64 * (1.0 + self.settings.stretch * rng.random_range(-1.0..=1.0));
-        let frames = (frames.round() as usize).max(least);
+        let stretch = 1.0 + self.settings.stretch * rng.random_range(-1.0..=1.0);
+        let frames = ((raw.frames() as f64 * stretch).round() as usize).max(least);
         if frames != raw.frames() {
             raw = raw.stretched(frames);
         }
@@ -145,10 +133,8 @@ impl Augmenter {
         if backgrounds.white.is_some() && (warp > 0.0 || gain > 0.0) {
             raw.warp(warp * rng.random_range(-1.0..=1.0));
             let gain = gain as f32 * DECIBEL * rng.random_range(-1.0..=1.0);
-            *raw = Features::new(
-                raw.values().iter().map(|value| value + gain).collect(),
-                raw.width(),
-            )?;
+            let values = raw.values().iter().map(|value| value + gain);
+            *raw = Features::new(values.collect(), raw.width())?;
         }
         Ok(())
     }
@@ -183,25 +169,18 @@ impl Backgrounds {
                 * (depth * (phase + waves * band as f32 / width as f32).cos()).exp()
         };
         let colour = Vec::from_iter((0..width).map(colour));
-        let noise = white
-            .rows()
-            .cycle()
-            .skip(rng.random_range(0..white.frames()))
-            .flat_map(|row| row.iter().zip(&colour));
-        let noise = Vec::from_iter(
-            noise
-                .take(values.len())
-                .map(|(energy, colour)| energy * colour),
-        );
+        let first = rng.random_range(0..white.frames());
+        let rows = white.rows().cycle().skip(first);
+        let coloured = rows.flat_map(|row| row.iter().zip(&colour).map(|(own, tint)| own * tint));
+        let noise = Vec::from_iter(coloured.take(values.len()));
         let signal = speech.values().iter().map(|value| value.exp()).sum::<f32>()
             / speech.values().len() as f32;
         let ratio = (DECIBEL * rng.random_range(snr[0]..=snr[1]) as f32).exp();
         let gain = signal / ratio / (noise.iter().sum::<f32>() / noise.len() as f32);
         if gain.is_finite() {
-            values
-                .iter_mut()
-                .zip(noise)
-                .for_each(|(value, noise)| *value = (value.exp() + gain * noise).ln());
+            for (value, noise) in values.iter_mut().zip(noise) {
+                *value = (value.exp() + gain * noise).ln();
+            }
         }
     }
 }

@@ -56,30 +56,23 @@ pub fn check(
     };
     let (utterances, standard) = (&listing.utterances, FeatureConfig::default());
     let has_text = utterances.iter().any(|utterance| utterance.text.is_some());
-    checked
-        .warnings
-        .extend((!has_text).then(|| "there are no transcripts".into()));
+    if !has_text {
+        checked.warnings.push("there are no transcripts".into());
+    }
 
     progress.begin("checking", utterances.len());
     let measured = measure_all(utterances, || progress.advance(1, ""));
     let mut ids = BTreeSet::new();
     progress.end();
-    let width = |measured: &Measured| {
-        if let Measured::Features { width, .. } = *measured {
-            Some(width)
-        } else {
-            None
-        }
+    let width = |measured: &Measured| match *measured {
+        Measured::Features { width, .. } => Some(width),
+        _ => None,
     };
     let usual = commonest(measured.iter().flatten().filter_map(width)).unwrap_or(0);
     for (utterance, measured) in utterances.iter().zip(measured) {
-        checked.faults.extend(
-            utterance
-                .transcript()
-                .err()
-                .filter(|_| has_text)
-                .map(|fault| fault.to_string()),
-        );
+        if has_text && let Err(fault) = utterance.transcript() {
+            checked.faults.push(fault.to_string());
+        }
         let (seconds, silent) = match measured {
             Ok(Measured::Audio {
                 seconds,
@@ -91,53 +84,41 @@ pub fn check(
             }
             Ok(Measured::Features { frames, width }) => {
                 *checked.widths.entry(width).or_default() += 1;
-                checked
-                    .faults
-                    .extend((width != usual).then(|| odd_width(utterance, width, usual)));
+                if width != usual {
+                    checked.faults.push(odd_width(utterance, width, usual));
+                }
                 (frames as f64 * standard.frame_seconds(), false)
             }
             other => {
-                checked
-                    .faults
-                    .extend(other.err().map(|fault| fault.to_string()));
+                let fault = other.err().map(|fault| fault.to_string());
+                checked.faults.extend(fault);
                 continue;
             }
         };
         checked.seconds.push(seconds);
         let characters = utterance.text.as_ref().map(|text| text.chars().count());
+        let is_brief = seconds * 1000.0 < standard.window_ms;
+        let is_hurried = characters.unwrap_or(0) as f64 > FASTEST_SPEECH * seconds;
         let doubts = [
-            (
-                seconds * 1000.0 < standard.window_ms,
-                "it is shorter than one window",
-            ),
+            (is_brief, "it is shorter than one window"),
             (silent, "it is digital silence"),
             (characters == Some(0), "its transcript is empty"),
-            (
-                characters.unwrap_or(0) as f64 > FASTEST_SPEECH * seconds,
-                "it is too short for its transcript",
-            ),
+            (is_hurried, "it is too short for its transcript"),
             (!ids.insert(&utterance.id), "its id is used already"),
         ];
-        checked.warnings.extend(
-            doubts
-                .iter()
-                .find(|(holds, _)| *holds)
-                .map(|(_, doubt)| format!("{}: {doubt}", name(utterance))),
-        );
+        if let Some((_, doubt)) = doubts.iter().find(|(holds, _)| *holds) {
+            let name = name(utterance);
+            checked.warnings.push(format!("{name}: {doubt}"));
+        }
     }
     checked.seconds.sort_by(f64::total_cmp);
-    checked.speakers =
-        BTreeSet::from_iter(utterances.iter().flat_map(|utterance| &utterance.speaker)).len();
-    let words = || {
-        utterances
-            .iter()
-            .flat_map(|utterance| &utterance.text)
-            .flat_map(|text| text.split_whitespace())
-    };
-    let vocabulary = BTreeSet::from_iter(words());
-    (checked.words, checked.vocabulary) = (words().count(), vocabulary.len());
-    checked.characters = BTreeSet::from_iter(vocabulary.iter().flat_map(|word| word.chars()))
-        .into_iter()
-        .collect();
+    let speakers = utterances.iter().flat_map(|utterance| &utterance.speaker);
+    checked.speakers = BTreeSet::from_iter(speakers).len();
+    let transcripts = utterances.iter().flat_map(|utterance| &utterance.text);
+    let words = transcripts.flat_map(|text| text.split_whitespace());
+    let vocabulary = BTreeSet::from_iter(words.clone());
+    (checked.words, checked.vocabulary) = (words.count(), vocabulary.len());
+    let characters = BTreeSet::from_iter(vocabulary.iter().flat_map(|word| word.chars()));
+    checked.characters = String::from_iter(characters);
     Ok(checked)
 }

@@ -32,10 +32,8 @@ pub fn list_all(
         all.append(Listing::read(path, reading)?);
     }
     if let Some(first) = all.strays.first() {
-        progress.warn(&format!(
-            "leaving out {} of no recording: {first}",
-            counted(all.strays.len(), "transcript")
-        ));
+        let count = counted(all.strays.len(), "transcript");
+        progress.warn(&format!("leaving out {count} of no recording: {first}"));
     }
     Ok(all)
 }
@@ -113,12 +111,10 @@ impl Corpus {
         for clip in refrain_assets::spoken_digits() {
             let mut utterance = Utterance::new(clip.id, Source::Memory(clip.audio));
             (utterance.text, utterance.speaker) = (Some(clip.text.into()), Some(clip.voice.into()));
-            if clip.held_out {
-                &mut corpus.valid
-            } else {
-                &mut corpus.train
+            match clip.held_out {
+                true => corpus.valid.push(utterance),
+                false => corpus.train.push(utterance),
             }
-            .push(utterance);
         }
         corpus
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
-use candle_core::Tensor;
+use candle_core::{Device, Tensor};
 use refrain_decode::{Decoder, ErrorCounts, Word};
 use refrain_models::Acoustic;
 use refrain_recipes_core::Result;
@@ -42,9 +42,8 @@ impl CtcTask {
     /// The words of each sequence.
     fn decode(&self, hidden: &Packed) -> Result<Vec<Vec<Word>>> {
         let words = |hidden| {
-            Ok(self
-                .decoder
-                .decode(&self.examples.recognizer.log_probabilities(hidden)?)?)
+            let scores = self.examples.recognizer.log_probabilities(hidden)?;
+            Ok(self.decoder.decode(&scores)?)
         };
         hidden.to_sequences()?.iter().map(words).collect()
     }
@@ -69,37 +68,24 @@ impl CtcTask {
             let words: usize = all.iter().map(|counts| counts.reference_length).sum();
             all.iter().map(|counts| counts.errors()).sum::<usize>() as f64 / words.max(1) as f64
         };
-        let (
-            Examples {
-                train, own, valid, ..
-            },
-            mut times,
-        ) = (&self.examples, BTreeMap::<&str, usize>::new());
-        train[..*own]
-            .iter()
-            .for_each(|entry| *times.entry(entry.text()).or_default() += 1);
-        let commonest = times
-            .into_iter()
-            .max_by_key(|(_, count)| *count)
-            .unwrap_or_default()
-            .0;
-        let [silent, constant] = ["", commonest].map(|guess| {
-            let errors = Vec::from_iter(
-                valid
-                    .iter()
-                    .map(|entry| ErrorCounts::words(entry.text(), guess)),
-            );
+        let (train, valid) = (&self.examples.train, &self.examples.valid);
+        let mut times = BTreeMap::<&str, usize>::new();
+        for entry in &train[..self.examples.own] {
+            *times.entry(entry.text()).or_default() += 1;
+        }
+        let commonest = times.into_iter().max_by_key(|(_, count)| *count);
+        let [silent, constant] = ["", commonest.unwrap_or_default().0].map(|guess| {
+            let texts = valid.iter().map(Entry::text);
+            let errors = Vec::from_iter(texts.map(|text| ErrorCounts::words(text, guess)));
             rate(&Vec::from_iter(&errors))
         });
         let errors = Vec::from_iter(self.hear_held_out()?.iter().map(|heard| heard.errors.words));
         let value = rate(&Vec::from_iter(&errors));
         let words = errors.iter().map(|counts| counts.reference_length).sum();
-        let [low, high] = interval::widest(
-            interval::resampled(&errors, rate),
-            interval::of_share(value, words),
-        );
+        let resampled = interval::resampled(&errors, rate);
+        let [low, high] = interval::widest(resampled, interval::of_share(value, words));
         Ok(Evidence {
-doubt: None,
+            doubt: None,
             score: "WER".into(),
             is_error: true,
             is_percent: true,
@@ -136,19 +122,12 @@ impl Task for CtcTask {
         let least = |entry: &Entry| {
             (ctc_min_frames(&entry.target) + 1) * self.examples.settings.input.stack
         };
-        let label = |Said {
-                         classes: target,
-                         spans,
-                     }: &mut Said,
-                     entry: &Entry,
-                     span| {
-            spans.push(span);
-            target.extend(
-                self.vocabulary
-                    .space()
-                    .filter(|_| !target.is_empty() && !entry.target.is_empty()),
-            );
-            target.extend(&entry.target);
+        let label = |said: &mut Said, entry: &Entry, span| {
+            said.spans.push(span);
+            if !said.classes.is_empty() && !entry.target.is_empty() {
+                said.classes.extend(self.vocabulary.space());
+            }
+            said.classes.extend(&entry.target);
         };
         Ok(self.examples.load(examples, seed, least, label)?)
     }
@@ -160,17 +139,13 @@ impl Task for CtcTask {
         let stack = self.examples.settings.input.stack;
         let (mut spoken, mut silent) = (vec![Vec::new(); said.len()], Vec::new());
         for (sequence, Said { spans, .. }) in said.iter().enumerate() {
+            let steps = |span: &Range<usize>| span.start / stack..span.end.div_ceil(stack);
             for (step, row) in logits.packing().rows_of(sequence).enumerate() {
-                let is_spoken = spans.is_empty()
-                    || spans
-                        .iter()
-                        .any(|span| (span.start / stack..span.end.div_ceil(stack)).contains(&step));
-                if is_spoken {
-                    &mut spoken[sequence]
+                if spans.is_empty() || spans.iter().any(|span| steps(span).contains(&step)) {
+                    spoken[sequence].push(row);
                 } else {
-                    &mut silent
+                    silent.push(row);
                 }
-                .push(row);
             }
         }
         let targets = Vec::from_iter(said.iter().map(|said| &said.classes));
@@ -180,28 +155,17 @@ impl Task for CtcTask {
         let packing = Packing::new(&Vec::from_iter(spoken.iter().map(Vec::len)));
         let mut order = vec![0; packing.rows()];
         for (sequence, rows) in spoken.iter().enumerate() {
-            packing
-                .rows_of(sequence)
-                .zip(rows)
-                .for_each(|(to, &from)| order[to] = from);
+            for (to, &from) in packing.rows_of(sequence).zip(rows) {
+                order[to] = from;
+            }
         }
         let pick = |rows: &[usize]| {
-            pick_rows(
-                &[logits.rows()],
-                rows.iter().copied(),
-                (rows.len(), self.vocabulary.classes()),
-            )
+            let shape = (rows.len(), self.vocabulary.classes());
+            pick_rows(&[logits.rows()], rows.iter().copied(), shape)
         };
-        let words = ctc(
-            &Packed::new(pick(&order)?, packing)?,
-            &targets,
-            Acoustic::BLANK,
-        )?
-        .loss;
-        let blanks = Tensor::new(
-            vec![Acoustic::BLANK; silent.len()],
-            &candle_core::Device::Cpu,
-        )?;
+        let speech = Packed::new(pick(&order)?, packing)?;
+        let words = ctc(&speech, &targets, Acoustic::BLANK)?.loss;
+        let blanks = Tensor::new(vec![Acoustic::BLANK; silent.len()], &Device::Cpu)?;
         let silence = CrossEntropy::default().of_logits(&pick(&silent)?, &blanks)?;
         let silence = (silence.sum().to_device(words.sum().device())? / self.symbols)?;
         Ok(Loss::new((words.sum() + silence)?, words.weight())?)
@@ -213,11 +177,8 @@ impl Task for CtcTask {
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
         let (hidden, mut errors) = (self.examples.hidden(examples)?, Errors::default());
-        let texts = Vec::from_iter(
-            examples
-                .iter()
-                .map(|&example| self.examples.valid[example].text()),
-        );
+        let valid = &self.examples.valid;
+        let texts = Vec::from_iter(examples.iter().map(|&example| valid[example].text()));
         for (text, words) in texts.iter().zip(self.decode(&hidden)?) {
             errors.add(text, &text_of(&words));
         }
@@ -227,17 +188,10 @@ impl Task for CtcTask {
 
         // A transcript with a symbol that training never saw counts in the error rates alone.
         let targets = Vec::from_iter(texts.iter().map(|text| self.vocabulary.encode(text).ok()));
-        let spelt = Vec::from_iter(
-            targets
-                .iter()
-                .map(|target| target.as_deref().unwrap_or_default()),
-        );
-        let losses = ctc(
-            &hidden.apply(self.examples.recognizer.model.head())?,
-            &spelt,
-            Acoustic::BLANK,
-        )?
-        .per_sequence;
+        let known = targets.iter().map(Option::as_deref);
+        let spelt = Vec::from_iter(known.map(Option::unwrap_or_default));
+        let logits = hidden.apply(self.examples.recognizer.model.head())?;
+        let losses = ctc(&logits, &spelt, Acoustic::BLANK)?.per_sequence;
         tally.add(Tally::LOSS, 0.0, 0.0);
         for (loss, target) in losses.into_iter().zip(&targets) {
             if let (Some(loss), Some(target)) = (loss, target) {
@@ -249,12 +203,8 @@ impl Task for CtcTask {
 
     /// As in `eval`, errors against references that are all empty are counted, not divided.
     fn scores(&self, tally: &Tally) -> Scores {
-        let rates = ["wer", "cer"].map(|name| {
-            (
-                name.to_owned(),
-                tally.get(name).0 / tally.get(name).1.max(1.0),
-            )
-        });
+        let rate = |name: &str| tally.get(name).0 / tally.get(name).1.max(1.0);
+        let rates = ["wer", "cer"].map(|name| (name.to_owned(), rate(name)));
         tally.means().into_iter().chain(rates).collect()
     }
 

@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use refrain_audio::{
-    FeatureConfig, FeatureKind, Measured, Normalization, Source, Utterance, kaldi, measure_all,
+    FeatureConfig, FeatureKind, Measured, Normalization, Utterance, kaldi, measure_all,
 };
 use refrain_models::CellKind;
 use refrain_recipes_core::{Result, fault};
 use refrain_train::Progress;
 
+use crate::front_end::is_archived;
 use crate::screening::commonest;
 use crate::spelling::Spelling;
 use crate::{LossKind, Settings, Units};
@@ -51,12 +52,8 @@ struct Probe {
 impl Probe {
     /// A bad file is passed over here, and reported when all are read.
     fn of(utterances: &[Utterance]) -> Self {
-        let probed = Vec::from_iter(
-            utterances
-                .iter()
-                .step_by(utterances.len().div_ceil(PROBED).max(1))
-                .cloned(),
-        );
+        let stride = utterances.len().div_ceil(PROBED).max(1);
+        let probed = Vec::from_iter(utterances.iter().step_by(stride).cloned());
         let (mut rates, mut lengths, mut widths) = (Vec::new(), Vec::new(), Vec::new());
         let mut paces = Vec::new();
         for (utterance, measured) in probed.iter().zip(measure_all(&probed, || ())) {
@@ -72,23 +69,17 @@ impl Probe {
                 _ => continue,
             };
             lengths.push(seconds);
-            paces.extend(
-                utterance
-                    .text
-                    .as_ref()
-                    .map(|text| text.chars().count() as f64 / seconds)
-                    .filter(|&pace| pace <= HIGHEST_PACE),
-            );
+            let characters = utterance.text.as_ref().map(|text| text.chars().count());
+            let pace = characters.map(|count| count as f64 / seconds);
+            paces.extend(pace.filter(|&pace| pace <= HIGHEST_PACE));
         }
         paces.sort_by(f64::total_cmp);
         rates.sort_unstable();
+        let median_rate = rates.get(rates.len() / 2).copied();
+        let mean_seconds = lengths.iter().sum::<f64>() / lengths.len().max(1) as f64;
         Self {
-            rate: rates
-                .get(rates.len() / 2)
-                .map_or(HIGHEST_RATE, |&median| median.min(HIGHEST_RATE)),
-            hours: lengths.iter().sum::<f64>() / lengths.len().max(1) as f64
-                * utterances.len() as f64
-                / 3600.0,
+            rate: median_rate.unwrap_or(HIGHEST_RATE).min(HIGHEST_RATE),
+            hours: mean_seconds * utterances.len() as f64 / 3600.0,
             pace: paces.get(paces.len() * 99 / 100).copied().unwrap_or(0.0),
             archive_width: commonest(widths),
         }
@@ -117,22 +108,15 @@ impl Settings {
     /// The defaults for these training utterances, given what the user `asked` for.
     pub(crate) fn fitted(utterances: &[Utterance], asked: &Self, progress: &dyn Progress) -> Self {
         let (probe, mut settings) = (Probe::of(utterances), Self::unfitted());
-        let Self {
-            train,
-            model,
-            features,
-            input,
-            output,
-            augment,
-            masking,
-            split,
-            ..
-        } = &mut settings;
+        let (train, model) = (&mut settings.train, &mut settings.model);
+        let (features, input) = (&mut settings.features, &mut settings.input);
+        let (augment, masking) = (&mut settings.augment, &mut settings.masking);
+        let output = &mut settings.output;
         features.sample_rate = probe.rate;
         let is_spectrum =
             asked.features.kind == FeatureKind::Fbank && probe.archive_width.is_none();
         let (mut deltas, mut steps) = (0, FRAME_STEPS);
-        (split.group_copies, output.normalize) = (true, true);
+        (settings.split.group_copies, output.normalize) = (true, true);
         if !asked.files.alignments.is_empty() || asked.output.loss == LossKind::Frame {
             (output.loss, input.stack, train.epochs, train.lr) =
                 (LossKind::Frame, 1, probe.epochs(15), 3e-3);
@@ -141,14 +125,10 @@ impl Settings {
             if is_closed(utterances) {
                 // Telling a few words apart takes a much smaller model than spelling them.
                 (output.units, model.hidden, train.lr) = (Units::Words, 64, 3e-3);
-                train.batch_size = if utterances.len() < MANY_UTTERANCES {
-                    8
-                } else {
-                    16
-                };
-                train.epochs = probe
-                    .epochs(25)
-                    .max(((WORD_HOURS / probe.hours) as usize).min(MOST_EPOCHS));
+                let is_small = utterances.len() < MANY_UTTERANCES;
+                train.batch_size = if is_small { 8 } else { 16 };
+                let enough = ((WORD_HOURS / probe.hours) as usize).min(MOST_EPOCHS);
+                train.epochs = probe.epochs(25).max(enough);
                 augment.silence = 0.5;
                 augment.noise = 0.5;
                 augment.empty = 0.05;
@@ -174,15 +154,12 @@ impl Settings {
             (augment.noisy_copies, train.weight_decay) = (if is_spectrum { 0 } else { 2 }, 0.1);
             if !asked.model.bidirectional {
                 // One direction has the units of both.
-                (model.hidden, model.look_ahead) =
-                    (2 * model.hidden, LOOK_AHEAD_FRAMES.div_ceil(input.stack));
+                model.hidden *= 2;
+                model.look_ahead = LOOK_AHEAD_FRAMES.div_ceil(input.stack);
             }
         }
-        train.epochs = epochs_for(
-            steps,
-            utterances.len().div_ceil(train.batch_size),
-            train.epochs,
-        );
+        let batches = utterances.len().div_ceil(train.batch_size);
+        train.epochs = epochs_for(steps, batches, train.epochs);
         if asked.files.lexicon.is_some() {
             output.units = Units::Phones;
         }
@@ -203,16 +180,12 @@ impl Settings {
 
 /// The settings in the data folders of utterances whose features have this `width`.
 fn archive_settings(utterances: &[Utterance], width: usize) -> Result<FeatureConfig> {
-    let archived = utterances
-        .iter()
-        .filter(|utterance| matches!(utterance.source, Source::Archive(_)));
-    let folders: BTreeSet<_> = archived
-        .filter_map(|utterance| utterance.listed.as_ref()?.path.parent())
-        .collect();
-    let all = folders
-        .into_iter()
+    let archived = utterances.iter().filter(|utterance| is_archived(utterance));
+    let folders = archived.filter_map(|utterance| utterance.listed.as_ref()?.path.parent());
+    let folders = BTreeSet::from_iter(folders).into_iter();
+    let all: Vec<_> = folders
         .map(kaldi::feature_settings)
-        .collect::<Result<Vec<_>, _>>()?;
+        .collect::<Result<_, _>>()?;
     match all.first() {
         None => Err(fault!(Data, "they are in no data folder")),
         Some(first) if all.iter().any(|other| other != first) => {
@@ -229,11 +202,7 @@ fn archive_settings(utterances: &[Utterance], width: usize) -> Result<FeatureCon
 
 /// Whether the transcripts repeat a few words, as commands and digits do.
 fn is_closed(utterances: &[Utterance]) -> bool {
-    let texts = || {
-        utterances
-            .iter()
-            .filter_map(|utterance| utterance.text.as_deref())
-    };
+    let texts = || utterances.iter().filter_map(|own| own.text.as_deref());
     let (spelling, mut counts) = (Spelling::of(texts()), HashMap::<String, usize>::new());
     for text in texts() {
         for word in spelling.apply(text).split_whitespace() {

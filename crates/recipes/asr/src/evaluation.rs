@@ -61,24 +61,16 @@ impl Transcriber<'_> {
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
         let vocabulary = self.recognizer.vocabulary()?;
-        let texts = Vec::from_iter(
-            transcripts(utterances, progress)?
-                .into_iter()
-                .map(|text| vocabulary.normalized(text)),
-        );
+        let written = transcripts(utterances, progress)?;
+        let texts = Vec::from_iter(written.iter().map(|text| vocabulary.normalized(text)));
         vocabulary.warn_of_unknown(&Vec::from_iter(texts.iter().map(String::as_str)), progress);
         let mut evaluation = Evaluation::default();
         self.transcribe(utterances, progress, |utterance, transcript| {
-            let errors = evaluation.all.add(
-                &vocabulary.normalized(utterance.transcript()?),
-                &transcript?.text(),
-            );
+            let reference = vocabulary.normalized(utterance.transcript()?);
+            let errors = evaluation.all.add(&reference, &transcript?.text());
             if let Some(speaker) = &utterance.speaker {
-                evaluation
-                    .speakers
-                    .entry(speaker.clone())
-                    .or_default()
-                    .merge(errors);
+                let own = evaluation.speakers.entry(speaker.clone()).or_default();
+                own.merge(errors);
             }
             Ok(())
         })?;

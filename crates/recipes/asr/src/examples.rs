@@ -9,10 +9,11 @@ use refrain_data::even_buckets;
 use refrain_models::Acoustic;
 use refrain_recipes_core::Result;
 use refrain_tensor::{Packed, Parameters, Seed};
+use refrain_train::save_model;
 
 use crate::Settings;
 use crate::augment::Augmenter;
-use crate::recognizer::{Recognizer, inference_batches};
+use crate::recognizer::{APPLICATION, Recognizer, inference_batches};
 use crate::screening::Entry;
 
 /// A training example is one entry, or two that are said one after the other. With `n` entries,
@@ -38,10 +39,8 @@ pub(crate) struct Examples {
 impl Examples {
     fn entries(&self, example: usize) -> impl Iterator<Item = &Entry> {
         let count = self.train.len();
-        [Some(example % count), (example / count).checked_sub(1)]
-            .into_iter()
-            .flatten()
-            .filter_map(|index| self.train.get(index))
+        let indices = [Some(example % count), (example / count).checked_sub(1)];
+        indices.into_iter().filter_map(|own| self.train.get(own?))
     }
 
     fn is_background(&self, example: usize) -> bool {
@@ -69,34 +68,25 @@ impl Examples {
     fn batches_of(&self, count: usize, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
         let (all, mut order) = (self.train.len(), Vec::from_iter(0..count));
         order.shuffle(&mut seed.named("pairs").rng());
-        let (pairs, singles) =
-            order.split_at(2 * (self.settings.augment.join * count as f64 / 2.0) as usize);
-        let empty = if self.augmenter.has_backgrounds() {
-            (self.settings.augment.empty * count as f64).ceil() as usize
-        } else {
-            0
-        };
-        let examples = Vec::from_iter(
-            pairs
-                .chunks_exact(2)
-                .map(|pair| pair[0] + all * (pair[1] + 1))
-                .chain(singles.iter().copied())
-                .chain(order[..empty].iter().map(|entry| entry + all * (all + 1))),
-        );
+        let augment = &self.settings.augment;
+        let (pairs, singles) = order.split_at(2 * (augment.join * count as f64 / 2.0) as usize);
+        let pairs = pairs.chunks_exact(2);
+        let mut examples = Vec::from_iter(pairs.map(|pair| pair[0] + all * (pair[1] + 1)));
+        examples.extend(singles);
+        if self.augmenter.has_backgrounds() {
+            let empty = (augment.empty * count as f64).ceil() as usize;
+            examples.extend(order[..empty].iter().map(|entry| entry + all * (all + 1)));
+        }
         let lengths = Vec::from_iter(examples.iter().map(|&example| self.frames(example)));
+        let all_frames: usize = lengths.iter().sum();
         let total = match self.settings.input.batch_frames {
-            0 => lengths
-                .iter()
-                .sum::<usize>()
-                .saturating_mul(batch_size)
-                .div_ceil(count),
+            0 => all_frames.saturating_mul(batch_size).div_ceil(count),
             frames => frames,
         };
         let mut batches = even_buckets(&lengths, total, seed);
-        batches
-            .iter_mut()
-            .flatten()
-            .for_each(|index| *index = examples[*index]);
+        for index in batches.iter_mut().flatten() {
+            *index = examples[*index];
+        }
         batches
     }
 
@@ -116,28 +106,22 @@ impl Examples {
             let mut rng = seed.named("variation").rng();
             let mut joined = Features::new(Vec::new(), front_end.frame_width())?;
             for (part, entry) in (0..).zip(self.entries(example)) {
-                let variation = Some(rng.random_range(0..entry.cached.frames.len()))
-                    .filter(|&variation| entry.cached.frames[variation] > 0);
-                let raw =
-                    self.cache
-                        .load(&entry.utterance, &entry.cached, variation.unwrap_or(0))?;
+                let cached = &entry.cached;
+                let drawn = rng.random_range(0..cached.frames.len());
+                let variation = if cached.frames[drawn] > 0 { drawn } else { 0 };
+                let raw = self.cache.load(&entry.utterance, cached, variation)?;
                 let raw = if self.is_background(example) {
                     self.augmenter.background(raw, &mut rng)?
                 } else {
                     let (raw, spoken) = self.augmenter.distort(raw, least(entry), &mut rng)?;
-                    label(
-                        &mut target,
-                        entry,
-                        joined.frames() + spoken.start..joined.frames() + spoken.end,
-                    );
+                    let before = joined.frames();
+                    let span = before + spoken.start..before + spoken.end;
+                    label(&mut target, entry, span);
                     raw
                 };
                 let mut frames = front_end.finish(&raw)?;
-                frames.mask(
-                    &self.settings.masking,
-                    front_end.features.deltas,
-                    seed.at(part),
-                );
+                let deltas = front_end.features.deltas;
+                frames.mask(&self.settings.masking, deltas, seed.at(part));
                 joined.append(&frames)?;
             }
             all.push(joined);
@@ -152,30 +136,21 @@ impl Examples {
 
     /// The frames that the model reads of a validation entry.
     pub fn held_out(&self, index: usize) -> Result<Features> {
-        let Entry {
-            utterance, cached, ..
-        } = &self.valid[index];
-        self.recognizer
-            .description
-            .front_end
-            .finish(&self.cache.load(utterance, cached, 0)?)
+        let entry = &self.valid[index];
+        let raw = self.cache.load(&entry.utterance, &entry.cached, 0)?;
+        self.recognizer.description.front_end.finish(&raw)
     }
 
     /// What the model's head reads for some validation entries.
     pub fn hidden(&self, indices: &[usize]) -> Result<Packed> {
-        let frames = indices
-            .iter()
-            .map(|&index| self.held_out(index))
-            .collect::<Result<Vec<_>>>()?;
+        let frames = indices.iter().map(|&index| self.held_out(index));
+        let frames: Vec<_> = frames.collect::<Result<_>>()?;
         self.recognizer.hidden(frames.iter())
     }
 
     pub fn save(&self, path: &std::path::Path) -> Result<()> {
-        Ok(refrain_train::save_model(
-            path,
-            crate::APPLICATION,
-            &self.recognizer.description,
-            &self.parameters,
-        )?)
+        let description = &self.recognizer.description;
+        save_model(path, APPLICATION, description, &self.parameters)?;
+        Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! The report's pictures of a speech model.
 
+use std::cmp::Reverse;
+
 use refrain_audio::{FeatureKind, Normalization};
 use refrain_decode::Word;
 use refrain_recipes_core::Result;
@@ -22,12 +24,8 @@ pub(crate) struct Heard {
 
 /// The median and the worst of the held-out utterances as spectrograms, and a list of the worst.
 pub(crate) fn draw(mut all: Vec<Heard>, examples: &Examples) -> Result<Vec<Figure>> {
-    all.sort_by_key(|heard| {
-        std::cmp::Reverse((
-            heard.errors.words.errors(),
-            heard.errors.characters.errors(),
-        ))
-    });
+    let badness = |errors: &Errors| (errors.words.errors(), errors.characters.errors());
+    all.sort_by_key(|heard| Reverse(badness(&heard.errors)));
     let wrong = &all[..all.partition_point(|heard| heard.errors.words.errors() > 0)];
 
     let mut figures = Vec::new();
@@ -35,47 +33,24 @@ pub(crate) fn draw(mut all: Vec<Heard>, examples: &Examples) -> Result<Vec<Figur
         ("A typical utterance", all.get(all.len() / 2)),
         ("The worst utterance", wrong.first()),
     ] {
-        figures.extend(
-            heard
-                .map(|heard| spectrogram(title, heard, examples))
-                .transpose()?,
-        );
+        if let Some(heard) = heard {
+            figures.push(spectrogram(title, heard, examples)?);
+        }
     }
-    let rows = wrong.iter().take(WORST_LISTED).map(
-        |Heard {
-             index,
-             words,
-             errors,
-         }| {
-            let entry = &examples.valid[*index];
-            let count = format!(
-                "{} of {}",
-                errors.words.errors(),
-                errors.words.reference_length
-            );
-            vec![
-                entry.utterance.id.clone(),
-                entry.text().into(),
-                text_of(words),
-                count,
-            ]
-        },
-    );
-    let header: &[&str] = if wrong.is_empty() {
-        &[]
-    } else {
-        &["Utterance", "Said", "Heard", "Wrong words"]
+    let rows = wrong.iter().take(WORST_LISTED).map(|heard| {
+        let (entry, words) = (&examples.valid[heard.index], heard.errors.words);
+        let id = entry.utterance.id.clone();
+        let count = format!("{} of {}", words.errors(), words.reference_length);
+        vec![id, entry.text().into(), text_of(&heard.words), count]
+    });
+    let header: &[&str] = match wrong {
+        [] => &[],
+        _ => &["Utterance", "Said", "Heard", "Wrong words"],
     };
-    let note = format!(
-        "With errors: {} of {} held out.",
-        wrong.len(),
-        counted(all.len(), "utterance")
-    );
-    figures.push(
-        Figure::table("The worst utterances", header, rows)
-            .note(&note)
-            .wide(),
-    );
+    let total = counted(all.len(), "utterance");
+    let note = format!("With errors: {} of {total} held out.", wrong.len());
+    let table = Figure::table("The worst utterances", header, rows);
+    figures.push(table.note(&note).wide());
     Ok(figures)
 }
 
@@ -85,36 +60,25 @@ fn spectrogram(title: &str, heard: &Heard, examples: &Examples) -> Result<Figure
     let features = &front_end.features;
     let width = front_end.raw_width;
     let frames = examples.held_out(heard.index)?;
-    let values: Vec<f32> = frames
-        .rows()
-        .flat_map(|row| &row[..width])
-        .copied()
-        .collect();
+    let values = Vec::from_iter(frames.rows().flat_map(|row| &row[..width]).copied());
     let seconds = frames.frames() as f64 * features.frame_seconds();
     let mut heatmap = Heatmap::new(&values, width, &format!("{} s", number(seconds)));
     for word in &heard.words {
-        heatmap = heatmap.mark(
-            (word.first_frame * front_end.stack) as f64 / frames.frames() as f64,
-            &word.text,
-        );
+        let place = (word.first_frame * front_end.stack) as f64 / frames.frames() as f64;
+        heatmap = heatmap.mark(place, &word.text);
     }
     let kind = match features.kind {
         FeatureKind::Fbank if front_end.takes_audio => "Log-mel energies",
         FeatureKind::Mfcc if front_end.takes_audio => "Cepstra",
         _ => "Features",
     };
-    let scale = if features.normalization == Normalization::None {
-        ""
-    } else {
-        ", normalised"
+    let scale = match features.normalization {
+        Normalization::None => "",
+        _ => ", normalised",
     };
-    Ok(
-        Figure::heatmap(&format!("{title}: {}", entry.utterance.id), &heatmap)
-            .note(&format!("Said: {}", entry.text()))
-            .note(&format!("Heard: {}", text_of(&heard.words)))
-            .note(&format!(
-                "{kind}{scale}. Each word stands where the model gave it."
-            ))
-            .wide(),
-    )
+    let legend = format!("{kind}{scale}. Each word stands where the model gave it.");
+    let figure = Figure::heatmap(&format!("{title}: {}", entry.utterance.id), &heatmap)
+        .note(&format!("Said: {}", entry.text()))
+        .note(&format!("Heard: {}", text_of(&heard.words)));
+    Ok(figure.note(&legend).wide())
 }

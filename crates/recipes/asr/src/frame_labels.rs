@@ -31,10 +31,9 @@ impl Alignments {
             let is_wanted = |name: &str| {
                 name == "alignments.txt" || name.starts_with("ali.") && name.ends_with(".gz")
             };
-            let files = entries
-                .flatten()
-                .filter(|entry| is_wanted(&entry.file_name().to_string_lossy()));
-            let mut files = Vec::from_iter(files.map(|entry| entry.path()));
+            let entries = entries.flatten();
+            let wanted = entries.filter(|entry| is_wanted(&entry.file_name().to_string_lossy()));
+            let mut files = Vec::from_iter(wanted.map(|entry| entry.path()));
             ensure_data!(
                 !files.is_empty(),
                 "{}: it has no alignments.txt or ali.N.gz",
@@ -46,12 +45,8 @@ impl Alignments {
         for (file, path) in all.1.iter().enumerate() {
             for (key, labels) in kaldi::read_alignments(path)? {
                 if let Some((_, first)) = all.0.insert(key.clone(), (labels, file)) {
-                    return Err(fault!(
-                        Data,
-                        "{}: {key} is in {} too",
-                        path.display(),
-                        all.1[first].display()
-                    ));
+                    let (path, first) = (path.display(), all.1[first].display());
+                    return Err(fault!(Data, "{path}: {key} is in {first} too"));
                 }
             }
         }
@@ -60,12 +55,8 @@ impl Alignments {
 
     /// One more than the highest label.
     pub fn classes(&self) -> usize {
-        self.0
-            .values()
-            .flat_map(|(labels, _)| labels)
-            .max()
-            .map_or(1, |&highest| highest as usize + 1)
-            .min(MOST_CLASSES)
+        let highest = self.0.values().flat_map(|(labels, _)| labels).max();
+        highest.map_or(1, |&highest| (highest as usize + 1).min(MOST_CLASSES))
     }
 
     /// An utterance's labels, which are no more than its `frames`, or why it can be skipped.
@@ -76,16 +67,12 @@ impl Alignments {
         classes: usize,
     ) -> Result<Result<Vec<u32>, String>> {
         let Some((labels, file)) = self.0.get(&utterance.key()) else {
-            let more = if self.1.len() > 1 {
-                " or the other files"
-            } else {
-                ""
+            let more = match self.1.len() {
+                2.. => " or the other files",
+                _ => "",
             };
-            return Ok(Err(format!(
-                "{}: it has no alignment in {}{more}",
-                name(utterance),
-                self.1[0].display()
-            )));
+            let (name, first) = (name(utterance), self.1[0].display());
+            return Ok(Err(format!("{name}: it has no alignment in {first}{more}")));
         };
         let place = format!("{}: {}", self.1[*file].display(), utterance.id);
         ensure_data!(
@@ -142,23 +129,16 @@ impl Recognizer {
         );
         let (alignments, mut faults) = (Alignments::read(alignments)?, Vec::new());
         let (mut counts, mut right) = (vec![0; counts.len()], 0);
-        self.hear_all(
-            utterances,
-            f64::INFINITY,
-            progress,
-            |_, heard| Ok(heard),
-            |utterance, heard| {
-                let heard = heard?.ok_or_else(|| fault!(Data, "it is too long"))?;
-                match alignments.of(utterance, heard.frames, counts.len())? {
-                    Err(fault) => faults.push(fault),
-                    Ok(labels) => {
-                        right += self.right_frames(&heard.hidden, &labels)?;
-                        labels.iter().for_each(|&label| counts[label as usize] += 1);
-                    }
+        self.hear_whole(utterances, progress, |utterance, heard| {
+            match alignments.of(utterance, heard.frames, counts.len())? {
+                Err(fault) => faults.push(fault),
+                Ok(labels) => {
+                    right += self.right_frames(&heard.hidden, &labels)?;
+                    labels.iter().for_each(|&label| counts[label as usize] += 1);
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         tolerate(&faults, utterances.len(), progress)?;
         let frames: usize = counts.iter().sum();
         let share = |part: usize| part as f64 / frames as f64;
@@ -173,17 +153,13 @@ impl Recognizer {
     /// How many of an utterance's `labels` are the best class of their step.
     pub(crate) fn right_frames(&self, hidden: &Tensor, labels: &[u32]) -> Result<usize> {
         let (mut steps, mut right) = (labels.chunks(self.description.front_end.stack), 0);
+        let classes = self.description.output.classes();
         self.each_logits(hidden, |logits| {
-            for (row, labels) in logits
-                .chunks_exact(self.description.output.classes())
-                .zip(&mut steps)
-            {
+            for (row, labels) in logits.chunks_exact(classes).zip(&mut steps) {
                 let top = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
                 let best = row.iter().position(|&logit| logit == top);
-                right += labels
-                    .iter()
-                    .filter(|&&label| Some(label as usize) == best)
-                    .count();
+                let is_best = |label: &&u32| Some(**label as usize) == best;
+                right += labels.iter().filter(is_best).count();
             }
             Ok(())
         })?;

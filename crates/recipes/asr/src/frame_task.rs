@@ -23,36 +23,19 @@ pub(crate) struct FrameTask {
 
 impl FrameTask {
     pub fn evidence(&self) -> Result<Evidence> {
-        let Examples {
-            recognizer,
-            train,
-            own,
-            valid,
-            ..
-        } = &self.examples;
-        let majority = commonest(
-            train[..*own]
-                .iter()
-                .flat_map(|entry| &entry.target)
-                .map(|&label| label as usize),
-        );
+        let examples = &self.examples;
+        let own = &examples.train[..examples.own];
+        let trained = own.iter().flat_map(|entry| &entry.target);
+        let majority = commonest(trained.map(|&label| label as usize));
+        let is_majority = |label: &&u32| Some(**label as usize) == majority;
         // Each entry's frames that the model has right, those of the commonest label, and all.
         let mut counts = Vec::new();
-        for batch in self.examples.validation_batches() {
-            for (&index, hidden) in batch
-                .iter()
-                .zip(self.examples.hidden(&batch)?.to_sequences()?)
-            {
-                let labels = &valid[index].target;
-                let usual = labels
-                    .iter()
-                    .filter(|&&label| Some(label as usize) == majority)
-                    .count();
-                counts.push([
-                    recognizer.right_frames(&hidden, labels)?,
-                    usual,
-                    labels.len(),
-                ]);
+        for batch in examples.validation_batches() {
+            for (&index, hidden) in batch.iter().zip(examples.hidden(&batch)?.to_sequences()?) {
+                let labels = &examples.valid[index].target;
+                let usual = labels.iter().filter(is_majority).count();
+                let right = examples.recognizer.right_frames(&hidden, labels)?;
+                counts.push([right, usual, labels.len()]);
             }
         }
         let share = |counts: &[&[usize; 3]], of: usize| {
@@ -69,7 +52,7 @@ impl FrameTask {
             value: share(&all, 0),
             interval: interval::resampled(&counts, |counts| share(counts, 0))
                 .map(|end| end.clamp(0.0, 1.0)),
-            examples: counted(valid.len(), "held-out utterance"),
+            examples: counted(examples.valid.len(), "held-out utterance"),
             baselines: vec![("always the commonest label".into(), share(&all, 1))],
             data: "recordings".into(),
             check: "that the alignments are those of these recordings, at the same frame rate"
@@ -79,23 +62,16 @@ impl FrameTask {
 
     /// The label of each of the `frames` that an entry has been stretched to.
     fn labels(entry: &Entry, frames: usize) -> impl Iterator<Item = i64> {
-        let label = move |frame: usize| {
-            entry
-                .target
-                .get((2 * frame + 1) * entry.frames() / (2 * frames))
-        };
-        (0..frames).map(move |frame| label(frame).map_or(TRIMMED, |&label| label.into()))
+        let source = move |frame: usize| (2 * frame + 1) * entry.frames() / (2 * frames);
+        let labels = (0..frames).map(move |frame| entry.target.get(source(frame)));
+        labels.map(|label| label.map_or(TRIMMED, |&label| label.into()))
     }
 
     /// A step has the label of its middle frame.
     fn pack(&self, labels: &[Vec<i64>]) -> Result<Packed> {
-        let steps = |labels: &Vec<i64>| {
-            Vec::from_iter(
-                labels
-                    .chunks(self.examples.settings.input.stack)
-                    .map(|step| step[step.len() / 2]),
-            )
-        };
+        let stack = self.examples.settings.input.stack;
+        let middle = |step: &[i64]| step[step.len() / 2];
+        let steps = |labels: &Vec<i64>| Vec::from_iter(labels.chunks(stack).map(middle));
         pack_labels(&Vec::from_iter(labels.iter().map(steps)))
     }
 }
@@ -125,11 +101,9 @@ impl Task for FrameTask {
 
     fn loss(&self, (frames, labels): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
         let model = &self.examples.model;
-        Ok(CrossEntropy::default().ignore(TRIMMED).of_linear(
-            model.head(),
-            &model.hidden(&frames, Some(step.seed()))?,
-            &labels,
-        )?)
+        let hidden = model.hidden(&frames, Some(step.seed()))?;
+        let criterion = CrossEntropy::default().ignore(TRIMMED);
+        Ok(criterion.of_linear(model.head(), &hidden, &labels)?)
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
@@ -138,30 +112,16 @@ impl Task for FrameTask {
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
         let (hidden, recognizer) = (self.examples.hidden(examples)?, &self.examples.recognizer);
-        let entries = examples
-            .iter()
-            .map(|&example| &self.examples.valid[example]);
-        let labels = Vec::from_iter(
-            entries
-                .clone()
-                .map(|entry| Self::labels(entry, entry.frames()).collect()),
-        );
-        let loss = CrossEntropy::default().ignore(TRIMMED).of_linear(
-            recognizer.model.head(),
-            &hidden,
-            &self.pack(&labels)?,
-        )?;
-        tally.add(
-            Tally::LOSS,
-            f64::from(loss.value()?) * loss.weight(),
-            loss.weight(),
-        );
+        let entries = examples.iter().map(|&index| &self.examples.valid[index]);
+        let labels_of = |entry: &Entry| Self::labels(entry, entry.frames()).collect();
+        let labels = self.pack(&Vec::from_iter(entries.clone().map(labels_of)))?;
+        let criterion = CrossEntropy::default().ignore(TRIMMED);
+        let loss = criterion.of_linear(recognizer.model.head(), &hidden, &labels)?;
+        let weight = loss.weight();
+        tally.add(Tally::LOSS, f64::from(loss.value()?) * weight, weight);
         for (entry, hidden) in entries.zip(hidden.to_sequences()?) {
-            tally.add(
-                ACCURACY,
-                recognizer.right_frames(&hidden, &entry.target)? as f64,
-                entry.target.len() as f64,
-            );
+            let right = recognizer.right_frames(&hidden, &entry.target)?;
+            tally.add(ACCURACY, right as f64, entry.target.len() as f64);
         }
         Ok(())
     }

@@ -37,10 +37,9 @@ impl FrontEnd {
     pub fn fit(settings: &Settings, entries: &[Entry], cache: &Cache) -> Result<Self> {
         let (features, takes_audio) = (settings.features.clone(), settings.input.takes_audio);
         let mut front_end = Self {
-            raw_width: if takes_audio {
-                features.raw_width()
-            } else {
-                entries[0].cached.width
+            raw_width: match takes_audio {
+                true => features.raw_width(),
+                false => entries[0].cached.width,
             },
             archives: entries.iter().any(|entry| is_archived(&entry.utterance)),
             features,
@@ -48,33 +47,24 @@ impl FrontEnd {
             statistics: None,
             stack: settings.input.stack,
         };
-        entries
-            .iter()
-            .try_for_each(|entry| front_end.check(&entry.utterance, entry.cached.width))?;
+        for entry in entries {
+            front_end.check(&entry.utterance, entry.cached.width)?;
+        }
         if front_end.features.normalization == Normalization::Corpus {
             let mut failure = None;
-            let load = |entry: &Entry| {
-                cache
-                    .load(&entry.utterance, &entry.cached, 0)
-                    .map_err(|error| failure = Some(error))
-                    .ok()
-            };
-            let all = entries
-                .iter()
-                .step_by(entries.len().div_ceil(MOST_FITTED))
-                .map_while(load);
-            let statistics =
-                Statistics::fit(all.map(|raw| raw.with_deltas(front_end.features.deltas)));
+            let load = |entry: &Entry| cache.load(&entry.utterance, &entry.cached, 0);
+            let sample = entries.iter().step_by(entries.len().div_ceil(MOST_FITTED));
+            let all = sample.map_while(|own| load(own).map_err(|error| failure = Some(error)).ok());
+            let deltas = front_end.features.deltas;
+            let statistics = Statistics::fit(all.map(|raw| raw.with_deltas(deltas)));
             front_end.statistics = Some(failure.map_or(statistics, Err)?);
         }
         Ok(front_end)
     }
 
     pub fn validate(&self) -> Result<()> {
-        ensure_data!(
-            self.stack > 0 && self.raw_width > 0,
-            "its input has no size"
-        );
+        let has_size = self.stack > 0 && self.raw_width > 0;
+        ensure_data!(has_size, "its input has no size");
         Ok(self.features.validate()?)
     }
 
@@ -102,10 +92,9 @@ impl FrontEnd {
 
     /// Adds deltas to raw features, and normalises them.
     pub fn finish(&self, raw: &Features) -> Result<Features> {
-        let mut frames = if self.features.deltas == 0 {
-            raw.clone()
-        } else {
-            raw.with_deltas(self.features.deltas)
+        let mut frames = match self.features.deltas {
+            0 => raw.clone(),
+            order => raw.with_deltas(order),
         };
         frames.normalize(self.features.normalization, self.statistics.as_ref())?;
         Ok(frames)
@@ -133,16 +122,10 @@ impl FrontEnd {
     /// Stacks and packs a batch. An utterance's last frame is repeated to fill its last step.
     pub fn pack<'a>(&self, batch: impl Iterator<Item = &'a Features>) -> Result<Packed> {
         let filled = |frames: &Features| {
-            let last = frames
-                .values()
-                .rchunks(frames.width())
-                .next()
-                .unwrap_or_default();
-            [
-                frames.values(),
-                &last.repeat(self.steps(frames) * self.stack - frames.frames()),
-            ]
-            .concat()
+            let values = frames.values();
+            let last = values.rchunks(frames.width()).next().unwrap_or_default();
+            let missing = self.steps(frames) * self.stack - frames.frames();
+            [values, &last.repeat(missing)].concat()
         };
         refrain_recipes_core::batches::pack(&batch.map(filled).collect::<Vec<_>>(), self.width())
     }

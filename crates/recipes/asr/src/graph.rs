@@ -1,7 +1,7 @@
 //! An acoustic model in ONNX, from raw features to log-probabilities.
 
 use refrain_audio::{Features, Normalization};
-use refrain_recipes_core::{Result, fault};
+use refrain_recipes_core::{Result, fault, onnx_cell};
 
 use crate::front_end::FrontEnd;
 use crate::recognizer::{Description, Output};
@@ -13,36 +13,21 @@ const POOLED_BANDS: i64 = 3;
 const LEAST_DEVIATION: f64 = 1e-4;
 
 pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
-    let Description {
-        front_end,
-        network,
-        output,
-        ..
-    } = description;
-    graph.note(
-        "features",
-        front_end.takes_audio.then_some(&front_end.features),
-    );
-    if let Output::Text(vocabulary) = output {
-        graph.note(
-            "labels",
-            Vec::from_iter(
-                [""].into_iter()
-                    .chain(vocabulary.symbols.iter().map(String::as_str)),
-            ),
-        );
+    let (front_end, network) = (&description.front_end, &description.network);
+    let features = &front_end.features;
+    graph.note("features", front_end.takes_audio.then_some(features));
+    if let Output::Text(vocabulary) = &description.output {
+        let symbols = vocabulary.symbols.iter().map(String::as_str);
+        graph.note("labels", Vec::from_iter([""].into_iter().chain(symbols)));
     }
-    let frames = with_deltas(
-        Batch::input(graph, "features", front_end.raw_width),
-        front_end.features.deltas,
-    )?;
+    let raw = Batch::input(graph, "features", front_end.raw_width);
+    let frames = with_deltas(raw, features.deltas)?;
     let steps = stacked(frames.with(normalized(frames, front_end)?), front_end);
 
     let look_ahead = network.look_ahead as i64;
+    let padding = [0, 0, 0, 0, look_ahead, 0];
     let mut input = Batch {
-        steps: steps
-            .masked()
-            .pad(&[0, 0, 0, 0, look_ahead, 0], graph.float(0.0)),
+        steps: steps.masked().pad(&padding, graph.float(0.0)),
         lengths: steps.lengths + graph.integer(look_ahead),
     };
     if network.channels > 0 {
@@ -54,32 +39,16 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         ];
         let shape = [front_end.width() / front_end.raw_width, front_end.raw_width];
         input = input.each_step(shape, |items| {
-            items
-                .convolve("conv1")
-                .through("MaxPool", &[], &pooling)
-                .convolve("conv2")
+            let pooled = items.convolve("conv1").through("MaxPool", &[], &pooling);
+            pooled.convolve("conv2")
         });
     }
-    let logits = input
-        .recurrent(
-            "rnn",
-            refrain_recipes_core::onnx_cell(description.network.cell),
-        )
-        .0
-        .steps
-        .slice(1, look_ahead..i64::MAX)
-        .linear("fc1");
-    let axes = [
-        Axis::BATCH,
-        Axis::Free("steps"),
-        Axis::Fixed(output.classes()),
-    ];
-    graph.output(
-        "log_probabilities",
-        steps.with(logits.map("LogSoftmax")).masked(),
-        Kind::Float,
-        &axes,
-    );
+    let (hidden, _) = input.recurrent("rnn", onnx_cell(network.cell));
+    let logits = hidden.steps.slice(1, look_ahead..i64::MAX).linear("fc1");
+    let classes = description.output.classes();
+    let axes = [Axis::BATCH, Axis::Free("steps"), Axis::Fixed(classes)];
+    let scores = steps.with(logits.map("LogSoftmax")).masked();
+    graph.output("log_probabilities", scores, Kind::Float, &axes);
     graph.output("output_lengths", steps.lengths, Kind::Int64, &[Axis::BATCH]);
     Ok(())
 }
@@ -92,32 +61,18 @@ fn with_deltas(frames: Batch, order: usize) -> Result<Batch> {
     let graph = frames.steps.graph;
     let times = frames.steps.size(1).range();
     let middle = 2 * order + 1;
-    let impulse = Features::new(
-        (0..=2 * middle)
-            .map(|frame| f32::from(frame == middle))
-            .collect(),
-        1,
-    )?
-    .with_deltas(order);
-    let terms = Vec::from_iter(
-        impulse
-            .rows()
-            .zip(0..)
-            .filter(|(weights, _)| weights.iter().any(|&weight| weight != 0.0))
-            .map(|(weights, frame)| {
-                frames
-                    .at(times + graph.integer(middle as i64 - frame))
-                    .unsqueeze(2)
-                    * graph
-                        .floats(weights.iter().map(|&weight| weight.into()))
-                        .unsqueeze(1)
-            }),
-    );
-    Ok(frames.with(
-        terms[0]
-            .through("Sum", &terms[1..], &[])
-            .reshape(&[0, 0, -1]),
-    ))
+    let impulse = (0..=2 * middle).map(|frame| f32::from(frame == middle));
+    let answer = Features::new(impulse.collect(), 1)?.with_deltas(order);
+    let mut terms = Vec::new();
+    for (weights, frame) in answer.rows().zip(0..) {
+        if weights.iter().any(|&weight| weight != 0.0) {
+            let shifted = frames.at(times + graph.integer(middle as i64 - frame));
+            let weights = weights.iter().map(|&weight| weight.into());
+            terms.push(shifted.unsqueeze(2) * graph.floats(weights).unsqueeze(1));
+        }
+    }
+    let sum = terms[0].through("Sum", &terms[1..], &[]);
+    Ok(frames.with(sum.reshape(&[0, 0, -1])))
 }
 
 fn normalized<'g>(frames: Batch<'g>, front_end: &FrontEnd) -> Result<Value<'g>> {
@@ -125,12 +80,9 @@ fn normalized<'g>(frames: Batch<'g>, front_end: &FrontEnd) -> Result<Value<'g>> 
     Ok(match front_end.features.normalization {
         Normalization::None => frames.steps,
         Normalization::Corpus => {
-            let statistics = front_end.statistics.as_ref().ok_or_else(|| {
-                fault!(
-                    Model,
-                    "the model is damaged: corpus normalisation has no statistics"
-                )
-            })?;
+            let cause = "the model is damaged: corpus normalisation has no statistics";
+            let statistics = front_end.statistics.as_ref();
+            let statistics = statistics.ok_or_else(|| fault!(Model, "{cause}"))?;
             let [mean, deviation] = [statistics.mean(), statistics.deviation()]
                 .map(|values| graph.floats(values.iter().map(|&value| value.into())));
             (frames.steps - mean) / deviation
@@ -139,11 +91,8 @@ fn normalized<'g>(frames: Batch<'g>, front_end: &FrontEnd) -> Result<Value<'g>> 
         Normalization::Utterance => {
             let centred = frames.steps - frames.mean();
             let deviation = frames.with(centred * centred).mean().map("Sqrt");
-            centred
-                / deviation.only(
-                    deviation.with("GreaterOrEqual", graph.float(LEAST_DEVIATION)),
-                    1.0,
-                )
+            let varies = deviation.with("GreaterOrEqual", graph.float(LEAST_DEVIATION));
+            centred / deviation.only(varies, 1.0)
         }
         other => return Err(fault!(Data, "{other:?} normalisation has no ONNX graph")),
     })
@@ -153,10 +102,9 @@ fn stacked<'g>(frames: Batch<'g>, front_end: &FrontEnd) -> Batch<'g> {
     let graph = frames.steps.graph;
     let stack = graph.integer(front_end.stack as i64);
     let steps_in = |frames: Value<'g>| (frames + stack - graph.integer(1)) / stack;
+    let filled = frames.at((steps_in(frames.steps.size(1)) * stack).range());
     Batch {
-        steps: frames
-            .at((steps_in(frames.steps.size(1)) * stack).range())
-            .reshape(&[0, -1, front_end.width() as i64]),
+        steps: filled.reshape(&[0, -1, front_end.width() as i64]),
         lengths: steps_in(frames.lengths),
     }
 }

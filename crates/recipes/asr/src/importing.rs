@@ -3,8 +3,7 @@
 use candle_core::Tensor;
 use refrain_audio::{Normalization, Statistics};
 use refrain_data::Scaler;
-use refrain_recipes_core::ForeignWeights;
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::{ForeignWeights, Result, ensure_settings};
 use refrain_train::{Overrides, Progress};
 
 use crate::front_end::FrontEnd;
@@ -21,11 +20,8 @@ pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
     let mut sizes = foreign.sizes();
     sizes.set("model", "cell", foreign.cell());
     sizes.set("model", "bidirectional", Some(foreign.is_bidirectional()));
-    sizes.set(
-        "model",
-        "channels",
-        Some(foreign.size("conv1.weight", 0).unwrap_or(0) as i64),
-    );
+    let channels = foreign.size("conv1.weight", 0).unwrap_or(0);
+    sizes.set("model", "channels", Some(channels as i64));
     sizes
 }
 
@@ -43,21 +39,18 @@ pub(crate) fn describe(
     let mut checked = settings.clone();
     (checked.output, checked.files) = Default::default();
     checked.validate()?;
-    let (Settings { import, input, .. }, mut features) = (settings, settings.features.clone());
-    let raw_width = match input.takes_audio {
-        true => features.raw_width(),
-        false if settings.model.channels > 0 => features.raw_width(),
-        false => foreign
-            .needed("rnn.weight_ih_l0", 1)?
-            .div_ceil(input.stack * (features.deltas + 1)),
+    let Settings { import, input, .. } = settings;
+    let mut features = settings.features.clone();
+    let raw_width = if input.takes_audio || settings.model.channels > 0 {
+        features.raw_width()
+    } else {
+        let step_width = foreign.needed("rnn.weight_ih_l0", 1)?;
+        step_width.div_ceil(input.stack * (features.deltas + 1))
     };
     let mut statistics = None;
     if !(import.mean.is_empty() && import.deviation.is_empty()) {
         ensure_settings!(
-            matches!(
-                features.normalization,
-                Normalization::None | Normalization::Corpus
-            ),
+            [Normalization::None, Normalization::Corpus].contains(&features.normalization),
             "import.mean and import.deviation go with features.normalization = \"corpus\""
         );
         let scalers = import.input_scalers(&vec![1; raw_width * (features.deltas + 1)])?;
@@ -74,9 +67,8 @@ pub(crate) fn describe(
     let classes = foreign.needed("fc1.weight", 0)?;
     let output = if import.labels.is_empty() || settings.output.loss == LossKind::Frame {
         progress.note(&format!("taking the {classes} outputs as frame labels with equal priors; import.labels names those of a CTC model"));
-        Output::Labels {
-            counts: vec![1; classes],
-        }
+        let counts = vec![1; classes];
+        Output::Labels { counts }
     } else {
         Output::Text(sort_symbols(settings, foreign, classes)?)
     };
@@ -119,34 +111,23 @@ fn sort_symbols(
         .chain(SPACES)
         .find(|space| labels.iter().any(|label| label == space))
         .filter(|_| units == Units::Chars);
-    let symbol = |label: &String| {
-        if Some(&**label) == space {
-            " ".into()
-        } else {
-            label.clone()
-        }
+    let symbol = |label: &String| match space {
+        Some(space) if label == space => " ".into(),
+        _ => label.clone(),
     };
-    let mut symbols = Vec::from_iter(
-        labels
-            .iter()
-            .map(symbol)
-            .zip(0..)
-            .filter(|&(_, row)| row as usize != blank),
-    );
+    let mut symbols = Vec::from_iter(labels.iter().map(symbol).zip(0..));
+    symbols.retain(|&(_, row)| row as usize != blank);
     symbols.sort_unstable();
     ensure_settings!(
         symbols.first().is_some_and(|(first, _)| !first.is_empty()),
         "import.labels needs a symbol for each output but the blank, which is number {blank}"
     );
-    let rows = Vec::<u32>::from_iter(
-        [blank as u32]
-            .into_iter()
-            .chain(symbols.iter().map(|&(_, row)| row)),
-    );
-    for (_, tensor) in foreign.weights.iter_mut().filter(|(name, tensor)| {
-        name.starts_with("fc1.") && tensor.dims().first() == Some(&classes)
-    }) {
-        *tensor = tensor.index_select(&Tensor::new(&rows[..], tensor.device())?, 0)?;
+    let mut rows = vec![blank as u32];
+    rows.extend(symbols.iter().map(|&(_, row)| row));
+    for (name, tensor) in &mut foreign.weights {
+        if name.starts_with("fc1.") && tensor.dims().first() == Some(&classes) {
+            *tensor = tensor.index_select(&Tensor::new(&rows[..], tensor.device())?, 0)?;
+        }
     }
     Ok(Vocabulary {
         units,

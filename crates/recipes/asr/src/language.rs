@@ -18,28 +18,20 @@ use crate::vocabulary::Vocabulary;
 pub fn read_sentences(paths: &[impl AsRef<Path>], progress: &dyn Progress) -> Result<Vec<String>> {
     let mut all = Vec::new();
     for path in paths.iter().map(AsRef::as_ref) {
-        let text = if path.is_dir() {
-            path.join("text")
-        } else {
-            path.into()
+        let text = match path.is_dir() {
+            true => path.join("text"),
+            false => path.into(),
         };
-        let mut sentences = if text.is_file()
-            && (text.ends_with("text") || text.to_string_lossy().ends_with(".trans.txt"))
-        {
+        let is_kaldi = text.ends_with("text") || text.to_string_lossy().ends_with(".trans.txt");
+        let extension = path.extension().unwrap_or_default();
+        let mut sentences = if text.is_file() && is_kaldi {
             kaldi::read_transcripts(text)?
-        } else if path
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("txt"))
-        {
+        } else if extension.eq_ignore_ascii_case("txt") {
             lines(&read_text(path)?).map(tidy).collect()
         } else {
             let utterances = Listing::read(path, Reading::default())?.sound()?;
-            let without = Vec::from_iter(
-                utterances
-                    .iter()
-                    .filter(|utterance| utterance.text.is_none())
-                    .map(name),
-            );
+            let without = utterances.iter().filter(|own| own.text.is_none());
+            let without = Vec::from_iter(without.map(name));
             if (1..utterances.len()).contains(&without.len()) {
                 progress.warn(&format!(
                     "leaving out {} without a transcript: {}",
@@ -47,17 +39,11 @@ pub fn read_sentences(paths: &[impl AsRef<Path>], progress: &dyn Progress) -> Re
                     a_few(&without)
                 ));
             }
-            utterances
-                .into_iter()
-                .filter_map(|utterance| utterance.text)
-                .collect()
+            utterances.into_iter().filter_map(|own| own.text).collect()
         };
         sentences.retain(|sentence| !sentence.is_empty());
-        ensure_data!(
-            !sentences.is_empty(),
-            "{}: it has no transcripts",
-            path.display()
-        );
+        let path = path.display();
+        ensure_data!(!sentences.is_empty(), "{path}: it has no transcripts");
         all.extend(sentences);
     }
     Ok(all)
@@ -76,19 +62,17 @@ pub(crate) fn read_model(path: &Path) -> Result<LanguageModel> {
     let mut failure = None;
     let lines =
         Lines::new(path, input).map_while(|line| line.map_err(|error| failure = Some(error)).ok());
-    let model = LanguageModel::from_arpa(
-        lines.map(|line| if line.is_ascii() { line } else { tidy(&line) }),
-    );
+    let tidied = lines.map(|line| if line.is_ascii() { line } else { tidy(&line) });
+    let model = LanguageModel::from_arpa(tidied);
     failure.map_or(Ok(()), Err)?;
     model.map_err(|cause| fault!(Data, "{}, {cause}", path.display()))
 }
 
 /// The first field of each line, so that a lexicon or a `words.txt` serves too.
 pub(crate) fn read_words(path: &Path) -> Result<Vec<String>> {
-    Ok(lines(&read_text(path)?)
-        .filter_map(|line| line.split_whitespace().next())
-        .map(tidy)
-        .collect())
+    let text = read_text(path)?;
+    let words = lines(&text).filter_map(|line| line.split_whitespace().next());
+    Ok(words.map(tidy).collect())
 }
 
 /// Fails if the model can output next to none of a file's words, and warns if it lacks most.
@@ -99,25 +83,19 @@ pub(crate) fn check_words<'a>(
     progress: &dyn Progress,
 ) -> Result<()> {
     let (known, unknown): (Vec<_>, Vec<_>) = words.partition(|word| vocabulary.spell(word).is_ok());
-    let examples = a_few(&Vec::from_iter(
-        unknown.iter().take(3).map(|word| format!("{word:?}")),
-    ));
-    ensure_data!(
-        known.len() + unknown.len() > 0,
-        "{}: it has no words",
-        path.display()
-    );
+    let quoted = unknown.iter().take(3).map(|word| format!("{word:?}"));
+    let examples = a_few(&Vec::from_iter(quoted));
+    let (path, total) = (path.display(), known.len() + unknown.len());
+    ensure_data!(total > 0, "{path}: it has no words");
     ensure_data!(
         !known.is_empty(),
-        "{}: the model can output none of its words, such as {examples}; check their case",
-        path.display()
+        "{path}: the model can output none of its words, such as {examples}; check their case"
     );
     if unknown.len() > known.len() {
         progress.warn(&format!(
-            "{}: the model cannot output {} of its {}, such as {examples}",
-            path.display(),
+            "{path}: the model cannot output {} of its {}, such as {examples}",
             unknown.len(),
-            counted(known.len() + unknown.len(), "word")
+            counted(total, "word")
         ));
     }
     Ok(())

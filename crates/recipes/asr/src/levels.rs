@@ -28,11 +28,8 @@ pub(crate) struct Levels {
 }
 
 fn range(values: &[f32]) -> (f32, f32) {
-    values
-        .iter()
-        .fold((f32::MAX, f32::MIN), |(low, high), &value| {
-            (low.min(value), high.max(value))
-        })
+    let widen = |(low, high): (f32, f32), &value| (low.min(value), high.max(value));
+    values.iter().fold((f32::MAX, f32::MIN), widen)
 }
 
 impl Levels {
@@ -40,10 +37,8 @@ impl Levels {
         let each = Vec::from_iter(raw.rows().map(|row| level(row, config)));
         let span = SMOOTHED.min(each.len()).max(1);
         let mean = |frame: usize| {
-            each[frame.min(each.len() - span)..][..span]
-                .iter()
-                .sum::<f32>()
-                / span as f32
+            let start = frame.min(each.len() - span);
+            each[start..][..span].iter().sum::<f32>() / span as f32
         };
         Self {
             values: (0..each.len()).map(mean).collect(),

@@ -23,21 +23,14 @@ impl Lexicon {
         let cases = (has(char::is_lowercase), has(char::is_uppercase));
         let mut words = BTreeMap::<String, Listed>::new();
         for (line, content) in (1..).zip(lines(&read_text(path)?).map(tidy)) {
-            if content.is_empty()
-                || [";;", "##", "# "]
-                    .iter()
-                    .any(|mark| content.starts_with(mark))
-            {
+            let marks = [";;", "##", "# "];
+            if content.is_empty() || marks.iter().any(|mark| content.starts_with(mark)) {
                 continue;
             }
             let (word, rest) = content.split_once(' ').unwrap_or((&content, ""));
             let is_probability = |field: &&str| field.contains('.') && field.parse::<f64>().is_ok();
-            let phones = Vec::from_iter(
-                rest.split_whitespace()
-                    .skip_while(is_probability)
-                    .take_while(|&field| field != "#"),
-            )
-            .join(" ");
+            let fields = rest.split_whitespace().skip_while(is_probability);
+            let phones = Vec::from_iter(fields.take_while(|&field| field != "#")).join(" ");
             ensure_data!(
                 !phones.is_empty(),
                 "{}, line {line}: {word:?} has no phones; expected a word and its phones, with spaces between",
@@ -58,10 +51,9 @@ impl Lexicon {
         }
         ensure_data!(!words.is_empty(), "{}: it has no words", path.display());
         for word in texts.iter().flat_map(|text| text.split_whitespace()) {
-            words
-                .get_mut(word)
-                .into_iter()
-                .for_each(|(count, _)| *count += 1);
+            if let Some((count, _)) = words.get_mut(word) {
+                *count += 1;
+            }
         }
         Ok(Self(words))
     }
@@ -75,10 +67,8 @@ impl Lexicon {
     }
 
     pub fn phones(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .values()
-            .flat_map(|(_, all)| all)
-            .flat_map(|phones| phones.split(' '))
+        let pronunciations = self.0.values().flat_map(|(_, all)| all);
+        pronunciations.flat_map(|phones| phones.split(' '))
     }
 
     /// The commonest first.

@@ -32,8 +32,8 @@ impl Recognizer {
     fn window_steps(&self) -> usize {
         let front_end = &self.description.front_end;
         let seconds = 1.5 * self.description.longest as f64 * front_end.features.frame_seconds();
-        ((seconds.clamp(WINDOW_SECONDS[0], WINDOW_SECONDS[1]) / front_end.step_seconds()) as usize)
-            .max(MARGIN_PARTS)
+        let seconds = seconds.clamp(WINDOW_SECONDS[0], WINDOW_SECONDS[1]);
+        ((seconds / front_end.step_seconds()) as usize).max(MARGIN_PARTS)
     }
 
     pub(crate) fn window_seconds(&self) -> f64 {
@@ -53,9 +53,8 @@ impl Recognizer {
         let classes = self.description.output.classes();
         let mut early = look_ahead;
         let mut advance = |frames: &Features, emit: Emit| {
-            let hidden = self
-                .model
-                .hidden_after(&front_end.pack([frames].into_iter())?, &mut state)?;
+            let input = front_end.pack([frames].into_iter())?;
+            let hidden = self.model.hidden_after(&input, &mut state)?;
             let skipped = early.min(hidden.packing().rows());
             early -= skipped;
             emit(&self.log_probabilities(hidden.rows())?[skipped * classes..])
@@ -68,10 +67,9 @@ impl Recognizer {
             }
             if self.can_stream() {
                 let waiting = raw.frames() - heard;
-                let ready = if is_last {
-                    waiting
-                } else {
-                    waiting.saturating_sub(context) / stack * stack
+                let ready = match is_last {
+                    true => waiting,
+                    false => waiting.saturating_sub(context) / stack * stack,
                 };
                 if ready > 0 && (is_last || ready >= least) {
                     advance(&front_end.finish(&raw)?.slice(heard..heard + ready), emit)?;
@@ -79,13 +77,8 @@ impl Recognizer {
                     (raw, heard) = (raw.slice(heard + ready - kept..usize::MAX), kept);
                 }
                 if is_last && look_ahead > 0 {
-                    advance(
-                        &Features::new(
-                            vec![0.0; look_ahead * front_end.width()],
-                            front_end.frame_width(),
-                        )?,
-                        emit,
-                    )?;
+                    let zeros = vec![0.0; look_ahead * front_end.width()];
+                    advance(&Features::new(zeros, front_end.frame_width())?, emit)?;
                 }
                 continue;
             }
@@ -94,29 +87,22 @@ impl Recognizer {
                 let (part, first) = (raw.slice(0..window * stack), heard / stack);
                 let levels = Levels::of(&part, &front_end.features);
                 // A recording that fits one window is heard whole, as it is in a batch.
-                let idle = if total > window * stack {
-                    levels.idle() / stack
-                } else {
-                    0
-                };
+                let is_long = total > window * stack;
+                let idle = if is_long { levels.idle() / stack } else { 0 };
                 let pause = levels.pause(window * stack / 2).map(|frame| frame / stack);
                 // What follows a pause is heard as a new utterance, for a model may give a word
                 // at any step of its input, and context that is dropped would take words along.
                 let (cut, context) = match pause {
                     _ if idle > first => {
-                        let cut = if is_end && levels.is_idle() {
+                        let is_over = is_end && levels.is_idle();
+                        let cut = if is_over {
                             front_end.steps(&part)
                         } else {
                             idle
                         };
-                        let row = (0..classes).map(|class| {
-                            if class == Acoustic::BLANK as usize {
-                                0.0
-                            } else {
-                                UNHEARD
-                            }
-                        });
-                        emit(&Vec::from_iter(row).repeat(cut - first))?;
+                        let mut row = vec![UNHEARD; classes];
+                        row[Acoustic::BLANK as usize] = 0.0;
+                        emit(&row.repeat(cut - first))?;
                         (cut, 0)
                     }
                     _ if is_end => (self.hear_window(&part, first, true, emit)?, 0),
@@ -152,11 +138,8 @@ impl Recognizer {
         let latest = steps - steps / MARGIN_PARTS;
         let (mut cut, mut longest, mut run) = (latest, 0, 0);
         for step in steps / 2..latest {
-            run = if scores[step * classes + Acoustic::BLANK as usize] > 0.5f32.ln() {
-                run + 1
-            } else {
-                0
-            };
+            let is_blank = scores[step * classes + Acoustic::BLANK as usize] > 0.5f32.ln();
+            run = if is_blank { run + 1 } else { 0 };
             if run > longest {
                 (cut, longest) = (step - run / 2, run);
             }

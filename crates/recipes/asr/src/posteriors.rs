@@ -34,43 +34,32 @@ impl Recognizer {
             }
             Output::Labels { counts } => {
                 let total: f64 = counts.iter().map(|&count| count as f64).sum();
-                counts
-                    .iter()
-                    .map(|&count| {
-                        if count == 0 {
-                            0.0
-                        } else {
-                            (count as f64 / total).ln() as f32
-                        }
-                    })
-                    .collect()
+                let prior = |&count: &u64| match count {
+                    0 => 0.0,
+                    _ => (count as f64 / total).ln() as f32,
+                };
+                counts.iter().map(prior).collect()
             }
         };
-        self.hear_all(
-            utterances,
-            f64::INFINITY,
-            progress,
-            |_, heard| Ok(heard),
-            |utterance, heard| {
-                let heard = heard?.ok_or_else(|| fault!(Data, "it is too long"))?;
-                let (mut rows, copies) = match self.labels_frames() {
-                    true => (heard.frames, self.description.front_end.stack),
-                    false => (heard.hidden.dim(0)?, 1),
-                };
-                kaldi::write_matrix_header(output, &utterance.key(), rows, classes)?;
-                self.each_logits(&heard.hidden, |mut scores| {
-                    log_softmax(&mut scores, classes);
-                    for row in scores.chunks_exact_mut(classes) {
-                        row.iter_mut()
-                            .zip(&priors)
-                            .for_each(|(score, prior)| *score -= prior);
-                        (0..copies.min(rows))
-                            .try_for_each(|_| kaldi::write_matrix_values(output, row))?;
-                        rows -= copies.min(rows);
+        self.hear_whole(utterances, progress, |utterance, heard| {
+            let (mut rows, copies) = match self.labels_frames() {
+                true => (heard.frames, self.description.front_end.stack),
+                false => (heard.hidden.dim(0)?, 1),
+            };
+            kaldi::write_matrix_header(output, &utterance.key(), rows, classes)?;
+            self.each_logits(&heard.hidden, |mut scores| {
+                log_softmax(&mut scores, classes);
+                for row in scores.chunks_exact_mut(classes) {
+                    for (score, prior) in row.iter_mut().zip(&priors) {
+                        *score -= prior;
                     }
-                    Ok(())
-                })
-            },
-        )
+                    for _ in 0..copies.min(rows) {
+                        kaldi::write_matrix_values(output, row)?;
+                    }
+                    rows -= copies.min(rows);
+                }
+                Ok(())
+            })
+        })
     }
 }

@@ -7,8 +7,7 @@ use candle_nn::VarBuilder;
 use rayon::prelude::*;
 use refrain_audio::{Extractor, Features, Reading, Utterance, extract_all};
 use refrain_models::{Acoustic, AcousticConfig};
-use refrain_recipes_core::Model;
-use refrain_recipes_core::{Error, Result, fault};
+use refrain_recipes_core::{Error, Model, Result, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Packed;
 use refrain_train::Progress;
@@ -72,12 +71,10 @@ impl refrain_recipes_core::Description for Description {
     fn build(&self, builder: VarBuilder) -> Result<Acoustic> {
         self.front_end.validate()?;
         let bands = self.front_end.raw_width;
-        Ok(Acoustic::with_planes(
-            &self.network,
-            [self.front_end.width() / bands, bands],
-            self.output.classes(),
-            builder,
-        )?)
+        let planes = [self.front_end.width() / bands, bands];
+        let classes = self.output.classes();
+        let network = Acoustic::with_planes(&self.network, planes, classes, builder)?;
+        Ok(network)
     }
 }
 
@@ -103,19 +100,16 @@ pub(crate) fn inference_batches(frames: impl Iterator<Item = usize>) -> Vec<Vec<
 
 /// Turns each row of logits into log-probabilities.
 pub(crate) fn log_softmax(logits: &mut [f32], classes: usize) {
-    logits
-        .par_chunks_mut(classes)
-        .with_min_len(LOGITS_AT_ONCE / 32 / classes + 1)
-        .for_each(|row| {
-            let top = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-            let total = row
-                .iter()
-                .map(|logit| f64::from((logit - top).exp()))
-                .sum::<f64>()
-                .ln() as f32;
-            row.iter_mut()
-                .for_each(|logit| *logit = *logit - top - total);
-        });
+    let least_rows = LOGITS_AT_ONCE / 32 / classes + 1;
+    let rows = logits.par_chunks_mut(classes).with_min_len(least_rows);
+    rows.for_each(|row| {
+        let top = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let shares = row.iter().map(|logit| f64::from((logit - top).exp()));
+        let total = shares.sum::<f64>().ln() as f32;
+        for logit in row {
+            *logit = *logit - top - total;
+        }
+    });
 }
 
 impl Recognizer {
@@ -169,12 +163,8 @@ impl Recognizer {
         progress.begin("listening", utterances.len());
         for utterances in utterances.chunks(UTTERANCES_AT_ONCE) {
             let (mut ready, mut results) = (Vec::new(), Vec::new());
-            for (utterance, raw) in utterances.iter().zip(extract_all(
-                utterances,
-                &self.extractor,
-                most_seconds,
-                || (),
-            )) {
+            let extracted = extract_all(utterances, &self.extractor, most_seconds, || ());
+            for (utterance, raw) in utterances.iter().zip(extracted) {
                 let mut prepare = |raw: Option<Features>| {
                     if let Some(raw) = raw {
                         front_end.check(utterance, raw.width())?;
@@ -188,20 +178,11 @@ impl Recognizer {
             }
             for batch in inference_batches(ready.iter().map(|(_, frames)| frames.frames())) {
                 let batch = batch.iter().map(|&index| &ready[index]);
-                let hidden = self
-                    .hidden(batch.clone().map(|(_, frames)| frames))?
-                    .to_sequences()?;
-                for ((index, frames), hidden) in batch.zip(hidden) {
-                    let made = make(
-                        &utterances[*index],
-                        Heard {
-                            frames: frames.frames(),
-                            hidden,
-                        },
-                    );
-                    results[*index] = made
-                        .map(Some)
-                        .map_err(|cause| cause.at(name(&utterances[*index])));
+                let hidden = self.hidden(batch.clone().map(|(_, frames)| frames))?;
+                for ((index, frames), hidden) in batch.zip(hidden.to_sequences()?) {
+                    let (utterance, frames) = (&utterances[*index], frames.frames());
+                    let made = make(utterance, Heard { frames, hidden });
+                    results[*index] = made.map(Some).map_err(|cause| cause.at(name(utterance)));
                 }
             }
             for (utterance, result) in utterances.iter().zip(results) {
@@ -211,19 +192,33 @@ impl Recognizer {
         }
         progress.end();
         if !too_short.is_empty() {
+            let count = counted(too_short.len(), "utterance");
+            let names = a_few(&too_short);
             progress.warn(&format!(
-                "empty result for {} shorter than one window: {}",
-                counted(too_short.len(), "utterance"),
-                a_few(&too_short)
+                "empty result for {count} shorter than one window: {names}"
             ));
         }
         Ok(())
     }
 
+    /// Hands each utterance to `deliver` in order, heard whole. The first fault ends it.
+    pub(crate) fn hear_whole(
+        &self,
+        utterances: &[Utterance],
+        progress: &dyn Progress,
+        mut deliver: impl FnMut(&Utterance, Heard) -> Result<()>,
+    ) -> Result<()> {
+        let keep = |_: &Utterance, heard| Ok(heard);
+        let finish = |utterance: &Utterance, heard: Result<Option<Heard>>| {
+            let heard = heard?.ok_or_else(|| fault!(Data, "it is too long"))?;
+            deliver(utterance, heard)
+        };
+        self.hear_all(utterances, f64::INFINITY, progress, keep, finish)
+    }
+
     pub(crate) fn hidden<'a>(&self, batch: impl Iterator<Item = &'a Features>) -> Result<Packed> {
-        Ok(self
-            .model
-            .hidden(&self.description.front_end.pack(batch)?, None)?)
+        let input = self.description.front_end.pack(batch)?;
+        Ok(self.model.hidden(&input, None)?)
     }
 
     /// Hands on the logits of `[steps, units]`, some steps at a time.
@@ -234,15 +229,11 @@ impl Recognizer {
     ) -> Result<()> {
         let steps = hidden.dim(0)?;
         let at_once = LOGITS_AT_ONCE / self.description.output.classes() + 1;
-        (0..steps).step_by(at_once).try_for_each(|first| {
-            take(
-                self.model
-                    .head()
-                    .forward(&hidden.narrow(0, first, at_once.min(steps - first))?)?
-                    .flatten_all()?
-                    .to_vec1()?,
-            )
-        })
+        for first in (0..steps).step_by(at_once) {
+            let part = hidden.narrow(0, first, at_once.min(steps - first))?;
+            take(self.model.head().forward(&part)?.flatten_all()?.to_vec1()?)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn log_probabilities(&self, hidden: &Tensor) -> Result<Vec<f32>> {

@@ -1,7 +1,9 @@
 //! Which entries of a corpus training can use, and which of those it holds out.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use rayon::prelude::*;
-use refrain_audio::{Cache, Cached, Utterance};
+use refrain_audio::{Cache, Cached, Source, Utterance};
 use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
@@ -43,26 +45,22 @@ pub(crate) fn tolerate(faults: &[String], total: usize, progress: &dyn Progress)
             faults[..faults.len().min(NAMED)].join("\n  ")
         ));
     }
-    faults
-        .iter()
-        .for_each(|fault| progress.warn(&format!("skipping a bad entry: {fault}")));
+    for fault in faults {
+        progress.warn(&format!("skipping a bad entry: {fault}"));
+    }
     Ok(())
 }
 
 pub(crate) fn commonest(widths: impl IntoIterator<Item = usize>) -> Option<usize> {
     let mut widths = Vec::from_iter(widths);
     widths.sort_unstable();
-    widths
-        .chunk_by(PartialEq::eq)
-        .max_by_key(|run| run.len())
-        .map(|run| run[0])
+    let runs = widths.chunk_by(PartialEq::eq);
+    runs.max_by_key(|run| run.len()).map(|run| run[0])
 }
 
 pub(crate) fn odd_width(utterance: &Utterance, width: usize, usual: usize) -> String {
-    format!(
-        "{}: it has {width} features a frame, and most others have {usual}",
-        name(utterance)
-    )
+    let name = name(utterance);
+    format!("{name}: it has {width} features a frame, and most others have {usual}")
 }
 
 /// Fills the cache. `target` gives an entry's labels, or what is wrong with it. Its own error is
@@ -74,29 +72,26 @@ pub(crate) fn screen(
     mut target: impl FnMut(&Utterance, &Cached) -> Result<Result<Vec<u32>, String>>,
 ) -> Result<Split> {
     let mut faults = corpus.faults.clone();
-    let computed = std::sync::atomic::AtomicUsize::new(0);
+    let computed = AtomicUsize::new(0);
     let total = corpus.train.len() + corpus.valid.len();
     progress.begin("reading audio", total);
     // Each rank computes a share, and then finds the rest in the cache. Faults come up again then.
     let ranks = Ranks::current();
     if ranks.count() > 1 && cache.is_on_disk() {
-        let new = std::sync::atomic::AtomicUsize::new(0);
+        let new = AtomicUsize::new(0);
         for all in [&corpus.train, &corpus.valid] {
             let [start, end] = [0, 1].map(|edge| all.len() * (ranks.rank() + edge) / ranks.count());
             cache.fill(&all[start..end], |is_new| {
-                new.fetch_add(is_new.into(), std::sync::atomic::Ordering::Relaxed);
+                new.fetch_add(is_new.into(), Relaxed);
                 progress.advance(ranks.count(), "");
             });
         }
-        computed.store(
-            ranks.total(new.into_inner())?,
-            std::sync::atomic::Ordering::Relaxed,
-        );
+        computed.store(ranks.total(new.into_inner())?, Relaxed);
         progress.begin("reading features", total);
     }
     let mut entries = |utterances: &[Utterance]| {
         let filled = cache.fill(utterances, |is_new| {
-            computed.fetch_add(is_new.into(), std::sync::atomic::Ordering::Relaxed);
+            computed.fetch_add(is_new.into(), Relaxed);
             progress.advance(1, "");
         });
         let mut entries = Vec::new();
@@ -126,31 +121,20 @@ pub(crate) fn screen(
         valid: entries(&corpus.valid)?,
     };
     progress.end();
-    let usual = commonest(split.train.iter().map(|entry| entry.cached.width));
-    for entries in [&mut split.train, &mut split.valid] {
-        let odd = entries.extract_if(.., |entry| {
-            usual.is_some_and(|usual| entry.cached.width != usual)
-        });
-        faults.extend(
-            odd.map(|entry| odd_width(&entry.utterance, entry.cached.width, usual.unwrap_or(0))),
-        );
+    if let Some(usual) = commonest(split.train.iter().map(|entry| entry.cached.width)) {
+        for entries in [&mut split.train, &mut split.valid] {
+            let odd = entries.extract_if(.., |entry| entry.cached.width != usual);
+            faults.extend(odd.map(|entry| odd_width(&entry.utterance, entry.cached.width, usual)));
+        }
     }
     tolerate(&faults, total + corpus.faults.len(), progress)?;
     ensure_data!(
         split.valid.is_empty() == corpus.valid.is_empty(),
         "none of the validation utterances can be used"
     );
-    let is_file = |entry: &Entry| {
-        !matches!(
-            entry.utterance.source,
-            refrain_audio::Source::Memory(_) | refrain_audio::Source::Archive(_)
-        )
-    };
-    if let Some(folder) = corpus
-        .cache
-        .as_ref()
-        .filter(|_| split.train.iter().any(is_file))
-    {
+    let is_file = |source: &Source| !matches!(source, Source::Memory(_) | Source::Archive(_));
+    let mut sources = split.train.iter().map(|entry| &entry.utterance.source);
+    if let Some(folder) = corpus.cache.as_ref().filter(|_| sources.any(is_file)) {
         progress.note(&format!(
             "features are kept in {}: {} of {} are new",
             folder.display(),
@@ -184,33 +168,19 @@ impl Split {
             ("training utterance", &self.train),
             ("validation utterance", &self.valid),
         ] {
-            for entry @ Entry {
-                utterance,
-                cached,
-                target,
-            } in entries
-            {
-                let times = utterance
-                    .segment
-                    .iter()
-                    .flat_map(|segment| [Some(segment.offset), segment.duration]);
+            for entry in entries {
+                let utterance = &entry.utterance;
+                let segment = utterance.segment.iter();
+                let times = segment.flat_map(|segment| [Some(segment.offset), segment.duration]);
+                let times = Vec::from_iter(times.flatten().flat_map(f64::to_le_bytes));
+                let speaker = utterance.speaker.as_deref().unwrap_or_default();
+                let labels = entry.target.iter().flat_map(|label| label.to_le_bytes());
                 let parts = [
-                    ("audio", Digest::of(cached.digest.to_le_bytes())),
-                    (
-                        "times",
-                        Digest::of(Vec::from_iter(times.flatten().flat_map(f64::to_le_bytes))),
-                    ),
+                    ("audio", Digest::of(entry.cached.digest.to_le_bytes())),
+                    ("times", Digest::of(times)),
                     ("text", Digest::of(entry.text())),
-                    (
-                        "speaker",
-                        Digest::of(utterance.speaker.as_deref().unwrap_or_default()),
-                    ),
-                    (
-                        "labels",
-                        Digest::of(Vec::from_iter(
-                            target.iter().flat_map(|label| label.to_le_bytes()),
-                        )),
-                    ),
+                    ("speaker", Digest::of(speaker)),
+                    ("labels", Digest::of(Vec::from_iter(labels))),
                 ];
                 inventory.add(noun, &utterance.id, &parts);
             }
@@ -223,17 +193,11 @@ impl Split {
     pub fn originals(&self, cache: &Cache) -> Result<Vec<usize>> {
         let digest = |entry: &Entry| {
             let raw = cache.load(&entry.utterance, &entry.cached, 0)?;
-            Ok(Digest::of(
-                Vec::from_iter(raw.values().iter().map(|value| value.to_le_bytes())).as_flattened(),
-            ))
+            let bytes = Vec::from_iter(raw.values().iter().map(|value| value.to_le_bytes()));
+            Ok(Digest::of(bytes.as_flattened()))
         };
-        Ok(originals(
-            self.train
-                .par_iter()
-                .chain(&self.valid)
-                .map(digest)
-                .collect::<Result<Vec<_>>>()?,
-        ))
+        let all = self.train.par_iter().chain(&self.valid);
+        Ok(originals(all.map(digest).collect::<Result<Vec<_>>>()?))
     }
 
     /// Whether validation would have too little to choose an epoch. Sentences say more than words.
@@ -242,10 +206,8 @@ impl Split {
             0 => (&self.train, distinct(copies) / ONE_IN),
             count => (&self.valid, count),
         };
-        let words: usize = entries
-            .iter()
-            .map(|entry| entry.text().split_whitespace().count())
-            .sum();
+        let texts = entries.iter().map(Entry::text);
+        let words = texts.flat_map(str::split_whitespace).count();
         count < ENOUGH && (2 * count < ENOUGH || count * words < 4 * ENOUGH * entries.len())
     }
 
@@ -269,42 +231,25 @@ impl Split {
                 "every speaker has the same recordings, so none can be held out; give others with `run.valid`"
             );
             let mut held = held.iter();
-            (self.valid, self.train) = self
-                .train
-                .drain(..)
-                .partition(|_| held.next() == Some(&true));
+            let all = self.train.drain(..);
+            (self.valid, self.train) = all.partition(|_| held.next() == Some(&true));
         }
-        let shared = self
-            .valid
-            .iter()
-            .zip(overlapping(copies, &held))
-            .filter(|(_, is_shared)| *is_shared);
-        warn_of_overlap(
-            &Vec::from_iter(shared.map(|(entry, _)| entry.name())),
-            "utterance",
-            progress,
-        );
+        let marked = self.valid.iter().zip(overlapping(copies, &held));
+        let shared = marked.filter(|(_, is_shared)| *is_shared);
+        let names = Vec::from_iter(shared.map(|(entry, _)| entry.name()));
+        warn_of_overlap(&names, "utterance", progress);
         Ok(())
     }
 
     /// For each training entry, whether it is held out.
     fn draw(&self, copies: &[usize], settings: &Settings, progress: &dyn Progress) -> Vec<bool> {
-        let speakers = Vec::from_iter(
-            self.train
-                .iter()
-                .map(|entry| entry.utterance.speaker.as_deref()),
-        );
-        warn_of_twins(
-            "the training data",
-            speakers.iter().flatten().copied(),
-            "speakers",
-            RESPELL,
-            progress,
-        );
-        let copies = if settings.split.group_copies {
-            copies
-        } else {
-            &originals(0..copies.len())
+        let utterances = self.train.iter().map(|entry| &entry.utterance);
+        let speakers = Vec::from_iter(utterances.map(|utterance| utterance.speaker.as_deref()));
+        let named = speakers.iter().flatten().copied();
+        warn_of_twins("the training data", named, "speakers", RESPELL, progress);
+        let copies = match settings.split.group_copies {
+            true => copies,
+            false => &originals(0..copies.len()),
         };
         let seed = Seed::new(settings.train.seed).named("holdout");
         let Holdout { held, groups } =

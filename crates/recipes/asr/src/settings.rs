@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use refrain_audio::{FeatureConfig, Masking};
 use refrain_models::AcousticConfig;
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::limits::{check_layers, check_share, check_within};
+use refrain_recipes_core::{HoldoutSettings, ImportSettings, Result, ensure_settings};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
-
-use refrain_recipes_core::limits::{check_layers, check_share, check_within};
-use refrain_recipes_core::{HoldoutSettings, ImportSettings};
 
 const MOST_STACKED: usize = 16;
 const MOST_MASKS: usize = 100;
@@ -185,14 +183,8 @@ impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
         self.train.validate()?;
         self.features.validate()?;
-        let Self {
-            model,
-            masking,
-            augment,
-            output,
-            files,
-            ..
-        } = self;
+        let (model, output, files) = (&self.model, &self.output, &self.files);
+        let (augment, masking) = (&self.augment, &self.masking);
         check_layers(model.layers, model.hidden)?;
         for (name, value, allowed) in [
             ("model.channels", model.channels, 0..=256),
@@ -224,11 +216,9 @@ impl Settings {
         ] {
             check_share(name, share)?;
         }
+        let is_playable = |speed: &f64| (0.5..=2.0).contains(speed);
         ensure_settings!(
-            augment
-                .speeds
-                .iter()
-                .all(|speed| (0.5..=2.0).contains(speed)),
+            augment.speeds.iter().all(is_playable),
             "augment.speeds must each be from 0.5 to 2"
         );
         ensure_settings!(

@@ -33,23 +33,18 @@ fn is_wide(mark: char) -> bool {
 }
 
 fn without_punctuation(token: &str) -> String {
-    let token = token
-        .replace(['’', '‘', '`', '´'], "'")
-        .replace(['‐', '‑'], "-");
+    let token = token.replace(['’', '‘', '`', '´'], "'");
+    let token = token.replace(['‐', '‑'], "-");
     let replacement = |found: &Captures| {
         let run = found.get_match();
-        let sides = token[..run.start()]
-            .chars()
-            .next_back()
-            .zip(token[run.end()..].chars().next());
+        let before = token[..run.start()].chars().next_back();
+        let sides = before.zip(token[run.end()..].chars().next());
         let (mark, is_single) = (run.as_str(), run.as_str().chars().count() == 1);
-        match sides {
-            Some((before, after))
-                if is_single
-                    && (mark.starts_with(JOINERS) || before.is_numeric() && after.is_numeric()) =>
-            {
-                mark.to_owned()
-            }
+        let joins = |(before, after): (char, char)| {
+            mark.starts_with(JOINERS) || before.is_numeric() && after.is_numeric()
+        };
+        match () {
+            _ if is_single && sides.is_some_and(joins) => mark.to_owned(),
             _ if mark.contains(is_wide) => String::new(),
             // Armenian writes its question and exclamation marks within a word.
             _ if mark.starts_with(['՛', '՜', '՞']) => String::new(),
@@ -63,12 +58,8 @@ impl Spelling {
     /// The case that most of the letters of `texts` have. A corpus in one case thus keeps it.
     pub fn of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Self {
         let (mut upper, mut lower, mut dotless) = (0usize, 0usize, 0usize);
-        for letter in texts
-            .into_iter()
-            .flat_map(str::split_whitespace)
-            .filter(|token| !is_tag(token))
-            .flat_map(str::chars)
-        {
+        let tokens = texts.into_iter().flat_map(str::split_whitespace);
+        for letter in tokens.filter(|token| !is_tag(token)).flat_map(str::chars) {
             upper += usize::from(letter.is_uppercase());
             lower += usize::from(letter.is_lowercase());
             dotless += usize::from(letter == 'ı');

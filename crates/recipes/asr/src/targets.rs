@@ -1,7 +1,7 @@
 //! What each utterance is to teach: the symbols of its transcript, or a label for each frame.
 
-use refrain_audio::{Cache, Cached, Utterance};
-use refrain_recipes_core::{Error, Result, ensure_data, fault};
+use refrain_audio::{Cache, Utterance};
+use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::ctc_min_frames;
 use refrain_train::Progress;
@@ -33,23 +33,16 @@ pub(crate) fn normalized(
     if !settings.output.normalize || settings.output.loss != LossKind::Ctc {
         return None;
     }
-    let texts = corpus
-        .train
-        .iter()
-        .filter_map(|utterance| utterance.text.as_deref());
-    let spelling = earlier
-        .and_then(|earlier| earlier.spelling)
-        .unwrap_or_else(|| Spelling::of(texts));
+    let texts = corpus.train.iter().filter_map(|own| own.text.as_deref());
+    let inherited = earlier.and_then(|earlier| earlier.spelling);
+    let spelling = inherited.unwrap_or_else(|| Spelling::of(texts));
     let (mut corpus, mut changed) = (corpus.clone(), Vec::new());
-    for text in corpus
-        .train
-        .iter_mut()
-        .chain(&mut corpus.valid)
-        .flat_map(|utterance| &mut utterance.text)
-    {
+    let utterances = corpus.train.iter_mut().chain(&mut corpus.valid);
+    for text in utterances.flat_map(|utterance| &mut utterance.text) {
         let written = std::mem::replace(text, spelling.apply(text));
-        changed
-            .extend((!written.split_whitespace().eq(text.split_whitespace())).then_some(written));
+        if written.split_whitespace().ne(text.split_whitespace()) {
+            changed.push(written);
+        }
     }
     if let Some(first) = changed.first() {
         progress.note(&format!(
@@ -67,47 +60,28 @@ pub(crate) fn with_transcripts(
     cache: &Cache,
     progress: &dyn Progress,
 ) -> Result<(Split, Kind)> {
-    let with_text = || {
-        corpus
-            .train
-            .iter()
-            .chain(&corpus.valid)
-            .filter(|utterance| utterance.text.is_some())
-    };
-    let texts = transcripts(with_text(), progress)?;
+    let all = corpus.train.iter().chain(&corpus.valid);
+    let texts = transcripts(all.filter(|utterance| utterance.text.is_some()), progress)?;
     if let Some(first) = corpus.train.first().filter(|_| texts.is_empty()) {
         first.transcript()?;
     }
-    let lexicon = settings
-        .files
-        .lexicon
-        .as_ref()
-        .map(|path| Ok::<_, Error>((path, Lexicon::read(path, &texts)?)))
-        .transpose()?;
+    let path = settings.files.lexicon.as_ref();
+    let lexicon = path.map(|path| Lexicon::read(path, &texts)).transpose()?;
+    let lexicon = lexicon.unwrap_or_default();
     // The phones stand in the inventory, so that a changed lexicon is noticed on resuming.
-    let phones = |utterance: &Utterance, _: &Cached| {
+    let phones = |utterance: &Utterance| {
         let text = utterance.transcript().map_err(|fault| fault.to_string())?;
         let mut phones = Vec::new();
-        for (word, (path, lexicon)) in text.split_whitespace().zip(lexicon.iter().cycle()) {
+        let Some(path) = path else { return Ok(phones) };
+        for word in text.split_whitespace() {
             let absent = || format!("{}: {word:?} is not in {}", name(utterance), path.display());
-            phones.extend(
-                lexicon
-                    .pronunciations(word)
-                    .first()
-                    .ok_or_else(absent)?
-                    .chars()
-                    .map(u32::from),
-            );
+            let first = lexicon.pronunciations(word).first().ok_or_else(absent)?;
+            phones.extend(first.chars().map(u32::from));
         }
         Ok(phones)
     };
-    let split = screen(corpus, cache, progress, |utterance, cached| {
-        Ok(phones(utterance, cached))
-    })?;
-    Ok((
-        split,
-        Kind::Text(lexicon.map(|(_, lexicon)| lexicon).unwrap_or_default()),
-    ))
+    let split = screen(corpus, cache, progress, |own, _| Ok(phones(own)))?;
+    Ok((split, Kind::Text(lexicon)))
 }
 
 pub(crate) fn with_alignments(
@@ -117,9 +91,10 @@ pub(crate) fn with_alignments(
     progress: &dyn Progress,
 ) -> Result<(Split, Kind)> {
     let alignments = Alignments::read(&settings.files.alignments)?;
-    let classes = Some(settings.output.classes)
-        .filter(|&classes| classes > 0)
-        .unwrap_or_else(|| alignments.classes());
+    let classes = match settings.output.classes {
+        0 => alignments.classes(),
+        given => given,
+    };
     let split = screen(corpus, cache, progress, |utterance, cached| {
         alignments.of(utterance, cached.frames[0], classes)
     })?;
@@ -145,10 +120,8 @@ pub(crate) fn spell(
     if let Some(earlier) = earlier {
         vocabulary = vocabulary.joined(earlier);
     }
-    vocabulary.warn_of_unknown(
-        &Vec::from_iter(split.valid.iter().map(Entry::text)),
-        progress,
-    );
+    let references = Vec::from_iter(split.valid.iter().map(Entry::text));
+    vocabulary.warn_of_unknown(&references, progress);
 
     for entry in split.train.iter_mut().chain(&mut *returning) {
         entry.target = vocabulary
@@ -157,9 +130,7 @@ pub(crate) fn spell(
     }
     for entry in split.train.iter().chain(&split.valid) {
         let steps = entry.frames().div_ceil(settings.input.stack);
-        let symbols = vocabulary
-            .encode(entry.text())
-            .map_or(0, |target| target.len());
+        let symbols = vocabulary.encode(entry.text()).unwrap_or_default().len();
         ensure_data!(
             steps.saturating_mul(symbols.min(steps)) <= MOST_CTC_CELLS,
             "{}: {steps} steps times {symbols} symbols are over {MOST_CTC_CELLS}, which is too long for CTC; cut it into segments",
@@ -169,17 +140,12 @@ pub(crate) fn spell(
     let is_too_short = |entry: &mut Entry| {
         entry.frames().div_ceil(settings.input.stack) < ctc_min_frames(&entry.target).max(1)
     };
-    let too_short = Vec::from_iter(
-        split
-            .train
-            .extract_if(.., is_too_short)
-            .chain(returning.extract_if(.., is_too_short))
-            .map(|entry| entry.name()),
-    );
-    let advice = if settings.input.stack > 1 {
-        "; a lower `input.stack` gives the model more steps"
-    } else {
-        ""
+    let mut skipped = Vec::from_iter(split.train.extract_if(.., is_too_short));
+    skipped.extend(returning.extract_if(.., is_too_short));
+    let too_short = Vec::from_iter(skipped.iter().map(Entry::name));
+    let advice = match settings.input.stack {
+        2.. => "; a lower `input.stack` gives the model more steps",
+        _ => "",
     };
     ensure_data!(
         !split.train.is_empty(),

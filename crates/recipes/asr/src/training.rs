@@ -1,8 +1,7 @@
 //! From divided utterances to a trained model.
 
 use refrain_audio::Cache;
-use refrain_recipes_core::Result;
-use refrain_recipes_core::{Start, Trainee, teach};
+use refrain_recipes_core::{Result, Start, Trainee, teach};
 use refrain_report::words::counted;
 use refrain_train::{LoadSaved, Outcome, Progress, Run};
 
@@ -15,7 +14,6 @@ use crate::recognizer::{Description, Output, Recognizer};
 use crate::screening::{Entry, Split};
 use crate::spelling::Spelling;
 use crate::targets::{Kind, spell};
-use crate::vocabulary::Vocabulary;
 use crate::{Decoding, Settings};
 
 /// The parameters that have a row for each class.
@@ -41,76 +39,51 @@ pub(crate) fn learn(
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    let Speech {
-        mut split,
-        cache,
-        kind,
-        spelling,
-        is_held_out,
-        ..
-    } = speech;
-    let mut returning = if is_held_out && settings.train.refit > 0.0 {
-        split.valid.clone()
-    } else {
-        Vec::new()
+    let mut split = speech.split;
+    let mut returning = match speech.is_held_out && settings.train.refit > 0.0 {
+        true => split.valid.clone(),
+        false => Vec::new(),
     };
-    let output = match kind {
+    let output = match speech.kind {
         Kind::Text(lexicon) => {
-            let vocabulary = spell(
+            let earlier = start.earlier().and_then(|own| own.output.vocabulary());
+            let mut vocabulary = spell(
                 &mut split,
                 &mut returning,
                 lexicon,
                 settings,
-                start
-                    .earlier()
-                    .and_then(|earlier| earlier.output.vocabulary()),
+                earlier,
                 progress,
             )?;
-            Output::Text(Vocabulary {
-                spelling,
-                ..vocabulary
-            })
+            vocabulary.spelling = speech.spelling;
+            Output::Text(vocabulary)
         }
         Kind::Labels(classes) => {
             let mut counts = vec![0; classes];
-            split
-                .train
-                .iter()
-                .chain(&returning)
-                .flat_map(|entry| &entry.target)
-                .for_each(|&label| counts[label as usize] += 1);
+            let entries = split.train.iter().chain(&returning);
+            for &label in entries.flat_map(|entry| &entry.target) {
+                counts[label as usize] += 1;
+            }
             Output::Labels { counts }
         }
     };
 
-    let mut examples = assemble(
-        split,
-        cache,
-        output.clone(),
-        settings.clone(),
-        start,
-        &run,
-        progress,
-    )?;
-    examples.is_held_out = is_held_out;
+    let vocabulary = output.vocabulary().cloned();
+    let mut examples = assemble(split, speech.cache, output, settings, start, &run, progress)?;
+    examples.is_held_out = speech.is_held_out;
     examples.train.extend(returning);
 
-    let Output::Text(vocabulary) = output else {
+    let Some(vocabulary) = vocabulary else {
         let task = FrameTask { examples };
         let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
         return Ok(teach(&task, &settings.train, run, progress, judge)?.0);
     };
-    let symbols: usize = examples
-        .train
-        .iter()
-        .map(|entry| entry.target.len().max(1))
-        .sum();
+    let lengths = examples.train.iter().map(|entry| entry.target.len().max(1));
+    let recognizer = &examples.recognizer;
+    let transcriber = recognizer.transcriber(&Decoding::default(), progress)?;
     let task = CtcTask {
-        symbols: symbols as f64 / examples.train.len() as f64,
-        decoder: examples
-            .recognizer
-            .transcriber(&Decoding::default(), progress)?
-            .decoder,
+        symbols: lengths.sum::<usize>() as f64 / examples.train.len() as f64,
+        decoder: transcriber.decoder,
         examples,
         vocabulary,
     };
@@ -136,7 +109,7 @@ fn assemble(
     Split { train, valid }: Split,
     cache: Cache,
     output: Output,
-    settings: Settings,
+    settings: &Settings,
     start: Start<Description>,
     run: &Run,
     progress: &dyn Progress,
@@ -144,12 +117,11 @@ fn assemble(
     let front_end = match start.earlier() {
         // The weights expect their input on the scale that they were trained on.
         Some(earlier) => earlier.front_end.clone(),
-        None => FrontEnd::fit(&settings, &train, &cache)?,
+        None => FrontEnd::fit(settings, &train, &cache)?,
     };
-    train
-        .iter()
-        .chain(&valid)
-        .try_for_each(|entry| front_end.check(&entry.utterance, entry.cached.width))?;
+    for entry in train.iter().chain(&valid) {
+        front_end.check(&entry.utterance, entry.cached.width)?;
+    }
     let longest = train.iter().map(Entry::frames).max().unwrap_or(0);
     let description = Description {
         front_end,
@@ -159,27 +131,23 @@ fn assemble(
     };
     let trainee = Trainee::new(description, &settings.train, run.path())?;
     let (description, parameters) = (&trainee.model.description, trainee.parameters);
-    let noun = description
-        .output
-        .vocabulary()
-        .map_or("label", |own| own.units.noun());
+    let (outputs, noun) = match &description.output {
+        Output::Text(vocabulary) => (vocabulary.symbols.len(), vocabulary.units.noun()),
+        Output::Labels { counts } => (counts.len(), "label"),
+    };
     let known = |earlier: &Description| rows_in(&earlier.output, &description.output);
     start.load_with_classes(&parameters, HEAD, known, noun, progress)?;
+    let frames: usize = train.iter().map(Entry::frames).sum();
+    let minutes = frames as f64 * settings.features.frame_seconds() / 60.0;
+    let source = match description.front_end.archives {
+        true => "in archives".into(),
+        false => format!("at {} Hz", settings.features.sample_rate),
+    };
     progress.note(&format!(
-        "training {} on {} ({:.1} minutes{}) with {}, validating on {}",
+        "training {} on {} ({minutes:.1} minutes {source}) with {}, validating on {}",
         counted(parameters.count(), "parameter"),
         counted(train.len(), "utterance"),
-        train.iter().map(Entry::frames).sum::<usize>() as f64 * settings.features.frame_seconds()
-            / 60.0,
-        if description.front_end.archives {
-            " in archives".into()
-        } else {
-            format!(" at {} Hz", settings.features.sample_rate)
-        },
-        match &description.output {
-            Output::Text(vocabulary) => counted(vocabulary.symbols.len(), vocabulary.units.noun()),
-            Output::Labels { counts } => counted(counts.len(), "label"),
-        },
+        counted(outputs, noun),
         valid.len(),
     ));
     let recognizer = Recognizer::new(trainee.model)?;
@@ -190,7 +158,7 @@ fn assemble(
         recognizer,
         parameters,
         model: trainee.network,
-        settings,
+        settings: settings.clone(),
         cache,
         train,
         valid,

@@ -81,9 +81,8 @@ impl Recognizer {
         progress: &dyn Progress,
     ) -> Result<Transcriber<'_>> {
         let vocabulary = self.vocabulary()?;
-        let alphabet = vocabulary
-            .alphabet()
-            .pause((PAUSE_SECONDS / self.description.front_end.step_seconds()) as usize);
+        let pause = (PAUSE_SECONDS / self.description.front_end.step_seconds()) as usize;
+        let alphabet = vocabulary.alphabet().pause(pause);
         let mut search = Search::default();
         if let Some(path) = &decoding.lm {
             let model = read_model(path)?;
@@ -102,10 +101,9 @@ impl Recognizer {
         search.bonus = decoding.word_bonus.unwrap_or(search.bonus);
         let is_greedy =
             decoding.beam.is_none() && search.model.is_none() && search.lexicon.is_none();
-        let decoder = if is_greedy {
-            Decoder::greedy(alphabet)
-        } else {
-            Decoder::beam(alphabet, search)
+        let decoder = match is_greedy {
+            true => Decoder::greedy(alphabet),
+            false => Decoder::beam(alphabet, search),
         };
         Ok(Transcriber {
             recognizer: self,
@@ -124,28 +122,19 @@ impl Transcriber<'_> {
     ) -> Result<()> {
         let recognizer = self.recognizer;
         let whole = |_: &Utterance, heard: Heard| {
-            Ok(self.timed(
-                self.decoder
-                    .decode(&recognizer.log_probabilities(&heard.hidden)?)?,
-            ))
+            let scores = recognizer.log_probabilities(&heard.hidden)?;
+            Ok(self.timed(self.decoder.decode(&scores)?))
         };
-        recognizer.hear_all(
-            utterances,
-            recognizer.window_seconds(),
-            progress,
-            whole,
-            |utterance, transcript| {
-                let long = || {
-                    self.follow(
-                        Frames::of(utterance, &recognizer.extractor)?,
-                        FILE_FRAMES,
-                        |_| Ok(()),
-                    )
-                };
-                let transcript = transcript.and_then(|own| own.map_or_else(long, Ok));
-                Ok(deliver(utterance, transcript)?)
-            },
-        )
+        let long = |utterance: &Utterance| {
+            let blocks = Frames::of(utterance, &recognizer.extractor)?;
+            self.follow(blocks, FILE_FRAMES, |_| Ok(()))
+        };
+        let finish = |utterance: &Utterance, transcript: Result<Option<Transcript>>| {
+            let transcript = transcript.transpose().unwrap_or_else(|| long(utterance));
+            Ok(deliver(utterance, transcript)?)
+        };
+        let most_seconds = recognizer.window_seconds();
+        recognizer.hear_all(utterances, most_seconds, progress, whole, finish)
     }
 
     /// Transcribes a stream as it arrives, with the result that the same audio has as a file.
@@ -160,22 +149,10 @@ impl Transcriber<'_> {
         rate: Option<u32>,
         deliver: impl FnMut(&Transcript) -> anyhow::Result<()>,
     ) -> Result<Transcript> {
-        let Recognizer {
-            description,
-            extractor,
-            ..
-        } = self.recognizer;
-        description.front_end.check_audio(name)?;
-        self.follow(
-            Frames::live(
-                name,
-                input,
-                rate.unwrap_or(extractor.config().sample_rate),
-                extractor,
-            )?,
-            0,
-            deliver,
-        )
+        self.recognizer.description.front_end.check_audio(name)?;
+        let extractor = &self.recognizer.extractor;
+        let rate = rate.unwrap_or(extractor.config().sample_rate);
+        self.follow(Frames::live(name, input, rate, extractor)?, 0, deliver)
     }
 
     fn follow(
@@ -207,8 +184,7 @@ impl Transcriber<'_> {
             confidence: word.confidence,
             word: word.text,
         };
-        Transcript {
-            words: words.into_iter().map(timed).collect(),
-        }
+        let words = words.into_iter().map(timed).collect();
+        Transcript { words }
     }
 }

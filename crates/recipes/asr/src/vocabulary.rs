@@ -49,13 +49,12 @@ impl Vocabulary {
         let mut symbols: BTreeSet<String> = match settings.units {
             Units::Chars => words.flat_map(str::chars).map(String::from).collect(),
             Units::Words => words.map(String::from).collect(),
-            Units::Bpe => refrain_text::word_pieces(texts, settings.pieces)?
-                .into_iter()
-                .collect(),
+            Units::Bpe => BTreeSet::from_iter(refrain_text::word_pieces(texts, settings.pieces)?),
             Units::Phones => lexicon.phones().map(String::from).collect(),
         };
-        symbols
-            .extend(matches!(settings.units, Units::Chars | Units::Phones).then(|| SPACE.into()));
+        if matches!(settings.units, Units::Chars | Units::Phones) {
+            symbols.insert(SPACE.into());
+        }
         Ok(Self {
             units: settings.units,
             symbols: symbols.into_iter().collect(),
@@ -72,13 +71,9 @@ impl Vocabulary {
 
     /// This vocabulary with the symbols of `earlier` too, if its units are the same.
     pub fn joined(mut self, earlier: &Self) -> Self {
-        self.symbols.extend(
-            earlier
-                .symbols
-                .iter()
-                .filter(|_| earlier.units == self.units)
-                .cloned(),
-        );
+        if earlier.units == self.units {
+            self.symbols.extend_from_slice(&earlier.symbols);
+        }
         self.symbols.sort_unstable();
         self.symbols.dedup();
         self
@@ -86,16 +81,11 @@ impl Vocabulary {
 
     /// For each class, the one that means the same in `earlier`.
     pub fn classes_in(&self, earlier: &Self) -> Vec<Option<usize>> {
-        let symbols = self.symbols.iter().map(|symbol| {
-            earlier
-                .class(symbol)
-                .filter(|_| earlier.units == self.units)
-        });
-        [Some(Acoustic::BLANK)]
-            .into_iter()
-            .chain(symbols)
-            .map(|class| Some(class? as usize))
-            .collect()
+        let is_alike = earlier.units == self.units;
+        let class = |symbol: &String| Some(earlier.class(symbol).filter(|_| is_alike)? as usize);
+        let mut classes = vec![Some(Acoustic::BLANK as usize)];
+        classes.extend(self.symbols.iter().map(class));
+        classes
     }
 
     pub fn classes(&self) -> usize {
@@ -108,11 +98,8 @@ impl Vocabulary {
     }
 
     fn class(&self, symbol: &str) -> Option<u32> {
-        let index = self
-            .symbols
-            .binary_search_by(|known| known.as_str().cmp(symbol))
-            .ok()?;
-        Some(index as u32 + FIRST_SYMBOL)
+        let order = |known: &String| known.as_str().cmp(symbol);
+        Some(self.symbols.binary_search_by(order).ok()? as u32 + FIRST_SYMBOL)
     }
 
     /// The classes of a word, or the part of it that the model lacks. Pieces are as long as can
@@ -122,25 +109,18 @@ impl Vocabulary {
         match self.units {
             Units::Chars => word.split_inclusive(|_| true).map(class).collect(),
             Units::Words => Ok(vec![class(word)?]),
-            Units::Phones => self
-                .lexicon
-                .pronunciations(word)
-                .first()
-                .ok_or(word)?
-                .split(' ')
-                .map(class)
-                .collect(),
+            Units::Phones => {
+                let phones = self.lexicon.pronunciations(word).first().ok_or(word)?;
+                phones.split(' ').map(class).collect()
+            }
             Units::Bpe => {
                 let (marked, mut classes) = (format!("{WORD_START}{word}"), Vec::new());
                 let mut rest = marked.as_str();
                 while let Some(first) = rest.chars().next() {
-                    let mut ends = rest
-                        .char_indices()
-                        .rev()
-                        .map(|(start, last)| start + last.len_utf8());
-                    let (class, end) = ends
-                        .find_map(|end| Some((self.class(&rest[..end])?, end)))
-                        .ok_or(first)?;
+                    let letters = rest.char_indices().rev();
+                    let mut ends = letters.map(|(start, last)| start + last.len_utf8());
+                    let piece = |end| Some((self.class(&rest[..end])?, end));
+                    let (class, end) = ends.find_map(piece).ok_or(first)?;
                     classes.push(class);
                     rest = &rest[end..];
                 }
@@ -151,23 +131,17 @@ impl Vocabulary {
 
     /// The classes of `text`, or the first part of it that the model lacks.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>, String> {
-        let words = text
-            .split_whitespace()
-            .map(|word| self.spell(word))
-            .collect::<Result<Vec<_>, _>>()?;
+        let words = text.split_whitespace().map(|word| self.spell(word));
+        let words: Vec<_> = words.collect::<Result<_, _>>()?;
         Ok(words.join(self.space().as_slice()))
     }
 
     /// Names what the model cannot output of `references`, as when their case differs.
     pub fn warn_of_unknown(&self, references: &[&str], progress: &dyn Progress) {
         let is_spelt = matches!(self.units, Units::Chars | Units::Bpe);
-        let parts = references
-            .iter()
-            .flat_map(|text| text.split_whitespace())
-            .flat_map(|word| word.split_inclusive(move |_| is_spelt));
-        let unknown = BTreeSet::from_iter(parts)
-            .into_iter()
-            .filter(|part| self.spell(part).is_err());
+        let words = references.iter().flat_map(|text| text.split_whitespace());
+        let parts = BTreeSet::from_iter(words.flat_map(|word| word.split_inclusive(|_| is_spelt)));
+        let unknown = parts.into_iter().filter(|part| self.spell(part).is_err());
         let unknown = Vec::from_iter(unknown.map(|part| format!("{part:?}")));
         if !unknown.is_empty() {
             let count = counted(unknown.len(), if is_spelt { "character" } else { "word" });
@@ -180,34 +154,26 @@ impl Vocabulary {
 
     /// What each class adds to a word's [`spellings`](Self::spellings).
     pub fn alphabet(&self) -> Alphabet {
-        let symbols =
-            self.symbols.iter().map(
-                |symbol| match (self.units, symbol.strip_prefix(WORD_START)) {
-                    (Units::Words, _) => (symbol.clone(), Role::Whole),
-                    (Units::Bpe, Some(rest)) => (rest.into(), Role::First),
-                    _ if symbol == SPACE => (String::new(), Role::First),
-                    (Units::Phones, _) => (format!("{symbol} "), Role::Inside),
-                    _ => (symbol.clone(), Role::Inside),
-                },
-            );
-        Alphabet::new(
-            [(String::new(), Role::Inside)]
-                .into_iter()
-                .chain(symbols)
-                .collect(),
-            Acoustic::BLANK as usize,
-        )
+        let mut classes = vec![(String::new(), Role::Inside)];
+        for symbol in &self.symbols {
+            classes.push(match (self.units, symbol.strip_prefix(WORD_START)) {
+                (Units::Words, _) => (symbol.clone(), Role::Whole),
+                (Units::Bpe, Some(rest)) => (rest.into(), Role::First),
+                _ if symbol == SPACE => (String::new(), Role::First),
+                (Units::Phones, _) => (format!("{symbol} "), Role::Inside),
+                _ => (symbol.clone(), Role::Inside),
+            });
+        }
+        Alphabet::new(classes, Acoustic::BLANK as usize)
     }
 
     /// Each of `words` with each way to spell it in the [`alphabet`](Self::alphabet).
     pub fn spellings<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Vec<(String, String)> {
         let spellings = |word: &str| match self.units {
-            Units::Phones => self
-                .lexicon
-                .pronunciations(word)
-                .iter()
-                .map(|phones| (word.into(), format!("{phones} ")))
-                .collect(),
+            Units::Phones => {
+                let all = self.lexicon.pronunciations(word).iter();
+                Vec::from_iter(all.map(|phones| (word.into(), format!("{phones} "))))
+            }
             _ => vec![(word.into(), word.into())],
         };
         words.into_iter().flat_map(spellings).collect()
