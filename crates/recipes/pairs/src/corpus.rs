@@ -1,6 +1,6 @@
 //! The labelled pairs of a run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use refrain_recipes_core::{Error, Result, ensure_data};
@@ -36,27 +36,20 @@ pub(crate) fn each_labelled(
 ) -> Result<()> {
     let (mut labelled, mut unlabelled) = (0, Vec::new());
     for pair in PairReader::open(path, columns, true)? {
-        match pair? {
-            Pair {
-                label: None, line, ..
-            } => unlabelled.push(line.to_string()),
-            pair => {
-                labelled += 1;
-                take(pair)?;
-            }
+        let pair = pair?;
+        if pair.label.is_none() {
+            unlabelled.push(pair.line.to_string());
+        } else {
+            labelled += 1;
+            take(pair)?;
         }
     }
-    ensure_data!(
-        labelled > 0,
-        "{}: it has no pair with a label",
-        path.display()
-    );
+    let path = path.display();
+    ensure_data!(labelled > 0, "{path}: it has no pair with a label");
     if !unlabelled.is_empty() {
-        let count = counted(unlabelled.len(), "pair");
+        let (count, lines) = (counted(unlabelled.len(), "pair"), a_few(&unlabelled));
         progress.warn(&format!(
-            "{}: skipping {count} without a label, on line {}",
-            path.display(),
-            a_few(&unlabelled)
+            "{path}: skipping {count} without a label, on line {lines}"
         ));
     }
     Ok(())
@@ -64,18 +57,12 @@ pub(crate) fn each_labelled(
 
 /// The same for pairs in memory.
 pub(crate) fn labelled(mut pairs: Vec<Pair>, progress: &dyn Progress) -> Result<Vec<Pair>> {
-    let others = Vec::from_iter(
-        pairs
-            .extract_if(.., |pair| pair.label.is_none())
-            .map(|pair| pair.id),
-    );
+    let unlabelled = pairs.extract_if(.., |pair| pair.label.is_none());
+    let others = Vec::from_iter(unlabelled.map(|pair| pair.id));
     ensure_data!(!pairs.is_empty(), "no pair has a label");
     if !others.is_empty() {
-        let count = counted(others.len(), "pair");
-        progress.warn(&format!(
-            "skipping {count} without a label: {}",
-            a_few(&others)
-        ));
+        let (count, ids) = (counted(others.len(), "pair"), a_few(&others));
+        progress.warn(&format!("skipping {count} without a label: {ids}"));
     }
     Ok(pairs)
 }
@@ -84,13 +71,12 @@ impl Corpus {
     /// The data that a run's settings name, or else the [`sample`](Self::sample).
     pub fn read(overrides: &Overrides, progress: &dyn Progress) -> Result<Self> {
         let Settings { run, text, .. } = overrides.apply(&Settings::default())?;
-        let read = |paths: &[_]| {
+        let read = |paths: &[PathBuf]| {
             let mut pairs = Vec::new();
-            for path in paths.iter().map(std::path::PathBuf::as_path) {
-                let columns = if text.columns.is_empty() {
-                    Columns::Preferred(&[])
-                } else {
-                    Columns::Given(&text.columns)
+            for path in paths {
+                let columns = match &text.columns[..] {
+                    [] => Columns::Preferred(&[]),
+                    given => Columns::Given(given),
                 };
                 each_labelled(path, columns, progress, |pair| {
                     pairs.push(pair);
@@ -99,15 +85,13 @@ impl Corpus {
             }
             Ok::<_, Error>(pairs)
         };
-        let mut corpus = if run.data.is_empty() {
+        let mut corpus = Self::default();
+        if run.data.is_empty() {
             progress.note("no data given, so using the built-in sample: synthetic questions, generated from templates");
-            Self::sample()
+            corpus = Self::sample();
         } else {
-            Self {
-                train: read(&run.data)?,
-                valid: Vec::new(),
-            }
-        };
+            corpus.train = read(&run.data)?;
+        }
         if run.valid.is_some() {
             corpus.valid = read(run.valid.as_slice())?;
         }
@@ -118,16 +102,11 @@ impl Corpus {
     pub fn sample() -> Self {
         let mut corpus = Self::default();
         for pair in refrain_assets::question_pairs() {
-            if pair.held_out {
-                &mut corpus.valid
-            } else {
-                &mut corpus.train
+            let labelled = Pair::new(pair.id, [pair.left, pair.right], Some(pair.is_duplicate));
+            match pair.held_out {
+                true => corpus.valid.push(labelled),
+                false => corpus.train.push(labelled),
             }
-            .push(Pair::new(
-                pair.id,
-                [pair.left, pair.right],
-                Some(pair.is_duplicate),
-            ));
         }
         corpus
     }
@@ -140,14 +119,8 @@ impl Corpus {
         ] {
             for pair in pairs {
                 let text = Digest::of([&pair.left, "\0", &pair.right].concat());
-                inventory.add(
-                    noun,
-                    &pair.id,
-                    &[
-                        ("text", text),
-                        ("label", Digest::of([u8::from(is_duplicate(pair))])),
-                    ],
-                );
+                let label = Digest::of([u8::from(is_duplicate(pair))]);
+                inventory.add(noun, &pair.id, &[("text", text), ("label", label)]);
             }
         }
         inventory
@@ -160,13 +133,8 @@ impl Corpus {
             texts.sort_unstable();
             Digest::of(texts.join("\0"))
         };
-        originals(
-            self.train
-                .par_iter()
-                .chain(&self.valid)
-                .map(key)
-                .collect::<Vec<_>>(),
-        )
+        let all = self.train.par_iter().chain(&self.valid);
+        originals(all.map(key).collect::<Vec<_>>())
     }
 
     /// This corpus with validation pairs, which are held out if it has none. `copies` are its
@@ -186,67 +154,44 @@ impl Corpus {
         let mut held = Vec::from_iter((0..copies.len()).map(|index| index >= self.train.len()));
         if self.valid.is_empty() {
             let seed = Seed::new(settings.train.seed).named("holdout");
-            let original = |index: usize| {
-                if settings.split.group_copies {
-                    copies[index]
-                } else {
-                    index
-                }
+            let original = |index: usize| match settings.split.group_copies {
+                true => copies[index],
+                false => index,
             };
             // Each class gives its share, unless it has only one pair.
             for label in [false, true] {
                 let own = Vec::from_iter((0..copies.len()).filter(|&index| {
                     original(index) == index && is_duplicate(&self.train[index]) == label
                 }));
-                let drawn = Holdout::new(
-                    &vec![None; own.len()],
-                    &own,
-                    one_in(&settings.train),
-                    seed.at(own.len() as u64),
-                )
-                .held;
-                own.iter()
-                    .zip(drawn)
-                    .for_each(|(&index, is_held)| held[index] = is_held && own.len() > 1);
+                let (groups, seed) = (vec![None; own.len()], seed.at(own.len() as u64));
+                let drawn = Holdout::new(&groups, &own, one_in(&settings.train), seed).held;
+                for (&index, is_held) in own.iter().zip(drawn) {
+                    held[index] = is_held && own.len() > 1;
+                }
             }
-            held = (0..copies.len())
-                .map(|index| held[original(index)])
-                .collect();
+            held = Vec::from_iter((0..copies.len()).map(|index| held[original(index)]));
             let mut held = held.iter();
-            self.valid = self
-                .train
-                .extract_if(.., |_| held.next() == Some(&true))
-                .collect();
-            progress.note(&format!(
-                "holding out {} at random",
-                counted(self.valid.len(), "pair")
-            ));
+            self.valid = Vec::from_iter(self.train.extract_if(.., |_| held.next() == Some(&true)));
+            let count = counted(self.valid.len(), "pair");
+            progress.note(&format!("holding out {count} at random"));
         }
-        let shared = overlapping(copies, &held)
-            .zip(&self.valid)
-            .filter(|(is_shared, _)| *is_shared);
-        warn_of_overlap(
-            &Vec::from_iter(shared.map(|(_, pair)| pair.id.clone())),
-            "pair",
-            progress,
-        );
+        let marked = overlapping(copies, &held).zip(&self.valid);
+        let shared = marked.filter(|(is_shared, _)| *is_shared);
+        let ids = Vec::from_iter(shared.map(|(_, pair)| pair.id.clone()));
+        warn_of_overlap(&ids, "pair", progress);
         ensure_data!(
             !self.valid.is_empty(),
             "training needs at least 3 pairs that differ, so that one can be held out"
         );
-        if self
-            .valid
-            .iter()
-            .all(|pair| pair.label == self.valid[0].label)
-        {
+        let first = self.valid[0].label;
+        if self.valid.iter().all(|pair| pair.label == first) {
             progress.warn("the validation pairs all have one label, so there is no AUC to choose an epoch or a threshold by");
         }
         Ok(self)
     }
 
     pub(crate) fn training_questions(&self) -> impl Iterator<Item = &str> + Send + Clone {
-        self.train
-            .iter()
-            .flat_map(|pair| [pair.left.as_str(), &pair.right])
+        let pairs = self.train.iter();
+        pairs.flat_map(|pair| [pair.left.as_str(), &pair.right])
     }
 }

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use candle_core::Module;
 use candle_core::safetensors::Load;
-use candle_core::{DType, Device, Tensor};
+use candle_core::{DType, Device, Module, Tensor};
 use rayon::prelude::*;
 use refrain_recipes_core::{Error, Result, fault};
 use refrain_store::{Cause, Kind, TensorFile};
@@ -24,36 +23,32 @@ pub(crate) struct Encodings {
 
 impl Encodings {
     pub fn of(matcher: &Matcher, texts: &[&str], progress: &dyn Progress) -> Result<Self> {
-        let (description, model, mut lengths) =
-            (&matcher.description, &matcher.model, Lengths::default());
+        let (description, model) = (&matcher.description, &matcher.model);
         let mut ids = texts
             .par_iter()
             .map(|text| description.tokenizer.encode(text))
             .collect::<Result<Vec<_>, _>>()?;
+        let mut lengths = Lengths::default();
         lengths.add(&ids, &description.network);
         lengths.report(&description.network, progress);
-        ids.iter_mut()
-            .for_each(|ids| ids.truncate(description.network.max_tokens));
+        for ids in &mut ids {
+            ids.truncate(description.network.max_tokens);
+        }
         let mut values = Vec::with_capacity(ids.len() * model.encoding_width());
         for batch in ids.chunks(2 * BATCH) {
-            let vectors =
-                model.encode(&model.pack(&batch.iter().map(Vec::as_slice).collect::<Vec<_>>())?)?;
+            let questions = Vec::from_iter(batch.iter().map(Vec::as_slice));
+            let vectors = model.encode(&model.pack(&questions)?)?;
             values.extend(vectors.flatten_all()?.to_vec1::<f32>()?);
             progress.advance(batch.len(), "");
         }
-        Ok(Self {
-            vectors: Tensor::from_vec(values, (ids.len(), model.encoding_width()), &Device::Cpu)?,
-            ids,
-        })
+        let vectors = Tensor::from_vec(values, (ids.len(), model.encoding_width()), &Device::Cpu)?;
+        Ok(Self { ids, vectors })
     }
 
     pub fn pick(&self, rows: impl Iterator<Item = usize>) -> Result<Tensor> {
-        Ok(
-            Embedding::from_weight(self.vectors.clone())?.forward(&Tensor::from_iter(
-                rows.map(|row| row as u32),
-                &Device::Cpu,
-            )?)?,
-        )
+        let table = Embedding::from_weight(self.vectors.clone())?;
+        let rows = Tensor::from_iter(rows.map(|row| row as u32), &Device::Cpu)?;
+        Ok(table.forward(&rows)?)
     }
 }
 
@@ -101,19 +96,15 @@ pub(crate) fn read_or_make(
 
     let encodings = make()?;
     let lengths = encodings.ids.iter().map(|ids| ids.len() as u32);
+    let ids = encodings.ids.iter().flatten().copied();
     let tensors = [
-        ("vectors", encodings.vectors.clone()),
-        (
-            "ids",
-            Tensor::from_iter(encodings.ids.iter().flatten().copied(), &Device::Cpu)?,
-        ),
-        ("lengths", Tensor::from_iter(lengths, &Device::Cpu)?),
+        ("vectors".into(), encodings.vectors.clone()),
+        ("ids".into(), Tensor::from_iter(ids, &Device::Cpu)?),
+        ("lengths".into(), Tensor::from_iter(lengths, &Device::Cpu)?),
     ];
     let file = File {
         state: source,
-        tensors: tensors
-            .map(|(name, tensor)| (name.to_owned(), tensor))
-            .into(),
+        tensors: tensors.into(),
     };
     match file.write(Kind::Index, path, APPLICATION) {
         Ok(()) => progress.note(&format!(

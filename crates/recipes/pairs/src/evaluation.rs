@@ -11,7 +11,7 @@ use refrain_train::Progress;
 use serde::Serialize;
 
 use crate::corpus::{each_labelled, is_duplicate, labelled};
-use crate::matcher::{BaselineRules, CHUNK, Lengths, Matcher, encode};
+use crate::matcher::{BaselineRules, CHUNK, Encoded, Lengths, Matcher, encode};
 use crate::ranking::{Decisions, Ranking};
 
 /// How well a model tells duplicates. It is the object that `eval --json` prints.
@@ -47,15 +47,12 @@ pub(crate) fn overlaps(pairs: &[Pair]) -> Vec<(f64, bool)> {
     let overlap = |pair: &Pair| {
         let texts = [&pair.left, &pair.right].map(|text| Normalizer::Unicode.apply(text));
         let [left, right] = texts.each_ref().map(|text| -> HashSet<&str> {
-            text.split(' ')
-                .filter(|token| token.contains(char::is_alphanumeric))
-                .collect()
+            let is_word = |token: &&str| token.contains(char::is_alphanumeric);
+            text.split(' ').filter(is_word).collect()
         });
         let shared = left.intersection(&right).count();
-        (
-            shared as f64 / (left.len() + right.len() - shared).max(1) as f64,
-            is_duplicate(pair),
-        )
+        let all = (left.len() + right.len() - shared).max(1);
+        (shared as f64 / all as f64, is_duplicate(pair))
     };
     pairs.par_iter().map(overlap).collect()
 }
@@ -88,10 +85,16 @@ impl Matcher {
     /// Scores pairs in memory. Those without a label are named in a warning.
     pub fn evaluate_pairs(&self, pairs: &[Pair], progress: &dyn Progress) -> Result<Evaluation> {
         self.score(progress, |take| {
-            labelled(pairs.to_vec(), progress)?
-                .into_iter()
-                .try_for_each(take)
+            let pairs = labelled(pairs.to_vec(), progress)?;
+            pairs.into_iter().try_for_each(take)
         })
+    }
+
+    /// The probability and the label of each pair.
+    pub(crate) fn scored(&self, pairs: &[Pair], encoded: &[Encoded]) -> Result<Vec<(f64, bool)>> {
+        let predictions = self.predict_encoded(pairs, encoded)?;
+        let probabilities = predictions.iter().map(|prediction| prediction.probability);
+        Ok(probabilities.zip(pairs.iter().map(is_duplicate)).collect())
     }
 
     /// Scores the pairs that `read` hands over.
@@ -108,12 +111,7 @@ impl Matcher {
         let mut score = |chunk: &mut Vec<Pair>| {
             let encoded = encode(&description.tokenizer, chunk)?;
             lengths.add(encoded.iter().flatten(), &description.network);
-            let predictions = self.predict_encoded(chunk, &encoded)?.into_iter();
-            scores.extend(
-                predictions
-                    .map(|prediction| prediction.probability)
-                    .zip(chunk.iter().map(is_duplicate)),
-            );
+            scores.extend(self.scored(chunk, &encoded)?);
             overlap.extend(overlaps(chunk));
             progress.advance(chunk.drain(..).len(), "");
             Ok(())

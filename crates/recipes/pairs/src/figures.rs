@@ -31,42 +31,27 @@ pub(crate) fn draw<'a>(
         Figure::chart("Calibration", &calibration),
     ];
 
-    let mut mistakes: Vec<_> = pairs
-        .zip(scored)
-        .filter(|(_, (probability, label))| (*probability >= threshold) != *label)
-        .collect();
+    let mut mistakes = Vec::from_iter(pairs.zip(scored));
+    mistakes.retain(|(_, (probability, label))| (*probability >= threshold) != *label);
     mistakes.sort_by(|(_, a), (_, b)| (b.0 - threshold).abs().total_cmp(&(a.0 - threshold).abs()));
-    for (label, title) in [
-        (false, "The most confident mistakes: taken for duplicates"),
-        (
-            true,
-            "The most confident mistakes: duplicates that were missed",
-        ),
+    for (label, kind) in [
+        (false, "taken for duplicates"),
+        (true, "duplicates that were missed"),
     ] {
         let own = mistakes.iter().filter(|(_, scored)| scored.1 == label);
         let row = |(pair, (probability, _)): &(&Pair, &(f64, bool))| {
-            vec![
-                quoted(&pair.left),
-                quoted(&pair.right),
-                format!("{probability:.3}"),
-                pair.id.clone(),
-            ]
+            let (left, right) = (quoted(&pair.left), quoted(&pair.right));
+            vec![left, right, format!("{probability:.3}"), pair.id.clone()]
         };
         let rows: Vec<_> = own.clone().take(MISTAKES_LISTED).map(row).collect();
-        let header: &[&str] = if rows.is_empty() {
-            &[]
-        } else {
-            &["Question", "Other question", "Probability", "Id"]
+        let header: &[&str] = match rows.len() {
+            0 => &[],
+            _ => &["Question", "Other question", "Probability", "Id"],
         };
-        figures.push(
-            Figure::table(title, header, rows)
-                .note(&format!(
-                    "{} of {} held out.",
-                    own.count(),
-                    counted(scored.len(), "pair")
-                ))
-                .wide(),
-        );
+        let title = format!("The most confident mistakes: {kind}");
+        let total = counted(scored.len(), "pair");
+        let note = format!("{} of {total} held out.", own.count());
+        figures.push(Figure::table(&title, header, rows).note(&note).wide());
     }
     figures
 }

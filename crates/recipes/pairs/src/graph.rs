@@ -2,10 +2,9 @@
 
 use refrain_models::{Siamese, SiameseConfig, SiameseKind};
 use refrain_recipes_core::Result;
-use refrain_store::onnx::Cell;
+use refrain_store::onnx::{Axis, Batch, Cell, Graph, Kind, Value};
 
 use crate::matcher::Description;
-use refrain_store::onnx::{Axis, Batch, Graph, Kind, Value};
 
 /// As in the model's cosines.
 const LEAST_NORM: f64 = 1e-12;
@@ -15,43 +14,25 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     graph.note("labels", ["different", "duplicate"]);
     graph.note("threshold", description.threshold);
     graph.note("tokenizer", &description.tokenizer);
+    let tokens = network.max_tokens;
     let sides = [("left", "left_tokens"), ("right", "right_tokens")].map(|(name, axis)| {
+        let input = |axis| graph.input(name, Kind::Int64, &[Axis::BATCH, axis]);
         match network.kind {
-            SiameseKind::Concat => graph.input(
-                name,
-                Kind::Int64,
-                &[Axis::BATCH, Axis::Fixed(network.max_tokens)],
-            ),
-            _ => graph
-                .input(name, Kind::Int64, &[Axis::BATCH, Axis::Free(axis)])
-                .slice(1, 0..network.max_tokens as i64),
+            SiameseKind::Concat => input(Axis::Fixed(tokens)),
+            _ => input(Axis::Free(axis)).slice(1, 0..tokens as i64),
         }
     });
-    let prefixes = (0..network.members).map(|index| {
-        if index == 0 {
-            String::new()
-        } else {
-            format!("members.{index}.")
-        }
+    let prefixes = (0..network.members).map(|index| match index {
+        0 => String::new(),
+        _ => format!("members.{index}."),
     });
     let members = Vec::from_iter(prefixes.map(|prefix| Member { network, prefix }.logits(sides)));
     let logits = members[0].through("Mean", &members[1..], &[]);
-    graph.output(
-        "probability",
-        logits
-            .map("Softmax")
-            .pick([1])
-            .with("Max", are_same(sides, network.max_tokens))
-            .reshape(&[-1]),
-        Kind::Float,
-        &[Axis::BATCH],
-    );
-    graph.output(
-        "logits",
-        logits,
-        Kind::Float,
-        &[Axis::BATCH, Axis::Fixed(2)],
-    );
+    let chance = logits.map("Softmax").pick([1]);
+    let probability = chance.with("Max", are_same(sides, tokens)).reshape(&[-1]);
+    graph.output("probability", probability, Kind::Float, &[Axis::BATCH]);
+    let axes = [Axis::BATCH, Axis::Fixed(2)];
+    graph.output("logits", logits, Kind::Float, &axes);
     Ok(())
 }
 
@@ -59,18 +40,13 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
 fn are_same(sides: [Value; 2], tokens: usize) -> Value {
     let graph = sides[0].graph;
     let [left, right] = sides.map(|ids| {
-        ids.pad(
-            &[0, 0, 0, tokens as i64],
-            graph.integer(Siamese::PADDING.into()),
-        )
-        .slice(1, 0..tokens as i64)
+        let padding = graph.integer(Siamese::PADDING.into());
+        let padded = ids.pad(&[0, 0, 0, tokens as i64], padding);
+        padded.slice(1, 0..tokens as i64)
     });
-    graph.float(1.0)
-        - left
-            .with("Equal", right)
-            .map("Not")
-            .cast(Kind::Float)
-            .largest(1)
+    let one = graph.float(1.0);
+    let differ = left.with("Equal", right).map("Not");
+    one - differ.cast(Kind::Float).largest(1)
 }
 
 struct Member<'a> {
@@ -86,57 +62,42 @@ impl Member<'_> {
 
     /// Padding counts as a step in `concat` alone.
     fn embed<'g>(&self, ids: Value<'g>) -> Batch<'g> {
-        let least = ids
-            .graph
-            .integer(i64::from(self.network.kind != SiameseKind::Concat));
-        Batch {
-            steps: ids
-                .graph
-                .weight(&self.name(Siamese::EMBEDDING))
-                .along("Gather", 0, &[ids]),
-            lengths: ids
-                .with("GreaterOrEqual", least)
-                .cast(Kind::Int64)
-                .sum(1)
-                .reshape(&[-1]),
-        }
+        let graph = ids.graph;
+        let least = graph.integer(i64::from(self.network.kind != SiameseKind::Concat));
+        let table = graph.weight(&self.name(Siamese::EMBEDDING));
+        let steps = table.along("Gather", 0, &[ids]);
+        let counted = ids.with("GreaterOrEqual", least).cast(Kind::Int64);
+        let lengths = counted.sum(1).reshape(&[-1]);
+        Batch { steps, lengths }
     }
 
     fn logits<'g>(&self, [left, right]: [Value<'g>; 2]) -> Value<'g> {
         let (kind, lstm) = (self.network.kind, self.name("lstm"));
         let head = |parts: &[Value<'g>]| {
-            Value::join(parts)
-                .linear(&self.name("fc1.0"))
-                .map("Relu")
-                .linear(&self.name("fc1.2"))
+            let hidden = Value::join(parts).linear(&self.name("fc1.0")).map("Relu");
+            hidden.linear(&self.name("fc1.2"))
         };
         if kind == SiameseKind::Concat {
             let [left, right] = [left, right].map(|ids| {
                 let (output, states) = self.embed(ids).recurrent(&lstm, Cell::Lstm);
                 let all = states.iter().map(|state| state.transpose(&[1, 0, 2]));
-                output
-                    .steps
-                    .along("Concat", 1, &Vec::from_iter(all))
-                    .reshape(&[0, -1])
+                let joined = output.steps.along("Concat", 1, &Vec::from_iter(all));
+                joined.reshape(&[0, -1])
             });
             let ordered = |parts: [Value<'g>; 2]| head(&parts).linear(&self.name("fc1.3"));
             let logits = ordered([left, right]);
-            return if self.network.both_orders {
-                logits.with("Mean", ordered([right, left]))
-            } else {
-                logits
+            return match self.network.both_orders {
+                true => logits.with("Mean", ordered([right, left])),
+                false => logits,
             };
         }
         let [left, right] = [[left, right], [right, left]].map(|[own, other]| {
-            let input = if kind == SiameseKind::Aligned {
-                self.marked(own, other)
-            } else {
-                self.embed(own)
+            let input = match kind {
+                SiameseKind::Aligned => self.marked(own, other),
+                _ => self.embed(own),
             };
-            Value::join(&[
-                input.recurrent(&lstm, Cell::Lstm).0.pooled(),
-                input.pooled(),
-            ])
+            let (output, _) = input.recurrent(&lstm, Cell::Lstm);
+            Value::join(&[output.pooled(), input.pooled()])
         });
         let mut parts = vec![(left - right).map("Abs"), left * right];
         parts.extend((kind == SiameseKind::Aligned).then(|| left + right));
@@ -150,30 +111,21 @@ impl Member<'_> {
         let is_token = partner.mask().transpose(&[0, 2, 1]);
         // Whether the tokens so far from each two are the same. Padding stands for the ends.
         let equal = |offset: i64| {
-            let [own, other] = [own, other].map(|ids| {
-                ids.pad(&[0, 1, 0, 1], padding).slice(
-                    1,
-                    1 + offset..if offset == 1 { i64::MAX } else { offset - 1 },
-                )
-            });
+            let end = if offset == 1 { i64::MAX } else { offset - 1 };
+            let shifted =
+                |ids: Value<'g>| ids.pad(&[0, 1, 0, 1], padding).slice(1, 1 + offset..end);
+            let [own, other] = [own, other].map(shifted);
             own.unsqueeze(2).with("Equal", other.unsqueeze(1))
         };
         let same = equal(0).with("And", is_token);
-        let found = [
-            same,
-            same.with("And", equal(-1)),
-            same.with("And", equal(1)),
-        ]
-        .map(|holds| holds.cast(Kind::Float).largest(2));
+        let [before, after] = [-1, 1].map(|offset| same.with("And", equal(offset)));
+        let found = [same, before, after].map(|holds| holds.cast(Kind::Float).largest(2));
         let unmatched =
             self.embed(own * (graph.integer(1) - found[0].reshape(&[0, -1]).cast(Kind::Int64)));
 
         let [ours, theirs] = [words.steps, partner.steps].map(|vectors| {
-            vectors
-                / (vectors * vectors)
-                    .sum(2)
-                    .map("Sqrt")
-                    .with("Max", graph.float(LEAST_NORM))
+            let norms = (vectors * vectors).sum(2).map("Sqrt");
+            vectors / norms.with("Max", graph.float(LEAST_NORM))
         });
         let best = ours
             .with("MatMul", theirs.transpose(&[0, 2, 1]))
@@ -181,11 +133,8 @@ impl Member<'_> {
             .largest(2)
             .only(is_token.slice(2, 0..1), 0.0);
         let flags = Value::join(&found) * graph.float(2.0) - graph.float(1.0);
-        words.with(Value::join(&[
-            words.steps,
-            unmatched.steps,
-            flags,
-            best * graph.float(3.0) - graph.float(2.0),
-        ]))
+        let nearness = best * graph.float(3.0) - graph.float(2.0);
+        let parts = [words.steps, unmatched.steps, flags, nearness];
+        words.with(Value::join(&parts))
     }
 }

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use candle_core::Tensor;
 use refrain_models::{Siamese, SiameseConfig, SiameseKind};
-use refrain_recipes_core::ForeignWeights;
-use refrain_recipes_core::{Result, ensure_settings, fault};
+use refrain_recipes_core::{ForeignWeights, Result, ensure_settings, fault};
 use refrain_text::Tokenizer;
 use refrain_train::{Overrides, Progress};
 
@@ -16,9 +15,8 @@ use crate::matcher::{BaselineRules, Description};
 const UNKNOWN: [&str; 4] = ["<unk>", "[unk]", "_unk", "<oov>"];
 
 pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
-    let (mut sizes, size) = (foreign.sizes(), |name: &str, axis| {
-        foreign.size(name, axis).map(|size| size as i64)
-    });
+    let mut sizes = foreign.sizes();
+    let size = |name: &str, axis| foreign.size(name, axis).map(|size| size as i64);
     let embedding = size(Siamese::EMBEDDING, 1);
     let kind = match foreign.is_bidirectional() {
         false => "concat",
@@ -29,22 +27,14 @@ pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
         |name: fn(i64) -> String| (1..).find(|&index| !foreign.weights.contains_key(&name(index)));
     sizes.set("model", "kind", Some(kind));
     sizes.set("model", "embedding", embedding);
-    sizes.set(
-        "model",
-        "members",
-        count(|member| format!("members.{member}.fc1.0.weight")),
-    );
+    let members = count(|member| format!("members.{member}.fc1.0.weight"));
+    sizes.set("model", "members", members);
     let tokens = || {
-        Some(
-            size("fc1.0.weight", 1)? / (2 * size("lstm.weight_hh_l0", 1)?)
-                - 2 * count(|layer| format!("lstm.weight_hh_l{layer}"))?,
-        )
+        let joined = size("fc1.0.weight", 1)? / (2 * size("lstm.weight_hh_l0", 1)?);
+        Some(joined - 2 * count(|layer| format!("lstm.weight_hh_l{layer}"))?)
     };
-    sizes.set(
-        "model",
-        "max_tokens",
-        tokens().filter(|&tokens| kind == "concat" && tokens > 0),
-    );
+    let tokens = tokens().filter(|&tokens| kind == "concat" && tokens > 0);
+    sizes.set("model", "max_tokens", tokens);
     sizes
 }
 
@@ -64,7 +54,8 @@ pub(crate) fn describe(
     progress: &dyn Progress,
 ) -> Result<Description> {
     settings.validate()?;
-    let (Settings { import, text, .. }, rows) = (settings, foreign.needed(Siamese::EMBEDDING, 0)?);
+    let Settings { import, text, .. } = settings;
+    let rows = foreign.needed(Siamese::EMBEDDING, 0)?;
     let (tokenizer, known, unknown) = vocabulary(settings, folder, rows)?;
     let unknown = import.unknown.or(unknown).unwrap_or_else(|| {
             progress.warn("no row is known to stand for unknown words, so they get that of padding; import.unknown gives another");
@@ -76,18 +67,10 @@ pub(crate) fn describe(
         rows - 1
     );
     let unknowns = std::iter::repeat_n(unknown, tokenizer.rows() - known.len() - 1);
-    let order = Vec::from_iter(
-        [import.padding]
-            .into_iter()
-            .chain(unknowns)
-            .chain(known)
-            .map(|row| row as u32),
-    );
-    for (name, table) in foreign
-        .weights
-        .iter_mut()
-        .filter(|(name, _)| name.ends_with(Siamese::EMBEDDING))
-    {
+    let order = [import.padding].into_iter().chain(unknowns).chain(known);
+    let order = Vec::from_iter(order.map(|row| row as u32));
+    let weights = foreign.weights.iter_mut();
+    for (name, table) in weights.filter(|(name, _)| name.ends_with(Siamese::EMBEDDING)) {
         ensure_settings!(
             table.dims().first() == Some(&rows),
             "{name} has other rows than the first embedding"
@@ -119,10 +102,9 @@ fn vocabulary(
     let (path, tokenizer, words) = match (&settings.import.vocabulary, &settings.files.tokenizer) {
         (Some(path), None) if !path.as_os_str().is_empty() => {
             let path = folder.join(path);
-            let mut words = Vec::from_iter(
-                refrain_data::lines(&refrain_data::read_text(&path)?)
-                    .map(|line| line.trim().to_owned()),
-            );
+            let text = refrain_data::read_text(&path)?;
+            let lines = refrain_data::lines(&text);
+            let mut words = Vec::from_iter(lines.map(|line| line.trim().to_owned()));
             while words.len() > rows && words.last().is_some_and(String::is_empty) {
                 words.pop();
             }
@@ -131,9 +113,7 @@ fn vocabulary(
         (None, Some(path)) => {
             let tokenizer = Tokenizer::read(normalizer, path)?;
             let ids = (1..tokenizer.rows() as u32).filter(|&id| !tokenizer.is_unknown(id));
-            let words = ids
-                .map(|id| tokenizer.word(id).unwrap_or_default())
-                .collect();
+            let words = Vec::from_iter(ids.map(|id| tokenizer.word(id).unwrap_or_default()));
             (path.clone(), tokenizer, words)
         }
         _ => {
@@ -153,13 +133,8 @@ fn vocabulary(
     let known = (0..rows)
         .filter(|&row| settings.files.tokenizer.is_some() || seen.insert(&words[row]))
         .collect();
-    Ok((
-        tokenizer,
-        known,
-        words
-            .iter()
-            .position(|word| UNKNOWN.contains(&&*word.to_lowercase())),
-    ))
+    let is_unknown = |word: &String| UNKNOWN.contains(&&*word.to_lowercase());
+    Ok((tokenizer, known, words.iter().position(is_unknown)))
 }
 
 /// Puts the run's own embeddings in place of those in `foreign` that have another shape, since nothing
@@ -169,16 +144,9 @@ pub(crate) fn keep_unfit_embeddings(
     parameters: &refrain_tensor::Parameters,
     progress: &dyn Progress,
 ) -> Result<()> {
-    for (name, own) in parameters
-        .snapshot()?
-        .into_iter()
-        .filter(|(name, _)| name.ends_with(Siamese::EMBEDDING))
-    {
-        if foreign
-            .weights
-            .get(&name)
-            .is_none_or(|given| given.dims() != own.dims())
-        {
+    for (name, own) in parameters.snapshot()? {
+        let fits = |given: &Tensor| given.dims() == own.dims();
+        if name.ends_with(Siamese::EMBEDDING) && !foreign.weights.get(&name).is_some_and(fits) {
             progress.warn(&format!(
                 "{name} of `run.init` has another vocabulary, so it starts as in a new run"
             ));

@@ -36,17 +36,15 @@ fn count_words(corpus: &Corpus, normalizer: Normalizer) -> HashMap<String, usize
         }
         counts
     };
-    let texts = corpus
-        .train
-        .par_iter()
-        .flat_map_iter(|pair| [&pair.left, &pair.right]);
-    texts
-        .fold(HashMap::new, count)
-        .reduce(HashMap::new, |mut all, part| {
-            part.into_iter()
-                .for_each(|(word, count)| *all.entry(word).or_default() += count);
-            all
-        })
+    let merge = |mut all: HashMap<String, usize>, part| {
+        for (word, count) in part {
+            *all.entry(word).or_default() += count;
+        }
+        all
+    };
+    let pairs = corpus.train.par_iter();
+    let texts = pairs.flat_map_iter(|pair| [&pair.left, &pair.right]);
+    texts.fold(HashMap::new, count).reduce(HashMap::new, merge)
 }
 
 impl Lexicon {
@@ -68,20 +66,14 @@ impl Lexicon {
                 let mut words: Vec<(String, usize)> = counts.into_iter().collect();
                 words.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
                 let others = vectors.iter().flat_map(Vectors::words).cloned();
-                let tokenizer = Tokenizer::of_words(
-                    normalizer,
-                    words.into_iter().map(|(word, _)| word).chain(others),
-                );
+                let words = words.into_iter().map(|(word, _)| word).chain(others);
+                let tokenizer = Tokenizer::of_words(normalizer, words);
                 return Ok(Self { tokenizer, vectors });
             }
         };
-        let pieces = (0..tokenizer.rows() as u32)
-            .filter_map(|id| Some((tokenizer.word(id)?, 0)))
-            .collect();
-        Ok(Self {
-            vectors: read_vectors(0, &pieces)?,
-            tokenizer,
-        })
+        let pieces = (0..tokenizer.rows() as u32).filter_map(|id| Some((tokenizer.word(id)?, 0)));
+        let vectors = read_vectors(0, &pieces.collect())?;
+        Ok(Self { tokenizer, vectors })
     }
 
     fn vector(&self, id: u32) -> Option<&[f32]> {
@@ -90,12 +82,10 @@ impl Lexicon {
 
     /// `[rows, width]`: zeros for padding, and random values for a token that has no vector.
     pub fn table(&self, width: usize, seed: Seed) -> Result<Tensor> {
-        let scale = self
-            .vectors
-            .as_ref()
-            .map(Vectors::scale)
-            .filter(|&scale| scale > 0.0)
-            .map_or(FRESH_SCALE, |scale| LACKING_SCALE * scale);
+        let scale = match self.vectors.as_ref().map(Vectors::scale) {
+            Some(scale) if scale > 0.0 => LACKING_SCALE * scale,
+            _ => FRESH_SCALE,
+        };
         let (bound, mut rng) = ((3f64.sqrt() * scale) as f32, seed.rng());
         let mut values = vec![0.0; self.tokenizer.rows() * width];
         for (id, row) in (0..).zip(values.chunks_mut(width)).skip(1) {
@@ -104,11 +94,8 @@ impl Lexicon {
                 None => row.fill_with(|| bound * rng.random_range(-1.0..1.0)),
             }
         }
-        Ok(Tensor::from_vec(
-            values,
-            (self.tokenizer.rows(), width),
-            &Device::Cpu,
-        )?)
+        let shape = (self.tokenizer.rows(), width);
+        Ok(Tensor::from_vec(values, shape, &Device::Cpu)?)
     }
 
     /// Says how much of the training text has a pretrained vector.
@@ -124,21 +111,17 @@ impl Lexicon {
         let [found, lacking] = [&covered, &missing]
             .map(|tokens| tokens.iter().map(|(_, count)| *count).sum::<usize>() as f64);
         missing.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        let names: Vec<String> = missing
-            .iter()
-            .filter_map(|(id, _)| self.tokenizer.word(*id))
-            .collect();
-        let line = format!(
-            "the vectors cover {} of the training tokens, and {} of {}{}",
+        let names = Vec::from_iter(missing.iter().filter_map(|own| self.tokenizer.word(own.0)));
+        let distinct = covered.len() + missing.len();
+        let mut line = format!(
+            "the vectors cover {} of the training tokens, and {} of {}",
             percent(found, found + lacking),
-            percent(covered.len() as f64, (covered.len() + missing.len()) as f64),
-            counted(covered.len() + missing.len(), "distinct one"),
-            if names.is_empty() {
-                String::new()
-            } else {
-                format!("; they lack {}", a_few(&names))
-            }
+            percent(covered.len() as f64, distinct as f64),
+            counted(distinct, "distinct one")
         );
+        if !names.is_empty() {
+            line += &format!("; they lack {}", a_few(&names));
+        }
         if found < POOR_COVERAGE * (found + lacking) {
             progress.warn(&line)
         } else {

@@ -7,8 +7,7 @@ use candle_core::Tensor;
 use candle_nn::VarBuilder;
 use rayon::prelude::*;
 use refrain_models::{Siamese, SiameseConfig};
-use refrain_recipes_core::Model;
-use refrain_recipes_core::{Result, ensure_data, ensure_model};
+use refrain_recipes_core::{Model, Result, ensure_data, ensure_model};
 use refrain_report::words::counted;
 use refrain_text::files::{Columns, Pair, PairReader, Question, read_questions};
 use refrain_text::{Normalizer, Tokenizer};
@@ -62,15 +61,9 @@ impl refrain_recipes_core::Description for Description {
 pub(crate) type Encoded = [Vec<u32>; 2];
 
 pub(crate) fn encode(tokenizer: &Tokenizer, pairs: &[Pair]) -> Result<Vec<Encoded>> {
-    pairs
-        .par_iter()
-        .map(|pair| {
-            Ok([
-                tokenizer.encode(&pair.left)?,
-                tokenizer.encode(&pair.right)?,
-            ])
-        })
-        .collect()
+    let ids = |text: &str| tokenizer.encode(text);
+    let both = |pair: &Pair| Ok([ids(&pair.left)?, ids(&pair.right)?]);
+    pairs.par_iter().map(both).collect()
 }
 
 /// A text without what cannot change its meaning: case, spacing, and the form of its characters.
@@ -104,17 +97,13 @@ impl Lengths {
 
     pub fn report(&self, network: &SiameseConfig, progress: &dyn Progress) {
         if self.cut > 0 {
-            progress.note(&format!(
-                "cut {} to {}",
-                counted(self.cut, "long question"),
-                counted(network.max_tokens, "token")
-            ));
+            let count = counted(self.cut, "long question");
+            let limit = counted(network.max_tokens, "token");
+            progress.note(&format!("cut {count} to {limit}"));
         }
         if self.empty > 0 {
-            progress.note(&format!(
-                "kept {} without any token",
-                counted(self.empty, "question")
-            ));
+            let count = counted(self.empty, "question");
+            progress.note(&format!("kept {count} without any token"));
         }
     }
 }
@@ -166,39 +155,30 @@ impl Matcher {
     /// That from which [`Index`](crate::Index) does. Among many questions, far more look alike than
     /// are duplicates, so it is higher. A model that was saved without one uses the other.
     pub fn search_threshold(&self) -> f64 {
-        self.description
-            .search_threshold
-            .unwrap_or(self.threshold())
+        let own = self.description.search_threshold;
+        own.unwrap_or(self.threshold())
     }
 
     /// The questions of a file to search. Unless `column` names them, a file with the columns
     /// that the model was trained on gives the distinct questions of its pairs.
     pub fn read_questions(&self, path: &Path, column: Option<&str>) -> Result<Vec<Question>> {
-        let remembered = self
-            .description
-            .columns
-            .get(..2)
-            .filter(|_| column.is_none() && path.is_file());
-        let Some(Ok(pairs)) =
-            remembered.map(|columns| PairReader::open(path, Columns::Given(columns), false))
-        else {
+        let remembered = self.description.columns.get(..2);
+        let usable = remembered.filter(|_| column.is_none() && path.is_file());
+        let open = |columns| PairReader::open(path, Columns::Given(columns), false);
+        let Some(Ok(pairs)) = usable.map(open) else {
             return Ok(read_questions(path, column)?);
         };
         let (mut seen, mut questions) = (HashSet::new(), Vec::new());
         for pair in pairs {
             let Pair { left, right, .. } = pair?;
-            for text in [left, right]
-                .into_iter()
-                .filter(|text| seen.insert(text.clone()))
-            {
-                questions.push(Question::new((questions.len() + 1).to_string(), text));
+            for text in [left, right] {
+                if seen.insert(text.clone()) {
+                    questions.push(Question::new((questions.len() + 1).to_string(), text));
+                }
             }
         }
-        ensure_data!(
-            !questions.is_empty(),
-            "{}: it has no questions",
-            path.display()
-        );
+        let path = path.display();
+        ensure_data!(!questions.is_empty(), "{path}: it has no questions");
         Ok(questions)
     }
 
@@ -237,10 +217,9 @@ impl Matcher {
     }
 
     pub(crate) fn columns<'a>(&'a self, given: &'a [String]) -> Columns<'a> {
-        if given.is_empty() {
-            Columns::Preferred(&self.description.columns)
-        } else {
-            Columns::Given(given)
+        match given {
+            [] => Columns::Preferred(&self.description.columns),
+            _ => Columns::Given(given),
         }
     }
 
@@ -254,12 +233,8 @@ impl Matcher {
             let is_same = left == right && are_identical([&pair.left, &pair.right]);
             self.decide(if is_same { 1.0 } else { probability }, self.threshold())
         };
-        self.probabilities(&questions)?
-            .into_iter()
-            .zip(pairs)
-            .zip(encoded)
-            .map(decide)
-            .collect()
+        let probabilities = self.probabilities(&questions)?.into_iter();
+        probabilities.zip(pairs).zip(encoded).map(decide).collect()
     }
 
     pub(crate) fn decide(&self, probability: f64, threshold: f64) -> Result<Prediction> {
@@ -278,9 +253,8 @@ impl Matcher {
     pub(crate) fn probabilities(&self, questions: &[&[u32]]) -> Result<Vec<f64>> {
         let mut all = Vec::with_capacity(questions.len() / 2);
         for batch in questions.chunks(2 * BATCH) {
-            all.extend(probabilities_of(
-                &self.model.logits(&self.model.pack(batch)?, None)?,
-            )?);
+            let logits = self.model.logits(&self.model.pack(batch)?, None)?;
+            all.extend(probabilities_of(&logits)?);
         }
         Ok(all)
     }

@@ -43,19 +43,13 @@ impl Strangers {
         seed: Seed,
     ) -> Self {
         let mut first = HashMap::new();
-        let mut parents = Vec::from_iter(
-            questions
-                .iter()
-                .enumerate()
-                .map(|(index, ids)| *first.entry(*ids).or_insert(index)),
-        );
-        for (pair, _) in duplicates
-            .enumerate()
-            .filter(|(_, is_duplicate)| *is_duplicate)
-        {
-            let [left, right] =
-                [2 * pair, 2 * pair + 1].map(|question| root(&mut parents, question));
-            parents[left] = right;
+        let first_copy = |(index, ids)| *first.entry(ids).or_insert(index);
+        let mut parents = Vec::from_iter(questions.iter().copied().enumerate().map(first_copy));
+        for (pair, is_duplicate) in duplicates.enumerate() {
+            if is_duplicate {
+                let [left, right] = [0, 1].map(|side| root(&mut parents, 2 * pair + side));
+                parents[left] = right;
+            }
         }
         let families =
             Vec::from_iter((0..questions.len()).map(|question| root(&mut parents, question)));
@@ -63,28 +57,21 @@ impl Strangers {
         let mut order = Vec::from_iter(0..questions.len());
         let mut alike = vec![Vec::new(); questions.len()];
         order.shuffle(&mut seed.rng());
-        for list in order.chunks(
-            questions
-                .len()
-                .div_ceil(questions.len().div_ceil(LIST).max(1))
-                .max(1),
-        ) {
-            let index = WordIndex::new(&Vec::from_iter(
-                list.iter().map(|&question| questions[question]),
-            ));
+        let lists = questions.len().div_ceil(LIST).max(1);
+        for list in order.chunks(questions.len().div_ceil(lists).max(1)) {
+            let listed = Vec::from_iter(list.iter().map(|&question| questions[question]));
+            let index = WordIndex::new(&listed);
             let nearest = |(own, &question): (usize, &usize)| {
                 let most = most_alike as f32 * index.norm(own);
-                let others = index
-                    .similarities(questions[question])
-                    .filter(|&(place, alike)| {
-                        alike <= most && families[list[place]] != families[question]
-                    });
+                let is_stranger = |place: usize| families[list[place]] != families[question];
+                let all = index.similarities(questions[question]);
+                let others = all.filter(|&(place, alike)| alike <= most && is_stranger(place));
                 Vec::from_iter(highest(others, NEAREST).map(|place| list[place] as u32))
             };
             let found: Vec<_> = list.par_iter().enumerate().map(nearest).collect();
-            list.iter()
-                .zip(found)
-                .for_each(|(&question, found)| alike[question] = found);
+            for (&question, found) in list.iter().zip(found) {
+                alike[question] = found;
+            }
         }
         Self { families, alike }
     }

@@ -1,5 +1,7 @@
 //! How well scores tell two classes apart.
 
+use refrain_recipes_core::interval::of_share;
+
 /// The bins of a calibration curve.
 const BINS: usize = 10;
 /// As in Kaggle's log loss, a probability counts as at least this far from 0 and 1.
@@ -35,14 +37,16 @@ fn share(part: usize, whole: usize) -> f64 {
     part as f64 / whole.max(1) as f64
 }
 
+fn count_positives(items: &[(f64, bool)]) -> usize {
+    items.iter().filter(|item| item.1).count()
+}
+
 impl Ranking {
     pub fn new(items: impl IntoIterator<Item = (f64, bool)>) -> Self {
         let mut items: Vec<_> = items.into_iter().collect();
         items.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        Self {
-            positives: items.iter().filter(|item| item.1).count(),
-            items,
-        }
+        let positives = count_positives(&items);
+        Self { items, positives }
     }
 
     fn negatives(&self) -> usize {
@@ -52,16 +56,14 @@ impl Ranking {
     /// The items that reach `threshold`, and the positive ones among them.
     fn called(&self, threshold: f64) -> (usize, usize) {
         let called = &self.items[..self.items.partition_point(|item| item.0 >= threshold)];
-        (called.len(), called.iter().filter(|item| item.1).count())
+        (called.len(), count_positives(called))
     }
 
     pub fn decide(&self, threshold: f64) -> Decisions {
         let (called, found) = self.called(threshold);
+        let right = found + self.negatives() - (called - found);
         Decisions {
-            accuracy: share(
-                found + self.negatives() - (called - found),
-                self.items.len(),
-            ),
+            accuracy: share(right, self.items.len()),
             f1: share(2 * found, called + self.positives),
             precision: share(found, called),
             recall: share(found, self.positives),
@@ -72,7 +74,7 @@ impl Ranking {
     pub fn auc(&self) -> f64 {
         let (mut above, mut wins) = (0, 0.0);
         for tied in self.items.chunk_by(|a, b| a.0 == b.0) {
-            let positives = tied.iter().filter(|item| item.1).count();
+            let positives = count_positives(tied);
             wins += (tied.len() - positives) as f64 * (above as f64 + positives as f64 / 2.0);
             above += positives;
         }
@@ -90,21 +92,15 @@ impl Ranking {
             (area * (1.0 - area) + (positives - 1.0) * above + (negatives - 1.0) * below)
                 / (positives * negatives);
         match variance {
-            0.0 => {
-                refrain_recipes_core::interval::of_share(area, self.positives.min(self.negatives()))
-            }
-            _ => refrain_recipes_core::interval::of_share(
-                area,
-                (area * (1.0 - area) / variance) as usize,
-            ),
+            0.0 => of_share(area, self.positives.min(self.negatives())),
+            _ => of_share(area, (area * (1.0 - area) / variance) as usize),
         }
     }
 
     pub fn log_loss(&self) -> f64 {
         let loss = |&(score, positive): &(f64, bool)| {
-            -(if positive { score } else { 1.0 - score })
-                .clamp(LEAST_PROBABILITY, 1.0)
-                .ln()
+            let probability = if positive { score } else { 1.0 - score };
+            -probability.clamp(LEAST_PROBABILITY, 1.0).ln()
         };
         self.items.iter().map(loss).sum::<f64>() / self.items.len() as f64
     }
@@ -126,9 +122,8 @@ impl Ranking {
         };
         let central = |step: usize| std::cmp::Reverse(step.abs_diff(STEPS / 2));
         let best = (1..STEPS).max_by(|&a, &b| {
-            near(a)
-                .total_cmp(&near(b))
-                .then(central(a).cmp(&central(b)))
+            let by_gain = near(a).total_cmp(&near(b));
+            by_gain.then(central(a).cmp(&central(b)))
         });
         best.map_or(0.5, |step| step as f64 / STEPS as f64)
     }
@@ -137,10 +132,8 @@ impl Ranking {
     pub fn precision_recall(&self) -> Vec<(f64, f64)> {
         let ranks = (1..=STEPS).map(|step| (step * self.items.len()).div_ceil(STEPS));
         let thresholds = ranks.filter_map(|rank| Some(self.items.get(rank.checked_sub(1)?)?.0));
-        thresholds
-            .map(|threshold| self.decide(threshold))
-            .map(|at| (at.recall, at.precision))
-            .collect()
+        let decisions = thresholds.map(|threshold| self.decide(threshold));
+        decisions.map(|at| (at.recall, at.precision)).collect()
     }
 
     /// For each bin of scores that has any, their mean and the share of positive items.
@@ -148,16 +141,10 @@ impl Ranking {
         let bin = |item: &(f64, bool)| ((item.0 * BINS as f64) as usize).min(BINS - 1);
         let point = |items: &[(f64, bool)]| {
             let mean = items.iter().map(|item| item.0).sum::<f64>() / items.len() as f64;
-            (
-                mean,
-                share(items.iter().filter(|item| item.1).count(), items.len()),
-            )
+            (mean, share(count_positives(items), items.len()))
         };
-        self.items
-            .chunk_by(|a, b| bin(a) == bin(b))
-            .map(point)
-            .rev()
-            .collect()
+        let bins = self.items.chunk_by(|a, b| bin(a) == bin(b));
+        bins.map(point).rev().collect()
     }
 }
 

@@ -51,10 +51,7 @@ impl<'a> Index<'a> {
         cache: Option<&Path>,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let texts: Vec<&str> = questions
-            .iter()
-            .map(|question| question.text.as_str())
-            .collect();
+        let texts = Vec::from_iter(questions.iter().map(|question| question.text.as_str()));
         let encode = || {
             progress.begin("encoding", texts.len());
             Encodings::of(matcher, &texts, progress).inspect(|_| progress.end())
@@ -70,11 +67,9 @@ impl<'a> Index<'a> {
             .map(|vector| -vector.iter().map(|value| value * value).sum::<f32>() / 2.0)
             .collect();
         drop(values);
+        let bias = Tensor::new(halves, &Device::Cpu)?;
         Ok(Self {
-            nearness: Linear::from_weights(
-                encodings.vectors.clone(),
-                Some(Tensor::new(halves, &Device::Cpu)?),
-            )?,
+            nearness: Linear::from_weights(encodings.vectors.clone(), Some(bias))?,
             threshold: matcher.search_threshold(),
             words: WordIndex::new(&encodings.ids),
             matcher,
@@ -105,12 +100,8 @@ impl<'a> Index<'a> {
     ) -> Result<()> {
         progress.begin("searching", self.questions.len());
         for (start, block) in (0..).step_by(BLOCK).zip(self.questions.chunks(BLOCK)) {
-            for (question, hits) in block.iter().zip(self.rank(
-                &self.encodings,
-                start..start + block.len(),
-                None,
-                top,
-            )?) {
+            let all = self.rank(&self.encodings, start..start + block.len(), None, top)?;
+            for (question, hits) in block.iter().zip(all) {
                 take(question, &hits)?;
             }
             progress.advance(block.len(), "");
@@ -135,15 +126,12 @@ impl<'a> Index<'a> {
             top.clamp(SHORTLIST, self.questions.len().max(SHORTLIST)) + usize::from(are_listed);
         let shortlist = |(row, nearness): (usize, &[f32])| {
             let by_words = highest(self.words.similarities(&queries.ids[row]), count);
-            let mut all: Vec<usize> = highest(nearness.iter().copied().enumerate(), count)
-                .chain(by_words)
-                .collect();
+            let by_vectors = highest(nearness.iter().copied().enumerate(), count);
+            let mut all = Vec::from_iter(by_vectors.chain(by_words));
             all.sort_unstable();
             all.dedup();
-            all.into_iter()
-                .filter(|&candidate| !(are_listed && candidate == row))
-                .map(|candidate| (row, candidate))
-                .collect()
+            all.retain(|&candidate| !(are_listed && candidate == row));
+            all.into_iter().map(|candidate| (row, candidate)).collect()
         };
         let shortlists: Vec<Vec<(usize, usize)>> = rows
             .into_par_iter()
@@ -153,30 +141,21 @@ impl<'a> Index<'a> {
 
         let mut probabilities = self.score(queries, &shortlists.concat())?.into_iter();
         let hits = |shortlist: &Vec<(usize, usize)>| {
-            let hit = |(&(row, candidate), probability): (&(usize, usize), f64)| {
-                let texts = [
-                    query.unwrap_or_else(|| &self.questions[row].text),
-                    &self.questions[candidate].text,
-                ];
-                let is_same =
-                    queries.ids[row] == self.encodings.ids[candidate] && are_identical(texts);
-                Ok(Hit {
-                    question: &self.questions[candidate],
-                    prediction: self
-                        .matcher
-                        .decide(if is_same { 1.0 } else { probability }, self.threshold)?,
-                })
-            };
-            let mut hits = shortlist
-                .iter()
-                .zip(&mut probabilities)
-                .map(hit)
-                .collect::<Result<Vec<_>>>()?;
-            hits.sort_by(|a, b| {
-                b.prediction
-                    .probability
-                    .total_cmp(&a.prediction.probability)
-            });
+            let mut hits = Vec::with_capacity(shortlist.len());
+            for (&(row, candidate), probability) in shortlist.iter().zip(&mut probabilities) {
+                let question = &self.questions[candidate];
+                let query = query.unwrap_or_else(|| &self.questions[row].text);
+                let is_same = queries.ids[row] == self.encodings.ids[candidate]
+                    && are_identical([query, &question.text]);
+                let probability = if is_same { 1.0 } else { probability };
+                let prediction = self.matcher.decide(probability, self.threshold)?;
+                hits.push(Hit {
+                    question,
+                    prediction,
+                });
+            }
+            let probability = |hit: &Hit| hit.prediction.probability;
+            hits.sort_by(|a, b| probability(b).total_cmp(&probability(a)));
             hits.truncate(top);
             Ok(hits)
         };

@@ -3,14 +3,11 @@
 use std::path::PathBuf;
 
 use refrain_models::{SiameseConfig, SiameseKind};
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::limits::{check_layers, check_share, check_within, epochs_for};
+use refrain_recipes_core::{HoldoutSettings, ImportSettings, Result, ensure_settings};
 use refrain_text::Normalizer;
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
-
-use refrain_recipes_core::limits::epochs_for;
-use refrain_recipes_core::limits::{check_layers, check_share, check_within};
-use refrain_recipes_core::{HoldoutSettings, ImportSettings};
 
 /// Small data gets more epochs, until the run has about this many steps. Large data gets larger
 /// batches, while an epoch still has as many.
@@ -127,7 +124,6 @@ impl Settings {
     pub(crate) fn fitted(given: &Self, pairs: usize, is_few: bool) -> Self {
         let mut settings = Self {
             model: SiameseConfig::of(given.model.kind),
-
             negatives: NEGATIVES,
             ..Self::default()
         };
@@ -140,11 +136,8 @@ impl Settings {
         let batch_size =
             (1 << (pairs / LEAST_STEPS).max(1).ilog2()).clamp(smallest_batch, LARGEST_BATCH);
         let train = &mut settings.train;
-        train.epochs = epochs_for(
-            if is_few { UNCHECKED_STEPS } else { LEAST_STEPS },
-            pairs.div_ceil(batch_size),
-            least_epochs,
-        );
+        let steps = if is_few { UNCHECKED_STEPS } else { LEAST_STEPS };
+        train.epochs = epochs_for(steps, pairs.div_ceil(batch_size), least_epochs);
         (train.batch_size, train.lr, train.average) = (batch_size, lr, 2);
 
         if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_TWO {
@@ -158,9 +151,7 @@ impl Settings {
 
     pub(crate) fn validate(&self) -> Result<()> {
         self.train.validate()?;
-        let Self {
-            model, text, files, ..
-        } = self;
+        let (model, text, files) = (&self.model, &self.text, &self.files);
         check_layers(model.layers, model.hidden)?;
         check_within("model.embedding", model.embedding, 1..=4096)?;
         check_within("model.max_tokens", model.max_tokens, 1..=10_000)?;
@@ -171,10 +162,9 @@ impl Settings {
             model.members
         );
         check_within("text.pieces", text.pieces, 1..=1_000_000)?;
+        let shares = [self.negatives.random, self.negatives.mined];
         ensure_settings!(
-            [self.negatives.random, self.negatives.mined]
-                .iter()
-                .all(|share| (0.0..=10.0).contains(share)),
+            shares.iter().all(|share| (0.0..=10.0).contains(share)),
             "negatives.random and negatives.mined must be from 0 to 10"
         );
         check_share("model.dropout", model.dropout)?;

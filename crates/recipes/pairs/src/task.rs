@@ -57,62 +57,44 @@ impl PairTask {
         let (pairs, encoded): (Vec<_>, Vec<_>) = chosen
             .map(|pair| (self.valid[pair].clone(), self.encoded[pair].clone()))
             .unzip();
-        let predictions = self.matcher.predict_encoded(&pairs, &encoded)?;
-        Ok(predictions
-            .iter()
-            .map(|prediction| prediction.probability)
-            .zip(pairs.iter().map(is_duplicate))
-            .collect())
+        self.matcher.scored(&pairs, &encoded)
     }
 
     fn threshold(&self, ranking: &Ranking) -> f64 {
-        if self.fits_threshold {
-            ranking.best_threshold()
-        } else {
-            self.matcher.threshold()
+        match self.fits_threshold {
+            true => ranking.best_threshold(),
+            false => self.matcher.threshold(),
         }
     }
 
     /// The probability that few of the held-out questions' look-alikes reach, and at least `least`.
     fn search_threshold(&self, least: f64) -> Result<f64> {
-        let questions = Vec::from_iter(
-            self.encoded
-                .iter()
-                .take(SEARCHED_PAIRS)
-                .flatten()
-                .map(Vec::as_slice),
-        );
-        let strangers = Strangers::new(
-            &questions,
-            self.valid.iter().take(SEARCHED_PAIRS).map(is_duplicate),
-            1.0,
-            Seed::new(0),
-        );
-        let pairs = (0..questions.len()).flat_map(|question| {
-            strangers
-                .alike(question)
-                .flat_map(move |other| [question, other])
-        });
-        let mut scores = self
-            .matcher
-            .probabilities(&Vec::from_iter(pairs.map(|question| questions[question])))?;
+        let searched = self.encoded.iter().take(SEARCHED_PAIRS);
+        let questions = Vec::from_iter(searched.flatten().map(Vec::as_slice));
+        let labels = self.valid.iter().take(SEARCHED_PAIRS).map(is_duplicate);
+        let strangers = Strangers::new(&questions, labels, 1.0, Seed::new(0));
+        let mut pairs = Vec::new();
+        for (question, &ids) in questions.iter().enumerate() {
+            for other in strangers.alike(question) {
+                pairs.extend([ids, questions[other]]);
+            }
+        }
+        let mut scores = self.matcher.probabilities(&pairs)?;
         scores.sort_by(|a, b| b.total_cmp(a));
-        Ok(scores
-            .get(questions.len() / FALSE_ONE_IN)
-            .map_or(least, |score| score.max(least)))
+        let rare = scores.get(questions.len() / FALSE_ONE_IN);
+        Ok(rare.map_or(least, |score| score.max(least)))
     }
 
     pub fn evidence(&self) -> Result<Evidence> {
         let count = self.valid.len();
         let ranking = Ranking::new(self.scored(0..count)?);
         let overlap = Ranking::new(overlaps(&self.valid));
-        let value = ranking.auc();
         Ok(Evidence {
             doubt: None,
             score: "AUC".into(),
             is_error: false,
             is_percent: false,
-            value,
+            value: ranking.auc(),
             interval: ranking.auc_interval(),
             examples: counted(count, "held-out pair"),
             baselines: vec![
@@ -128,18 +110,13 @@ impl PairTask {
     /// With `n` labelled pairs, the example `n + q × 2n + r` is the questions `q` and `r`, which are
     /// no duplicates. Pair `p` has the questions `2p` and `2p + 1`.
     fn example(&self, example: usize) -> ([usize; 2], bool) {
+        let questions = 2 * self.train.len();
         match example.checked_sub(self.train.len()) {
             None => (
                 [2 * example, 2 * example + 1],
                 self.train[example].is_duplicate,
             ),
-            Some(number) => (
-                [
-                    number / (2 * self.train.len()),
-                    number % (2 * self.train.len()),
-                ],
-                false,
-            ),
+            Some(number) => ([number / questions, number % questions], false),
         }
     }
 
@@ -156,11 +133,8 @@ impl PairTask {
         for (share, is_mined) in [(self.negatives.random, false), (self.negatives.mined, true)] {
             for _ in 0..(share * count as f64) as usize {
                 let question = rng.random_range(0..2 * self.own);
-                order.extend(
-                    self.strangers
-                        .draw(question, is_mined, &mut rng)
-                        .map(|other| all + question * 2 * all + other),
-                );
+                let other = self.strangers.draw(question, is_mined, &mut rng);
+                order.extend(other.map(|other| all + question * 2 * all + other));
             }
         }
         order.shuffle(&mut seed.rng());
@@ -186,24 +160,17 @@ impl Task for PairTask {
     /// `concat` is not symmetric, so it sees each pair in either order.
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Self::Batch> {
         let may_swap = self.model.config().kind == SiameseKind::Concat;
-        let questions = examples.iter().flat_map(|&example| {
-            let [left, right] = self
-                .example(example)
-                .0
-                .map(|question| self.question(question));
+        let (mut questions, mut labels) = (Vec::new(), Vec::new());
+        for &example in examples {
+            let (mut pair, is_duplicate) = self.example(example);
             if may_swap && seed.at(example as u64).rng().random() {
-                [right, left]
-            } else {
-                [left, right]
+                pair.reverse();
             }
-        });
-        let labels = examples
-            .iter()
-            .map(|&example| u32::from(self.example(example).1));
-        Ok((
-            self.model.pack(&questions.collect::<Vec<_>>())?,
-            Tensor::from_iter(labels, &Device::Cpu)?,
-        ))
+            questions.extend(pair.map(|question| self.question(question)));
+            labels.push(u32::from(is_duplicate));
+        }
+        let ids = self.model.pack(&questions)?;
+        Ok((ids, Tensor::from_iter(labels, &Device::Cpu)?))
     }
 
     fn loss(&self, (ids, labels): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
@@ -211,11 +178,8 @@ impl Task for PairTask {
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
-        (0..self.valid.len())
-            .collect::<Vec<_>>()
-            .chunks(BATCH)
-            .map(Vec::from)
-            .collect()
+        let all = Vec::from_iter(0..self.valid.len());
+        all.chunks(BATCH).map(Vec::from).collect()
     }
 
     fn validate(&self, examples: &[usize], tally: &mut Tally) -> TaskResult<()> {
@@ -227,10 +191,8 @@ impl Task for PairTask {
 
     fn scores(&self, tally: &Tally) -> Scores {
         let of = |label: bool| {
-            tally
-                .list(LISTS[usize::from(label)])
-                .iter()
-                .map(move |&probability| (probability, label))
+            let list = tally.list(LISTS[usize::from(label)]);
+            list.iter().map(move |&probability| (probability, label))
         };
         let ranking = Ranking::new(of(false).chain(of(true)));
         let decisions = ranking.decide(self.threshold(&ranking));
@@ -254,22 +216,16 @@ impl Task for PairTask {
     }
 
     fn name(&self, example: usize) -> String {
-        match self
-            .example(example)
-            .0
-            .map(|question| &self.train[question / 2].id)
-        {
+        let (questions, _) = self.example(example);
+        match questions.map(|question| &self.train[question / 2].id) {
             [id, _] if example < self.train.len() => format!("pair {id}"),
             [one, other] => format!("a question each of the pairs {one} and {other}"),
         }
     }
 
     fn size(&self, example: usize) -> usize {
-        self.example(example)
-            .0
-            .iter()
-            .map(|&question| self.model.steps(self.question(question).len()))
-            .sum()
+        let steps = |question| self.model.steps(self.question(question).len());
+        self.example(example).0.into_iter().map(steps).sum()
     }
 
     fn item(&self) -> &str {
@@ -278,11 +234,8 @@ impl Task for PairTask {
 
     fn figures(&self) -> TaskResult<Vec<Figure>> {
         let scored = self.scored(0..self.valid.len())?;
-        Ok(crate::figures::draw(
-            self.valid.iter(),
-            &scored,
-            self.threshold(&Ranking::new(scored.iter().copied())),
-        ))
+        let threshold = self.threshold(&Ranking::new(scored.iter().copied()));
+        Ok(crate::figures::draw(self.valid.iter(), &scored, threshold))
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
@@ -292,11 +245,7 @@ impl Task for PairTask {
             search_threshold: Some(self.search_threshold(threshold)?),
             ..self.matcher.description.clone()
         };
-        Ok(save_model(
-            path,
-            crate::APPLICATION,
-            description,
-            &self.parameters,
-        )?)
+        save_model(path, crate::APPLICATION, description, &self.parameters)?;
+        Ok(())
     }
 }

@@ -1,8 +1,7 @@
 //! From divided pairs to the task that trains a model.
 
 use refrain_models::Siamese;
-use refrain_recipes_core::Result;
-use refrain_recipes_core::{Start, Trainee};
+use refrain_recipes_core::{Result, Start, Trainee};
 use refrain_report::words::counted;
 use refrain_tensor::Seed;
 use refrain_train::{Keep, Progress, Run};
@@ -88,20 +87,12 @@ pub(crate) fn prepare(
         valid.len()
     ));
 
-    let questions = Vec::from_iter(
-        train[..own]
-            .iter()
-            .flat_map(|example| &example.questions)
-            .map(Vec::as_slice),
-    );
+    let questions = train[..own].iter().flat_map(|example| &example.questions);
+    let questions = Vec::from_iter(questions.map(Vec::as_slice));
     let labels = train[..own].iter().map(|example| example.is_duplicate);
+    let most_alike = settings.negatives.most_alike;
     Ok(PairTask {
-        strangers: Strangers::new(
-            &questions,
-            labels,
-            settings.negatives.most_alike,
-            seed.named("strangers"),
-        ),
+        strangers: Strangers::new(&questions, labels, most_alike, seed.named("strangers")),
         negatives: settings.negatives,
         fits_threshold: settings.train.keep == Keep::Best && settings.train.refit == 0.0,
         own,

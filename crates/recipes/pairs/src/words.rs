@@ -8,10 +8,8 @@ pub(crate) struct WordIndex {
 
 fn distinct(ids: &[u32]) -> impl Iterator<Item = usize> {
     let is_first = |(place, id): &(usize, &u32)| !ids[..*place].contains(id);
-    ids.iter()
-        .enumerate()
-        .filter(is_first)
-        .map(|(_, &id)| id as usize)
+    let firsts = ids.iter().enumerate().filter(is_first);
+    firsts.map(|(_, &id)| id as usize)
 }
 
 /// The indices of the `count` highest of `scores`. Of equal ones, the first win.
@@ -39,11 +37,8 @@ pub(crate) fn highest(
 
 impl WordIndex {
     pub fn new(all: &[impl AsRef<[u32]>]) -> Self {
-        let tokens = all
-            .iter()
-            .flat_map(AsRef::as_ref)
-            .max()
-            .map_or(0, |&last| last as usize + 1);
+        let last = all.iter().flat_map(AsRef::as_ref).max();
+        let tokens = last.map_or(0, |&last| last as usize + 1);
         let mut index = Self {
             questions: vec![Vec::new(); tokens],
             norms: vec![0.0; all.len()],
@@ -60,9 +55,9 @@ impl WordIndex {
         let mut sums = vec![0.0; self.norms.len()];
         for questions in tokens.filter_map(|id| self.questions.get(id)) {
             let weight = (sums.len() as f32 / questions.len() as f32).ln_1p().powi(2);
-            questions
-                .iter()
-                .for_each(|&question| sums[question as usize] += weight);
+            for &question in questions {
+                sums[question as usize] += weight;
+            }
         }
         sums
     }
@@ -74,11 +69,8 @@ impl WordIndex {
 
     /// Each question that shares a token with `query`, with its cosine up to a common factor.
     pub fn similarities(&self, query: &[u32]) -> impl Iterator<Item = (usize, f32)> {
-        let sums = self
-            .sums(distinct(query))
-            .into_iter()
-            .zip(&self.norms)
-            .enumerate();
+        let sums = self.sums(distinct(query));
+        let sums = sums.into_iter().zip(&self.norms).enumerate();
         sums.filter(|(_, (sum, _))| *sum > 0.0)
             .map(|(question, (sum, norm))| (question, sum / norm))
     }
