@@ -79,11 +79,8 @@ fn main() -> ExitCode {
 fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<()> {
     let (mut run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
         overrides.set("model", "cell", flags.cell);
-        overrides.set(
-            "model",
-            "bidirectional",
-            flags.unidirectional.then_some(false),
-        );
+        let bidirectional = flags.unidirectional.then_some(false);
+        overrides.set("model", "bidirectional", bidirectional);
         overrides.set("features", "kind", flags.features);
         overrides.set("input", "stack", flags.stack);
         overrides.set("model", "channels", flags.channels);
@@ -96,19 +93,15 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
     })?;
 
     let files = overrides.run()?;
+    let initial = run.initial_model(&overrides)?;
     // Bare weights have no preference, and the recipe reports a model that is damaged.
-    if let Some(Ok(earlier)) = run
-        .initial_model(&overrides)?
-        .as_deref()
-        .map(Recognizer::open)
-    {
+    if let Some(Ok(earlier)) = initial.as_deref().map(Recognizer::open) {
         reading.prefer_audio = earlier.reading().prefer_audio;
     }
     let mut corpus = Corpus::read(&files, reading, progress)?;
-    corpus.cache = flags
-        .cache
-        .or_else(default_cache)
-        .filter(|_| !flags.no_cache && !files.data.is_empty());
+    if !flags.no_cache && !files.data.is_empty() {
+        corpus.cache = flags.cache.or_else(default_cache);
+    }
     let folder = run.path().to_owned();
     let outcome = asr::train(&corpus, &overrides, run, progress)?;
     if !Ranks::current().is_first() {
@@ -116,21 +109,13 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
     }
     let valid = &outcome.best.valid;
     if let Some(accuracy) = valid.get("frame_accuracy") {
-        conclude(
-            &format!("held-out frame accuracy {:.2}%", 100.0 * accuracy),
-            &outcome,
-            &folder,
-            progress,
-        )?;
+        let scores = format!("held-out frame accuracy {:.2}%", 100.0 * accuracy);
+        conclude(&scores, &outcome, &folder, progress)?;
         return print(&next_command("posteriors", &folder, "DATA --out FILE.ark"));
     }
     let [wer, cer] = ["wer", "cer"].map(|name| 100.0 * valid.get(name).unwrap_or(&f64::NAN));
-    conclude(
-        &format!("held-out WER {wer:.2}%, CER {cer:.2}%"),
-        &outcome,
-        &folder,
-        progress,
-    )?;
+    let scores = format!("held-out WER {wer:.2}%, CER {cer:.2}%");
+    conclude(&scores, &outcome, &folder, progress)?;
 
     // The sample has no files, so one of its clips is left in the run folder to try the model on.
     let example = match &corpus.valid.last().unwrap_or(&corpus.train[0]).source {
@@ -148,9 +133,8 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
 /// The user's cache folder, as each system has it.
 fn default_cache() -> Option<PathBuf> {
     let variable = |name| {
-        std::env::var_os(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
+        let value = std::env::var_os(name)?;
+        (!value.is_empty()).then(|| PathBuf::from(value))
     };
     let general = || {
         variable("XDG_CACHE_HOME")

@@ -42,17 +42,13 @@ impl<'a> Opened<'a> {
         utterances: &[Utterance],
         others: impl Iterator<Item = &'b PathBuf>,
     ) -> Result<()> {
-        let archives = utterances
-            .iter()
-            .filter_map(|utterance| match &utterance.source {
-                Source::Archive(place) => Some(place.path().to_owned()),
-                _ => None,
-            });
-        let mut inputs = Vec::from_iter(
-            archives
-                .chain(others.cloned())
-                .chain([Run::model_of, Run::config_of].map(|file| file(&self.input.run))),
-        );
+        let archive = |utterance: &Utterance| match &utterance.source {
+            Source::Archive(place) => Some(place.path().to_owned()),
+            _ => None,
+        };
+        let mut inputs = Vec::from_iter(utterances.iter().filter_map(archive));
+        inputs.extend(others.cloned());
+        inputs.extend([Run::model_of, Run::config_of].map(|file| file(&self.input.run)));
         inputs.dedup();
         check_output(out, &[&inputs[..], &self.input.data].concat())
     }
@@ -65,22 +61,14 @@ pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
         "{}: it is a recording or has their transcripts, and was not overwritten; choose another --out",
         out.display()
     );
-    let with_tables = |input: &Path| {
-        let folder = if input
-            .extension()
-            .is_some_and(|extension| extension == "scp" || extension == "ark")
-        {
-            input.with_file_name("")
-        } else {
-            input.into()
+    let mut files = Vec::new();
+    for input in inputs.iter().map(AsRef::as_ref) {
+        let folder = match input.extension() {
+            Some(extension) if extension == "scp" || extension == "ark" => input.with_file_name(""),
+            _ => input.into(),
         };
-        KALDI_FILES
-            .map(|name| folder.join(name))
-            .into_iter()
-            .chain([input.into()])
-    };
-    refrain_cli::check_output(
-        out,
-        &Vec::from_iter(inputs.iter().flat_map(|input| with_tables(input.as_ref()))),
-    )
+        files.extend(KALDI_FILES.map(|name| folder.join(name)));
+        files.push(input.into());
+    }
+    refrain_cli::check_output(out, &files)
 }

@@ -15,21 +15,13 @@ pub fn evaluate(
     alignments: &[PathBuf],
     json: bool,
 ) -> Result<()> {
-    let Opened {
-        recognizer,
-        progress,
-        ..
-    } = opened;
+    let (recognizer, progress) = (&opened.recognizer, opened.progress);
     let utterances = opened.list()?.sound()?;
     if alignments.is_empty() && !recognizer.labels_frames() {
-        return error_rates(
-            &recognizer
-                .transcriber(decoding, *progress)?
-                .evaluate(&utterances, *progress)?,
-            json,
-        );
+        let transcriber = recognizer.transcriber(decoding, progress)?;
+        return error_rates(&transcriber.evaluate(&utterances, progress)?, json);
     }
-    let scores = recognizer.evaluate_frames(&utterances, alignments, *progress)?;
+    let scores = recognizer.evaluate_frames(&utterances, alignments, progress)?;
     print(&match json {
         true => json!({ "count": scores.count, "frames": scores.frames, "frame_accuracy": scores.accuracy, "majority_accuracy": scores.majority_accuracy }).to_string(),
         false => format!(
@@ -41,24 +33,16 @@ pub fn evaluate(
 
 fn error_rates(Evaluation { all, speakers, .. }: &Evaluation, json: bool) -> Result<()> {
     if json {
-        let object = |Errors {
-                          count,
-                          words,
-                          characters,
-                          ..
-                      }: &Errors| {
+        let object = |errors: &Errors| {
+            let (count, words, characters) = (errors.count, errors.words, errors.characters);
             json!({
                 "count": count, "wer": words.rate(), "cer": characters.rate(), "words": words.reference_length,
                 "substitutions": words.substitutions, "insertions": words.insertions, "deletions": words.deletions,
             })
         };
         let mut whole = object(all);
-        whole["speakers"] = Map::from_iter(
-            speakers
-                .iter()
-                .map(|(name, errors)| (name.clone(), object(errors))),
-        )
-        .into();
+        let entry = |(name, errors): (&String, _)| (name.clone(), object(errors));
+        whole["speakers"] = Map::from_iter(speakers.iter().map(entry)).into();
         return print(&whole.to_string());
     }
     print(&format!("utterances  {}", all.count))?;
@@ -73,20 +57,16 @@ fn error_rates(Evaluation { all, speakers, .. }: &Evaluation, json: bool) -> Res
             counts.reference_length
         ))?;
     }
-    let row = |(name, Errors { count, words, .. }): (&str, &Errors)| {
-        let counts = [
-            *count,
-            words.reference_length,
-            words.substitutions,
-            words.insertions,
-            words.deletions,
+    let row = |name: &str, Errors { count, words, .. }: &Errors| {
+        vec![
+            name.into(),
+            count.to_string(),
+            words.reference_length.to_string(),
+            words.substitutions.to_string(),
+            words.insertions.to_string(),
+            words.deletions.to_string(),
+            format!("{:.2}%", 100.0 * words.rate()),
         ]
-        .map(|count| count.to_string());
-        [name.into()]
-            .into_iter()
-            .chain(counts)
-            .chain([format!("{:.2}%", 100.0 * words.rate())])
-            .collect()
     };
     let header = [
         "speaker",
@@ -96,16 +76,12 @@ fn error_rates(Evaluation { all, speakers, .. }: &Evaluation, json: bool) -> Res
         "insertions",
         "deletions",
         "WER",
-    ]
-    .map(String::from)
-    .into();
-    let rows = speakers
-        .iter()
-        .map(|(name, errors)| (name.as_str(), errors))
-        .chain([("all", all)])
-        .map(row);
+    ];
+    let mut rows = vec![header.map(String::from).into()];
+    rows.extend(speakers.iter().map(|(name, errors)| row(name, errors)));
+    rows.push(row("all", all));
     print("")?;
-    print_columns(&Vec::from_iter([header].into_iter().chain(rows)))
+    print_columns(&rows)
 }
 
 /// Fails after the report, if it has faults.
@@ -123,12 +99,8 @@ pub fn check(checked: &Checked, json: bool) -> Result<()> {
         ..
     } = checked;
     let hours = seconds.iter().fold(0.0, |sum, seconds| sum + seconds) / 3600.0;
-    let [shortest, median, longest] = [
-        seconds.first(),
-        seconds.get(seconds.len() / 2),
-        seconds.last(),
-    ]
-    .map(|seconds| seconds.copied().unwrap_or(0.0));
+    let places = [0, seconds.len() / 2, seconds.len().saturating_sub(1)];
+    let [shortest, median, longest] = places.map(|at| seconds.get(at).copied().unwrap_or(0.0));
     if json {
         let object: Value = json!({
             "count": seconds.len(), "hours": hours, "seconds": { "shortest": shortest, "median": median, "longest": longest },
@@ -137,17 +109,14 @@ pub fn check(checked: &Checked, json: bool) -> Result<()> {
         });
         print(&object.to_string())?;
     } else {
-        let kinds = rates
-            .iter()
-            .map(|(rate, count)| format!("{count} at {rate} Hz"));
-        let kinds = Vec::from_iter(
-            kinds.chain(
-                widths
-                    .iter()
-                    .map(|(width, count)| format!("{count} in archives of {width} features")),
-            ),
-        );
-        let summary = [
+        let mut kinds = Vec::new();
+        for (rate, count) in rates {
+            kinds.push(format!("{count} at {rate} Hz"));
+        }
+        for (width, count) in widths {
+            kinds.push(format!("{count} in archives of {width} features"));
+        }
+        let mut lines = vec![
             format!("utterances  {}", seconds.len()),
             format!("hours       {hours:.3}"),
             format!("rates       {}", kinds.join(", ")),
@@ -157,14 +126,11 @@ pub fn check(checked: &Checked, json: bool) -> Result<()> {
             format!("characters  {characters}"),
             format!("faults      {}", faults.len()),
         ];
-        let entries = warnings
-            .iter()
-            .map(|warning| format!("warning: {warning}"))
-            .chain(faults.iter().map(|fault| format!("bad: {fault}")));
-        summary
-            .into_iter()
-            .chain(entries)
-            .try_for_each(|line| print(&line.replace(char::is_control, " ")))?;
+        lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
+        lines.extend(faults.iter().map(|fault| format!("bad: {fault}")));
+        for line in lines {
+            print(&line.replace(char::is_control, " "))?;
+        }
     }
     ensure!(faults.is_empty(), "bad entries: {}", faults.len());
     Ok(())

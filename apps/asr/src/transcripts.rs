@@ -20,37 +20,25 @@ pub fn transcribe(
     rate: Option<u32>,
     json: bool,
 ) -> Result<()> {
-    let Opened {
-        recognizer,
-        progress,
-        input,
-        ..
-    } = opened;
-    let is_live = input
-        .data
-        .iter()
-        .any(|path| path == "-" || path == "/dev/stdin");
+    let (recognizer, progress, data) = (&opened.recognizer, opened.progress, &opened.input.data);
+    let is_live = data.iter().any(|path| path == "-" || path == "/dev/stdin");
     ensure!(
-        !is_live || input.data.len() == 1,
+        !is_live || data.len() == 1,
         "- reads standard input, and must be the only DATA"
     );
     ensure!(
         is_live || rate.is_none(),
         "--rate is for raw audio on standard input; a file says its own rate"
     );
-    let listing = if is_live {
-        Default::default()
-    } else {
-        opened.list()?
+    let listing = match is_live {
+        true => Default::default(),
+        false => opened.list()?,
     };
-    out.map_or(Ok(()), |out| {
-        opened.check_output(
-            out,
-            &listing.utterances,
-            decoding.lm.iter().chain(&decoding.words),
-        )
-    })?;
-    let transcriber = recognizer.transcriber(decoding, *progress)?;
+    if let Some(out) = out {
+        let others = decoding.lm.iter().chain(&decoding.words);
+        opened.check_output(out, &listing.utterances, others)?;
+    }
+    let transcriber = recognizer.transcriber(decoding, progress)?;
     let mut output = Output::create(out)?;
     if is_live {
         if std::io::stdin().is_terminal() {
@@ -65,16 +53,14 @@ pub fn transcribe(
 
     let mut faults = Vec::from_iter(listing.faults.into_iter().map(anyhow::Error::from));
     let mut done = 0;
-    transcriber.transcribe(&listing.utterances, *progress, |utterance, transcript| {
+    transcriber.transcribe(&listing.utterances, progress, |utterance, transcript| {
         done += usize::from(transcript.is_ok());
         match transcript {
             Ok(transcript) if json => writeln!(output, "{}", object(&utterance.id, &transcript))?,
-            Ok(transcript) => writeln!(
-                output,
-                "{}\t{}",
-                table_cell(&utterance.id),
-                table_cell(&transcript.text())
-            )?,
+            Ok(transcript) => {
+                let id = table_cell(&utterance.id);
+                writeln!(output, "{id}\t{}", table_cell(&transcript.text()))?;
+            }
             Err(fault) => faults.push(fault.into()),
         }
         Ok(output.flush()?)
@@ -83,14 +69,11 @@ pub fn transcribe(
         output.finish()?;
     }
     if faults.len() > 1 {
-        faults
-            .iter()
-            .for_each(|fault| progress.warn(&format!("{fault:#}")));
-        anyhow::bail!(
-            "{} of the {} entries could not be transcribed",
-            faults.len(),
-            faults.len() + done
-        );
+        for fault in &faults {
+            progress.warn(&format!("{fault:#}"));
+        }
+        let (failed, total) = (faults.len(), faults.len() + done);
+        anyhow::bail!("{failed} of the {total} entries could not be transcribed");
     }
     faults.pop().map_or(Ok(()), Err)
 }
