@@ -55,31 +55,22 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         overrides.set_path("files", "vectors", flags.vectors.as_deref());
         overrides.set_path("files", "tokenizer", flags.tokenizer.as_deref());
         overrides.set("text", "max_vectors", flags.max_vectors);
-        overrides.set(
-            "text",
-            "train_vectors",
-            flags.embedding.map(|mode| mode == "trainable"),
-        );
+        let is_trainable = flags.embedding.map(|mode| mode == "trainable");
+        overrides.set("text", "train_vectors", is_trainable);
         overrides.set("text", "units", flags.units);
         overrides.set("text", "normalizer", flags.normalizer);
         overrides.set("text", "columns", flags.columns.map(|columns| columns.0));
     })?;
     let folder = run.path().to_owned();
-    let outcome = pairs::train(
-        Corpus::read(&overrides, progress)?,
-        &overrides,
-        run,
-        progress,
-    )?;
+    let corpus = Corpus::read(&overrides, progress)?;
+    let outcome = pairs::train(corpus, &overrides, run, progress)?;
     if !Ranks::current().is_first() {
         return Ok(());
     }
     let [accuracy, f1, auc] =
         ["accuracy", "f1", "auc"].map(|name| outcome.best.valid.get(name).unwrap_or(&f64::NAN));
-    let scores = format!(
-        "held-out accuracy {:.2}%, F1 {f1:.3}, AUC {auc:.3}",
-        100.0 * accuracy
-    );
+    let percent = 100.0 * accuracy;
+    let scores = format!("held-out accuracy {percent:.2}%, F1 {f1:.3}, AUC {auc:.3}");
     conclude(&scores, &outcome, &folder, progress)?;
     if !overrides.run()?.data.is_empty() {
         return print(&next_command("predict", &folder, "PAIRS"));
@@ -87,28 +78,19 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
 
     // The sample has no file, so a few of its pairs are left in the run folder to try the model on.
     let path = folder.join("example.csv");
-    let mut example = CsvOutput::new(
-        Some(&path),
-        &["id", "question1", "question2", "is_duplicate"],
-    )?;
+    let header = ["id", "question1", "question2", "is_duplicate"];
+    let mut example = CsvOutput::new(Some(&path), &header)?;
     for pair in Corpus::sample().valid.iter().take(EXAMPLES) {
-        example.row(&[
-            &pair.id,
-            &pair.left,
-            &pair.right,
-            digit(pair.label == Some(true)),
-        ])?;
+        let label = digit(pair.label == Some(true));
+        example.row(&[&pair.id, &pair.left, &pair.right, label])?;
     }
     example.finish()?;
     print(&next_command("predict", &folder, &shell_word(&path)))
 }
 
 fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
-    let result = Matcher::open(&input.run)?.evaluate(
-        &input.data,
-        &input.columns.unwrap_or_default().0,
-        progress,
-    )?;
+    let columns = input.columns.unwrap_or_default().0;
+    let result = Matcher::open(&input.run)?.evaluate(&input.data, &columns, progress)?;
     if json {
         return print(&serde_json::to_string(&result)?);
     }
@@ -135,10 +117,8 @@ fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
 
 fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
     if let Some(out) = out {
-        check_output(
-            out,
-            &[&input.data[..], &[Run::model_of(&input.run)]].concat(),
-        )?;
+        let inputs = [&input.data[..], &[Run::model_of(&input.run)]].concat();
+        check_output(out, &inputs)?;
     }
     let matcher = Matcher::open(&input.run)?;
     let columns = input.columns.unwrap_or_default().0;
@@ -158,10 +138,9 @@ fn normalize(name: String, files: &[PathBuf]) -> Result<()> {
     if files.is_empty() {
         return each_line(Path::new(STANDARD_INPUT), &mut std::io::stdin());
     }
-    files.iter().try_for_each(|path| {
-        each_line(
-            path,
-            &mut File::open(path).with_context(|| format!("{}: cannot read it", path.display()))?,
-        )
-    })
+    for path in files {
+        let unreadable = || format!("{}: cannot read it", path.display());
+        each_line(path, &mut File::open(path).with_context(unreadable)?)?;
+    }
+    Ok(())
 }

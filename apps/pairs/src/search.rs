@@ -1,12 +1,11 @@
 //! The `search` command.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use refrain_cli::{CsvOutput, check_output};
 use refrain_data::Lines;
 use refrain_recipes_pairs::{Hit, Index, Matcher};
-
 use refrain_train::{Progress, Run};
 
 use crate::flags::Search;
@@ -26,14 +25,11 @@ const WORTH_KEEPING: usize = 10_000;
 const INDEX: &str = "index.safetensors";
 
 pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
-    let inputs: Vec<PathBuf> = [flags.questions.clone(), Run::model_of(&flags.run)]
-        .into_iter()
-        .chain(flags.index.clone())
-        .collect();
-    flags
-        .out
-        .iter()
-        .try_for_each(|out| check_output(out, &inputs))?;
+    if let Some(out) = &flags.out {
+        let mut inputs = vec![flags.questions.clone(), Run::model_of(&flags.run)];
+        inputs.extend(flags.index.clone());
+        check_output(out, &inputs)?;
+    }
     let [out, index] =
         [&flags.out, &flags.index].map(|path| std::path::absolute(path.as_ref()?).ok());
     ensure!(
@@ -44,13 +40,9 @@ pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
     let questions = matcher.read_questions(&flags.questions, flags.column.as_deref())?;
     let usual =
         (flags.run.is_dir() && questions.len() >= WORTH_KEEPING).then(|| flags.run.join(INDEX));
-    let index = Index::new(
-        &matcher,
-        &questions,
-        flags.index.or(usual).as_deref(),
-        progress,
-    )?
-    .threshold(flags.threshold.unwrap_or(matcher.search_threshold()));
+    let cache = flags.index.or(usual);
+    let index = Index::new(&matcher, &questions, cache.as_deref(), progress)?
+        .threshold(flags.threshold.unwrap_or(matcher.search_threshold()));
 
     let top = flags.top as usize;
     let mut output = CsvOutput::new(flags.out.as_deref(), &HEADER)?;
@@ -62,11 +54,8 @@ pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
     let mut number = 0;
     let mut answer = |query: &str| {
         number += 1;
-        write(
-            &mut output,
-            [&number.to_string(), query],
-            &index.search(query, top, progress)?,
-        )?;
+        let hits = index.search(query, top, progress)?;
+        write(&mut output, [&number.to_string(), query], &hits)?;
         output.flush()
     };
     for query in &flags.query {
@@ -85,24 +74,17 @@ pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
 }
 
 fn write(output: &mut CsvOutput, [id, query]: [&str; 2], hits: &[Hit]) -> Result<()> {
-    for (
-        rank,
-        Hit {
-            question,
-            prediction,
-            ..
-        },
-    ) in (1..).zip(hits)
-    {
-        let (probability, is_duplicate) = cells(*prediction);
+    for (rank, hit) in (1..).zip(hits) {
+        let (rank, other) = (format!("{rank}"), hit.question);
+        let (probability, verdict) = cells(hit.prediction);
         output.row(&[
             id,
             query,
-            &format!("{rank}"),
-            &question.id,
-            &question.text,
+            &rank,
+            &other.id,
+            &other.text,
             &probability,
-            is_duplicate,
+            verdict,
         ])?;
     }
     Ok(())

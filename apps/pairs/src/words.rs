@@ -11,8 +11,6 @@ pub fn digit(is_duplicate: bool) -> &'static str {
 
 /// The probability and the decision, as they are written.
 pub fn cells(prediction: Prediction) -> (String, &'static str) {
-    (
-        format!("{:.6}", prediction.probability),
-        digit(prediction.is_duplicate),
-    )
+    let probability = format!("{:.6}", prediction.probability);
+    (probability, digit(prediction.is_duplicate))
 }
