@@ -11,14 +11,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use flags::{Command, Flags, Train};
+use opened::Opened;
 use refrain_audio::{Reading, Source};
 use refrain_cli::{conclude, next_command, print, shell_word};
 use refrain_recipes_asr::{self as asr, APPLICATION, Corpus, Recognizer, Settings};
 use refrain_tensor::Recycler;
 use refrain_train::{Progress, Ranks};
-
-use flags::{Command, Flags, Train};
-use opened::Opened;
 
 #[global_allocator]
 static ALLOCATOR: Recycler = Recycler::new();

@@ -4,7 +4,8 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use flate2::{Compression, write::GzEncoder};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind};
 use refrain_cli::{Output, print};
 use refrain_recipes_asr::{normalize, read_sentences};

@@ -11,14 +11,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use flags::{Command, Flags, Input, Train};
 use refrain_cli::{CsvOutput, check_output, conclude, next_command, print, shell_word};
 use refrain_data::Lines;
 use refrain_recipes_pairs::{self as pairs, APPLICATION, Corpus, Matcher, Settings};
 use refrain_tensor::Recycler;
 use refrain_text::Normalizer;
 use refrain_train::{Progress, Ranks, Run};
-
-use flags::{Command, Flags, Input, Train};
 use words::{STANDARD_INPUT, cells, digit};
 
 #[global_allocator]

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use flags::{Command, Eval, Flags, Input, Train};
 use refrain_cli::{CsvOutput, check_output, conclude, print, suggest_prediction, write_file};
 use refrain_data::write_npy;
 use refrain_recipes_series::{
@@ -15,8 +16,6 @@ use refrain_recipes_series::{
 };
 use refrain_tensor::Recycler;
 use refrain_train::{Progress, Ranks, Run};
-
-use flags::{Command, Eval, Flags, Input, Train};
 use scores::print_scores;
 
 #[global_allocator]

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use flags::{Command, Flags, Input, Train};
 use refrain_cli::{
     CsvOutput, check_output, conclude, print, print_columns, suggest_prediction, write_file,
 };
@@ -16,8 +17,6 @@ use refrain_recipes_tagger::{
 };
 use refrain_tensor::Recycler;
 use refrain_train::{Progress, Quiet, Ranks, Run};
-
-use flags::{Command, Flags, Input, Train};
 
 #[global_allocator]
 static ALLOCATOR: Recycler = Recycler::new();

@@ -14,8 +14,7 @@ use clap::Parser;
 use refrain_cli::{HardwareFlags, TrainFlags};
 use refrain_data::Windows;
 use refrain_rnn::{FinalState, Gru, GruConfig, State};
-use refrain_tensor::Recycler;
-use refrain_tensor::{Linear, Loss, Packed, Parameters, Seed, mse};
+use refrain_tensor::{Linear, Loss, Packed, Parameters, Recycler, Seed, mse};
 use refrain_train::{
     Inventory, RunSettings, Step, Tally, Task, TaskResult, TrainSettings, save_model, train,
 };

@@ -29,7 +29,6 @@ pub use flags::TrainFlags;
 pub use hardware::HardwareFlags;
 pub use output::print;
 pub use start::run;
-
 // What Refrain's own applications need, and no release promises.
 #[doc(hidden)]
 pub use {

@@ -1,9 +1,10 @@
 //! A table's columns as numbers or categories.
 
-use crate::error::{Result, ensure};
 use std::collections::HashMap;
 
 use refrain_data::{DateOrder, DecimalMark, Table, is_missing, parse_date};
+
+use crate::error::{Result, ensure};
 
 /// Larger values would overflow their squares' sums, and are fill values rather than measurements.
 pub(crate) const LARGEST: f64 = 1e30;

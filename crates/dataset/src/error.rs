@@ -14,4 +14,5 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, unfit};
+pub(crate) use ensure;
+pub(crate) use unfit;

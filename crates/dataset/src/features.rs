@@ -8,9 +8,8 @@ use refrain_report::words::a_few;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::{Dataset, Input, Layout};
-
 use crate::names::{RESPELL, find, warn_of_twins};
+use crate::{Dataset, Input, Layout};
 
 /// Scaled inputs are held within this many deviations, so that no sum overflows.
 pub(crate) const FURTHEST: f64 = 1e6;

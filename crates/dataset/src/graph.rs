@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use refrain_data::Scaler;
+use refrain_store::onnx::{Graph, Kind, Value};
 
 use crate::features::FURTHEST;
 use crate::{Features, Layout};
-use refrain_store::onnx::{Graph, Kind, Value};
 
 /// Each value, or where it is NaN the latest before it. A sequence's known values are moved to the
 /// front, so that their running count is the place of the latest.

@@ -1,9 +1,10 @@
 //! One site's rows, and what is known of the past at each.
 
-use refrain_data::Array;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+
+use refrain_data::Array;
 
 use crate::cells::LARGEST;
 use crate::error::{Result, ensure};

@@ -21,11 +21,10 @@
 #[cfg(feature = "asr")]
 #[doc(inline)]
 pub use refrain_recipes_asr as asr;
-
+pub use refrain_recipes_core::{Error, Format, HoldoutSettings, ImportSettings, Result};
 #[cfg(feature = "pairs")]
 #[doc(inline)]
 pub use refrain_recipes_pairs as pairs;
-
 /// ```
 /// use refrain_recipes::series::{self, Data, Predictor, Selection};
 /// use refrain_train::{Overrides, Quiet, Run};
@@ -48,7 +47,6 @@ pub use refrain_recipes_pairs as pairs;
 #[cfg(feature = "series")]
 #[doc(inline)]
 pub use refrain_recipes_series as series;
-
 /// ```
 /// use refrain_recipes::tagger::{self, Data, Labeler};
 /// use refrain_train::{Overrides, Quiet, Run};
@@ -70,5 +68,3 @@ pub use refrain_recipes_series as series;
 #[cfg(feature = "tagger")]
 #[doc(inline)]
 pub use refrain_recipes_tagger as tagger;
-
-pub use refrain_recipes_core::{Error, Format, HoldoutSettings, ImportSettings, Result};

@@ -7,7 +7,7 @@ use std::path::Path;
 use candle_core::{Device, Tensor};
 use refrain_decode::{Decoder, ErrorCounts, Word};
 use refrain_models::Acoustic;
-use refrain_recipes_core::Result;
+use refrain_recipes_core::{Result, interval};
 use refrain_report::Figure;
 use refrain_report::words::counted;
 use refrain_tensor::{
@@ -21,7 +21,6 @@ use crate::figures::Heard;
 use crate::screening::Entry;
 use crate::transcriber::text_of;
 use crate::vocabulary::Vocabulary;
-use refrain_recipes_core::interval;
 
 /// What is said in an example, and at which of its frames. The others are added silence.
 #[derive(Default)]

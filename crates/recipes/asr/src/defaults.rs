@@ -6,6 +6,7 @@ use refrain_audio::{
     FeatureConfig, FeatureKind, Measured, Normalization, Utterance, kaldi, measure_all,
 };
 use refrain_models::CellKind;
+use refrain_recipes_core::limits::{MOST_EPOCHS, epochs_for};
 use refrain_recipes_core::{Result, fault};
 use refrain_train::Progress;
 
@@ -13,7 +14,6 @@ use crate::front_end::is_archived;
 use crate::screening::commonest;
 use crate::spelling::Spelling;
 use crate::{LossKind, Settings, Units};
-use refrain_recipes_core::limits::{MOST_EPOCHS, epochs_for};
 
 /// The utterances that are read to learn the corpus's sample rate, size and pace.
 const PROBED: usize = 256;

@@ -3,15 +3,14 @@
 use std::ops::Range;
 use std::path::Path;
 
-use refrain_recipes_core::Result;
+use refrain_recipes_core::batches::pack_labels;
+use refrain_recipes_core::{Result, interval};
 use refrain_report::words::counted;
 use refrain_tensor::{CrossEntropy, Loss, Packed, Parameters, Seed};
 use refrain_train::{Evidence, Goal, Step, Tally, Task, TaskResult};
 
 use crate::examples::Examples;
 use crate::screening::{Entry, commonest};
-use refrain_recipes_core::batches::pack_labels;
-use refrain_recipes_core::interval;
 
 const ACCURACY: &str = "frame_accuracy";
 /// The label of a frame past the end of its alignment.

@@ -2,10 +2,10 @@
 
 use refrain_audio::{Features, Normalization};
 use refrain_recipes_core::{Result, fault, onnx_cell};
+use refrain_store::onnx::{Attribute, Axis, Batch, Graph, Kind, Value};
 
 use crate::front_end::FrontEnd;
 use crate::recognizer::{Description, Output};
-use refrain_store::onnx::{Attribute, Axis, Batch, Graph, Kind, Value};
 
 /// As in the model's convolutions.
 const POOLED_BANDS: i64 = 3;

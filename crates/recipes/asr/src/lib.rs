@@ -33,12 +33,10 @@ pub use aligning::Alignment;
 pub use check::{Checked, check};
 pub use corpus::{Corpus, list_all};
 pub use evaluation::{Errors, Evaluation};
-
 pub use frame_labels::FrameEvaluation;
 pub use language::read_sentences;
 pub use recipe::{export, import, train};
-pub use recognizer::APPLICATION;
-pub use recognizer::Recognizer;
+pub use recognizer::{APPLICATION, Recognizer};
 pub use refrain_recipes_core::{Error, Format, Result};
 pub use settings::{
     AugmentSettings, FileSettings, InputSettings, LossKind, OutputSettings, Settings, Units,

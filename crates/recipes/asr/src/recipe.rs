@@ -3,13 +3,11 @@
 use std::path::Path;
 
 use refrain_audio::{Cache, Extractor};
-use refrain_recipes_core::Result;
 use refrain_recipes_core::{
-    Context, ForeignWeights, Format, ImportSettings, Recipe, Start, Validation,
+    Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Start, Validation,
 };
 use refrain_store::onnx::Graph;
-use refrain_train::Outcome;
-use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
+use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
 
 use crate::recognizer::Description;
 use crate::targets::{normalized, with_alignments, with_transcripts};

@@ -1,9 +1,14 @@
 //! Which entries of a corpus training can use, and which of those it holds out.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 use refrain_audio::{Cache, Cached, Source, Utterance};
+use refrain_dataset::names::{RESPELL, warn_of_twins};
+use refrain_recipes_core::holdout::{
+    ENOUGH, Holdout, ONE_IN, distinct, one_in, originals, overlapping, warn_of_overlap,
+};
 use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
@@ -11,10 +16,6 @@ use refrain_train::{Digest, Inventory, Progress, Ranks};
 
 use crate::corpus::name;
 use crate::{Corpus, Settings};
-use refrain_dataset::names::{RESPELL, warn_of_twins};
-use refrain_recipes_core::holdout::{
-    ENOUGH, Holdout, ONE_IN, distinct, one_in, originals, overlapping, warn_of_overlap,
-};
 
 /// The bad entries that are named when there are too many to go on.
 const NAMED: usize = 3;

@@ -1,8 +1,9 @@
 //! Batches of whole sequences.
 
-use crate::Result;
 use candle_core::{Device, Tensor};
 use refrain_tensor::Packed;
+
+use crate::Result;
 
 /// The indices of sequences with these `lengths`, in batches of similar length for inference. A
 /// batch ends once it has `steps`.

@@ -1,21 +1,18 @@
 //! Models from PyTorch, and to it and ONNX.
 
-use crate::foreign_weights::is_foreign;
-use crate::model::check_size;
-use crate::{Description, ForeignWeights, Model, Recipe};
-use crate::{Error, Result, ensure_settings, fault};
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use candle_core::Tensor;
 use refrain_models::CellKind;
-use refrain_store::Array;
-use refrain_store::onnx::Cell;
-use refrain_store::{ModelFile, write_atomically};
+use refrain_store::onnx::{Cell, Graph};
+use refrain_store::{Array, ModelFile, write_atomically};
 use refrain_tensor::Parameters;
 use refrain_train::{Overrides, Progress, Run, save_model};
 
-use refrain_store::onnx::Graph;
+use crate::foreign_weights::is_foreign;
+use crate::model::check_size;
+use crate::{Description, Error, ForeignWeights, Model, Recipe, Result, ensure_settings, fault};
 
 /// What `eval` says of a model that has seen no data.
 pub const UNFITTED: &str =

@@ -9,8 +9,7 @@ use refrain_tensor::Parameters;
 use refrain_train::{Overrides, Progress, load_weights};
 use serde::de::IgnoredAny;
 
-use crate::ImportSettings;
-use crate::{Error, Result, ensure_model, ensure_settings, fault};
+use crate::{Error, ImportSettings, Result, ensure_model, ensure_settings, fault};
 
 /// What PyTorch saved, under the names that the model will have.
 #[derive(Clone, Debug)]

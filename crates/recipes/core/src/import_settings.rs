@@ -1,11 +1,12 @@
 //! What a file of weights does not say.
 
-use crate::{Result, ensure_settings, fault};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use refrain_data::Scaler;
 use serde::{Deserialize, Serialize};
+
+use crate::{Result, ensure_settings, fault};
 
 /// The `[import]` section: how another program named its weights and prepared its data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,10 +1,11 @@
 //! Noting which data a run was trained on.
 
-use crate::{Error, Result};
 use std::path::Path;
 
 use refrain_data::{Array, Table};
 use refrain_train::{Digest, Inventory};
+
+use crate::{Error, Result};
 
 /// Adds a file's contents. A pipe has been read to its end by now, so it is left out.
 pub fn add_file(inventory: &mut Inventory, noun: &str, path: &Path) -> Result<()> {

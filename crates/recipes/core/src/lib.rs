@@ -21,11 +21,10 @@ pub mod interval;
 pub mod inventory;
 #[doc(hidden)]
 pub mod limits;
-#[doc(hidden)]
-pub use exchange::{UNFITTED, onnx_cell};
-
 pub use error::{Error, Result};
 pub use exchange::{Format, export, import};
+#[doc(hidden)]
+pub use exchange::{UNFITTED, onnx_cell};
 pub use foreign_weights::ForeignWeights;
 pub use holdout::HoldoutSettings;
 pub use import_settings::ImportSettings;

@@ -1,7 +1,8 @@
 //! The ranges of the settings that several applications have.
 
-use crate::{Result, ensure_settings};
 use std::ops::RangeInclusive;
+
+use crate::{Result, ensure_settings};
 
 const MOST_HIDDEN: usize = 4096;
 const MOST_LAYERS: usize = 32;

@@ -1,6 +1,5 @@
 //! Building a model: from its file, or anew for training.
 
-use crate::{Result, fault};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,6 +12,8 @@ use refrain_tensor::{Backend, Parameters};
 use refrain_train::{Run, TrainSettings, load_model};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::{Result, fault};
 
 /// Training holds each about six times over: 13 GB.
 const MOST_PARAMETERS: usize = 1 << 29;

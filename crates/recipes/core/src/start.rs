@@ -7,8 +7,7 @@ use refrain_report::words::counted;
 use refrain_tensor::Parameters;
 use refrain_train::Progress;
 
-use crate::ForeignWeights;
-use crate::{Result, ensure_settings};
+use crate::{ForeignWeights, Result, ensure_settings};
 
 /// What a run starts from. `D` is its application's description of a model.
 #[derive(Debug)]

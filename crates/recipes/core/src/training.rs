@@ -7,8 +7,9 @@ use refrain_train::{
 
 use crate::foreign_weights::is_foreign;
 use crate::holdout::fit_to_few;
-use crate::{Context, Description, ForeignWeights, Model, Recipe, Start};
-use crate::{Error, Result, ensure_settings};
+use crate::{
+    Context, Description, Error, ForeignWeights, Model, Recipe, Result, Start, ensure_settings,
+};
 
 /// Trains a model of the application `R` in `run`, or goes on with it.
 pub fn train<R: Recipe>(

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use refrain_recipes_core::holdout::{Holdout, one_in, originals, overlapping, warn_of_overlap};
 use refrain_recipes_core::{Error, Result, ensure_data};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
@@ -11,7 +12,6 @@ use refrain_train::{Digest, Inventory, Overrides, Progress};
 
 use crate::Settings;
 use crate::matcher::plain;
-use refrain_recipes_core::holdout::{Holdout, one_in, originals, overlapping, warn_of_overlap};
 
 /// Pairs with labels, to train and to validate on.
 #[derive(Clone, Debug, Default)]

@@ -19,10 +19,8 @@ mod words;
 
 pub use corpus::Corpus;
 pub use evaluation::{Baselines, Evaluation};
+pub use matcher::{APPLICATION, Matcher, Prediction};
 pub use ranking::Decisions;
-
-pub use matcher::APPLICATION;
-pub use matcher::{Matcher, Prediction};
 pub use recipe::{export, import, train};
 pub use refrain_recipes_core::{Error, Format, Result};
 pub use search::{Hit, Index};

@@ -5,12 +5,12 @@ use std::path::Path;
 use refrain_models::SiameseConfig;
 use refrain_recipes_core::holdout::{ENOUGH, ONE_IN, distinct};
 use refrain_recipes_core::inventory::add_file;
-use refrain_recipes_core::teach;
-use refrain_recipes_core::{Context, ForeignWeights, Format, ImportSettings, Recipe, Validation};
-use refrain_recipes_core::{Result, ensure_data, ensure_settings};
+use refrain_recipes_core::{
+    Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Validation, ensure_data,
+    ensure_settings, teach,
+};
 use refrain_store::onnx::Graph;
-use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
-use refrain_train::{LoadSaved, Outcome};
+use refrain_train::{Inventory, LoadSaved, Outcome, Overrides, Progress, Run, TrainSettings};
 
 use crate::corpus::labelled;
 use crate::lexicon::Lexicon;

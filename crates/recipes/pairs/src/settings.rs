@@ -167,6 +167,10 @@ impl Settings {
             shares.iter().all(|share| (0.0..=10.0).contains(share)),
             "negatives.random and negatives.mined must be from 0 to 10"
         );
+        ensure_settings!(
+            (0.0..=1.0).contains(&self.negatives.most_alike),
+            "negatives.most_alike must be from 0 to 1"
+        );
         check_share("model.dropout", model.dropout)?;
         ensure_settings!(
             model.kind != SiameseKind::Concat
@@ -178,7 +182,7 @@ impl Settings {
         );
         ensure_settings!(
             files.tokenizer.is_none() || text.units == Units::Words,
-            "`files.tokenizer` has its own pieces, so leave out `output.units`"
+            "`files.tokenizer` has its own pieces, so leave out `text.units`"
         );
         Ok(())
     }

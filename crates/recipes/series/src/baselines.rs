@@ -1,6 +1,7 @@
 //! The simple models that a network has to beat.
 
 use refrain_data::Moments;
+use refrain_dataset::Dataset;
 use refrain_recipes_core::{Result, ensure_data};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,6 @@ use crate::history::History;
 use crate::ridge;
 use crate::split::{Role, Split, steps_of};
 use crate::spreads::Spreads;
-use refrain_dataset::Dataset;
 
 /// The penalty on the squared weights of the standardised inputs, as in scikit-learn's `Ridge`.
 const PENALTY: f64 = 1.0;

@@ -1,12 +1,12 @@
 //! Rules that read no input, and so show what a score owes to the training targets alone.
 
 use refrain_data::Moments;
+use refrain_dataset::Dataset;
 use refrain_train::Evidence;
 
 use crate::evaluation::Evaluation;
 use crate::metrics::median;
 use crate::split::{Role, Split};
-use refrain_dataset::Dataset;
 
 /// A ridge with a lower NSE has found no sign that the inputs bear on the target.
 const NO_SIGN: f64 = 0.1;

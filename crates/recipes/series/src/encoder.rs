@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use refrain_data::Scaler;
+use refrain_dataset::{Dataset, Features, Layout, bounded};
 use refrain_recipes_core::{Result, ensure_data};
-
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,6 @@ use crate::forecast::Forecast;
 use crate::split::{Role, Split};
 use crate::spreads::Spreads;
 use crate::{SeriesSettings, Transform};
-use refrain_dataset::{Dataset, Features, Layout, bounded};
 
 /// A past target drifts this many times as far as other inputs. A model that can read its level
 /// pulls each forecast back to the training mean, long after the series has left it.

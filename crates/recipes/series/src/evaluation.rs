@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use refrain_dataset::Dataset;
 use refrain_report::words::{a_few, counted};
 use refrain_train::Evidence;
 use serde::Serialize;
 
 use crate::metrics::{Metrics, Sums, mean, median};
-use refrain_dataset::Dataset;
 
 /// The model and the baselines, as a table names them.
 const NAMES: [&str; 7] = [

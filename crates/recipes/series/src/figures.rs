@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rand::seq::SliceRandom;
+use refrain_dataset::format_date;
 use refrain_recipes_core::Result;
 use refrain_report::words::{counted, number};
 use refrain_report::{Chart, Figure};
@@ -13,7 +14,6 @@ use crate::metrics::{Metrics, Sums, mean};
 use crate::split::Role;
 use crate::study::SeriesTask;
 use crate::{Comparison, Evaluation};
-use refrain_dataset::format_date;
 
 /// The pictures are made from the last rows of a few sites, since each input takes a pass of its own.
 const MOST_SITES: usize = 8;

@@ -3,12 +3,12 @@
 use std::f64::consts::TAU;
 
 use refrain_data::{Moments, Scaler};
+use refrain_dataset::{Dataset, Interval, Site};
 use refrain_recipes_core::{Result, ensure_data, fault};
 use serde::{Deserialize, Serialize};
 
 use crate::split::{Role, Split, steps_of};
 use crate::spreads::Spreads;
-use refrain_dataset::{Dataset, Interval, Site};
 
 /// The share of a step by which a row may miss the time that is forecast, and still be its target.
 const SLACK: f64 = 0.25;

@@ -1,13 +1,13 @@
 //! A model of time series in ONNX, from a site's columns to predictions in the targets' units.
 
 use refrain_data::Scaler;
+use refrain_dataset::graph::{bounded, carried, scaled, unscaled};
 use refrain_models::RegressorKind;
 use refrain_recipes_core::Result;
+use refrain_store::onnx::{Attribute, Axis, Batch, Cell, Graph, Kind, Value};
 
 use crate::forecast::{Past, SPANS};
 use crate::predictor::Description;
-use refrain_dataset::graph::{bounded, carried, scaled, unscaled};
-use refrain_store::onnx::{Attribute, Axis, Batch, Cell, Graph, Kind, Value};
 
 /// The column that has the share of the day that has passed.
 const TIME_OF_DAY: &str = "time of day";

@@ -1,12 +1,12 @@
 //! Baselines that forecast a target from its own past: by its season, and by a ridge on its lags.
 
+use refrain_dataset::{Dataset, Site};
 use serde::{Deserialize, Serialize};
 
 use crate::forecast::Forecast;
 use crate::ridge;
 use crate::split::{Role, Split};
 use crate::spreads::Spreads;
-use refrain_dataset::{Dataset, Site};
 
 /// The longest season that is looked for: a year of days.
 const LONGEST_SEASON: usize = 400;

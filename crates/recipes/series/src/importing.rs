@@ -1,5 +1,6 @@
 //! Models of time series from PyTorch.
 
+use refrain_dataset::{Features, Input, Layout};
 use refrain_models::RegressorKind;
 use refrain_recipes_core::{ForeignWeights, Result, ensure_settings};
 use refrain_train::Overrides;
@@ -9,7 +10,6 @@ use crate::encoder::Encoder;
 use crate::inference::or_numbered;
 use crate::predictor::Description;
 use crate::{Settings, Transform};
-use refrain_dataset::{Features, Input, Layout};
 
 pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
     let mut sizes = foreign.sizes();

@@ -1,13 +1,13 @@
 //! Finding the role of each column in the data of a new model.
 
 use refrain_data::{Array, Table};
+use refrain_dataset::{Free, Input, Layout, SITE, axes, check_categorical, fold, targets_of};
 use refrain_recipes_core::{Result, ensure_data, ensure_settings};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
 use crate::source::{Series, Source};
 use crate::{ColumnSettings, Settings};
-use refrain_dataset::{Free, Input, Layout, SITE, axes, check_categorical, fold, targets_of};
 
 /// The number in a name such as `moisture_3` or `moisture10`. That in `Moisture 2.5cm` or
 /// `moisture_1m` is in centimetres.

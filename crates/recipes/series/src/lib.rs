@@ -1,7 +1,6 @@
 //! Time-series regression and forecasting on many sites, with or without a layer axis.
 
 mod baselines;
-
 mod blind;
 mod encoder;
 mod evaluation;
@@ -29,11 +28,9 @@ mod totals;
 mod training;
 
 pub use evaluation::{Baselines, Comparison, Evaluation, Summary};
-
 pub use metrics::Metrics;
 pub use predictions::{Prediction, Predictions};
-pub use predictor::APPLICATION;
-pub use predictor::Predictor;
+pub use predictor::{APPLICATION, Predictor};
 pub use recipe::{export, import, train, train_on};
 pub use refrain_recipes_core::{Error, Format, Result};
 pub use scoring::Selection;

@@ -1,11 +1,11 @@
 //! How long inputs bear on the targets, as far as a linear model can tell.
 
 use refrain_data::Scaler;
+use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 
 use crate::ridge;
 use crate::split::{Role, Split};
-use refrain_dataset::Dataset;
 
 /// The time constants of the running means that are tried, in steps.
 const SPANS: [usize; 5] = [1, 4, 16, 64, 128];

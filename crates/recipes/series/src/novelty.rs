@@ -1,12 +1,12 @@
 //! Where data is unlike that which a model was fitted to.
 
+use refrain_dataset::{Dataset, Interval};
 use refrain_recipes_core::{Result, ensure_data};
 use refrain_report::words::{a_few, number};
 use refrain_train::Progress;
 
 use crate::encoder::Encoder;
 use crate::forecast::Forecast;
-use refrain_dataset::{Dataset, Interval};
 
 impl Encoder {
     /// Warns of new categories, of inputs on another scale, and of rows at another pace.

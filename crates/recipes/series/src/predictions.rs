@@ -1,13 +1,14 @@
 //! Predictions as rows of a table, or as an array.
 
+use std::borrow::Cow;
+
+use refrain_dataset::{Dataset, Site};
 use refrain_recipes_core::Result;
 use refrain_train::Progress;
-use std::borrow::Cow;
 
 use crate::forecast::Forecast;
 use crate::predictor::SITES;
 use crate::{Data, Predictor};
-use refrain_dataset::{Dataset, Site};
 
 /// What a model predicts from every row of some data, in the targets' units.
 pub struct Predictions {

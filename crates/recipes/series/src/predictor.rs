@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use candle_core::{Device, Tensor};
 use candle_nn::VarBuilder;
+use refrain_dataset::{Dataset, Layout};
 use refrain_models::{Regressor, RegressorConfig, RegressorKind};
 use refrain_recipes_core::{Model, Result, ensure_model};
 use refrain_tensor::{Packed, Packing};
@@ -15,7 +16,6 @@ use crate::baselines::BaselineRules;
 use crate::encoder::Encoder;
 use crate::source::Source;
 use crate::{Data, Transform};
-use refrain_dataset::{Dataset, Layout};
 
 /// This application's name in its models and checkpoints.
 pub const APPLICATION: &str = "series";

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use refrain_data::is_skewed;
-use refrain_recipes_core::{Context, ForeignWeights, Format, ImportSettings, Recipe, Validation};
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::{
+    Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Validation, ensure_settings,
+};
 use refrain_store::onnx::Graph;
 use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use refrain_recipes_core::{Result, ensure_data};
+use refrain_dataset::Dataset;
+use refrain_recipes_core::{Result, ensure_data, interval};
 use refrain_train::Progress;
 
 use crate::evaluation::{Contest, Evaluation};
@@ -10,8 +11,6 @@ use crate::history::Grid;
 use crate::metrics::{Sums, mean, median};
 use crate::predictor::SITES;
 use crate::{Data, Predictor};
-use refrain_dataset::Dataset;
-use refrain_recipes_core::interval;
 
 /// With this many sites, they are what an interval resamples. Fewer are cut into stretches of time.
 const MANY_SITES: usize = 8;

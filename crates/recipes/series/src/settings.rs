@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 
 use refrain_data::DateOrder;
-use refrain_models::{RegressorConfig, RegressorKind};
-use refrain_recipes_core::{ImportSettings, Result, ensure_settings};
-use refrain_train::{RunSettings, TrainSettings};
-use serde::{Deserialize, Serialize};
-
 use refrain_dataset::MISSING_CODE;
+use refrain_models::{RegressorConfig, RegressorKind};
 use refrain_recipes_core::limits::{
     check_codes, check_layers, check_share, check_spread, check_within, epochs_for,
 };
+use refrain_recipes_core::{ImportSettings, Result, ensure_settings};
+use refrain_train::{RunSettings, TrainSettings};
+use serde::{Deserialize, Serialize};
 
 /// More data gets longer windows and then larger batches, while an epoch still has this many steps.
 const STEPS_PER_EPOCH: usize = 32;

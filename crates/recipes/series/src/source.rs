@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use refrain_assets::{SOIL_FEATURES, SOIL_SITES, soil_n2o};
 use refrain_data::{Array, DateOrder, Table};
+use refrain_dataset::names::{RESPELL, warn_of_twins};
+use refrain_dataset::{Dataset, Layout, SITE, TIMES, Terms, check_tables, read_table};
 use refrain_recipes_core::inventory::{add_array, add_file, add_table};
 use refrain_recipes_core::{Result, ensure_settings, fault};
 use refrain_train::{Inventory, Progress};
 
 use crate::Settings;
-use refrain_dataset::names::{RESPELL, warn_of_twins};
-use refrain_dataset::{Dataset, Layout, SITE, TIMES, Terms, check_tables, read_table};
 
 const TERMS: Terms = Terms {
     noun: "site",

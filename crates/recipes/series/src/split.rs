@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 
 use rand::Rng;
+use refrain_dataset::{Dataset, Site};
+use refrain_recipes_core::holdout::{ONE_IN, draw, one_in, warn_of_overlap};
 use refrain_recipes_core::{Error, Result, ensure_data};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
 use refrain_train::{Digest, Progress};
 
 use crate::{HeldOut, Settings};
-use refrain_dataset::{Dataset, Site};
-use refrain_recipes_core::holdout::{ONE_IN, draw, one_in, warn_of_overlap};
 
 /// Without other validation data, the observed times are cut into this many blocks.
 const BLOCKS: usize = 100;

@@ -1,11 +1,11 @@
 //! How much each site's targets vary, so that small sites count as much as large ones.
 
 use refrain_data::Moments;
+use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 
 use crate::metrics::median;
 use crate::split::{Role, Split};
-use refrain_dataset::Dataset;
 
 /// A site with fewer values is taken to vary as the typical one does.
 const FEWEST: usize = 10;

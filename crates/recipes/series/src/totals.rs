@@ -5,13 +5,13 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 use refrain_tensor::Parameters;
 use refrain_train::Digest;
 
 use crate::Predictor;
 use crate::split::reach;
-use refrain_dataset::Dataset;
 
 /// More rows than this are represented by some of their sites.
 const MOST_ROWS: usize = 250_000;

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use refrain_data::Table;
+use refrain_dataset::{Free, Layout, TIMES, check_categorical, fold};
 use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::a_few;
 use refrain_train::Progress;
 
 use crate::ColumnSettings;
-use refrain_dataset::{Free, Layout, TIMES, check_categorical, fold};
 
 const LABELS: [&str; 7] = [
     "label",

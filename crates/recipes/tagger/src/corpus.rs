@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use refrain_dataset::{Layout, Site};
 use refrain_models::Per;
+use refrain_recipes_core::holdout::{ENOUGH, ONE_IN, one_in, originals, warn_of_overlap};
+use refrain_recipes_core::inventory::{add_file, add_table};
 use refrain_recipes_core::{Error, Result, ensure_settings};
 use refrain_report::words::a_few;
 use refrain_tensor::Seed;
@@ -16,8 +18,6 @@ use crate::recordings::Recordings;
 use crate::source::sample;
 use crate::split::Groups;
 use crate::{Data, Settings};
-use refrain_recipes_core::holdout::{ENOUGH, ONE_IN, one_in, originals, warn_of_overlap};
-use refrain_recipes_core::inventory::{add_file, add_table};
 
 /// Recordings with a label for each step say more, so this many can choose an epoch.
 const ENOUGH_BY_STEP: usize = 10;

@@ -1,12 +1,12 @@
 //! From a recording to the rows that the network reads.
 
 use refrain_data::{Moments, Scaler};
+use refrain_dataset::{Dataset, FAR, Features, Layout, Site, bounded};
 use refrain_recipes_core::{Result, ensure_data};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
 use crate::{Normalize, TaggingSettings};
-use refrain_dataset::{Dataset, FAR, Features, Layout, Site, bounded};
 
 /// The time since a recording's first row, as an input.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

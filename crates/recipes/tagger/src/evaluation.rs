@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use refrain_models::Per;
+use refrain_recipes_core::interval;
 use refrain_report::words::counted;
 use refrain_train::Evidence;
 use serde::Serialize;
@@ -11,7 +12,6 @@ use crate::metrics::as_object;
 use crate::sleep::places;
 use crate::split::Groups;
 use crate::{Metrics, Predictions, Sleep};
-use refrain_recipes_core::interval;
 
 /// Fewer groups than this are each cut into as many stretches, for the interval of their score.
 const FEWEST_GROUPS: usize = 4;

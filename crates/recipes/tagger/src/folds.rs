@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use refrain_data::Moments;
-use refrain_recipes_core::teach;
-use refrain_recipes_core::{Error, Result, fault};
+use refrain_recipes_core::{Error, Result, fault, teach};
 use refrain_report::words::counted;
 use refrain_tensor::Seed;
 use refrain_train::Error::Interrupted;

@@ -1,12 +1,12 @@
 //! A tagger in ONNX, from a recording's columns to probabilities.
 
+use refrain_dataset::graph::{bounded, scaled};
 use refrain_models::{CellKind, Per};
 use refrain_recipes_core::Result;
+use refrain_store::onnx::{Axis, Batch, Graph, Kind, Value};
 
 use crate::Normalize;
 use crate::description::Description;
-use refrain_dataset::graph::{bounded, scaled};
-use refrain_store::onnx::{Axis, Batch, Graph, Kind, Value};
 
 pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let (columns, encoder) = (&description.columns, &description.encoder);

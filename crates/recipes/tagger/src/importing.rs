@@ -1,14 +1,13 @@
 //! Taggers from PyTorch.
 
-use refrain_recipes_core::ForeignWeights;
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_dataset::{Features, Input, Layout};
+use refrain_recipes_core::{ForeignWeights, Result, ensure_settings};
 use refrain_train::Overrides;
 
 use crate::Settings;
 use crate::description::Description;
 use crate::encoder::Encoder;
 use crate::labels::Classes;
-use refrain_dataset::{Features, Input, Layout};
 
 pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
     let mut sizes = foreign.sizes();

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use refrain_models::Tagger;
-use refrain_recipes_core::Model;
-use refrain_recipes_core::{Result, ensure_model};
+use refrain_recipes_core::batches::{by_length, pack};
+use refrain_recipes_core::{Model, Result, ensure_model};
 use refrain_train::Progress;
 
 use crate::columns::{expected, id_in};
@@ -13,7 +13,6 @@ use crate::description::Description;
 use crate::predictions::Predicted;
 use crate::recordings::Recordings;
 use crate::{Data, Predictions, SleepSettings};
-use refrain_recipes_core::batches::{by_length, pack};
 
 /// A batch for inference ends once it has this many steps.
 pub(crate) const BATCH_STEPS: usize = 32_768;

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use refrain_data::{DecimalMark, Table};
+use refrain_dataset::category;
+use refrain_dataset::names::{find, likeness, warn_of_twins};
 use refrain_recipes_core::{Result, ensure_data, ensure_settings, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
 use crate::LabelSettings;
-use refrain_dataset::category;
-use refrain_dataset::names::{find, likeness, warn_of_twins};
 
 /// More labels than this are measurements or names.
 pub(crate) const MOST_CLASSES: usize = 1000;

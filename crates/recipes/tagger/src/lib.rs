@@ -24,9 +24,8 @@ mod study;
 mod tables;
 mod task;
 
-pub use evaluation::{Baselines, Evaluation, Majority, Night, RecordingScores};
-
 pub use description::APPLICATION;
+pub use evaluation::{Baselines, Evaluation, Majority, Night, RecordingScores};
 pub use folds::{CrossValidation, Spread};
 pub use labeler::Labeler;
 pub use metrics::{ClassScores, Metrics};

@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use refrain_recipes_core::Result;
-use refrain_recipes_core::teach;
-use refrain_recipes_core::{Context, ForeignWeights, Format, ImportSettings, Recipe, Validation};
+use refrain_recipes_core::{
+    Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Validation, teach,
+};
 use refrain_store::onnx::Graph;
 use refrain_tensor::Seed;
-use refrain_train::Outcome;
-use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
+use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
 
 use crate::corpus::{Corpus, Division};
 use crate::description::Description;

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use refrain_data::{DateOrder, Row, Table};
+use refrain_dataset::names::{RESPELL, find, warn_of_twins};
+use refrain_dataset::{Dataset, Layout, Site, Terms, category};
 use refrain_models::Per;
 use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
 use crate::labels::{Classes, MOST_CLASSES, quoted};
-use refrain_dataset::names::{RESPELL, find, warn_of_twins};
-use refrain_dataset::{Dataset, Layout, Site, Terms, category};
 
 const TERMS: Terms = Terms {
     noun: "recording",

@@ -1,15 +1,14 @@
 //! The settings of a tagger's run, and defaults that fit the data.
 
 use refrain_data::DateOrder;
+use refrain_dataset::MISSING_CODE;
 use refrain_models::{Per, TaggerConfig};
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::limits::{
+    check_codes, check_layers, check_share, check_spread, epochs_for,
+};
+use refrain_recipes_core::{HoldoutSettings, ImportSettings, Result, ensure_settings};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
-
-use refrain_dataset::MISSING_CODE;
-use refrain_recipes_core::limits::epochs_for;
-use refrain_recipes_core::limits::{check_codes, check_layers, check_share, check_spread};
-use refrain_recipes_core::{HoldoutSettings, ImportSettings};
 
 /// More data gets larger batches, while an epoch still has this many steps.
 const STEPS_PER_EPOCH: usize = 32;

@@ -1,5 +1,6 @@
 //! The figures by which a night's sleep is reported.
 
+use refrain_dataset::{Dataset, GAP, Interval, Site};
 use refrain_models::Per;
 use refrain_recipes_core::{Result, ensure_settings, fault};
 use refrain_report::words::number;
@@ -9,7 +10,6 @@ use serde::Serialize;
 use crate::SleepSettings;
 use crate::labels::Classes;
 use crate::metrics::as_object;
-use refrain_dataset::{Dataset, GAP, Interval, Site};
 
 /// A gap counts as this many steps at most, so that their sums stay exact.
 const LONGEST_GAP: f64 = 1e9;

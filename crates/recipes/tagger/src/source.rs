@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use refrain_assets::{NIGHT_STEP_SECONDS, SLEEPERS, simulated_nights};
 use refrain_data::{DateOrder, Table};
+use refrain_dataset::{check_tables, read_table};
 use refrain_recipes_core::{Error, Result, ensure_data, ensure_settings};
 use refrain_report::words::a_few;
 use refrain_train::Progress;
 
 use crate::Settings;
-use refrain_dataset::{check_tables, read_table};
 
 /// The extensions of a folder's tables. The second kind only counts without the first, since
 /// notes have it too.

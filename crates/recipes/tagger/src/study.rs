@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use refrain_dataset::names::{find, listed};
 use refrain_models::Tagger;
-use refrain_recipes_core::{Result, fault};
-use refrain_recipes_core::{Start, Trainee};
+use refrain_recipes_core::{Result, Start, Trainee, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 

@@ -9,6 +9,7 @@ use rand_distr::StandardNormal;
 use refrain_data::length_buckets;
 use refrain_models::{Per, Tagger};
 use refrain_recipes_core::Result;
+use refrain_recipes_core::batches::{by_length, pack, pack_labels};
 use refrain_report::Figure;
 use refrain_tensor::{CrossEntropy, Loss, Packed, Parameters, Seed};
 use refrain_train::{Goal, Progress, Quiet, Scores, Step, Tally, Task, TaskResult, save_model};
@@ -17,7 +18,6 @@ use crate::decisions::{decide, matching_offsets};
 use crate::labeler::BATCH_STEPS;
 use crate::recordings::Recordings;
 use crate::{APPLICATION, Labeler, Metrics, Predictions, TaggingSettings};
-use refrain_recipes_core::batches::{by_length, pack, pack_labels};
 
 /// The label of what is masked.
 const UNSCORED: i64 = -1;
