@@ -1,4 +1,4 @@
-//! Every parser that is our own, with small files that it reads.
+//! Every parser, with small files that it reads.
 
 use std::error::Error;
 use std::path::Path;
@@ -26,7 +26,7 @@ macro_rules! fixtures {
     };
 }
 
-pub const PARSERS: [Parser; 15] = [
+pub const PARSERS: [Parser; 19] = [
     Parser {
         name: "table.csv",
         samples: &[
@@ -36,6 +36,14 @@ pub const PARSERS: [Parser; 15] = [
             b"\xFF\xFEt\0i\0m\0e\0,\0v\0a\0l\0u\0e\0\n\x001\0,\x002\0\n\0",
         ],
         read: table,
+    },
+    Parser { name: "table.parquet", samples: fixtures!("tests/fixtures/tables": "field.parquet"), read: table },
+    Parser { name: "table.xlsx", samples: fixtures!("tests/fixtures/tables": "field.xlsx"), read: table },
+    Parser { name: "table.nc", samples: fixtures!("tests/fixtures/tables": "field.nc", "classic.nc"), read: table },
+    Parser {
+        name: "table.ts",
+        samples: &[b"# A note\n@classLabel true a b\n@data\n1,2,?:3,4,5:a\n1.5:2:b\n"],
+        read: |path| Ok(Table::read(path, &[]).map(drop)?),
     },
     Parser {
         name: "array.npy",
@@ -105,6 +113,7 @@ pub const PARSERS: [Parser; 15] = [
         samples: &[
             b"id,question1,question2,is_duplicate\n0,\"What's 10km, in e-mail?\",Caf\xC3\xA9 \xE2\x80\x9Cn't\xE2\x80\x9D,1\n",
             b"{\"idx\": 0, \"text1\": \"a\", \"text2\": NaN, \"label\": false}\n",
+            include_bytes!("../fixtures/tables/pairs.parquet"),
         ],
         read: |path| {
             for pair in PairReader::open(path, Columns::Preferred(&[]), true)? {

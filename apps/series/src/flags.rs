@@ -33,7 +33,7 @@ pub enum Command {
     Train(Box<Train>),
     /// Score a model in the target's units, beside simple baselines
     Eval(Eval),
-    /// Write the predictions for every row, as CSV or as an array
+    /// Write the predictions for every row, as CSV, Parquet or an array
     Predict {
         #[command(flatten)]
         input: Input,
@@ -55,9 +55,9 @@ pub struct Companions {
     /// The targets of an array of inputs, shaped [time, site, target]
     #[arg(long, value_name = "Y.npy")]
     pub targets: Option<PathBuf>,
-    /// A table of attributes with a row for each site. The model keeps those of training
+    /// A table of attributes with a row for each site; repeat it to join several. The model keeps those of training
     #[arg(long = "static", value_name = "FILE")]
-    pub attributes: Option<PathBuf>,
+    pub attributes: Vec<PathBuf>,
     #[command(flatten)]
     pub dates: DatesFlag,
 }
@@ -66,7 +66,7 @@ pub struct Companions {
 pub struct Input {
     /// A run folder, or its model file
     pub run: PathBuf,
-    /// CSV or TSV tables, or a .npy or .npz array
+    /// Tables, such as CSV, Parquet, .xlsx or NetCDF, or a .npy or .npz array
     #[arg(required = true)]
     pub data: Vec<PathBuf>,
     #[command(flatten)]

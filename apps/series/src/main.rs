@@ -47,7 +47,7 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     let (run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
         overrides.set_path("files", "targets", flags.companions.targets.as_deref());
         overrides.set_path("files", "valid_targets", flags.valid_targets.as_deref());
-        overrides.set_path("files", "static", flags.companions.attributes.as_deref());
+        overrides.set_paths("files", "static", &flags.companions.attributes);
         overrides.set("columns", "target", flags.target);
         flags.columns.set(&flags.companions.dates, overrides);
         overrides.set("columns", "site", flags.site);

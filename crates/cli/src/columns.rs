@@ -3,31 +3,13 @@
 use clap::Args;
 use refrain_data::DateOrder;
 use refrain_train::Overrides;
+use toml::Value;
 
 /// Parses one of a list of names with commas between.
 pub fn names(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned())
         .filter(|name| !name.is_empty())
         .ok_or("expected names with commas between")
-}
-
-#[derive(Clone, Debug)]
-struct Codes(Vec<f64>);
-
-fn codes(text: &str) -> Result<Codes, &'static str> {
-    let codes = text
-        .split(',')
-        .filter(|code| !code.is_empty() && *code != "none");
-    let numbers = codes.map(|code| {
-        code.trim()
-            .parse()
-            .ok()
-            .filter(|code: &f64| code.is_finite())
-    });
-    numbers
-        .collect::<Option<_>>()
-        .map(Codes)
-        .ok_or("expected numbers with commas between, or none")
 }
 
 /// `--dates`.
@@ -54,15 +36,18 @@ impl DatesFlag {
 /// How `train` is to read some columns.
 #[derive(Args, Clone, Debug)]
 pub struct ColumnFlags {
-    /// The column of times [default: time or date]
-    #[arg(long, value_name = "COL")]
+    /// The column of times, or those of a year and its parts [default: time or date]
+    #[arg(long, value_name = "COLS")]
     time: Option<String>,
     /// Inputs whose numbers are codes of categories. Text is known without this
     #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = names)]
     categorical: Option<Vec<String>>,
-    /// Numbers that stand for a missing value, or none [default: -9999]
-    #[arg(long, value_name = "CODES", allow_hyphen_values = true, value_parser = codes)]
-    missing: Option<Codes>,
+    /// Columns that are no inputs
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = names)]
+    exclude: Option<Vec<String>>,
+    /// Numbers or words that stand for a missing value, or none [default: -9999, and codes such as -999 that lie far from a column's values]
+    #[arg(long, value_name = "CODES", allow_hyphen_values = true)]
+    missing: Option<String>,
 }
 
 impl ColumnFlags {
@@ -70,7 +55,25 @@ impl ColumnFlags {
     pub fn set(self, dates: &DatesFlag, overrides: &mut Overrides) {
         overrides.set("columns", "time", self.time);
         overrides.set("columns", "categorical", self.categorical);
-        overrides.set("columns", "missing", self.missing.map(|codes| codes.0));
+        overrides.set("columns", "exclude", self.exclude);
+        if let Some(text) = &self.missing {
+            let given = text
+                .split(',')
+                .map(str::trim)
+                .filter(|code| !["", "none"].contains(code));
+            let mut codes = Vec::from_iter(given.map(|code| {
+                code.parse()
+                    .ok()
+                    .filter(|number: &f64| number.is_finite())
+                    .map_or(Value::from(code), Value::from)
+            }));
+            // Words alone say nothing of the numbers, which keep their default.
+            match !codes.is_empty() && codes.iter().all(Value::is_str) {
+                true => codes.push((-9999.0).into()),
+                false => overrides.set("columns", "find_codes", Some(false)),
+            }
+            overrides.set("columns", "missing", Some(codes));
+        }
         overrides.set("columns", "dates", dates.dates.as_deref());
     }
 }

@@ -1,57 +1,104 @@
-//! Results as CSV, a row at a time.
+//! Results as a table, a row at a time.
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 use refrain_data::spreadsheet_safe;
 
 use crate::output::ClosedPipe;
+use crate::parquet_output::ParquetOutput;
 use crate::replacement::Replacement;
 
+/// Extensions that promise a format which is not written.
+const OTHERS: [&str; 24] = [
+    "xlsx", "xls", "ods", "json", "jsonl", "ndjson", "nc", "h5", "hdf5", "npy", "npz", "feather",
+    "arrow", "pkl", "gz", "zip", "zst", "xz", "bz2", "html", "xml", "sqlite", "db", "mat",
+];
+
+enum Writer {
+    Text(Box<csv::Writer<Box<dyn Write>>>),
+    Parquet(Box<ParquetOutput>),
+}
+
 /// CSV on standard output or in a file, in which a spreadsheet takes every cell as text or a
-/// number. An earlier file is only replaced by [`finish`](Self::finish).
+/// number. A file's name may ask for TSV or Parquet instead. An earlier file is only replaced by
+/// [`finish`](Self::finish).
 pub struct CsvOutput {
-    writer: csv::Writer<Box<dyn Write>>,
+    writer: Writer,
     path: Option<PathBuf>,
     replacement: Replacement,
     /// It waits for the first row, so that a command which fails at once prints nothing.
     header: Option<Vec<String>>,
 }
 
-fn failed(path: Option<&Path>, error: std::io::Error) -> Error {
+fn failed(path: Option<&Path>, error: impl Into<Error>) -> Error {
+    let error = error.into();
+    let kind = error.downcast_ref().map(std::io::Error::kind);
     match path {
-        Some(path) => Error::new(error).context(format!("{}: cannot write it", path.display())),
-        None if error.kind() == ErrorKind::BrokenPipe => ClosedPipe.into(),
-        None => Error::new(error).context("cannot write to standard output"),
+        Some(path) => error.context(format!("{}: cannot write it", path.display())),
+        None if kind == Some(ErrorKind::BrokenPipe) => ClosedPipe.into(),
+        None => error.context("cannot write to standard output"),
     }
 }
 
 impl CsvOutput {
     /// Output to `path`, or else to standard output.
     pub fn new(path: Option<&Path>, header: &[impl AsRef<str>]) -> Result<Self> {
-        let (mut replacement, mut sink): (_, Box<dyn Write>) =
-            (Replacement::default(), Box::new(std::io::stdout()));
-        if let Some(path) = path {
-            let (file, created) =
-                Replacement::create(path).map_err(|error| failed(Some(path), error))?;
-            (replacement, sink) = (created, Box::new(file));
-        }
-        let header = Some(header.iter().map(|name| name.as_ref().to_owned()).collect());
+        let header = Vec::from_iter(header.iter().map(|name| name.as_ref().to_owned()));
+        let extension = path
+            .and_then(Path::extension)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        let text = |sink: Box<dyn Write>| {
+            let delimiter = if ["tsv", "tab"].contains(&&*extension) {
+                b'\t'
+            } else {
+                b','
+            };
+            Writer::Text(
+                csv::WriterBuilder::new()
+                    .delimiter(delimiter)
+                    .from_writer(sink)
+                    .into(),
+            )
+        };
+        let create = |path: &Path| {
+            ensure!(
+                !OTHERS.contains(&&*extension),
+                "a table is not written as .{extension}; name the file .csv, .tsv or .parquet"
+            );
+            let (file, replacement) = Replacement::create(path)?;
+            Ok(match &*extension {
+                "parquet" | "pq" => (
+                    Writer::Parquet(ParquetOutput::new(file, &header)?.into()),
+                    replacement,
+                ),
+                _ => (text(Box::new(file)), replacement),
+            })
+        };
+        let (writer, replacement) = match path {
+            Some(own) => create(own).map_err(|error| failed(path, error))?,
+            None => (text(Box::new(std::io::stdout())), Replacement::default()),
+        };
         Ok(Self {
-            writer: csv::Writer::from_writer(sink),
+            writer,
             path: path.map(Path::to_owned),
             replacement,
-            header,
+            header: Some(header),
         })
     }
 
     fn write(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let Writer::Text(writer) = &mut self.writer else {
+            return Ok(());
+        };
         let cells = cells.into_iter().map(|cell| {
             let is_hidden = |character: char| character.is_control() && character != '\n';
             spreadsheet_safe(&cell.as_ref().replace(is_hidden, " ")).into_owned()
         });
-        self.writer
+        writer
             .write_record(cells)
             .map_err(|error| match error.into_kind() {
                 csv::ErrorKind::Io(error) => failed(self.path.as_deref(), error),
@@ -68,22 +115,34 @@ impl CsvOutput {
     /// Adds a row with a cell for each column.
     pub fn row(&mut self, cells: &[&str]) -> Result<()> {
         self.start()?;
-        self.write(cells)
+        match &mut self.writer {
+            Writer::Text(_) => self.write(cells),
+            Writer::Parquet(writer) => writer
+                .row(cells)
+                .map_err(|error| failed(self.path.as_deref(), error)),
+        }
     }
 
-    /// Passes the rows so far on to whoever reads them.
+    /// Passes the rows of text so far on to whoever reads them.
     pub fn flush(&mut self) -> Result<()> {
         self.start()?;
-        self.writer
-            .flush()
-            .map_err(|error| failed(self.path.as_deref(), error))
+        match &mut self.writer {
+            Writer::Text(writer) => writer
+                .flush()
+                .map_err(|error| failed(self.path.as_deref(), error)),
+            Writer::Parquet(_) => Ok(()),
+        }
     }
 
     /// Ends the output.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
+        let path = self.path.as_deref();
+        if let Writer::Parquet(writer) = self.writer {
+            writer.finish().map_err(|error| failed(path, error))?;
+        }
         self.replacement
             .finish()
-            .map_err(|error| failed(self.path.as_deref(), error))
+            .map_err(|error| failed(path, error))
     }
 }

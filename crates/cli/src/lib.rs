@@ -18,6 +18,7 @@ mod exchange;
 mod flags;
 mod hardware;
 mod output;
+mod parquet_output;
 mod replacement;
 mod signals;
 mod start;

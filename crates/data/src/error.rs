@@ -112,10 +112,14 @@ pub enum TextError {
     #[error("expected text, but this is {0}")]
     Binary(&'static str),
     /// There is a zero byte on this line.
-    #[error("line {0} holds a zero byte, so the file is damaged or is not text")]
+    #[error(
+        "line {0} holds a zero byte, so the file is damaged, is not text, or is UTF-16 without a byte-order mark; save it as UTF-8"
+    )]
     ZeroByte(usize),
-    /// This line fits none of the encodings that are recognised.
-    #[error("line {0} is damaged or in an unknown encoding; save the file as UTF-8")]
+    /// This line does not fit the encoding of the text.
+    #[error(
+        "line {0} is damaged, or in another encoding than the lines above it; save the file as UTF-8"
+    )]
     Encoding(usize),
     /// This line is longer than any that is read.
     #[error("line {0} is longer than {most} MiB, the most that is read; check the file's line ends", most = LONGEST_LINE >> 20)]
@@ -171,6 +175,9 @@ pub enum TableError {
         "there are over {MOST_COLUMNS} columns, the most that are read; give each step or item a row of its own"
     )]
     TooManyColumns,
+    /// A text in memory has a zero byte.
+    #[error("column {0:?} holds a zero byte; remove it")]
+    ZeroByte(String),
     /// Two columns have this name.
     #[error("two columns are named {0:?}; rename or remove one")]
     DuplicateColumn(String),

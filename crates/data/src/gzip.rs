@@ -1,10 +1,10 @@
 //! Files that may be gzipped.
 
-use std::io::{BufRead, BufReader, Error, Read, Result, Take};
+use std::io::{BufRead, BufReader, Read, Result, Take};
 
 use flate2::bufread::MultiGzDecoder;
 
-use crate::limits::{FREE_GROWTH, MOST_GROWTH};
+use crate::limits::check_growth;
 
 struct Unpacking<R> {
     /// What is left of its limit shows how much it has read.
@@ -17,12 +17,7 @@ impl<R: BufRead> Read for Unpacking<R> {
         let count = self.decoder.read(buffer)?;
         self.unpacked += count as u64;
         let packed = u64::MAX - self.decoder.get_ref().limit();
-        match self.unpacked > FREE_GROWTH + MOST_GROWTH * packed {
-            true => Err(Error::other(format!(
-                "it unpacks to over {MOST_GROWTH} times its size; if that is right, unpack it first"
-            ))),
-            false => Ok(count),
-        }
+        check_growth(packed, self.unpacked).map(|()| count)
     }
 }
 

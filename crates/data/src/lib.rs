@@ -1,6 +1,6 @@
 //! Reading tables, and turning sequences of unequal length into batches.
 //!
-//! Every application reads its CSV and TSV files through [`Table`], which works out the encoding,
+//! Every application reads its tables through [`Table`], which works out the format, encoding,
 //! separator and header row, and reports a fault with its file and line. [`read_text`] is the
 //! encoding step alone. For input of any size, [`TableReader`] gives the same rows one at a time,
 //! and [`Lines`] gives decoded lines as they arrive. [`Array`] reads NumPy's files, and [`Scaler`]
@@ -36,21 +36,23 @@
 
 mod buckets;
 mod collate;
+mod dates;
 mod error;
+mod formats;
 mod gzip;
 mod limits;
 mod npy;
 mod prefetch;
 mod scaler;
 mod spreadsheet;
-mod stream;
 mod table;
 mod text;
-mod times;
+mod text_file;
 mod windows;
 
 pub use buckets::{even_buckets, length_buckets};
 pub use collate::{Padded, collate, pad};
+pub use dates::{DateOrder, parse_date};
 pub use error::{ArrayError, Error, Location, TableError, TextError};
 #[doc(hidden)]
 pub use gzip::unpacked;
@@ -59,10 +61,9 @@ pub use prefetch::prefetch;
 pub use refrain_kernels::{Packing, Seed};
 pub use scaler::{Moments, Scaler, is_skewed};
 pub use spreadsheet::spreadsheet_safe;
-pub use stream::{Lines, TextFile};
-pub use table::{Column, DecimalMark, Header, Row, Table, TableReader, is_missing};
-pub use text::{decode_text, lines, read_text};
-pub use times::{DateOrder, Times, parse_date};
+pub use table::{Column, DecimalMark, Header, Row, Table, TableReader, Texts, Times, is_missing};
+pub use text::{Lines, lines};
+pub use text_file::{TextFile, decode_text, read_text};
 pub use windows::{Window, Windows};
 
 #[cfg(test)]

@@ -1,125 +1,17 @@
-//! Text files in the encodings that editors and spreadsheets write.
+//! From bytes to lines of text.
 
-use std::borrow::Cow;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Decoder, DecoderResult};
 
-use crate::limits::{LARGEST_HELD, LONGEST_LINE};
+use crate::formats::binary_kind;
+use crate::limits::LONGEST_LINE;
 use crate::{Error, TextError};
 
-const AUDIO: &str = "an audio file";
-const SIGNATURES: [(&[u8], &str); 12] = [
-    (
-        b"PK\x03\x04",
-        "a spreadsheet or a zip archive; save it as CSV, or unpack it",
-    ),
-    (
-        b"\xD0\xCF\x11\xE0",
-        "an Excel or Office file; save it as CSV",
-    ),
-    (b"\x1F\x8B", "a gzip archive; unpack it first"),
-    (b"\x28\xB5\x2F\xFD", "a Zstandard archive; unpack it first"),
-    (b"\xFD7zXZ", "an xz archive; unpack it first"),
-    (b"PAR1\x15", "a Parquet file; save it as CSV"),
-    (b"\x93NUMPY", "a NumPy array"),
-    (b"%PDF-", "a PDF document"),
-    (b"fLaC", AUDIO),
-    (b"OggS\0", AUDIO),
-    (b"ID3\x03", AUDIO),
-    (b"ID3\x04", AUDIO),
-];
-
-/// How many bytes at the start of a text show whether it is UTF-16.
-pub(crate) const HEAD: usize = 4096;
-
-/// Western words do not have this many accented letters in a row, but nearly every word does in
-/// a Cyrillic, Greek or East Asian code page.
-const FOREIGN_RUN: usize = 4;
-
-/// Reads a file and decodes it as [`decode_text`] does.
-pub fn read_text(path: impl AsRef<Path>) -> Result<String, Error> {
-    let path = path.as_ref();
-    let mut file = File::open(path).map_err(Error::io(path))?;
-    let (mut bytes, mut line_start) = (read_head(path, &mut file)?, 0);
-    let size = file.metadata().map_or(0, |about| about.len());
-    while size.max(bytes.len() as u64) <= LARGEST_HELD {
-        let start = bytes.len();
-        let count = (&mut file).take(1 << 20).read_to_end(&mut bytes);
-        if count.map_err(Error::io(path))? == 0 {
-            return decode_text(&bytes).map_err(Error::text(path));
-        }
-        line_start =
-            memchr::memrchr2(b'\n', b'\r', &bytes[start..]).map_or(line_start, |end| start + end);
-        if bytes.len() - line_start > LONGEST_LINE {
-            let line = 1 + memchr::memchr_iter(b'\n', &bytes).count();
-            return Err(Error::text(path)(TextError::LongLine(line)));
-        }
-    }
-    Err(Error::text(path)(TextError::TooLarge))
-}
-
-/// The start of a file, unless it shows that the file is not text: a device may never end.
-pub(crate) fn read_head(path: &Path, file: &mut File) -> Result<Vec<u8>, Error> {
-    let mut head = Vec::new();
-    file.take(HEAD as u64)
-        .read_to_end(&mut head)
-        .map_err(Error::io(path))?;
-    match decode_text(&head) {
-        Err(cause @ (TextError::Binary(_) | TextError::ZeroByte(_))) => {
-            Err(Error::text(path)(cause))
-        }
-        _ => Ok(head),
-    }
-}
-
-/// Decodes UTF-8, UTF-16 or Windows-1252, and drops any byte-order mark. Line ends are kept.
-pub fn decode_text(bytes: &[u8]) -> Result<String, TextError> {
-    let (encoding, mark) =
-        evident_encoding(bytes)?.unwrap_or_else(|| (Census::default().count(bytes), 0));
-    decode(&bytes[mark..], encoding, 1).map(Cow::into_owned)
-}
-
-/// The encoding that the start of a text shows, and the length of its byte-order mark.
-///
-/// `None` leaves UTF-8 and Windows-1252, which only a [`Census`] tells apart.
-pub(crate) fn evident_encoding(
-    head: &[u8],
-) -> Result<Option<(&'static Encoding, usize)>, TextError> {
-    if let Some((_, kind)) = SIGNATURES.iter().find(|(start, _)| head.starts_with(start)) {
-        return Err(TextError::Binary(kind));
-    }
-    if head.get(8..12) == Some(b"WAVE") && head.contains(&0) {
-        return Err(TextError::Binary(AUDIO));
-    }
-    Ok(Encoding::for_bom(head).or_else(|| Some((unmarked_utf16(head)?, 0))))
-}
-
-/// Decodes whole lines, of which the first has the number `line`.
-pub(crate) fn decode<'a>(
-    bytes: &'a [u8],
-    encoding: &'static Encoding,
-    line: usize,
-) -> Result<Cow<'a, str>, TextError> {
-    let (text, malformed) = encoding.decode_without_bom_handling(bytes);
-    let line_of = |offset: usize| line + count_line_ends(&text[..offset]);
-    if let Some(offset) = memchr::memchr(0, text.as_bytes()) {
-        return Err(TextError::ZeroByte(line_of(offset)));
-    }
-    let fault = if malformed {
-        text.find(char::REPLACEMENT_CHARACTER)
-    } else if encoding == WINDOWS_1252 {
-        find_foreign_run(&text)
-    } else {
-        None
-    };
-    match fault {
-        Some(offset) => Err(TextError::Encoding(line_of(offset))),
-        None => Ok(text),
-    }
-}
+/// The most bytes that are decoded at once, and so that the encoding is told from.
+const BLOCK: usize = 1 << 20;
 
 /// The lines of a text without their ends, which may be LF, CRLF or a lone CR.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
@@ -127,118 +19,201 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
         .flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'))
 }
 
-pub(crate) fn count_line_ends(text: &str) -> usize {
-    let bytes = text.as_bytes();
-    memchr::memchr2_iter(b'\r', b'\n', bytes)
-        .filter(|&offset| !bytes[offset..].starts_with(b"\r\n"))
-        .count()
+/// The lines of a stream, without their ends.
+///
+/// A byte-order mark gives the encoding. Without one, chardetng tells it from the first bytes that
+/// are not ASCII, and those that came with them. A line is given as soon as its end has been read,
+/// so this serves a terminal. An error is the last item.
+///
+/// ```
+/// let lines = refrain_data::Lines::new("input".as_ref(), &b"tea\r\n\rcaf\xE9 noir"[..]);
+/// assert_eq!(lines.collect::<Result<Vec<_>, _>>()?, ["tea", "", "café noir"]);
+/// # Ok::<(), refrain_data::Error>(())
+/// ```
+pub struct Lines<R> {
+    path: PathBuf,
+    input: BufReader<R>,
+    decoder: Option<Decoder>,
+    /// The latest block, of which the bytes before `given` have been used.
+    text: String,
+    given: usize,
+    line: usize,
+    is_lossy: bool,
+    /// Whether damage follows `text`.
+    is_damaged: bool,
+    after_return: bool,
+    ended: bool,
 }
 
-fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
-    // In UTF-16, the separators and line ends of any script have a zero on the same side.
-    let head = &bytes[..bytes.len().min(HEAD)];
-    let [even, odd] = [0, 1].map(|side| {
-        let bytes = head.iter().skip(side).step_by(2);
-        bytes.filter(|&&byte| byte == 0).count()
-    });
-    let enough = (head.len() / 64).max(2);
-    if odd >= enough && odd > 4 * even {
-        return Some(UTF_16LE);
-    }
-    (even >= enough && even > 4 * odd).then_some(UTF_16BE)
-}
-
-/// How many sequences of bytes outside ASCII are valid UTF-8, and how many are not.
-#[derive(Debug, Default)]
-pub(crate) struct Census {
-    valid: usize,
-    invalid: usize,
-}
-
-impl Census {
-    /// Adds whole lines, and gives the likelier encoding of all that it has counted.
-    pub fn count(&mut self, bytes: &[u8]) -> &'static Encoding {
-        for chunk in bytes[Encoding::ascii_valid_up_to(bytes)..].utf8_chunks() {
-            self.valid += chunk.valid().bytes().filter(|&byte| byte >= 0xC0).count();
-            self.invalid += usize::from(!chunk.invalid().is_empty());
-        }
-        // Windows-1252 is seldom valid UTF-8 by chance, so a mostly valid file is damaged UTF-8.
-        if self.valid >= self.invalid {
-            UTF_8
-        } else {
-            WINDOWS_1252
-        }
+impl<R> std::fmt::Debug for Lines<R> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Lines").field(&self.path).finish()
     }
 }
 
-fn find_foreign_run(text: &str) -> Option<usize> {
-    let mut letters = 0;
-    text.find(|character: char| {
-        letters = match character {
-            _ if character.is_ascii() => 0,
-            _ => letters + usize::from(character.is_alphabetic()),
-        };
-        letters >= FOREIGN_RUN
-    })
+impl<R: Read> Lines<R> {
+    /// `name` stands for the stream in errors. `reader` needs no buffer of its own.
+    pub fn new(name: &Path, reader: R) -> Self {
+        Self {
+            path: name.into(),
+            input: BufReader::with_capacity(BLOCK, reader),
+            decoder: None,
+            text: String::new(),
+            given: 0,
+            line: 0,
+            is_lossy: false,
+            is_damaged: false,
+            after_return: false,
+            ended: false,
+        }
+    }
+
+    /// Gives U+FFFD for a damaged character, and not an error.
+    #[must_use]
+    pub fn lossy(mut self) -> Self {
+        self.is_lossy = true;
+        self
+    }
+
+    /// Replaces `text` by the next block.
+    fn decode(&mut self) -> Result<(), Error> {
+        let (failed, is_first) = (Error::io(&self.path), self.text.capacity() == 0);
+        let mut bytes = self.input.fill_buf().map_err(&failed)?.to_vec();
+        self.input.consume(bytes.len());
+        if let Some(kind) = binary_kind(&bytes).filter(|_| is_first) {
+            return Err(Error::text(&self.path)(TextError::Binary(kind)));
+        }
+        // ASCII reads alike in every encoding, so the choice can wait.
+        if self.decoder.is_none() && !bytes.is_ascii() {
+            if !matches!(bytes[..], [.., b'\n' | b'\r']) {
+                let mut rest = (&mut self.input).take(BLOCK as u64);
+                rest.read_until(b'\n', &mut bytes).map_err(&failed)?;
+            }
+            let is_last = !bytes.ends_with(b"\n") && !bytes.ends_with(b"\r") && bytes.len() < BLOCK;
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+            detector.feed(&bytes, is_last);
+            self.decoder = Some(detector.guess(None, Utf8Detection::Allow).new_decoder());
+        }
+        (self.text, self.given) = (String::with_capacity(3 * bytes.len() + 16), 0);
+        self.ended = bytes.is_empty();
+        let (text, ended) = (&mut self.text, self.ended);
+        match &mut self.decoder {
+            None => *text += &String::from_utf8_lossy(&bytes),
+            Some(decoder) if self.is_lossy => _ = decoder.decode_to_string(&bytes, text, ended),
+            Some(decoder) => {
+                let (result, _) = decoder.decode_to_string_without_replacement(&bytes, text, ended);
+                self.is_damaged = result != DecoderResult::InputEmpty;
+            }
+        }
+        Ok(())
+    }
+
+    fn next_line(&mut self) -> Result<Option<String>, Error> {
+        let mut line = String::new();
+        self.line += 1;
+        loop {
+            if self.given < self.text.len() && std::mem::take(&mut self.after_return) {
+                self.given += usize::from(self.text[self.given..].starts_with('\n'));
+            }
+            let rest = &self.text[self.given..];
+            let end = memchr::memchr3(b'\n', b'\r', 0, rest.as_bytes());
+            line += &rest[..end.unwrap_or(rest.len())];
+            self.given += end.map_or(rest.len(), |end| end + 1);
+            let fault = match end.map(|end| rest.as_bytes()[end]) {
+                _ if line.len() > LONGEST_LINE => TextError::LongLine,
+                Some(0) => TextError::ZeroByte,
+                Some(end) => {
+                    self.after_return = end == b'\r';
+                    return Ok(Some(line));
+                }
+                None if self.is_damaged => TextError::Encoding,
+                None if self.ended => return Ok(Some(line).filter(|line| !line.is_empty())),
+                None => {
+                    self.decode()?;
+                    continue;
+                }
+            };
+            return Err(Error::text(&self.path)(fault(self.line)));
+        }
+    }
+}
+
+impl<R: Read> Iterator for Lines<R> {
+    type Item = Result<String, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut line = self.next_line().transpose()?;
+        match &mut line {
+            // Joining files leaves their byte-order marks at the starts of lines.
+            Ok(line) => drop(line.drain(..line.len() - line.trim_start_matches('\u{FEFF}').len())),
+            Err(_) => (self.given, self.ended, self.is_damaged) = (self.text.len(), true, false),
+        }
+        Some(line)
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io;
+
     use super::*;
 
+    fn read(reader: impl Read) -> Vec<String> {
+        let lines = Lines::new("input".as_ref(), reader);
+        Vec::from_iter(lines.map(|line| line.unwrap_or_else(|error| error.to_string())))
+    }
+
+    /// Gives a few bytes a read, and then fails where a terminal would wait.
+    struct Trickle<'a>(std::slice::Chunks<'a, u8>);
+
+    impl Read for Trickle<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0.next().ok_or(io::ErrorKind::WouldBlock)?.read(buffer)
+        }
+    }
+
     #[test]
-    fn every_encoding_gives_the_same_text() {
-        let text = "name,price\r\ncafé,3 €\r\n";
-        for marked in [text.to_owned(), format!("\u{FEFF}{text}")] {
-            let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for bytes in [marked.as_bytes(), &little, &big] {
-                assert_eq!(decode_text(bytes).unwrap(), text);
+    fn a_line_comes_without_a_further_read_however_the_bytes_are_cut() {
+        // In UTF-16, U+0A0D has the bytes of both line ends.
+        let text = "\u{FEFF}one\r\n\ncafé \u{A0D}😀\r\r\nlast\r";
+        let little = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        let big = Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes));
+        for bytes in [&little, &big, text.as_bytes(), text[3..].as_bytes()] {
+            for size in 1..=24 {
+                let lines = read(Trickle(bytes.chunks(size)));
+                assert_eq!(lines[..5], ["one", "", "café \u{A0D}😀", "", "last"]);
             }
         }
-        assert_eq!(
-            decode_text(b"name,price\r\ncaf\xE9,3 \x80\r\n").unwrap(),
-            text
-        );
     }
 
     #[test]
-    fn damaged_and_foreign_text_is_refused_with_its_line() {
-        assert_eq!(
-            decode_text(b"caf\xC3\xA9\r\ncaf\xC3"),
-            Err(TextError::Encoding(2))
-        );
-        assert_eq!(
-            decode_text(b"word\n\n\xEF\xF0\xE8\xE2\xE5\xF2"),
-            Err(TextError::Encoding(3))
-        );
-        assert_eq!(decode_text(b"a,b\rc\0,d"), Err(TextError::ZeroByte(2)));
-    }
-
-    #[test]
-    fn binary_files_are_named_for_what_they_are() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("data.csv");
-        let files: [(&[u8], _); 3] = [
-            (b"PK\x03\x04", "spreadsheet"),
-            (b"\x1F\x8B\x08", "gzip"),
-            (b"RIFF\0\0\0\0WAVE", "audio"),
-        ];
-        for (bytes, kind) in files {
-            std::fs::write(&path, bytes).unwrap();
-            let message = read_text(&path).unwrap_err().to_string();
-            assert!(
-                message.contains("data.csv") && message.contains(kind),
-                "{message}"
-            );
+    fn code_pages_are_read_however_late_they_show() {
+        for (label, text) in [
+            ("windows-1252", "Zürich,12 °C,3 €"),
+            ("windows-1250", "Łódź,średnia temperatura wód"),
+            ("windows-1251", "Москва,средняя температура"),
+            ("shift_jis", "東京,きょうの気温"),
+        ] {
+            let encoding = encoding_rs::Encoding::for_label(label.as_bytes()).unwrap();
+            for above in [0, BLOCK / 2 - 1, BLOCK] {
+                let whole = "a\n".repeat(above) + text;
+                assert_eq!(read(&*encoding.encode(&whole).0)[above..], [text]);
+            }
         }
+    }
+
+    #[test]
+    fn a_fault_follows_the_sound_lines_and_ends_them() {
+        let damaged = read(&b"\xEF\xBB\xBFcaf\xC3\xA9\ncaf\xC3\nmore\n"[..]);
+        assert!(damaged.len() == 2 && damaged[1].starts_with("input: line 2 is damaged"));
+        assert!(read(io::repeat(0))[0].starts_with("input: line 1 holds a zero byte"));
+        assert!(read(&b"a\0,\0b\0\n\0"[..])[0].contains("UTF-16 without a byte-order mark"));
+        assert!(read(&b"PK\x03\x04"[..])[0].contains("zip archive"));
+        assert!(read(io::empty()).is_empty());
     }
 
     #[test]
     fn lines_end_in_three_ways() {
-        assert_eq!(
-            lines("a\r\nb\r\rc\n\nd\r").collect::<Vec<_>>(),
-            ["a", "b", "", "c", "", "d"]
-        );
+        assert!(lines("a\r\nb\r\rc\n\nd\r").eq(["a", "b", "", "c", "", "d"]));
     }
 }

@@ -6,7 +6,7 @@ use refrain_data::Array;
 
 use crate::error::{Result, ensure, unfit};
 use crate::site::{Slice, Values};
-use crate::{Dataset, Input, Site};
+use crate::{Code, Dataset, Input, Site};
 
 /// The inputs or the targets of one step: as many as a table has columns.
 const MOST_VALUES: usize = 1 << 14;
@@ -86,7 +86,11 @@ impl Dataset {
         }
 
         let targets = targets.filter(|_| with_targets);
-        let missing: Arc<[f64]> = layout.missing[..].into();
+        let number = |code: &Code| match code {
+            Code::Number(number) => Some(*number),
+            Code::Word(_) => None,
+        };
+        let missing: Arc<[f64]> = layout.missing.iter().filter_map(number).collect();
         let steps: Arc<[f64]> = (0..times).map(|step| step as f64).collect();
         for site in 0..sites {
             let slice = |array: &Arc<Array>| Slice {

@@ -4,10 +4,8 @@ use std::collections::HashMap;
 
 use refrain_data::{DateOrder, DecimalMark, Table, is_missing, parse_date};
 
-use crate::error::{Result, ensure};
-
-/// Larger values would overflow their squares' sums, and are fill values rather than measurements.
-pub(crate) const LARGEST: f64 = 1e30;
+use crate::Code;
+use crate::codes::is_word_of;
 
 /// The names of the categories of all columns, in the order in which they were met.
 #[derive(Default)]
@@ -54,24 +52,19 @@ pub(crate) fn filled(table: &Table, column: usize) -> impl Iterator<Item = &str>
 }
 
 /// Whether most of a column's cells are text. In any other, text is a fault.
-pub(crate) fn is_text(table: &Table, column: usize) -> bool {
+pub(crate) fn is_text(table: &Table, column: usize, missing: &[Code]) -> bool {
     let vote = |cell| if DecimalMark::reads(cell) { -1 } else { 1 };
-    filled(table, column).map(vote).sum::<i64>() > 0
+    filled(table, column)
+        .filter(|cell| !is_word_of(missing, cell))
+        .map(vote)
+        .sum::<i64>()
+        > 0
 }
 
-/// A column's numbers, with NaN for empty cells and for the codes that are `missing`.
-pub(crate) fn numbers(table: &Table, column: usize, missing: &[f64]) -> Result<Vec<f64>> {
-    let cells = table.rows().zip(table.numbers(column)?);
-    let checked = cells.map(|(row, number)| {
-        let number = number.filter(|number| !missing.contains(number));
-        ensure!(
-            number.is_none_or(|number| number.abs() < LARGEST),
-            "{}: {:?} in column {:?} is too large; if it stands for no value, pass it to `columns.missing`",
-            row.location(),
-            row.cell(column),
-            table.columns()[column]
-        );
-        Ok(number.unwrap_or(f64::NAN))
-    });
-    checked.collect()
+/// Whether a column has dates and nothing else.
+pub(crate) fn holds_dates(table: &Table, column: usize) -> bool {
+    let mut cells = filled(table, column).peekable();
+    let is_plain = |cell: &str| cell.len() <= "202106".len() && DecimalMark::reads(cell);
+    cells.peek().is_some()
+        && cells.all(|cell| !is_plain(cell) && cell.len() > "Jun 1".len() && is_date(cell))
 }

@@ -5,53 +5,75 @@ use std::collections::HashSet;
 use refrain_data::Table;
 use refrain_report::Progress;
 
-use crate::Input;
-use crate::cells::{category, filled, is_date, is_text};
+use crate::cells::{category, holds_dates, is_text};
 use crate::error::{Result, ensure, unfit};
 use crate::names::fold;
+use crate::{Code, Input, TIMES, time_columns};
 
-/// The usual names of a column of times.
-pub const TIMES: [&str; 6] = [
-    "time",
-    "datetime",
-    "date_time",
-    "timestamp",
-    "timestamp_start",
-    "date",
-];
 /// Text with more values than this is notes or names, and is no input.
 const MOST_CATEGORIES: usize = 200;
 /// More categories than this that all begin as numbers do are measurements with a unit.
 const MOST_NUMBERED: usize = 20;
-
-fn holds_dates(table: &Table, column: usize) -> bool {
-    let mut cells = filled(table, column).peekable();
-    cells.peek().is_some() && cells.all(|cell| cell.len() > "202106".len() && is_date(cell))
-}
 
 /// The columns of a table that have no role yet.
 pub struct Free<'a> {
     table: &'a Table,
     taken: HashSet<usize>,
     is_static: bool,
+    missing: &'a [Code],
 }
 
 impl<'a> Free<'a> {
-    /// All columns of a table of rows in time, or of one whose rows are attributes of sites.
-    pub fn new(table: &'a Table, is_static: bool) -> Self {
+    /// The columns of a table of rows in time, or of one whose rows are attributes of sites, but for
+    /// those that are `excluded`. The words among `missing` do not make a column one of text.
+    pub fn new(
+        table: &'a Table,
+        is_static: bool,
+        excluded: &[String],
+        missing: &'a [Code],
+    ) -> Self {
+        let taken = excluded
+            .iter()
+            .filter_map(|name| table.column(&[name]).ok())
+            .collect();
         Self {
             table,
-            taken: HashSet::new(),
+            taken,
             is_static,
+            missing,
         }
     }
 
-    /// The column of times, which takes that of days with it.
-    pub fn time(&mut self, given: Option<&str>) -> Result<Option<String>> {
-        let (table, time) = (self.table, self.given_or_usual(given, &TIMES)?);
+    /// The columns of times, with commas between. Without a column of dates, those of a year and
+    /// its parts will do if the data `may_be_split`, and they tell the rows of each `site` apart.
+    pub fn time(
+        &mut self,
+        given: Option<&str>,
+        site: Option<&str>,
+        may_be_split: impl Fn(&str) -> bool,
+    ) -> Result<Option<String>> {
+        let table = self.table;
+        let split = match given {
+            Some(given) if table.find_column(&[given])?.is_none() => {
+                Some(time_columns::named(table, given)?)
+            }
+            None if table.find_column(&TIMES)?.is_none() => {
+                let is_free = |column: &usize| {
+                    !self.taken.contains(column) && may_be_split(&table.columns()[*column])
+                };
+                let site = site.and_then(|site| table.column(&[site]).ok());
+                time_columns::split(table, site).filter(|columns| columns.iter().all(is_free))
+            }
+            _ => None,
+        };
+        if let Some(columns) = split {
+            let names = columns.into_iter().map(|column| self.take(column));
+            return Ok(Some(names.collect::<Result<Vec<_>>>()?.join(",")));
+        }
+        let time = self.given_or_usual(given, &TIMES)?;
         if let Some(time) = &time {
-            if let Some(column) = day_column(table, time) {
-                self.take(column)?;
+            if let [day, _] = time_columns::named(table, time)?[..] {
+                self.take(day)?;
             }
         } else if let Some(column) = self.all().find(|&column| holds_dates(table, column)) {
             return Err(unfit!(
@@ -95,9 +117,14 @@ impl<'a> Free<'a> {
         }
         found.retain(|column| !self.taken.contains(column));
         let is_dated = |column: usize| {
-            holds_dates(table, column) || day_column(table, &table.columns()[column]).is_some()
+            holds_dates(table, column)
+                || time_columns::named(table, &table.columns()[column])
+                    .is_ok_and(|own| own.len() > 1)
         };
-        let column = found.into_iter().min_by_key(|&column| !is_dated(column));
+        let column = found
+            .iter()
+            .copied()
+            .min_by_key(|&column| found.len() > 1 && !is_dated(column));
         column.map(|column| self.take(column)).transpose()
     }
 
@@ -109,9 +136,18 @@ impl<'a> Free<'a> {
         } else if holds_dates(table, column) {
             return Ok(Some(format!("column {name:?} holds dates")));
         }
+        // Campbell's loggers have two rows of units, and count their rows.
+        let has_units = table
+            .rows()
+            .next()
+            .is_some_and(|row| row.line() > table.header_location().line + 2);
+        if name == "RECORD" && has_units {
+            return Ok(Some(format!("column {name:?} counts the rows")));
+        } else if !is_text {
+            return Ok(None);
+        }
         let texts: HashSet<_> = table
             .rows()
-            .filter(|_| is_text)
             .filter_map(|row| category(row.cell(column)))
             .collect();
         let is_numbered = |text: &str| {
@@ -123,7 +159,7 @@ impl<'a> Free<'a> {
             && let Some(row) = table.rows().find(|row| is_numbered(row.cell(column)))
         {
             return Err(unfit!(
-                "{}: {:?} in column {name:?} is not a plain number; remove its unit, name the column in `columns.categorical`, or list the other columns in `columns.inputs`",
+                "{}: {:?} in column {name:?} is not a plain number; remove its unit, name the column in `columns.categorical`, or leave it out with `columns.exclude`",
                 row.location(),
                 row.cell(column)
             ));
@@ -150,7 +186,7 @@ impl<'a> Free<'a> {
         for column in columns {
             let name = self.take(column)?;
             let is_coded = coded.iter().any(|coded| fold(coded) == fold(&name));
-            let is_categorical = is_coded || is_text(table, column);
+            let is_categorical = is_coded || is_text(table, column, self.missing);
             let cause = match is_coded {
                 true => None,
                 false => self.unfit(column, is_categorical)?,
@@ -182,14 +218,13 @@ pub fn check_categorical(file: &str, categorical: &[String], inputs: &[Input]) -
     Ok(())
 }
 
-pub(crate) fn holds_clocks(table: &Table, column: usize) -> bool {
-    let first = table.rows().next();
-    let colon = first.and_then(|row| row.cell(column).find(':'));
-    colon.is_some_and(|colon| colon <= 2)
-}
-
-/// The column of days, if `time` has nothing but times of day and `date` has the rest.
-pub(crate) fn day_column(table: &Table, time: &str) -> Option<usize> {
-    let is_clock = holds_clocks(table, table.column(&[time]).ok()?);
-    table.column(&["date"]).ok().filter(|_| is_clock)
+/// Fails unless each name that is `excluded` is that of a column in one of `tables`.
+pub fn check_excluded(file: &str, excluded: &[String], tables: &[&Table]) -> Result<()> {
+    for name in excluded {
+        ensure!(
+            tables.iter().any(|table| table.column(&[name]).is_ok()),
+            "{file}: `columns.exclude` names {name:?}, which is not among the columns"
+        );
+    }
+    Ok(())
 }

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use refrain_data::{DateOrder, parse_date};
+use refrain_data::{DateOrder, Texts, parse_date};
 use refrain_report::Progress;
 use refrain_report::words::{a_few, counted};
 
 use crate::cells::Categories;
 use crate::error::{Result, ensure, unfit};
+use crate::gaps::report_gaps;
 use crate::names::{RESPELL, likeness, warn_of_twins};
-use crate::time::{format_date, report_gaps};
+use crate::time::format_date;
 use crate::{Layout, Site};
-
-/// What loggers most often write for no value.
-pub const MISSING_CODE: f64 = -9999.0;
 
 /// How an application names and finds its sequences.
 #[derive(Clone, Copy)]
@@ -22,20 +20,21 @@ pub struct Terms {
     pub noun: &'static str,
     /// The setting that gives their column.
     pub setting: &'static str,
-    /// A column that names them even if the layout does not say so.
-    pub usual_column: Option<&'static str>,
+    /// Columns that name them even if the layout does not say so.
+    pub usual_columns: &'static [&'static str],
     /// Whether times of day alone will do. They then run on past midnight in the order of the file.
     pub takes_clocks: bool,
 }
 
-/// A row of a table, as it was written.
-pub struct Written {
-    /// The index of its site.
-    pub site: usize,
-    /// Its place in that site.
-    pub step: usize,
-    /// Its time.
-    pub time: String,
+/// Where a row of a table went.
+#[derive(Clone, Copy, Default)]
+pub struct Written(pub(crate) u32, pub(crate) u32);
+
+impl Written {
+    /// The index of its site, and its place in that.
+    pub fn place(self) -> (usize, usize) {
+        (self.0 as usize, self.1 as usize)
+    }
 }
 
 /// The data of a command. A missing value is NaN, and a category is its index in `categories`.
@@ -52,6 +51,8 @@ pub struct Dataset {
     pub are_dates: bool,
     /// The rows of tables, in the order of their files. Arrays have none.
     pub written: Vec<Written>,
+    /// If this is set, it gets the time of each of those as text.
+    pub written_times: Option<Texts>,
 }
 
 impl Dataset {
@@ -65,6 +66,7 @@ impl Dataset {
             categories: Categories::default(),
             are_dates: false,
             written: Vec::new(),
+            written_times: None,
         }
     }
 
@@ -91,8 +93,19 @@ impl Dataset {
         let names = sites.iter().map(|site| &*site.name);
         let what = format!("{}s", self.terms.noun);
         warn_of_twins(name, names, &what, RESPELL, progress);
-        let of_inputs = layout
+        let rows: usize = sites.iter().map(Site::len).sum();
+        let (empty, filled): (Vec<_>, Vec<_>) = layout
             .placed()
+            .partition(|(_, columns)| missing[columns.clone()].iter().all(|&count| count == rows));
+        if !empty.is_empty() {
+            let names = Vec::from_iter(empty.iter().map(|(input, _)| format!("{:?}", input.name)));
+            progress.warn(&format!(
+                "{name}: these inputs have no values at all, so the model does without them: {}",
+                a_few(&names)
+            ));
+        }
+        let of_inputs = filled
+            .into_iter()
             .map(|(input, columns)| (&input.name, missing[columns].iter().sum()));
         if let Some((total, named)) = count_missing("missing input", of_inputs) {
             progress.note(&format!("{name}: filling {total} from the past: {named}"));

@@ -118,11 +118,10 @@ impl Features {
             features.flat_map(|(feature, (_, place))| feature.scalers.iter_mut().zip(place))
         {
             let mut values = Vec::new();
-            for site in sites.iter().map(|&site| &dataset.sites[site]) {
-                site.each_row(0..site.len(), |_, row, _| {
-                    values.extend(Some(row[column]).filter(|value| !value.is_nan()))
-                })?;
+            for &site in sites {
+                dataset.sites[site].column(column, &mut values)?;
             }
+            values.retain(|value| !value.is_nan());
             if is_skewed(&values) {
                 *scaler = Scaler::with_asinh(&values);
             }

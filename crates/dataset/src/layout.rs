@@ -4,15 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use refrain_data::{DateOrder, Table};
+use refrain_report::Progress;
 use refrain_report::words::a_few;
 use serde::{Deserialize, Serialize};
 
-use crate::cells::{Categories, category, numbers};
+use crate::Code;
+use crate::cells::{Categories, category};
+use crate::codes::{numbers, report_codes};
 use crate::error::{Result, ensure, unfit};
 use crate::names::{find, fold, likeness};
 
 /// The usual name of a column of sites.
 pub const SITE: &str = "site";
+/// All the usual ones.
+pub const SITES: [&str; 2] = [SITE, "unique_id"];
+/// Those that it may have besides in a table of attributes.
+const KEYS: [&str; 4] = ["site_id", "gauge_id", "station_id", "basin"];
 
 /// One quantity that a model reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,15 +53,18 @@ pub struct Layout {
     /// The column of subjects, whose sites no split divides.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
-    /// The column of times. Without it, the order of the rows.
+    /// The column of times, or several with commas between. Without it, the order of the rows.
     pub time: Option<String>,
     /// Whether the time since a site's first row is an input, after the others.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reads_time: bool,
     /// The order of the dates that were last read.
     pub dates: Option<DateOrder>,
-    /// Numbers that stand for no value.
-    pub missing: Vec<f64>,
+    /// What stands for no value.
+    pub missing: Vec<Code>,
+    /// Whether loggers' usual codes do too, where they lie far from a column's other values.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub finds_codes: bool,
     /// The columns that are predicted.
     pub targets: Vec<String>,
     /// What is read, in order.
@@ -137,17 +147,17 @@ impl Layout {
     /// The column of `table` that names the sites.
     pub fn site_column(&self, table: &Table) -> Result<usize> {
         let own = self.site.as_deref().filter(|&name| name != SITE);
-        table.column(&Vec::from_iter(own.into_iter().chain([SITE])))
+        table.column(&Vec::from_iter(own.into_iter().chain(SITES).chain(KEYS)))
     }
 
     /// Adds or replaces the attributes of the sites in `table`.
-    pub fn take_attributes(&mut self, table: &Table) -> Result<()> {
+    pub fn take_attributes(&mut self, table: &Table, progress: &dyn Progress) -> Result<()> {
         ensure!(
             self.columns(true).next().is_some(),
             "{}: the model reads none of these attributes; leave out `files.static`",
             table.header_location()
         );
-        let mut rows = vec![Vec::new(); table.len()];
+        let (mut rows, mut found) = (vec![Vec::new(); table.len()], Vec::new());
         for (input, name) in self.columns(true) {
             let column = table.column(&[name])?;
             if input.is_categorical {
@@ -155,11 +165,16 @@ impl Layout {
                     own.push(category(row.cell(column)).map(|text| Attribute::Text(text.into())));
                 }
             } else {
-                for (own, number) in rows.iter_mut().zip(numbers(table, column, &self.missing)?) {
+                for (own, number) in rows.iter_mut().zip(self.numbers(
+                    std::slice::from_ref(table),
+                    name,
+                    &mut found,
+                )?) {
                     own.push((!number.is_nan()).then_some(Attribute::Number(number)));
                 }
             }
         }
+        report_codes(&table.name(), &found, progress);
         let (site, mut lines) = (self.site_column(table)?, BTreeMap::new());
         let replaced = BTreeSet::from_iter(table.rows().map(|row| likeness(row.cell(site))));
         let mut spellings = BTreeMap::<_, usize>::new();
@@ -181,6 +196,21 @@ impl Layout {
             self.attributes.insert(name.to_owned(), attributes);
         }
         Ok(())
+    }
+
+    /// The column `name` of all `tables`. Any further codes that it has are described in `found`.
+    pub(crate) fn numbers(
+        &self,
+        tables: &[Table],
+        name: &str,
+        found: &mut Vec<String>,
+    ) -> Result<Vec<f64>> {
+        numbers(
+            tables,
+            name,
+            &self.missing,
+            self.finds_codes.then_some(found),
+        )
     }
 
     pub(crate) fn attributes_of(

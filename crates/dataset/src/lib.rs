@@ -6,25 +6,35 @@
 //! serves Refrain's own applications, and no release promises its names.
 
 mod arrays;
+mod attributes;
 mod cells;
+mod codes;
 mod columns;
 mod dataset;
 mod error;
 mod features;
+mod gaps;
 pub mod graph;
 mod layout;
 pub mod names;
 mod site;
 mod tables;
 mod time;
+mod time_columns;
+mod units;
+mod week;
 
 pub use arrays::{axes, targets_of};
+pub use attributes::join_attributes;
 pub use cells::category;
-pub use columns::{Free, TIMES, check_categorical};
-pub use dataset::{Dataset, MISSING_CODE, Terms, Written};
+pub use codes::{Code, MISSING_CODE};
+pub use columns::{Free, check_categorical, check_excluded};
+pub use dataset::{Dataset, Terms, Written};
 pub use features::{FAR, Features, bounded};
-pub use layout::{Input, Layout, SITE};
+pub use layout::{Input, Layout, SITE, SITES};
 pub use names::fold;
 pub use site::Site;
-pub use tables::{check_tables, read_table};
 pub use time::{GAP, Interval, format_date};
+pub use time_columns::TIMES;
+pub use units::{check_tables, read_table};
+pub use week::Week;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use refrain_data::Array;
 
-use crate::cells::LARGEST;
+use crate::codes::LARGEST;
 use crate::error::{Result, ensure};
 
 /// The rows that are read at once in a pass over a site.
@@ -59,6 +59,8 @@ pub struct Site {
     pub name: String,
     /// Each row's time.
     pub times: Arc<[f64]>,
+    /// Each row whose offset from UTC is not that of the row before, with that offset in seconds.
+    pub(crate) offsets: Vec<(usize, i32)>,
     pub(crate) attributes: Vec<f64>,
     values: Values,
     targets: Vec<f64>,
@@ -86,6 +88,7 @@ impl Site {
             noun,
             name,
             times,
+            offsets: Vec::new(),
             attributes: Vec::new(),
             values,
             targets,
@@ -97,6 +100,28 @@ impl Site {
     #[expect(clippy::len_without_is_empty, reason = "a site has a row")]
     pub fn len(&self) -> usize {
         self.times.len()
+    }
+
+    /// The seconds by which a row's time was written ahead of UTC, if it has an offset.
+    pub fn offset(&self, step: usize) -> Option<i32> {
+        let changes = self.offsets.partition_point(|&(first, _)| first <= step);
+        Some(self.offsets[..changes].last()?.1)
+    }
+
+    /// A row's time by its own clock.
+    pub fn local(&self, step: usize) -> f64 {
+        self.times[step] + f64::from(self.offset(step).unwrap_or(0))
+    }
+
+    /// Appends the values that one column of inputs has.
+    pub(crate) fn column(&self, column: usize, values: &mut Vec<f64>) -> Result<()> {
+        match &self.values {
+            Values::Rows(all) if column < all.len() / self.len() => {
+                values.extend(all[column..].iter().step_by(all.len() / self.len()));
+                Ok(())
+            }
+            _ => self.each_row(0..self.len(), |_, row, _| values.push(row[column])),
+        }
     }
 
     /// What to call it in a sentence.

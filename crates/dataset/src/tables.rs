@@ -1,86 +1,53 @@
 //! From the rows of tables to sites.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+use std::collections::HashMap;
 
-use refrain_data::{DateOrder, DecimalMark, Error, Location, Row, Table, TableError, parse_date};
+use refrain_data::{DateOrder, Error, Location, Row, Table, TableError, Times, parse_date};
 use refrain_report::Progress;
 use refrain_report::words::counted;
 
-use crate::cells::{category, is_date, is_text, numbers};
-use crate::columns::{TIMES, day_column, holds_clocks};
+use crate::cells::category;
+use crate::codes::{is_word_of, report_codes};
 use crate::error::{Result, ensure, unfit};
 use crate::site::Values;
 use crate::time::{CLOCK_DATE, DAY};
-use crate::{Dataset, Site, Terms, Written};
+use crate::time_columns::{self, TIMES, holds_clocks};
+use crate::{Dataset, SITE, Site, Terms, Written};
 
 /// Up to one row in this many may repeat a time, as when clocks go back. More are several sites.
 const REPEATS_ONE_IN: usize = 50;
 
-/// A table's times, as numbers and as written.
+/// The times of all rows of some tables.
 #[derive(Default)]
-struct Times {
+struct Timeline {
     values: Vec<f64>,
-    written: Vec<String>,
-    are_dates: bool,
-    /// Whether they are times of day, each still on the first day.
-    are_clocks: bool,
-    order: Option<DateOrder>,
+    /// Empty if no row has one.
+    offsets: Vec<i32>,
+    /// For each table, the index of its first row, and whether it has times of day alone.
+    tables: Vec<(usize, bool)>,
 }
 
-/// A table's values, column by column.
-struct Columns {
-    sites: Vec<String>,
-    times: Times,
-    inputs: Vec<Vec<f64>>,
-    targets: Vec<Vec<f64>>,
-}
-
-/// A table with at least one row. `expected` are columns that tell its header from notes above it.
-pub fn read_table(path: &Path, expected: &[&str]) -> Result<Table> {
-    let table = Table::read(path, expected)?;
-    check_tables(std::slice::from_ref(&table))?;
-    Ok(table)
-}
-
-/// Fails unless there are tables, and each has rows and a name of its own.
-pub fn check_tables(tables: &[Table]) -> Result<()> {
-    ensure!(!tables.is_empty(), "no data was given");
-    let mut names = HashSet::new();
-    for table in tables {
-        let place = table.header_location();
-        ensure!(
-            !table.is_empty(),
-            "{place}: there are no rows below this header"
-        );
-        ensure!(
-            names.insert(table.name()),
-            "{place}: two tables have this name"
-        );
-        refuse_units(table)?;
+impl Timeline {
+    /// The table of a row, and its index in that.
+    fn place(&self, row: u32) -> (usize, usize) {
+        let table = self
+            .tables
+            .partition_point(|&(first, _)| first <= row as usize)
+            - 1;
+        (table, row as usize - self.tables[table].0)
     }
-    Ok(())
-}
 
-/// Loggers write a row of units below the header. It has no number or date, and has text above numbers.
-fn refuse_units(table: &Table) -> Result<()> {
-    let (Some(first), mut columns) = (table.rows().next(), 0..table.columns().len()) else {
-        return Ok(());
-    };
-    let is_value = |cell: &str| DecimalMark::reads(cell) || is_date(cell);
-    if columns.clone().any(|column| is_value(first.cell(column))) {
-        return Ok(());
-    }
-    match columns.find(|&column| {
-        category(first.cell(column)).is_some() && table.len() > 2 && !is_text(table, column)
-    }) {
-        Some(column) => Err(unfit!(
-            "{}: this looks like a row of units, with {:?} in column {:?}; remove it",
-            first.location(),
-            first.cell(column),
-            table.columns()[column]
-        )),
-        None => Ok(()),
+    /// Adds a day to the times of day after each midnight.
+    fn run_past_midnight(&mut self, rows: &[u32]) {
+        let mut previous = None;
+        for &row in rows {
+            if self.tables[self.place(row).0].1 {
+                let time = &mut self.values[row as usize];
+                *time +=
+                    DAY * previous.map_or(0.0, |previous: f64| ((previous - *time) / DAY).round());
+                previous = Some(*time);
+            }
+        }
     }
 }
 
@@ -93,136 +60,170 @@ fn is_unsettled(table: &Table, time: &str) -> bool {
     }
 }
 
-/// Adds a day to the times of day after each midnight.
-fn run_past_midnight(all: &mut [Columns], rows: &[(usize, usize)]) {
-    let mut previous = None;
-    for &(file, row) in rows {
-        let columns = &mut all[file];
-        if columns.times.are_clocks {
-            let time = &mut columns.times.values[row];
-            *time += DAY * previous.map_or(0.0, |previous: f64| ((previous - *time) / DAY).round());
-            previous = Some(*time);
-        }
-    }
-}
-
 /// Numbers in their order, and then other names in theirs.
 fn site_order(name: &str) -> (bool, Option<i64>, &str) {
     (name.parse::<i64>().is_err(), name.parse().ok(), name)
 }
 
 impl Dataset {
-    /// Without a column of times, they have no values.
-    fn times_of(&self, table: &Table, given: Option<DateOrder>) -> Result<Times> {
-        let Some(name) = self.layout.time.as_deref() else {
-            return Ok(Times {
-                written: vec![String::new(); table.len()],
-                ..Times::default()
-            });
+    /// Those of the layout, or else any with usual names. There are none without a column of times.
+    fn time_columns(&self, table: &Table) -> Result<Vec<usize>> {
+        let Some(name) = &self.layout.time else {
+            return Ok(Vec::new());
         };
-        let usual = table.find_column(&TIMES).ok().flatten();
-        let column = table.column(&[name]).or_else(|error| usual.ok_or(error))?;
-        let day = day_column(table, &table.columns()[column]);
-        let columns: Vec<usize> = day.into_iter().chain([column]).collect();
-        let written = |row: Row| match day {
-            Some(day) => format!("{} {}", row.cell(day), row.cell(column)),
-            None => row.cell(column).to_owned(),
-        };
-        let written = table.rows().map(written).collect();
-        if self.terms.takes_clocks && day.is_none() && holds_clocks(table, column) {
-            let seconds = |row: Row| {
-                let cell = row.cell(column);
-                parse_date(&format!("{CLOCK_DATE}{cell}"), DateOrder::Dmy).ok_or_else(|| {
-                    unfit!(
-                        "{}: {cell:?} in column {name:?} is not a time of day such as 23:30:00",
-                        row.location()
-                    )
-                })
-            };
-            let values = table.rows().map(seconds).collect::<Result<_>>()?;
-            return Ok(Times {
-                values,
-                written,
-                are_dates: true,
-                are_clocks: true,
-                order: None,
-            });
-        }
-        let times = table.times(&columns, given, self.layout.dates)?;
-        Ok(Times {
-            values: times.values,
-            written,
-            are_dates: times.are_dates,
-            are_clocks: false,
-            order: times.order,
+        time_columns::named(table, name).or_else(|error| match table.column(&TIMES) {
+            Ok(usual) => time_columns::named(table, &table.columns()[usual]),
+            Err(_) => time_columns::split(table, self.site_column(table)?).ok_or(error),
         })
     }
 
-    /// A table without a column of sites is one site, with this `name`.
-    fn sites_of(&self, table: &Table, name: &str) -> Result<Vec<String>> {
-        let given = self.layout.site.as_deref();
-        let names = Vec::from_iter(given.into_iter().chain(self.terms.usual_column));
-        let is_input = |column: usize| {
-            let mut inputs = self.layout.columns(false);
-            inputs.any(|(_, name)| *name == table.columns()[column])
-        };
-        let found = table.find_column(&names)?;
-        let Some(column) = found.filter(|&column| !is_input(column)) else {
-            // Without times, no repeat would show that several sites had been run together.
-            if let (Some(site), None) = (&self.layout.site, &self.layout.time) {
-                table.column(&[site])?;
+    /// A table's times, and whether they are times of day, each still on the first day.
+    fn times_of(&self, table: &Table, given: Option<DateOrder>) -> Result<(Times, bool)> {
+        let (columns, mut times) = (self.time_columns(table)?, Times::default());
+        match columns[..] {
+            [] => Ok((times, false)),
+            [column] if self.terms.takes_clocks && holds_clocks(table, column) => {
+                let seconds = |row: Row| {
+                    let (cell, name) = (row.cell(column), &table.columns()[column]);
+                    parse_date(&format!("{CLOCK_DATE}{cell}"), DateOrder::Dmy).ok_or_else(|| {
+                        unfit!(
+                            "{}: {cell:?} in column {name:?} is not a time of day such as 23:30:00",
+                            row.location()
+                        )
+                    })
+                };
+                (times.values, times.are_dates) =
+                    (table.rows().map(seconds).collect::<Result<_>>()?, true);
+                Ok((times, true))
             }
-            return Ok(vec![name.to_owned(); table.len()]);
-        };
-        let site = |row: Row| {
-            ensure!(
-                !row.cell(column).is_empty(),
-                "{}: column {:?} is empty; every row needs its {}",
-                row.location(),
-                table.columns()[column],
-                self.terms.noun
-            );
-            Ok(row.cell(column).to_owned())
-        };
-        table.rows().map(site).collect()
+            _ => Ok((table.times(&columns, given, self.layout.dates)?, false)),
+        }
     }
 
-    fn columns_of(
+    fn timeline(&mut self, tables: &[Table], dates: Option<DateOrder>) -> Result<Timeline> {
+        let (mut all, mut rows) = (Timeline::default(), 0);
+        for table in tables {
+            let (mut times, are_clocks) = self.times_of(table, dates)?;
+            if self.layout.time.is_some() {
+                ensure!(
+                    self.written.len() + rows == 0 || self.are_dates == times.are_dates,
+                    "{}: the times must be dates in all files, or numbers in all",
+                    table.header_location()
+                );
+                self.are_dates = times.are_dates;
+                self.layout.dates = times.order.or(self.layout.dates);
+            }
+            all.tables.push((rows, are_clocks));
+            if !times.offsets.is_empty() {
+                all.offsets.resize(rows, 0);
+                all.offsets.append(&mut times.offsets);
+            }
+            match rows {
+                0 => all.values = times.values,
+                _ => all.values.append(&mut times.values),
+            }
+            rows += table.len();
+        }
+        ensure!(
+            u32::try_from(rows).is_ok(),
+            "{}: there are over 2³² rows",
+            self.name
+        );
+        Ok(all)
+    }
+
+    /// A table without a column of sites is one site.
+    fn site_column(&self, table: &Table) -> Result<Option<usize>> {
+        let given = self.layout.site.as_deref();
+        let mut usual = self.terms.usual_columns.to_vec();
+        usual.retain(|name| {
+            !self
+                .layout
+                .columns(false)
+                .any(|(_, input)| input.eq_ignore_ascii_case(name))
+                || given.is_none() && self.layout.files_are_sites
+        });
+        match (given, &self.layout.time) {
+            // Without times, no repeat would show that several sites had been run together.
+            (Some(given), None) => table.column(&[&[given], &usual[..]].concat()).map(Some),
+            _ => table.find_column(&[given.as_slice(), &usual].concat()),
+        }
+    }
+
+    /// Each site in order, with its rows, which are counted through all `tables`.
+    fn sites_of(&self, tables: &[Table]) -> Result<Vec<(String, Vec<u32>)>> {
+        let (names, mut sites, mut index) = (self.names_of(tables), HashMap::<_, Vec<_>>::new(), 0);
+        for (table, name) in tables.iter().zip(&names) {
+            let column = self.site_column(table)?;
+            for row in table.rows() {
+                if let Some(column) = column {
+                    ensure!(
+                        !row.cell(column).is_empty(),
+                        "{}: column {:?} is empty; every row needs its {}",
+                        row.location(),
+                        table.columns()[column],
+                        self.terms.noun
+                    );
+                }
+                sites
+                    .entry(column.map_or(&**name, |column| row.cell(column)))
+                    .or_default()
+                    .push(index);
+                index += 1;
+            }
+        }
+        let mut sites = Vec::from_iter(
+            sites
+                .into_iter()
+                .map(|(name, rows)| (name.to_owned(), rows)),
+        );
+        sites.sort_by(|one, other| site_order(&one.0).cmp(&site_order(&other.0)));
+        Ok(sites)
+    }
+
+    /// The inputs or the targets of each of the `sites`, row by row. Each of `columns` is a name,
+    /// and whether it has categories.
+    fn gather(
         &mut self,
-        table: &Table,
-        name: &str,
-        dates: Option<DateOrder>,
-        with_targets: bool,
-    ) -> Result<Columns> {
-        let times = self.times_of(table, dates)?;
-        if self.layout.time.is_some() {
-            ensure!(
-                self.written.is_empty() || self.are_dates == times.are_dates,
-                "{}: the times must be dates in all files, or numbers in all",
-                table.header_location()
-            );
-            self.are_dates = times.are_dates;
-            self.layout.dates = times.order.or(self.layout.dates);
+        tables: &[Table],
+        sites: &[(String, Vec<u32>)],
+        columns: &[(String, bool)],
+        codes: &mut Vec<String>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let width = columns.len();
+        let mut all = Vec::from_iter(
+            sites
+                .iter()
+                .map(|(_, rows)| vec![f64::NAN; rows.len() * width]),
+        );
+        for (place, (name, is_categorical)) in columns.iter().enumerate() {
+            let layout = &self.layout;
+            let is_site = layout
+                .site
+                .as_deref()
+                .or(layout.files_are_sites.then_some(SITE))
+                == Some(name)
+                && !self.terms.usual_columns.is_empty();
+            let mut values = Vec::new();
+            if !is_categorical {
+                values = layout.numbers(tables, name, codes)?;
+            }
+            for table in tables.iter().filter(|_| *is_categorical && !is_site) {
+                let column = table.column(&[name])?;
+                let names = table.rows().map(|row| category(row.cell(column)));
+                values.extend(names.map(|name| {
+                    self.categories
+                        .code(name.filter(|name| !is_word_of(&layout.missing, name)))
+                }));
+            }
+            for (own, (site, rows)) in all.iter_mut().zip(sites) {
+                let site = (*is_categorical && is_site).then(|| self.categories.code(Some(site)));
+                for (value, &row) in own[place..].iter_mut().step_by(width).zip(rows) {
+                    *value = site.unwrap_or_else(|| values[row as usize]);
+                }
+            }
         }
-        let (layout, mut inputs) = (&self.layout, Vec::new());
-        for (input, name) in layout.columns(false) {
-            let column = table.column(&[name])?;
-            let code = |row: Row| self.categories.code(category(row.cell(column)));
-            inputs.push(match input.is_categorical {
-                true => table.rows().map(code).collect(),
-                false => numbers(table, column, &layout.missing)?,
-            });
-        }
-        let target = |name: &String| match with_targets {
-            true => numbers(table, table.column(&[name])?, &layout.missing),
-            false => Ok(vec![f64::NAN; table.len()]),
-        };
-        Ok(Columns {
-            sites: self.sites_of(table, name)?,
-            times,
-            inputs,
-            targets: layout.targets.iter().map(target).collect::<Result<_>>()?,
-        })
+        Ok(all)
     }
 
     /// What each table is called as a site. Among several, that is its file or its name.
@@ -255,7 +256,7 @@ impl Dataset {
         if tables.len() > 1 {
             let settled = tables
                 .iter()
-                .find_map(|table| self.times_of(table, dates).ok()?.order);
+                .find_map(|table| self.times_of(table, dates).ok()?.0.order);
             self.layout.dates = settled.or(self.layout.dates);
         }
         if let (None, Some(order), Some(time)) = (dates, self.layout.dates, &self.layout.time) {
@@ -267,70 +268,85 @@ impl Dataset {
                 progress.note(&format!("{}: its dates could be read both ways, so the {first} comes first as in the other data; `columns.dates` changes that", table.name()));
             }
         }
-        let (mut all, mut firsts, mut names) = (Vec::new(), Vec::new(), Vec::new());
-        for (table, name) in tables.iter().zip(self.names_of(tables)) {
-            let mut columns = self.columns_of(table, &name, dates, with_targets)?;
-            firsts.push(self.written.len());
-            let unplaced = |time| Written {
-                site: 0,
-                step: 0,
-                time,
-            };
-            let times = columns.times.written.drain(..);
-            self.written.extend(times.map(unplaced));
-            names.push(std::mem::take(&mut columns.sites));
-            all.push(columns);
-        }
-        let mut by_site: BTreeMap<_, Vec<(usize, usize)>> = BTreeMap::new();
-        for (file, names) in names.iter().enumerate() {
-            for (row, site) in names.iter().enumerate() {
-                let rows = by_site.entry(site_order(site)).or_default();
-                rows.push((file, row));
-            }
-        }
-
+        let mut timeline = self.timeline(tables, dates)?;
+        let (mut sites, first) = (self.sites_of(tables)?, self.written.len());
+        let count: usize = tables.iter().map(Table::len).sum();
+        self.written.resize(first + count, Written::default());
         let (mut repeats, has_times) = (Vec::new(), self.layout.time.is_some());
-        for ((_, _, name), mut rows) in by_site {
-            run_past_midnight(&mut all, &rows);
-            let time = |&(file, row): &(usize, usize)| all[file].times.values[row];
+        for (index, (_, rows)) in (self.sites.len() as u32..).zip(&mut sites) {
             if has_times {
+                timeline.run_past_midnight(rows);
+                let time = |&row: &u32| timeline.values[row as usize];
                 rows.sort_by(|a, b| time(a).total_cmp(&time(b)));
                 let pairs = rows.windows(2).map(|pair| [pair[0], pair[1]]);
                 repeats.extend(pairs.filter(|[one, other]| time(one) == time(other)));
             }
-            for (step, &(file, row)) in rows.iter().enumerate() {
-                let written = &mut self.written[firsts[file] + row];
-                (written.site, written.step) = (self.sites.len(), step);
-                if !has_times {
-                    written.time = step.to_string();
+            for (step, &row) in (0..).zip(&*rows) {
+                self.written[first + row as usize] = Written(index, step);
+            }
+        }
+        if let Some(mut texts) = self.written_times.take() {
+            let mut written = self.written[first..].iter();
+            for table in tables {
+                let columns = self.time_columns(table)?;
+                for (row, Written(_, step)) in table.rows().zip(&mut written) {
+                    texts.push(&if has_times {
+                        row.time(&columns)
+                    } else {
+                        step.to_string().into()
+                    });
                 }
             }
-            let gather = |part: fn(&Columns) -> &Vec<Vec<f64>>| {
-                rows.iter()
-                    .flat_map(|&(file, row)| part(&all[file]).iter().map(move |column| column[row]))
-                    .collect()
+            self.written_times = Some(texts);
+        }
+
+        let (layout, mut codes) = (&self.layout, Vec::new());
+        let inputs = Vec::from_iter(
+            layout
+                .columns(false)
+                .map(|(input, name)| (name.clone(), input.is_categorical)),
+        );
+        let targets = Vec::from_iter(layout.targets.iter().map(|name| (name.clone(), false)));
+        let all_inputs = self.gather(tables, &sites, &inputs, &mut codes)?;
+        let all_targets = self.gather(
+            tables,
+            &sites,
+            if with_targets { &targets } else { &[] },
+            &mut codes,
+        )?;
+        report_codes(&tables[0].name(), &codes, progress);
+        for (((name, rows), inputs), mut own) in sites.into_iter().zip(all_inputs).zip(all_targets)
+        {
+            let time = |(step, &row): (usize, &u32)| {
+                if has_times {
+                    timeline.values[row as usize]
+                } else {
+                    step as f64
+                }
             };
-            let times = match has_times {
-                true => rows.iter().map(time).collect(),
-                false => (0..rows.len()).map(|step| step as f64).collect(),
-            };
-            let inputs = Values::Rows(gather(|columns| &columns.inputs));
-            let targets = gather(|columns| &columns.targets);
-            let site = Site::new(self.terms.noun, name.to_owned(), times, inputs, targets);
+            own.resize(rows.len() * targets.len(), f64::NAN);
+            let times = rows.iter().enumerate().map(time).collect();
+            let mut site = Site::new(self.terms.noun, name, times, Values::Rows(inputs), own);
+            for (step, &row) in rows.iter().enumerate() {
+                let offset = timeline.offsets.get(row as usize).copied();
+                site.offsets.extend(
+                    offset
+                        .filter(|_| offset != site.offset(step))
+                        .map(|offset| (step, offset)),
+                );
+            }
             self.sites.push(site);
         }
 
         if let Some(pair) = repeats.first() {
-            let [first, second] = pair.map(|(file, row)| {
-                let row = tables[file].rows().nth(row);
-                row.expect("the row was read").location()
-            });
+            let places = pair.map(|row| timeline.place(row));
+            let [first, second] = places.map(|(table, row)| tables[table].row(row).location());
             let Terms { noun, setting, .. } = self.terms;
             let fault = format!(
                 "{second}: this row has the {noun} and the time of {first}; {} in all",
                 counted(repeats.len(), "repeat")
             );
-            if repeats.len() * REPEATS_ONE_IN > tables.iter().map(Table::len).sum() {
+            if repeats.len() * REPEATS_ONE_IN > count {
                 return Err(unfit!(
                     "{fault}. Name each {noun} in a column for {setting}, give the times in full, or remove the repeats"
                 ));

@@ -1,13 +1,9 @@
-//! The usual time between rows, and gaps in it.
+//! The usual time between rows.
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
-use refrain_report::Progress;
-use refrain_report::words::{counted, duration, number};
 use serde::{Deserialize, Serialize};
-
-use crate::Site;
 
 pub(crate) const DAY: f64 = 86_400.0;
 const MONTH: f64 = 365.2425 / 12.0 * DAY;
@@ -101,38 +97,6 @@ impl Interval {
             Some(time) => time.to_string().replace('T', " "),
             None => String::new(),
         }
-    }
-}
-
-fn span(length: f64, are_dates: bool) -> String {
-    match are_dates {
-        true if length >= 2.0 * DAY => format!("{} days", number(length / DAY)),
-        true => duration(length),
-        false => number(length),
-    }
-}
-
-/// Says how many gaps the sites have.
-pub(crate) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress: &dyn Progress) {
-    let (mut count, mut longest) = (0, None::<(f64, &Site, f64, Interval)>);
-    for site in sites {
-        let differences = site.times.windows(2).map(|pair| pair[1] - pair[0]);
-        let Some(usual) = Interval::usual(differences.clone(), are_dates) else {
-            continue;
-        };
-        let steps = site.times.iter().zip(differences);
-        for (&start, gap) in steps.filter(|&(_, gap)| gap >= GAP * usual.length()) {
-            count += 1;
-            if longest.is_none_or(|(length, ..)| gap > length) {
-                longest = Some((gap, site, start, usual));
-            }
-        }
-    }
-    if let Some((length, site, start, usual)) = longest {
-        progress.warn(&format!(
-            "{name}: {} in time; the longest is {} in {} after {}, where rows are usually {} apart. The state runs on across them",
-            counted(count, "gap"), span(length, are_dates), site.label(), usual.after(start, 0).trim_start_matches(CLOCK_DATE), span(usual.length(), are_dates)
-        ));
     }
 }
 

@@ -1,20 +1,16 @@
 //! Word vectors in the text formats of GloVe, word2vec and fastText.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::BufReader;
 use std::path::Path;
 
-use refrain_data::{Location, decode_text, unpacked};
+use refrain_data::{Lines, Location, TextError, unpacked};
 
 use crate::{Error, Normalizer};
 
 /// The lines that decide how many numbers a vector has, where no count line says.
 const PROBED: usize = 50;
-/// No line of a vector file is longer, so a binary file is not read whole.
-const LONGEST_LINE: u64 = 1 << 20;
-const ZIP: &[u8] = b"PK\x03\x04";
 
 /// Some of the vectors of a file.
 #[derive(Clone, Debug, Default)]
@@ -61,41 +57,24 @@ fn usual_width(lines: &[(usize, String)]) -> usize {
     counts.iter().max_by_key(votes).copied().unwrap_or(0)
 }
 
-/// The lines that are not blank, with their numbers. word2vec cuts long tokens within a
-/// character, so a line that is neither UTF-8 nor Windows-1252 is let through.
+/// The lines that are not blank, with their numbers. word2vec cuts long tokens within a character,
+/// so such damage is let through.
 fn lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, String), Error>>, Error> {
-    let unreadable = |cause| {
-        Error::Data(refrain_data::Error::Io {
-            path: path.to_owned(),
-            cause,
-        })
-    };
-    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-    let mut reader: Box<dyn BufRead> = match file.fill_buf().map_err(unreadable)? {
-        start if start.starts_with(ZIP) => {
-            return Err(Error::File {
-                path: path.to_owned(),
-                cause: "this is a zip archive; unpack the file of vectors in it".into(),
-            });
-        }
-        _ => unpacked(file).map_err(unreadable)?,
-    };
-    let mut bytes = Vec::new();
-    let lines = (1..).map_while(move |line| {
-        bytes.clear();
-        let fault = |cause| Some(Err(Error::Vector { location: Location { path: path.to_owned(), line }, cause }));
-        match reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes) {
-            Err(error) => fault(format!("cannot read on from here: {error}")),
-            Ok(0) => None,
-            Ok(length) if length as u64 == LONGEST_LINE || bytes.contains(&0) => {
-                fault("this is not UTF-8 text with a vector on each line; save UTF-16 as UTF-8, and a binary model as text, such as fastText's .vec".into())
-            }
-            Ok(_) if bytes.trim_ascii_end().contains(&b'\r') => fault("its lines end in a carriage return alone; save it with line feeds".into()),
-Ok(_) => { let text = str::from_utf8(&bytes).map_or_else(|_| decode_text(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Cow::Owned), Cow::Borrowed);
-                let text = if line == 1 { text.trim_start_matches('\u{FEFF}') } else { &text };
-                Some(Ok((line, text.trim_end_matches([' ', '\t', '\r', '\n']).to_owned())))
-            }
-        }
+    let input = File::open(path).and_then(|file| unpacked(BufReader::new(file)));
+    let input = input.map_err(|cause| refrain_data::Error::Io {
+        path: path.into(),
+        cause,
+    })?;
+    let lines = (1..).zip(Lines::new(path, input).lossy()).map(|(line, text)| {
+        let mut text = text.map_err(|error| match error {
+            refrain_data::Error::Text { cause: TextError::ZeroByte(_), .. } => Error::Vector {
+                location: Location { path: path.into(), line },
+                cause: "this is not text with a vector on each line; save a binary model as text, such as fastText's .vec".into(),
+            },
+            other => other.into(),
+        })?;
+        text.truncate(text.trim_end_matches(is_gap).len());
+        Ok((line, text))
     });
     Ok(lines.filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.is_empty())))
 }
@@ -248,6 +227,7 @@ mod tests {
             gzipped(&counted),
             counted.into_bytes(),
             windows.into_bytes(),
+            plain.replace('\n', "\r").into_bytes(),
         ] {
             let vectors = read(bytes, 9).unwrap();
             assert_eq!(
@@ -264,11 +244,11 @@ mod tests {
     #[test]
     fn the_first_and_the_wanted_are_kept_and_lower_case_wins() {
         let vectors = read(
-            b"The 1 1\nof\xC3 2 2\nskipped 3 3\nthe 4 4\nTHE 5 5\nRare 6 6\n",
+            b"\xEF\xBB\xBFThe 1 1\nof\xC3 2 2\nskipped 3 3\nthe 4 4\nTHE 5 5\nRare 6 6\n",
             2,
         )
         .unwrap();
-        assert_eq!(vectors.words(), ["the", "ofã", "rare"]);
+        assert_eq!(vectors.words(), ["the", "of\u{FFFD}", "rare"]);
         assert_eq!(
             (vectors.get("the"), vectors.get("rare")),
             (Some(&[4.0; 2][..]), Some(&[6.0; 2][..]))
@@ -287,15 +267,11 @@ mod tests {
                 b"a 1 2\nb 1 2\nc 1 nan\nd 1 2",
                 "line 3: \"nan\" is not a finite number",
             ),
-            (
-                b"2 3\nab \x00\x00\x80\x3f",
-                "line 2: this is not UTF-8 text",
-            ),
+            (b"2 3\nab \x00\x00\x80\x3f", "line 2: this is not text"),
             (b"a,0.1,0.2\n", "it has no vectors"),
             (b"", "it has no vectors"),
-            (b"a 1 2\rb 1 2\r", "carriage return"),
             (b"PK\x03\x04", "zip archive"),
-            (&whole[..whole.len() - 9], "cannot read on"),
+            (&whole[..whole.len() - 9], "incomplete"),
         ] {
             let message = read(bytes, 9).unwrap_err();
             assert!(message.contains(cause), "{message}");

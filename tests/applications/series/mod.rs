@@ -1,6 +1,8 @@
 //! `refrain-series`: the table that its tests share, and the commands that they run on it.
 
+mod calendars;
 mod faults;
+mod formats;
 mod learning;
 mod reading;
 

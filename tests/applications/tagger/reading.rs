@@ -6,6 +6,37 @@ use super::{SMALL, STAGES, edited, nights, number, scores, trained, with_each, w
 use crate::scratch::{Scratch, csv};
 
 #[test]
+fn a_ts_file_has_a_labelled_recording_on_each_line() {
+    let scratch = Scratch::new("refrain-tagger");
+    let line = |index: usize| {
+        format!(
+            "{index},2,3,?:4,{},6,?:{}\n",
+            index % 2 * 9,
+            ["low", "high"][index % 2]
+        )
+    };
+    let text = format!(
+        "#A note\n@classLabel true low high\n@data\n{}",
+        String::from_iter((0..20).map(line))
+    );
+    scratch.write("a.ts", &text);
+    scratch.write("b.ts", &text);
+    let table = refrain_data::Table::read(scratch.path("a.ts"), &[]).unwrap();
+    assert_eq!(table.columns(), ["recording", "dim_0", "dim_1", "label"]);
+    assert_eq!(
+        (
+            table.len(),
+            [0, 1, 2, 3].map(|column| table.row(4).cell(column))
+        ),
+        (60, ["a_1", "2", "9", "high"])
+    );
+    scratch.succeeds(&format!("train a.ts --out run {SMALL}"));
+    assert_eq!(scores(&scratch, "run a.ts b.ts")["count"], 40);
+    scratch.write("short.ts", text + "1,2:low");
+    scratch.fails("train short.ts", 1, &["short.ts", "line 24"]);
+}
+
+#[test]
 fn a_folder_and_a_table_as_people_save_them_give_the_same_model() {
     let scratch = trained(SMALL);
     let (clean, expected) = (csv(&nights()), scratch.succeeds("predict run all.csv").out);

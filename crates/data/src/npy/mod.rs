@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use crate::{ArrayError, Error};
-use header::{Element, Header, MAGIC};
+use header::{Header, MAGIC};
+use npyz::{AutoSerialize, WriteOptions, WriterBuilder};
 
 /// A larger `.npy` stays on the disk.
 const MOST_IN_MEMORY: u64 = 64 << 20;
@@ -41,20 +42,14 @@ impl Array {
         values: impl IntoIterator<Item = impl Into<f64>>,
     ) -> Result<Self, Error> {
         let values = values.into_iter().map(Into::into);
-        let bytes = Vec::from_iter(values.flat_map(f64::to_le_bytes));
-        let (element, path) = (Element::LITTLE_F64, name.into());
-        let count = bytes.len() / element.size;
-        let room = shape.iter().copied().reduce(usize::saturating_mul);
-        if count == 0 || room != Some(count) {
+        let bytes = Vec::from_iter(values.flat_map(f64::to_ne_bytes));
+        let (count, path) = (bytes.len() / size_of::<f64>(), name.into());
+        let header = Header::new(&f64::default_dtype(), shape.into()).ok();
+        let Some(header) =
+            header.filter(|header| !shape.is_empty() && header.bytes == bytes.len() as u64)
+        else {
             let cause = ArrayError::Shape(count, shape.into());
             return Err(Error::Array { path, cause });
-        }
-        let header = Header {
-            element,
-            shape: shape.into(),
-            fortran: false,
-            start: 0,
-            bytes: bytes.len() as u64,
         };
         Ok(Self {
             path,
@@ -156,21 +151,21 @@ impl Array {
 
     /// Appends the values at some places, counted in C order. Panics if they lie past the end.
     pub fn read(&self, places: Range<usize>, values: &mut Vec<f64>) -> Result<(), Error> {
-        let element = self.header.element;
+        let Header { size, decode, .. } = &self.header;
         assert!(places.end <= self.shape().iter().product());
         match &self.store {
             Store::Memory(bytes) => {
-                let bytes = &bytes[places.start * element.size..places.end * element.size];
-                element.decode(bytes, values);
+                let bytes = &bytes[places.start * size..places.end * size];
+                decode(bytes, values);
             }
             Store::Disk(file) => {
                 let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-                let mut bytes = vec![0; places.len() * element.size];
-                let start = self.header.start + places.start as u64 * element.size as u64;
+                let mut bytes = vec![0; places.len() * size];
+                let start = self.header.start + places.start as u64 * *size as u64;
                 file.seek(SeekFrom::Start(start))
                     .and_then(|_| file.read_exact(&mut bytes))
                     .map_err(Error::io(&self.path))?;
-                element.decode(&bytes, values);
+                decode(&bytes, values);
             }
         }
         Ok(())
@@ -202,7 +197,7 @@ fn load(header: &Header, reader: impl Read) -> Result<Store, ArrayError> {
     if !header.fortran {
         return Ok(Store::Memory(bytes));
     }
-    let (size, mut turned) = (header.element.size, Vec::with_capacity(bytes.len()));
+    let (size, mut turned) = (header.size, Vec::with_capacity(bytes.len()));
     for mut rest in 0..bytes.len() / size {
         let mut place = 0;
         for &length in header.shape.iter().rev() {
@@ -219,18 +214,12 @@ pub fn write_npy(
     shape: &[usize],
     values: impl IntoIterator<Item = f32>,
 ) -> io::Result<()> {
-    let sizes = Vec::from_iter(shape.iter().map(usize::to_string));
-    let sizes = sizes.join(", ") + if shape.len() == 1 { "," } else { "" };
-    let text = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({sizes}), }}");
-    // The version and the length take four bytes, and the values start on a multiple of 64.
-    let length = (MAGIC.len() + 4 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
+    let shape = Vec::from_iter(shape.iter().map(|&length| length as u64));
     let mut writer = BufWriter::new(writer);
-    let field = u16::try_from(length).map_err(io::Error::other)?;
-    writer.write_all(&[MAGIC, &[1, 0], &field.to_le_bytes()].concat())?;
-    writeln!(writer, "{text:<0$}", length - 1)?;
-    for value in values {
-        writer.write_all(&value.to_le_bytes())?;
-    }
+    let options = WriteOptions::new().default_dtype().shape(&shape);
+    let mut array = options.writer(&mut writer).begin_nd()?;
+    array.extend(values)?;
+    array.finish()?;
     writer.flush()
 }
 

@@ -1,10 +1,7 @@
 //! The names of a table's columns.
 
-use std::borrow::Cow;
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
 
-use super::records::{Fault, Record};
 use crate::{Error, Location, TableError};
 
 /// Column names, and where they were read.
@@ -12,28 +9,32 @@ use crate::{Error, Location, TableError};
 pub struct Header {
     location: Location,
     columns: Vec<String>,
+    /// The columns of each folded name.
+    alike: HashMap<String, Vec<usize>>,
 }
 
 impl Header {
     /// A header for names from another format, such as the keys of a JSON object.
     pub fn new(location: Location, columns: Vec<String>) -> Self {
-        Self { location, columns }
+        let mut alike = HashMap::<_, Vec<_>>::new();
+        for (column, name) in columns.iter().enumerate() {
+            alike.entry(fold_name(name)).or_default().push(column);
+        }
+        Self {
+            location,
+            columns,
+            alike,
+        }
     }
 
-    pub(super) fn from_record(path: &Path, record: &Record) -> Result<Self, Fault> {
-        let names = record.cells[..record.span()].iter().map(Cow::to_string);
-        let (path, line) = (path.into(), record.line);
-        Self::checked(Location { path, line }, names.collect())
-    }
-
-    pub(super) fn checked(location: Location, names: Vec<String>) -> Result<Self, Fault> {
+    pub(super) fn checked(location: Location, names: Vec<String>) -> Result<Self, TableError> {
         if names.len() > crate::limits::MOST_COLUMNS {
-            return Err((location.line, TableError::TooManyColumns));
+            return Err(TableError::TooManyColumns);
         }
         let mut seen = HashSet::new();
         let mut named = names.iter().filter(|name| !name.is_empty());
         if let Some(name) = named.find(|name| !seen.insert(*name)) {
-            return Err((location.line, TableError::DuplicateColumn(name.clone())));
+            return Err(TableError::DuplicateColumn(name.clone()));
         }
         Ok(Self::new(location, names))
     }
@@ -54,20 +55,14 @@ impl Header {
     /// columns, the one spelled exactly wins, and it is an error if neither is.
     pub fn find_column(&self, names: &[&str]) -> Result<Option<usize>, Error> {
         for name in names {
-            if let Some(exact) = self.columns.iter().position(|column| column == name) {
-                return Ok(Some(exact));
-            }
-            let folded = fold_name(name);
-            let mut alike =
-                (0..self.columns.len()).filter(|&index| fold_name(&self.columns[index]) == folded);
-            match (alike.next(), alike.next()) {
-                (Some(column), None) => return Ok(Some(column)),
-                (Some(_), Some(_)) => {
-                    let cause = TableError::DuplicateColumn(name.to_string());
-                    return Err(self.error(cause));
-                }
-                (None, _) => {}
-            }
+            let Some(alike) = self.alike.get(&fold_name(name)) else {
+                continue;
+            };
+            let exact = alike.iter().find(|&&column| self.columns[column] == *name);
+            return match (exact, &alike[..]) {
+                (Some(&column), _) | (_, &[column]) => Ok(Some(column)),
+                _ => Err(self.error(TableError::DuplicateColumn(name.to_string()))),
+            };
         }
         Ok(None)
     }

@@ -1,8 +1,6 @@
 //! Tables that a program has made.
 
-use std::fmt::Write;
-
-use super::{DecimalMark, Header, Table};
+use super::{Header, Table};
 use crate::{Error, Location, TableError};
 
 /// The values of one column, for [`Table::from_columns`].
@@ -47,33 +45,31 @@ impl Table {
             path: name.into(),
             line: 0,
         };
-        let mut table = Self {
-            header: Header::checked(location, names).map_err(Error::table(name.as_ref()))?,
-            separator: ',',
-            lines: (1..=columns.first().map_or(0, Column::len)).collect(),
-            cells: String::new(),
-            offsets: vec![0],
-            marks: vec![DecimalMark::Point].into(),
-        };
-        if let Some(odd) = columns.iter().position(|own| own.len() != table.len()) {
+        let header = Header::checked(location, names).map_err(|cause| (0, cause));
+        let mut table = Self::new(header.map_err(Error::table(name.as_ref()))?, ',', true);
+        let rows = columns.first().map_or(0, Column::len);
+        if let Some(odd) = columns.iter().position(|own| own.len() != rows) {
             let cause = TableError::Uneven {
                 column: table.columns()[odd].clone(),
                 found: columns[odd].len(),
-                expected: table.len(),
+                expected: rows,
             };
             return Err(table.error(0, cause));
         }
-        for row in 0..table.len() {
-            for column in &columns {
-                // A number is written with all the digits that it takes to read it back.
-                let _ = match column {
-                    Column::Numbers(values) if values[row].is_nan() => Ok(()),
-                    Column::Numbers(values) => write!(table.cells, "{}", values[row]),
-                    Column::Integers(values) => write!(table.cells, "{}", values[row]),
-                    Column::Texts(values) => table.cells.write_str(values[row].trim()),
-                };
-                table.offsets.push(table.cells.len());
+        for row in 0..rows {
+            // A number is written with all the digits that it takes to read it back.
+            let cells = Vec::from_iter(columns.iter().map(|column| match column {
+                Column::Numbers(values) if values[row].is_nan() => String::new(),
+                Column::Numbers(values) => values[row].to_string(),
+                Column::Integers(values) => values[row].to_string(),
+                Column::Texts(values) => values[row].trim().to_owned(),
+            }));
+            if let Some(odd) = cells.iter().position(|cell| cell.contains('\0')) {
+                return Err(
+                    table.error(row + 1, TableError::ZeroByte(table.columns()[odd].clone()))
+                );
             }
+            table.push(row + 1, cells.iter());
         }
         Ok(table)
     }

@@ -1,46 +1,43 @@
-//! CSV and TSV files as people save them.
+//! Tables as people save them.
 
 mod decimal_mark;
 mod header;
 mod layout;
 mod memory;
 mod numbers;
-mod quotes;
 mod reader;
 mod records;
-mod shape;
 #[cfg(test)]
 mod tests;
+mod texts;
+mod times;
 
-use std::path::Path;
 use std::sync::OnceLock;
 
 pub use decimal_mark::DecimalMark;
 pub use header::Header;
 pub use memory::Column;
 pub use numbers::is_missing;
-use quotes::{Outcome, are_stray};
 pub use reader::TableReader;
-use records::{Fault, Record, Records};
-use shape::Shape;
+pub use texts::Texts;
+pub use times::Times;
 
-use crate::{Error, Location, TableError, read_text};
+use crate::{Error, Location, TableError};
 
 /// A header and rows of text cells, all of one width.
 ///
-/// The separator is a comma, semicolon, tab or pipe, or what a `sep=` line declares. Titles above
-/// the header, empty rows and empty columns at the right are dropped, and cells are trimmed. Any
-/// other line becomes a row or an error.
+/// The separator is a comma, semicolon, tab or pipe, white space between numbers, or what a `sep=`
+/// line declares. Titles above the header, empty rows and empty columns at the right are dropped,
+/// and cells are trimmed. Any other line becomes a row or an error.
 #[derive(Clone, Debug)]
 pub struct Table {
     header: Header,
     separator: char,
-    /// The first line of each row.
-    lines: Vec<usize>,
-    /// All cells end to end, row by row.
-    cells: String,
-    /// Where each cell starts in `cells`, then where the last one ends.
-    offsets: Vec<usize>,
+    /// Row by row.
+    cells: Texts,
+    rows: std::ops::Range<usize>,
+    /// The index and the first line of each row that does not start a line below the one before.
+    lines: Vec<(usize, usize)>,
     /// The decimal marks that columns show, once an ambiguous one has asked.
     marks: OnceLock<Vec<DecimalMark>>,
 }
@@ -53,74 +50,43 @@ pub struct Row<'a> {
 }
 
 impl Table {
-    /// Reads a file in any encoding that [`read_text`] knows.
-    ///
-    /// `expected` holds column names that the caller may look for. They tell the header from
-    /// notes above it, and none is required. Where none occurs, the header is the first row that
-    /// is as full as the rest.
-    pub fn read(path: impl AsRef<Path>, expected: &[&str]) -> Result<Self, Error> {
-        Self::parse(&path, &read_text(&path)?, expected)
-    }
-
-    /// As [`read`](Self::read), for text in memory. `path` only names it in errors.
-    pub fn parse(path: impl AsRef<Path>, text: &str, expected: &[&str]) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let text = text.trim_start_matches('\u{FEFF}');
-        let mut records = layout::from_header(text, expected)
-            .ok_or_else(|| Error::Empty { path: path.into() })?;
-        let mut table = Self::from_records(path, records.clone());
-        if records.separator == '\t' && text.contains('"') {
-            records.quoting = false;
-            let plain = Self::from_records(path, records);
-            if are_stray(Self::outcome(&table), Self::outcome(&plain)) {
-                table = plain;
-            }
-        }
-        table.map_err(Error::table(path))
-    }
-
-    fn outcome(reading: &Result<Self, Fault>) -> Outcome<'_> {
-        match reading {
-            Ok(table) => Ok((&table.header, table.len())),
-            Err((line, _)) => Err(*line),
-        }
-    }
-
-    fn from_records(path: &Path, mut records: Records) -> Result<Self, Fault> {
-        let (mut table, shape) = Self::start(path, &mut records)?;
-        for record in records {
-            table.push(&shape, record?)?;
-        }
-        Ok(table)
-    }
-
-    /// Takes the header from `records`, and gives a table without rows.
-    fn start(path: &Path, records: &mut Records) -> Result<(Self, Shape), Fault> {
-        let header = records.next().expect("the layout starts at a record")?;
-        let table = Self {
-            header: Header::from_record(path, &header)?,
-            separator: records.separator,
+    /// One without rows. A program writes its numbers `with_points`.
+    fn new(header: Header, separator: char, with_points: bool) -> Self {
+        Self {
+            header,
+            separator,
+            cells: Texts::default(),
+            rows: 0..0,
             lines: Vec::new(),
-            cells: String::new(),
-            offsets: vec![0],
-            marks: OnceLock::new(),
-        };
-        Ok((table, Shape::new(&header, records.clone())))
+            marks: match with_points {
+                true => vec![DecimalMark::Point].into(),
+                false => OnceLock::new(),
+            },
+        }
     }
 
-    fn push(&mut self, shape: &Shape, record: Record) -> Result<(), Fault> {
-        for cell in shape.cells(&record)? {
-            self.cells.push_str(cell);
-            self.offsets.push(self.cells.len());
+    fn push(&mut self, line: usize, cells: impl Iterator<Item = impl AsRef<str>>) {
+        cells.for_each(|cell| self.cells.push(cell.as_ref()));
+        let index = self.rows.end;
+        if self
+            .lines
+            .last()
+            .is_none_or(|(first, start)| start + index - first != line)
+        {
+            self.lines.push((index, line));
         }
-        self.lines.push(record.line);
-        Ok(())
+        self.rows.end += 1;
     }
 
     fn clear(&mut self) {
         self.lines.clear();
         self.cells.clear();
-        self.offsets.truncate(1);
+        self.rows = 0..0;
+    }
+
+    /// Leaves out the first row, if there is one.
+    pub fn skip_row(&mut self) {
+        self.rows.next();
     }
 
     /// The column names as written. An unnamed column has an empty one.
@@ -135,17 +101,26 @@ impl Table {
 
     /// The number of rows below the header.
     pub fn len(&self) -> usize {
-        self.lines.len()
+        self.rows.len()
     }
 
     /// Whether there is only a header.
     pub fn is_empty(&self) -> bool {
-        self.lines.is_empty()
+        self.rows.is_empty()
     }
 
     /// The rows in file order.
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> + Clone {
-        (0..self.len()).map(|index| Row { table: self, index })
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> + DoubleEndedIterator + Clone {
+        self.rows.clone().map(|index| Row { table: self, index })
+    }
+
+    /// The row with this index. Panics unless there is one.
+    pub fn row(&self, index: usize) -> Row<'_> {
+        assert!(index < self.len());
+        Row {
+            table: self,
+            index: self.rows.start + index,
+        }
     }
 
     /// The column of the first of `names` that the header has, if any.
@@ -176,13 +151,15 @@ impl<'a> Row<'a> {
     /// The text in `column`. Panics unless the table has a column with that index.
     pub fn cell(&self, column: usize) -> &'a str {
         let width = self.table.columns().len();
-        let offsets = &self.table.offsets[self.index * width..][..=width];
-        &self.table.cells[offsets[column]..offsets[column + 1]]
+        assert!(column < width);
+        self.table.cells.get(self.index * width + column)
     }
 
     /// The line on which the row starts, counted from 1.
     pub fn line(&self) -> usize {
-        self.table.lines[self.index]
+        let lines = &self.table.lines;
+        let (first, start) = lines[lines.partition_point(|&(first, _)| first <= self.index) - 1];
+        start + self.index - first
     }
 
     /// The file and line, for an error about this row.

@@ -31,11 +31,28 @@ impl Table {
         column: usize,
         mark: DecimalMark,
     ) -> Result<Vec<Option<f64>>, Error> {
+        let values = self.read_values(column, mark, |_| false)?.into_iter();
+        Ok(values
+            .map(|value| (!value.is_nan()).then_some(value))
+            .collect())
+    }
+
+    /// As [`numbers`](Self::numbers), with NaN where one is missing, or is text that `is_code`.
+    pub fn values(&self, column: usize, is_code: impl Fn(&str) -> bool) -> Result<Vec<f64>, Error> {
+        self.read_values(column, self.decimal_mark(column)?, is_code)
+    }
+
+    fn read_values(
+        &self,
+        column: usize,
+        mark: DecimalMark,
+        is_code: impl Fn(&str) -> bool,
+    ) -> Result<Vec<f64>, Error> {
         let read = |row: Row| {
             let cell = row.cell(column);
             let number = mark.parse(cell);
-            if number.is_some() || is_missing(cell) {
-                return Ok(number);
+            if number.is_some() || is_missing(cell) || is_code(cell) {
+                return Ok(number.unwrap_or(f64::NAN));
             }
             let (column, value) = (self.columns()[column].clone(), cell.to_owned());
             let cause = if DecimalMark::reads(cell) {
@@ -49,18 +66,21 @@ impl Table {
             };
             Err(self.error(row.line(), cause))
         };
-        let numbers: Vec<_> = self.rows().map(read).collect::<Result<_, _>>()?;
+        let mut numbers = Vec::with_capacity(self.len());
+        for row in self.rows() {
+            numbers.push(read(row)?);
+        }
         self.refuse_totals(&numbers)?;
         Ok(numbers)
     }
 
     /// A spreadsheet's row of totals would pass for data, and be its greatest outlier.
-    fn refuse_totals(&self, numbers: &[Option<f64>]) -> Result<(), Error> {
-        let (Some(row), [above @ .., Some(last)]) = (self.rows().last(), numbers) else {
+    fn refuse_totals(&self, numbers: &[f64]) -> Result<(), Error> {
+        let (Some(row), [above @ .., last]) = (self.rows().next_back(), numbers) else {
             return Ok(());
         };
         // The cells may have been rounded for display, and their total not.
-        let sum: f64 = above.iter().flatten().sum();
+        let sum: f64 = above.iter().filter(|number| !number.is_nan()).sum();
         if self.says_total(row) && above.len() > 1 && (sum - last).abs() < 0.01 * last.abs() {
             return Err(self.error(row.line(), TableError::Totals));
         }
@@ -95,7 +115,7 @@ impl Table {
         let commas = ambiguous.clone().any(|row| row.cell(column).contains(','));
         match elsewhere[..] {
             [mark, ..] if elsewhere.iter().all(|&other| other == mark) => Ok(mark),
-            [] if self.separator == ',' && !commas => Ok(DecimalMark::Point),
+            [] if matches!(self.separator, ',' | ' ') && !commas => Ok(DecimalMark::Point),
             _ => {
                 let value = first.cell(column).to_owned();
                 let column = self.columns()[column].clone();

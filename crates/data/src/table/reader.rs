@@ -2,16 +2,11 @@
 
 use std::path::Path;
 
-use super::quotes::{Outcome, are_stray};
-use super::records::{Fault, Records};
-use super::shape::Shape;
-use super::{Header, Row, Table, layout};
-use crate::stream::Texts;
-use crate::text::count_line_ends;
-use crate::{Error, TableError, TextFile};
-
-/// Among the rows that decide the layout, a quote still open after this many bytes is a stray one.
-const LONGEST_HEAD: usize = 4 << 20;
+use super::layout::{self, Layout};
+use super::records::{Record, Splitter};
+use super::{Header, Row, Table};
+use crate::text_file::{Cursor, check_size};
+use crate::{Error, Lines, Location, TableError, TextFile};
 
 /// The rows that [`Table::read`] gives, in memory that does not grow with the file.
 ///
@@ -28,18 +23,38 @@ const LONGEST_HEAD: usize = 4 << 20;
 /// ```
 #[derive(Debug)]
 pub struct TableReader {
-    texts: Texts,
-    /// Whole lines that are not yet rows, and the number of the first.
-    text: String,
-    line: usize,
-    quoting: bool,
-    shape: Shape,
-    /// The rows of the last block of text, and how many of them have been given out.
-    batch: Table,
-    given: usize,
-    /// What ended the batch before the end of the text.
-    fault: Option<Fault>,
+    records: Records,
+    /// The numbers of cells that a row may have. An extra empty cell in one row may come from an
+    /// unquoted separator that shifted the others, so the header or most rows must have it too.
+    widths: [usize; 3],
+    table: Table,
     finished: bool,
+}
+
+#[derive(Debug)]
+struct Records {
+    lines: Lines<Cursor>,
+    splitter: Splitter,
+    /// The last line that was read.
+    place: Location,
+}
+
+impl Records {
+    fn next<T>(
+        &mut self,
+        take: impl FnOnce(&Record) -> Result<T, TableError>,
+    ) -> Result<Option<T>, Error> {
+        let fault = Error::table(&self.place.path);
+        while let Some(line) = self.lines.next().transpose()? {
+            self.place.line += 1;
+            if let Some(record) = self.splitter.push(self.place.line, &line).map_err(&fault)? {
+                return take(record)
+                    .map(Some)
+                    .map_err(|cause| fault((record.line, cause)));
+            }
+        }
+        self.splitter.finish().map(|()| None).map_err(fault)
+    }
 }
 
 impl TableReader {
@@ -50,271 +65,134 @@ impl TableReader {
 
     /// As [`open`](Self::open), for a file that is open already.
     pub fn new(file: &TextFile, expected: &[&str]) -> Result<Self, Error> {
-        let path = file.path();
-        let mut texts = file.texts();
-        let mut head = String::new();
-        while !layout::is_enough(&head, head.len() < LONGEST_HEAD) && texts.double(&mut head)? {}
-        let head = head.trim_start_matches('\u{FEFF}');
-        let records = layout::from_header(head, expected)
-            .ok_or_else(|| Error::Empty { path: path.into() })?;
-        let start = |quoting| {
-            let mut records = records.clone();
-            records.quoting = quoting;
-            Self::start(path, records, texts.clone())
+        let layout = layout::find(file, expected)?;
+        let is_quoted = |line: String| line.contains('"');
+        let is_in_doubt = layout.separator == '\t' && file.lines().flatten().any(is_quoted);
+        Self::start(
+            file,
+            layout,
+            !(is_in_doubt && are_quotes_stray(file, layout)?),
+        )
+    }
+
+    fn start(file: &TextFile, layout: Layout, quoting: bool) -> Result<Self, Error> {
+        let (path, mut lines) = (file.path(), file.own_lines());
+        lines
+            .by_ref()
+            .take(layout.header_line - 1)
+            .try_for_each(|line| line.map(drop))?;
+        let mut records = Records {
+            lines,
+            splitter: Splitter::new(layout.separator, quoting),
+            place: Location {
+                path: path.into(),
+                line: layout.header_line - 1,
+            },
         };
-        let mut stray = false;
-        if records.separator == '\t' && file.has_quotes() {
-            let (mut quoted, mut plain) = (start(true), start(false));
-            stray = are_stray(Self::outcome(&mut quoted)?, Self::outcome(&mut plain)?);
-        }
-        start(!stray).map_err(Error::table(path))
-    }
-
-    /// The column names, and their line. Nothing above it is read.
-    pub fn header(&self) -> &Header {
-        &self.batch.header
-    }
-
-    /// The next row, or `None` at the end and after an error.
-    pub fn next_row(&mut self) -> Result<Option<Row<'_>>, Error> {
-        while self.given == self.batch.len() {
-            if self.finished {
-                return Ok(None);
-            }
-            self.batch.clear();
-            self.given = 0;
-            let more = self.extend_text();
-            self.finished = !matches!(more, Ok(true));
-            if more? {
-                self.fault = self.fill_batch().err();
-            }
-        }
-        let (table, index) = (&self.batch, self.given);
-        self.given += 1;
-        Ok(Some(Row { table, index }))
-    }
-
-    fn start(path: &Path, mut records: Records, texts: Texts) -> Result<Self, Fault> {
-        let (batch, shape) = Table::start(path, &mut records)?;
+        let header = records.next(|record| {
+            let names = record.cells().take(record.span()).map(String::from);
+            let location = Location {
+                path: path.into(),
+                line: record.line,
+            };
+            Ok((Header::checked(location, names.collect())?, record.width()))
+        })?;
+        let (header, width) = header.ok_or_else(|| Error::Empty { path: path.into() })?;
+        let span = header.columns().len();
         Ok(Self {
-            texts,
-            text: records.rest.to_owned(),
-            line: records.line,
-            quoting: records.quoting,
-            shape,
-            batch,
-            given: 0,
-            fault: None,
+            records,
+            widths: [span, width, layout.usual_width.max(span)],
+            table: Table::new(header, layout.separator, file.is_table()),
             finished: false,
         })
     }
 
-    fn outcome(reading: &mut Result<Self, Fault>) -> Result<Outcome<'_>, Error> {
-        let reader = match reading {
-            Ok(reader) => reader,
-            Err((line, _)) => return Ok(Err(*line)),
-        };
-        let mut rows = 0;
-        loop {
-            match reader.next_row() {
-                Ok(Some(_)) => rows += 1,
-                Ok(None) => return Ok(Ok((reader.header(), rows))),
-                Err(Error::Table { location, .. }) => return Ok(Err(location.line)),
-                Err(error) => return Err(error),
-            }
-        }
+    /// The column names, and their line. Nothing above it is read.
+    pub fn header(&self) -> &Header {
+        &self.table.header
     }
 
-    /// Moves records from the text to the batch, up to the first that is faulty or unfinished.
-    fn fill_batch(&mut self) -> Result<(), Fault> {
-        let mut records = Records::new(&self.text, self.batch.separator);
-        (records.line, records.quoting) = (self.line, self.quoting);
-        let mut left = self.text.len();
-        while let Some(record) = records.next() {
-            if let Err(fault) = record.and_then(|record| self.batch.push(&self.shape, record)) {
-                self.text.drain(..self.text.len() - left);
-                return Err(fault);
-            }
-            (left, self.line) = (records.rest.len(), records.line);
-        }
-        self.line = records.line;
-        self.text.clear();
-        Ok(())
+    /// The next row, or `None` at the end and after an error.
+    pub fn next_row(&mut self) -> Result<Option<Row<'_>>, Error> {
+        self.table.clear();
+        Ok(if self.add_row()? {
+            self.table.rows().next()
+        } else {
+            None
+        })
     }
 
-    /// Reads as much as the next batch needs, and says whether there is any text.
-    fn extend_text(&mut self) -> Result<bool, Error> {
-        let fault = match self.fault.take() {
-            None => return Ok(!self.text.is_empty() || self.texts.double(&mut self.text)?),
-            Some((line, TableError::UnclosedQuote)) => match self.find_closing_quote()? {
-                Ok(distance) => {
-                    // Growing by doubling keeps a row of many long cells from quadratic time.
-                    let end = self.text.len() + distance;
-                    while self.text.len() < end && self.texts.double(&mut self.text)? {}
-                    return Ok(true);
-                }
-                Err(cause) => (line, cause),
-            },
-            Some(fault) => fault,
-        };
-        Err(Error::table(&self.header().location().path)(fault))
-    }
-
-    /// How many more bytes of text close the open quote. They are not kept, since a stray quote
-    /// would otherwise bring the rest of the file into memory.
-    fn find_closing_quote(&self) -> Result<Result<usize, TableError>, Error> {
-        let mut line = self.line + count_line_ends(&self.text);
-        let mut distance = 0;
-        for text in self.texts.clone() {
-            let text = text?;
-            distance += text.len();
-            let mut records = Records::new("", self.batch.separator);
-            records.line = line;
-            match records.quoted_cell(&text) {
-                Ok(_) if distance - text.len() > crate::limits::LONGEST_CELL => {
-                    return Ok(Err(TableError::LongCell));
-                }
-                Ok(_) => return Ok(Ok(distance)),
-                Err((_, TableError::UnclosedQuote)) => line += count_line_ends(&text),
-                Err((_, cause)) => return Ok(Err(cause)),
-            }
+    /// Says whether there was one.
+    fn add_row(&mut self) -> Result<bool, Error> {
+        if std::mem::replace(&mut self.finished, true) {
+            return Ok(false);
         }
-        Ok(Err(TableError::UnclosedQuote))
+        let (table, widths @ [width, ..]) = (&mut self.table, self.widths);
+        let added = self.records.next(|row| {
+            if row.span() > width || !widths.contains(&row.width()) {
+                return Err(TableError::Ragged {
+                    found: row.width(),
+                    expected: width,
+                    header_line: table.header.location().line,
+                    separator: table.separator,
+                });
+            }
+            table.push(row.line, row.cells().take(width));
+            Ok(())
+        })?;
+        self.finished = added.is_none();
+        Ok(added.is_some())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::collection::vec;
-    use proptest::prelude::*;
-
-    use super::*;
-
-    type Contents = Result<(Vec<String>, Vec<(usize, Vec<String>)>), String>;
-
-    fn cells(row: Row, width: usize) -> (usize, Vec<String>) {
-        (
-            row.line(),
-            (0..width)
-                .map(|column| row.cell(column).to_owned())
-                .collect(),
-        )
-    }
-
-    /// What both readers give, once they are seen to agree.
-    fn agreed(bytes: &[u8]) -> Contents {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, bytes).unwrap();
-        let whole = Table::read(&file, &["id"]).map(|table| {
-            let rows = table.rows().map(|row| cells(row, table.columns().len()));
-            (table.columns().to_vec(), rows.collect())
-        });
-        let streamed = TableReader::open(&file, &["id"]).and_then(|mut reader| {
-            let (columns, mut rows) = (reader.header().columns().to_vec(), Vec::new());
-            while let Some(row) = reader.next_row()? {
-                rows.push(cells(row, columns.len()));
+/// Spreadsheets quote their TSV, but most programs write quotes as plain characters. The plain
+/// reading wins when it is a sound table and quoting would fail or join its lines.
+fn are_quotes_stray(file: &TextFile, layout: Layout) -> Result<bool, Error> {
+    // The names and the number of rows, or else a faulty line.
+    let outcome = |quoting| {
+        let counted = TableReader::start(file, layout, quoting).and_then(|mut reader| {
+            let mut rows = 0;
+            while reader.next_row()?.is_some() {
+                rows += 1;
             }
-            Ok((columns, rows))
+            Ok((reader.header().columns().to_vec(), rows))
         });
-        let [whole, streamed] =
-            [whole, streamed].map(|read| read.map_err(|error| error.to_string()));
-        assert!(
-            whole == streamed,
-            "{:?} against {:?}",
-            whole.err(),
-            streamed.err()
-        );
-        whole
-    }
-
-    /// A header and 20,000 rows, which fill several blocks.
-    fn long_table(separator: char) -> String {
-        format!("id{separator}q\r\n") + &format!("7{separator}a question\r\n").repeat(20_000)
-    }
-
-    #[test]
-    fn a_late_byte_settles_the_encoding_of_the_whole_file() {
-        let bytes = [long_table(',').as_bytes(), b"8,caf\xE9"].concat();
-        assert_eq!(agreed(&bytes).unwrap().1[20_000].1, ["8", "café"]);
-        let damaged = [long_table(',').replace("a ", "é ").as_bytes(), b"8,caf\xE9"].concat();
-        assert!(
-            agreed(&damaged)
-                .unwrap_err()
-                .contains("line 20002 is damaged")
-        );
-        let zero = [b"\xEF\xBB\xBF\xE9\n", long_table(',').as_bytes(), b"\0"].concat();
-        assert!(
-            agreed(&zero)
-                .unwrap_err()
-                .contains("line 20003 holds a zero")
-        );
-    }
-
-    #[test]
-    fn a_late_stray_quote_settles_the_quoting_of_the_whole_file() {
-        let text = long_table('\t').replacen("a question", "\"early\"", 1);
-        assert_eq!(agreed(text.as_bytes()).unwrap().1[0].1[1], "early");
-        let (_, rows) = agreed((text + "8\t\"late").as_bytes()).unwrap();
-        assert_eq!([&rows[0].1[1], &rows[20_000].1[1]], ["\"early\"", "\"late"]);
-    }
-
-    #[test]
-    fn a_cell_may_span_many_blocks() {
-        let cell = "one, \"\"two\"\"\n".repeat(30_000);
-        for above in ["id,q\n".to_owned(), long_table(',')] {
-            let (_, rows) = agreed(format!("{above}8,\"{cell}\"\n9,last").as_bytes()).unwrap();
-            assert_eq!(rows[rows.len() - 1].0, rows[rows.len() - 2].0 + 30_001);
-            let message = agreed(format!("{above}8,\"{cell}\"more").as_bytes()).unwrap_err();
-            assert!(
-                message.contains("text follows where it closes"),
-                "{message}"
-            );
+        match counted {
+            Err(Error::Table { location, .. }) => Ok(Err(location.line)),
+            other => other.map(Ok),
         }
+    };
+    Ok(match (outcome(true)?, outcome(false)?) {
+        (_, Ok((names, _))) if names.iter().any(|name| name.starts_with('"')) => false,
+        (Ok((_, quoted)), Ok((names, plain))) => names.len() > 1 && plain > quoted,
+        (Ok(_), Err(_)) => false,
+        (Err(_), Ok(_)) => true,
+        // The reading that got further is more likely the one that was meant.
+        (Err(quoted), Err(plain)) => plain >= quoted,
+    })
+}
+
+impl Table {
+    /// Reads a file in any format that [`TextFile`] knows.
+    ///
+    /// `expected` holds column names that the caller may look for. They tell the header from
+    /// notes above it, and none is required. Where none occurs, the header is the first row that
+    /// is as full as the rest.
+    pub fn read(path: impl AsRef<Path>, expected: &[&str]) -> Result<Self, Error> {
+        Self::from_file(&TextFile::open(path)?, expected)
     }
 
-    #[test]
-    fn an_unclosed_quote_does_not_bring_the_file_into_memory() {
-        let text = long_table(',') + "8,\"open\n" + &"9,a question\n".repeat(200_000);
-        assert!(
-            agreed(text.as_bytes())
-                .unwrap_err()
-                .contains("line 20002: a quote opens")
-        );
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, &text).unwrap();
-        let mut reader = TableReader::open(&file, &[]).unwrap();
-        let mut rows = 0;
-        while reader.next_row().is_ok_and(|row| row.is_some()) {
-            rows += 1;
-        }
-        assert_eq!(rows, 20_000);
-        assert!(reader.text.capacity() + reader.batch.cells.capacity() < text.len() / 4);
-        assert!(reader.next_row().unwrap().is_none());
+    /// As [`read`](Self::read), for text in memory. `path` only names it in errors.
+    pub fn parse(path: impl AsRef<Path>, text: &str, expected: &[&str]) -> Result<Self, Error> {
+        Self::from_file(&TextFile::from_text(path.as_ref(), text)?, expected)
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 200, ..crate::seeded_cases() })]
-
-        #[test]
-        fn short_texts_read_as_a_table_does(text in "\u{FEFF}{0,2}(sep=)?[a1é,;\t\"\r\n ]{0,24}") {
-            let _ = agreed(text.as_bytes());
-        }
-
-        #[test]
-        fn rows_at_the_edge_of_a_block_read_as_a_table_does(
-            rows in vec("7,(\"[a😀,\r\n]{0,6}\"|[aé\" ]{0,3}|\"a\"\"\"|a,?)(\r|\n|\r\n){1,2}", 1..8),
-            separator in "[,\t]",
-            shift in 0..40usize,
-            utf16: bool,
-        ) {
-            let edge = crate::stream::BLOCK / (1 + usize::from(utf16));
-            let mut text = "Title\nid,q\n".to_owned() + &format!("7,{:97}\n", "a").repeat(300);
-            text += &"\n".repeat(edge - shift - text.len());
-            let text = (text + &rows.concat()).replace(',', &separator);
-            let _ = match utf16 {
-                true => agreed(&text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
-                false => agreed(text.as_bytes()),
-            };
-        }
+    /// As [`read`](Self::read), for a file that is open already.
+    pub fn from_file(file: &TextFile, expected: &[&str]) -> Result<Self, Error> {
+        check_size(file.path(), file.bytes)?;
+        let mut reader = TableReader::new(file, expected)?;
+        reader.table.cells = super::Texts::with_capacity(file.bytes as usize);
+        while reader.add_row()? {}
+        Ok(reader.table)
     }
 }

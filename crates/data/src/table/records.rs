@@ -1,153 +1,150 @@
-//! Splitting text into records.
+//! From lines to records, by the `csv` crate.
 //!
-//! The `csv` crate accepts any quoting without complaint, so one stray quote can swallow the rest
-//! of a file. This splitter refuses that, and allows spaces around a quoted cell.
+//! That crate accepts any quoting, so one stray quote could swallow the rest of a file, and it takes
+//! a quote after a space for a character. So quotes are checked, and lose their padding, on the way in.
 
-use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
 
-use memchr::{memchr, memchr2, memchr3};
+use csv::{Reader, ReaderBuilder, StringRecord};
 
 use crate::TableError;
-use crate::limits::MOST_COLUMNS;
-use crate::text::count_line_ends;
+use crate::limits::{LONGEST_CELL, LONGEST_LINE, MOST_COLUMNS};
 
 /// A fault and its line.
 pub(super) type Fault = (usize, TableError);
 
-/// A row with at least one cell that is not empty. Cells are trimmed.
-pub(super) struct Record<'a> {
+/// As a separator, this stands for any run of white space.
+pub(super) const SPACES: char = ' ';
+
+/// A row with at least one cell that is not empty.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Record {
     pub line: usize,
     pub last_line: usize,
-    pub cells: Vec<Cow<'a, str>>,
+    cells: StringRecord,
 }
 
-impl Record<'_> {
+impl Record {
+    /// Each one trimmed.
+    pub fn cells(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.cells.iter().map(str::trim)
+    }
+
+    pub fn width(&self) -> usize {
+        self.cells.len()
+    }
+
     pub fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+        self.cells().filter(|cell| !cell.is_empty()).count()
     }
 
     /// The number of cells without the empty ones at the end.
     pub fn span(&self) -> usize {
-        let last = self.cells.iter().rposition(|cell| !cell.is_empty());
-        last.map_or(0, |last| last + 1)
+        self.width()
+            - self
+                .cells()
+                .rev()
+                .take_while(|cell| cell.is_empty())
+                .count()
     }
 }
 
-/// The records of a text. After a fault, it goes on from the next line.
-#[derive(Clone)]
-pub(super) struct Records<'a> {
-    /// The text that is left, and the line on which it starts.
-    pub rest: &'a str,
-    pub line: usize,
+/// Takes lines, and gives each record once it is whole. After a fault, it starts anew.
+#[derive(Debug)]
+pub(super) struct Splitter {
     pub separator: char,
     /// When false, a quote is a character like any other.
-    pub quoting: bool,
+    quoting: bool,
+    reader: Reader<VecDeque<u8>>,
+    record: Record,
+    /// The line of the quote that is still open, and the bytes before it.
+    open: Option<(usize, usize)>,
+    separators: usize,
 }
 
-impl<'a> Records<'a> {
-    pub fn new(text: &'a str, separator: char) -> Self {
+impl Splitter {
+    pub fn new(separator: char, quoting: bool) -> Self {
+        let mut builder = ReaderBuilder::new();
+        builder.has_headers(false).flexible(true).quoting(quoting);
         Self {
-            rest: text,
-            line: 1,
             separator,
-            quoting: true,
+            quoting,
+            // No text has a zero byte, so that can stand for any separator.
+            reader: builder.delimiter(0).from_reader(VecDeque::new()),
+            record: Record::default(),
+            open: None,
+            separators: 0,
         }
     }
 
-    /// Moves past the lines before `line`, whatever quotes they hold.
-    pub fn starting_at(mut self, line: usize) -> Self {
-        while self.line < line {
-            self.finish_line();
+    /// Fails if the text may not end here.
+    pub fn finish(&mut self) -> Result<(), Fault> {
+        self.reader.get_mut().clear();
+        self.open
+            .take()
+            .map_or(Ok(()), |(line, _)| Err((line, TableError::UnclosedQuote)))
+    }
+
+    /// The record that ends on this line, if any does.
+    pub fn push(&mut self, number: usize, line: &str) -> Result<Option<&Record>, Fault> {
+        if self.open.is_none() {
+            if line.trim().is_empty() {
+                return Ok(None);
+            }
+            (self.record.line, self.separators) = (number, 0);
         }
-        self
-    }
-
-    fn finish_line(&mut self) {
-        let end = memchr2(b'\r', b'\n', self.rest.as_bytes()).unwrap_or(self.rest.len());
-        let rest = &self.rest[end..];
-        let rest = rest.strip_prefix('\r').unwrap_or(rest);
-        self.rest = rest.strip_prefix('\n').unwrap_or(rest);
-        self.line += 1;
-    }
-
-    fn ends_cell(&self, character: char) -> bool {
-        character == self.separator || character == '\r' || character == '\n'
-    }
-
-    fn skip_padding(&self, text: &'a str) -> &'a str {
-        text.trim_start_matches(|first: char| first.is_whitespace() && !self.ends_cell(first))
-    }
-
-    fn plain_cell(&mut self) -> &'a str {
-        let end = if self.separator.is_ascii() {
-            memchr3(self.separator as u8, b'\r', b'\n', self.rest.as_bytes())
-        } else {
-            self.rest.find(|character| self.ends_cell(character))
-        };
-        let (cell, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
-        self.rest = rest;
-        cell
-    }
-
-    /// Takes `inside`, which follows an opening quote, up to the closing one and moves past that.
-    pub fn quoted_cell(&mut self, inside: &'a str) -> Result<&'a str, Fault> {
-        let close = closing_quote(inside).ok_or((self.line, TableError::UnclosedQuote))?;
-        let last_line = self.line + count_line_ends(&inside[..close]);
-        let rest = self.skip_padding(&inside[close + 1..]);
-        if rest.starts_with(|first| !self.ends_cell(first)) {
-            return Err((self.line, TableError::TextAfterQuote(last_line)));
+        self.pass_on(number, line)
+            .inspect_err(|_| _ = self.finish())?;
+        self.reader.get_mut().push_back(b'\n');
+        if self.open.is_some() {
+            return Ok(None);
         }
-        (self.rest, self.line) = (rest, last_line);
-        Ok(&inside[..close])
+        self.record.last_line = number;
+        let read = self.reader.read_record(&mut self.record.cells);
+        Ok(Some(&self.record)
+            .filter(|record| read.is_ok_and(|is_read| is_read) && record.span() > 0))
     }
 
-    fn cell(&mut self) -> Result<Cow<'a, str>, Fault> {
-        let opened = self.skip_padding(self.rest).strip_prefix('"');
-        let Some(inside) = opened.filter(|_| self.quoting) else {
-            return Ok(Cow::Borrowed(self.plain_cell().trim()));
-        };
-        let cell = self.quoted_cell(inside)?.trim();
-        if memchr2(b'"', b'\r', cell.as_bytes()).is_none() {
-            return Ok(Cow::Borrowed(cell));
-        }
-        let unquoted = cell.replace("\"\"", "\"");
-        Ok(unquoted.replace("\r\n", "\n").replace('\r', "\n").into())
-    }
-
-    fn record(&mut self) -> Result<Record<'a>, Fault> {
-        let line = self.line;
-        let mut cells = Vec::with_capacity(8);
-        cells.push(self.cell()?);
-        while let Some(rest) = self.rest.strip_prefix(self.separator) {
-            self.rest = rest;
-            let cell = self.cell()?;
-            // One cell past the limit stands for all the rest.
-            match cells.get_mut(MOST_COLUMNS) {
-                None => cells.push(cell),
-                Some(last) if last.is_empty() => *last = cell,
-                Some(_) => (),
+    fn pass_on(&mut self, number: usize, line: &str) -> Result<(), Fault> {
+        let (separator, output) = (self.separator, self.reader.get_mut());
+        let ends_cell = |own: char| own == separator || separator == SPACES && own.is_whitespace();
+        let is_padding =
+            |own: char| own.is_whitespace() && (own != separator || separator == SPACES);
+        let mut rest = line.trim_end_matches(|own| separator == SPACES && is_padding(own));
+        loop {
+            if self.open.is_none() {
+                rest = rest.trim_start_matches(is_padding);
+                if let Some(inside) = rest.strip_prefix('"').filter(|_| self.quoting) {
+                    (self.open, rest) = (Some((number, output.len())), inside);
+                    output.push_back(b'"');
+                }
+            }
+            let end = match self.open {
+                Some(_) => closing_quote(rest).map(|close| close + 1),
+                None => rest.find(ends_cell),
+            };
+            let (first, start) = self.open.unwrap_or((number, output.len()));
+            let (cell, after) = rest.split_at(end.unwrap_or(rest.len()));
+            output.extend(cell.as_bytes());
+            if output.len() - start > LONGEST_CELL || output.len() > 2 * LONGEST_LINE {
+                return Err((first, TableError::LongCell));
+            } else if end.is_none() {
+                return Ok(());
+            }
+            self.open = None;
+            let mut after = after
+                .trim_start_matches(|own| is_padding(own) && !ends_cell(own))
+                .chars();
+            match after.next() {
+                None => return Ok(()),
+                Some(next) if ends_cell(next) => output.push_back(0),
+                Some(_) => return Err((first, TableError::TextAfterQuote(number))),
+            }
+            (rest, self.separators) = (after.as_str(), self.separators + 1);
+            if self.separators > MOST_COLUMNS {
+                return Err((self.record.line, TableError::TooManyColumns));
             }
         }
-        Ok(Record {
-            line,
-            last_line: self.line,
-            cells,
-        })
-    }
-}
-
-impl<'a> Iterator for Records<'a> {
-    type Item = Result<Record<'a>, Fault>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        while !self.rest.is_empty() {
-            let record = self.record();
-            self.finish_line();
-            if !record.as_ref().is_ok_and(|record| record.span() == 0) {
-                return Some(record);
-            }
-        }
-        None
     }
 }
 
@@ -155,10 +152,20 @@ impl<'a> Iterator for Records<'a> {
 fn closing_quote(text: &str) -> Option<usize> {
     let mut offset = 0;
     loop {
-        offset += memchr(b'"', &text.as_bytes()[offset..])?;
+        offset += text[offset..].find('"')?;
         if !text[offset + 1..].starts_with('"') {
             return Some(offset);
         }
         offset += 2;
     }
+}
+
+/// The most frequent value, the largest in a tie, or 0 if there are none.
+pub(super) fn most_common(values: impl Iterator<Item = usize>) -> usize {
+    let mut counts = BTreeMap::new();
+    for value in values {
+        *counts.entry(value).or_insert(0usize) += 1;
+    }
+    let most = counts.into_iter().max_by_key(|&(_, count)| count);
+    most.map_or(0, |(value, _)| value)
 }

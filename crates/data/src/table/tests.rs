@@ -224,3 +224,54 @@ proptest! {
         }
     }
 }
+
+/// A header and 20,000 rows.
+fn long_table(separator: char) -> String {
+    format!("id{separator}q\r\n") + &format!("7{separator}a question\r\n").repeat(20_000)
+}
+
+#[test]
+fn a_late_stray_quote_settles_the_quoting_of_the_whole_file() {
+    let text = long_table('\t').replacen("a question", "\"early\"", 1);
+    assert_eq!(parse(&text).row(0).cell(1), "early");
+    let table = parse(&(text + "8\t\"late"));
+    assert_eq!(
+        [0, 20_000].map(|row| table.row(row).cell(1)),
+        ["\"early\"", "\"late"]
+    );
+}
+
+#[test]
+fn a_cell_may_span_many_lines_but_not_the_rest_of_the_file() {
+    let cell = "one, \"\"two\"\"\n".repeat(30_000);
+    for above in ["id,q\n".to_owned(), long_table(',')] {
+        let table = parse(&format!("{above}8,\"{cell}\"\n9,last"));
+        let [long, last] = [2, 1].map(|back| table.row(table.len() - back).line());
+        assert_eq!(last, long + 30_001);
+        assert!(
+            failure(&format!("{above}8,\"{cell}\"more")).contains("text follows where it closes")
+        );
+    }
+    let open = long_table(',') + "8,\"open\n" + &format!("9,{:999}\n", "a").repeat(20_000);
+    assert!(failure(&open).contains("line 20002: a cell is longer"));
+}
+
+#[test]
+fn white_space_sets_off_numbers_but_not_words() {
+    for text in [
+        " 46.8\n353.0\nYear Mnth Day rain\n2019 01 01 0.240\n2019  01 02   1.550 \n2019 01 03 1.000\n",
+        "Year Mnth Day\train\n2019 01 01\t0.240\n2019 01 02\t1.550\n2019 01 03\t1.000\n",
+    ] {
+        let table = parse(text);
+        assert_eq!(table.columns(), ["Year", "Mnth", "Day", "rain"]);
+        assert_eq!(table.numbers(3).unwrap(), [0.24, 1.55, 1.0].map(Some));
+    }
+    for (text, width) in [
+        ("the question\nwhy not\nhow so\n", 1),
+        ("date time\tx\n2020-01-01 10:00\t1\n", 2),
+    ] {
+        assert_eq!(parse(text).columns().len(), width);
+    }
+    let commented = "# A long, long note\n".repeat(300) + "a\tb\n1\t2\n";
+    assert_eq!(parse(&commented).header_location().line, 301);
+}

@@ -46,14 +46,6 @@ pub fn check_spread(name: &str, value: f64) -> Result<()> {
     Ok(())
 }
 
-pub fn check_codes(missing: &[f64]) -> Result<()> {
-    ensure_settings!(
-        missing.iter().all(|code| code.is_finite()),
-        "columns.missing takes finite numbers"
-    );
-    Ok(())
-}
-
 /// Each epoch is validated and saved, which on a few examples takes longer than its steps.
 pub const MOST_EPOCHS: usize = 500;
 

@@ -18,7 +18,7 @@ const PENALTY: f64 = 1.0;
 const MOST_VALUES: usize = 8_000_000;
 /// The most inputs × outputs, each of which has a weight in the model file.
 const MOST_WEIGHTS: usize = 1 << 22;
-/// The most outputs × inputs³ that are solved for.
+/// The most outputs × inputs³ that are solved for, or × rows³ where those are fewer.
 const MOST_WORK: f64 = 1e11;
 
 /// The baselines, as fitted to the training rows.
@@ -55,7 +55,17 @@ impl BaselineRules {
         );
         let forecast = encoder.forecast.as_ref();
         let history = forecast.map(|forecast| History::fit(dataset, split, forecast, spreads));
-        if outputs as f64 * (size as f64).powi(3) > MOST_WORK {
+        let is_trained = split.has_role(Role::Train);
+        let is_used = |&(site, step): &(usize, usize)| {
+            let mut is_used = false;
+            encoder.each_observed(dataset, site, step, is_trained, |_, _| is_used = true);
+            is_used
+        };
+        let used = steps_of(&reach).filter(is_used);
+        let most_rows = (MOST_VALUES / (size + outputs)).max(1);
+        let count = used.clone().count();
+        let stride = count.div_ceil(most_rows);
+        if outputs as f64 * (size.min(count).min(most_rows) as f64).powi(3) > MOST_WORK {
             progress.warn("a ridge regression on so many inputs and outputs would take too long, so that baseline is the mean too");
             let constant =
                 |output: usize| [vec![0.0; size - 1], vec![means[output % means.len()]]].concat();
@@ -65,15 +75,6 @@ impl BaselineRules {
                 history,
             });
         }
-        let is_trained = split.has_role(Role::Train);
-        let is_used = |&(site, step): &(usize, usize)| {
-            let mut is_used = false;
-            encoder.each_observed(dataset, site, step, is_trained, |_, _| is_used = true);
-            is_used
-        };
-        let used = steps_of(&reach).filter(is_used);
-        let most_rows = (MOST_VALUES / (size + outputs)).max(1);
-        let stride = used.clone().count().div_ceil(most_rows);
 
         // Each row is followed by a 1, for the intercept. Targets are taken from their mean.
         let (mut rows, mut targets) = (Vec::new(), Vec::new());

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use refrain_data::Scaler;
-use refrain_dataset::{Dataset, Features, Layout, bounded};
+use refrain_dataset::{Dataset, Features, Layout, Week, bounded};
 use refrain_recipes_core::{Result, ensure_data};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::forecast::Forecast;
 use crate::split::{Role, Split};
 use crate::spreads::Spreads;
-use crate::{SeriesSettings, Transform};
+use crate::{Settings, Transform};
 
 /// A past target drifts this many times as far as other inputs. A model that can read its level
 /// pulls each forecast back to the training mean, long after the series has left it.
@@ -49,11 +49,11 @@ impl Encoder {
     pub fn fit(
         dataset: &Dataset,
         split: &Split,
-        settings: SeriesSettings,
+        all: &Settings,
         spreads: &Spreads,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let layout = &dataset.layout;
+        let (layout, settings) = (&dataset.layout, all.series);
         let reach = split.reach(dataset, Role::Train);
         let features = Features::fit(dataset, &reach, split.has_role(Role::Train), progress)?;
 
@@ -76,7 +76,7 @@ impl Encoder {
             targets.push(scaler);
         }
         let forecast = (settings.horizon > 0)
-            .then(|| Forecast::fit(dataset, split, &targets, settings.horizon, spreads))
+            .then(|| Forecast::fit(dataset, split, &targets, all, spreads))
             .transpose()?;
         let encoder = Self {
             features,
@@ -98,7 +98,9 @@ impl Encoder {
         self.features.fit_layout(layout)
             && self.targets.len() == layout.targets.len()
             && self.forecast.as_ref().is_none_or(|forecast| {
-                forecast.past.len() == self.targets.len() && forecast.horizon > 0
+                forecast.past.len() == self.targets.len()
+                    && forecast.horizon > 0
+                    && forecast.week.iter().all(Week::is_sound)
             })
     }
 

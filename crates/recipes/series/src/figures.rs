@@ -138,14 +138,15 @@ fn over_time(task: &SeriesTask, excerpt: &Excerpt, predicted: &[f64], target: us
         steps.map(|step| (site.times[step], site.targets(step)[target]))
     };
     // A forecast is drawn at its furthest step.
-    let (lead, name) = match &encoder.forecast {
+    let (forecast, name) = match &encoder.forecast {
         Some(forecast) => (
-            forecast.horizon as f64 * forecast.interval.length(),
+            Some(forecast),
             format!("forecast {} ahead", counted(forecast.horizon, "step")),
         ),
-        None => (0.0, "predicted".into()),
+        None => (None, "predicted".into()),
     };
-    let times = steps.clone().map(|step| site.times[step] + lead);
+    let lead = |step| forecast.map_or(0.0, |own| own.lead(site, step, own.horizon));
+    let times = steps.clone().map(|step| site.times[step] + lead(step));
     let last = predicted
         .chunks_exact(encoder.outputs())
         .map(|outputs| outputs[outputs.len() - targets.len() + target]);

@@ -3,10 +3,11 @@
 use std::f64::consts::TAU;
 
 use refrain_data::{Moments, Scaler};
-use refrain_dataset::{Dataset, Interval, Site};
+use refrain_dataset::{Dataset, Interval, Site, Week};
 use refrain_recipes_core::{Result, ensure_data, fault};
 use serde::{Deserialize, Serialize};
 
+use crate::Settings;
 use crate::split::{Role, Split, steps_of};
 use crate::spreads::Spreads;
 
@@ -20,6 +21,9 @@ pub(crate) const SPANS: [usize; 5] = [1, 4, 16, 64, 256];
 pub(crate) struct Forecast {
     pub horizon: usize,
     pub interval: Interval,
+    /// With it, only the steps at which the training data has rows count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub week: Option<Week>,
     pub past: Vec<Past>,
 }
 
@@ -87,10 +91,10 @@ impl Forecast {
         dataset: &Dataset,
         split: &Split,
         scalers: &[Scaler],
-        horizon: usize,
+        settings: &Settings,
         spreads: &Spreads,
     ) -> Result<Self> {
-        let reach = split.reach(dataset, Role::Train);
+        let (reach, horizon) = (split.reach(dataset, Role::Train), settings.series.horizon);
         let steps = || {
             let trained =
                 steps_of(&reach).filter(|&(site, step)| split.is(Role::Train, site, step));
@@ -135,11 +139,76 @@ impl Forecast {
             "{}: `series.horizon` is {horizon}, but the training rows of a site span at most {longest} steps",
             dataset.name
         );
+        let times = steps_of(&reach).map(|(site, step)| dataset.sites[site].local(step));
         Ok(Self {
             horizon,
             interval,
+            week: Week::of(interval, times).filter(|_| settings.columns.find_calendar),
             past: past.collect(),
         })
+    }
+
+    /// The steps from one row of a site to another.
+    pub fn steps(&self, site: &Site, from: usize, to: usize) -> f64 {
+        let length = self.interval.length();
+        match &self.week {
+            Some(week) => week.place(length, site.local(to)) - week.place(length, site.local(from)),
+            None => (site.times[to] - site.times[from]) / length,
+        }
+    }
+
+    /// The time from a row to so many `steps` after it. A month counts by its mean length.
+    pub fn lead(&self, site: &Site, origin: usize, steps: usize) -> f64 {
+        let (length, local) = (self.interval.length(), site.local(origin));
+        let later = self
+            .week
+            .as_ref()
+            .map(|week| week.later(length, local, steps));
+        later.map_or(steps as f64 * length, |later| later - local)
+    }
+
+    /// That time as text. If the row's own has an offset, as it was `written`, this has the one that
+    /// the site has then, or had last, or had in that month a year before.
+    pub fn date(&self, site: &Site, origin: usize, steps: usize, written: &str) -> String {
+        let (lead, local) = (self.lead(site, origin, steps), site.local(origin));
+        let after = |origin: f64| match self.week {
+            Some(_) => self.interval.after(origin + lead, 0),
+            None => self.interval.after(origin, steps),
+        };
+        let Some(own) = site.offset(origin) else {
+            return after(local);
+        };
+        let (mut then, length) = (site.times[origin] + lead, self.interval.length());
+        while matches!(self.interval, Interval::Months(_))
+            && then - length / 2.0 > site.times[site.len() - 1]
+        {
+            then -= Interval::Months(12).length();
+        }
+        let row = site
+            .times
+            .partition_point(|&time| time < then + length / 2.0);
+        let offset = site.offset(row.saturating_sub(1)).unwrap_or(own);
+        // Hours pass alike under any offset, while days and longer steps follow the clock.
+        let is_absolute = self.clock_channels() > 0 && self.week.is_none();
+        let mut time = after(local + f64::from(if is_absolute { offset - own } else { 0 }));
+        time += if time.contains(':') { "" } else { " 00:00:00" };
+        time += &match (offset, offset.abs() / 60) {
+            (0, _) if !written.ends_with(|last: char| last.is_ascii_digit()) => "Z".into(),
+            (_, minutes) => format!(
+                "{}{:02}:{:02}",
+                if offset < 0 { '-' } else { '+' },
+                minutes / 60,
+                minutes % 60
+            ),
+        };
+        time.replace(
+            ' ',
+            if written.get(10..11) == Some("T") {
+                "T"
+            } else {
+                " "
+            },
+        )
     }
 
     /// The channels that tell the time of day.
@@ -191,9 +260,7 @@ impl Forecast {
     ) -> impl Iterator<Item = (usize, usize)> + 'a {
         let mut row = origin;
         (0..self.horizon).filter_map(move |ahead| {
-            let lag = |row: usize| {
-                (site.times[row] - site.times[origin]) / self.interval.length() - (ahead + 1) as f64
-            };
+            let lag = |row: usize| self.steps(site, origin, row) - (ahead + 1) as f64;
             while row + 1 < site.len() && lag(row) < 0.0 && lag(row + 1) < -lag(row) {
                 row += 1;
             }

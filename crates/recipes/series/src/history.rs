@@ -44,10 +44,8 @@ pub(crate) struct Grid {
 impl Grid {
     /// `unknown` stands before the first value. Rows that are mostly gaps count as one step each.
     pub fn new(site: &Site, target: usize, forecast: &Forecast, unknown: f64) -> Self {
-        let step = |row: usize| {
-            let elapsed = site.times[row] - site.times[row.saturating_sub(1)];
-            ((elapsed / forecast.interval.length()).round() as usize).max(1)
-        };
+        let step =
+            |row: usize| (forecast.steps(site, row.saturating_sub(1), row).round() as usize).max(1);
         let is_regular = (0..site.len()).map(step).fold(0, usize::saturating_add) <= 4 * site.len();
         let (mut values, mut places) = (Vec::new(), Vec::new());
         for (row, value) in site.target(target, 0..site.len()).enumerate() {

@@ -1,8 +1,12 @@
 //! Finding the role of each column in the data of a new model.
 
+use std::collections::HashSet;
+
 use refrain_data::{Array, Table};
-use refrain_dataset::{Free, Input, Layout, SITE, axes, check_categorical, fold, targets_of};
-use refrain_recipes_core::{Result, ensure_data, ensure_settings};
+use refrain_dataset::{
+    Free, Input, Layout, SITE, SITES, axes, check_categorical, check_excluded, fold, targets_of,
+};
+use refrain_recipes_core::{Result, ensure_data, ensure_settings, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
@@ -10,12 +14,21 @@ use crate::source::{Series, Source};
 use crate::{ColumnSettings, Settings};
 
 /// The number in a name such as `moisture_3` or `moisture10`. That in `Moisture 2.5cm` or
-/// `moisture_1m` is in centimetres.
+/// `moisture_1m` is in centimetres. AmeriFlux's `TS_1_2_1` has it between a place and a replicate.
 fn layer_number(column: &str, prefix: &str) -> Option<f64> {
     let column = fold(column);
     let rest = column
         .strip_prefix(&fold(prefix))?
         .trim_start_matches(['_', '.']);
+    if let [place, depth, replicate] = Vec::from_iter(rest.split('_'))[..] {
+        let is_position =
+            place.parse::<u8>().is_ok() && (replicate == "a" || replicate.parse::<u8>().is_ok());
+        return depth
+            .parse::<u8>()
+            .ok()
+            .filter(|_| is_position)
+            .map(f64::from);
+    }
     let (number, size) = [("cm", 1.0), ("mm", 0.1), ("m", 100.0), ("", 1.0)]
         .into_iter()
         .find_map(|(unit, size)| Some((rest.strip_suffix(unit)?, size)))?;
@@ -30,6 +43,17 @@ fn layered(free: &mut Free, table: &Table, prefix: &str, is_static: bool) -> Res
         .filter_map(|column| Some((layer_number(&table.columns()[column], prefix)?, column)))
         .collect();
     layers.sort_by(|a, b| a.0.total_cmp(&b.0));
+    if let Some(pair) = layers.windows(2).find(|pair| {
+        pair[0].0 == pair[1].0 && fold(&table.columns()[pair[0].1]).matches('_').count() > 2
+    }) {
+        return Err(fault!(
+            Data,
+            "{}: {:?} and {:?} are at one depth; leave one out with `columns.exclude`",
+            table.header_location(),
+            table.columns()[pair[0].1],
+            table.columns()[pair[1].1]
+        ));
+    }
     let taken = layers.into_iter().map(|(_, column)| free.take(column));
     let columns: Vec<String> = taken.collect::<Result<_, _>>()?;
     Ok((!columns.is_empty()).then(|| Input {
@@ -49,7 +73,7 @@ fn names(
     count: usize,
 ) -> Result<Vec<String>> {
     let given = or_numbered(given, stem, count);
-    let distinct = given.iter().collect::<std::collections::HashSet<_>>().len();
+    let distinct = given.iter().collect::<HashSet<_>>().len();
     ensure_data!(
         (given.len(), distinct) == (count, count),
         "{}: it has shape {:?}, so {setting} takes {count} different names, not {}",
@@ -79,11 +103,35 @@ pub(crate) fn infer(
     let mut layout = Layout {
         site: columns.site.clone(),
         missing: columns.missing.clone(),
+        finds_codes: columns.find_codes,
         ..Layout::default()
     };
-    let table = files.attributes.as_ref();
+    let table = files.attributes.first();
+    let mut all = Vec::from_iter(table);
+    let is_site = |name: &mut String, layout: &Layout| {
+        fold(name) == fold(layout.site.as_deref().unwrap_or(SITE))
+    };
     let is_attribute = |name: &mut String| table.is_some_and(|table| table.column(&[name]).is_ok());
     let is_listed = !columns.inputs.is_empty();
+    if let Series::Tables(tables) = &files.series {
+        all.push(&tables[0]);
+        let usual = tables[0]
+            .find_column(&SITES)?
+            .map(|column| tables[0].columns()[column].clone());
+        let is_target = |name: &String| {
+            columns
+                .target
+                .iter()
+                .chain(&columns.exclude)
+                .any(|own| fold(own) == fold(name))
+        };
+        layout.site = layout.site.or(usual.filter(|name| !is_target(name)));
+    }
+    check_excluded(&files.name(), &columns.exclude, &all)?;
+    let mut reads_site = false;
+    for names in [&mut columns.inputs, &mut columns.categorical] {
+        reads_site |= names.extract_if(.., |name| is_site(name, &layout)).count() > 0;
+    }
     let attributes = Vec::from_iter(columns.inputs.extract_if(.., is_attribute));
     match &files.series {
         Series::Tables(tables) => {
@@ -94,14 +142,19 @@ pub(crate) fn infer(
             }
             infer_columns(&mut layout, &tables[0], &columns, is_listed, progress)?;
             layout.files_are_sites =
-                layout.site.is_none() && (tables.len() > 1 || files.attributes.is_some());
+                layout.site.is_none() && (tables.len() > 1 || table.is_some() || reads_site);
+            let site = Input::numbers(layout.site.as_deref().unwrap_or(SITE), 1);
+            layout.inputs.extend(reads_site.then_some(Input {
+                is_categorical: true,
+                ..site
+            }));
         }
         Series::Arrays { inputs, targets } => {
             infer_axes(&mut layout, inputs, targets.as_deref(), &columns)?
         }
     }
     if let Some(table) = table {
-        let mut free = Free::new(table, true);
+        let mut free = Free::new(table, true, &columns.exclude, &columns.missing);
         free.take(layout.site_column(table)?)?;
         for prefix in &columns.layered {
             if layout.inputs.iter().all(|input| input.name != *prefix) {
@@ -126,26 +179,41 @@ fn infer_columns(
     is_listed: bool,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let mut free = Free::new(table, false);
+    let mut free = Free::new(table, false, &settings.exclude, &settings.missing);
+    // Prophet and Nixtla's libraries call the times ds, and the target y.
+    let has_usual_target = ["ds", "y"].iter().all(|name| table.column(&[name]).is_ok());
+    let usual = Vec::from_iter(has_usual_target.then(|| "y".to_owned()));
+    let targets = if settings.target.is_empty() {
+        &usual
+    } else {
+        &settings.target
+    };
     ensure_data!(
-        !settings.target.is_empty(),
+        !targets.is_empty(),
         "{}: name the column to predict with `columns.target`; the header has {}",
         table.header_location(),
         a_few(table.columns())
     );
-    for name in &settings.target {
+    for name in targets {
         layout.targets.push(free.take(table.column(&[name])?)?);
     }
-    layout.site = free.given_or_usual(settings.site.as_deref(), &[SITE])?;
-    layout.time = free.time(settings.time.as_deref())?;
+    layout.site = free.given_or_usual(layout.site.as_deref(), &[])?;
+    let may_be_split = |name: &str| {
+        let mut named = settings.inputs.iter().chain(&settings.categorical);
+        settings.find_calendar && !named.any(|own| fold(own) == fold(name))
+    };
+    layout.time = free.time(
+        settings.time.as_deref(),
+        layout.site.as_deref(),
+        may_be_split,
+    )?;
     for prefix in &settings.layered {
         let input = layered(&mut free, table, prefix, false)?;
         layout.inputs.extend(input);
     }
-    let is_plain = |name: &&String| {
-        let mut taken = layout.inputs.iter().flat_map(|input| &input.columns);
-        !settings.layered.contains(name) && !taken.any(|column| column == *name)
-    };
+    let taken = layout.inputs.iter().flat_map(|input| &input.columns);
+    let taken = HashSet::<_>::from_iter(taken.chain(&settings.layered));
+    let is_plain = |name: &&String| !taken.contains(name);
     let named: Vec<&String> = settings.inputs.iter().filter(is_plain).collect();
     let plain = free.plain(is_listed.then_some(&named), &settings.categorical, progress)?;
     layout.inputs.extend(plain);
@@ -210,6 +278,7 @@ pub(crate) fn inherit(earlier: &Layout, columns: &ColumnSettings) -> Result<Layo
         site: columns.site.clone().or(earlier.site.clone()),
         time: columns.time.clone().or(earlier.time.clone()),
         missing: columns.missing.clone(),
+        finds_codes: columns.find_codes,
         targets: columns.target.clone(),
         ..earlier.clone()
     })
@@ -229,10 +298,20 @@ mod tests {
             "soil_temp",
             "soil_temp_1_qc",
             "soil_temperature_1",
+            "SOIL_TEMP_1_2_1",
         ];
         assert_eq!(
             names.map(|name| layer_number(name, "soil_temp")),
-            [Some(10.0), Some(2.5), Some(3.0), None, None, None, None]
+            [
+                Some(10.0),
+                Some(2.5),
+                Some(3.0),
+                None,
+                None,
+                None,
+                None,
+                Some(2.0)
+            ]
         );
     }
 }

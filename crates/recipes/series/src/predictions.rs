@@ -87,8 +87,10 @@ impl Predictions {
 
     /// Every prediction, in the order of the input. A forecast has one for each step ahead of each row.
     pub fn rows(&self) -> impl Iterator<Item = Prediction<'_>> {
-        let written = self.dataset.written.iter();
-        let written = written.map(|row| (row.site, row.step, Cow::from(&row.time)));
+        let times = self.dataset.written_times.iter();
+        let times = times.flat_map(|times| (0..).map(|row| Cow::from(times.get(row))));
+        let written = self.dataset.written.iter().zip(times);
+        let written = written.map(|(row, time)| (row.place().0, row.place().1, time));
         let counted = self
             .array_rows()
             .take_while(|_| self.dataset.written.is_empty())
@@ -96,17 +98,12 @@ impl Predictions {
         let rows = written.chain(counted);
         rows.flat_map(move |(index, step, written)| {
             let site = &self.dataset.sites[index];
-            // A time with an offset was read in UTC, and so are those after it.
-            let has_offset = written
-                .split_once(':')
-                .is_some_and(|(_, rest)| rest.to_lowercase().contains(['+', '-', 'z', 't']));
             let each = self.of(index, step).chunks(self.targets().len());
             (1..).zip(each).map(move |(ahead, values)| {
-                let later = self.forecast.as_ref().map(|forecast| {
-                    let time = forecast.interval.after(site.times[step], ahead);
-                    let is_utc = has_offset && time.contains(':');
-                    Cow::from(time + if is_utc { "Z" } else { "" })
-                });
+                let later = self
+                    .forecast
+                    .as_ref()
+                    .map(|forecast| Cow::from(forecast.date(site, step, ahead, &written)));
                 Prediction {
                     site: &site.name,
                     origin: later.is_some().then(|| (written.clone(), ahead)),

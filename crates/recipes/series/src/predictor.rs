@@ -145,9 +145,10 @@ impl Predictor {
         progress: &dyn Progress,
     ) -> Result<Dataset> {
         let (layout, encoder) = (&self.description.layout, &self.description.encoder);
-        let with_targets = with_targets || encoder.forecast.is_some();
-        let source = Source::open(data, layout.names())?;
-        let dataset = source.read(layout.clone(), with_targets, progress)?;
+        let mut source = Source::open(data, layout.names())?;
+        source.join_attributes(layout.site.clone())?;
+        let is_read = with_targets || encoder.forecast.is_some();
+        let dataset = source.read(layout.clone(), is_read, !with_targets, progress)?;
         encoder.check(&dataset, progress)?;
         Ok(dataset)
     }

@@ -94,6 +94,7 @@ impl Recipe for Series {
         settings.columns = ColumnSettings {
             target: earlier.layout.targets.clone(),
             missing: earlier.layout.missing.clone(),
+            find_codes: earlier.layout.finds_codes,
             ..ColumnSettings::default()
         };
     }
@@ -103,30 +104,35 @@ impl Recipe for Series {
         overrides: &Overrides,
         progress: &dyn Progress,
     ) -> Result<Settings> {
-        if data.is_some() || !overrides.run()?.data.is_empty() {
-            return Ok(Settings::default());
+        let mut settings = Settings::default();
+        if data.is_none() && overrides.run()?.data.is_empty() {
+            progress.note("no data given, so using the built-in sample: simulated soil profiles and their N2O flux");
+            settings = sample_settings();
         }
-        progress.note("no data given, so using the built-in sample: simulated soil profiles and their N2O flux");
-        Ok(sample_settings())
+        (settings.columns.find_codes, settings.columns.find_calendar) = (true, true);
+        Ok(settings)
     }
 
     fn read(input: Self::Input<'_>, context: &mut Context<Self>) -> Result<Self> {
         let (given, progress) = (&context.settings, context.progress);
         let (columns, files, mut inventory) = (&given.columns, &given.files, Inventory::default());
         let mut data = data_of(input[0], &given.run.data, &files.targets)?;
-        data.attributes = data.attributes.or(files.attributes.clone());
+        if data.attributes.is_empty() {
+            data.attributes.clone_from(&files.attributes);
+        }
         data.dates = data.dates.or(columns.dates);
         data.note_in(&mut inventory, false)?;
         if input[0].is_none() && data.paths.is_empty() {
             data = sample(data)?;
         }
         let named = columns.target.iter().chain(&columns.inputs);
-        let source = Source::open(&data, named.chain(&columns.site).chain(&columns.time))?;
+        let mut source = Source::open(&data, named.chain(&columns.site).chain(&columns.time))?;
+        source.join_attributes(columns.site.clone())?;
         let layout = match context.start.earlier() {
             Some(earlier) => inherit(&earlier.layout, columns)?,
             None => infer(&source, given, progress)?,
         };
-        let mut dataset = source.read(layout, true, progress)?;
+        let mut dataset = source.read(layout, true, false, progress)?;
         let own = dataset.sites.len();
         if input[1].is_some() || given.run.valid.is_some() {
             let mut valid = data_of(input[1], given.run.valid.as_slice(), &files.valid_targets)?;

@@ -1,4 +1,4 @@
-//! Ridge regression on a few hundred inputs.
+//! Ridge regression with up to a few thousand inputs, or rows.
 
 use rayon::prelude::*;
 
@@ -54,6 +54,9 @@ pub(crate) fn fit(
     penalties: &[f64],
 ) -> Vec<Vec<f64>> {
     let size = penalties.len();
+    if rows.len() / size < size {
+        return fit_wide(rows, targets, outputs, penalties);
+    }
     let mut gram = vec![0.0; size * size];
     rows.chunks_exact(size)
         .for_each(|row| add_product(&mut gram, row, 1.0));
@@ -74,9 +77,74 @@ pub(crate) fn fit(
     (0..outputs).into_par_iter().map(of_output).collect()
 }
 
+/// The same from the products of the rows with each other, which are fewer than those of the columns.
+fn fit_wide(rows: &[f64], targets: &[f64], outputs: usize, penalties: &[f64]) -> Vec<Vec<f64>> {
+    /// It stands for none, which this form cannot have.
+    const LEAST_PENALTY: f64 = 1e-6;
+    let (size, rows) = (
+        penalties.len(),
+        Vec::from_iter(rows.chunks_exact(penalties.len())),
+    );
+    let shrunk = |row: &[f64]| {
+        Vec::from_iter(
+            row.iter()
+                .zip(penalties)
+                .map(|(value, penalty)| value / penalty.max(LEAST_PENALTY)),
+        )
+    };
+    let with_earlier = |index: usize| {
+        let own = shrunk(rows[index]);
+        Vec::from_iter(rows[..=index].iter().map(|other| dot(&own, other)))
+    };
+    let products: Vec<_> = (0..rows.len()).into_par_iter().map(with_earlier).collect();
+    let of_output = |output: usize| {
+        let target = |row: usize| targets[row * outputs + output];
+        let known = Vec::from_iter((0..rows.len()).filter(|&row| !target(row).is_nan()));
+        let entry = |one: usize, other: usize| {
+            products[one].get(other).unwrap_or(&0.0) + f64::from(one == other)
+        };
+        let matrix = known
+            .iter()
+            .flat_map(|&one| known.iter().map(move |&other| entry(one, other)));
+        let factors = solve(
+            matrix.collect(),
+            known.iter().map(|&row| target(row)).collect(),
+        );
+        let mut sums = vec![0.0; size];
+        if factors.iter().all(|factor| factor.is_finite()) {
+            known
+                .iter()
+                .zip(factors)
+                .for_each(|(&row, factor)| add_scaled(&mut sums, rows[row], factor));
+        }
+        shrunk(&sums)
+    };
+    (0..outputs).into_par_iter().map(of_output).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn both_forms_give_the_same_weights() {
+        let rows = Vec::from_iter((0..24).map(|place| {
+            if place % 4 == 3 {
+                1.0
+            } else {
+                f64::from(place * place).sin()
+            }
+        }));
+        let (targets, penalties) = ([3.0, 1.0, f64::NAN, -2.0, 0.5, 4.0], [1.0, 2.0, 1.0, 0.0]);
+        let [tall, wide] = [fit, fit_wide].map(|fit| fit(&rows, &targets, 1, &penalties).remove(0));
+        assert!(
+            tall[3].abs() > 0.1
+                && tall
+                    .iter()
+                    .zip(&wide)
+                    .all(|(one, other)| (one - other).abs() < 1e-5)
+        );
+    }
 
     #[test]
     fn a_known_system_is_solved() {

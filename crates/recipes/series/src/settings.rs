@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use refrain_data::DateOrder;
-use refrain_dataset::MISSING_CODE;
+use refrain_dataset::{Code, MISSING_CODE};
 use refrain_models::{RegressorConfig, RegressorKind};
 use refrain_recipes_core::limits::{
-    check_codes, check_layers, check_share, check_spread, check_within, epochs_for,
+    check_layers, check_share, check_spread, check_within, epochs_for,
 };
 use refrain_recipes_core::{ImportSettings, Result, ensure_settings};
 use refrain_train::{RunSettings, TrainSettings};
@@ -62,9 +62,40 @@ pub struct FileSettings {
     pub targets: Option<PathBuf>,
     /// Those of the validation array.
     pub valid_targets: Option<PathBuf>,
-    /// A table of attributes with a row for each site.
-    #[serde(rename = "static")]
-    pub attributes: Option<PathBuf>,
+    /// Tables of attributes with a row for each site. A config may give one without a list.
+    #[serde(
+        rename = "static",
+        with = "one_or_many",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub attributes: Vec<PathBuf>,
+}
+
+mod one_or_many {
+    use std::path::PathBuf;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a path, or a list of them")]
+    enum Paths {
+        One(PathBuf),
+        Many(Vec<PathBuf>),
+    }
+
+    pub fn serialize<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+        match paths {
+            [only] => only.serialize(serializer),
+            all => all.serialize(serializer),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+        Ok(match Paths::deserialize(from)? {
+            Paths::One(only) => vec![only],
+            Paths::Many(all) => all,
+        })
+    }
 }
 
 /// What the columns of a table are. For arrays, `target` and `inputs` give them names.
@@ -74,7 +105,7 @@ pub struct FileSettings {
 pub struct ColumnSettings {
     /// What is predicted.
     pub target: Vec<String>,
-    /// The times. Without it, a column with a usual name, or else the order of the rows.
+    /// The times, or several columns with commas between. Without it, a column with a usual name, or else the order of the rows.
     pub time: Option<String>,
     /// The sites. Without it, a column named `site`, or else one site for each file.
     pub site: Option<String>,
@@ -86,8 +117,17 @@ pub struct ColumnSettings {
     pub categorical: Vec<String>,
     /// What comes first in dates that could be read both ways.
     pub dates: Option<DateOrder>,
-    /// Numbers that stand for a missing value.
-    pub missing: Vec<f64>,
+    /// Numbers and words that stand for a missing value.
+    pub missing: Vec<Code>,
+    /// Columns that are no inputs.
+    pub exclude: Vec<String>,
+    /// Whether loggers' other codes, such as -999, are missing where they lie far from a column's
+    /// values. A new run sets it.
+    pub find_codes: bool,
+    /// Whether the calendar is worked out from the rows: dates that are split over several columns,
+    /// and the times of the week that a forecast skips.
+    /// A new run sets it.
+    pub find_calendar: bool,
 }
 
 impl Default for ColumnSettings {
@@ -101,6 +141,9 @@ impl Default for ColumnSettings {
             categorical: Vec::new(),
             dates: None,
             missing: vec![MISSING_CODE],
+            exclude: Vec::new(),
+            find_codes: false,
+            find_calendar: false,
         }
     }
 }
@@ -246,7 +289,10 @@ impl Settings {
             self.series.window > 0,
             "series.window is 0, but must be at least 1"
         );
-        check_codes(&self.columns.missing)?;
+        ensure_settings!(
+            self.columns.missing.iter().all(Code::is_sound),
+            "columns.missing takes finite numbers, and words"
+        );
         ensure_settings!(
             self.files.valid_targets.is_none() || self.run.valid.is_some(),
             "`files.valid_targets` goes with the array in `run.valid`, which is not given"

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use refrain_assets::{SOIL_FEATURES, SOIL_SITES, soil_n2o};
-use refrain_data::{Array, DateOrder, Table};
+use refrain_data::{Array, DateOrder, Table, Texts};
 use refrain_dataset::names::{RESPELL, warn_of_twins};
-use refrain_dataset::{Dataset, Layout, SITE, TIMES, Terms, check_tables, read_table};
+use refrain_dataset::{
+    Dataset, Layout, SITE, SITES, TIMES, Terms, check_tables, join_attributes, read_table,
+};
 use refrain_recipes_core::inventory::{add_array, add_file, add_table};
 use refrain_recipes_core::{Result, ensure_settings, fault};
 use refrain_train::{Inventory, Progress};
@@ -16,7 +18,7 @@ use crate::Settings;
 const TERMS: Terms = Terms {
     noun: "site",
     setting: "`columns.site`",
-    usual_column: Some(SITE),
+    usual_columns: &SITES,
     takes_clocks: false,
 };
 
@@ -35,14 +37,14 @@ pub struct Data {
     pub paths: Vec<PathBuf>,
     /// The targets of that array, unless its `.npz` has them.
     pub targets: Option<PathBuf>,
-    /// A table of sites' attributes, in addition to those that the model has.
-    pub attributes: Option<PathBuf>,
+    /// Tables of sites' attributes, in addition to those that the model has.
+    pub attributes: Vec<PathBuf>,
     /// What comes first in the dates.
     pub dates: Option<DateOrder>,
     /// What stands in place of `paths`.
     series: Option<Series>,
     /// And of `attributes`.
-    sites: Option<Arc<Table>>,
+    sites: Vec<Table>,
 }
 
 impl Data {
@@ -72,13 +74,11 @@ impl Data {
         }
     }
 
-    /// With the sites' attributes from a table in memory.
+    /// With the sites' attributes from a table in memory. Several tables are joined by site.
     #[must_use]
-    pub fn with_attributes(self, table: Table) -> Self {
-        Self {
-            sites: Some(Arc::new(table)),
-            ..self
-        }
+    pub fn with_attributes(mut self, table: Table) -> Self {
+        self.sites.push(table);
+        self
     }
 
     /// Adds what it holds, as the data that is `for_validation` or else for training.
@@ -124,7 +124,8 @@ pub(crate) enum Series {
 
 pub(crate) struct Source {
     pub series: Series,
-    pub attributes: Option<Arc<Table>>,
+    /// At most one, once they have been joined.
+    pub attributes: Vec<Table>,
     pub dates: Option<DateOrder>,
 }
 
@@ -187,13 +188,13 @@ impl Source {
     /// `expected` are columns that tell a table's header from notes above it.
     pub fn open<'a>(data: &Data, expected: impl IntoIterator<Item = &'a String>) -> Result<Self> {
         let is_mixed = data.series.is_some() && !data.paths.is_empty()
-            || data.sites.is_some() && data.attributes.is_some();
+            || !data.sites.is_empty() && !data.attributes.is_empty();
         ensure_settings!(!is_mixed, "data in memory takes no paths beside it");
         let expected: Vec<&str> = expected
             .into_iter()
             .map(String::as_str)
             .chain(TIMES)
-            .chain([SITE])
+            .chain(SITES)
             .collect();
         let series = match (
             &data.paths[..],
@@ -225,13 +226,30 @@ impl Source {
             Series::Tables(tables) if data.paths.is_empty() => check_tables(tables)?,
             _ => (),
         }
-        let read = |path: &PathBuf| read_table(path, &expected).map(Arc::new);
-        let attributes = data.attributes.as_ref().map(read).transpose()?;
+        let read = data
+            .attributes
+            .iter()
+            .map(|path| read_table(path, &expected));
+        let attributes = read.chain(data.sites.iter().cloned().map(Ok));
         Ok(Self {
             series,
-            attributes: attributes.or(data.sites.clone()),
+            attributes: attributes.collect::<Result<_, _>>()?,
             dates: data.dates,
         })
+    }
+
+    /// `site` is the column of sites, unless that has a usual name.
+    pub fn join_attributes(&mut self, site: Option<String>) -> Result<()> {
+        if self.attributes.len() > 1 {
+            self.attributes = vec![join_attributes(
+                &self.attributes,
+                &Layout {
+                    site,
+                    ..Layout::default()
+                },
+            )?];
+        }
+        Ok(())
     }
 
     pub fn name(&self) -> String {
@@ -241,14 +259,17 @@ impl Source {
         }
     }
 
-    /// `with_targets` says whether the targets are read, and so must be there.
+    /// `with_targets` says whether the targets are read, and so must be there. `keeps_times` says
+    /// whether the times are wanted as they were written.
     pub fn read(
         self,
         layout: Layout,
         with_targets: bool,
+        keeps_times: bool,
         progress: &dyn Progress,
     ) -> Result<Dataset> {
         let mut dataset = Dataset::new(self.name(), layout, TERMS);
+        dataset.written_times = keeps_times.then(Texts::default);
         self.add_to(&mut dataset, with_targets, progress)?;
         Ok(dataset)
     }
@@ -261,8 +282,8 @@ impl Source {
         progress: &dyn Progress,
     ) -> Result<()> {
         let (first, name) = (dataset.sites.len(), self.name());
-        if let Some(table) = &self.attributes {
-            dataset.layout.take_attributes(table)?;
+        for table in &self.attributes {
+            dataset.layout.take_attributes(table, progress)?;
             let column = dataset.layout.site_column(table)?;
             warn_of_twins(
                 &table.name(),

@@ -53,7 +53,7 @@ pub(crate) fn learn(
             warn_of_other_units(&dataset, &split, &earlier.encoder, progress);
             earlier.encoder.clone()
         }
-        None => Encoder::fit(&dataset, &split, series, &spreads, progress)?,
+        None => Encoder::fit(&dataset, &split, settings, &spreads, progress)?,
     };
     let is_never_negative = |&target: &usize| {
         let is_negative = |role| {

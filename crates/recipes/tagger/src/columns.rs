@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use refrain_data::Table;
-use refrain_dataset::{Free, Layout, TIMES, check_categorical, fold};
+use refrain_dataset::{Free, Layout, TIMES, check_categorical, check_excluded, fold};
 use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::a_few;
 use refrain_train::Progress;
@@ -71,7 +71,9 @@ pub(crate) fn infer(
     settings: &ColumnSettings,
     progress: &dyn Progress,
 ) -> Result<Layout> {
-    let (table, mut free) = (&tables[0], Free::new(&tables[0], false));
+    let table = &tables[0];
+    check_excluded(&table.name(), &settings.exclude, &[table])?;
+    let mut free = Free::new(table, false, &settings.exclude, &settings.missing);
     let named: Vec<String> = settings.given().map(fold).collect();
     let unnamed = |usual: &[&'static str]| {
         let is_unnamed = |usual: &&str| !named.iter().any(|name| name == usual);
@@ -118,7 +120,9 @@ pub(crate) fn infer(
     for name in unnamed(&IDS) {
         free.given_or_usual(None, &[name])?;
     }
-    let time = free.time(settings.time.as_deref())?;
+    let time = free.time(settings.time.as_deref(), id.as_deref(), |name| {
+        settings.find_calendar && !named.contains(&fold(name))
+    })?;
     let is_time = |name: &&String| time.as_ref().is_some_and(|time| fold(time) == fold(name));
     let (times, listed): (Vec<_>, Vec<_>) = settings.inputs.iter().partition(is_time);
     let is_listed = !settings.inputs.is_empty();
@@ -138,6 +142,7 @@ pub(crate) fn infer(
         subject,
         time,
         missing: settings.missing.clone(),
+        finds_codes: settings.find_codes,
         inputs,
         ..Layout::default()
     })
@@ -158,6 +163,7 @@ pub(crate) fn inherited(
         subject: settings.subject.clone().or_else(usual),
         time: settings.time.clone().or(layout.time.clone()),
         missing: settings.missing.clone(),
+        finds_codes: settings.find_codes,
         ..layout.clone()
     })
 }

@@ -2,7 +2,7 @@
 
 use candle_nn::VarBuilder;
 use refrain_data::DateOrder;
-use refrain_dataset::{Dataset, Input, Layout};
+use refrain_dataset::{Code, Dataset, Input, Layout};
 use refrain_models::{Tagger, TaggerConfig};
 use refrain_recipes_core::{Result, ensure_model};
 use refrain_train::Progress;
@@ -85,7 +85,9 @@ struct Stored {
     time: Option<String>,
     reads_time: bool,
     dates: Option<DateOrder>,
-    missing: Vec<f64>,
+    missing: Vec<Code>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    finds_codes: bool,
     inputs: Vec<Input>,
 }
 
@@ -99,6 +101,7 @@ fn store<S: Serializer>(layout: &Layout, serializer: S) -> Result<S::Ok, S::Erro
         reads_time: own.reads_time,
         dates: own.dates,
         missing: own.missing,
+        finds_codes: own.finds_codes,
         inputs: own.inputs,
     }
     .serialize(serializer)
@@ -115,6 +118,7 @@ fn load<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Layout, D::Error> 
         reads_time: own.reads_time,
         dates: own.dates,
         missing: own.missing,
+        finds_codes: own.finds_codes,
         inputs: own.inputs,
         ..Layout::default()
     })

@@ -124,14 +124,15 @@ impl Predictions {
     pub(crate) fn items(&self) -> impl Iterator<Item = (usize, usize, Prediction<'_>)> {
         let Recordings { dataset, names, .. } = &*self.recordings;
         dataset.written.iter().filter_map(|row| {
-            let predicted = self.by_recording.get(&row.site)?;
+            let (site, step) = row.place();
+            let predicted = self.by_recording.get(&site)?;
             let prediction = Prediction {
-                id: &dataset.sites[row.site].name,
-                step: (self.per == Per::Step).then_some(row.step),
-                label: &names[*predicted.labels.get(row.step)?],
-                probabilities: predicted.of(row.step),
+                id: &dataset.sites[site].name,
+                step: (self.per == Per::Step).then_some(step),
+                label: &names[*predicted.labels.get(step)?],
+                probabilities: predicted.of(step),
             };
-            Some((row.site, row.step, prediction))
+            Some((site, step, prediction))
         })
     }
 }

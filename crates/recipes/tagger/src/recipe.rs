@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use refrain_models::Per;
 use refrain_recipes_core::{
     Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Validation, teach,
 };
@@ -87,6 +88,7 @@ impl Recipe for Corpus {
         settings.labels.merge = classes.merges.iter().map(merge).collect();
         settings.labels.unscored = classes.unscored.clone();
         settings.columns.missing = earlier.columns.missing.clone();
+        settings.columns.find_codes = earlier.columns.finds_codes;
         settings.sleep = earlier.sleep.clone();
     }
 
@@ -95,11 +97,21 @@ impl Recipe for Corpus {
         overrides: &Overrides,
         progress: &dyn Progress,
     ) -> Result<Settings> {
-        if data.is_some() || !overrides.run()?.data.is_empty() {
-            return Ok(Settings::default());
+        let mut settings = Settings::default();
+        if data.is_none() && overrides.run()?.data.is_empty() {
+            progress.note("no data given, so using the built-in sample: simulated nights of sleep, as a watch would record them");
+            settings = sample_settings();
         }
-        progress.note("no data given, so using the built-in sample: simulated nights of sleep, as a watch would record them");
-        Ok(sample_settings())
+        let paths = data.map_or(overrides.run()?.data, |data| data.paths.clone());
+        if paths
+            .first()
+            .and_then(|path| path.extension())
+            .is_some_and(|own| own == "ts")
+        {
+            (settings.model.per, settings.columns.id) = (Per::Sequence, Some("recording".into()));
+        }
+        (settings.columns.find_codes, settings.columns.find_calendar) = (true, true);
+        Ok(settings)
     }
 
     fn read(input: Self::Input<'_>, context: &mut Context<Self>) -> Result<Self> {

@@ -16,7 +16,7 @@ use crate::labels::{Classes, MOST_CLASSES, quoted};
 const TERMS: Terms = Terms {
     noun: "recording",
     setting: "`columns.id`",
-    usual_column: None,
+    usual_columns: &[],
     takes_clocks: true,
 };
 
@@ -104,7 +104,7 @@ impl Recordings {
             .enumerate()
             .flat_map(|(file, table)| table.rows().map(move |row| (file, row)));
         let written = dataset.written[first_row..].iter();
-        let mut all: Vec<_> = written.map(|row| (row.site, row.step)).zip(all).collect();
+        let mut all: Vec<_> = written.map(|row| row.place()).zip(all).collect();
         all.sort_by_key(|(place, _)| *place);
         let rows: Rows = all
             .chunk_by(|one, other| one.0.0 == other.0.0)

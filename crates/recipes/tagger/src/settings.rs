@@ -1,11 +1,9 @@
 //! The settings of a tagger's run, and defaults that fit the data.
 
 use refrain_data::DateOrder;
-use refrain_dataset::MISSING_CODE;
+use refrain_dataset::{Code, MISSING_CODE};
 use refrain_models::{Per, TaggerConfig};
-use refrain_recipes_core::limits::{
-    check_codes, check_layers, check_share, check_spread, epochs_for,
-};
+use refrain_recipes_core::limits::{check_layers, check_share, check_spread, epochs_for};
 use refrain_recipes_core::{HoldoutSettings, ImportSettings, Result, ensure_settings};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
@@ -67,14 +65,25 @@ pub struct ColumnSettings {
     pub categorical: Vec<String>,
     /// What comes first in dates that could be read both ways.
     pub dates: Option<DateOrder>,
-    /// Numbers that stand for a missing input.
-    pub missing: Vec<f64>,
+    /// Numbers and words that stand for a missing value.
+    pub missing: Vec<Code>,
+    /// Columns that are no inputs.
+    pub exclude: Vec<String>,
+    /// Whether loggers' other codes, such as -999, are missing where they lie far from a column's
+    /// values. A new run sets it.
+    pub find_codes: bool,
+    /// Whether the calendar is worked out from the rows: dates that are split over several columns.
+    /// A new run sets it.
+    pub find_calendar: bool,
 }
 
 impl Default for ColumnSettings {
     fn default() -> Self {
         Self {
             missing: vec![MISSING_CODE],
+            exclude: Vec::new(),
+            find_codes: false,
+            find_calendar: false,
             label: None,
             id: None,
             subject: None,
@@ -222,6 +231,10 @@ impl Settings {
             tagging.changes.len() <= 8 && !tagging.changes.contains(&0),
             "tagging.changes takes up to 8 numbers of steps, each at least 1"
         );
-        check_codes(&self.columns.missing)
+        ensure_settings!(
+            self.columns.missing.iter().all(Code::is_sound),
+            "columns.missing takes finite numbers, and words"
+        );
+        Ok(())
     }
 }

@@ -12,9 +12,16 @@ use refrain_train::Progress;
 
 use crate::Settings;
 
-/// The extensions of a folder's tables. The second kind only counts without the first, since
-/// notes have it too.
-const EXTENSIONS: [&[&str]; 2] = [&["csv", "tsv", "tab"], &["txt", "dat"]];
+/// The extensions of a folder's tables. Each kind only counts without those before it, since notes
+/// and copies have them too.
+const EXTENSIONS: [&[&str]; 6] = [
+    &["csv", "tsv", "tab"],
+    &["gz"],
+    &["parquet"],
+    &["ts"],
+    &["txt", "dat"],
+    &["xlsx"],
+];
 
 /// Tables of recordings, in files or in memory.
 #[derive(Clone, Debug, Default)]
@@ -120,7 +127,7 @@ fn tables_in(folder: &Path, progress: &dyn Progress) -> Result<Vec<PathBuf>> {
     let others = a_few(&Vec::from_iter(others.iter().map(name)));
     ensure_data!(
         !tables.is_empty(),
-        "{}: it has no .csv, .tsv or .txt files{}",
+        "{}: it has no .csv, .tsv, .txt, .parquet or .xlsx files{}",
         folder.display(),
         if others.is_empty() {
             String::new()

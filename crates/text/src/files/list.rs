@@ -18,7 +18,7 @@ const NAME_WORDS: usize = 4;
 
 /// Whether `file` has one question a line and no header.
 pub(super) fn is_list(file: &TextFile, expected: &[String]) -> Result<bool, Error> {
-    if holds_json(file)? {
+    if file.is_table() || holds_json(file)? {
         return Ok(false);
     }
     if is_unnamed_column(file, expected)? {

@@ -1,0 +1,71 @@
+//! The `.ts` files of the UCR and UEA archives, which have a whole sequence on each line.
+
+use std::path::Path;
+
+use super::sink::{Outcome, Sink};
+use crate::{DecimalMark, Lines, is_missing};
+
+/// Writes a row for each step, with its `recording`, `dim_0` and so on, and its `label`.
+pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
+    let stem = path.file_stem().unwrap_or_default().display().to_string();
+    let (mut is_labelled, mut in_data, mut width, mut count) = (false, false, None, 0);
+    for (number, line) in (1..).zip(Lines::new(path, std::fs::File::open(path)?)) {
+        let (line, fault) = (line?, |cause: &str| {
+            Err(format!("line {number}: {cause}").into())
+        });
+        let line = line.trim();
+        if line.is_empty() || line.starts_with(['#', '%']) {
+            continue;
+        } else if !in_data {
+            match Vec::from_iter(line.to_lowercase().split_whitespace())[..] {
+                ["@data", ..] => in_data = true,
+                ["@classlabel" | "@targetlabel", "true", ..] => is_labelled = true,
+                ["@timestamps", "true"] => {
+                    return fault(
+                        "values with time stamps are not read; save a table with a row for each step",
+                    );
+                }
+                _ if line.starts_with('@') => (),
+                _ => return fault("expected a header line such as @classLabel, or @data"),
+            }
+            continue;
+        }
+        let mut parts = Vec::from_iter(line.split(':'));
+        let label = parts.pop_if(|_| is_labelled);
+        let dimensions = Vec::from_iter(
+            parts
+                .iter()
+                .map(|part| Vec::from_iter(part.split(',').map(str::trim))),
+        );
+        if width.is_none() {
+            let names = (0..dimensions.len()).map(|index| format!("dim_{index}"));
+            sink.row(
+                ["recording".into()]
+                    .into_iter()
+                    .chain(names)
+                    .chain(label.map(|_| "label".into())),
+            )?;
+        }
+        let mut values = dimensions.iter().flatten();
+        if dimensions.is_empty() || *width.get_or_insert(dimensions.len()) != dimensions.len() {
+            return fault("this sequence lacks its label, or has other dimensions than the first");
+        } else if let Some(value) =
+            values.find(|value| !DecimalMark::reads(value) && !is_missing(value))
+        {
+            return fault(&format!("{value:?} is not a number"));
+        }
+        // A short sequence may be padded with missing values.
+        let ends = dimensions
+            .iter()
+            .filter_map(|values| values.iter().rposition(|value| !is_missing(value)));
+        let name = format!("{stem}_{count}");
+        for step in 0..=ends.max().unwrap_or(0) {
+            let values = dimensions
+                .iter()
+                .map(|values| *values.get(step).unwrap_or(&""));
+            sink.row([&*name].into_iter().chain(values).chain(label))?;
+        }
+        count += 1;
+    }
+    Ok(())
+}

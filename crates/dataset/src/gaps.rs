@@ -1,0 +1,49 @@
+//! Gaps between the rows of a site.
+
+use refrain_report::Progress;
+use refrain_report::words::{counted, duration, number};
+
+use crate::time::{CLOCK_DATE, DAY};
+use crate::{GAP, Interval, Site, Week};
+
+fn span(length: f64, are_dates: bool) -> String {
+    match are_dates {
+        true if length >= 2.0 * DAY => format!("{} days", number(length / DAY)),
+        true => duration(length),
+        false => number(length),
+    }
+}
+
+/// Says how many gaps the sites have.
+pub(crate) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress: &dyn Progress) {
+    let (mut count, mut longest) = (0, None::<(f64, &Site, f64, Interval)>);
+    for site in sites {
+        let differences = site.times.windows(2).map(|pair| pair[1] - pair[0]);
+        let Some(usual) = Interval::usual(differences.clone(), are_dates) else {
+            continue;
+        };
+        let week = Week::of(usual, (0..site.len()).map(|step| site.local(step)));
+        let is_rest = |step: usize| {
+            week.as_ref().is_some_and(|week| {
+                let [from, to] =
+                    [step, step + 1].map(|step| week.place(usual.length(), site.local(step)));
+                to - from < GAP
+            })
+        };
+        let steps = differences.enumerate();
+        for (step, gap) in
+            steps.filter(|&(step, gap)| gap >= GAP * usual.length() && !is_rest(step))
+        {
+            count += 1;
+            if longest.is_none_or(|(length, ..)| gap > length) {
+                longest = Some((gap, site, site.local(step), usual));
+            }
+        }
+    }
+    if let Some((length, site, start, usual)) = longest {
+        progress.warn(&format!(
+            "{name}: {} in time; the longest is {} in {} after {}, where rows are usually {} apart. The state runs on across them",
+            counted(count, "gap"), span(length, are_dates), site.label(), usual.after(start, 0).trim_start_matches(CLOCK_DATE), span(usual.length(), are_dates)
+        ));
+    }
+}
