@@ -169,3 +169,18 @@ fn alignments_a_little_off_are_trimmed_and_others_are_named() {
             .contains("skipping a bad entry: u0")
     );
 }
+
+#[test]
+fn alignments_beside_a_kaldi_model_must_be_known_to_be_pdf_ids() {
+    let scratch = Scratch::new("refrain-asr");
+    let pdfs = generate(&scratch, "data", 0..10, 5);
+    let train = |flags| format!("train data --hidden 4 --epochs 1 --alignments {flags}");
+    scratch.write("exp/final.mdl", "");
+    scratch.write("exp/ali.1.gz", pdfs.replace(" 0", " 5"));
+    for flags in ["exp", "exp/ali.1.gz", "exp --classes 3"] {
+        scratch.fails(&train(flags), 1, &["ali.1.gz", "ali-to-pdf", "--classes"]);
+    }
+    scratch.succeeds(&train("exp --classes 6 --out told"));
+    scratch.write("exp/ali.1.gz", pdfs);
+    scratch.succeeds(&train("exp --out from-zero"));
+}

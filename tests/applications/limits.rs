@@ -106,6 +106,16 @@ fn speech_that_is_too_long_or_unpacks_too_far_is_refused() {
         "features day.wav --out day.npy",
         &["day.wav", "too long"],
     );
+    let fields = "sample_count -i 900000000\nchannel_count -i 1\nsample_rate -i 8000\nsample_coding -s4 ulaw";
+    scratch.write(
+        "day.sph",
+        format!("{:1024}", format!("NIST_1A\n   1024\n{fields}\nend_head\n")),
+    );
+    refuses(
+        &scratch,
+        "features day.sph --out day.npy",
+        &["day.sph", "too long"],
+    );
     scratch.write("long.csv", "path,text\nday.wav,one\n0.flac,two\n");
     refuses(&scratch, "train long.csv", &["day.wav", "too long"]);
 

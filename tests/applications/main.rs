@@ -1,6 +1,7 @@
 //! The real binaries, run end to end in scratch folders.
 
 mod asr;
+mod asr_corpora;
 mod asr_decoding;
 mod asr_frames;
 mod bench;

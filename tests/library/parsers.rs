@@ -26,7 +26,7 @@ macro_rules! fixtures {
     };
 }
 
-pub const PARSERS: [Parser; 19] = [
+pub const PARSERS: &[Parser] = &[
     Parser {
         name: "table.csv",
         samples: &[
@@ -64,8 +64,13 @@ pub const PARSERS: [Parser; 19] = [
         read: |path| Ok(Audio::read(path).map(drop)?),
     },
     Parser {
+        name: "container.ogg",
+        samples: fixtures!("crates/audio/tests/fixtures": "chord.ogg", "chord.opus", "chord.webm", "chord.m4a", "chord-alac.m4a", "chord.aac", "chord.aiff", "chord.sph"),
+        read: |path| Ok(Audio::read(path).map(drop)?),
+    },
+    Parser {
         name: "stream.wav",
-        samples: fixtures!("crates/audio/tests/fixtures": "chord-8-bit.wav", "chord.flac"),
+        samples: fixtures!("crates/audio/tests/fixtures": "chord-8-bit.wav", "chord.flac", "chord.webm"),
         read: |path| {
             let extractor = Extractor::new(&FeatureConfig::default())?;
             let mut frames = Frames::live("stream.wav", std::fs::File::open(path)?, 16_000, &extractor)?;

@@ -94,7 +94,7 @@ pub enum Command {
     },
     /// Save a recording's features, with Kaldi's defaults, before deltas and normalisation
     Features {
-        /// A WAV, FLAC or MP3 file, which is taken at its own sample rate
+        /// A recording, which is taken at its own sample rate
         audio: PathBuf,
         /// Where to write the [frames, values] array
         #[arg(long, value_name = "FILE.npy")]
@@ -145,6 +145,9 @@ pub struct Train {
     /// Where to keep features [default: $REFRAIN_CACHE, or refrain in the user's cache folder]
     #[arg(long, value_name = "FOLDER")]
     pub cache: Option<PathBuf>,
+    /// The most that the cache keeps [default: $REFRAIN_CACHE_LIMIT, or 20]
+    #[arg(long, value_name = "GB", value_parser = gigabytes, conflicts_with = "no_cache")]
+    pub cache_limit: Option<f64>,
     /// Keep features in memory only
     #[arg(long, conflicts_with = "cache")]
     pub no_cache: bool,
@@ -171,7 +174,7 @@ pub struct Transcribe {
     pub input: Input,
     #[command(flatten)]
     pub search: Search,
-    /// Write to this file instead of standard output
+    /// Write to this file instead of standard output. A .json or .jsonl name implies --json
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Print a JSON object for each utterance, with the times and confidence of its words
@@ -199,6 +202,11 @@ pub struct Search {
     /// What is added to the score for each word [default: 1.5]
     #[arg(long, value_name = "X", requires = "lm", allow_negative_numbers = true, value_parser = |text: &str| within(text, -20.0))]
     word_bonus: Option<f32>,
+}
+
+pub fn gigabytes(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|&number| number >= 0.0);
+    number.ok_or("expected a number of gigabytes, such as 50 or 0.5")
 }
 
 fn within(text: &str, least: f32) -> Result<f32, String> {

@@ -1,6 +1,7 @@
 //! `refrain-asr`: train and run recurrent speech recognisers on a CPU.
 
 mod flags;
+mod names;
 mod opened;
 mod reports;
 mod transcripts;
@@ -9,7 +10,7 @@ mod writing;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::Parser;
 use flags::{Command, Flags, Train};
 use opened::Opened;
@@ -100,6 +101,12 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
     let mut corpus = Corpus::read(&files, reading, progress)?;
     if !flags.no_cache && !files.data.is_empty() {
         corpus.cache = flags.cache.or_else(default_cache);
+        corpus.cache_limit = flags.cache_limit;
+        let usual = std::env::var("REFRAIN_CACHE_LIMIT").unwrap_or_default();
+        if flags.cache_limit.is_none() && !usual.is_empty() {
+            let wrong = |cause| anyhow!("REFRAIN_CACHE_LIMIT is {usual:?}; {cause}");
+            corpus.cache_limit = Some(flags::gigabytes(&usual).map_err(wrong)?);
+        }
     }
     let folder = run.path().to_owned();
     let outcome = asr::train(&corpus, &overrides, run, progress)?;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use refrain_audio::Subset;
 use refrain_cli::{print, print_columns};
-use refrain_recipes_asr::{Checked, Decoding, Errors, Evaluation};
+use refrain_recipes_asr::{Checked, Decoding, Errors, Evaluation, keep_held_out};
 use serde_json::{Map, Value, json};
 
 use crate::opened::Opened;
@@ -16,7 +17,8 @@ pub fn evaluate(
     json: bool,
 ) -> Result<()> {
     let (recognizer, progress) = (&opened.recognizer, opened.progress);
-    let utterances = opened.list()?.sound()?;
+    let mut utterances = opened.list()?.sound()?;
+    keep_held_out(&mut utterances, Subset::Test, progress);
     if alignments.is_empty() && !recognizer.labels_frames() {
         let transcriber = recognizer.transcriber(decoding, progress)?;
         return error_rates(&transcriber.evaluate(&utterances, progress)?, json);

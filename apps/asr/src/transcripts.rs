@@ -8,6 +8,7 @@ use refrain_cli::{Output, table_cell};
 use refrain_recipes_asr::{Decoding, TimedWord, Transcriber, Transcript};
 use serde_json::{Value, json};
 
+use crate::names::{JSON, check_format, extension};
 use crate::opened::Opened;
 
 const STDIN: &str = "stdin";
@@ -20,6 +21,7 @@ pub fn transcribe(
     rate: Option<u32>,
     json: bool,
 ) -> Result<()> {
+    let json = json || out.is_some_and(|out| JSON.contains(&extension(out).as_str()));
     let (recognizer, progress, data) = (&opened.recognizer, opened.progress, &opened.input.data);
     let is_live = data.iter().any(|path| path == "-" || path == "/dev/stdin");
     ensure!(
@@ -37,6 +39,14 @@ pub fn transcribe(
     if let Some(out) = out {
         let others = decoding.lm.iter().chain(&decoding.words);
         opened.check_output(out, &listing.utterances, others)?;
+        check_format(
+            out,
+            if json {
+                &JSON
+            } else {
+                &["tsv", "txt", "jsonl"]
+            },
+        )?;
     }
     let transcriber = recognizer.transcriber(decoding, progress)?;
     let mut output = Output::create(out)?;

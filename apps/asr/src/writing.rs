@@ -6,16 +6,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind};
+use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind, Subset};
 use refrain_cli::{Output, print};
-use refrain_recipes_asr::{normalize, read_sentences};
+use refrain_recipes_asr::{keep_subsets, normalize, read_sentences};
 use refrain_train::Progress;
 
+use crate::names::{check_format, extension};
 use crate::opened::{Opened, check_output};
 
 pub fn align(opened: &Opened, folder: &Path) -> Result<()> {
     let (recognizer, progress) = (&opened.recognizer, opened.progress);
-    let (symbols, utterances) = (recognizer.symbols()?, opened.list()?.sound()?);
+    let (symbols, mut utterances) = (recognizer.symbols()?, opened.list()?.sound()?);
+    let transcribed = [Subset::Train, Subset::Valid, Subset::Test];
+    keep_subsets(&mut utterances, &transcribed, progress);
     std::fs::create_dir_all(folder)
         .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
     let create = |name| Output::create(Some(&folder.join(name)));
@@ -52,6 +55,7 @@ pub fn align(opened: &Opened, folder: &Path) -> Result<()> {
 pub fn posteriors(opened: &Opened, out: &Path, likelihoods: bool) -> Result<()> {
     let utterances = opened.list()?.sound()?;
     opened.check_output(out, &utterances, [].into_iter())?;
+    check_format(out, &["ark"])?;
     let mut output = Output::create(Some(out))?;
     let recognizer = &opened.recognizer;
     recognizer.write_posteriors(&utterances, likelihoods, &mut output, opened.progress)?;
@@ -66,6 +70,7 @@ pub fn language_model(
     progress: &dyn Progress,
 ) -> Result<()> {
     check_output(out, data)?;
+    check_format(out, &["arpa", "gz"])?;
     let mut sentences = read_sentences(data, progress)?;
     if !as_written {
         normalize(&mut sentences);
@@ -76,8 +81,7 @@ pub fn language_model(
         );
     }
     let mut output = Output::create(Some(out))?;
-    let extension = out.extension().unwrap_or_default();
-    let counts = if extension.eq_ignore_ascii_case("gz") {
+    let counts = if extension(out) == "gz" {
         let mut packed = BufWriter::new(GzEncoder::new(&mut output, Compression::default()));
         let counts = refrain_decode::write_arpa(&sentences, order, &mut packed)?;
         let encoder = packed.into_inner().map_err(|error| error.into_error())?;
@@ -99,6 +103,7 @@ pub fn features(path: &Path, out: &Path, kind: &str, progress: &dyn Progress) ->
         "an array is not written to standard output; give --out a file"
     );
     check_output(out, &[path])?;
+    check_format(out, &["npy"])?;
     let audio = Audio::read(path)?;
     let mut config = FeatureConfig::default();
     config.kind = match kind {

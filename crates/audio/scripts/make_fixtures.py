@@ -1,9 +1,10 @@
 """Write ../tests/fixtures from synthetic signals.
 
-Needs numpy, soundfile, kaldiio and kaldi-native-fbank.
+Needs numpy, soundfile, kaldiio, kaldi-native-fbank and the ffmpeg program.
 """
 
 import io
+import subprocess
 from pathlib import Path
 
 import kaldiio
@@ -36,6 +37,7 @@ def write_formats() -> None:
         ("chord-mu-law.wav", sound, "WAV", "ULAW"),
         ("chord-a-law.wav", sound, "WAV", "ALAW"),
         ("chord-rf64.wav", sound, "RF64", "PCM_16"),
+        ("chord.sph", sound, "NIST", "PCM_16"),
         ("chord.mp3", sound, "MP3", "MPEG_LAYER_III"),
         ("chord.flac", sound, "FLAC", "PCM_16"),
         ("chord-24-bit-stereo.flac", stereo, "FLAC", "PCM_24"),
@@ -44,6 +46,25 @@ def write_formats() -> None:
     decoded, _ = soundfile.read(FIXTURES / "chord.mp3")
     soundfile.write(FIXTURES / "chord-from-mp3.flac", decoded, 8000, "PCM_16")
     soundfile.write(FIXTURES / "chord-44100.flac", chord(44100), 44100, "PCM_16")
+
+
+def write_containers() -> None:
+    """The chord in what ffmpeg writes, and ffmpeg's decoding of each lossy codec."""
+    for arguments in [
+        "-i chord.wav chord.aiff",
+        "-i chord.wav -c:a alac chord-alac.m4a",
+        "-stream_loop 2 -i chord.wav -c:a libvorbis -page_duration 50000 chord.ogg",
+        "-i chord.wav -c:a libopus -b:a 16k chord.opus",
+        "-i chord.opus -c copy chord.webm",
+        "-i chord.wav -c:a aac -aac_pns 0 chord.m4a",
+        "-i chord.m4a -c copy chord.aac",
+        "-i chord.ogg -sample_fmt s16 chord-from-ogg.flac",
+        "-c:a libopus -i chord.opus -sample_fmt s16 chord-from-opus.flac",
+        "-i chord.m4a -sample_fmt s16 chord-from-m4a.flac",
+    ]:
+        *options, name = arguments.split()
+        plain = ["-bitexact", "-metadata_header_padding", "0", name]
+        subprocess.run(["ffmpeg", "-v", "error", "-y", *options, *plain], cwd=FIXTURES, check=True)
 
 
 def write_references() -> None:
@@ -78,5 +99,6 @@ def write_archives() -> None:
 if __name__ == "__main__":
     FIXTURES.mkdir(exist_ok=True)
     write_formats()
+    write_containers()
     write_references()
     write_archives()

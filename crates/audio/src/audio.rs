@@ -34,7 +34,8 @@ impl Audio {
         })
     }
 
-    /// Reads a WAV, FLAC or MP3 file, whatever its extension, and averages its channels.
+    /// Reads a WAV, FLAC, MP3, Ogg, WebM, M4A, AIFF or SPHERE file, whatever its extension. Its
+    /// channels are averaged, unless they cancel: then the first is taken.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         file::open(path)
@@ -48,7 +49,7 @@ impl Audio {
     }
 
     fn of(input: Box<dyn Input>) -> Result<Self, AudioError> {
-        let (mut decoder, mut block) = (Decoder::open(input)?, Vec::new());
+        let (mut decoder, mut block) = (Decoder::open(input, None)?, Vec::new());
         if decoder.declared > MOST_SAMPLES {
             return Err(AudioError::TooLong);
         }

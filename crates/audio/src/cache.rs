@@ -8,19 +8,21 @@ use refrain_data::Seed;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
 
 use crate::cutting::{by_recording, map_audio};
+use crate::eviction::mark_used;
 use crate::file::Input;
 use crate::{Audio, AudioError, Error, Extractor, Features, Source, Utterance, Variation};
 
 /// Part of every key. Change it with the layout of a file, or with any computed value.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The longest utterance that is trained on.
 const LONGEST_SECONDS: f64 = 3600.0;
 
 /// Computes features once, and hands them out again.
 ///
-/// An entry is named by a digest of the recording's bytes, the segment, the settings and the
-/// variation, so a change to any of them is a new entry. It is written atomically and has a
-/// checksum; one that is damaged or gone is computed again. Any number of runs may share a folder.
+/// An entry is named by a digest of the recording's bytes, the segment, the channel, the settings
+/// and the variation, so a change to any of them is a new entry. It is written atomically and has a
+/// checksum; one that is damaged or gone is computed again. Any number of runs may share a folder,
+/// which [`trim_cache`](crate::trim_cache) keeps to a size.
 #[derive(Debug)]
 pub struct Cache {
     folder: Option<PathBuf>,
@@ -39,6 +41,14 @@ pub struct Cached {
     pub width: usize,
     /// Each variation's features, if they are not on disk.
     held: Vec<Features>,
+}
+
+impl Cached {
+    /// The size of its entries in a cache's folder.
+    pub fn bytes(&self) -> u64 {
+        let sizes = self.frames.iter().map(|frames| 4 * frames * self.width + 8);
+        sizes.sum::<usize>() as u64
+    }
 }
 
 impl Cache {
@@ -111,10 +121,9 @@ impl Cache {
         let (digest, width) = (digest_of(&mut input)?, self.extractor.config().raw_width());
         let look_up = |utterance: &&Utterance| {
             let frames = |variation| {
-                Some(
-                    self.read(&self.path(utterance, digest, variation)?)?
-                        .frames(),
-                )
+                let path = self.path(utterance, digest, variation)?;
+                mark_used(&path);
+                Some(self.read(&path)?.frames())
             };
             let frames = self.variations.iter().map(frames).collect::<Option<_>>()?;
             on_done(false);
@@ -228,8 +237,8 @@ impl Cache {
             ..self.extractor.config().clone()
         };
         let key = format!(
-            "{VERSION} {digest} {:?} {raw:?} {variation:?}",
-            utterance.segment
+            "{VERSION} {digest} {:?} {:?} {raw:?} {variation:?}",
+            utterance.segment, utterance.channel
         );
         let name = format!("{:032x}", xxh3_128(key.as_bytes()));
         Some(folder.join(&name[..2]).join(&name[2..]))
@@ -267,6 +276,7 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
     file.persist(path)?;
+    mark_used(path);
     Ok(())
 }
 

@@ -13,7 +13,9 @@ impl Utterance {
     pub fn read(&self) -> Result<Audio, Error> {
         let mut outcome = Err(AudioError::Empty);
         cut(
-            self.source.open(),
+            self.source
+                .open()
+                .and_then(|input| Decoder::open(input, self.channel)),
             &[self.segment],
             f64::INFINITY,
             |_, audio| outcome = audio,
@@ -22,7 +24,7 @@ impl Utterance {
     }
 }
 
-/// Calls `work` in parallel with the utterances of each recording. It returns a result for each of
+/// Calls `work` in parallel with the utterances of each recording and channel. It returns a result for each of
 /// them, and these come back in the order of `utterances`.
 pub(crate) fn by_recording<T: Send>(
     utterances: &[Utterance],
@@ -30,7 +32,9 @@ pub(crate) fn by_recording<T: Send>(
 ) -> Vec<T> {
     let (mut positions, mut groups) = (HashMap::new(), Vec::<Vec<usize>>::new());
     for (index, utterance) in utterances.iter().enumerate() {
-        let position = *positions.entry(&utterance.source).or_insert(groups.len());
+        let position = *positions
+            .entry((&utterance.source, utterance.channel))
+            .or_insert(groups.len());
         groups.resize(groups.len().max(position + 1), Vec::new());
         groups[position].push(index);
     }
@@ -47,14 +51,14 @@ pub(crate) fn by_recording<T: Send>(
 
 /// Calls `deliver` once with the position and the audio of each segment, as soon as it is whole.
 /// One of over `most_seconds` is [`AudioError::TooLong`].
-pub(crate) fn cut(
-    input: Result<Box<dyn Input>, AudioError>,
+fn cut(
+    decoder: Result<Decoder, AudioError>,
     segments: &[Option<Segment>],
     most_seconds: f64,
     mut deliver: impl FnMut(usize, Result<Audio, AudioError>),
 ) {
     let segment = |index: usize| segments[index].unwrap_or(Segment::WHOLE);
-    let mut decoder = match input.and_then(Decoder::open) {
+    let mut decoder = match decoder {
         Ok(decoder) => decoder,
         Err(cause) => {
             return (0..segments.len()).for_each(|index| deliver(index, Err(cause.clone())));
@@ -120,7 +124,7 @@ pub(crate) fn cut(
     }
 }
 
-/// What `make` makes of the audio of each of these utterances of the recording in `input`.
+/// What `make` makes of the audio of each of these utterances of one channel of `input`.
 pub(crate) fn map_audio<T>(
     input: Result<Box<dyn Input>, AudioError>,
     utterances: &[&Utterance],
@@ -129,7 +133,8 @@ pub(crate) fn map_audio<T>(
 ) -> Vec<T> {
     let segments = Vec::from_iter(utterances.iter().map(|utterance| utterance.segment));
     let mut results = Vec::from_iter(segments.iter().map(|_| None));
-    cut(input, &segments, most_seconds, |index, audio| {
+    let decoder = input.and_then(|input| Decoder::open(input, utterances[0].channel));
+    cut(decoder, &segments, most_seconds, |index, audio| {
         results[index] = Some(make(index, audio))
     });
     results.into_iter().flatten().collect()

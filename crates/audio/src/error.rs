@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use refrain_data::Location;
 
-use crate::limits::{MOST_SAMPLES, RATES};
+use crate::limits::{MOST_CHANNELS, MOST_SAMPLES, RATES};
+
+const CONVERT: &str = "convert it to WAV or FLAC, as with: ffmpeg -i FILE out.wav";
 
 /// Any failure of this crate.
 #[derive(Debug, thiserror::Error)]
@@ -84,11 +86,19 @@ pub enum AudioError {
     #[error("the file is empty")]
     Empty,
     /// The file is not in any known audio format.
-    #[error("not a WAV, FLAC or MP3 file")]
+    #[error("not a WAV, FLAC, MP3, Ogg, WebM, M4A, AIFF or SPHERE file; if it is audio, {CONVERT}")]
     NotAudio,
     /// The format or codec is known, but not decoded.
-    #[error("{0} audio is not supported; convert it to PCM WAV or FLAC")]
+    #[error("{0} audio is not supported; {CONVERT}")]
     Unsupported(String),
+    /// The container has no audio in a known codec.
+    #[error("it has no audio track in a known codec; if it has sound, {CONVERT}")]
+    NoTrack,
+    /// The file is several that cannot be read as one.
+    #[error(
+        "it is several files end to end, which are read as one only if they are MP3 or Ogg of one rate and number of channels; list them one by one"
+    )]
+    Joined,
     /// The file contradicts its own format.
     #[error("the file is damaged: {0}")]
     Damaged(String),
@@ -103,6 +113,17 @@ pub enum AudioError {
     /// The sample rate is not one that recordings have.
     #[error("the sample rate is {0} Hz; expected {least} to {most}", least = RATES.start(), most = RATES.end())]
     Rate(u32),
+    /// The number of channels is not one that recordings have.
+    #[error("it declares {0} channels; expected 1 to {MOST_CHANNELS}")]
+    Channels(usize),
+    /// The recording lacks the channel that is asked for.
+    #[error("it has no channel {wanted}: channels are counted from 0, and it has {channels}")]
+    Channel {
+        /// That channel.
+        wanted: usize,
+        /// How many there are.
+        channels: usize,
+    },
     /// A sample is NaN, infinite or absurdly large.
     #[error("sample {index} is {value:e}; expected a value from -1 to 1")]
     Sample {
@@ -152,7 +173,7 @@ pub enum ManifestError {
     Json(String),
     /// A part of a recording is given in a way whose unit differs between toolkits.
     #[error(
-        "a start or an end is given; give a part of a recording as \"offset\" and \"duration\", in seconds"
+        "a start or an end is given; give a part of a recording as \"offset\" with \"duration\" or \"end\", in seconds"
     )]
     StartAndEnd,
     /// A quoted cell runs over what look like further rows.

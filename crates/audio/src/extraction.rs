@@ -55,13 +55,16 @@ impl<'a> Frames<'a> {
     pub fn of(utterance: &Utterance, extractor: &'a Extractor) -> Result<Self, Error> {
         Self::new(
             utterance.clone(),
-            utterance.source.open().and_then(Decoder::open),
+            utterance
+                .source
+                .open()
+                .and_then(|input| Decoder::open(input, utterance.channel)),
             extractor,
         )
     }
 
-    /// Those of a stream, as soon as its bytes arrive. It is WAV, FLAC, MP3, or else one channel
-    /// of little-endian 16-bit samples at `rate`. `name` stands for it in errors.
+    /// Those of a stream, as soon as its bytes arrive. It is in a format of files, or else one
+    /// channel of little-endian 16-bit samples at `rate`. `name` stands for it in errors.
     pub fn live(
         name: &str,
         input: impl Read + Send + Sync + 'static,

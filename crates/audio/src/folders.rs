@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::file::has_audio_extension;
+use crate::file::{EXTENSIONS, has_audio_extension};
 use crate::kaldi::rows;
 use crate::listing::{tidy, transcript};
 use crate::{Error, Listing, Source, Utterance};
@@ -108,13 +108,9 @@ fn librispeech(files: &[PathBuf]) -> Result<Listing, Error> {
     let (mut listing, mut named) = (Listing::default(), HashSet::new());
     for chapter in files.iter().filter(|file| name_of(file).ends_with(CHAPTER)) {
         let rows = rows(chapter, &mut listing.faults)?.into_iter().map(|row| {
-            let paths = ["flac", "wav", "mp3"]
-                .map(|extension| chapter.with_file_name(format!("{}.{extension}", row.key)));
-            let path = paths
-                .iter()
-                .find(|path| path.exists())
-                .unwrap_or(&paths[0])
-                .clone();
+            let with = |extension| chapter.with_file_name(format!("{}.{extension}", row.key));
+            let path = EXTENSIONS.map(with).into_iter().find(|path| path.exists());
+            let path = path.unwrap_or_else(|| with("flac"));
             named.insert(path.with_extension(""));
             Ok(Utterance {
                 text: Some(transcript(&row.value).map_err(|cause| cause.at(&row.location))?),

@@ -1,7 +1,7 @@
 //! From recordings and the corpora that list them to the features that a speech model reads.
 //!
 //! A [`Listing`] has the [`Utterance`]s of a manifest or a folder. [`Audio`] is one recording, read
-//! from WAV, FLAC or MP3 and mixed down to mono. An [`Extractor`] resamples it and computes MFCC or
+//! from a file of any common format and mixed down to mono. An [`Extractor`] resamples it and computes MFCC or
 //! log-mel [`Features`] with Kaldi's conventions. [`extract_all`] does so for many utterances in
 //! parallel, [`Frames`] for a stream or a long recording, and a [`Cache`] for a training corpus.
 //!
@@ -29,6 +29,7 @@ mod cache;
 mod corpus;
 mod cutting;
 mod error;
+mod eviction;
 mod extraction;
 mod features;
 mod file;
@@ -46,6 +47,7 @@ mod variation;
 pub use audio::Audio;
 pub use cache::{Cache, Cached};
 pub use error::{AudioError, Error, ManifestError};
+pub use eviction::trim_cache;
 pub use extraction::{Frames, extract_all};
 pub use features::{
     Extractor, FeatureConfig, FeatureKind, Features, Masking, Normalization, Statistics,
@@ -55,5 +57,5 @@ pub use listing::{Listing, Reading, tidy};
 pub use refrain_data::Location;
 pub use source::Source;
 pub use survey::{Measured, measure_all};
-pub use utterance::{Segment, Utterance};
+pub use utterance::{Segment, Subset, Utterance};
 pub use variation::Variation;

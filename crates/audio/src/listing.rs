@@ -76,3 +76,12 @@ pub(crate) fn transcript(text: &str) -> Result<String, ManifestError> {
         false => Ok(tidy(text)),
     }
 }
+
+/// A channel's number from 0, or its letter in a telephone corpus. pandas may write 1 as 1.0.
+pub(crate) fn channel(text: &str) -> Option<usize> {
+    match text {
+        "A" | "a" => Some(0),
+        "B" | "b" => Some(1),
+        _ => text.strip_suffix(".0").unwrap_or(text).parse().ok(),
+    }
+}

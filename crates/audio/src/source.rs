@@ -14,7 +14,7 @@ use crate::{Audio, AudioError};
 #[derive(Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Source {
-    /// A WAV, FLAC or MP3 file.
+    /// A file that [`Audio::read`] takes.
     File(PathBuf),
     /// The bytes of such a file, built into the program.
     Memory(&'static [u8]),
@@ -76,7 +76,11 @@ fn output_of(line: &str) -> Result<Vec<u8>, AudioError> {
     } else {
         ["sh", "-c"]
     };
+    // sox dithers with a new seed each time, unless it is told to be repeatable.
+    let mut sox_options = std::env::var_os("SOX_OPTS").unwrap_or_default();
+    sox_options.push(" -R");
     let output = Command::new(shell)
+        .env("SOX_OPTS", sox_options)
         .arg(flag)
         .arg(line)
         .stdin(Stdio::null())

@@ -18,6 +18,20 @@ pub struct Segment {
     pub duration: Option<f64>,
 }
 
+/// What a manifest sets an utterance aside for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Subset {
+    /// Training.
+    Train,
+    /// Validation.
+    Valid,
+    /// The final score.
+    Test,
+    /// None of these, since nobody has transcribed it yet.
+    Untranscribed,
+}
+
 /// Something to train on, score or transcribe.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -28,6 +42,10 @@ pub struct Utterance {
     pub source: Source,
     /// The part of the recording, or `None` for all of it.
     pub segment: Option<Segment>,
+    /// The channel of the recording, from 0, or `None` for the mix of all.
+    pub channel: Option<usize>,
+    /// Its subset, if its manifest has several.
+    pub subset: Option<Subset>,
     /// What is said, if known. A blank cell gives an empty string.
     pub text: Option<String>,
     /// Who says it, if known.
@@ -43,6 +61,8 @@ impl Utterance {
             id: id.into(),
             source,
             segment: None,
+            channel: None,
+            subset: None,
             text: None,
             speaker: None,
             listed: None,

@@ -18,7 +18,7 @@ impl LanguageModel {
         for content in lines {
             line += 1;
             if let Some(model) = reader
-                .take(content.as_ref().trim())
+                .take(content.as_ref().trim_ascii())
                 .map_err(|cause| Error::Arpa { line, cause })?
             {
                 return Ok(model);
@@ -39,6 +39,11 @@ impl Reader {
     /// Returns the model at its last line.
     fn take(&mut self, line: &str) -> Result<Option<LanguageModel>, String> {
         let Some(declared) = &mut self.declared else {
+            if let Some(kind @ ("iARPA" | "qARPA")) = line.split_ascii_whitespace().next() {
+                return Err(format!(
+                    "it is IRSTLM's {kind}, whose numbers are not ARPA's; write an ARPA model with IRSTLM's compile-lm"
+                ));
+            }
             self.declared = (line == "\\data\\").then(Vec::new);
             return Ok(None);
         };

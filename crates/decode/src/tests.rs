@@ -165,6 +165,11 @@ fn back_off_follows_the_arpa_rules() {
             "ngram 1=5",
             "line 12: there are 4 1-grams, but the header declares 5",
         ),
+        (
+            "a \\data\\ comment",
+            "iARPA",
+            "line 1: it is IRSTLM's iARPA",
+        ),
         ("-3 a a a", "-3 a b a", "line 15: \"b\" is not among"),
         ("-1 </s>", "NaN </s>", "line 9: expected a logarithm"),
         ("\n\\data\\", "", "not an ARPA model"),

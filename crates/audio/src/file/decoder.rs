@@ -1,28 +1,29 @@
 //! A recording that is being decoded, and the steps of that which every format takes.
 
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 
+use symphonia::core::io::{MediaSourceStream, SeekBuffered};
+
+use super::Input;
+use super::mixing::Mixer;
 use crate::AudioError;
-use crate::limits::RATES;
+use crate::limits::{MOST_CHANNELS, RATES};
 
-/// The bytes that tell formats apart.
-pub(super) const HEAD_BYTES: u64 = 12;
 /// Far above any real overload, and far below what would take a frame's power out of `f32`.
 const LOUDEST: f32 = 256.0;
 
-/// The bytes of a file.
-pub(crate) trait Input: Read + Seek + Send + Sync {}
-
-impl<T: Read + Seek + Send + Sync> Input for T {}
+/// The bytes of a file or a pipe. A read waits for all that it asks for.
+pub(super) type Stream = MediaSourceStream<'static>;
 
 pub(super) trait Blocks: Send {
-    /// Appends some samples, or returns `false` at the end.
-    fn append(&mut self, mono: &mut Vec<f32>) -> Result<bool, AudioError>;
+    /// Appends some whole frames, or returns `false` at the end and ever after.
+    fn append(&mut self, interleaved: &mut Vec<f32>) -> Result<bool, AudioError>;
 }
 
 /// A recording that is being decoded.
 pub(crate) struct Decoder {
-    pub(super) blocks: Box<dyn Blocks>,
+    blocks: Box<dyn Blocks>,
+    mixer: Mixer,
     pub rate: u32,
     pub full_scale: f32,
     /// The samples that the header promises, or 0 if it does not say.
@@ -34,32 +35,45 @@ impl Decoder {
     pub(super) fn new(
         blocks: impl Blocks + 'static,
         rate: u32,
-        full_scale: f32,
+        channels: usize,
+        declared: u64,
     ) -> Result<Self, AudioError> {
         check_rate(rate)?;
+        check_channels(channels)?;
         Ok(Self {
             blocks: Box::new(blocks),
+            mixer: Mixer::new(channels, rate),
             rate,
-            full_scale,
-            declared: 0,
+            full_scale: 1.0,
+            declared: usize::try_from(declared).unwrap_or(usize::MAX),
             decoded: 0,
         })
     }
 
-    pub(super) fn declaring(self, samples: u64) -> Self {
-        Self {
-            declared: usize::try_from(samples).unwrap_or(usize::MAX),
-            ..self
+    pub(super) fn choosing(mut self, channel: Option<usize>) -> Result<Self, AudioError> {
+        let channels = self.mixer.channels;
+        if let Some(wanted) = channel.filter(|&wanted| wanted >= channels) {
+            return Err(AudioError::Channel { wanted, channels });
         }
+        self.mixer.chosen = channel.or(self.mixer.chosen);
+        Ok(self)
     }
 
     /// Replaces `block` by the next samples, or returns `false` at the end.
     pub fn next_block(&mut self, block: &mut Vec<f32>) -> Result<bool, AudioError> {
         block.clear();
-        let more = self.blocks.append(block)?;
+        let more = self.blocks.append(&mut self.mixer.pending)?;
+        self.mixer.mix(more, block);
         check_samples(block, self.decoded, self.full_scale)?;
         self.decoded += block.len();
-        Ok(more)
+        Ok(more || !block.is_empty())
+    }
+}
+
+pub(super) fn check_channels(channels: usize) -> Result<(), AudioError> {
+    match channels {
+        1..=MOST_CHANNELS => Ok(()),
+        _ => Err(AudioError::Channels(channels)),
     }
 }
 
@@ -93,17 +107,15 @@ pub(super) fn up_to(input: &mut (impl Read + ?Sized), length: u64) -> io::Result
     Ok(bytes)
 }
 
-/// Appends the mean of each frame of interleaved samples to `mono`.
-pub(super) fn mix_down(interleaved: &[f32], channels: usize, mono: &mut Vec<f32>) {
-    if channels <= 1 {
-        mono.extend_from_slice(interleaved);
-    } else {
-        mono.extend(
-            interleaved
-                .chunks_exact(channels)
-                .map(|frame| frame.iter().sum::<f32>() / channels as f32),
-        );
-    }
+pub(super) fn buffered(input: Box<dyn Input>) -> Stream {
+    Stream::new(input, Default::default())
+}
+
+/// The next bytes, which are left to be read again. `length` is at most 32 KiB.
+pub(super) fn peek(stream: &mut Stream, length: u64) -> io::Result<Vec<u8>> {
+    let bytes = up_to(stream, length)?;
+    stream.seek_buffered_rev(bytes.len());
+    Ok(bytes)
 }
 
 pub(super) fn damaged(cause: impl ToString) -> AudioError {

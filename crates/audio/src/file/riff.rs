@@ -1,200 +1,129 @@
 //! Finding the format and the samples among a WAV file's chunks.
 //!
-//! hound's own search misses pad bytes, RF64 and the lengths that a pipe leaves unset.
+//! The libraries' own searches miss pad bytes, RF64 and the lengths that a pipe leaves unset.
 
-use std::io::{self, Read, SeekFrom};
+use std::io::{Seek, SeekFrom};
 
-use super::decoder::{HEAD_BYTES, Input, damaged, up_to};
+use hound::SampleFormat::{Float, Int};
+use symphonia::core::codecs::audio::well_known::{
+    CODEC_ID_PCM_ALAW, CODEC_ID_PCM_F64LE, CODEC_ID_PCM_MULAW,
+};
+use symphonia::core::io::ReadBytes;
+
+use super::Input;
+use super::decoder::{Stream, check_channels, damaged, peek, up_to};
+use super::pcm::{Coding, Layout};
+use super::signature::HEAD_BYTES;
 use crate::AudioError;
 
-pub(super) const PCM: u16 = 1;
-/// No more of a chunk of metadata is read.
-const MOST_METADATA: u64 = 1 << 16;
 const EXTENSIBLE: u16 = 0xFFFE;
 /// A writer that cannot seek back declares a length near 2³¹ or 2³², each program its own.
 const STREAMED_LENGTHS: [std::ops::RangeInclusive<u64>; 2] =
     [0x7FFF_0000..=0x8000_0000, 0xFFFF_0000..=0xFFFF_FFFF];
 
-/// The fields of a `fmt ` chunk that decoding needs.
-#[derive(Clone, Copy)]
-pub(super) struct Format {
-    /// The codec, taken from the sub-format if the header is extensible.
-    pub tag: u16,
-    /// Never 0.
-    pub channels: usize,
-    pub rate: u32,
-    /// The bytes that one sample of one channel occupies. Never 0.
-    pub sample_bytes: usize,
-    /// How many of its bits are used. An extensible header counts all, as its own are the high ones.
-    pub bits: u16,
-}
-
-impl Format {
-    /// One channel of 16-bit samples.
-    pub fn raw(rate: u32) -> Self {
-        Self {
-            tag: PCM,
-            channels: 1,
-            rate,
-            sample_bytes: 2,
-            bits: 16,
-        }
-    }
-
-    pub fn frame_bytes(&self) -> usize {
-        self.channels * self.sample_bytes
-    }
-}
-
-pub(super) fn recognises(bytes: &[u8]) -> bool {
-    matches!(bytes.get(..4), Some(b"RIFF" | b"RF64" | b"BW64"))
-        && bytes.get(8..12).is_none_or(|form| form == b"WAVE")
-}
-
-/// The format and the bytes of samples in a file, which is left at the first of them.
-pub(super) fn locate(input: &mut dyn Input) -> Result<(Format, u64), AudioError> {
-    let mut position = input.stream_position()? + HEAD_BYTES;
-    let end = input.seek(SeekFrom::End(0))?;
-    let mut bytes_at = |position| {
-        input
-            .seek(SeekFrom::Start(position))
-            .and_then(|_| up_to(input, 64))
-    };
-    let (mut format, mut data, mut long_length) = (None, None, None);
-    let (format, (declared, start)) = loop {
-        if let Some(found) = format.zip(data) {
-            break found;
-        }
-        let bytes = bytes_at(position)?;
-        let (name, length, body) = chunk(&bytes).ok_or_else(|| ends_early(format))?;
-        let content = &body[..body.len().min(length as usize)];
-        position += 8;
+/// The layout of the samples and their bytes, if known. `stream` is left at the first of them.
+pub(super) fn read_header(stream: &mut Stream) -> Result<(Layout, Option<u64>), AudioError> {
+    up_to(stream, HEAD_BYTES)?;
+    let (mut layout, mut long_length, mut data) = (None, 0, None);
+    while let Some((name, mut length)) = next_chunk(stream)? {
         match &name {
-            b"fmt " => format = Some(read_format(content)?),
-            b"ds64" => long_length = field(content, 8).map(u64::from_le_bytes),
-            b"data" if length == u32::MAX => data = Some((long_length.unwrap_or(0), position)),
-            b"data" => data = Some((length.into(), position)),
+            b"fmt " if layout.is_none() => {
+                layout = Some(read_format(&peek(stream, length.min(40))?)?)
+            }
+            b"ds64" => long_length = field(&peek(stream, 16)?, 8).map_or(0, u64::from_le_bytes),
+            b"data" if data.is_none() => {
+                if length == u64::from(u32::MAX) {
+                    length = long_length;
+                }
+                data = Some((stream.pos(), length));
+                if !stream.is_seekable() || is_unset(length) && length > 0 {
+                    break;
+                }
+            }
+            b"RIFF" if data.is_some() => return Err(AudioError::Joined),
+            _ if data.is_some() && !name.iter().all(|own| (b' '..=b'z').contains(own)) => break,
             _ => {}
         }
-        position += u64::from(length);
-        position += u64::from(is_padded(&bytes_at(position)?, length));
-    };
-
-    let (frame_bytes, available) = (format.frame_bytes() as u64, end - start);
-    input.seek(SeekFrom::Start(start))?;
-    let length = match declared {
-        0 if only_chunks(&up_to(input, MOST_METADATA)?) => 0,
-        1.. if declared <= available => declared,
-        _ if is_unset(declared) => available,
-        _ => {
-            let [found, declared] = [available, declared].map(|bytes| bytes / frame_bytes);
-            if found < declared {
-                return Err(AudioError::Truncated { found, declared });
-            }
-            available
+        let end = stream.byte_len().unwrap_or(u64::MAX);
+        if length > end.saturating_sub(stream.pos()) || stream.ignore_bytes(length).is_err() {
+            break;
         }
-    };
-    input.seek(SeekFrom::Start(start))?;
-    Ok((format, length))
-}
-
-/// Reads a stream from its first chunk up to its samples. Their length may not be known.
-pub(super) fn read_header(input: &mut impl Read) -> Result<(Format, Option<u64>), AudioError> {
-    let (mut format, mut previous) = (None, 0);
-    loop {
-        let mut header = up_to(input, 8)?;
-        if !header.is_empty() && is_padded(&header, previous) {
-            header = [&header[1..], &up_to(input, 1)?].concat();
+        // An odd length should be followed by a pad byte, but some writers leave it out.
+        let names = [b"data", b"fmt ", b"fact", b"LIST"];
+        let next = peek(stream, 4)?;
+        if length % 2 == 1 && !names.iter().any(|name| next == *name) {
+            up_to(stream, 1)?;
         }
-        let (name, length, _) = chunk(&header).ok_or_else(|| ends_early(format))?;
-        let mut content = input.take(length.into());
-        match &name {
-            b"data" => {
-                let length = Some(length.into()).filter(|&length| !is_unset(length));
-                return Ok((
-                    format.ok_or_else(|| damaged("its samples come before their format"))?,
-                    length,
-                ));
-            }
-            b"fmt " => format = Some(read_format(&up_to(&mut content, MOST_METADATA)?)?),
-            _ => {}
+        // Whole chunks, such as tags, follow a recording that is empty indeed.
+        if stream.pos() >= end
+            && let Some(((_, 0), layout)) = data.zip(layout)
+        {
+            return Ok((layout, Some(0)));
         }
-        io::copy(&mut content, &mut io::sink())?;
-        previous = length;
     }
+    let layout = layout.ok_or_else(|| damaged("it has no format chunk before its samples"))?;
+    let (start, length) = data.ok_or_else(|| damaged("it ends before any data chunk"))?;
+    let Some(end) = stream.byte_len() else {
+        return Ok((layout, Some(length).filter(|&length| !is_unset(length))));
+    };
+    let available = end.saturating_sub(stream.seek(SeekFrom::Start(start))?);
+    if !is_unset(length) {
+        layout.check_length(available, length)?;
+    }
+    let is_right = (1..=available).contains(&length);
+    Ok((layout, Some(if is_right { length } else { available })))
 }
 
 fn is_unset(length: u64) -> bool {
     matches!(length, 0 | u64::MAX) || STREAMED_LENGTHS.iter().any(|range| range.contains(&length))
 }
 
-fn ends_early(format: Option<Format>) -> AudioError {
-    let missing = if format.is_none() { "format" } else { "data" };
-    damaged(format!("it ends before any {missing} chunk"))
-}
-
 fn field<const SIZE: usize>(bytes: &[u8], offset: usize) -> Option<[u8; SIZE]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
 
-/// A chunk's name, its declared length, and all that follows its header.
-fn chunk(bytes: &[u8]) -> Option<([u8; 4], u32, &[u8])> {
-    Some((
-        field(bytes, 0)?,
-        u32::from_le_bytes(field(bytes, 4)?),
-        &bytes[8..],
-    ))
+/// A chunk's name and its declared length.
+fn next_chunk(stream: &mut Stream) -> Result<Option<([u8; 4], u64)>, AudioError> {
+    let header = up_to(stream, 8)?;
+    let length = field(&header, 4).map(|length| u32::from_le_bytes(length).into());
+    Ok(field(&header, 0).zip(length))
 }
 
-/// An odd length should be followed by a pad byte, but some writers leave it out.
-fn is_padded(after: &[u8], length: u32) -> bool {
-    let names = [b"data", b"fmt ", b"fact", b"LIST"];
-    !length.is_multiple_of(2) && !names.iter().any(|name| after.starts_with(*name))
-}
-
-/// Whether `bytes` are whole chunks, such as the tags after an empty recording, and not samples.
-fn only_chunks(mut bytes: &[u8]) -> bool {
-    while let Some((name, length, body)) = chunk(bytes) {
-        let named = name
-            .iter()
-            .all(|&byte| byte.is_ascii_alphanumeric() || byte == b' ');
-        match body.get(length as usize..) {
-            Some(after) if named => {
-                bytes = after
-                    .get(is_padded(after, length).into()..)
-                    .unwrap_or_default()
-            }
-            _ => return false,
-        }
-    }
-    bytes.is_empty()
-}
-
-fn read_format(content: &[u8]) -> Result<Format, AudioError> {
-    let short = || damaged("its format chunk is too short");
+fn read_format(content: &[u8]) -> Result<Layout, AudioError> {
     let word = |offset| {
-        field(content, offset)
-            .map(u16::from_le_bytes)
-            .ok_or_else(short)
+        let word = field(content, offset).map(u16::from_le_bytes);
+        word.ok_or_else(|| damaged("its format chunk is too short"))
     };
-    let (channels, frame_bytes) = (usize::from(word(2)?), usize::from(word(12)?));
-    if channels == 0 || frame_bytes == 0 || !frame_bytes.is_multiple_of(channels) {
-        return Err(damaged(format!(
-            "it declares {channels} channels in frames of {frame_bytes} bytes"
-        )));
-    }
+    let (channels, frame_bytes, bits) = (word(2)?, word(12)?, word(14)?);
+    check_channels(channels.into())?;
+    let width = frame_bytes / channels;
     let tag = match word(0)? {
         EXTENSIBLE => word(24)?,
         tag => tag,
     };
-    let rate = field(content, 4)
-        .map(u32::from_le_bytes)
-        .ok_or_else(short)?;
-    Ok(Format {
-        tag,
-        channels,
-        rate,
-        sample_bytes: frame_bytes / channels,
-        bits: word(14)?,
+    let unsupported = |name: &str| Err(AudioError::Unsupported(name.into()));
+    let coding = match (tag, width) {
+        (1 | 3, _) if frame_bytes % channels != 0 || width < bits.div_ceil(8).max(1) => {
+            return Err(damaged(format!(
+                "it declares {channels} channels of {bits} bits in frames of {frame_bytes} bytes"
+            )));
+        }
+        (1, 4) if bits == 24 => Coding::Plain(Int, bits),
+        (1, 1..=4) => Coding::Plain(Int, 8 * width),
+        (3, 4) => Coding::Plain(Float, 32),
+        (3, 8) => Coding::Other(CODEC_ID_PCM_F64LE),
+        (6, 1) => Coding::Other(CODEC_ID_PCM_ALAW),
+        (7, 1) => Coding::Other(CODEC_ID_PCM_MULAW),
+        (1 | 3 | 6 | 7, _) => return unsupported(&format!("{width}-byte WAV")),
+        (0x02 | 0x11, _) => return unsupported("ADPCM"),
+        (0x31, _) => return unsupported("GSM"),
+        (0x55, _) => return unsupported("MP3-in-WAV"),
+        _ => return unsupported(&format!("WAV codec {tag:#06x}")),
+    };
+    Ok(Layout {
+        coding,
+        rate: u32::from(word(4)?) | u32::from(word(6)?) << 16,
+        channels: channels.into(),
+        sample_bytes: width.into(),
     })
 }

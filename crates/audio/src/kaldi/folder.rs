@@ -7,7 +7,7 @@ use std::path::Path;
 use super::matrix::read_matrix;
 use super::objects::word;
 use super::script::{Place, Row, resolve, rows};
-use crate::listing::{tidy, transcript};
+use crate::listing::{channel, tidy, transcript};
 use crate::{Error, Listing, ManifestError, Reading, Segment, Source, Utterance};
 
 const FEATURES: &str = "feats.scp";
@@ -143,6 +143,8 @@ pub fn read_transcripts(path: impl AsRef<Path>) -> Result<Vec<String>, Error> {
 fn utterance(row: &Row, source: Source) -> Utterance {
     Utterance {
         listed: Some(row.location.clone()),
+        // Kaldi takes the first channel, and mixes none.
+        channel: Some(0),
         ..Utterance::new(&row.key, source)
     }
 }
@@ -175,11 +177,13 @@ fn segment(
     reading: Reading,
 ) -> Result<Utterance, Error> {
     let wrong = || {
-        let expected = "a recording, a start and a later end, in seconds";
+        let expected = "a recording, a start and a later end in seconds, and perhaps a channel";
         ManifestError::value(&row.key, format!("{:?}", row.value), expected).at(&row.location)
     };
-    let [recording, start, end] = row.value.split_whitespace().collect::<Vec<_>>()[..] else {
-        return Err(wrong());
+    let (recording, start, end, channel) = match Vec::from_iter(row.value.split_whitespace())[..] {
+        [recording, start, end] => (recording, start, end, 0),
+        [recording, start, end, own] => (recording, start, end, channel(own).ok_or_else(wrong)?),
+        _ => return Err(wrong()),
     };
     let [Ok(offset), Ok(end)] = [start, end].map(str::parse::<f64>) else {
         return Err(wrong());
@@ -202,6 +206,7 @@ fn segment(
     let source = source(recordings.get(recording).ok_or_else(unknown)?, reading)?;
     Ok(Utterance {
         segment: Some(Segment { offset, duration }),
+        channel: Some(channel),
         ..utterance(row, source)
     })
 }

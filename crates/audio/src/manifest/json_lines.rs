@@ -5,7 +5,9 @@ use std::path::Path;
 use refrain_data::{Location, lines};
 use serde_json::{Map, Value};
 
-use super::entry::{BOUNDS, DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
+use super::entry::{
+    CHANNEL, DURATION, END, Entry, ID, OFFSET, PATH, SPEAKER, SPLIT, TEXT, check_bounds, subset,
+};
 use crate::{Error, ManifestError};
 
 type Object = Map<String, Value>;
@@ -32,15 +34,17 @@ fn entry(content: &str, location: Location) -> Result<Entry, ManifestError> {
         // The parser saw only this line, so its own line number is always 1.
         ManifestError::Json(cause.to_string().replace("at line 1 column", "at column"))
     })?;
-    if find(&object, OFFSET).is_none() && find(&object, BOUNDS).is_some() {
-        return Err(ManifestError::StartAndEnd);
-    }
+    let given = object.iter().filter(|(_, value)| !value.is_null());
+    check_bounds(given.map(|(key, _)| key))?;
     Ok(Entry {
         location,
         path: string(&object, PATH)?,
         text: string(&object, TEXT)?,
         speaker: string(&object, SPEAKER)?,
         id: string(&object, ID)?,
+        channel: string(&object, CHANNEL)?,
+        subset: find(&object, SPLIT).and_then(|(_, value)| subset(value.as_str()?)),
+        end: seconds(&object, END)?,
         offset: seconds(&object, OFFSET)?,
         duration: seconds(&object, DURATION)?,
     })

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use refrain_data::{lines, read_text};
 
-use crate::{Error, Listing};
+use crate::{Error, Listing, Subset, Utterance};
 
 /// Reads a CSV, TSV or JSON Lines manifest, telling which from its content.
 pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
@@ -28,8 +28,19 @@ pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
     if entries.is_empty() {
         return Err(Error::EmptyManifest { path: path.into() });
     }
-    Ok(entries
-        .into_iter()
-        .map(|entry| entry?.into_utterance())
-        .collect())
+    let mut listing = Listing::from_iter(entries.into_iter().map(|entry| entry?.into_utterance()));
+    // A `split` field divides a manifest only if it sets some entries apart from training ones.
+    let has = |subset| {
+        listing
+            .utterances
+            .iter()
+            .any(|own| own.subset == Some(subset))
+    };
+    let is_divided = has(Subset::Train) && (has(Subset::Valid) || has(Subset::Test));
+    for Utterance { subset, .. } in &mut listing.utterances {
+        if *subset != Some(Subset::Untranscribed) {
+            *subset = is_divided.then(|| subset.unwrap_or(Subset::Train));
+        }
+    }
+    Ok(listing)
 }

@@ -4,8 +4,11 @@ use std::path::Path;
 
 use refrain_data::Table;
 
-use super::entry::{BOUNDS, DURATION, Entry, ID, OFFSET, PATH, SPEAKER, TEXT};
-use crate::{Error, ManifestError};
+use super::entry::{
+    CHANNEL, DURATION, END, Entry, ID, OFFSET, PATH, SPEAKER, SPLIT, TEXT, check_bounds, subset,
+};
+use crate::file::EXTENSIONS;
+use crate::{Error, ManifestError, Subset};
 
 pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> {
     let table = Table::parse(manifest, text, &[PATH, TEXT, SPEAKER, ID].concat())?;
@@ -13,14 +16,13 @@ pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> 
     let text = table.find_column(TEXT)?;
     let speaker = table.find_column(SPEAKER)?;
     let id = table.find_column(ID)?;
-    // A duration column alone only describes its files, in whatever unit its author chose.
-    let offset = table.find_column(OFFSET)?;
-    if offset.is_none() && table.find_column(BOUNDS)?.is_some() {
-        return Err(Error::Manifest {
-            location: table.header_location(),
-            cause: ManifestError::StartAndEnd,
-        });
-    }
+    let (channel, split) = (table.find_column(CHANNEL)?, table.find_column(SPLIT)?);
+    check_bounds(table.columns().iter()).map_err(|cause| cause.at(&table.header_location()))?;
+    // Common Voice's Spontaneous Speech lists recordings that nobody has transcribed yet.
+    let is_spontaneous = table
+        .find_column(&["audio_file"])?
+        .and(table.find_column(&["client_id"])?)
+        .is_some();
     let columns = 0..table.columns().len();
     if let Some(row) = table
         .rows()
@@ -31,23 +33,33 @@ pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> 
             cause: ManifestError::SwallowedRows,
         });
     }
-    let duration = offset.and(table.find_column(DURATION)?);
-    let seconds = |column: Option<usize>| match column {
+    // A duration column alone only describes its files, in whatever unit its author chose.
+    let has_offset = table.find_column(OFFSET)?.is_some();
+    let seconds = |names| match table.find_column(names)?.filter(|_| has_offset) {
         Some(column) => table.numbers(column),
         None => Ok(vec![None; table.len()]),
     };
-    let times = seconds(offset)?.into_iter().zip(seconds(duration)?);
+    let (offsets, durations, ends) = (seconds(OFFSET)?, seconds(DURATION)?, seconds(END)?);
 
-    let entries = table.rows().zip(times).map(|(row, (offset, duration))| {
+    let entries = table.rows().enumerate().map(|(index, row)| {
         let cell = |column| row.cell(column).to_owned();
+        let text = text.map(cell);
+        let is_untranscribed =
+            is_spontaneous && text.as_ref().is_some_and(|own| own.trim().is_empty());
         Entry {
             location: row.location(),
             path: Some(cell(path)),
-            text: text.map(cell),
+            text: text.filter(|_| !is_untranscribed),
             speaker: speaker.map(cell),
             id: id.map(cell),
-            offset,
-            duration,
+            channel: channel.map(cell),
+            subset: match is_untranscribed {
+                true => Some(Subset::Untranscribed),
+                false => split.and_then(|column| subset(row.cell(column))),
+            },
+            offset: offsets[index],
+            duration: durations[index],
+            end: ends[index],
         }
     });
     Ok(entries.collect())
@@ -55,8 +67,9 @@ pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> 
 
 /// Two stray quotes make one valid cell of the rows between them, whose file names give it away.
 fn holds_rows(cell: &str) -> bool {
-    refrain_data::lines(cell).nth(1).is_some()
-        && [".wav", ".flac", ".mp3"]
-            .iter()
-            .any(|extension| cell.to_lowercase().contains(extension))
+    let is_extension = |rest: &str| {
+        let word = rest.split(|own: char| !own.is_alphanumeric()).next();
+        word.is_some_and(|word| EXTENSIONS.contains(&word.to_lowercase().as_str()))
+    };
+    refrain_data::lines(cell).nth(1).is_some() && cell.split('.').skip(1).any(is_extension)
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use refrain_audio::{Cache, FeatureKind, Utterance, Variation};
+use refrain_audio::{Cache, FeatureKind, Utterance, Variation, trim_cache};
 
 use crate::{assert_fails, extractor, features_of, fixture, folder_with};
 
@@ -53,4 +53,29 @@ fn an_entry_is_reused_until_its_audio_or_settings_change_and_damage_is_mended() 
     assert!(fill(FeatureKind::Mfcc).2);
     damage();
     assert_fails(load(1), &["a.wav", "changed while it was in use"]);
+}
+
+#[test]
+fn trimming_drops_what_was_used_least_recently_and_nothing_else() {
+    let folder = folder_with(&[("notes.txt", "mine"), ("ab/notes.txt", "mine")]);
+    let extractor = extractor(FeatureKind::Mfcc, 8000);
+    let cache = Cache::new(Some(folder.path()), extractor, vec![Variation::NONE]).unwrap();
+    let fill = |name| {
+        let is_new = AtomicBool::new(false);
+        let utterance = [Utterance::from_path(fixture(name))];
+        let cached = cache
+            .fill(&utterance, |computed| is_new.store(computed, SeqCst))
+            .remove(0);
+        (is_new.into_inner(), cached.unwrap().bytes())
+    };
+    let names = ["chord.wav", "chord.flac", "chord.aiff"];
+    let [(_, size), ..] = names.map(fill);
+    fill(names[0]);
+    trim_cache(folder.path(), 2 * size);
+    assert_eq!(names.map(|name| fill(name).0), [false, true, false]);
+    trim_cache(folder.path(), size - 1);
+    assert_eq!(names.map(|name| fill(name).0), [true; 3]);
+    assert!(
+        folder.path().join("notes.txt").exists() && folder.path().join("ab/notes.txt").exists()
+    );
 }

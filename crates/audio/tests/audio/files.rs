@@ -7,39 +7,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use refrain_audio::{Audio, Error, FeatureKind, is_audio_file};
+use refrain_audio::{Audio, FeatureKind, is_audio_file};
 
-use crate::{assert_close, assert_fails, extractor, fixture};
+use crate::{assert_close, assert_fails, decode, extractor, fixture, patched, wav};
 
 /// The offset of the data chunk in a file from [`wav`].
 const DATA: usize = 36;
-
-fn wav(codec: u16, channels: u16, bits: u16, data: &[u8]) -> Vec<u8> {
-    let frame = channels * bits / 8;
-    [
-        &b"RIFF"[..],
-        &(36 + data.len() as u32).to_le_bytes(),
-        b"WAVEfmt \x10\0\0\0",
-        &codec.to_le_bytes(),
-        &channels.to_le_bytes(),
-        &8000u32.to_le_bytes(),
-        &(8000 * u32::from(frame)).to_le_bytes(),
-        &frame.to_le_bytes(),
-        &bits.to_le_bytes(),
-        b"data",
-        &(data.len() as u32).to_le_bytes(),
-        data,
-    ]
-    .concat()
-}
-
-fn patched(bytes: &[u8], offset: usize, patch: &[u8]) -> Vec<u8> {
-    [&bytes[..offset], patch, &bytes[offset + patch.len()..]].concat()
-}
-
-fn decode(bytes: &[u8]) -> Result<Vec<f32>, Error> {
-    Audio::decode("clip", bytes).map(|audio| audio.samples().to_vec())
-}
 
 #[test]
 fn every_format_gives_nearly_the_same_features() {
@@ -51,6 +24,9 @@ fn every_format_gives_nearly_the_same_features() {
         ("chord-rf64.wav", 0.0, 0.0),
         ("chord-24-bit-extensible.wav", 4e-5, 1e-2),
         ("chord-24-bit-stereo.flac", 4e-5, 1e-2),
+        ("chord.sph", 0.0, 0.0),
+        ("chord.aiff", 0.0, 0.0),
+        ("chord-alac.m4a", 0.0, 0.0),
         ("chord-8-bit.wav", 1e-2, 0.2),
         ("chord-mu-law.wav", 2e-2, 0.2),
         ("chord-a-law.wav", 2e-2, 0.2),
@@ -142,8 +118,14 @@ fn bad_files_are_named_with_their_fault() {
     let flac = fs::read(fixture("chord-44100.flac")).unwrap();
     for (bytes, part) in [
         (Vec::new(), "empty"),
-        (b"path,text\n".to_vec(), "not a WAV, FLAC or MP3"),
-        (b"OggS\0\x02".to_vec(), "Ogg audio is not supported"),
+        (b"path,text\n".to_vec(), "not a WAV, FLAC, MP3"),
+        (b"OggS\0\x02".to_vec(), "damaged"),
+        (
+            b"#!AMR\n".to_vec(),
+            "AMR audio is not supported; convert it",
+        ),
+        ([&plain[..], &plain].concat(), "several files end to end"),
+        (wav(1, 257, 8, &[0; 257]), "257 channels; expected 1 to 256"),
         (wav(2, 1, 8, &[0; 4]), "ADPCM"),
         (plain[..30].to_vec(), "format chunk"),
         (plain[..DATA].to_vec(), "data chunk"),
@@ -240,7 +222,7 @@ proptest! {
 
     #[test]
     fn a_damaged_header_gives_finite_samples_or_a_named_error(
-        name in select(&["chord.flac", "chord-rf64.wav", "chord-24-bit-extensible.wav", "chord-a-law.wav", "chord.mp3"][..]),
+        name in select(&["chord.flac", "chord-rf64.wav", "chord-24-bit-extensible.wav", "chord-a-law.wav", "chord.mp3", "chord.aiff", "chord.m4a", "chord.webm"][..]),
         changes in vec((0..110usize, prop_oneof![Just(0u8), Just(255), any::<u8>()]), 1..4),
         cut in any::<Option<Index>>(),
     ) {

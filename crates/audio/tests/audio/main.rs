@@ -1,6 +1,8 @@
 //! The crate through its public interface. `scripts/make_fixtures.py` writes the fixtures.
 
 mod cache;
+mod channels;
+mod containers;
 mod corpora;
 mod features;
 mod files;
@@ -11,7 +13,7 @@ mod streams;
 use std::path::{Path, PathBuf};
 
 use refrain_audio::{
-    Error, Extractor, FeatureConfig, FeatureKind, Features, Listing, Reading, Utterance,
+    Audio, Error, Extractor, FeatureConfig, FeatureKind, Features, Listing, Reading, Utterance,
     extract_all,
 };
 
@@ -45,6 +47,38 @@ fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
         .unwrap();
     }
     folder
+}
+
+/// A WAV file at 8 kHz. Its data chunk is at byte 36.
+fn wav(codec: u16, channels: u16, bits: u16, data: &[u8]) -> Vec<u8> {
+    let frame = channels * bits / 8;
+    [
+        &b"RIFF"[..],
+        &(36 + data.len() as u32).to_le_bytes(),
+        b"WAVEfmt \x10\0\0\0",
+        &codec.to_le_bytes(),
+        &channels.to_le_bytes(),
+        &8000u32.to_le_bytes(),
+        &(8000 * u32::from(frame)).to_le_bytes(),
+        &frame.to_le_bytes(),
+        &bits.to_le_bytes(),
+        b"data",
+        &(data.len() as u32).to_le_bytes(),
+        data,
+    ]
+    .concat()
+}
+
+fn patched(bytes: &[u8], offset: usize, patch: &[u8]) -> Vec<u8> {
+    [&bytes[..offset], patch, &bytes[offset + patch.len()..]].concat()
+}
+
+fn decode(bytes: &[u8]) -> Result<Vec<f32>, Error> {
+    Audio::decode("clip", bytes).map(|audio| audio.samples().to_vec())
+}
+
+fn bytes_of(name: &str) -> Vec<u8> {
+    std::fs::read(fixture(name)).unwrap()
 }
 
 fn fixture(name: &str) -> PathBuf {

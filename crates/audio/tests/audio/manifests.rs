@@ -100,6 +100,11 @@ fn offsets_and_durations_cut_the_recording() {
     for (times, range) in [
         (r#""offset": 0.05, "duration": 0.1"#, 400..1200),
         (r#""offset": "0.05""#, 400..1600),
+        (r#""offset": 0.05, "end": 0.15"#, 400..1200),
+        (
+            r#""offset": 0.05, "duration": 0.1, "stop": 0.15"#,
+            400..1200,
+        ),
         (r#""duration": 0.1"#, 0..800),
         (r#""duration": 0.21"#, 0..1600),
     ] {
@@ -108,6 +113,13 @@ fn offsets_and_durations_cut_the_recording() {
             .unwrap();
         assert_eq!(listed[0].read().unwrap().samples(), &whole.samples()[range]);
     }
+    let ended = corpus
+        .list("path,Offset,End Time\nclips/a.wav,0.05,0.15\n")
+        .unwrap();
+    assert_eq!(
+        ended[0].read().unwrap().samples(),
+        &whole.samples()[400..1200]
+    );
     let rows = "path;offset;duration\nclips/a.wav;0,05;0,1\nclips/a.wav;0,3;\nclips/a.wav;0;9\n";
     let listed = corpus.list(rows).unwrap();
     assert_eq!(listed[0].id, "clips/a.wav@0.05");
@@ -203,6 +215,13 @@ fn what_would_be_misread_is_refused() {
             ["line 3", "quote"],
         ),
         ("path,text,start,end\na.wav,one,5,6\n", ["line 1", "offset"]),
+        ("path,begin,duration\na.wav,5,1\n", ["line 1", "offset"]),
+        ("path,offset,end_ms\na.wav,5,6000\n", ["line 1", "offset"]),
+        ("path,offset,end\na.wav,5,4\n", ["line 2", "\"end\" is 4"]),
+        (
+            "path,offset,duration,end\na.wav,5,1,9\n",
+            ["line 2", "\"end\" is 9"],
+        ),
         ("{\"path\": \"a.wav\", \"stop\": 6}\n", ["line 1", "offset"]),
     ] {
         assert_fails(corpus.list(text), &parts);

@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 
 use refrain_audio::{Audio, Error, Extractor, FeatureConfig, Frames, Segment, Utterance};
 
-use crate::{assert_fails, fixture};
+use crate::{assert_fails, bytes_of, decode, fixture, patched, wav};
 
 /// Gives no more than so many bytes at a time.
 struct Trickle(Cursor<Vec<u8>>, usize);
@@ -41,6 +41,12 @@ fn a_stream_has_exactly_the_features_of_its_file() {
             ("chord-rf64.wav", 0),
             ("chord-44100.flac", 0),
             ("chord.mp3", 0),
+            ("chord-24-bit-stereo.flac", 0),
+            ("chord.aiff", 0),
+            ("chord.ogg", 0),
+            ("chord.opus", 0),
+            ("chord.webm", 0),
+            ("chord.m4a", 0),
         ] {
             let expected = extractor
                 .extract(&Audio::read(fixture(name)).unwrap())
@@ -102,4 +108,40 @@ fn raw_samples_are_not_taken_for_mp3_and_a_cut_wav_is_refused() {
         stream(wav[..2044].into()),
         &["pipe: ", "1000 of its 1600 samples"],
     );
+}
+
+#[test]
+fn a_stream_finds_its_scale_and_its_first_frame_as_a_file_does() {
+    let extractor = crate::extractor(Default::default(), 8000);
+    let chord = decode(&bytes_of("chord.wav")).unwrap();
+    // Sound comes only after a second of silence and one of faint hiss.
+    let hiss = chord
+        .iter()
+        .map(|sample| sample / 1000.0)
+        .cycle()
+        .take(8000);
+    let late = Vec::from_iter([0.0; 8000].into_iter().chain(hiss).chain(chord.clone()));
+    let floats = |scale: f32| {
+        wav(
+            3,
+            1,
+            32,
+            &Vec::from_iter(late.iter().flat_map(|own| (own * scale).to_le_bytes())),
+        )
+    };
+    let low = late
+        .iter()
+        .flat_map(|own| ((own * 8e6) as i32).to_le_bytes());
+    for bytes in [
+        floats(32_768.0),
+        floats(1.0),
+        patched(&wav(1, 1, 32, &Vec::from_iter(low)), 34, &[24]),
+        [vec![0; 20_000], bytes_of("chord.mp3")].concat(),
+    ] {
+        let expected = extractor
+            .extract(&Audio::decode("clip", &bytes).unwrap())
+            .unwrap();
+        let found = joined(Frames::live("pipe", Cursor::new(bytes), 8000, &extractor));
+        assert_eq!(found.unwrap(), expected.into_values());
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use refrain_audio::{FeatureConfig, Listing, Measured, Reading, measure_all};
+use refrain_audio::{FeatureConfig, Listing, Measured, Reading, Subset, measure_all};
 use refrain_recipes_core::Result;
 use refrain_train::Progress;
 
@@ -70,7 +70,8 @@ pub fn check(
     };
     let usual = commonest(measured.iter().flatten().filter_map(width)).unwrap_or(0);
     for (utterance, measured) in utterances.iter().zip(measured) {
-        if has_text && let Err(fault) = utterance.transcript() {
+        let needs_text = has_text && utterance.subset != Some(Subset::Untranscribed);
+        if needs_text && let Err(fault) = utterance.transcript() {
             checked.faults.push(fault.to_string());
         }
         let (seconds, silent) = match measured {

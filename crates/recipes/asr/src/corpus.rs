@@ -2,10 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use refrain_audio::{Listing, Reading, Source, Utterance};
+use refrain_audio::{Listing, Reading, Source, Subset, Utterance};
 use refrain_recipes_core::{Error, Result, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::{Progress, RunSettings};
+
+use crate::{keep_held_out, keep_subsets};
+
+const CACHE_GIGABYTES: f64 = 20.0;
 
 /// Utterances to train and to validate on.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +23,8 @@ pub struct Corpus {
     pub faults: Vec<String>,
     /// The folder that keeps the features. Without one, they stay in memory.
     pub cache: Option<PathBuf>,
+    /// The gigabytes that the folder may keep, if not 20. What was used least recently goes first.
+    pub cache_limit: Option<f64>,
 }
 
 /// The entries of some corpora and recordings, in order.
@@ -101,8 +107,17 @@ impl Corpus {
         }
         if files.valid.is_some() {
             corpus.valid = list(files.valid.as_slice())?;
+            keep_held_out(&mut corpus.valid, Subset::Valid, progress);
+        } else {
+            let is_valid = |own: &mut Utterance| own.subset == Some(Subset::Valid);
+            corpus.valid.extend(corpus.train.extract_if(.., is_valid));
         }
+        keep_subsets(&mut corpus.train, &[Subset::Train], progress);
         Ok(Self { faults, ..corpus })
+    }
+
+    pub(crate) fn cache_bytes(&self) -> u64 {
+        (self.cache_limit.unwrap_or(CACHE_GIGABYTES) * 1e9) as u64
     }
 
     /// The embedded sample: synthetic spoken digits, validated on voices that training never hears.

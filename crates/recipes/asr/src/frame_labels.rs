@@ -20,8 +20,8 @@ const MOST_TRIMMED: usize = 2;
 pub(crate) struct Alignments(HashMap<String, (Vec<u32>, usize)>, Vec<PathBuf>);
 
 impl Alignments {
-    /// A folder stands for what `align` or Kaldi wrote into it.
-    pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self> {
+    /// A folder stands for what `align` or Kaldi wrote into it. `classes` is 0 if it is not known.
+    pub fn read(paths: &[impl AsRef<Path>], classes: usize) -> Result<Self> {
         let mut all = Self(HashMap::new(), Vec::new());
         for path in paths.iter().map(AsRef::as_ref) {
             let Ok(entries) = path.read_dir() else {
@@ -50,7 +50,30 @@ impl Alignments {
                 }
             }
         }
+        all.check_pdfs(classes)?;
         Ok(all)
+    }
+
+    /// Kaldi's aligners write transition ids beside their model. Those count from 1, and outnumber
+    /// its pdfs.
+    fn check_pdfs(&self, classes: usize) -> Result<()> {
+        let is_kaldi = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.starts_with("ali.") && path.with_file_name("final.mdl").exists()
+        };
+        let suspects = Vec::from_iter(self.1.iter().map(is_kaldi));
+        let own = self.0.values().filter(|(_, file)| suspects[*file]);
+        let mut labels = own.flat_map(|(labels, _)| labels);
+        match self.1.iter().find(|path| is_kaldi(path)) {
+            Some(path) if self.classes() > classes && !labels.any(|&label| label == 0) => {
+                Err(fault!(
+                    Data,
+                    "{}: it lies beside final.mdl, and seems to hold transition ids; convert them with ali-to-pdf, or give the number of pdfs as `output.classes` if that is done",
+                    path.display()
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// One more than the highest label.
@@ -127,7 +150,7 @@ impl Recognizer {
             !alignments.is_empty(),
             "a model trained with `output.loss = frame` is scored against `files.alignments`"
         );
-        let (alignments, mut faults) = (Alignments::read(alignments)?, Vec::new());
+        let (alignments, mut faults) = (Alignments::read(alignments, counts.len())?, Vec::new());
         let (mut counts, mut right) = (vec![0; counts.len()], 0);
         self.hear_whole(utterances, progress, |utterance, heard| {
             match alignments.of(utterance, heard.frames, counts.len())? {

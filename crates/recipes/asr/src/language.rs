@@ -4,14 +4,16 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use refrain_audio::{Listing, Reading, kaldi, tidy};
+use refrain_audio::{Listing, Reading, Subset, kaldi, tidy};
 use refrain_data::{Lines, lines, read_text};
 use refrain_decode::LanguageModel;
 use refrain_recipes_core::{Error, Result, ensure_data, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::corpus::name;
+use crate::keep_subsets;
 use crate::vocabulary::Vocabulary;
 
 /// The sentences of corpora, of Kaldi `text` files, and of `.txt` files with one on each line.
@@ -29,7 +31,8 @@ pub fn read_sentences(paths: &[impl AsRef<Path>], progress: &dyn Progress) -> Re
         } else if extension.eq_ignore_ascii_case("txt") {
             lines(&read_text(path)?).map(tidy).collect()
         } else {
-            let utterances = Listing::read(path, Reading::default())?.sound()?;
+            let mut utterances = Listing::read(path, Reading::default())?.sound()?;
+            keep_subsets(&mut utterances, &[Subset::Train], progress);
             let without = utterances.iter().filter(|own| own.text.is_none());
             let without = Vec::from_iter(without.map(name));
             if (1..utterances.len()).contains(&without.len()) {
@@ -62,8 +65,14 @@ pub(crate) fn read_model(path: &Path) -> Result<LanguageModel> {
     let mut failure = None;
     let lines =
         Lines::new(path, input).map_while(|line| line.map_err(|error| failure = Some(error)).ok());
-    let tidied = lines.map(|line| if line.is_ascii() { line } else { tidy(&line) });
-    let model = LanguageModel::from_arpa(tidied);
+    let composed = lines.map(|line| {
+        if line.is_ascii() {
+            line
+        } else {
+            line.nfc().collect()
+        }
+    });
+    let model = LanguageModel::from_arpa(composed);
     failure.map_or(Ok(()), Err)?;
     model.map_err(|cause| fault!(Data, "{}, {cause}", path.display()))
 }
@@ -71,8 +80,15 @@ pub(crate) fn read_model(path: &Path) -> Result<LanguageModel> {
 /// The first field of each line, so that a lexicon or a `words.txt` serves too.
 pub(crate) fn read_words(path: &Path) -> Result<Vec<String>> {
     let text = read_text(path)?;
-    let words = lines(&text).filter_map(|line| line.split_whitespace().next());
-    Ok(words.map(tidy).collect())
+    let words = lines(&text).map(|line| first_word(line).0);
+    Ok(words.filter(|word| !word.is_empty()).collect())
+}
+
+/// The first field of a line, which a no-break space does not end, and the rest.
+pub(crate) fn first_word(line: &str) -> (String, String) {
+    let ends = |own: char| own.is_whitespace() && !matches!(own, '\u{A0}' | '\u{202F}');
+    let (word, rest) = line.trim().split_once(ends).unwrap_or((line, ""));
+    (word.trim().nfc().collect(), tidy(rest))
 }
 
 /// Fails if the model can output next to none of a file's words, and warns if it lacks most.

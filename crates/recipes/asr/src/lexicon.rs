@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use refrain_audio::tidy;
 use refrain_data::{lines, read_text};
 use refrain_recipes_core::{Result, ensure_data};
 use serde::{Deserialize, Serialize};
+
+use crate::language::first_word;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -22,12 +23,12 @@ impl Lexicon {
         let has = |case: fn(char) -> bool| texts.iter().any(|text| text.contains(case));
         let cases = (has(char::is_lowercase), has(char::is_uppercase));
         let mut words = BTreeMap::<String, Listed>::new();
-        for (line, content) in (1..).zip(lines(&read_text(path)?).map(tidy)) {
+        for (line, content) in (1..).zip(lines(&read_text(path)?).map(str::trim)) {
             let marks = [";;", "##", "# "];
             if content.is_empty() || marks.iter().any(|mark| content.starts_with(mark)) {
                 continue;
             }
-            let (word, rest) = content.split_once(' ').unwrap_or((&content, ""));
+            let (word, rest) = first_word(content);
             let is_probability = |field: &&str| field.contains('.') && field.parse::<f64>().is_ok();
             let fields = rest.split_whitespace().skip_while(is_probability);
             let phones = Vec::from_iter(fields.take_while(|&field| field != "#")).join(" ");
@@ -40,7 +41,7 @@ impl Lexicon {
                 .strip_suffix(')')
                 .and_then(|word| word.rsplit_once('('))
                 .filter(|(_, number)| number.parse::<u8>().is_ok());
-            let word = variant.map_or(word, |(word, _)| word);
+            let word = variant.map_or(&*word, |(word, _)| word);
             let word = match cases {
                 _ if word.starts_with(['<', '[']) => word.into(),
                 (true, false) => word.to_lowercase(),

@@ -24,6 +24,7 @@ mod recognizer;
 mod screening;
 mod settings;
 mod spelling;
+mod subsets;
 mod targets;
 mod training;
 mod transcriber;
@@ -42,4 +43,5 @@ pub use settings::{
     AugmentSettings, FileSettings, InputSettings, LossKind, OutputSettings, Settings, Units,
 };
 pub use spelling::normalize;
+pub use subsets::{keep_held_out, keep_subsets};
 pub use transcriber::{Decoding, TimedWord, Transcriber, Transcript};

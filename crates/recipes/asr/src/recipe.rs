@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use refrain_audio::{Cache, Extractor};
+use refrain_audio::{Cache, Extractor, trim_cache};
 use refrain_recipes_core::{
     Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Start, Validation,
 };
@@ -22,7 +22,11 @@ pub fn train(
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    refrain_recipes_core::train::<Speech>(corpus, overrides, run, progress)
+    let outcome = refrain_recipes_core::train::<Speech>(corpus, overrides, run, progress)?;
+    if let Some(folder) = &corpus.cache {
+        trim_cache(folder, corpus.cache_bytes());
+    }
+    Ok(outcome)
 }
 
 /// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
-use refrain_audio::{Cache, Cached, Source, Utterance};
+use refrain_audio::{Cache, Cached, Source, Utterance, trim_cache};
 use refrain_dataset::names::{RESPELL, warn_of_twins};
 use refrain_recipes_core::holdout::{
     ENOUGH, Holdout, ONE_IN, distinct, one_in, originals, overlapping, warn_of_overlap,
@@ -142,6 +142,15 @@ pub(crate) fn screen(
             computed.into_inner(),
             counted(total, "utterance")
         ));
+        let entries = split.train.iter().chain(&split.valid);
+        let needed: u64 = entries.map(|entry| entry.cached.bytes()).sum();
+        if needed > corpus.cache_bytes() {
+            progress.warn(&format!(
+                "the features take {} MB, which is over `corpus.cache_limit`; some go when the run ends, and the next will compute them again",
+                needed.div_ceil(1_000_000)
+            ));
+        }
+        trim_cache(folder, needed.max(corpus.cache_bytes()));
     }
     Ok(split)
 }
@@ -173,7 +182,14 @@ impl Split {
                 let utterance = &entry.utterance;
                 let segment = utterance.segment.iter();
                 let times = segment.flat_map(|segment| [Some(segment.offset), segment.duration]);
-                let times = Vec::from_iter(times.flatten().flat_map(f64::to_le_bytes));
+                let mut times = Vec::from_iter(times.flatten().flat_map(f64::to_le_bytes));
+                // The first channel adds nothing, as in the checkpoints of a mono corpus.
+                times.extend(
+                    utterance
+                        .channel
+                        .filter(|&own| own > 0)
+                        .map(|own| own as u8),
+                );
                 let speaker = utterance.speaker.as_deref().unwrap_or_default();
                 let labels = entry.target.iter().flat_map(|label| label.to_le_bytes());
                 let parts = [

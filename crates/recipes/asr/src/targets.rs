@@ -90,7 +90,7 @@ pub(crate) fn with_alignments(
     cache: &Cache,
     progress: &dyn Progress,
 ) -> Result<(Split, Kind)> {
-    let alignments = Alignments::read(&settings.files.alignments)?;
+    let alignments = Alignments::read(&settings.files.alignments, settings.output.classes)?;
     let classes = match settings.output.classes {
         0 => alignments.classes(),
         given => given,

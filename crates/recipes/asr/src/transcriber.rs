@@ -140,8 +140,8 @@ impl Transcriber<'_> {
     /// Transcribes a stream as it arrives, with the result that the same audio has as a file.
     /// `deliver` gets the further words that are settled.
     ///
-    /// The stream is WAV, FLAC, MP3, or else one channel of little-endian 16-bit samples at `rate`,
-    /// by default the model's own. `name` stands for it in messages.
+    /// The stream is in a format of files, or else one channel of little-endian 16-bit samples at
+    /// `rate`, by default the model's own. `name` stands for it in messages.
     pub fn stream(
         &self,
         name: &str,
