@@ -1,6 +1,8 @@
 //! `import`, `export` and `--init` with bare weights. The comparisons with PyTorch and ONNX Runtime
 //! are in `tests/python`.
 
+use candle_core::{Device, Tensor};
+
 use crate::scratch::{Scratch, noise};
 
 fn trained() -> Scratch {
@@ -105,4 +107,52 @@ fn bare_weights_give_their_sizes_and_list_what_does_not_fit() {
             .err
             .contains("baselines were fitted to no training data")
     );
+}
+
+#[test]
+fn a_plain_rnn_is_imported_only_with_its_nonlinearity() {
+    let scratch = crate::tagger::with_nights();
+    // The state is the nonlinearity of the pulse, and the second class has it as its logit.
+    let weights = [
+        ("rnn.weight_ih_l0", &[1f32][..], &[1, 1][..]),
+        ("rnn.weight_hh_l0", &[0.0], &[1, 1]),
+        ("rnn.bias_ih_l0", &[0.0], &[1]),
+        ("rnn.bias_hh_l0", &[0.0], &[1]),
+        ("out.weight", &[0.0, 1.0], &[2, 1]),
+        ("out.bias", &[0.0, 0.0], &[2]),
+    ];
+    let weights = weights.map(|(name, values, shape)| {
+        (
+            name,
+            Tensor::from_slice(values, shape, &Device::Cpu).unwrap(),
+        )
+    });
+    candle_core::safetensors::save(&weights.into(), scratch.path("bare.safetensors")).unwrap();
+    scratch.write("new.csv", "pulse\n2\n-1\n");
+    let config = "[columns]\ninputs = ['pulse']\n[import]\nlabels = ['a', 'b']\n";
+    let import = "import bare.safetensors --config own.toml --out";
+    scratch.write("own.toml", config);
+    for command in [import, "train all.csv --init bare.safetensors --out"] {
+        scratch.fails(
+            &format!("{command} run"),
+            1,
+            &["bare.safetensors", "cell = \"rnn-relu\""],
+        );
+    }
+    for (cell, logits) in [
+        ("rnn", [2.0, -1.0].map(f64::tanh)),
+        ("rnn-relu", [2.0, 0.0]),
+    ] {
+        scratch.write("own.toml", format!("{config}[model]\ncell = '{cell}'"));
+        scratch.succeeds(&format!("{import} {cell}"));
+        let rows =
+            crate::scratch::parsed(&scratch.succeeds(&format!("predict {cell} new.csv")).out);
+        for (step, logit) in logits.into_iter().enumerate() {
+            let found: f64 = rows[step + 1][4].parse().unwrap();
+            assert!(
+                (found - 1.0 / (1.0 + (-logit).exp())).abs() < 1e-4,
+                "{cell}: {rows:?}"
+            );
+        }
+    }
 }

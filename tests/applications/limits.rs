@@ -225,3 +225,46 @@ fn a_size_in_a_model_file_is_not_trusted() {
         );
     }
 }
+
+#[test]
+fn a_model_or_a_batch_that_the_memory_cannot_hold_is_refused_before_training() {
+    let rows = (0..120_000).map(|row| format!("{},{row},{},{}\n", row / 40_000, row % 7, row % 2));
+    let long = format!("site,time,x,y\n{}", String::from_iter(rows));
+    let text = "tea ".repeat(2000);
+    let pairs = (0..60).map(|row| format!("{row} {text},{text},{}\n", row % 2));
+    let wordy = format!("q1,q2,label\n{}", String::from_iter(pairs));
+    let header = b"RIFF\xFF\xFF\xFF\xFFWAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1F\0\0\x40\x1F\0\0\x01\0\x08\0data\xFF\xFF\xFF\xFF";
+    for (application, data, remedy) in [
+        (
+            "tagger",
+            "long.csv --id site --window 40000",
+            "--batch-size or --window",
+        ),
+        (
+            "series",
+            "long.csv --target y --window 40000",
+            "--batch-size or --window",
+        ),
+        (
+            "pairs",
+            "wordy.csv --max-tokens 2000",
+            "--batch-size or --max-tokens",
+        ),
+        ("asr", "long.csv --valid long.csv --stack 1", "--batch-size"),
+    ] {
+        let scratch = Scratch::new(&format!("refrain-{application}"));
+        scratch.write("wordy.csv", &wordy);
+        scratch.write("long.csv", &long);
+        if application == "asr" {
+            sparse(&scratch, "0.wav", header, 150 * 8000);
+            sparse(&scratch, "1.wav", header, 151 * 8000);
+            scratch.write("long.csv", "path,text\n0.wav,one\n1.wav,two\n");
+        }
+        let train = format!("train {data} --out run");
+        let deep = format!("{train} --hidden 96 --layers 32");
+        refuses(&scratch, &deep, &["on a batch of", "GB of memory", remedy]);
+        let wide = format!("{train} --hidden 2048 --layers 4");
+        refuses(&scratch, &wide, &["a model of", "GB of memory", "--hidden"]);
+        assert!(!scratch.path("run").exists());
+    }
+}

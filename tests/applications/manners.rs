@@ -71,3 +71,60 @@ fn paths_may_have_spaces_and_accents() {
         );
     }
 }
+
+#[test]
+fn a_runs_own_files_and_read_only_ones_are_not_replaced() {
+    for (scratch, predict, runs) in stored() {
+        let (run, predict) = (runs[0], predict.replace("RUN", runs[0]));
+        let mut commands = vec![format!("{predict} --out")];
+        commands.extend(
+            match run {
+                "asr" => vec![
+                    "lm clips.csv --out",
+                    "features 0.flac --out",
+                    "posteriors asr clips.csv --out",
+                ],
+                "pairs" => vec!["search pairs pairs.csv --out"],
+                "tagger" => vec!["eval tagger nights.csv --report"],
+                _ => vec![],
+            }
+            .into_iter()
+            .map(String::from),
+        );
+        let kept = ["kept.csv", "kept.onnx", "aligned/words.ctm"];
+        for name in kept {
+            scratch.write(name, "kept");
+            let mut permissions = scratch.path(name).metadata().unwrap().permissions();
+            permissions.set_readonly(true);
+            std::fs::set_permissions(scratch.path(name), permissions).unwrap();
+        }
+        let config = scratch.read(&format!("{run}/config.toml"));
+        for command in &commands {
+            for name in ["config.toml", "metrics.jsonl", "report.html"] {
+                scratch.fails(
+                    &format!("{command} {run}/{name}"),
+                    1,
+                    &[name, "not overwritten"],
+                );
+            }
+            scratch.fails(
+                &format!("{command} kept.csv"),
+                1,
+                &["kept.csv", "read-only"],
+            );
+        }
+        scratch.fails(&format!("export {run} --out kept.onnx"), 1, &["read-only"]);
+        if run == "asr" {
+            scratch.fails(
+                "align asr clips.csv --out aligned",
+                1,
+                &["words.ctm", "read-only"],
+            );
+        }
+        assert!(kept.iter().all(|name| scratch.text(name) == "kept"));
+        assert_eq!(scratch.read(&format!("{run}/config.toml")), config);
+        for out in ["report.html", "report.html", &format!("{run}/own.csv")] {
+            scratch.succeeds(&format!("{predict} --out {out}"));
+        }
+    }
+}

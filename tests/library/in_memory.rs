@@ -235,6 +235,8 @@ fn pairs_without_a_label_are_left_out_of_training_and_scores() {
     .unwrap();
 
     let matcher = pairs::Matcher::open(&same_model(folder)).unwrap();
+    let nothing = pairs::Index::new(&matcher, &[], None, &Quiet);
+    assert!(matches!(nothing, Err(refrain_recipes::Error::Data(_))));
     let scores = matcher.evaluate_pairs(&corpus.train, &Quiet).unwrap();
     let said = matcher.predict(&corpus.train).unwrap();
     let right = corpus

@@ -104,7 +104,13 @@ def grouped(rows, key, values):
 
 @pytest.mark.parametrize(
     "flags",
-    ["", "--normalize recording --cell lstm", "--unidirectional --cell rnn", "--per sequence"],
+    [
+        "",
+        "--normalize recording --cell lstm",
+        "--unidirectional --cell rnn",
+        "--cell rnn-relu",
+        "--per sequence",
+    ],
 )
 def test_tagger(flags):
     write_table("all.csv", rows := recordings([30, 9, 51, 17, 1, 40], "night"))

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 import refrain
 import torch
 from compare import assert_close
@@ -120,25 +121,29 @@ def test_a_tagger_under_other_names():
     train_on_and_load_back("tagger", model, "all.csv --init run")
 
 
+@pytest.mark.parametrize(("cell", "nonlinearity"), [("rnn", "tanh"), ("rnn-relu", "relu")])
 @torch.no_grad()
-def test_acoustic_models_of_frames_and_of_characters():
-    model = nn.ModuleDict(dict(rnn=nn.RNN(13, 6), fc1=nn.Linear(6, 5)))
+def test_acoustic_models_of_frames_and_of_characters(cell, nonlinearity):
+    model = nn.ModuleDict(dict(rnn=nn.RNN(13, 6, nonlinearity=nonlinearity), fc1=nn.Linear(6, 5)))
     model.rnn.weight_ih_l0 /= 30
     torch.save(model, "whole.pt")
     clips = write_speech([4000, 2500])
     expected = model.fc1(model.rnn(torch.from_numpy(refrain.mfcc(clips[1], 8000)))[0]).log_softmax(
         1
     )
-    write_config(features=dict(sample_rate=8000))
+    assert "rnn-relu" in run("asr", "import whole.pt --out frames", 1)
+    write_config(features=dict(sample_rate=8000), model=dict(cell=cell))
     run("asr", "import whole.pt --config config.toml --out frames")
     assert_close(posteriors("frames")[1], expected)
     write_config(
-        features=dict(sample_rate=8000), import_=dict(labels=["c", "a", "|", "b", "-"], blank=4)
+        features=dict(sample_rate=8000),
+        model=dict(cell=cell),
+        import_=dict(labels=["c", "a", "|", "b", "-"], blank=4),
     )
     run("asr", "import whole.pt --config config.toml --out text")
     assert_close(posteriors("text")[1], expected[:, [4, 2, 1, 3, 0]])
     assert run("asr", "transcribe text 0.wav").startswith("0.wav")
-    write_config(features=dict(deltas=0))
+    write_config(features=dict(deltas=0), model=dict(cell=cell))
     train_on_and_load_back(
         "asr",
         model,
@@ -177,6 +182,58 @@ def test_a_siamese_model_with_its_vocabulary():
     )
     model["word_embeddings"] = nn.Embedding(16385 + 12, 5)
     train_on_and_load_back("pairs", model, "pairs.csv --init run")
+
+
+@torch.no_grad()
+def test_a_tokenizer_sees_the_text_as_it_is_written():
+    vocabulary = {"<pad>": 0, "<unk>": 1, "Tea": 2, "tea": 3, "Hot?": 4}
+    words = dict(type="WordLevel", vocab=vocabulary, unk_token="<unk>")
+    tokenizer = dict(model=words, pre_tokenizer=dict(type="WhitespaceSplit"))
+    Path("tokenizer.json").write_text(json.dumps(tokenizer))
+    head = nn.Sequential(nn.Linear(32, 12), nn.ReLU(), nn.Linear(12, 4), nn.Linear(4, 2))
+    model = nn.ModuleDict(dict(word_embeddings=nn.Embedding(5, 5), lstm=nn.LSTM(5, 4), fc1=head))
+    torch.save(model.state_dict(), "weights.pt")
+    write_table("pairs.csv", [dict(question1="Tea Hot?", question2="tea Tea")])
+    write_config(files=dict(tokenizer="tokenizer.json"))
+    run("pairs", "import weights.pt --config config.toml --out run")
+
+    def side(ids):
+        steps, state = model.lstm(model.word_embeddings(torch.tensor(ids)))
+        return torch.cat([steps, *state]).flatten()
+
+    expected = head(torch.cat([side([2, 4]), side([3, 2])])).softmax(0)[1:]
+    assert_close([float(predicted("pairs", "run pairs.csv")[0]["probability"])], expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_wrappers_tuples_and_other_tensors_give_the_same_model(is_zip):
+    model = nn.ModuleDict(dict(gru=nn.GRU(1, 2), out=nn.Linear(2, 1)))
+    weights, optimiser = model.state_dict(), torch.optim.Adam(model.parameters())
+    wrapped = nn.ModuleDict(dict(gru=torch.compile(model.gru), out=nn.DataParallel(model.out)))
+    averaged = torch.optim.swa_utils.AveragedModel(model)
+    types = (torch.int8, torch.int16, torch.uint16, torch.cfloat, torch.cdouble, torch.float8_e5m2)
+    others = {f"other{index}": torch.ones(3).to(own) for index, own in enumerate(types)}
+    forms = [
+        weights,
+        wrapped.state_dict(),
+        averaged.state_dict(),
+        averaged,
+        dict(epoch=1, model=averaged.state_dict()),
+        (weights, dict(loss=torch.tensor(0.5))),
+        [3, optimiser.state_dict(), dict(state_dict=weights)],
+        weights | others | dict(sparse=torch.eye(2).to_sparse()),
+    ]
+    for index, form in enumerate(forms):
+        torch.save(form, f"{index}.pt", _use_new_zipfile_serialization=is_zip)
+    save_file(weights | dict(mask=others["other0"]), f"{len(forms)}.pt")
+    torch.serialization.set_crc32_options(False)
+    torch.save(weights, f"{len(forms) + 1}.pt")
+    torch.serialization.set_crc32_options(True)
+    for index in range(len(forms) + 2):
+        run("series", f"import {index}.pt --out {index}")
+        found = Path(f"{index}/model.safetensors").read_bytes()
+        assert found == Path("0/model.safetensors").read_bytes()
 
 
 class Command:

@@ -116,7 +116,7 @@ pub struct Train {
     #[command(flatten)]
     pub common: TrainFlags,
     /// The recurrent cell
-    #[arg(long, value_parser = ["rnn", "lstm", "gru"])]
+    #[arg(long, value_parser = ["rnn", "rnn-relu", "lstm", "gru"])]
     pub cell: Option<String>,
     /// Let each frame's output depend on earlier frames only
     #[arg(long)]

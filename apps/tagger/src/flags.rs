@@ -124,7 +124,7 @@ pub struct Train {
     #[arg(long, value_parser = ["step", "sequence"])]
     pub per: Option<String>,
     /// The recurrent cell [default: gru]
-    #[arg(long, value_parser = ["rnn", "lstm", "gru"])]
+    #[arg(long, value_parser = ["rnn", "rnn-relu", "lstm", "gru"])]
     pub cell: Option<String>,
     /// Let each step's label depend on earlier steps only
     #[arg(long)]

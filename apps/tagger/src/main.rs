@@ -2,7 +2,7 @@
 
 mod flags;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -87,9 +87,12 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     suggest_prediction(&folder, overrides.run()?.data.is_empty().then(sample_table))
 }
 
+fn fold_files(folder: &Path) -> [PathBuf; 3] {
+    ["folds.csv", "folds.json", "folds.html"].map(|name| folder.join(name))
+}
+
 fn save_folds(results: &CrossValidation, folder: &Path) -> Result<()> {
-    let [table, json, page] =
-        ["csv", "json", "html"].map(|extension| folder.join("folds").with_extension(extension));
+    let [table, json, page] = fold_files(folder);
     let mut output = CsvOutput::new(Some(&table), &results.header())?;
     results.each_row(|cells| output.row(cells))?;
     output.finish()?;
@@ -121,7 +124,7 @@ fn label(
     );
     for path in out.into_iter().chain(input.report.as_deref()) {
         let inputs = [data.files(&Quiet)?, vec![Run::model_of(&input.run)]].concat();
-        check_output(path, &inputs)?;
+        check_output(path, &[inputs, fold_files(&input.run).into()].concat())?;
     }
     let predictions = make(&Labeler::open(&input.run)?.sleep(sleep)?, &data, progress)?;
     if let Some(path) = &input.report {

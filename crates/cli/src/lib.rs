@@ -40,7 +40,6 @@ pub use {
     flags::positive,
     output::{
         check_output, next_command, print_columns, shell_word, suggest_prediction, table_cell,
-        write_table,
     },
     replacement::{Output, write_file},
     wording::worded,

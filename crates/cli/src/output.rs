@@ -6,6 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use refrain_data::spreadsheet_safe;
+use refrain_train::Run;
+
+use crate::replacement::check_writable;
 
 /// The reader of standard output has gone, as `head` does. That ends a program quietly.
 #[derive(Debug)]
@@ -59,26 +62,8 @@ pub fn table_cell(text: &str) -> String {
     spreadsheet_safe(&text.replace(char::is_control, " ")).into_owned()
 }
 
-/// Writes tab-separated rows of [`table_cell`]s to `file`, or else to standard output.
-pub fn write_table<'a>(
-    file: Option<&Path>,
-    rows: impl IntoIterator<Item = Vec<&'a str>>,
-) -> Result<()> {
-    let mut lines = rows.into_iter().map(|row| {
-        row.into_iter()
-            .map(table_cell)
-            .collect::<Vec<_>>()
-            .join("\t")
-    });
-    match file {
-        None => lines.try_for_each(|line| print(&line)),
-        Some(path) => std::fs::write(path, lines.map(|line| line + "\n").collect::<String>())
-            .with_context(|| format!("{}: cannot write it", path.display())),
-    }
-}
-
 /// Checks, before any work, that `out` can be written and would not replace one of `inputs` or
-/// a model.
+/// a part of a run.
 pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
     let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
     ensure!(
@@ -91,7 +76,14 @@ pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
         "{}: its folder does not exist",
         out.display()
     );
-    let Ok(target) = out.canonicalize() else {
+    check_writable(out).with_context(|| format!("{}: cannot write it", out.display()))?;
+    let target = out.canonicalize();
+    ensure!(
+        !Run::owns(target.as_deref().unwrap_or(out)),
+        "{}: that name belongs to the run, and was not overwritten; choose another file",
+        out.display()
+    );
+    let Ok(target) = target else {
         return Ok(());
     };
     let is_input = inputs.iter().any(|input| {
@@ -105,7 +97,7 @@ pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
             && out
                 .extension()
                 .is_none_or(|extension| extension != "safetensors"),
-        "{}: it is an input or a model, and was not overwritten; choose another --out",
+        "{}: it is an input or a part of a run, and was not overwritten; choose another file",
         out.display()
     );
     Ok(())

@@ -11,6 +11,15 @@ use anyhow::{Context, Result};
 #[derive(Default)]
 pub(crate) struct Replacement(Option<[PathBuf; 2]>);
 
+/// Renaming would replace a file that may not be written to. So would the superuser.
+pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
+    match path.metadata().ok().filter(fs::Metadata::is_file) {
+        Some(file) if file.permissions().readonly() => Err(io::Error::other("it is read-only")),
+        Some(_) => File::options().append(true).open(path).map(drop),
+        None => Ok(()),
+    }
+}
+
 impl Replacement {
     /// A new file beside `path`, or beside what that links to.
     pub fn create(path: &Path) -> io::Result<(File, Self)> {
@@ -20,6 +29,7 @@ impl Replacement {
         {
             return Ok((File::options().append(true).open(path)?, Self(None)));
         }
+        check_writable(path)?;
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let partial = target.with_added_extension(format!("{}.partial", std::process::id()));
         let (file, replacement) = (File::create_new(&partial)?, Self(Some([partial, target])));

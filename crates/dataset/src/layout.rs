@@ -50,7 +50,7 @@ pub struct Layout {
     pub site: Option<String>,
     /// Whether even a lone file without a column of sites is named after its file.
     pub files_are_sites: bool,
-    /// The column of subjects, whose sites no split divides.
+    /// The column of subjects, whose sites no split divides. Reading a table puts the subject in each site's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
     /// The column of times, or several with commas between. Without it, the order of the rows.

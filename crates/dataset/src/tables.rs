@@ -155,8 +155,10 @@ impl Dataset {
         let (names, mut sites, mut index) = (self.names_of(tables), HashMap::<_, Vec<_>>::new(), 0);
         for (table, name) in tables.iter().zip(&names) {
             let column = self.site_column(table)?;
+            let subject = column.and(self.layout.subject.as_ref());
+            let subject = subject.map(|name| table.column(&[name])).transpose()?;
             for row in table.rows() {
-                if let Some(column) = column {
+                for column in subject.into_iter().chain(column) {
                     ensure!(
                         !row.cell(column).is_empty(),
                         "{}: column {:?} is empty; every row needs its {}",
@@ -165,18 +167,17 @@ impl Dataset {
                         self.terms.noun
                     );
                 }
-                sites
-                    .entry(column.map_or(&**name, |column| row.cell(column)))
-                    .or_default()
-                    .push(index);
+                let site = column.map_or(&**name, |column| row.cell(column));
+                let subject = subject.map(|column| row.cell(column));
+                sites.entry((subject, site)).or_default().push(index);
                 index += 1;
             }
         }
-        let mut sites = Vec::from_iter(
-            sites
-                .into_iter()
-                .map(|(name, rows)| (name.to_owned(), rows)),
-        );
+        let named = |((subject, site), rows): ((Option<&str>, &str), _)| match subject {
+            Some(subject) => (format!("{subject}/{site}"), rows),
+            None => (site.to_owned(), rows),
+        };
+        let mut sites = Vec::from_iter(sites.into_iter().map(named));
         sites.sort_by(|one, other| site_order(&one.0).cmp(&site_order(&other.0)));
         Ok(sites)
     }

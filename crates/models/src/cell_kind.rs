@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A recurrent cell, written in lower case in files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CellKind {
     /// The plain RNN with `tanh`.
@@ -14,12 +14,15 @@ pub enum CellKind {
     Lstm,
     /// Gated recurrent units.
     Gru,
+    /// The plain RNN with ReLU, written `rnn-relu`.
+    RnnRelu,
 }
 
 impl From<CellKind> for Cell {
     fn from(kind: CellKind) -> Self {
         match kind {
             CellKind::Rnn => Self::RnnTanh,
+            CellKind::RnnRelu => Self::RnnRelu,
             CellKind::Lstm => Self::Lstm,
             CellKind::Gru => Self::Gru,
         }

@@ -79,7 +79,7 @@ impl Tagger {
             .bidirectional(config.bidirectional)
             .dropout(config.dropout as f32);
         let name = match config.cell {
-            CellKind::Rnn => "rnn",
+            CellKind::Rnn | CellKind::RnnRelu => "rnn",
             CellKind::Lstm => "lstm",
             CellKind::Gru => "gru",
         };

@@ -1,14 +1,26 @@
 //! The parts of a page.
 
-use maud::{Markup, html};
+use maud::{Markup, PreEscaped, html};
 
-use crate::words::{duration, number, percent};
+use crate::words::{counted, duration, number, percent};
 use crate::{Chart, Heatmap, Timeline};
 
 /// A cell of up to this many bytes, such as a number, stays on one line.
 const SHORT: usize = 10;
 
+/// The characters of a cell or a paragraph that are shown.
+const LONGEST_TEXT: usize = 4000;
+/// The bytes after which a table or a list ends.
+const LONGEST_LIST: usize = 200_000;
+
+pub(crate) fn clipped(text: &str) -> String {
+    let end = text.char_indices().nth(LONGEST_TEXT);
+    end.map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
 /// A titled chart, picture, table or text, ready for a [`Page`](crate::Page).
+///
+/// Very long texts are cut, and so are tables and lists, with a note of how many rows are left out.
 #[derive(Clone, Debug)]
 pub struct Figure {
     title: String,
@@ -20,11 +32,30 @@ pub struct Figure {
 impl Figure {
     fn new(title: &str, body: Markup) -> Self {
         Self {
-            title: title.to_owned(),
+            title: clipped(title),
             body,
             notes: Vec::new(),
             wide: false,
         }
+    }
+
+    /// As many of `rows` as there is room for, within the markup that `frame` gives.
+    fn list(
+        title: &str,
+        rows: impl Iterator<Item = Markup>,
+        frame: impl FnOnce(Markup) -> Markup,
+    ) -> Self {
+        let (mut shown, mut others) = (String::new(), 0);
+        for row in rows {
+            match shown.len() < LONGEST_LIST {
+                true => shown += &row.0,
+                false => others += 1,
+            }
+        }
+        let mut figure = Self::new(title, frame(PreEscaped(shown)));
+        let note = || format!("There is no room here for {}.", counted(others, "more row"));
+        figure.notes.extend((others > 0).then(note));
+        figure
     }
 
     /// Curves.
@@ -75,20 +106,16 @@ impl Figure {
 
     /// Each bar has its name, its share of the full length and the cells after it.
     fn with_bars<'a>(title: &str, bars: impl Iterator<Item = (&'a str, f64, Vec<String>)>) -> Self {
-        Self::new(
-            title,
+        let rows = bars.map(|(name, share, cells)| {
             html! {
-                table.bars {
-                    @for (name, share, cells) in bars {
-                        tr {
-                            th { (name) }
-                            td.bar { i style=(format!("width:{:.1}%", 100.0 * share)) {} }
-                            @for cell in cells { td { (cell) } }
-                        }
-                    }
+                tr {
+                    th { (clipped(name)) }
+                    td.bar { i style=(format!("width:{:.1}%", 100.0 * share)) {} }
+                    @for cell in cells { td { (cell) } }
                 }
-            },
-        )
+            }
+        });
+        Self::list(title, rows, |rows| html! { table.bars { (rows) } })
     }
 
     /// Rows of text under `header`, which may be empty.
@@ -97,15 +124,11 @@ impl Figure {
         header: &[&str],
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> Self {
-        Self::new(
-            title,
-            html! {
-                table {
-                    @if !header.is_empty() { tr { @for name in header { th { (name) } } } }
-                    @for row in rows { tr { @for cell in row { td.short[cell.len() <= SHORT] dir="auto" { (cell) } } } }
-                }
-            },
-        )
+        let rows = rows.into_iter().map(|row| html! {
+            tr { @for cell in row { td.short[cell.len() <= SHORT] dir="auto" { (clipped(&cell)) } } }
+        });
+        let header = html! { @if !header.is_empty() { tr { @for name in header { th { (clipped(name)) } } } } };
+        Self::list(title, rows, |rows| html! { table { (header) (rows) } })
     }
 
     /// A compact [`table`](Self::table), whose rows are a name and then numbers.
@@ -114,32 +137,33 @@ impl Figure {
         header: &[&str],
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> Self {
-        Self::new(
-            title,
-            html! { .numbers { (Self::table(title, header, rows).body) } },
-        )
+        let table = Self::table(title, header, rows);
+        Self {
+            body: html! { .numbers { (table.body) } },
+            ..table
+        }
     }
 
     /// A paragraph for each of `paragraphs`.
     pub fn text(title: &str, paragraphs: &[String]) -> Self {
-        Self::new(
-            title,
-            html! { @for paragraph in paragraphs { p { (paragraph) } } },
-        )
+        let rows = paragraphs
+            .iter()
+            .map(|text| html! { p { (clipped(text)) } });
+        Self::list(title, rows, |rows| rows)
     }
 
     /// Paragraphs that stand out.
     pub fn warnings(title: &str, warnings: &[String]) -> Self {
-        Self::new(
-            title,
-            html! { @for warning in warnings { p.warning { (warning) } } },
-        )
+        let rows = warnings
+            .iter()
+            .map(|text| html! { p.warning { (clipped(text)) } });
+        Self::list(title, rows, |rows| rows)
     }
 
     /// Adds a line below the figure.
     #[must_use]
     pub fn note(mut self, note: &str) -> Self {
-        self.notes.push(note.to_owned());
+        self.notes.push(clipped(note));
         self
     }
 

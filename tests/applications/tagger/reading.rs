@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::{SMALL, STAGES, edited, nights, number, scores, trained, with_each, write_folder};
-use crate::scratch::{Scratch, csv};
+use super::{
+    SMALL, STAGES, edited, nights, number, predict, scores, trained, with_each, write_folder,
+};
+use crate::scratch::{Scratch, csv, parsed};
 
 #[test]
 fn a_ts_file_has_a_labelled_recording_on_each_line() {
@@ -199,4 +201,36 @@ fn bad_input_is_named_with_its_place() {
     }
     scratch.fails("train all.csv --merge N1+N2", 2, &["N1+N2+N3=NREM"]);
     assert!(scratch.path("runs").read_dir().unwrap().next().is_none());
+}
+
+#[test]
+fn nights_that_are_numbered_for_each_subject_stay_apart() {
+    let scratch = trained(SMALL);
+    let numbered =
+        with_each(|row| row[0] = (row[0][1..].parse::<usize>().unwrap() % 2).to_string());
+    let [expected, found] =
+        [csv(&nights()), numbered.clone()].map(|table| predict(&scratch, table));
+    assert_eq!([&found[1][0], &found[found.len() - 1][0]], ["s0/0", "s3/1"]);
+    assert!(
+        found
+            .iter()
+            .map(|row| &row[1..])
+            .eq(expected.iter().map(|row| &row[1..]))
+    );
+
+    // A file for each subject.
+    let rows = parsed(&numbered);
+    for own in rows[1..].chunk_by(|one, other| one[1] == other[1]) {
+        scratch.write(
+            &format!("people/{}.csv", own[0][1]),
+            csv(&[&rows[..1], own].concat()),
+        );
+    }
+    for (data, run) in [("asked.csv", "long"), ("people --id night", "apart")] {
+        scratch.succeeds(&format!("train {data} --out {run} {SMALL}"));
+        assert!(
+            scratch.read(&format!("{run}/model.safetensors"))
+                == scratch.read("run/model.safetensors")
+        );
+    }
 }

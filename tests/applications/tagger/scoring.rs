@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{SMALL, nights, number, predict, scores, trained, with_each};
-use crate::scratch::{csv, parsed};
+use super::{SMALL, STAGES, nights, number, predict, scores, trained, with_each, with_nights};
+use crate::scratch::{csv, noise, parsed};
 
 #[test]
 fn the_scores_are_those_of_the_predictions_pooled_and_for_each_recording() {
@@ -173,4 +173,50 @@ fn folds_keep_subjects_whole_and_never_see_their_own_labels() {
         scratch.read("run/folds.csv") == before
             && scratch.path("run/fold-3/model.safetensors").exists()
     );
+}
+
+#[test]
+fn artefact_and_unscored_steps_are_not_sleep_under_their_usual_names() {
+    let scratch = with_nights();
+    let night = ["UNS", "UNS", "wake", "ART", "N2", "MT", "wake", "N2"];
+    let rows = (0..64).map(|row| format!("{},{},{}\n", row / 8, noise(0, row, 0), night[row % 8]));
+    let table = format!("night,pulse,stage\n{}", String::from_iter(rows));
+    // The model has no class for movement.
+    scratch.write("own.csv", table.replace("MT", "wake"));
+    let flags = "--wake wake --step-seconds 60";
+    let said = scratch
+        .succeeds(&format!("train own.csv --out run {flags} {SMALL}"))
+        .err;
+    assert!(said.contains(r#""ART", "UNS" as unscored"#), "{said}");
+    let sleep = &scores(&scratch, &table, "")["recordings"]["0"]["sleep"];
+    let expected = json!({
+        "recording": 8.0, "total_sleep": 2.0, "efficiency": 0.25, "onset_latency": 4.0, "wake_after_onset": 1.0, "unscored": 4.0,
+        "stages": { "N2": 2.0, "wake": 2.0 }
+    });
+    assert_eq!(sleep["scored"], expected);
+    assert!(number(&sleep["predicted"]["unscored"]) >= 4.0);
+}
+
+#[test]
+fn a_report_of_many_long_recordings_stays_under_5_mb() {
+    let scratch = trained(&format!(
+        "--inputs pulse --wake wake --step-seconds 30 {SMALL}"
+    ));
+    let long = (0..100).flat_map(|night| (0..2400).map(move |step| (night, step)));
+    let short = (100..20_000).map(|night| (night, 0));
+    let row = |(night, step): (usize, usize)| format!("{night},{step},60,{}\n", STAGES[step % 4]);
+    for rows in [
+        String::from_iter(long.map(row)),
+        String::from_iter(short.map(row)),
+    ] {
+        scratch.write("many.csv", format!("night,time,pulse,stage\n{rows}"));
+        scratch.succeeds("eval run many.csv --report page.html");
+        let page = scratch.text("page.html");
+        assert!(page.len() < 5_000_000, "{}", page.len());
+        assert!(
+            page.contains("no room here")
+                && page.contains("Confusion")
+                && page.contains("Predicted")
+        );
+    }
 }

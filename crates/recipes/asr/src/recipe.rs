@@ -141,7 +141,7 @@ impl Recipe for Speech {
         importing::sizes(foreign)
     }
 
-    fn plain_settings() -> Settings {
+    fn plain_settings(_: &Settings) -> Settings {
         importing::plain_settings()
     }
 

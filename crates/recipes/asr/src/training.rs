@@ -1,6 +1,7 @@
 //! From divided utterances to a trained model.
 
 use refrain_audio::Cache;
+use refrain_recipes_core::memory::check_batches;
 use refrain_recipes_core::{Result, Start, Trainee, teach};
 use refrain_report::words::counted;
 use refrain_train::{LoadSaved, Outcome, Progress, Run};
@@ -73,8 +74,17 @@ pub(crate) fn learn(
     examples.is_held_out = speech.is_held_out;
     examples.train.extend(returning);
 
+    let remedy = match settings.input.batch_frames {
+        0 => "lower `train.batch_size`, cut long utterances",
+        _ => "lower input.batch_frames, cut long utterances",
+    };
+    // The convolutions' outputs, before and after pooling.
+    let convolved =
+        2 * settings.model.channels * examples.recognizer.description.front_end.raw_width;
+    let stack = settings.input.stack;
     let Some(vocabulary) = vocabulary else {
         let task = FrameTask { examples };
+        check_batches(&task, &settings.train, stack, convolved, remedy)?;
         let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
         return Ok(teach(&task, &settings.train, run, progress, judge)?.0);
     };
@@ -87,6 +97,9 @@ pub(crate) fn learn(
         examples,
         vocabulary,
     };
+    // CTC holds every logit and its gradient.
+    let others = convolved + 2 * task.vocabulary.classes();
+    check_batches(&task, &settings.train, stack, others, remedy)?;
     let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
     Ok(teach(&task, &settings.train, run, progress, judge)?.0)
 }

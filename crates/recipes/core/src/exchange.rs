@@ -47,7 +47,8 @@ pub fn import<R: Recipe>(
     let given = given.unwrap_or_default();
     let mut alone = given.apply(&R::Settings::default())?;
     let mut foreign = ForeignWeights::read(weights, weights, R::sections(&mut alone).1)?;
-    let mut settings = given.apply(&R::sizes(&foreign).apply(&R::plain_settings())?)?;
+    let sizes = R::sizes(&foreign);
+    let mut settings = given.apply(&sizes.apply(&R::plain_settings(&alone))?)?;
 
     let beside = Run::model_of(&Path::new(".").join(folder));
     let is_of_run = config.is_some_and(|config| config == Run::config_of(folder));
@@ -72,6 +73,7 @@ pub fn import<R: Recipe>(
             ));
         }
         None => {
+            foreign.check_cell(&sizes, &given)?;
             let with = config.map_or("without a config file".into(), |config| {
                 format!("with {}", config.display())
             });
@@ -83,7 +85,6 @@ pub fn import<R: Recipe>(
     let parameters = Parameters::seeded(0);
     description.build(parameters.builder())?;
     foreign.load_into(&parameters)?;
-    foreign.warn_of_relu(progress);
 
     let unwritten = |cause| refrain_train::Error::Write {
         path: out.to_owned(),
@@ -121,6 +122,7 @@ pub fn onnx_cell(kind: CellKind) -> Cell {
     match kind {
         CellKind::Gru => Cell::Gru,
         CellKind::Lstm => Cell::Lstm,
+        CellKind::RnnRelu => Cell::RnnRelu,
         _ => Cell::Rnn,
     }
 }

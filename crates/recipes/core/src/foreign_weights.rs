@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use candle_core::Tensor;
 use refrain_store::{Cause, ModelFile};
 use refrain_tensor::Parameters;
-use refrain_train::{Overrides, Progress, load_weights};
+use refrain_train::{Overrides, load_weights};
 use serde::de::IgnoredAny;
 
 use crate::{Error, ImportSettings, Result, ensure_model, ensure_settings, fault};
@@ -29,11 +29,11 @@ fn within<'a>(name: &'a str, layer: &str) -> Option<&'a str> {
 impl ForeignWeights {
     pub(crate) fn read(path: &Path, name: &Path, settings: &ImportSettings) -> Result<Self> {
         let (found, mut weights, file) = (load_weights(path)?, BTreeMap::new(), name.display());
-        for layer in settings.ignore.iter().chain(settings.rename.keys()) {
+        for layer in settings.rename.keys() {
             let names = || refrain_report::words::a_few(&Vec::from_iter(found.keys().cloned()));
             ensure_settings!(
                 found.keys().any(|name| within(name, layer).is_some()),
-                "{file}: [import] names {layer:?}, but the weights are {}",
+                "{file}: import.rename names {layer:?}, but the weights are {}",
                 names()
             );
         }
@@ -113,11 +113,19 @@ impl ForeignWeights {
         })
     }
 
-    /// The weights of the two plain cells look the same.
-    pub(crate) fn warn_of_relu(&self, progress: &dyn Progress) {
-        if self.cell() == Some("rnn") {
-            progress.warn("taking the RNN to use tanh; if it was trained with nonlinearity='relu', its results will be wrong");
-        }
+    /// The weights of the two plain cells look the same, so where the `sizes` that were read from
+    /// them say `rnn`, the `given` settings must say which it is.
+    pub(crate) fn check_cell(&self, sizes: &Overrides, given: &Overrides) -> Result<()> {
+        let cell = |settings: &Overrides| {
+            let table = settings.apply(&toml::Table::new()).ok()?;
+            table.get("model")?.get("cell").cloned()
+        };
+        ensure_settings!(
+            cell(sizes) != Some("rnn".into()) || cell(given).is_some(),
+            "{}: the weights of a plain RNN do not show its nonlinearity; in a config file's [model], set cell = \"rnn\" for tanh, or cell = \"rnn-relu\"",
+            self.name.display()
+        );
+        Ok(())
     }
 
     /// Whether the stack runs in both directions.
@@ -145,7 +153,7 @@ impl ForeignWeights {
     fn misfit(&self, cause: impl std::fmt::Display) -> Error {
         fault!(
             Model,
-            "{}: {cause}. A config file gives the model's settings, and [import] rename and ignore change the names",
+            "{}: {cause}. A config file gives the model's settings, and [import] rename and ignore change the names. Only dense tensors of 16 to 64-bit floats are read",
             self.name.display()
         )
     }

@@ -21,6 +21,8 @@ pub mod interval;
 pub mod inventory;
 #[doc(hidden)]
 pub mod limits;
+#[doc(hidden)]
+pub mod memory;
 pub use error::{Error, Result};
 pub use exchange::{Format, export, import};
 #[doc(hidden)]

@@ -13,6 +13,7 @@ use refrain_train::{Run, TrainSettings, load_model};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::memory::check_model;
 use crate::{Result, fault};
 
 /// Training holds each about six times over: 13 GB.
@@ -88,7 +89,7 @@ pub struct Trainee<D: Description> {
 impl<D: Description> Trainee<D> {
     /// One with the seed's random weights and the settings' frozen layers, for the folder `run`.
     pub fn new(description: D, settings: &TrainSettings, run: &Path) -> Result<Self> {
-        check_size(&description)?;
+        check_model(check_size(&description)?, settings)?;
         let parameters = Parameters::seeded(settings.seed);
         for prefix in &settings.freeze {
             parameters.freeze(prefix);
@@ -170,12 +171,12 @@ impl SimpleBackend for Counter<'_> {
     }
 }
 
-/// Refuses a model that is too large, before any of it is allocated.
-pub(crate) fn check_size(description: &impl Description) -> Result<()> {
+/// The number of parameters. Refuses too many, before any is allocated.
+pub(crate) fn check_size(description: &impl Description) -> Result<usize> {
     let total = AtomicUsize::new(0);
     let builder = VarBuilder::from_backend(Box::new(Counter(&total)), DType::F32, Device::Cpu);
     description
         .build(builder)
-        .map(drop)
+        .map(|_| total.load(Ordering::Relaxed))
         .map_err(|error| fault!(Settings, "{error}"))
 }

@@ -83,8 +83,8 @@ pub trait Recipe: Sized {
         foreign.sizes()
     }
 
-    /// The settings of a PyTorch script that does nothing special.
-    fn plain_settings() -> Self::Settings {
+    /// The settings of a PyTorch script that does nothing special, beside those that were `given`.
+    fn plain_settings(_given: &Self::Settings) -> Self::Settings {
         Self::Settings::default()
     }
 

@@ -90,8 +90,8 @@ fn begin<R: Recipe>(
     let name = overrides.run()?.init;
     let foreign = ForeignWeights::read(&copy, name.as_ref().unwrap_or(&copy), import)?;
     progress.note("`run.init` has weights alone, so scalers, symbols and the order of classes come from this data; to keep the earlier ones, import the weights first");
-    foreign.warn_of_relu(progress);
     let mut all = R::sizes(&foreign);
+    foreign.check_cell(&all, overrides)?;
     all.extend(overrides);
     Ok((Start::Foreign(foreign), all))
 }

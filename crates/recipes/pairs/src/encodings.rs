@@ -95,6 +95,16 @@ pub(crate) fn read_or_make(
     }
 
     let encodings = make()?;
+    if path
+        .metadata()
+        .is_ok_and(|file| file.permissions().readonly())
+    {
+        let path = path.display();
+        progress.warn(&format!(
+            "{path}: it is read-only, so the next search will encode the questions again"
+        ));
+        return Ok(encodings);
+    }
     let lengths = encodings.ids.iter().map(|ids| ids.len() as u32);
     let ids = encodings.ids.iter().flatten().copied();
     let tensors = [

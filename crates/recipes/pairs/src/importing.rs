@@ -38,12 +38,13 @@ pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
     sizes
 }
 
-pub(crate) fn plain_settings() -> Settings {
+pub(crate) fn plain_settings(given: &Settings) -> Settings {
     let mut settings = Settings {
         model: SiameseConfig::of(SiameseKind::Pooled),
         ..Settings::default()
     };
     settings.model.both_orders = false;
+    settings.text.normalizer = given.usual_normalizer();
     settings
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use refrain_models::SiameseConfig;
 use refrain_recipes_core::holdout::{ENOUGH, ONE_IN, distinct};
 use refrain_recipes_core::inventory::add_file;
+use refrain_recipes_core::memory::check_batches;
 use refrain_recipes_core::{
     Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Validation, ensure_data,
     ensure_settings, teach,
@@ -97,7 +98,8 @@ impl Recipe for Pairs {
         );
         corpus.train = labelled(corpus.train, progress)?;
         if !corpus.valid.is_empty() {
-            corpus.valid = labelled(corpus.valid, progress)?;
+            corpus.valid =
+                labelled(corpus.valid, progress).map_err(|error| error.at("validation"))?;
         }
         let (copies, pairs) = (corpus.originals(), corpus.train.len());
         let is_few = match corpus.valid.len() {
@@ -176,6 +178,8 @@ impl Recipe for Pairs {
             &run,
             context.progress,
         )?;
+        let remedy = "lower `train.batch_size` or `model.max_tokens`";
+        check_batches(&task, &context.settings.train, 1, 0, remedy)?;
         let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
         Ok(teach(&task, &context.settings.train, run, context.progress, judge)?.0)
     }
@@ -184,8 +188,8 @@ impl Recipe for Pairs {
         importing::sizes(foreign)
     }
 
-    fn plain_settings() -> Settings {
-        importing::plain_settings()
+    fn plain_settings(given: &Settings) -> Settings {
+        importing::plain_settings(given)
     }
 
     fn describe(

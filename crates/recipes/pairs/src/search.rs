@@ -7,7 +7,7 @@ use std::path::Path;
 
 use candle_core::{Device, Module, Tensor};
 use rayon::prelude::*;
-use refrain_recipes_core::Result;
+use refrain_recipes_core::{Result, ensure_data};
 use refrain_tensor::Linear;
 use refrain_text::files::Question;
 use refrain_train::Progress;
@@ -51,6 +51,10 @@ impl<'a> Index<'a> {
         cache: Option<&Path>,
         progress: &dyn Progress,
     ) -> Result<Self> {
+        ensure_data!(
+            !questions.is_empty(),
+            "there are no questions to search among"
+        );
         let texts = Vec::from_iter(questions.iter().map(|question| question.text.as_str()));
         let encode = || {
             progress.begin("encoding", texts.len());

@@ -143,10 +143,16 @@ impl Settings {
         if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_TWO {
             settings.model.members = 2;
         }
-        if given.files.tokenizer.is_some() {
-            settings.text.normalizer = Normalizer::None;
-        }
+        settings.text.normalizer = given.usual_normalizer();
         settings
+    }
+
+    /// The default for `text.normalizer`. A tokenizer cleans text in its own way.
+    pub(crate) fn usual_normalizer(&self) -> Normalizer {
+        match self.files.tokenizer {
+            Some(_) => Normalizer::None,
+            None => TextSettings::default().normalizer,
+        }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

@@ -73,6 +73,10 @@ pub(crate) fn learn(
         });
         task.courses.push(Course::new(&all, series.window));
     }
+    // Each output has a target, a factor, and the terms of its loss.
+    let others = 8 * task.predictor.description.encoder.outputs();
+    let remedy = "lower `train.batch_size` or `series.window`";
+    refrain_recipes_core::memory::check_batches(&task, &settings.train, 1, others, remedy)?;
     start.load(&task.parameters)?;
     drop(start);
 

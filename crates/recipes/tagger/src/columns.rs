@@ -207,7 +207,7 @@ pub(crate) fn id_in(
     Ok(layout.site.iter().find(has).cloned().or_else(usual))
 }
 
-fn subject_in(layout: &Layout, table: &Table) -> Option<usize> {
+pub(crate) fn subject_in(layout: &Layout, table: &Table) -> Option<usize> {
     let names = Vec::from_iter(layout.subject.as_deref().into_iter().chain(SUBJECTS));
     let column = table.find_column(&names).ok()??;
     let own = fold(&table.columns()[column]);

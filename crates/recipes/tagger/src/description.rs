@@ -2,7 +2,7 @@
 
 use candle_nn::VarBuilder;
 use refrain_data::DateOrder;
-use refrain_dataset::{Code, Dataset, Input, Layout};
+use refrain_dataset::{Code, Input, Layout};
 use refrain_models::{Tagger, TaggerConfig};
 use refrain_recipes_core::{Result, ensure_model};
 use refrain_train::Progress;
@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::SleepSettings;
 use crate::encoder::Encoder;
 use crate::labels::Classes;
+use crate::recordings::Recordings;
 use crate::sleep::SleepRules;
 
 /// This application's name in its models and checkpoints.
@@ -66,10 +67,10 @@ impl Description {
         SleepRules::new(&self.sleep, &self.classes, self.network.per)
     }
 
-    /// Fails if the settings of sleep are unsound, and warns if they do not fit `dataset`.
-    pub fn check_sleep(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<()> {
+    /// Fails if the settings of sleep are unsound, and warns if they do not fit `recordings`.
+    pub fn check_sleep(&self, recordings: &Recordings, progress: &dyn Progress) -> Result<()> {
         if let Some(rules) = self.sleep_rules()? {
-            rules.check(dataset, progress);
+            rules.check(&recordings.names, &recordings.dataset, progress);
         }
         Ok(())
     }

@@ -105,7 +105,11 @@ impl Predictions {
         let has_labels = !self.recordings.labels.is_empty();
         let places = places(&self.recordings.dataset.sites[recording]);
         let predicted = &self.by_recording[&recording].labels;
-        let scored = (0..places.len()).map(|step| self.scored(recording, step));
+        let is_stage = rules.stages(names);
+        let scored = (0..places.len()).map(|step| {
+            self.scored(recording, step)
+                .filter(|&class| is_stage[class])
+        });
         let predicted = scored
             .clone()
             .zip(predicted)

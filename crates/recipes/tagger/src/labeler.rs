@@ -97,7 +97,7 @@ impl Labeler {
         let all = Vec::from_iter(added.recordings);
         drop(tables);
         description.encoder.check(&recordings.dataset, progress)?;
-        description.check_sleep(&recordings.dataset, progress)?;
+        description.check_sleep(&recordings, progress)?;
         self.predictions(&Arc::new(recordings), &all, progress)
     }
 

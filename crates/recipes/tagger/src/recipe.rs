@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use refrain_models::Per;
+use refrain_recipes_core::memory::check_batches;
 use refrain_recipes_core::{
     Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Validation, teach,
 };
@@ -153,6 +154,11 @@ impl Recipe for Corpus {
         };
         let (folds, groups, folder) = (plan(&study)?, &study.corpus.groups, run.path().to_owned());
         let task = study.prepare(&division, &folder, context.progress)?;
+        let remedy = match study.settings.model.per {
+            Per::Step => "lower `train.batch_size` or `tagging.window`",
+            Per::Sequence => "lower `train.batch_size`, shorten the recordings",
+        };
+        check_batches(&task, &study.settings.train, 1, 0, remedy)?;
         let (outcome, found) = teach(&task, &study.settings.train, run, context.progress, |_| {
             let held_out = task.held_out(context.progress)?;
             let results = cross_validate(&study, &folds, &folder, context.progress)?;

@@ -1,6 +1,6 @@
 //! Tables as recordings, each with its labels and its subject.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use refrain_data::{DateOrder, Row, Table};
@@ -11,6 +11,7 @@ use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
+use crate::columns::subject_in;
 use crate::labels::{Classes, MOST_CLASSES, quoted};
 
 const TERMS: Terms = Terms {
@@ -22,6 +23,8 @@ const TERMS: Terms = Terms {
 
 pub(crate) struct Recordings {
     pub dataset: Dataset,
+    /// The model's. The dataset's own have a subject only while that is a part of each name.
+    columns: Layout,
     /// The model's classes, and then those that only this data has.
     pub names: Vec<String>,
     /// For each recording, the index in `names` of each step or of the whole. Empty if the labels
@@ -35,6 +38,22 @@ type Rows<'a> = Vec<Vec<(usize, Row<'a>)>>;
 fn columns_in(tables: &[Table], name: &str) -> Result<Vec<usize>> {
     let columns = tables.iter().map(|table| table.column(&[name]));
     Ok(columns.collect::<Result<_, _>>()?)
+}
+
+/// Whether two subjects have a recording of one name, as where each one's nights count from 1. A
+/// single row of another subject is a slip.
+fn is_shared(tables: &[Table], id: &str, subject: &str) -> bool {
+    let (mut seen, mut owners) = (HashSet::new(), HashMap::new());
+    let both = tables.iter().filter_map(|table| {
+        let (id, subject) = (table.column(&[id]).ok()?, table.column(&[subject]).ok()?);
+        Some(
+            table
+                .rows()
+                .filter_map(move |row| Some((row.cell(id), category(row.cell(subject))?))),
+        )
+    });
+    let mut repeated = both.flatten().filter(|&both| !seen.insert(both));
+    repeated.any(|(id, subject)| *owners.entry(id).or_insert(subject) != subject)
 }
 
 /// The one value that a recording has on all rows that have any.
@@ -69,6 +88,7 @@ impl Recordings {
         };
         Self {
             dataset: Dataset::new(table.name(), layout, TERMS),
+            columns: columns.clone(),
             names: classes.names.clone(),
             labels: Vec::new(),
         }
@@ -84,6 +104,15 @@ impl Recordings {
     ) -> Result<Added<'a>> {
         let (dataset, path) = (&mut self.dataset, tables[0].header_location().path);
         let (first, first_row) = (dataset.sites.len(), dataset.written.len());
+        let subject =
+            subject_in(&self.columns, &tables[0]).map(|column| &tables[0].columns()[column]);
+        dataset.layout.subject = None;
+        if let Some((id, subject)) = id.as_ref().zip(subject)
+            && is_shared(tables, id, subject)
+        {
+            progress.note(&format!("the names in {id:?} recur for each of {subject:?}, so the two together name a recording"));
+            dataset.layout.subject = Some(subject.clone());
+        }
         dataset.layout.site = id;
         let is_beside = |table: &Table| table.header_location().path.parent() == path.parent();
         let is_folder = tables.len() > 1 && tables.iter().all(is_beside);

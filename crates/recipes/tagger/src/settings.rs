@@ -175,7 +175,7 @@ impl Default for TaggingSettings {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SleepSettings {
-    /// The class of being awake. All others are sleep.
+    /// The class of being awake. All others are sleep, apart from those of artefact and movement.
     pub wake: Option<String>,
     /// The length of a step.
     pub step_seconds: Option<f64>,

@@ -1,5 +1,6 @@
 //! The figures by which a night's sleep is reported.
 
+use refrain_dataset::names::likeness;
 use refrain_dataset::{Dataset, GAP, Interval, Site};
 use refrain_models::Per;
 use refrain_recipes_core::{Result, ensure_settings, fault};
@@ -8,11 +9,36 @@ use refrain_train::Progress;
 use serde::Serialize;
 
 use crate::SleepSettings;
-use crate::labels::Classes;
+use crate::labels::{Classes, quoted};
 use crate::metrics::as_object;
 
 /// A gap counts as this many steps at most, so that their sums stay exact.
 const LONGEST_GAP: f64 = 1e9;
+/// What scorers write, without spaces, for artefact, movement and steps that they have not scored.
+const NO_STAGE: [&str; 22] = [
+    "art",
+    "artefact",
+    "artefacts",
+    "artifact",
+    "artifacts",
+    "m",
+    "mt",
+    "mov",
+    "move",
+    "mvt",
+    "movement",
+    "movementtime",
+    "?",
+    "u",
+    "uns",
+    "unk",
+    "unknown",
+    "undefined",
+    "unscored",
+    "unscorable",
+    "ns",
+    "notscored",
+];
 
 /// One night, in minutes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -20,7 +46,7 @@ const LONGEST_GAP: f64 = 1e9;
 pub struct Sleep {
     /// From the start of the first step to the end of the last, with any gaps.
     pub recording: f64,
-    /// In all classes but wake.
+    /// In all stages but wake.
     pub total_sleep: f64,
     /// That, as a share of the recording.
     pub efficiency: f64,
@@ -28,9 +54,9 @@ pub struct Sleep {
     pub onset_latency: Option<f64>,
     /// Awake after that step, to the end of the recording.
     pub wake_after_onset: Option<f64>,
-    /// In gaps, and in steps without a label.
+    /// In gaps, in steps without a label, and in those of artefact or movement.
     pub unscored: f64,
-    /// In each class.
+    /// In each stage.
     #[serde(serialize_with = "as_object")]
     pub stages: Vec<(String, f64)>,
 }
@@ -88,8 +114,35 @@ impl SleepRules {
         }))
     }
 
-    /// Warns if dates show that the steps have another length.
-    pub fn check(self, dataset: &Dataset, progress: &dyn Progress) {
+    /// For each of the classes `names`, whether it is wake or a stage of sleep.
+    pub fn stages(self, names: &[String]) -> Vec<bool> {
+        let names = Vec::from_iter(names.iter().map(|name| likeness(name).replace(' ', "")));
+        // Some hypnograms count the depth of sleep downwards, and some count six stages from 1.
+        let lowest = if names.iter().any(|name| name == "-3") {
+            -4
+        } else {
+            0
+        };
+        let highest = if names[self.wake] == "1" { 6 } else { 5 };
+        let is_stage = |name: &String| match name.parse::<i64>() {
+            Ok(code) => {
+                code >= lowest && !(highest + 1..=9).contains(&code) && ![99, 255].contains(&code)
+            }
+            Err(_) => !NO_STAGE.contains(&name.trim_start_matches("sleepstage")),
+        };
+        let mut stages = Vec::from_iter(names.iter().map(is_stage));
+        stages[self.wake] = true;
+        stages
+    }
+
+    /// Says which of the classes `names` are no stage, and warns if dates show that the steps have
+    /// another length.
+    pub fn check(self, names: &[String], dataset: &Dataset, progress: &dyn Progress) {
+        let classes = names.iter().zip(self.stages(names));
+        let others = quoted(classes.filter_map(|(name, is_stage)| (!is_stage).then_some(name)));
+        if !others.is_empty() {
+            progress.note(&format!("a night's figures count {others} as unscored, and not as sleep; in training, `labels.merge` can give a label the name of a stage"));
+        }
         for site in dataset.sites.iter().filter(|_| dataset.are_dates) {
             if let Some(length) = step_length(site)
                 && (length / self.step_seconds - 1.0).abs() > 0.05
@@ -114,8 +167,11 @@ impl SleepRules {
         labels: impl Iterator<Item = Option<usize>>,
     ) -> Sleep {
         let (mut counts, mut onset, mut woken) = (vec![0; names.len()], None, 0);
+        let is_stage = self.stages(names);
         for (&place, label) in places.iter().zip(labels) {
-            let Some(label) = label else { continue };
+            let Some(label) = label.filter(|&label| is_stage[label]) else {
+                continue;
+            };
             counts[label] += 1;
             match label == self.wake {
                 true => woken += usize::from(onset.is_some()),
@@ -125,7 +181,7 @@ impl SleepRules {
         let minutes = |steps: usize| steps as f64 * self.step_seconds / 60.0;
         let length = places.last().map_or(0, |last| last + 1);
         let scored = counts.iter().sum::<usize>();
-        let times = counts.iter().map(|&steps| minutes(steps));
+        let stages = (0..names.len()).filter(|&class| is_stage[class]);
         Sleep {
             recording: minutes(length),
             total_sleep: minutes(scored - counts[self.wake]),
@@ -133,7 +189,9 @@ impl SleepRules {
             onset_latency: onset.map(minutes),
             wake_after_onset: onset.map(|_| minutes(woken)),
             unscored: minutes(length - scored),
-            stages: names.iter().cloned().zip(times).collect(),
+            stages: stages
+                .map(|class| (names[class].clone(), minutes(counts[class])))
+                .collect(),
         }
     }
 }
@@ -155,5 +213,34 @@ impl Sleep {
         }
         cells.push(("unscored".into(), minutes(Some(self.unscored))));
         cells
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_and_codes_of_artefact_and_movement_are_no_stages() {
+        // Wake comes first.
+        for (stages, others) in [
+            ("WAKE,N1,REM,L,deep", "UNS,ART,Artefact,MT,M,not_scored,-1"),
+            (
+                "Sleep stage W,Sleep stage 4,Sleep stage R",
+                "Sleep stage ?,Movement time",
+            ),
+            ("0,1,2,3,4,5,10", "-2,-1,6,7,8,9,99"),
+            ("1,2,3,4,5,6,0", "7,-1"),
+            ("1,0,-1,-2,-3,-4", "-9"),
+            ("-1,1", "-2"),
+        ] {
+            let names = Vec::from_iter(format!("{stages},{others}").split(',').map(String::from));
+            let expected = (0..names.len()).map(|class| class < stages.split(',').count());
+            let rules = SleepRules {
+                wake: 0,
+                step_seconds: 30.0,
+            };
+            assert_eq!(rules.stages(&names), Vec::from_iter(expected), "{names:?}");
+        }
     }
 }

@@ -76,7 +76,7 @@ impl Study {
             sleep: settings.sleep.clone(),
             imported: false,
         };
-        description.check_sleep(dataset, progress)?;
+        description.check_sleep(recordings, progress)?;
 
         let trainee = Trainee::new(description, &settings.train, folder)?;
         let (description, parameters) = (&trainee.model.description, &trainee.parameters);

@@ -84,9 +84,10 @@ impl TaggerTask {
             true => deviation as f32 * rng.sample::<f32, _>(StandardNormal),
             false => 0.0,
         };
+        let width = encoder.width();
         for place in encoder.measured(&self.recordings.dataset.layout) {
             let offset = draw(self.settings.drift);
-            for value in rows[place..].iter_mut().step_by(encoder.width()) {
+            for value in rows[place..].iter_mut().step_by(width) {
                 *value += offset + draw(self.settings.noise);
             }
         }

@@ -36,6 +36,7 @@ pub enum Attribute<'a> {
     Integer(i64),
     Integers(&'a [i64]),
     Text(&'a str),
+    Texts(&'a [&'a str]),
 }
 
 impl Attribute<'_> {
@@ -58,6 +59,11 @@ impl Attribute<'_> {
             Self::Integers(values) => proto::Attribute {
                 ints: values.into(),
                 kind: 7,
+                ..empty
+            },
+            Self::Texts(texts) => proto::Attribute {
+                strings: texts.iter().map(|&text| text.into()).collect(),
+                kind: 8,
                 ..empty
             },
         }

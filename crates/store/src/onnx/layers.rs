@@ -7,6 +7,7 @@ use crate::Array;
 pub enum Cell {
     /// With `tanh`.
     Rnn,
+    RnnRelu,
     Lstm,
     Gru,
 }
@@ -132,7 +133,7 @@ impl<'g> Batch<'g> {
         let (operator, gates): (_, &[usize]) = match cell {
             Cell::Lstm => ("LSTM", &[0, 3, 1, 2]),
             Cell::Gru => ("GRU", &[1, 0, 2]),
-            Cell::Rnn => ("RNN", &[0]),
+            Cell::Rnn | Cell::RnnRelu => ("RNN", &[0]),
         };
         let mut attributes = vec![
             ("hidden_size", Attribute::Integer(hidden as i64)),
@@ -143,6 +144,8 @@ impl<'g> Batch<'g> {
         ];
         attributes
             .extend((cell == Cell::Gru).then_some(("linear_before_reset", Attribute::Integer(1))));
+        let relu = Attribute::Texts(&["Relu"; 2][..directions.len()]);
+        attributes.extend((cell == Cell::RnnRelu).then_some(("activations", relu)));
 
         let (mut steps, mut h, mut c) = (self.steps.transpose(&[1, 0, 2]), Vec::new(), Vec::new());
         for layer in (0..).take_while(|layer| has(&format!("weight_hh_l{layer}"))) {

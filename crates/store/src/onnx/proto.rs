@@ -68,6 +68,8 @@ pub struct Attribute {
     pub s: Option<String>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(string, repeated, tag = "9")]
+    pub strings: Vec<String>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
 }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::io::{Cursor, Read};
 
 use safetensors::Dtype;
-use zip::ZipArchive;
+use zip::{ZipArchive, ZipReadOptions};
 
 use super::pickle::{Id, Pickle, Value};
-use super::values::{Weights, floats};
+use super::values::{LONGEST_NAME, Weights, floats};
 use crate::Array;
 use crate::reading::PICKLE;
 
@@ -24,7 +24,6 @@ const MODEL_KEYS: [&str; 7] = [
 /// How many times its own size a file may take once it is unpacked. Weights hardly compress.
 const MOST_GROWTH: usize = 32;
 const MOST_DEPTH: usize = 32;
-const LONGEST_NAME: usize = 1024;
 
 /// The bytes, or visits to values, that reading may still cost.
 struct Budget(usize);
@@ -68,8 +67,12 @@ pub(super) fn decode(mut bytes: &[u8]) -> Result<Weights, String> {
         return Err("it is a TorchScript program; save its state_dict() instead".into());
     }
     let mut entry = |name: &str, budget: &mut Budget| {
+        let name = format!("{folder}{name}");
+        // PyTorch writes 0 where it was told to compute no checksums.
+        let is_unchecked = archive.by_name(&name).map_err(damaged)?.crc32() == 0;
+        let options = ZipReadOptions::new().ignore_crc32(is_unchecked);
         let file = archive
-            .by_name(&format!("{folder}{name}"))
+            .by_name_with_options(&name, options)
             .map_err(damaged)?;
         let mut bytes = Vec::new();
         file.take(budget.0 as u64 + 1)
@@ -86,25 +89,33 @@ pub(super) fn decode(mut bytes: &[u8]) -> Result<Weights, String> {
     })
 }
 
-/// The type and the key of a storage.
-fn storage<'a>(pickle: &Pickle<'a>, id: Id) -> Option<(Dtype, &'a str)> {
+/// The class of a storage, such as `Float`, and its key.
+fn storage<'a>(pickle: &Pickle<'a>, id: Id) -> Option<(&'a str, &'a str)> {
     let Value::Persistent(tuple) = pickle.values[id] else {
         return None;
     };
     let &[_, class, key, ..] = pickle.items(tuple)? else {
         return None;
     };
-    let dtype = match pickle.text(class)?.strip_suffix("Storage")? {
-        "Float" => Dtype::F32,
-        "Double" => Dtype::F64,
-        "Half" => Dtype::F16,
-        "BFloat16" => Dtype::BF16,
-        "Long" => Dtype::I64,
-        "Int" => Dtype::I32,
-        "Byte" | "Bool" => Dtype::U8,
-        _ => return None,
-    };
-    Some((dtype, pickle.text(key)?))
+    pickle
+        .text(class)?
+        .strip_suffix("Storage")
+        .zip(pickle.text(key))
+}
+
+/// The bytes of a value in a storage of this class, and their type if it is that of weights.
+fn element(class: &str) -> (usize, Option<Dtype>) {
+    match class {
+        "Half" => (2, Some(Dtype::F16)),
+        "BFloat16" => (2, Some(Dtype::BF16)),
+        "Float" => (4, Some(Dtype::F32)),
+        "Double" => (8, Some(Dtype::F64)),
+        "Short" => (2, None),
+        "Int" | "QInt32" => (4, None),
+        "Long" | "ComplexFloat" => (8, None),
+        "ComplexDouble" => (16, None),
+        _ => (1, None),
+    }
 }
 
 /// They follow each other in the order of `keys`, each after its number of values.
@@ -114,7 +125,7 @@ fn legacy_storages<'a>(
     mut bytes: &'a [u8],
 ) -> Option<HashMap<&'a str, &'a [u8]>> {
     let all = (0..pickle.values.len()).filter_map(|id| storage(pickle, id));
-    let sizes: HashMap<_, _> = all.map(|(dtype, key)| (key, dtype.bitsize() / 8)).collect();
+    let sizes: HashMap<_, _> = all.map(|(class, key)| (key, element(class).0)).collect();
     let one = |&key: &Id| {
         let key = keys.text(key)?;
         let count = u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
@@ -177,14 +188,40 @@ fn find(
     Ok(())
 }
 
-/// The model's tensors.
+/// The model's tensors. Of a tuple or a list, those of the items that have weights.
 fn choose(pickle: &Pickle, budget: &mut Budget) -> Result<Vec<(String, Id)>, String> {
+    let mut models = Vec::new();
+    let Some(items) = pickle.items(pickle.root) else {
+        return choose_in(pickle, pickle.root, budget);
+    };
+    for (index, &item) in items.iter().enumerate() {
+        let found = choose_in(pickle, item, budget)?;
+        if found.iter().any(|(name, _)| name.contains(".weight")) {
+            models.push((index, found));
+        }
+    }
+    let is_alone = models.len() == 1;
+    let named = models.into_iter().flat_map(|(index, found)| {
+        let key = if is_alone {
+            String::new()
+        } else {
+            format!("{index}.")
+        };
+        found
+            .into_iter()
+            .map(move |(name, id)| (format!("{key}{name}"), id))
+    });
+    Ok(named.collect())
+}
+
+/// The same in a dictionary or a module.
+fn choose_in(pickle: &Pickle, root: Id, budget: &mut Budget) -> Result<Vec<(String, Id)>, String> {
     let mut within = |id| {
         let mut found = Vec::new();
         find(pickle, (id, "", 0), budget, &mut found).map(|()| found)
     };
     let mut nested = Vec::new();
-    for (key, id) in pickle.entries(pickle.root) {
+    for (key, id) in pickle.entries(root) {
         nested.extend(Some((key, within(id)?)).filter(|(_, found)| !found.is_empty()));
     }
     let usual = MODEL_KEYS
@@ -192,7 +229,7 @@ fn choose(pickle: &Pickle, budget: &mut Budget) -> Result<Vec<(String, Id)>, Str
         .find_map(|usual| nested.iter().position(|(key, _)| key == usual));
     match usual.or((nested.len() == 1).then_some(0)) {
         Some(index) => Ok(nested.swap_remove(index).1),
-        None => within(pickle.root),
+        None => within(root),
     }
 }
 
@@ -219,8 +256,12 @@ fn gather(
             )),
             _ => None,
         };
-        let ((dtype, key), offset, shape, strides) =
-            parts().ok_or_else(|| format!("{name} is not a dense tensor of real numbers"))?;
+        let Some(((class, key), offset, shape, strides)) = parts() else {
+            continue;
+        };
+        let (_, Some(dtype)) = element(class) else {
+            continue;
+        };
         if !storages.contains_key(key) {
             storages.insert(key, floats(dtype, &load(key, budget)?).unwrap_or_default());
         }

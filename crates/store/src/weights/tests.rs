@@ -2,10 +2,12 @@
 
 use super::*;
 
-const FILES: [&[u8]; 3] = [
+const FILES: [&[u8]; 5] = [
     include_bytes!("../../fixtures/checkpoint.pt"),
     include_bytes!("../../fixtures/legacy.pt"),
     include_bytes!("../../fixtures/module.pt"),
+    include_bytes!("../../fixtures/tuple.pt"),
+    include_bytes!("../../fixtures/averaged.pt"),
 ];
 
 #[test]
@@ -24,6 +26,34 @@ fn each_form_gives_the_models_weights() {
     for file in FILES {
         assert_eq!(decode(file), Ok(expected.clone().into()));
     }
+}
+
+#[test]
+fn a_layer_that_is_named_like_a_wrapper_keeps_its_name() {
+    let empty = Array {
+        shape: vec![0],
+        values: Vec::new(),
+    };
+    let names = [
+        "module.a._orig_mod.bias",
+        "module.module.bias",
+        "module.z.bias",
+    ];
+    let weights = Weights::from(names.map(|name| (name.to_owned(), empty.clone())));
+    assert_eq!(
+        names.map(|name| unwrapped(name, &weights)),
+        ["a.bias", "module.bias", "z.bias"]
+    );
+}
+
+#[test]
+fn a_changed_value_fails_its_checksum() {
+    let mut file = FILES[0].to_vec();
+    let at = file
+        .windows(4)
+        .position(|value| value == 2.5f32.to_le_bytes());
+    file[at.unwrap()] ^= 1;
+    assert!(decode(&file).unwrap_err().contains("damaged"));
 }
 
 #[test]

@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use refrain_data::Location;
 
+const NO_HEADER: &str = "If the header is missing, add a first line that names the columns, \
+    such as question1, question2 and is_duplicate";
+
 /// Why a file of pairs or of questions cannot be read.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -17,7 +20,7 @@ pub enum Error {
     /// No two columns are named as a pair of texts is.
     #[error(
         "{location}: found no pair of text columns, such as question1 and question2, among {}; \
-         give `text.columns = LEFT,RIGHT,LABEL`",
+         give `text.columns = LEFT,RIGHT,LABEL`. {NO_HEADER}",
         list(found)
     )]
     NoPairColumns {
@@ -25,6 +28,12 @@ pub enum Error {
         location: Location,
         /// Its names.
         found: Vec<String>,
+    },
+    /// The first row has one number twice, so it is no header.
+    #[error("{location}: this row has numbers in place of names. {NO_HEADER}")]
+    NoHeader {
+        /// The row.
+        location: Location,
     },
     /// No column is named as a label is.
     #[error(
@@ -41,7 +50,7 @@ pub enum Error {
     /// No column is named as a question is.
     #[error(
         "{location}: found no column of questions, such as question or text, among {}; \
-         name one with `questions.column`",
+         name one with `questions.column`. {NO_HEADER}",
         list(found)
     )]
     NoTextColumn {

@@ -38,10 +38,9 @@ const NO: [&str; 12] = [
 
 /// Whether `cell` says that a pair is a duplicate, or `None` if it is no known label.
 pub(super) fn parse(cell: &str) -> Option<bool> {
-    // 1.0 comes from a column with gaps, and 1,0 from a spreadsheet with decimal commas.
-    let (whole, fraction) = cell.split_once(['.', ',']).unwrap_or((cell, ""));
-    if matches!(whole, "0" | "1") && fraction.bytes().all(|digit| digit == b'0') {
-        return Some(whole == "1");
+    // 1.0 comes from a column with gaps, 1E+00 from NumPy, and 1,0 from decimal commas.
+    if let Ok(number) = cell.replace(',', ".").parse::<f64>() {
+        return [0.0, 1.0].contains(&number).then_some(number == 1.0);
     }
     let word = cell.to_lowercase().replace([' ', '-', '_'], "");
     let negates = |prefix| {

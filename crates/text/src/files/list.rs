@@ -18,7 +18,7 @@ const NAME_WORDS: usize = 4;
 
 /// Whether `file` has one question a line and no header.
 pub(super) fn is_list(file: &TextFile, expected: &[String]) -> Result<bool, Error> {
-    if file.is_table() || holds_json(file)? {
+    if file.is_table() || holds_json(file)? || has_cells(file)? {
         return Ok(false);
     }
     if is_unnamed_column(file, expected)? {
@@ -31,6 +31,7 @@ pub(super) fn is_list(file: &TextFile, expected: &[String]) -> Result<bool, Erro
             let (text, _) = line_at(file, location.line)?;
             return Ok(!matches!(cause, TableError::DuplicateColumn(_)) || is_prose(&text));
         }
+        Err(Error::NoHeader { .. }) => return Ok(true),
         Err(error) => return Err(error),
     };
     let header = rows.header().clone();
@@ -52,6 +53,20 @@ pub(super) fn is_list(file: &TextFile, expected: &[String]) -> Result<bool, Erro
     }
     let signs = [terse, has_text && first, has_id, regular];
     Ok(signs.into_iter().filter(|&sign| sign).count() < 2)
+}
+
+/// Whether a separator divides each of the first lines as no writer would: with no space after
+/// it, and not within a number.
+fn has_cells(file: &TextFile) -> Result<bool, Error> {
+    let head: Vec<_> = filled_lines(file).take(SAMPLE).collect::<Result<_, _>>()?;
+    let divides = |separator: u8, line: &str| {
+        line.as_bytes().windows(3).any(|around| {
+            let is_number = around[0].is_ascii_digit() && around[2].is_ascii_digit();
+            around[1] == separator && (separator == b'\t' || around[2] != b' ' && !is_number)
+        })
+    };
+    let divides_all = |&separator: &u8| head.iter().all(|(_, line)| divides(separator, line));
+    Ok(head.len() > 1 && b"\t,;|".iter().any(divides_all))
 }
 
 /// Settles the usual list from its start, without the passes that opening a table may take.

@@ -1,6 +1,6 @@
 //! Rows of named cells, from a table or from JSON Lines.
 
-use refrain_data::{Header, TableReader, TextFile};
+use refrain_data::{Header, TableError, TableReader, TextFile};
 
 use super::Error;
 use super::json_lines::{JsonLines, Object, is_json};
@@ -30,7 +30,13 @@ impl Rows {
             return Ok(Self::Json(JsonLines::new(file)?));
         }
         let expected: Vec<&str> = expected.iter().map(String::as_str).collect();
-        Ok(Self::Table(Box::new(TableReader::new(file, &expected)?)))
+        match TableReader::new(file, &expected) {
+            Err(refrain_data::Error::Table {
+                location,
+                cause: TableError::DuplicateColumn(name),
+            }) if name.parse::<f64>().is_ok() => Err(Error::NoHeader { location }),
+            table => Ok(Self::Table(Box::new(table?))),
+        }
     }
 
     pub fn header(&self) -> &Header {

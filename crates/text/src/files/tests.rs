@@ -117,13 +117,20 @@ fn labels_are_known_missing_or_an_error() {
     for (labels, shown) in [
         (["1", "1.00", "TRUE", "Yes", "duplicate"], "1"),
         (["0", "0,0", "No", "not_duplicate", "Non-Duplicate"], "0"),
+        (
+            ["1E+00", "1.000000000000000000e+00", "1,00E+00", "+1", "1."],
+            "1",
+        ),
+        (["0E+00", "0.000e+00", "-0.0", ".0", "00"], "0"),
         (["", "NA", "n/a", "NaN", "null"], "-"),
     ] {
         for label in labels {
             assert_eq!(read(label).unwrap(), [format!("0|a|b|{shown}")], "{label}");
         }
     }
-    for label in ["2", "-1", "0.5", "10", "maybe", "not", "<script>", "=1+1"] {
+    for label in [
+        "2", "-1", "0.5", "10", "1E+01", "inf", "maybe", "not", "<script>", "=1+1",
+    ] {
         let start =
             format!("f, line 2: {label:?} in column \"label\" is not a label; write 1 or 0");
         assert!(read(label).unwrap_err().starts_with(&start), "{label}");
@@ -293,6 +300,26 @@ fn a_faulty_table_is_not_taken_for_a_list() {
     ] {
         let message = questions(text, column).unwrap_err();
         assert!(message.contains(part), "{message}");
+    }
+}
+
+#[test]
+fn a_table_without_a_header_is_told_so() {
+    for text in [
+        "1\tIs tea hot?\tIs tea warm?\n0\tWhy, then?\tWho?\n",
+        "Is tea hot?\tIs tea warm?\nWhy?\tWho?\n",
+        "A dog runs.,A dog is running.,4.8\n\"Well, no.\",A cat sits.,0.2\n",
+        "Is tea hot?;Is tea warm?\nWhy?;Who?\n",
+        "0,1,2,Is tea hot?,Who?,0\n1,3,4,Why?,How come?,1\n",
+        "17,Is tea hot?\n18,Why?\n",
+    ] {
+        for read in [questions(text, None), pairs(text, BY_NAME, true)] {
+            let message = read.unwrap_err();
+            assert!(
+                message.starts_with("f, line 1") && message.contains("header is missing"),
+                "{message}"
+            );
+        }
     }
 }
 

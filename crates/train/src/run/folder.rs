@@ -49,6 +49,14 @@ fn stem(name: &str) -> &str {
     name.strip_suffix(".partial").unwrap_or(name)
 }
 
+/// Whether the trainer writes a file of this name.
+pub(crate) fn is_own(name: &str) -> bool {
+    let own = [
+        MODEL, CHECKPOINT, CONFIG, INIT, METRICS, STEPS, WARNINGS, REPORT, LOCK,
+    ];
+    own.contains(&stem(name)) || name.starts_with(EVENTS)
+}
+
 impl Folder {
     /// The first rank claims its `path`. The others take that one, whatever their own, to read it.
     pub fn share(path: &Path, resume: bool, ranks: Ranks) -> Result<Self, Error> {
@@ -111,9 +119,8 @@ impl Drop for Folder {
         let Some(lock) = &self.lock else { return };
         // The error that ended the run is the one to report, so these have none.
         if !self.keep {
-            let ours = [CHECKPOINT, CONFIG, INIT, METRICS, STEPS, WARNINGS, REPORT];
             let mut names = names(&self.path).unwrap_or_default();
-            names.retain(|name| ours.contains(&stem(name)) || name.starts_with(EVENTS));
+            names.retain(|name| is_own(name) && ![MODEL, LOCK].contains(&stem(name)));
             names.retain(|name| !self.found.contains(name));
             names.extend(self.found.is_empty().then(|| LOCK.to_owned()));
             for name in names {

@@ -122,6 +122,14 @@ impl Run {
         folder.join(CHECKPOINT).exists() || folder.join(CONFIG).exists()
     }
 
+    /// Whether `path` is that of a file which training writes, in a folder that has a run.
+    #[doc(hidden)]
+    pub fn owns(path: &Path) -> bool {
+        let is_there = |name| path.with_file_name(name).exists();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        folder::is_own(&name) && (is_there(CHECKPOINT) || is_there(MODEL))
+    }
+
     /// The config file of the run in `folder`.
     pub fn config_of(folder: &Path) -> PathBuf {
         folder.join(CONFIG)
