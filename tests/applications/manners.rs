@@ -123,7 +123,7 @@ fn a_runs_own_files_and_read_only_ones_are_not_replaced() {
         }
         assert!(kept.iter().all(|name| scratch.text(name) == "kept"));
         assert_eq!(scratch.read(&format!("{run}/config.toml")), config);
-        for out in ["report.html", "report.html", &format!("{run}/own.csv")] {
+        for out in ["config.toml", "config.toml", &format!("{run}/own.txt")] {
             scratch.succeeds(&format!("{predict} --out {out}"));
         }
     }

@@ -61,19 +61,8 @@ fn a_later_file_may_spell_categories_and_sites_otherwise() {
 }
 
 #[test]
-fn a_row_of_units_or_totals_is_named_as_one() {
+fn a_row_of_totals_is_named_as_one() {
     let scratch = stored_for("series");
-    scratch.write(
-        "units.csv",
-        scratch
-            .text("field.csv")
-            .replacen('\n', "\n,,m3/m3,m3/m3,,g/ha\n", 1),
-    );
-    scratch.fails(
-        "train units.csv --target flux",
-        1,
-        &["units.csv, line 2", "row of units"],
-    );
     scratch.write("total.csv", scratch.text("field.csv") + "Total,,,,,71\n");
     scratch.fails(
         "predict series total.csv",

@@ -85,11 +85,14 @@ impl<R: Read> Lines<R> {
         }
         // ASCII reads alike in every encoding, so the choice can wait.
         if self.decoder.is_none() && !bytes.is_ascii() {
-            if !matches!(bytes[..], [.., b'\n' | b'\r']) {
+            // The detector needs at least the whole line of the first such byte.
+            let start = encoding_rs::Encoding::ascii_valid_up_to(&bytes);
+            let has_end = |bytes: &[u8]| memchr::memchr2(b'\n', b'\r', &bytes[start..]).is_some();
+            if !has_end(&bytes) {
                 let mut rest = (&mut self.input).take(BLOCK as u64);
                 rest.read_until(b'\n', &mut bytes).map_err(&failed)?;
             }
-            let is_last = !bytes.ends_with(b"\n") && !bytes.ends_with(b"\r") && bytes.len() < BLOCK;
+            let is_last = !has_end(&bytes) && bytes.len() < BLOCK;
             let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
             detector.feed(&bytes, is_last);
             self.decoder = Some(detector.guess(None, Utf8Detection::Allow).new_decoder());

@@ -135,6 +135,12 @@ impl TextFile {
         self.own_lines()
     }
 
+    /// All the lines, each with an LF.
+    pub fn text(&self) -> Result<String, Error> {
+        check_size(&self.path, self.bytes)?;
+        joined(&self.path, self.lines())
+    }
+
     pub(crate) fn own_lines(&self) -> Lines<Cursor> {
         Lines::new(&self.path, Cursor(Arc::clone(&self.store), 0))
     }

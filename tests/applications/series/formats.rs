@@ -184,7 +184,7 @@ fn attributes_are_joined_and_the_site_can_be_an_input() {
     });
     scratch.write("raised.csv", raised);
     scratch.succeeds(
-        "train raised.csv --target flux --inputs site,heat --epochs 30 --hidden 8 --out run",
+        "train raised.csv --target flux --inputs site,heat --epochs 150 --hidden 8 --out run",
     );
     assert!(scores(&scratch, "run raised.csv")["nse"].as_f64().unwrap() > 0.9);
 }

@@ -33,7 +33,8 @@ fn a_ts_file_has_a_labelled_recording_on_each_line() {
         (60, ["a_1", "2", "9", "high"])
     );
     scratch.succeeds(&format!("train a.ts --out run {SMALL}"));
-    assert_eq!(scores(&scratch, "run a.ts b.ts")["count"], 40);
+    let scores = scratch.succeeds("eval run a.ts b.ts --json").out;
+    assert_eq!(scores.parse::<serde_json::Value>().unwrap()["count"], 40);
     scratch.write("short.ts", text + "1,2:low");
     scratch.fails("train short.ts", 1, &["short.ts", "line 24"]);
 }

@@ -6,14 +6,15 @@ mod table;
 
 use std::path::Path;
 
-use refrain_data::{lines, read_text};
+use refrain_data::TextFile;
 
 use crate::{Error, Listing, Subset, Utterance};
 
-/// Reads a CSV, TSV or JSON Lines manifest, telling which from its content.
+/// Reads a manifest that is a table or JSON Lines, telling which from its content.
 pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
-    let text = read_text(path)?;
-    let first_line = lines(&text).map(str::trim).find(|line| !line.is_empty());
+    let file = TextFile::open(path)?;
+    let first_line = file.lines().flatten().find(|line| !line.trim().is_empty());
+    let first_line = first_line.as_deref().map(str::trim);
     let extension = path.extension().unwrap_or_default();
     let json = ["json", "jsonl", "ndjson"]
         .iter()
@@ -21,9 +22,9 @@ pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
         || first_line
             .is_some_and(|line| line == "[" || line.trim_start_matches('[').starts_with('{'));
     let entries: Vec<_> = if json {
-        json_lines::entries(path, &text)
+        json_lines::entries(path, &file.text()?)
     } else {
-        table::entries(path, &text)?.into_iter().map(Ok).collect()
+        table::entries(&file)?.into_iter().map(Ok).collect()
     };
     if entries.is_empty() {
         return Err(Error::EmptyManifest { path: path.into() });

@@ -1,8 +1,6 @@
-//! Manifests in CSV and TSV.
+//! Manifests that are tables.
 
-use std::path::Path;
-
-use refrain_data::Table;
+use refrain_data::{Table, TextFile};
 
 use super::entry::{
     CHANNEL, DURATION, END, Entry, ID, OFFSET, PATH, SPEAKER, SPLIT, TEXT, check_bounds, subset,
@@ -10,8 +8,8 @@ use super::entry::{
 use crate::file::EXTENSIONS;
 use crate::{Error, ManifestError, Subset};
 
-pub(super) fn entries(manifest: &Path, text: &str) -> Result<Vec<Entry>, Error> {
-    let table = Table::parse(manifest, text, &[PATH, TEXT, SPEAKER, ID].concat())?;
+pub(super) fn entries(file: &TextFile) -> Result<Vec<Entry>, Error> {
+    let table = Table::from_file(file, &[PATH, TEXT, SPEAKER, ID].concat())?;
     let path = table.column(PATH)?;
     let text = table.find_column(TEXT)?;
     let speaker = table.find_column(SPEAKER)?;

@@ -10,7 +10,6 @@ mod ucr;
 mod xlsx;
 
 use std::io::{self, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use sink::{Outcome, Sink};
@@ -111,9 +110,8 @@ pub(crate) fn as_csv(path: &Path, convert: Convert, output: &mut dyn Write) -> i
         ));
     }
     let mut sink = Sink::new(output, path.metadata()?.len());
-    // The libraries may panic on a damaged file.
-    let outcome = catch_unwind(AssertUnwindSafe(|| convert(path, &mut sink)));
-    let outcome = outcome.unwrap_or_else(|_| Err("the file is damaged".into()));
+    let outcome = crate::guarded(|| convert(path, &mut sink));
+    let outcome = outcome.unwrap_or_else(|| Err("the file is damaged".into()));
     outcome.map_err(|cause| io::Error::other(cause.to_string()))?;
     sink.flush()
 }

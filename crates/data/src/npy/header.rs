@@ -1,6 +1,6 @@
 //! The header of a `.npy` file, and the numbers that it describes, by npyz.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use npyz::{DType, Deserialize, NpyHeader, Order, TypeRead};
 
@@ -9,6 +9,8 @@ use crate::ArrayError;
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses longer ones.
 const LONGEST: u64 = 10_000;
+/// Only records need more, and npyz takes exponential time in their depth.
+const MOST_BRACKETS: usize = 8;
 
 /// Appends the values in some bytes.
 type Decode = Box<dyn Fn(&[u8], &mut Vec<f64>) + Send + Sync>;
@@ -23,6 +25,17 @@ pub(super) struct Header {
     /// The bytes before the values, and those of the values.
     pub start: u64,
     pub bytes: u64,
+}
+
+/// Counts opening brackets, and gives nothing more once there are too many.
+struct Shallow<R>(R, usize);
+
+impl<R: Read> Read for Shallow<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1 += memchr::memchr3_iter(b'(', b'[', b'{', &buffer[..count]).count();
+        Ok(if self.1 > MOST_BRACKETS { 0 } else { count })
+    }
 }
 
 impl std::fmt::Debug for Header {
@@ -87,8 +100,13 @@ impl Header {
         if reader.read_exact(&mut magic).is_err() || magic != MAGIC {
             return Err(ArrayError::NotAnArray);
         }
-        let mut limited = MAGIC.chain(reader).take(LONGEST);
-        let own = NpyHeader::from_reader(&mut limited).map_err(|_| ArrayError::Header)?;
+        let mut limited = MAGIC.chain(Shallow(reader, 0)).take(LONGEST);
+        let own = NpyHeader::from_reader(&mut limited).map_err(|_| {
+            match limited.get_ref().get_ref().1.1 > MOST_BRACKETS {
+                true => ArrayError::NotNumbers("records".into()),
+                false => ArrayError::Header,
+            }
+        })?;
         Ok(Self {
             fortran: own.order() == Order::Fortran,
             start: LONGEST - limited.limit(),

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::{ArrayError, Error};
 use header::{Header, MAGIC};
-use npyz::{AutoSerialize, WriteOptions, WriterBuilder};
+use npyz::AutoSerialize;
 
 /// A larger `.npy` stays on the disk.
 const MOST_IN_MEMORY: u64 = 64 << 20;
@@ -209,17 +209,25 @@ fn load(header: &Header, reader: impl Read) -> Result<Store, ArrayError> {
 }
 
 /// Writes `values`, which are in C order, as a `.npy` of `float32` with this `shape`.
+///
+/// npyz ends the shape with a comma, which candle cannot read.
 pub fn write_npy(
     writer: impl Write,
     shape: &[usize],
     values: impl IntoIterator<Item = f32>,
 ) -> io::Result<()> {
-    let shape = Vec::from_iter(shape.iter().map(|&length| length as u64));
+    let sizes = Vec::from_iter(shape.iter().map(usize::to_string));
+    let sizes = sizes.join(", ") + if shape.len() == 1 { "," } else { "" };
+    let text = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({sizes}), }}");
+    // The version and the length take four bytes, and the values start on a multiple of 64.
+    let length = (MAGIC.len() + 4 + text.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
     let mut writer = BufWriter::new(writer);
-    let options = WriteOptions::new().default_dtype().shape(&shape);
-    let mut array = options.writer(&mut writer).begin_nd()?;
-    array.extend(values)?;
-    array.finish()?;
+    let field = u16::try_from(length).map_err(io::Error::other)?;
+    writer.write_all(&[MAGIC, &[1, 0], &field.to_le_bytes()].concat())?;
+    writeln!(writer, "{text:<0$}", length - 1)?;
+    for value in values {
+        writer.write_all(&value.to_le_bytes())?;
+    }
     writer.flush()
 }
 
@@ -314,6 +322,7 @@ mod tests {
             (b"time,x\n".to_vec(), "not a NumPy"),
             (npy("'|O'", "False", "(1,)", &[0; 8]), "\"|O\""),
             (npy("[('a', '<f4')]", "False", "(1,)", &[0; 4]), "records"),
+            (npy(&"[".repeat(4000), "False", "(1,)", &[]), "records"),
             (npy("'<f4'", "False", "(0, 3)", &[]), "no values"),
             (
                 npy("'<f4'", "False", "(99999999999, 99999999999)", &[]),
