@@ -81,7 +81,7 @@ impl Table {
         };
         // The cells may have been rounded for display, and their total not.
         let sum: f64 = above.iter().filter(|number| !number.is_nan()).sum();
-        if self.says_total(row) && above.len() > 1 && (sum - last).abs() < 0.01 * last.abs() {
+        if above.len() > 1 && (sum - last).abs() < 0.01 * last.abs() && self.says_total(row) {
             return Err(self.error(row.line(), TableError::Totals));
         }
         Ok(())
@@ -104,7 +104,8 @@ impl Table {
         }
         let ambiguous = self.rows().filter(|row| {
             let cell = row.cell(column);
-            DecimalMark::Point.parse(cell) != DecimalMark::Comma.parse(cell)
+            cell.contains(['.', ','])
+                && DecimalMark::Point.parse(cell) != DecimalMark::Comma.parse(cell)
         });
         let Some(first) = ambiguous.clone().next() else {
             return Ok(DecimalMark::Point);

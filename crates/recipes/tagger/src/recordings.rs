@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use refrain_data::{DateOrder, Row, Table};
+use refrain_data::{DateOrder, Location, Row, Table};
 use refrain_dataset::names::{RESPELL, find, warn_of_twins};
 use refrain_dataset::{Dataset, Layout, Site, Terms, category};
 use refrain_models::Per;
@@ -31,9 +31,6 @@ pub(crate) struct Recordings {
     /// were not read.
     pub labels: Vec<Vec<Option<u32>>>,
 }
-
-/// Each recording's rows, in order of time, with the index of their table.
-type Rows<'a> = Vec<Vec<(usize, Row<'a>)>>;
 
 fn columns_in(tables: &[Table], name: &str) -> Result<Vec<usize>> {
     let columns = tables.iter().map(|table| table.column(&[name]));
@@ -128,17 +125,14 @@ impl Recordings {
         dataset.add_tables(tables, dates, false, progress)?;
         dataset.survey(first, &name, false, progress)?;
 
-        let all = tables
-            .iter()
-            .enumerate()
-            .flat_map(|(file, table)| table.rows().map(move |row| (file, row)));
-        let written = dataset.written[first_row..].iter();
-        let mut all: Vec<_> = written.map(|row| row.place()).zip(all).collect();
-        all.sort_by_key(|(place, _)| *place);
-        let rows: Rows = all
-            .chunk_by(|one, other| one.0.0 == other.0.0)
-            .map(|rows| rows.iter().map(|(_, row)| *row).collect())
-            .collect();
+        let sites = dataset.sites[first..].iter();
+        let mut rows = Vec::from_iter(sites.map(|site| vec![(0, 0); site.len()]));
+        let all = (0..).zip(tables);
+        let all = all.flat_map(|(file, table)| (0..table.len() as u32).map(move |row| (file, row)));
+        for (written, row) in dataset.written[first_row..].iter().zip(all) {
+            let (site, step) = written.place();
+            rows[site - first][step] = row;
+        }
         let joined = rows
             .iter()
             .zip(&dataset.sites[first..])
@@ -167,8 +161,8 @@ impl Recordings {
         let (columns, mut codes) = (columns_in(added.tables, column)?, HashMap::new());
         let known = self.names.len();
         let sites = &self.dataset.sites[added.recordings.clone()];
-        for (site, rows) in sites.iter().zip(&added.rows) {
-            let code = |&(file, row): &(usize, _)| {
+        for (site, rows) in sites.iter().zip(added.rows()) {
+            let code = |(file, row): (usize, _)| {
                 let cell = Row::cell(&row, columns[file]);
                 let code = *codes.entry(cell).or_insert_with(|| {
                     let name = classes.name_of(cell)?;
@@ -185,14 +179,13 @@ impl Recordings {
                 );
                 Ok(code)
             };
-            let labels: Vec<Option<u32>> = rows.iter().map(code).collect::<Result<_>>()?;
+            let labels: Vec<Option<u32>> = rows.clone().map(code).collect::<Result<_>>()?;
             self.labels.push(match per {
                 Per::Step => check_lengths(site, rows, &labels).map(|()| labels)?,
                 Per::Sequence => {
-                    let cell =
-                        |(&(file, row), label): (&(usize, _), _)| (row, columns[file], label);
+                    let cell = |((file, row), label): ((usize, _), _)| (row, columns[file], label);
                     let advice = "with `model.per = sequence`, a recording has one label";
-                    vec![only(site, rows.iter().zip(labels).map(cell), advice)?]
+                    vec![only(site, rows.zip(labels).map(cell), advice)?]
                 }
             });
         }
@@ -235,12 +228,12 @@ impl Recordings {
             "each subject's recordings need names of their own in the column for `columns.id`";
         let sites = &self.dataset.sites[added.recordings.clone()];
         let mut subjects = Vec::new();
-        for (site, rows) in sites.iter().zip(&added.rows) {
+        for (site, mut rows) in sites.iter().zip(added.rows()) {
             let cells = rows
-                .iter()
-                .map(|&(file, row)| (row, columns[file], category(row.cell(columns[file]))));
+                .clone()
+                .map(|(file, row)| (row, columns[file], category(row.cell(columns[file]))));
             let subject = only(site, cells, advice)?.ok_or_else(|| {
-                let (location, recording) = (rows[0].1.location(), site.label());
+                let (location, recording) = (location(&mut rows, 0), site.label());
                 fault!(
                     Data,
                     "{location}: {recording} has no subject in column {column:?}"
@@ -260,11 +253,30 @@ pub(crate) struct Added<'a> {
     /// Their file or folder.
     pub name: String,
     tables: &'a [Table],
-    rows: Rows<'a>,
+    /// For each recording, the table and the row of each step.
+    rows: Vec<Vec<(u32, u32)>>,
+}
+
+impl<'a> Added<'a> {
+    /// Each recording's rows, in order of time, with the index of their table.
+    fn rows(&self) -> impl Iterator<Item = impl Iterator<Item = (usize, Row<'a>)> + Clone> {
+        let row = |&(file, row): &(u32, u32)| {
+            (file as usize, self.tables[file as usize].row(row as usize))
+        };
+        self.rows.iter().map(move |rows| rows.iter().map(row))
+    }
+}
+
+fn location<'a>(mut rows: impl Iterator<Item = (usize, Row<'a>)>, step: usize) -> Location {
+    rows.nth(step).expect("every step has a row").1.location()
 }
 
 /// Labels that go on after every input has ended were joined to the wrong rows, or have none.
-fn check_lengths(site: &Site, rows: &[(usize, Row)], labels: &[Option<u32>]) -> Result<()> {
+fn check_lengths<'a>(
+    site: &Site,
+    rows: impl Iterator<Item = (usize, Row<'a>)>,
+    labels: &[Option<u32>],
+) -> Result<()> {
     let mut inputs = 0;
     let last = labels.iter().rposition(Option::is_some);
     let labelled = last.map_or(0, |last| last + 1);
@@ -276,7 +288,7 @@ fn check_lengths(site: &Site, rows: &[(usize, Row)], labels: &[Option<u32>]) -> 
     ensure_data!(
         labelled <= inputs,
         "{}: {} has inputs for {}, but labels for {labelled}; check that they line up, and remove the rows from here on",
-        rows[inputs].1.location(),
+        location(rows, inputs),
         site.label(),
         counted(inputs, "step")
     );
