@@ -37,9 +37,9 @@ pub const PARSERS: &[Parser] = &[
         ],
         read: table,
     },
-    Parser { name: "table.parquet", samples: fixtures!("tests/fixtures/tables": "field.parquet"), read: table },
-    Parser { name: "table.xlsx", samples: fixtures!("tests/fixtures/tables": "field.xlsx"), read: table },
-    Parser { name: "table.nc", samples: fixtures!("tests/fixtures/tables": "field.nc", "classic.nc"), read: table },
+    Parser { name: "table.parquet", samples: fixtures!("tests/fixtures/tables": "field.parquet", "kinds.parquet"), read: table },
+    Parser { name: "table.xlsx", samples: fixtures!("tests/fixtures/tables": "field.xlsx", "merged.xlsx"), read: table },
+    Parser { name: "table.nc", samples: fixtures!("tests/fixtures/tables": "field.nc", "classic.nc", "layers.nc"), read: table },
     Parser {
         name: "table.ts",
         samples: &[b"# A note\n@classLabel true a b\n@data\n1,2,?:3,4,5:a\n1.5:2:b\n"],

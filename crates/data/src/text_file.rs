@@ -80,6 +80,10 @@ impl TextFile {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || {
+            if path.is_dir() {
+                let cause = "this is a folder; name the files in it, or save its table as one file";
+                return Err(io::Error::new(io::ErrorKind::IsADirectory, cause));
+            }
             let mut input = BufReader::new(File::open(path)?);
             let is_file = input.get_ref().metadata()?.is_file();
             let head = input.fill_buf()?;

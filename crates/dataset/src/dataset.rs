@@ -53,6 +53,8 @@ pub struct Dataset {
     pub written: Vec<Written>,
     /// If this is set, it gets the time of each of those as text.
     pub written_times: Option<Texts>,
+    /// Whether each table's sites are its own, and are named `TABLE/SITE`.
+    pub sites_are_local: bool,
 }
 
 impl Dataset {
@@ -67,6 +69,7 @@ impl Dataset {
             are_dates: false,
             written: Vec::new(),
             written_times: None,
+            sites_are_local: false,
         }
     }
 

@@ -4,7 +4,7 @@ use refrain_report::Progress;
 use refrain_report::words::{counted, duration, number};
 
 use crate::time::{CLOCK_DATE, DAY};
-use crate::{GAP, Interval, Site, Week};
+use crate::{Calendar, GAP, Interval, Site};
 
 fn span(length: f64, are_dates: bool) -> String {
     match are_dates {
@@ -22,11 +22,11 @@ pub(crate) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress:
         let Some(usual) = Interval::usual(differences.clone(), are_dates) else {
             continue;
         };
-        let week = Week::of(usual, (0..site.len()).map(|step| site.local(step)));
+        let calendar = Calendar::of(usual, (0..site.len()).map(|step| site.local(step)));
         let is_rest = |step: usize| {
-            week.as_ref().is_some_and(|week| {
+            calendar.as_ref().is_some_and(|calendar| {
                 let [from, to] =
-                    [step, step + 1].map(|step| week.place(usual.length(), site.local(step)));
+                    [step, step + 1].map(|step| calendar.place(usual.length(), site.local(step)));
                 to - from < GAP
             })
         };

@@ -7,6 +7,7 @@
 
 mod arrays;
 mod attributes;
+mod calendar;
 mod cells;
 mod codes;
 mod columns;
@@ -22,10 +23,10 @@ mod tables;
 mod time;
 mod time_columns;
 mod units;
-mod week;
 
 pub use arrays::{axes, targets_of};
 pub use attributes::join_attributes;
+pub use calendar::{Calendar, business_month};
 pub use cells::category;
 pub use codes::{Code, MISSING_CODE};
 pub use columns::{Free, check_categorical, check_excluded};
@@ -37,4 +38,3 @@ pub use site::Site;
 pub use time::{GAP, Interval, format_date};
 pub use time_columns::TIMES;
 pub use units::{check_tables, read_table};
-pub use week::Week;

@@ -169,6 +169,7 @@ impl Dataset {
                 }
                 let site = column.map_or(&**name, |column| row.cell(column));
                 let subject = subject.map(|column| row.cell(column));
+                let subject = subject.or(self.sites_are_local.then_some(name));
                 sites.entry((subject, site)).or_default().push(index);
                 index += 1;
             }

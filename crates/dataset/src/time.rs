@@ -27,7 +27,7 @@ pub enum Interval {
     Months(u16),
 }
 
-fn civil(seconds: f64) -> Option<DateTime> {
+pub(crate) fn civil(seconds: f64) -> Option<DateTime> {
     let timestamp = Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok()?;
     Some(TimeZone::UTC.to_datetime(timestamp))
 }

@@ -43,8 +43,8 @@ pub fn check_tables(tables: &[Table]) -> Result<()> {
     Ok(())
 }
 
-/// Such a row has no date, and at least twice has a word above numbers, or no date above dates.
-/// A unit may be `1`, so it may have fewer numbers than that.
+/// Such a row has no date above dates, or at least twice has a word above numbers. Its only number is
+/// the unit `1`, and that is the rarer sign.
 fn starts_with_units(table: &Table) -> bool {
     let Some(first) = table.rows().next() else {
         return false;
@@ -68,7 +68,9 @@ fn starts_with_units(table: &Table) -> bool {
             return false;
         } else if cell == "1" {
             numbers += 1;
-        } else if mostly(is_date) || category(cell).is_some() && mostly(DecimalMark::reads) {
+        } else if mostly(is_date) {
+            signs += 2;
+        } else if category(cell).is_some() && mostly(DecimalMark::reads) {
             signs += 1;
         }
     }

@@ -52,7 +52,25 @@ fn a_forecast_is_dated_as_the_later_rows_are() {
             local % 24
         )
     });
-    let all: [Vec<String>; 4] = [
+    let firsts = || {
+        jiff::civil::date(2018, 1, 1)
+            .series(jiff::Span::new().months(1))
+            .take(43)
+    };
+    let weekday = |date: jiff::civil::Date, step: i8| {
+        let mut days = date.series(jiff::Span::new().days(step));
+        days.find(|day| day.weekday().to_monday_zero_offset() < 5)
+            .unwrap()
+            .to_string()
+    };
+    let halves =
+        firsts().flat_map(|first| [first + jiff::Span::new().days(14), first.last_of_month()]);
+    let all: [Vec<String>; 7] = [
+        firsts().map(|first| weekday(first, 1)).collect(),
+        firsts()
+            .map(|first| weekday(first.last_of_month(), -1))
+            .collect(),
+        halves.map(|date| date.to_string()).collect(),
         weekdays().collect(),
         hours.collect(),
         months.chain(["2006-04-01 00:00:00+02:00".into()]).collect(),

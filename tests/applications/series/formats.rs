@@ -69,6 +69,50 @@ fn every_format_gives_the_same_scores_and_parquet_is_written() {
 }
 
 #[test]
+fn what_pandas_xarray_numpy_and_r_write_keeps_its_meaning() {
+    let scratch = Scratch::new("refrain-series");
+    let read = |name: &str, bytes: Vec<u8>| {
+        scratch.write(name, bytes);
+        Table::read(scratch.path(name), &[]).unwrap()
+    };
+    for (name, expected) in [
+        (
+            "kinds.parquet",
+            "zoned,wet,Q,M,D,list\n2021-03-01 00:00:00+01:00,True,2021Q1,2021-03,2021-03-01,\n\
+             2021-04-01 00:00:00+02:00,False,2021Q2,2021-04,2021-04-01,\n\
+             2021-05-01 00:00:00+02:00,True,2021Q2,2021-05,2021-05-01,",
+        ),
+        (
+            "merged.xlsx",
+            "site,time,value\nA,2021-01-29,0\nA,2021-01-30,1\nBé,2021-01-01,2\nBé,2021-01-02,3",
+        ),
+        (
+            "layers.nc",
+            "time,crop,q,sm_5,sm_10,wet\n2021-01-01,rye,1.5,1,3,True\n2021-01-02,oats,2.5,2,4,False",
+        ),
+    ] {
+        let table = read(name, fixture(name));
+        let cells = |row: refrain_data::Row| {
+            Vec::from_iter((0..table.columns().len()).map(|column| row.cell(column))).join(",")
+        };
+        let lines = [table.columns().join(",")]
+            .into_iter()
+            .chain(table.rows().map(cells));
+        assert_eq!(Vec::from_iter(lines).join("\n"), expected);
+    }
+    for text in [
+        "# q x\n1 2\n0 3\n",
+        "# q,x\n1,2\n0,3\n",
+        "\"site\" \"q\"\n\"a b\" 1\n\"c\" 0\n",
+        "q,x\nTRUE,2\nFalse,3\n",
+    ] {
+        let table = read("saved.txt", text.into());
+        let numbers = table.numbers(table.column(&["q"]).unwrap());
+        assert_eq!(numbers.unwrap(), [Some(1.0), Some(0.0)], "{text}");
+    }
+}
+
+#[test]
 fn bombs_and_other_formats_are_refused_by_name() {
     let scratch = Scratch::new("refrain-series");
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
@@ -87,6 +131,7 @@ fn bombs_and_other_formats_are_refused_by_name() {
             "times its size",
         ),
         ("bomb.parquet", fixture("bomb.parquet"), "times its size"),
+        ("sheets.xlsx", fixture("sheets.xlsx"), "have like columns"),
         ("night.edf", edf.into_bytes(), "MNE"),
         ("old.xls", b"\xD0\xCF\x11\xE0".into(), "save it as .xlsx"),
     ] {
@@ -119,6 +164,12 @@ fn codes_units_and_excluded_columns_leave_the_same_weights() {
     for (run, table, flags, said) in [
         ("low", with("-999"), "", "-999 in 15 rows of \"flux\""),
         ("high", with("9999.9"), "", "9999.9 in 15 rows of \"heat\""),
+        (
+            "dashes",
+            with("").replacen('\n', "\n,,-,-,-,-,,-\n", 1),
+            "",
+            "masking 15",
+        ),
         ("word", with("Ice"), "--missing ice", "masking 15"),
         (
             "units",

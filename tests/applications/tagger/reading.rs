@@ -235,3 +235,22 @@ fn nights_that_are_numbered_for_each_subject_stay_apart() {
         );
     }
 }
+
+#[test]
+fn nights_that_are_numbered_in_each_file_stay_apart() {
+    let scratch = Scratch::new("refrain-tagger");
+    let file = |nights: [u8; 2]| {
+        let night = |night| format!("{night},50,W\n{night},60,R\n").repeat(10);
+        format!("night,heart,stage\n{}", nights.map(night).concat())
+    };
+    for (name, nights) in [("a.csv", [1, 2]), ("b.csv", [1, 2]), ("c.csv", [2, 3])] {
+        scratch.write(name, file(nights));
+    }
+    scratch.succeeds(&format!("train a.csv b.csv --id night --out run {SMALL}"));
+    for (files, expected) in [("a.csv b.csv", "a/1 a/2 b/1 b/2"), ("a.csv c.csv", "1 2 3")] {
+        let rows = parsed(&scratch.succeeds(&format!("predict run {files}")).out);
+        let mut names = Vec::from_iter(rows[1..].iter().map(|row| &*row[0]));
+        names.dedup();
+        assert_eq!(names.join(" "), expected);
+    }
+}

@@ -98,8 +98,7 @@ pub(crate) fn converter(path: &Path, head: &[u8]) -> Option<Convert> {
         [b'P', b'K', 3, 4, ..] => Some(xlsx::convert),
         #[cfg(feature = "netcdf")]
         [0x89, b'H', b'D', b'F', ..] | [b'C', b'D', b'F', 1 | 2 | 5, ..] => Some(netcdf::convert),
-        _ if path.extension()?.eq_ignore_ascii_case("ts") => Some(ucr::convert),
-        _ => None,
+        _ => ucr::stem(path).map(|_| ucr::convert as Convert),
     }
 }
 

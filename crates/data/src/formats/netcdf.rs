@@ -1,4 +1,4 @@
-//! NetCDF's series: the variables over time, or over time and one dimension of sites.
+//! NetCDF's series: the variables over time and perhaps sites, with a column for each layer.
 
 use std::path::Path;
 
@@ -9,13 +9,33 @@ use netcdf_reader::{NcDimension, NcFile, NcType, NcVariable};
 use super::sink::{Outcome, Sink};
 use crate::{DateOrder, parse_date};
 
-/// The dimensions that a variable changes along.
-fn axes(variable: &NcVariable) -> impl Iterator<Item = &NcDimension> {
-    variable.dimensions().iter().filter(|axis| axis.size != 1)
+/// Parts of the names of dimensions.
+const SITES: [&str; 7] = [
+    "site",
+    "station",
+    "basin",
+    "gauge",
+    "catchment",
+    "location",
+    "hru",
+];
+const LAYERS: [&str; 6] = ["depth", "lev", "layer", "height", "soil", "band"];
+
+/// The dimensions that a variable changes along. The last of characters is their length.
+fn axes(variable: &NcVariable) -> impl DoubleEndedIterator<Item = &NcDimension> + Clone {
+    let count = variable
+        .ndim()
+        .saturating_sub(usize::from(*variable.dtype() == NcType::Char));
+    variable.dimensions()[..count]
+        .iter()
+        .filter(|axis| axis.size != 1)
 }
 
-fn is_text(variable: &NcVariable) -> bool {
-    matches!(variable.dtype(), NcType::Char | NcType::String)
+fn is_along(variable: &NcVariable, axis: &NcDimension) -> bool {
+    variable
+        .dimensions()
+        .iter()
+        .any(|own| own.name == axis.name)
 }
 
 fn attribute(variable: &NcVariable, name: &str) -> Option<String> {
@@ -43,7 +63,7 @@ fn times(file: &NcFile, variable: &NcVariable, units: &str) -> Outcome<Vec<Strin
         .to_lowercase();
     let refusal = || {
         format!(
-            "its times are in {units:?} of the {calendar} calendar, which is not read; xarray's convert_calendar(\"standard\") converts them"
+            "its times are in {units:?} of the {calendar} calendar, which is not read; save it again after xarray's convert_calendar(\"standard\") and drop_encoding()"
         )
     };
     let (unit, origin) = units.split_once(" since ").ok_or_else(refusal)?;
@@ -92,81 +112,152 @@ fn times(file: &NcFile, variable: &NcVariable, units: &str) -> Outcome<Vec<Strin
     moments.iter().map(text).collect()
 }
 
-/// The names of the sites along `axis`, or else their numbers.
-fn sites(file: &NcFile, axis: &NcDimension) -> Outcome<Vec<String>> {
-    let names_them = |variable: &&NcVariable| {
-        variable.name() == axis.name
-            || attribute(variable, "cf_role").as_deref() == Some("timeseries_id")
+/// A variable's values, in C order.
+enum Cells {
+    Texts(Vec<String>),
+    Numbers(Vec<f64>, fn(f64) -> String),
+}
+
+impl Cells {
+    fn of(file: &NcFile, variable: &NcVariable) -> Outcome<Self> {
+        let text: fn(f64) -> String = match variable.dtype() {
+            NcType::Char | NcType::String => {
+                return Ok(Self::Texts(file.read_variable_as_strings(variable.name())?));
+            }
+            NcType::Float => |value| (value as f32).to_string(),
+            _ if attribute(variable, "dtype").as_deref() == Some("bool") => {
+                |value| if value == 0.0 { "False" } else { "True" }.into()
+            }
+            _ => |value| value.to_string(),
+        };
+        Ok(Self::Numbers(numbers(file, variable)?, text))
+    }
+
+    fn get(&self, index: usize) -> String {
+        match self {
+            Self::Texts(texts) => texts[index].clone(),
+            Self::Numbers(values, text) => text(values[index]),
+        }
+    }
+}
+
+fn is_id(variable: &NcVariable) -> bool {
+    attribute(variable, "cf_role").as_deref() == Some("timeseries_id")
+}
+
+/// The names of the places along `axis`, or else their numbers.
+fn labels(file: &NcFile, axis: &NcDimension) -> Outcome<Vec<String>> {
+    let all = file.variables()?.iter().filter(|own| is_along(own, axis));
+    let named = all
+        .filter(|own| is_id(own) || own.name() == axis.name)
+        .min_by_key(|own| !is_id(own));
+    let cells = named.map(|own| Cells::of(file, own)).transpose()?;
+    let label = |index: usize| {
+        cells
+            .as_ref()
+            .map_or(index.to_string(), |own| own.get(index))
     };
-    Ok(match file.variables()?.iter().find(names_them) {
-        Some(names) if is_text(names) => file.read_variable_as_strings(names.name())?,
-        Some(ids) => numbers(file, ids)?.iter().map(f64::to_string).collect(),
-        None => (0..axis.size).map(|site| site.to_string()).collect(),
-    })
+    Ok((0..axis.size as usize).map(label).collect())
+}
+
+/// The dimension that is marked or named as sites, or else the only one that all `series` have
+/// besides `time`, unless it is named as layers.
+fn site_axis<'a>(
+    all: &[NcVariable],
+    series: &[&'a NcVariable],
+    time: &NcDimension,
+) -> Option<&'a NcDimension> {
+    let mut others = series
+        .iter()
+        .flat_map(|own| axes(own))
+        .filter(|axis| axis.name != time.name);
+    let is_named = |axis: &NcDimension, parts: &[&str]| {
+        parts
+            .iter()
+            .any(|part| axis.name.to_lowercase().contains(part))
+    };
+    let is_marked = |axis| all.iter().any(|own| is_id(own) && is_along(own, axis));
+    let known = others
+        .clone()
+        .find(|&axis| is_named(axis, &SITES) || is_marked(axis));
+    known.or(others.next().filter(|first| {
+        others.all(|axis| axis.name == first.name)
+            && series.iter().all(|own| is_along(own, first))
+            && !is_named(first, &LAYERS)
+    }))
 }
 
 pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
     let file = NcFile::open(path)?;
-    let clocks = file.variables()?.iter().filter_map(|variable| {
+    let all = file.variables()?;
+    let clocks = all.iter().filter_map(|variable| {
         let units = attribute(variable, "units").filter(|units| units.contains(" since "))?;
         (variable.ndim() == 1).then_some((variable, units))
     });
     let (clock, units) = clocks.min_by_key(|(variable, _)| !variable.is_coordinate_variable()).ok_or(
         "it has no variable of times, with units such as \"days since 2000-01-01\"; save its series as CSV",
     )?;
-    let time = &clock.dimensions()[0];
-    let mut series = Vec::from_iter(file.variables()?.iter().filter(|variable| {
-        let is_bounds = attribute(clock, "bounds").as_deref() == Some(variable.name());
-        variable.name() != clock.name()
-            && !is_bounds
-            && !is_text(variable)
-            && variable
-                .dimensions()
-                .iter()
-                .any(|axis| axis.name == time.name)
+    let (time, bounds) = (&clock.dimensions()[0], attribute(clock, "bounds"));
+    let mut variables = Vec::from_iter(all.iter().filter(|own| {
+        let is_label = own
+            .dimensions()
+            .first()
+            .is_some_and(|axis| axis.name == own.name());
+        own.name() != clock.name()
+            && bounds.as_deref() != Some(own.name())
+            && !is_label
+            && !is_id(own)
     }));
-    series.sort_by_key(|variable| variable.name());
-    let mut others = series
-        .iter()
-        .flat_map(|variable| axes(variable))
-        .filter(|axis| axis.name != time.name);
-    let site = others.next();
-    if let (Some(one), Some(other)) = (
-        site,
-        others.find(|axis| site.is_some_and(|site| site.name != axis.name)),
-    ) {
-        return Err(format!("its variables change along {:?} and {:?} as well as time, and only series at sites are read; select some with xarray's sel", one.name, other.name).into());
-    }
+    let series = Vec::from_iter(variables.iter().copied().filter(|own| is_along(own, time)));
+    let site = site_axis(all, &series, time);
+    variables.retain(|own| is_along(own, time) || site.is_some_and(|site| is_along(own, site)));
+    variables.sort_by_key(|own| own.name());
+
     let rows = time.size.saturating_mul(site.map_or(1, |site| site.size));
-    sink.expect(rows.saturating_mul(series.len() as u64 + 8))?;
-    let times = times(&file, clock, &units)?;
-    let names = site.map_or(Ok(vec![String::new()]), |site| sites(&file, site))?;
+    let mut header = Vec::from_iter(
+        site.map(|_| "site".to_owned())
+            .into_iter()
+            .chain(["time".into()]),
+    );
     let mut columns = Vec::new();
-    for variable in &series {
-        // How far apart neighbouring times and sites are.
-        let strides = match Vec::from_iter(axes(variable).map(|axis| axis.name == time.name))[..] {
-            [true, false] => [names.len(), 1],
-            [false, true] | [false] => [1, times.len()],
-            [true] | [] => [1, 0],
-            _ => return Err(format!("{:?} has a dimension twice", variable.name()).into()),
-        };
-        columns.push((
-            numbers(&file, variable)?,
-            strides,
-            *variable.dtype() == NcType::Float,
-        ));
+    for variable in variables {
+        // How far apart its neighbouring times, sites and layers are.
+        let (name, mut strides, mut size, mut layers) = (variable.name(), [0; 3], 1u64, None);
+        for axis in axes(variable).rev() {
+            let place = match site {
+                _ if axis.name == time.name => 0,
+                Some(site) if axis.name == site.name => 1,
+                _ => match layers.replace(axis) {
+                    None => 2,
+                    Some(other) => return Err(format!("{name:?} changes along both {:?} and {:?}, and a grid is not read; select some places with xarray's sel", axis.name, other.name).into()),
+                },
+            };
+            (strides[place], size) = (size as usize, size.saturating_mul(axis.size));
+        }
+        let width = layers.map_or(1, |axis| axis.size);
+        sink.expect(
+            rows.max(1)
+                .saturating_mul(width.saturating_add(header.len() as u64 + 8)),
+        )?;
+        match layers {
+            Some(axis) => header.extend(
+                labels(&file, axis)?
+                    .iter()
+                    .map(|own| format!("{name}_{own}")),
+            ),
+            None => header.push(name.into()),
+        }
+        columns.push((Cells::of(&file, variable)?, strides, width as usize));
     }
-    let header = [site.map(|_| "site"), Some("time")].into_iter().flatten();
-    sink.row(header.chain(series.iter().map(|variable| variable.name())))?;
+    sink.expect(rows.saturating_mul(8))?;
+    let times = times(&file, clock, &units)?;
+    let names = site.map_or(Ok(vec![String::new()]), |site| labels(&file, site))?;
+    sink.row(header)?;
     for (place, name) in names.iter().enumerate() {
         for (step, time) in times.iter().enumerate() {
-            let cells = columns.iter().map(|(values, strides, is_single)| {
-                let value = values[step * strides[0] + place * strides[1]];
-                if *is_single {
-                    (value as f32).to_string()
-                } else {
-                    value.to_string()
-                }
+            let cells = columns.iter().flat_map(|(cells, strides, width)| {
+                let first = step * strides[0] + place * strides[1];
+                (0..*width).map(move |layer| cells.get(first + layer * strides[2]))
             });
             sink.row(
                 site.map(|_| name)

@@ -1,15 +1,25 @@
 //! The `.ts` files of the UCR and UEA archives, which have a whole sequence on each line.
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::Path;
 
 use super::sink::{Outcome, Sink};
-use crate::{DecimalMark, Lines, is_missing};
+use crate::{DecimalMark, Lines, is_missing, unpacked};
+
+/// The name of such a file, without `.ts` or `.ts.gz`.
+pub(super) fn stem(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy();
+    let (stem, extension) = name.trim_end_matches(".gz").rsplit_once('.')?;
+    extension.eq_ignore_ascii_case("ts").then(|| stem.into())
+}
 
 /// Writes a row for each step, with its `recording`, `dim_0` and so on, and its `label`.
 pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
-    let stem = path.file_stem().unwrap_or_default().display().to_string();
+    let stem = stem(path).unwrap_or_default();
+    let input = unpacked(BufReader::new(File::open(path)?))?;
     let (mut is_labelled, mut in_data, mut width, mut count) = (false, false, None, 0);
-    for (number, line) in (1..).zip(Lines::new(path, std::fs::File::open(path)?)) {
+    for (number, line) in (1..).zip(Lines::new(path, input)) {
         let (line, fault) = (line?, |cause: &str| {
             Err(format!("line {number}: {cause}").into())
         });

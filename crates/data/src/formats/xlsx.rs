@@ -1,6 +1,6 @@
-//! The first visible sheet of an Excel workbook that is not empty.
+//! The first visible sheet of an Excel workbook that is neither empty nor named as notes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
@@ -9,6 +9,13 @@ use calamine::{Data, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::sink::{Outcome, Sink};
 use crate::limits::MOST_COLUMNS;
+
+/// Parts of the names of sheets that only describe the data.
+const NOTES: [&str; 7] = [
+    "about", "readme", "read me", "notes", "metadata", "contents", "legend",
+];
+/// The rows of a sheet among which its header is looked for.
+const TOP_ROWS: usize = 30;
 
 type Workbook = Xlsx<BufReader<File>>;
 
@@ -19,7 +26,17 @@ struct Survey {
     columns: Option<(usize, usize)>,
     /// The columns of dates that have a time of day.
     timed: HashSet<usize>,
-    first_row: Vec<String>,
+    /// The texts of the first of its top rows that has the most.
+    header: HashSet<String>,
+}
+
+impl Survey {
+    /// Whether most names of the narrower header are in the other too.
+    fn is_like(&self, other: &Self) -> bool {
+        let sizes = [self.header.len(), other.header.len()];
+        let shared = self.header.intersection(&other.header).count();
+        2 * shared > sizes[0].min(sizes[1]) && (shared > 1 || sizes == [1, 1])
+    }
 }
 
 fn each_cell(
@@ -40,18 +57,25 @@ fn each_cell(
 }
 
 fn survey(workbook: &mut Workbook, sheet: &str) -> Outcome<Survey> {
-    let (mut survey, mut top) = (Survey::default(), None);
+    let (mut survey, mut top) = (Survey::default(), Vec::<(usize, HashSet<_>)>::new());
     each_cell(workbook, sheet, |row, column, value| {
         let (first, last) = survey.columns.unwrap_or((column, column));
         survey.columns = Some((first.min(column), last.max(column)));
-        if *top.get_or_insert(row) == row {
-            survey.first_row.push(value.to_string());
+        if top.len() < TOP_ROWS && top.last().is_none_or(|last| last.0 != row) {
+            top.push((row, HashSet::new()));
+        }
+        if let (Data::String(text), Some(last)) =
+            (&value, top.last_mut().filter(|last| last.0 == row))
+        {
+            last.1.insert(text.trim().to_lowercase());
         }
         if matches!(value, Data::DateTime(time) if time.as_f64().fract() != 0.0) {
             survey.timed.insert(column);
         }
         Ok(())
     })?;
+    let header = top.into_iter().rev().max_by_key(|(_, texts)| texts.len());
+    survey.header = header.unwrap_or_default().1;
     Ok(survey)
 }
 
@@ -95,12 +119,17 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
     sheets.retain(|sheet| {
         sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible
     });
+    sheets.sort_by_key(|sheet| {
+        NOTES
+            .iter()
+            .any(|part| sheet.name.to_lowercase().contains(part))
+    });
     for sheet in sheets {
         let own = survey(&mut workbook, &sheet.name)?;
         match &chosen {
             None if own.columns.is_some() => chosen = Some((sheet.name, own)),
-            Some((name, first)) if first.first_row == own.first_row => {
-                return Err(format!("the sheets {name:?} and {:?} begin alike, and only one is read; join them, or save each as a file", sheet.name).into());
+            Some((name, first)) if first.is_like(&own) => {
+                return Err(format!("the sheets {name:?} and {:?} have like columns, and only one is read; join them, or save each as a file", sheet.name).into());
             }
             _ => (),
         }
@@ -117,6 +146,11 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
         return Ok(());
     };
     let (mut cells, mut done) = (vec![String::new(); last + 1 - first], 0);
+    // A cell that is merged with those below stands for them, as in pandas' index of sites.
+    let merged = workbook.merge_cells_by_sheet_name(&name)?.into_iter();
+    let merged = merged.filter(|area| area.start.1 == area.end.1);
+    let ends = HashMap::<_, _>::from_iter(merged.map(|area| (area.start, area.end.0 as usize)));
+    let mut until = vec![0; cells.len()];
     each_cell(&mut workbook, &name, |row, column, value| {
         if row < done {
             return Err(format!(
@@ -124,9 +158,15 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
             )
             .into());
         } else if row > done {
-            sink.row(cells.iter_mut().map(std::mem::take))?;
+            sink.row(&cells)?;
+            let ended = cells
+                .iter_mut()
+                .zip(&until)
+                .filter(|(_, until)| **until < row);
+            ended.for_each(|(cell, _)| cell.clear());
             (done + 1..row).try_for_each(|_| sink.row([""]))?;
         }
+        until[column - first] = *ends.get(&(row as u32, column as u32)).unwrap_or(&row);
         (cells[column - first], done) = (text(value, timed.contains(&column)), row);
         Ok(())
     })?;

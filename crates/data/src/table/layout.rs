@@ -152,13 +152,16 @@ impl Reading {
     /// `other` reading has one column, or begins with several as CAMELS's `Year Mnth Day` does.
     fn is_better_than(&self, other: &Self) -> bool {
         let numbers = |row: &Record| row.cells().filter(|cell| DecimalMark::reads(cell)).count();
-        let ([header, .., last], [joined, ..]) = (&self.records[..], &other.records[..]) else {
+        let [header, .., last] = &self.records[..] else {
             return false;
         };
+        // Quoted cells between spaces are all faults to the other.
+        let joined = other.records.first().unwrap_or(header);
         let first = joined.cells().next().unwrap_or_default().to_lowercase();
         let is_dated = first.starts_with('y') && first.split_whitespace().count() >= 3;
         let is_whole = 10 * self.agreeing() >= 9 * self.records.len();
         (joined.width() == 1
+            || other.records.is_empty() && other.names == 0
             || is_dated && header.line == joined.line
             || other.agreeing() <= 1 && self.names > other.names)
             && is_whole

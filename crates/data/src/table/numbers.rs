@@ -50,7 +50,12 @@ impl Table {
     ) -> Result<Vec<f64>, Error> {
         let read = |row: Row| {
             let cell = row.cell(column);
-            let number = mark.parse(cell);
+            let truth = || {
+                ["false", "true"]
+                    .iter()
+                    .position(|word| cell.eq_ignore_ascii_case(word))
+            };
+            let number = mark.parse(cell).or_else(|| Some(truth()? as f64));
             if number.is_some() || is_missing(cell) || is_code(cell) {
                 return Ok(number.unwrap_or(f64::NAN));
             }

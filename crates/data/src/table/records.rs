@@ -111,6 +111,10 @@ impl Splitter {
         let is_padding =
             |own: char| own.is_whitespace() && (own != separator || separator == SPACES);
         let mut rest = line.trim_end_matches(|own| separator == SPACES && is_padding(own));
+        // NumPy's `savetxt` writes its header as a comment.
+        if number == 1 && separator == SPACES {
+            rest = rest.trim_start_matches("# ");
+        }
         loop {
             if self.open.is_none() {
                 rest = rest.trim_start_matches(is_padding);

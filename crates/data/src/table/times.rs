@@ -136,10 +136,9 @@ impl Table {
     ) -> Result<Times, Error> {
         let column = columns[0];
         let fault = |row: Row, cause: fn(String, String) -> TableError| {
-            self.error(
-                row.line(),
-                cause(self.columns()[column].clone(), row.time(columns).into()),
-            )
+            let names = Vec::from_iter(columns.iter().map(|&own| &*self.columns()[own]));
+            let cells = Vec::from_iter(columns.iter().map(|&own| row.cell(own)));
+            self.error(row.line(), cause(names.join(","), cells.join(",")))
         };
         let misordered = |row| fault(row, |column, value| TableError::DateOrder { column, value });
         let unreadable = |row| match self.says_total(row) {

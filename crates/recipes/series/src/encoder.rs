@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use refrain_data::Scaler;
-use refrain_dataset::{Dataset, Features, Layout, Week, bounded};
+use refrain_dataset::{Calendar, Dataset, Features, Layout, bounded};
 use refrain_recipes_core::{Result, ensure_data};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
@@ -100,7 +100,7 @@ impl Encoder {
             && self.forecast.as_ref().is_none_or(|forecast| {
                 forecast.past.len() == self.targets.len()
                     && forecast.horizon > 0
-                    && forecast.week.iter().all(Week::is_sound)
+                    && forecast.calendar.iter().all(Calendar::is_sound)
             })
     }
 

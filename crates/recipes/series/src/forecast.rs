@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use refrain_data::{Moments, Scaler};
-use refrain_dataset::{Dataset, Interval, Site, Week};
+use refrain_dataset::{Calendar, Dataset, Interval, Site, business_month};
 use refrain_recipes_core::{Result, ensure_data, fault};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,8 @@ use crate::spreads::Spreads;
 
 /// The share of a step by which a row may miss the time that is forecast, and still be its target.
 const SLACK: f64 = 0.25;
+/// The last rows of a monthly series, which show whether it keeps to weekdays.
+const RECENT: usize = 36;
 /// The earlier rows in each mean that a target is compared with.
 pub(crate) const SPANS: [usize; 5] = [1, 4, 16, 64, 256];
 
@@ -23,7 +25,7 @@ pub(crate) struct Forecast {
     pub interval: Interval,
     /// With it, only the steps at which the training data has rows count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub week: Option<Week>,
+    pub calendar: Option<Calendar>,
     pub past: Vec<Past>,
 }
 
@@ -143,7 +145,7 @@ impl Forecast {
         Ok(Self {
             horizon,
             interval,
-            week: Week::of(interval, times).filter(|_| settings.columns.find_calendar),
+            calendar: Calendar::of(interval, times).filter(|_| settings.columns.find_calendar),
             past: past.collect(),
         })
     }
@@ -151,8 +153,10 @@ impl Forecast {
     /// The steps from one row of a site to another.
     pub fn steps(&self, site: &Site, from: usize, to: usize) -> f64 {
         let length = self.interval.length();
-        match &self.week {
-            Some(week) => week.place(length, site.local(to)) - week.place(length, site.local(from)),
+        match &self.calendar {
+            Some(calendar) => {
+                calendar.place(length, site.local(to)) - calendar.place(length, site.local(from))
+            }
             None => (site.times[to] - site.times[from]) / length,
         }
     }
@@ -161,9 +165,9 @@ impl Forecast {
     pub fn lead(&self, site: &Site, origin: usize, steps: usize) -> f64 {
         let (length, local) = (self.interval.length(), site.local(origin));
         let later = self
-            .week
+            .calendar
             .as_ref()
-            .map(|week| week.later(length, local, steps));
+            .map(|calendar| calendar.later(length, local, steps));
         later.map_or(steps as f64 * length, |later| later - local)
     }
 
@@ -171,8 +175,17 @@ impl Forecast {
     /// the site has then, or had last, or had in that month a year before.
     pub fn date(&self, site: &Site, origin: usize, steps: usize, written: &str) -> String {
         let (lead, local) = (self.lead(site, origin, steps), site.local(origin));
-        let after = |origin: f64| match self.week {
-            Some(_) => self.interval.after(origin + lead, 0),
+        let exact = match self.interval {
+            Interval::Months(months) => {
+                let recent =
+                    (site.len().saturating_sub(RECENT)..site.len()).map(|step| site.local(step));
+                business_month(recent, local, usize::from(months) * steps)
+                    .map(|later| later - local)
+            }
+            _ => self.calendar.as_ref().map(|_| lead),
+        };
+        let after = |origin: f64| match exact {
+            Some(lead) => self.interval.after(origin + lead, 0),
             None => self.interval.after(origin, steps),
         };
         let Some(own) = site.offset(origin) else {
@@ -189,7 +202,7 @@ impl Forecast {
             .partition_point(|&time| time < then + length / 2.0);
         let offset = site.offset(row.saturating_sub(1)).unwrap_or(own);
         // Hours pass alike under any offset, while days and longer steps follow the clock.
-        let is_absolute = self.clock_channels() > 0 && self.week.is_none();
+        let is_absolute = self.clock_channels() > 0 && self.calendar.is_none();
         let mut time = after(local + f64::from(if is_absolute { offset - own } else { 0 }));
         time += if time.contains(':') { "" } else { " 00:00:00" };
         time += &match (offset, offset.abs() / 60) {

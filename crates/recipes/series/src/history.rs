@@ -184,16 +184,19 @@ mod tests {
 
     #[test]
     fn a_week_is_found_and_repeated_and_a_trend_has_no_season() {
-        let week = Vec::from_iter(
+        let calendar = Vec::from_iter(
             (0..100).map(|day| f64::from(day % 7 * (day % 7)) + f64::from(day) / 100.0),
         );
         let history = History {
-            season: season([(&week[..], 1.0)].into_iter()),
+            season: season([(&calendar[..], 1.0)].into_iter()),
             lags: vec![vec![]; 9],
         };
         assert_eq!(history.season, Some(7));
         for (ahead, source) in [(0, 93), (6, 99), (8, 94)] {
-            assert_eq!(history.forecasts(&week, ahead)[1], Some(week[source]));
+            assert_eq!(
+                history.forecasts(&calendar, ahead)[1],
+                Some(calendar[source])
+            );
         }
         assert_eq!(
             season([(&Vec::from_iter((0..100).map(f64::from))[..], 1.0)].into_iter()),

@@ -53,6 +53,19 @@ fn is_shared(tables: &[Table], id: &str, subject: &str) -> bool {
     repeated.any(|(id, subject)| *owners.entry(id).or_insert(subject) != subject)
 }
 
+/// Whether a name comes back in a later table after other names, as where each file's nights count from 1.
+fn starts_anew(tables: &[Table], id: &str) -> bool {
+    let (mut files, mut previous) = (HashMap::new(), "");
+    tables.iter().enumerate().any(|(file, table)| {
+        table.column(&[id]).is_ok_and(|column| {
+            table.rows().map(|row| row.cell(column)).any(|name| {
+                let is_new = std::mem::replace(&mut previous, name) != name;
+                files.insert(name, file).is_some_and(|own| own != file) && is_new
+            })
+        })
+    })
+}
+
 /// The one value that a recording has on all rows that have any.
 fn only<'a, T: PartialEq>(
     site: &Site,
@@ -109,6 +122,13 @@ impl Recordings {
         {
             progress.note(&format!("the names in {id:?} recur for each of {subject:?}, so the two together name a recording"));
             dataset.layout.subject = Some(subject.clone());
+        }
+        // Only times can show how the rows of several files fit together.
+        dataset.sites_are_local = dataset.layout.time.is_none()
+            && dataset.layout.subject.is_none()
+            && id.as_ref().is_some_and(|id| starts_anew(tables, id));
+        if dataset.sites_are_local {
+            progress.note("the names of recordings recur in several files, so the file is a part of each name");
         }
         dataset.layout.site = id;
         let is_beside = |table: &Table| table.header_location().path.parent() == path.parent();
