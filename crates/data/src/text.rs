@@ -181,7 +181,7 @@ mod tests {
         let text = "\u{FEFF}one\r\n\ncafé \u{A0D}😀\r\r\nlast\r";
         let little = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
         let big = Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes));
-        for bytes in [&little, &big, text.as_bytes(), text[3..].as_bytes()] {
+        for bytes in [&little, &big, text.as_bytes(), &text.as_bytes()[3..]] {
             for size in 1..=24 {
                 let lines = read(Trickle(bytes.chunks(size)));
                 assert_eq!(lines[..5], ["one", "", "café \u{A0D}😀", "", "last"]);
