@@ -53,18 +53,16 @@ pub fn pad<T: Copy>(
 }
 
 fn lengths<T>(sequences: &[impl AsRef<[T]>], width: usize) -> Result<Vec<usize>, Error> {
+    let length = |(sequence, values): (_, usize)| match values.checked_rem(width) {
+        Some(0) => Ok(values / width),
+        _ => Err(Error::Shape {
+            sequence,
+            values,
+            width,
+        }),
+    };
     let sizes = sequences.iter().map(|sequence| sequence.as_ref().len());
-    sizes
-        .enumerate()
-        .map(|(sequence, values)| match values.checked_rem(width) {
-            Some(0) => Ok(values / width),
-            _ => Err(Error::Shape {
-                sequence,
-                values,
-                width,
-            }),
-        })
-        .collect()
+    sizes.enumerate().map(length).collect()
 }
 
 #[cfg(test)]

@@ -82,26 +82,20 @@ pub(crate) fn moment(text: &str, order: DateOrder, first_year: i16) -> Option<Mo
     let (date, (clock, offset)) = match text.find(':') {
         Some(colon) => {
             let date = text[..colon].trim_end_matches(is_digit);
-            let day = date
-                .strip_suffix('t')
-                .filter(|rest| rest.ends_with(is_digit));
+            let day = date.strip_suffix('t').filter(|day| day.ends_with(is_digit));
             (day.unwrap_or(date), time_of_day(&text[date.len()..])?)
         }
         None => (&*text, (0.0, None)),
     };
     let (mut fields, format) = fields_of(date, order)?;
-    let short_year = fields
-        .year()
-        .filter(|_| format.contains("%y"))
-        .map(|year| year % 100);
+    let is_short = format.contains("%y");
+    let short_year = fields.year().filter(|_| is_short).map(|year| year % 100);
     if let Some(year) = short_year {
-        fields
-            .set_year(Some(first_year + (year - first_year).rem_euclid(100)))
-            .ok()?;
+        let year = first_year + (year - first_year).rem_euclid(100);
+        fields.set_year(Some(year)).ok()?;
     }
-    let midnight = Offset::UTC
-        .to_timestamp(fields.to_date().ok()?.into())
-        .ok()?;
+    let date = fields.to_date().ok()?;
+    let midnight = Offset::UTC.to_timestamp(date.into()).ok()?;
     Some(Moment {
         seconds: midnight.as_second() as f64 + (clock - f64::from(offset.unwrap_or(0))),
         offset,
@@ -114,9 +108,8 @@ pub(crate) fn moment(text: &str, order: DateOrder, first_year: i16) -> Option<Mo
 fn fields_of(text: &str, order: DateOrder) -> Option<(BrokenDownTime, String)> {
     let (mut shape, mut spaced, mut is_long) = (String::new(), Vec::new(), false);
     let words = text.split(['-', '/', '.', ',', ' ']).map(str::as_bytes);
-    for part in
-        words.flat_map(|word| word.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()))
-    {
+    let are_alike = |a: &u8, b: &u8| a.is_ascii_digit() == b.is_ascii_digit();
+    for part in words.flat_map(|word| word.chunk_by(are_alike)) {
         let part = if part == b"sept" { b"sep" } else { part };
         shape.push(match (part[0], part.len()) {
             (b'0'..=b'9', 4) => 'Y',
@@ -133,9 +126,8 @@ fn fields_of(text: &str, order: DateOrder) -> Option<(BrokenDownTime, String)> {
     let is_number = ["Yn", "Yj", "nY"].contains(&&*shape) && !text.contains(['-', '/'])
         || text.starts_with('-');
     let is_name = shape == "bn" && !text.contains(['-', '/', '.', ' ']);
-    let (_, format) = DATES
-        .iter()
-        .find(|(own, _)| *own == shape && !is_number && !is_name)?;
+    let is_date = !is_number && !is_name;
+    let (_, format) = DATES.iter().find(|(own, _)| *own == shape && is_date)?;
     let format = match order {
         _ if is_long => format.replace("%b", "%B"),
         DateOrder::Mdy => format.replace("%d %m", "%m %d"),
@@ -166,23 +158,19 @@ fn time_of_day(text: &str) -> Option<(f64, Option<i32>)> {
         false => ["%H:%M:%S%.f", "%H:%M"],
     };
     let text = text.replace(',', ".");
-    let (fields, end) = formats
-        .iter()
-        .find_map(|format| BrokenDownTime::parse_prefix(format, &text).ok())?;
-    let time = fields.to_time().ok()?;
-    let zone = &text[end..];
-    let named = ["z", "utc", "gmt"]
-        .iter()
-        .find_map(|name| zone.strip_prefix(name));
+    let parse = |format| BrokenDownTime::parse_prefix(format, &text).ok();
+    let (fields, end) = formats.into_iter().find_map(parse)?;
+    let (time, zone) = (fields.to_time().ok()?, &text[end..]);
+    let after_name = |name| zone.strip_prefix(name);
+    let named = ["z", "utc", "gmt"].into_iter().find_map(after_name);
     let offset = match named.unwrap_or(zone) {
         "" => named.map(|_| 0),
         offset => {
             let (sign, size) = offset.split_at_checked(1)?;
             let size = size.replace(':', "");
-            let full = if size.len() <= 2 {
-                format!("{sign}{size:0>2}00")
-            } else {
-                format!("{sign}{size:0>4}")
+            let full = match size.len() {
+                ..=2 => format!("{sign}{size:0>2}00"),
+                _ => format!("{sign}{size:0>4}"),
             };
             Some(strtime::parse("%z", full).ok()?.offset()?.seconds())
         }

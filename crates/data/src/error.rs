@@ -14,12 +14,34 @@ pub struct Location {
     pub line: usize,
 }
 
+impl Location {
+    pub(crate) fn new(path: impl Into<PathBuf>, line: usize) -> Self {
+        let path = path.into();
+        Self { path, line }
+    }
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
             0 => write!(formatter, "{}", self.path.display()),
             line => write!(formatter, "{}, line {line}", self.path.display()),
         }
+    }
+}
+
+/// A cell that is at fault.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FaultyCell {
+    /// The column's name.
+    pub column: String,
+    /// The cell.
+    pub value: String,
+}
+
+impl fmt::Display for FaultyCell {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?} in column {:?}", self.value, self.column)
     }
 }
 
@@ -96,9 +118,8 @@ impl Error {
     }
 
     pub(crate) fn table(path: &Path) -> impl Fn((usize, TableError)) -> Self {
-        |(line, cause)| {
-            let path = path.into();
-            let location = Location { path, line };
+        move |(line, cause)| {
+            let location = Location::new(path, line);
             Self::Table { location, cause }
         }
     }
@@ -194,77 +215,38 @@ pub enum TableError {
         found: Vec<String>,
     },
     /// A cell of a numeric column is neither a finite number nor a missing value.
-    #[error("{value:?} in column {column:?} is not a finite number; correct it, or leave it empty")]
-    NotANumber {
-        /// The column's name.
-        column: String,
-        /// The cell.
-        value: String,
-    },
-    /// A number does not use the decimal mark of its column.
-    #[error("{value:?} in column {column:?} does not fit the column's decimal mark, {mark:?}")]
-    MixedDecimalMarks {
-        /// The column's name.
-        column: String,
-        /// The cell.
-        value: String,
-        /// The mark that was asked for, or that an earlier cell uses.
-        mark: char,
-    },
+    #[error("{0} is not a finite number; correct it, or leave it empty")]
+    NotANumber(FaultyCell),
+    /// A number does not use this decimal mark, which was asked for, or which an earlier cell uses.
+    #[error("{0} does not fit the column's decimal mark, {1:?}")]
+    MixedDecimalMarks(FaultyCell, char),
     /// A cell of a column of times is not one.
     #[error(
-        "{value:?} in column {column:?} is not a time like the others; write dates as 2021-06-30 or 2021-06-30 15:00, or count steps in numbers"
+        "{0} is not a time like the others; write dates as 2021-06-30 or 2021-06-30 15:00, or count steps in numbers"
     )]
-    NotATime {
-        /// The column's name.
-        column: String,
-        /// The cell.
-        value: String,
-    },
+    NotATime(FaultyCell),
     /// Nothing in a column says whether the day or the month comes first.
     #[error(
-        "{value:?} in column {column:?} could have its day or its month first, and no other date settles it; give `columns.dates = dmy` or `columns.dates = mdy`"
+        "{0} could have its day or its month first, and no other date settles it; give `columns.dates = dmy` or `columns.dates = mdy`"
     )]
-    AmbiguousDate {
-        /// The column's name.
-        column: String,
-        /// The cell.
-        value: String,
-    },
+    AmbiguousDate(FaultyCell),
     /// The dates of a column may begin with a year of two digits.
     #[error(
-        "{value:?} in column {column:?} seems to begin with its year; write years with four digits, or give `columns.dates` if it does not"
+        "{0} seems to begin with its year; write years with four digits, or give `columns.dates` if it does not"
     )]
-    ShortYear {
-        /// The column's name.
-        column: String,
-        /// The cell.
-        value: String,
-    },
+    ShortYear(FaultyCell),
     /// A date only reads in the other order.
-    #[error(
-        "{value:?} in column {column:?} has its day and month in another order than the other dates or `columns.dates`"
-    )]
-    DateOrder {
-        /// The column's name.
-        column: String,
-        /// The cell.
-        value: String,
-    },
+    #[error("{0} has its day and month in another order than the other dates or `columns.dates`")]
+    DateOrder(FaultyCell),
     /// The last row is labelled as a total, and is the sum of the others.
     #[error("this row is the total of those above it; remove it")]
     Totals,
     /// Nothing in the table says whether a mark is for decimals or for thousands.
     #[error(
-        "the mark in {value:?} in column {column:?} could set off decimals or thousands; \
+        "the mark in {0} could set off decimals or thousands; \
          remove thousands marks, or add a zero after the decimals"
     )]
-    AmbiguousNumber {
-        /// The column's name.
-        column: String,
-        /// The cell.
-        value: String,
-    },
+    AmbiguousNumber(FaultyCell),
 }
 
 /// What is wrong with a `.npy` or `.npz` file.

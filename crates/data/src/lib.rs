@@ -54,7 +54,7 @@ mod windows;
 pub use buckets::{even_buckets, length_buckets};
 pub use collate::{Padded, collate, pad};
 pub use dates::{DateOrder, parse_date};
-pub use error::{ArrayError, Error, Location, TableError, TextError};
+pub use error::{ArrayError, Error, FaultyCell, Location, TableError, TextError};
 pub use npy::{Array, write_npy};
 pub use prefetch::prefetch;
 pub use refrain_kernels::{Packing, Seed};

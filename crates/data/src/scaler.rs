@@ -37,11 +37,8 @@ impl Moments {
     /// The root of their mean squared distance from the mean. It is exactly 0 for a constant.
     pub fn deviation(&self) -> f64 {
         let deviation = (self.squares / self.count.max(1) as f64).sqrt();
-        if deviation <= CONSTANT * self.mean.abs() {
-            0.0
-        } else {
-            deviation
-        }
+        let is_constant = deviation <= CONSTANT * self.mean.abs();
+        if is_constant { 0.0 } else { deviation }
     }
 }
 
@@ -56,10 +53,8 @@ impl FromIterator<f64> for Moments {
 /// Whether `values` have a longer upper tail than an exponential distribution, whose skewness is 2.
 pub fn is_skewed(values: &[f64]) -> bool {
     let moments = Moments::from_iter(values.iter().copied());
-    let cubes = values
-        .iter()
-        .map(|value| ((value - moments.mean()) / moments.deviation()).powi(3));
-    moments.deviation() > 0.0 && cubes.sum::<f64>() / values.len() as f64 > 2.0
+    let cube = |value: &f64| ((value - moments.mean()) / moments.deviation()).powi(3);
+    moments.deviation() > 0.0 && values.iter().map(cube).sum::<f64>() / values.len() as f64 > 2.0
 }
 
 /// Standardises a column. A constant one becomes 0 whatever it later holds, since a model has

@@ -96,15 +96,10 @@ impl TextFile {
             }
             // Reading will refuse what has a zero byte, and a device may never end.
             let (mut input, mut copy) = (unpacked(input)?, SpooledTempFile::new(LONGEST_IN_MEMORY));
-            let most = match input.fill_buf()? {
-                head if head.contains(&0)
-                    && !matches!(head, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) =>
-                {
-                    head.len() as u64
-                }
-                _ => u64::MAX,
-            };
-            io::copy(&mut input.take(most), &mut copy)?;
+            let head = input.fill_buf()?;
+            let is_utf16 = matches!(head, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);
+            let refused = (head.contains(&0) && !is_utf16).then_some(head.len() as u64);
+            io::copy(&mut input.take(refused.unwrap_or(u64::MAX)), &mut copy)?;
             Self::new(path, Box::new(copy), false)
         };
         open().map_err(Error::io(path))

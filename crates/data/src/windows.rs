@@ -42,10 +42,8 @@ pub struct Window {
 impl Windows {
     /// Windows of up to `window` steps. A size of 0 counts as 1.
     pub fn new(lengths: Vec<usize>, window: usize) -> Self {
-        Self {
-            lengths,
-            window: window.max(1),
-        }
+        let window = window.max(1);
+        Self { lengths, window }
     }
 
     /// The numbers of the windows in each batch of an epoch. Sequences of similar length form a

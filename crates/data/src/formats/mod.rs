@@ -20,52 +20,30 @@ const AUDIO: &str = "an audio file";
 const NETCDF: &str = "a NetCDF or HDF5 file; refrain-series reads NetCDF, and xarray's to_dataframe().to_csv() converts it";
 const EDF: &str =
     "an EDF or BDF recording; convert it with MNE's read_raw(...).to_data_frame().to_csv()";
+const ZIP: &str = "a workbook or a zip archive; save it as CSV, or unpack it";
+const OFFICE: &str = "an old or encrypted Excel or Office file; save it as .xlsx or CSV";
+const ARROW: &str = "an Arrow or Feather file; convert it with pandas' read_feather and to_parquet";
+const PICKLE: &str = "a Python pickle; save its table with pandas' to_parquet";
+const SQLITE: &str = "an SQLite database; export its table with sqlite3 -csv -header";
+const MATLAB: &str = "a MATLAB file; save its table with writetable";
+const STATA: &str = "a Stata file; convert it with pandas' read_stata and to_parquet";
+const SPSS: &str = "an SPSS file; convert it with pandas' read_spss and to_parquet";
 const SIGNATURES: [(&[u8], &str); 25] = [
-    (
-        b"PK\x03\x04",
-        "a workbook or a zip archive; save it as CSV, or unpack it",
-    ),
-    (
-        b"\xD0\xCF\x11\xE0",
-        "an old or encrypted Excel or Office file; save it as .xlsx or CSV",
-    ),
+    (b"PK\x03\x04", ZIP),
+    (b"\xD0\xCF\x11\xE0", OFFICE),
     (b"\x1F\x8B", "a gzip archive; unpack it first"),
     (b"\x28\xB5\x2F\xFD", "a Zstandard archive; unpack it first"),
     (b"\xFD7zXZ", "an xz archive; unpack it first"),
     (b"BZh91AY", "a bzip2 archive; unpack it first"),
     (b"PAR1\x15", "a Parquet file; save it as CSV"),
-    (
-        b"ARROW1\0",
-        "an Arrow or Feather file; convert it with pandas' read_feather and to_parquet",
-    ),
-    (
-        b"\x80\x04\x95",
-        "a Python pickle; save its table with pandas' to_parquet",
-    ),
-    (
-        b"\x80\x05\x95",
-        "a Python pickle; save its table with pandas' to_parquet",
-    ),
-    (
-        b"SQLite format 3\0",
-        "an SQLite database; export its table with sqlite3 -csv -header",
-    ),
-    (
-        b"MATLAB 5.0 MAT",
-        "a MATLAB file; save its table with writetable",
-    ),
-    (
-        b"MATLAB 7.3 MAT",
-        "a MATLAB file; save its table with writetable",
-    ),
-    (
-        b"<stata_dta>",
-        "a Stata file; convert it with pandas' read_stata and to_parquet",
-    ),
-    (
-        b"$FL2@",
-        "an SPSS file; convert it with pandas' read_spss and to_parquet",
-    ),
+    (b"ARROW1\0", ARROW),
+    (b"\x80\x04\x95", PICKLE),
+    (b"\x80\x05\x95", PICKLE),
+    (b"SQLite format 3\0", SQLITE),
+    (b"MATLAB 5.0 MAT", MATLAB),
+    (b"MATLAB 7.3 MAT", MATLAB),
+    (b"<stata_dta>", STATA),
+    (b"$FL2@", SPSS),
     (b"\x89HDF", NETCDF),
     (b"CDF\x01", NETCDF),
     (b"CDF\x02", NETCDF),
@@ -104,9 +82,8 @@ pub(crate) fn converter(path: &Path, head: &[u8]) -> Option<Convert> {
 
 pub(crate) fn as_csv(path: &Path, convert: Convert, output: &mut dyn Write) -> io::Result<()> {
     if !path.is_file() {
-        return Err(io::Error::other(
-            "only text can come through a pipe; give this table as a file",
-        ));
+        let cause = "only text can come through a pipe; give this table as a file";
+        return Err(io::Error::other(cause));
     }
     let mut sink = Sink::new(output, path.metadata()?.len());
     let outcome = crate::guarded(|| convert(path, &mut sink));

@@ -23,19 +23,15 @@ const LAYERS: [&str; 6] = ["depth", "lev", "layer", "height", "soil", "band"];
 
 /// The dimensions that a variable changes along. The last of characters is their length.
 fn axes(variable: &NcVariable) -> impl DoubleEndedIterator<Item = &NcDimension> + Clone {
-    let count = variable
-        .ndim()
-        .saturating_sub(usize::from(*variable.dtype() == NcType::Char));
-    variable.dimensions()[..count]
-        .iter()
-        .filter(|axis| axis.size != 1)
+    let is_text = *variable.dtype() == NcType::Char;
+    let count = variable.ndim().saturating_sub(usize::from(is_text));
+    let all = variable.dimensions()[..count].iter();
+    all.filter(|axis| axis.size != 1)
 }
 
 fn is_along(variable: &NcVariable, axis: &NcDimension) -> bool {
-    variable
-        .dimensions()
-        .iter()
-        .any(|own| own.name == axis.name)
+    let mut all = variable.dimensions().iter();
+    all.any(|own| own.name == axis.name)
 }
 
 fn attribute(variable: &NcVariable, name: &str) -> Option<String> {
@@ -46,21 +42,15 @@ fn attribute(variable: &NcVariable, name: &str) -> Option<String> {
 fn numbers(file: &NcFile, variable: &NcVariable) -> Outcome<Vec<f64>> {
     let values = file.read_variable_unpacked_masked(variable.name())?;
     // Without `_FillValue`, what was never written holds about 9.97e36.
-    let masked = |&value: &f64| {
-        if value as f32 == 9.969_21e36 {
-            f64::NAN
-        } else {
-            value
-        }
-    };
+    let is_unwritten = |value: f64| value as f32 == 9.969_21e36;
+    let masked = |&value: &f64| if is_unwritten(value) { f64::NAN } else { value };
     Ok(values.iter().map(masked).collect())
 }
 
 /// The times of a variable whose units are such as `days since 1981-01-01`.
 fn times(file: &NcFile, variable: &NcVariable, units: &str) -> Outcome<Vec<String>> {
-    let calendar = attribute(variable, "calendar")
-        .unwrap_or("standard".into())
-        .to_lowercase();
+    let calendar = attribute(variable, "calendar").unwrap_or("standard".into());
+    let (name, calendar) = (variable.name(), calendar.to_lowercase());
     let refusal = || {
         format!(
             "its times are in {units:?} of the {calendar} calendar, which is not read; save it again after xarray's convert_calendar(\"standard\") and drop_encoding()"
@@ -82,27 +72,16 @@ fn times(file: &NcFile, variable: &NcVariable, units: &str) -> Outcome<Vec<Strin
         "standard" | "gregorian" => *origin > -1.22e10,
         other => other == "proleptic_gregorian",
     };
-    let origin = parse_date(origin, DateOrder::Dmy)
-        .filter(fits)
-        .ok_or_else(refusal)?;
-    let moments = Vec::from_iter(
-        numbers(file, variable)?
-            .iter()
-            .map(|count| origin + count * seconds),
-    );
+    let origin = parse_date(origin, DateOrder::Dmy).filter(fits);
+    let origin = origin.ok_or_else(refusal)?;
+    let moment = |count: &f64| origin + count * seconds;
+    let moments = Vec::from_iter(numbers(file, variable)?.iter().map(moment));
     let is_daily = moments.iter().all(|moment| moment % 86_400.0 == 0.0);
     let text = |&moment: &f64| {
-        let milliseconds = if moment.is_nan() {
-            i64::MAX
-        } else {
-            (moment * 1e3).round() as i64
-        };
-        let timestamp = Timestamp::from_millisecond(milliseconds).map_err(|_| {
-            format!(
-                "{:?} has a time that is missing or out of range",
-                variable.name()
-            )
-        })?;
+        let timestamp = Timestamp::from_millisecond((moment * 1e3).round() as i64).ok();
+        let timestamp = timestamp
+            .filter(|_| !moment.is_nan())
+            .ok_or_else(|| format!("{name:?} has a time that is missing or out of range"))?;
         let time = Offset::UTC.to_datetime(timestamp);
         Ok(match is_daily {
             true => time.date().to_string(),
@@ -152,10 +131,9 @@ fn labels(file: &NcFile, axis: &NcDimension) -> Outcome<Vec<String>> {
         .filter(|own| is_id(own) || own.name() == axis.name)
         .min_by_key(|own| !is_id(own));
     let cells = named.map(|own| Cells::of(file, own)).transpose()?;
-    let label = |index: usize| {
-        cells
-            .as_ref()
-            .map_or(index.to_string(), |own| own.get(index))
+    let label = |index: usize| match &cells {
+        Some(cells) => cells.get(index),
+        None => index.to_string(),
     };
     Ok((0..axis.size as usize).map(label).collect())
 }
@@ -167,24 +145,41 @@ fn site_axis<'a>(
     series: &[&'a NcVariable],
     time: &NcDimension,
 ) -> Option<&'a NcDimension> {
-    let mut others = series
-        .iter()
-        .flat_map(|own| axes(own))
-        .filter(|axis| axis.name != time.name);
+    let used = series.iter().flat_map(|own| axes(own));
+    let mut others = used.filter(|axis| axis.name != time.name);
     let is_named = |axis: &NcDimension, parts: &[&str]| {
-        parts
-            .iter()
-            .any(|part| axis.name.to_lowercase().contains(part))
+        let name = axis.name.to_lowercase();
+        parts.iter().any(|part| name.contains(part))
     };
     let is_marked = |axis| all.iter().any(|own| is_id(own) && is_along(own, axis));
-    let known = others
-        .clone()
-        .find(|&axis| is_named(axis, &SITES) || is_marked(axis));
+    let is_site = |&axis: &&'a NcDimension| is_named(axis, &SITES) || is_marked(axis);
+    let known = others.clone().find(is_site);
     known.or(others.next().filter(|first| {
         others.all(|axis| axis.name == first.name)
             && series.iter().all(|own| is_along(own, first))
             && !is_named(first, &LAYERS)
     }))
+}
+
+/// How far apart a variable's neighbouring times, sites and layers are, and the axis of its layers.
+fn strides<'a>(
+    variable: &'a NcVariable,
+    time: &NcDimension,
+    site: Option<&NcDimension>,
+) -> Outcome<([usize; 3], Option<&'a NcDimension>)> {
+    let (name, mut strides, mut size, mut layers) = (variable.name(), [0; 3], 1u64, None);
+    for axis in axes(variable).rev() {
+        let place = match site {
+            _ if axis.name == time.name => 0,
+            Some(site) if axis.name == site.name => 1,
+            _ => match layers.replace(axis) {
+                None => 2,
+                Some(other) => return Err(format!("{name:?} changes along both {:?} and {:?}, and a grid is not read; select some places with xarray's sel", axis.name, other.name).into()),
+            },
+        };
+        (strides[place], size) = (size as usize, size.saturating_mul(axis.size));
+    }
+    Ok((strides, layers))
 }
 
 pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
@@ -199,14 +194,9 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
     )?;
     let (time, bounds) = (&clock.dimensions()[0], attribute(clock, "bounds"));
     let mut variables = Vec::from_iter(all.iter().filter(|own| {
-        let is_label = own
-            .dimensions()
-            .first()
-            .is_some_and(|axis| axis.name == own.name());
-        own.name() != clock.name()
-            && bounds.as_deref() != Some(own.name())
-            && !is_label
-            && !is_id(own)
+        let first = own.dimensions().first();
+        let is_label = first.is_some_and(|axis| axis.name == own.name()) || is_id(own);
+        own.name() != clock.name() && bounds.as_deref() != Some(own.name()) && !is_label
     }));
     let series = Vec::from_iter(variables.iter().copied().filter(|own| is_along(own, time)));
     let site = site_axis(all, &series, time);
@@ -214,37 +204,17 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
     variables.sort_by_key(|own| own.name());
 
     let rows = time.size.saturating_mul(site.map_or(1, |site| site.size));
-    let mut header = Vec::from_iter(
-        site.map(|_| "site".to_owned())
-            .into_iter()
-            .chain(["time".into()]),
-    );
+    let mut header = Vec::from_iter(site.map(|_| "site".to_owned()));
+    header.push("time".into());
     let mut columns = Vec::new();
     for variable in variables {
-        // How far apart its neighbouring times, sites and layers are.
-        let (name, mut strides, mut size, mut layers) = (variable.name(), [0; 3], 1u64, None);
-        for axis in axes(variable).rev() {
-            let place = match site {
-                _ if axis.name == time.name => 0,
-                Some(site) if axis.name == site.name => 1,
-                _ => match layers.replace(axis) {
-                    None => 2,
-                    Some(other) => return Err(format!("{name:?} changes along both {:?} and {:?}, and a grid is not read; select some places with xarray's sel", axis.name, other.name).into()),
-                },
-            };
-            (strides[place], size) = (size as usize, size.saturating_mul(axis.size));
-        }
+        let (name, (strides, layers)) = (variable.name(), strides(variable, time, site)?);
         let width = layers.map_or(1, |axis| axis.size);
-        sink.expect(
-            rows.max(1)
-                .saturating_mul(width.saturating_add(header.len() as u64 + 8)),
-        )?;
+        let row_bytes = width.saturating_add(header.len() as u64 + 8);
+        sink.expect(rows.max(1).saturating_mul(row_bytes))?;
+        let layer_name = |label: &String| format!("{name}_{label}");
         match layers {
-            Some(axis) => header.extend(
-                labels(&file, axis)?
-                    .iter()
-                    .map(|own| format!("{name}_{own}")),
-            ),
+            Some(axis) => header.extend(labels(&file, axis)?.iter().map(layer_name)),
             None => header.push(name.into()),
         }
         columns.push((Cells::of(&file, variable)?, strides, width as usize));
@@ -259,13 +229,8 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
                 let first = step * strides[0] + place * strides[1];
                 (0..*width).map(move |layer| cells.get(first + layer * strides[2]))
             });
-            sink.row(
-                site.map(|_| name)
-                    .into_iter()
-                    .chain([time])
-                    .cloned()
-                    .chain(cells),
-            )?;
+            let keys = site.map(|_| name).into_iter().chain([time]);
+            sink.row(keys.cloned().chain(cells))?;
         }
     }
     Ok(())

@@ -37,15 +37,11 @@ impl Unit {
             };
             let zone = about["metadata"]["timezone"].as_str().unwrap_or("UTC");
             let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(zone);
-            let zone = own
-                .is_adjusted_to_u_t_c
-                .then(|| zone.unwrap_or(TimeZone::UTC));
+            let zone = Some(zone.unwrap_or(TimeZone::UTC)).filter(|_| own.is_adjusted_to_u_t_c);
             return Ok(Some(Self::Nanoseconds(unit, zone)));
         }
-        let Some(period) = about["numpy_type"]
-            .as_str()
-            .and_then(|own| own.strip_prefix("period["))
-        else {
+        let numpy_type = about["numpy_type"].as_str().unwrap_or_default();
+        let Some(period) = numpy_type.strip_prefix("period[") else {
             return Ok(None);
         };
         let mut words = period.split(|own: char| !own.is_alphabetic());
@@ -61,17 +57,13 @@ impl Unit {
     }
 
     fn text(&self, count: i64) -> Outcome<String> {
-        let part = |parts| {
-            (
-                1970i64.saturating_add(count.div_euclid(parts)),
-                count.rem_euclid(parts) + 1,
-            )
-        };
+        let year = |parts| 1970i64.saturating_add(count.div_euclid(parts));
+        let part = |parts| count.rem_euclid(parts) + 1;
         let moment = |unit: i128| Timestamp::from_nanosecond(unit * i128::from(count));
         Ok(match self {
-            Self::Years => part(1).0.to_string(),
-            Self::Quarters => format!("{}Q{}", part(4).0, part(4).1),
-            Self::Months => format!("{}-{:02}", part(12).0, part(12).1),
+            Self::Years => year(1).to_string(),
+            Self::Quarters => format!("{}Q{}", year(4), part(4)),
+            Self::Months => format!("{}-{:02}", year(12), part(12)),
             Self::Days => moment(86_400 * SECOND)?.strftime("%F").to_string(),
             Self::Nanoseconds(unit, None) => moment(*unit)?.strftime("%F %T%.f").to_string(),
             Self::Nanoseconds(unit, Some(zone)) => moment(*unit)?
@@ -100,43 +92,32 @@ fn cell(field: Field, unit: Option<&Unit>) -> Outcome<String> {
 
 pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
     let reader = SerializedFileReader::new(File::open(path)?)?;
-    let (file, groups) = (
-        reader.metadata().file_metadata(),
-        reader.metadata().row_groups(),
-    );
+    let file = reader.metadata().file_metadata();
     let mut notes = file.key_value_metadata().into_iter().flatten();
-    let pandas = notes
-        .find(|note| note.key == "pandas")
-        .and_then(|note| note.value.as_deref());
+    let pandas = notes.find(|note| note.key == "pandas");
+    let pandas = pandas.and_then(|note| note.value.as_deref());
     let pandas: Value = serde_json::from_str(pandas.unwrap_or_default()).unwrap_or_default();
     let described = pandas["columns"].as_array().into_iter().flatten();
     let described =
         HashMap::<_, _>::from_iter(described.map(|own| (own["field_name"].as_str(), own)));
 
-    let (mut plain, mut units, mut header, mut nested) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut plain, mut units) = (Vec::new(), Vec::new());
+    let (mut header, mut nested) = (Vec::new(), Vec::new());
     for column in file.schema().get_fields() {
-        let unit = Unit::of(
-            column,
-            described.get(&Some(column.name())).unwrap_or(&&Value::Null),
-        )?;
+        let name = column.name();
+        let unit = Unit::of(column, described.get(&Some(name)).unwrap_or(&&Value::Null))?;
         // pandas makes up a name for its index, which is only of use if it holds times.
-        match column.name() {
-            name if !column.is_primitive() => nested.push(name),
-            name if name.starts_with("__index_level_") && unit.is_none() => (),
-            name => {
-                header.push(if name.starts_with("__index_level_") {
-                    "time"
-                } else {
-                    name
-                });
-                plain.push(column.clone());
-                units.push(unit);
-            }
+        let is_index = name.starts_with("__index_level_");
+        if !column.is_primitive() {
+            nested.push(name);
+        } else if !is_index || unit.is_some() {
+            header.push(if is_index { "time" } else { name });
+            plain.push(column.clone());
+            units.push(unit);
         }
     }
     let mut least = 0u64;
-    for group in groups {
+    for group in reader.metadata().row_groups() {
         let cells = (group.num_rows() as u64).saturating_mul(plain.len().max(1) as u64);
         least = least.saturating_add(cells.max(group.total_byte_size() as u64 / 8));
         let mut kinds = group.columns().iter().map(|own| own.compression());

@@ -14,15 +14,18 @@ pub(super) fn stem(path: &Path) -> Option<String> {
     extension.eq_ignore_ascii_case("ts").then(|| stem.into())
 }
 
+fn cells(dimension: &str) -> Vec<&str> {
+    dimension.split(',').map(str::trim).collect()
+}
+
 /// Writes a row for each step, with its `recording`, `dim_0` and so on, and its `label`.
 pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
     let stem = stem(path).unwrap_or_default();
     let input = unpacked(BufReader::new(File::open(path)?))?;
     let (mut is_labelled, mut in_data, mut width, mut count) = (false, false, None, 0);
     for (number, line) in (1..).zip(Lines::new(path, input)) {
-        let (line, fault) = (line?, |cause: &str| {
-            Err(format!("line {number}: {cause}").into())
-        });
+        let fault = |cause: &str| Err(format!("line {number}: {cause}").into());
+        let line = line?;
         let line = line.trim();
         if line.is_empty() || line.starts_with(['#', '%']) {
             continue;
@@ -42,37 +45,24 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
         }
         let mut parts = Vec::from_iter(line.split(':'));
         let label = parts.pop_if(|_| is_labelled);
-        let dimensions = Vec::from_iter(
-            parts
-                .iter()
-                .map(|part| Vec::from_iter(part.split(',').map(str::trim))),
-        );
+        let dimensions = Vec::from_iter(parts.into_iter().map(cells));
         if width.is_none() {
-            let names = (0..dimensions.len()).map(|index| format!("dim_{index}"));
-            sink.row(
-                ["recording".into()]
-                    .into_iter()
-                    .chain(names)
-                    .chain(label.map(|_| "label".into())),
-            )?;
+            let mut header = vec!["recording".to_owned()];
+            header.extend((0..dimensions.len()).map(|index| format!("dim_{index}")));
+            header.extend(label.map(|_| "label".to_owned()));
+            sink.row(header)?;
         }
-        let mut values = dimensions.iter().flatten();
+        let is_faulty = |value: &&&str| !DecimalMark::reads(value) && !is_missing(value);
         if dimensions.is_empty() || *width.get_or_insert(dimensions.len()) != dimensions.len() {
             return fault("this sequence lacks its label, or has other dimensions than the first");
-        } else if let Some(value) =
-            values.find(|value| !DecimalMark::reads(value) && !is_missing(value))
-        {
+        } else if let Some(value) = dimensions.iter().flatten().find(is_faulty) {
             return fault(&format!("{value:?} is not a number"));
         }
         // A short sequence may be padded with missing values.
-        let ends = dimensions
-            .iter()
-            .filter_map(|values| values.iter().rposition(|value| !is_missing(value)));
+        let end = |values: &Vec<&str>| values.iter().rposition(|value| !is_missing(value));
         let name = format!("{stem}_{count}");
-        for step in 0..=ends.max().unwrap_or(0) {
-            let values = dimensions
-                .iter()
-                .map(|values| *values.get(step).unwrap_or(&""));
+        for step in 0..=dimensions.iter().filter_map(end).max().unwrap_or(0) {
+            let values = dimensions.iter().map(|own| *own.get(step).unwrap_or(&""));
             sink.row([&*name].into_iter().chain(values).chain(label))?;
         }
         count += 1;

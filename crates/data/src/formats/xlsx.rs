@@ -64,9 +64,8 @@ fn survey(workbook: &mut Workbook, sheet: &str) -> Outcome<Survey> {
         if top.len() < TOP_ROWS && top.last().is_none_or(|last| last.0 != row) {
             top.push((row, HashSet::new()));
         }
-        if let (Data::String(text), Some(last)) =
-            (&value, top.last_mut().filter(|last| last.0 == row))
-        {
+        let current = top.last_mut().filter(|last| last.0 == row);
+        if let (Data::String(text), Some(last)) = (&value, current) {
             last.1.insert(text.trim().to_lowercase());
         }
         if matches!(value, Data::DateTime(time) if time.as_f64().fract() != 0.0) {
@@ -94,13 +93,13 @@ fn text(value: Data, is_timed: bool) -> String {
     }
 }
 
-pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
+/// Fails unless the file is a workbook that unpacks to a fitting size.
+fn check_archive(path: &Path, sink: &Sink) -> Outcome {
     let mut archive = zip::ZipArchive::new(BufReader::new(File::open(path)?))?;
     if archive.index_for_name("[Content_Types].xml").is_none() {
-        return Err(
-            "this is a zip archive, and no .xlsx workbook; unpack it, or save it as .xlsx or CSV"
-                .into(),
-        );
+        let cause =
+            "this is a zip archive, and no .xlsx workbook; unpack it, or save it as .xlsx or CSV";
+        return Err(cause.into());
     }
     // The sizes that an archive declares may be false.
     let mut unpacked = 0;
@@ -111,21 +110,18 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
             sink.expect(unpacked)?;
         }
     }
-    let (mut workbook, mut chosen) = (
-        Workbook::new(BufReader::new(File::open(path)?))?,
-        None::<(String, Survey)>,
-    );
+    Ok(())
+}
+
+/// The name and the survey of the sheet that is read, unless all are empty.
+fn choose_sheet(workbook: &mut Workbook) -> Outcome<Option<(String, Survey)>> {
     let mut sheets = workbook.sheets_metadata().to_vec();
-    sheets.retain(|sheet| {
-        sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible
-    });
-    sheets.sort_by_key(|sheet| {
-        NOTES
-            .iter()
-            .any(|part| sheet.name.to_lowercase().contains(part))
-    });
+    sheets.retain(|own| own.typ == SheetType::WorkSheet && own.visible == SheetVisible::Visible);
+    let is_notes = |name: &str| NOTES.iter().any(|part| name.to_lowercase().contains(part));
+    sheets.sort_by_key(|sheet| is_notes(&sheet.name));
+    let mut chosen = None::<(String, Survey)>;
     for sheet in sheets {
-        let own = survey(&mut workbook, &sheet.name)?;
+        let own = survey(workbook, &sheet.name)?;
         match &chosen {
             None if own.columns.is_some() => chosen = Some((sheet.name, own)),
             Some((name, first)) if first.is_like(&own) => {
@@ -134,15 +130,14 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
             _ => (),
         }
     }
-    let Some((
-        name,
-        Survey {
-            columns: Some((first, last)),
-            timed,
-            ..
-        },
-    )) = chosen
-    else {
+    Ok(chosen)
+}
+
+pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
+    check_archive(path, sink)?;
+    let mut workbook = Workbook::new(BufReader::new(File::open(path)?))?;
+    let (name, Survey { columns, timed, .. }) = choose_sheet(&mut workbook)?.unwrap_or_default();
+    let Some((first, last)) = columns else {
         return Ok(());
     };
     let (mut cells, mut done) = (vec![String::new(); last + 1 - first], 0);
@@ -153,16 +148,12 @@ pub(super) fn convert(path: &Path, sink: &mut Sink) -> Outcome {
     let mut until = vec![0; cells.len()];
     each_cell(&mut workbook, &name, |row, column, value| {
         if row < done {
-            return Err(format!(
-                "the rows of sheet {name:?} are out of order, so the file is damaged"
-            )
-            .into());
+            let cause =
+                format!("the rows of sheet {name:?} are out of order, so the file is damaged");
+            return Err(cause.into());
         } else if row > done {
             sink.row(&cells)?;
-            let ended = cells
-                .iter_mut()
-                .zip(&until)
-                .filter(|(_, until)| **until < row);
+            let ended = cells.iter_mut().zip(&until).filter(|(_, end)| **end < row);
             ended.for_each(|(cell, _)| cell.clear());
             (done + 1..row).try_for_each(|_| sink.row([""]))?;
         }

@@ -75,16 +75,13 @@ impl Header {
             _ => "records".into(),
         };
         // Dates and spans of time would pass for integers.
-        let known = decode
-            .zip(dtype.num_bytes())
-            .filter(|_| !name.contains(['M', 'm']));
-        let (decode, size) = known.ok_or(ArrayError::NotNumbers(name))?;
+        let size = dtype.num_bytes().filter(|_| !name.contains(['M', 'm']));
+        let (decode, size) = decode.zip(size).ok_or(ArrayError::NotNumbers(name))?;
         if shape.contains(&0) {
             return Err(ArrayError::Empty(shape));
         }
-        let bytes = shape.iter().try_fold(size as u64, |bytes, &length| {
-            bytes.checked_mul(length as u64)
-        });
+        let mut lengths = shape.iter().map(|&length| length as u64);
+        let bytes = lengths.try_fold(size as u64, u64::checked_mul);
         Ok(Self {
             decode,
             size,
@@ -107,13 +104,11 @@ impl Header {
                 false => ArrayError::Header,
             }
         })?;
+        let shape = own.shape().iter().map(|&length| length as usize).collect();
         Ok(Self {
             fortran: own.order() == Order::Fortran,
             start: LONGEST - limited.limit(),
-            ..Self::new(
-                &own.dtype(),
-                own.shape().iter().map(|&length| length as usize).collect(),
-            )?
+            ..Self::new(&own.dtype(), shape)?
         })
     }
 }

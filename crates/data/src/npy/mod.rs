@@ -34,6 +34,15 @@ enum Store {
 }
 
 impl Array {
+    fn new(path: impl Into<PathBuf>, name: &str, header: Header, store: Store) -> Self {
+        Self {
+            path: path.into(),
+            name: name.into(),
+            header,
+            store,
+        }
+    }
+
     /// An array of `values` in C order, with NaN where one is missing. In messages, `name` stands
     /// for the file.
     pub fn from_values(
@@ -45,18 +54,12 @@ impl Array {
         let bytes = Vec::from_iter(values.flat_map(f64::to_ne_bytes));
         let (count, path) = (bytes.len() / size_of::<f64>(), name.into());
         let header = Header::new(&f64::default_dtype(), shape.into()).ok();
-        let Some(header) =
-            header.filter(|header| !shape.is_empty() && header.bytes == bytes.len() as u64)
-        else {
+        let fits = |header: &Header| !shape.is_empty() && header.bytes == bytes.len() as u64;
+        let Some(header) = header.filter(fits) else {
             let cause = ArrayError::Shape(count, shape.into());
             return Err(Error::Array { path, cause });
         };
-        Ok(Self {
-            path,
-            name: String::new(),
-            header,
-            store: Store::Memory(bytes),
-        })
+        Ok(Self::new(path, "", header, Store::Memory(bytes)))
     }
 
     /// Whether `path` is named as an array file is, or begins as a `.npy` does.
@@ -82,11 +85,9 @@ impl Array {
         };
         let failed = Error::io(path);
         let (mut file, mut opening) = (File::open(path).map_err(&failed)?, Vec::new());
-        (&file)
-            .take(ZIP_MAGIC.len() as u64)
-            .read_to_end(&mut opening)
-            .and_then(|_| file.rewind())
-            .map_err(&failed)?;
+        let mut start = (&file).take(ZIP_MAGIC.len() as u64);
+        start.read_to_end(&mut opening).map_err(&failed)?;
+        file.rewind().map_err(&failed)?;
         if opening == ZIP_MAGIC {
             return Self::unzip(path, file, wanted).map_err(fault);
         }
@@ -97,12 +98,7 @@ impl Array {
             true => Store::Disk(Mutex::new(file)),
             false => load(&header, file).map_err(fault)?,
         };
-        Ok(vec![Self {
-            path: path.into(),
-            name: String::new(),
-            header,
-            store,
-        }])
+        Ok(vec![Self::new(path, "", header, store)])
     }
 
     fn unzip(path: &Path, file: File, wanted: &[&str]) -> Result<Vec<Self>, ArrayError> {
@@ -111,27 +107,20 @@ impl Array {
         let (mut arrays, mut found, is_alone) = (Vec::new(), Vec::new(), archive.len() == 1);
         for index in 0..archive.len() {
             let mut member = archive.by_index(index).map_err(damaged)?;
-            let name = String::from_utf8_lossy(member.name_raw())
-                .trim_end_matches(".npy")
-                .to_owned();
-            found.push(name.clone());
+            let name = String::from_utf8_lossy(member.name_raw());
+            let name = name.trim_end_matches(".npy").to_owned();
             if is_alone || wanted.iter().any(|own| own.eq_ignore_ascii_case(&name)) {
                 let header = Header::read(&mut member)?;
-                arrays.push(Self {
-                    path: path.into(),
-                    name,
-                    store: load(&header, member)?,
-                    header,
-                });
+                let store = load(&header, member)?;
+                arrays.push(Self::new(path, &name, header, store));
             }
+            found.push(name);
         }
-        match arrays.is_empty() {
-            true => Err(ArrayError::Missing {
-                wanted: wanted.iter().map(|&name| name.to_owned()).collect(),
-                found,
-            }),
-            false => Ok(arrays),
+        if arrays.is_empty() {
+            let wanted = wanted.iter().map(|&name| name.to_owned()).collect();
+            return Err(ArrayError::Missing { wanted, found });
         }
+        Ok(arrays)
     }
 
     /// Its file.
@@ -154,10 +143,7 @@ impl Array {
         let Header { size, decode, .. } = &self.header;
         assert!(places.end <= self.shape().iter().product());
         match &self.store {
-            Store::Memory(bytes) => {
-                let bytes = &bytes[places.start * size..places.end * size];
-                decode(bytes, values);
-            }
+            Store::Memory(bytes) => decode(&bytes[places.start * size..places.end * size], values),
             Store::Disk(file) => {
                 let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
                 let mut bytes = vec![0; places.len() * size];

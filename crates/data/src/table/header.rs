@@ -85,8 +85,6 @@ impl Header {
 pub(super) fn fold_name(name: &str) -> String {
     let is_gap = |character: char| character.is_whitespace() || character == '-';
     // NumPy's `savetxt` writes its header as a comment.
-    name.trim()
-        .trim_start_matches("# ")
-        .to_lowercase()
-        .replace(is_gap, "_")
+    let name = name.trim().trim_start_matches("# ");
+    name.to_lowercase().replace(is_gap, "_")
 }

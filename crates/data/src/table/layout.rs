@@ -34,15 +34,15 @@ struct Reading {
     names: usize,
 }
 
+/// A wrong separator can make an empty row such as `,,` look like a header.
+fn is_blank(line: &str) -> bool {
+    let is_gap = |own: char| own.is_whitespace() || SEPARATORS.contains(&own);
+    line.chars().all(is_gap)
+}
+
 /// `expected` are names that tell the header from notes above it.
 pub(super) fn find(file: &TextFile, expected: &[&str]) -> Result<Layout, Error> {
-    let (mut lines, mut head, mut bytes) = (file.lines(), Vec::new(), 0);
-    // A wrong separator can make an empty row such as `,,` look like a header.
-    let is_blank = |line: &str| {
-        line.chars()
-            .all(|own| own.is_whitespace() || SEPARATORS.contains(&own))
-    };
-    let mut skipped = 0;
+    let (mut lines, mut head, mut bytes, mut skipped) = (file.lines(), Vec::new(), 0, 0);
     while (head.len() < LINES[0] || head.len() < LINES[1] && bytes < BYTES)
         && let Some(line) = lines.next().transpose()?
     {
@@ -63,26 +63,19 @@ pub(super) fn find(file: &TextFile, expected: &[&str]) -> Result<Layout, Error> 
     };
     let head = Vec::from_iter((skipped + 1..).zip(head).skip(start));
     if head.iter().all(|(_, line)| is_blank(line)) {
-        return Err(Error::Empty {
-            path: file.path().into(),
-        });
+        let path = file.path().into();
+        return Err(Error::Empty { path });
     }
     let expected = HashSet::from_iter(expected.iter().map(|name| fold_name(name)));
     let read = |separator| Reading::new(&head, separator, &expected);
     if let Some(separator) = declared.or(file.is_table().then_some(',')) {
         return Ok(read(separator).layout);
     }
-    let best = SEPARATORS
-        .map(read)
-        .into_iter()
-        .min_by_key(|own| Reverse(own.evidence()));
+    let readings = SEPARATORS.map(read).into_iter();
+    let best = readings.min_by_key(|own| Reverse(own.evidence()));
     let (best, spaced) = (best.expect("there are separators"), read(SPACES));
-    Ok(if spaced.is_better_than(&best) {
-        spaced
-    } else {
-        best
-    }
-    .layout)
+    let is_spaced = spaced.is_better_than(&best);
+    Ok(if is_spaced { spaced } else { best }.layout)
 }
 
 impl Reading {
@@ -92,10 +85,10 @@ impl Reading {
         while records.len() + faults.len() < SAMPLE {
             let pushed = match head.get(next) {
                 Some((number, line)) => splitter.push(*number, line).map(|record| record.cloned()),
-                None => Err(match splitter.finish() {
+                None => match splitter.finish() {
                     Ok(()) => break,
-                    Err(fault) => fault,
-                }),
+                    Err(fault) => Err(fault),
+                },
             };
             next += 1;
             match pushed {
@@ -106,32 +99,25 @@ impl Reading {
                 }
             }
         }
-        // If every line is faulty, or far too wide, reading from the top reports the first.
-        let is_wide = |(_, cause): &(_, _)| *cause == TableError::TooManyColumns;
         let mut layout = Layout {
             separator,
             header_line: head[0].0,
             usual_width: 0,
         };
-        if records.is_empty() {
-            let names = if faults.iter().any(is_wide) {
-                usize::MAX
-            } else {
-                0
-            };
-            return Self {
-                layout,
-                records,
-                names,
-            };
-        }
-        let (header, names) =
-            by_names(&records, expected).unwrap_or_else(|| (by_shape(&records), 0));
-        records.drain(..header);
-        // A header with bad quotes is not in the sample. Start there, or its first row replaces it.
-        let hidden = names == 0 && faults.iter().any(|(line, _)| line + 1 == records[0].line);
-        layout.header_line = records[0].line - usize::from(hidden);
-        layout.usual_width = most_common(records[1..].iter().map(Record::width));
+        let names = if records.is_empty() {
+            // If every line is faulty, or far too wide, reading from the top reports the first.
+            let is_wide = faults.iter().any(|own| own.1 == TableError::TooManyColumns);
+            if is_wide { usize::MAX } else { 0 }
+        } else {
+            let (header, names) =
+                by_names(&records, expected).unwrap_or_else(|| (by_shape(&records), 0));
+            records.drain(..header);
+            // A header with bad quotes is not in the sample. Start there, or its first row replaces it.
+            let hidden = names == 0 && faults.iter().any(|(line, _)| line + 1 == records[0].line);
+            layout.header_line = records[0].line - usize::from(hidden);
+            layout.usual_width = most_common(records[1..].iter().map(Record::width));
+            names
+        };
         Self {
             layout,
             records,
@@ -183,18 +169,14 @@ fn declared_separator(line: &str) -> Option<char> {
 /// The first record with the most expected names, and how many it has.
 fn by_names(sample: &[Record], expected: &HashSet<String>) -> Option<(usize, usize)> {
     let count = |record: &Record| {
-        let names = record
-            .cells()
-            .map(fold_name)
-            .filter(|name| expected.contains(name));
-        HashSet::<_>::from_iter(names).len()
+        let names = record.cells().map(fold_name);
+        HashSet::<_>::from_iter(names.filter(|name| expected.contains(name))).len()
     };
     let counts: Vec<usize> = sample.iter().map(count).collect();
     // Notes end at an empty line. If none follows a plausible header, names further down are data.
     let shaped = by_shape(sample);
-    let unbroken = sample[shaped..]
-        .windows(2)
-        .all(|pair| pair[0].last_line + 1 == pair[1].line);
+    let adjoin = |pair: &[Record]| pair[0].last_line + 1 == pair[1].line;
+    let unbroken = sample[shaped..].windows(2).all(adjoin);
     let complete = sample[shaped].filled() == sample[shaped].span();
     let settled = counts[shaped] > 0 && complete && unbroken;
     let end = if settled { shaped + 1 } else { counts.len() };

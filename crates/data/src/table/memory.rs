@@ -41,12 +41,9 @@ impl Table {
             .into_iter()
             .map(|(name, column)| (name.into().trim().to_owned(), column))
             .unzip();
-        let location = Location {
-            path: name.into(),
-            line: 0,
-        };
-        let header = Header::checked(location, names).map_err(|cause| (0, cause));
-        let mut table = Self::new(header.map_err(Error::table(name.as_ref()))?, ',', true);
+        let fault = Error::table(name.as_ref());
+        let header = Header::checked(Location::new(name, 0), names);
+        let mut table = Self::new(header.map_err(|cause| fault((0, cause)))?, ',', true);
         let rows = columns.first().map_or(0, Column::len);
         if let Some(odd) = columns.iter().position(|own| own.len() != rows) {
             let cause = TableError::Uneven {
@@ -54,7 +51,7 @@ impl Table {
                 found: columns[odd].len(),
                 expected: rows,
             };
-            return Err(table.error(0, cause));
+            return Err(fault((0, cause)));
         }
         for row in 0..rows {
             // A number is written with all the digits that it takes to read it back.
@@ -65,9 +62,8 @@ impl Table {
                 Column::Texts(values) => values[row].trim().to_owned(),
             }));
             if let Some(odd) = cells.iter().position(|cell| cell.contains('\0')) {
-                return Err(
-                    table.error(row + 1, TableError::ZeroByte(table.columns()[odd].clone()))
-                );
+                let cause = TableError::ZeroByte(table.columns()[odd].clone());
+                return Err(fault((row + 1, cause)));
             }
             table.push(row + 1, cells.iter());
         }

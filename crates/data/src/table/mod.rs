@@ -22,7 +22,7 @@ pub use reader::TableReader;
 pub use texts::Texts;
 pub use times::Times;
 
-use crate::{Error, Location, TableError};
+use crate::{Error, FaultyCell, Location, TableError};
 
 /// A header and rows of text cells, all of one width.
 ///
@@ -67,12 +67,8 @@ impl Table {
 
     fn push(&mut self, line: usize, cells: impl Iterator<Item = impl AsRef<str>>) {
         cells.for_each(|cell| self.cells.push(cell.as_ref()));
-        let index = self.rows.end;
-        if self
-            .lines
-            .last()
-            .is_none_or(|(first, start)| start + index - first != line)
-        {
+        let (index, latest) = (self.rows.end, self.lines.last());
+        if latest.is_none_or(|(first, start)| start + index - first != line) {
             self.lines.push((index, line));
         }
         self.rows.end += 1;
@@ -117,10 +113,8 @@ impl Table {
     /// The row with this index. Panics unless there is one.
     pub fn row(&self, index: usize) -> Row<'_> {
         assert!(index < self.len());
-        Row {
-            table: self,
-            index: self.rows.start + index,
-        }
+        let index = self.rows.start + index;
+        Row { table: self, index }
     }
 
     /// The column of the first of `names` that the header has, if any.
@@ -134,16 +128,6 @@ impl Table {
     /// As [`find_column`](Self::find_column), with an error that lists the columns found.
     pub fn column(&self, names: &[&str]) -> Result<usize, Error> {
         self.header.column(names)
-    }
-
-    fn location(&self, line: usize) -> Location {
-        let path = self.header.location().path.clone();
-        Location { path, line }
-    }
-
-    pub(crate) fn error(&self, line: usize, cause: TableError) -> Error {
-        let location = self.location(line);
-        Error::Table { location, cause }
     }
 }
 
@@ -164,6 +148,19 @@ impl<'a> Row<'a> {
 
     /// The file and line, for an error about this row.
     pub fn location(&self) -> Location {
-        self.table.location(self.line())
+        Location::new(&self.table.header.location().path, self.line())
+    }
+
+    fn error(self, cause: TableError) -> Error {
+        let location = self.location();
+        Error::Table { location, cause }
+    }
+
+    /// An error about what it has in `columns`, which count as one cell.
+    fn fault(self, columns: &[usize], cause: impl FnOnce(FaultyCell) -> TableError) -> Error {
+        let names = Vec::from_iter(columns.iter().map(|&own| &*self.table.columns()[own]));
+        let cells = Vec::from_iter(columns.iter().map(|&own| self.cell(own)));
+        let (column, value) = (names.join(","), cells.join(","));
+        self.error(cause(FaultyCell { column, value }))
     }
 }

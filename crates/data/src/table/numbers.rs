@@ -31,10 +31,9 @@ impl Table {
         column: usize,
         mark: DecimalMark,
     ) -> Result<Vec<Option<f64>>, Error> {
-        let values = self.read_values(column, mark, |_| false)?.into_iter();
-        Ok(values
-            .map(|value| (!value.is_nan()).then_some(value))
-            .collect())
+        let values = self.read_values(column, mark, |_| false)?;
+        let known = |value: f64| (!value.is_nan()).then_some(value);
+        Ok(values.into_iter().map(known).collect())
     }
 
     /// As [`numbers`](Self::numbers), with NaN where one is missing, or is text that `is_code`.
@@ -48,32 +47,20 @@ impl Table {
         mark: DecimalMark,
         is_code: impl Fn(&str) -> bool,
     ) -> Result<Vec<f64>, Error> {
-        let read = |row: Row| {
-            let cell = row.cell(column);
-            let truth = || {
-                ["false", "true"]
-                    .iter()
-                    .position(|word| cell.eq_ignore_ascii_case(word))
-            };
-            let number = mark.parse(cell).or_else(|| Some(truth()? as f64));
-            if number.is_some() || is_missing(cell) || is_code(cell) {
-                return Ok(number.unwrap_or(f64::NAN));
-            }
-            let (column, value) = (self.columns()[column].clone(), cell.to_owned());
-            let cause = if DecimalMark::reads(cell) {
-                TableError::MixedDecimalMarks {
-                    column,
-                    value,
-                    mark: mark.characters().0,
-                }
-            } else {
-                TableError::NotANumber { column, value }
-            };
-            Err(self.error(row.line(), cause))
-        };
         let mut numbers = Vec::with_capacity(self.len());
         for row in self.rows() {
-            numbers.push(read(row)?);
+            let cell = row.cell(column);
+            let says = |word: &&str| cell.eq_ignore_ascii_case(word);
+            let truth = || Some(["false", "true"].iter().position(says)? as f64);
+            numbers.push(match mark.parse(cell).or_else(truth) {
+                Some(number) => number,
+                None if is_missing(cell) || is_code(cell) => f64::NAN,
+                None if DecimalMark::reads(cell) => {
+                    let mixed = |cell| TableError::MixedDecimalMarks(cell, mark.characters().0);
+                    return Err(row.fault(&[column], mixed));
+                }
+                None => return Err(row.fault(&[column], TableError::NotANumber)),
+            });
         }
         self.refuse_totals(&numbers)?;
         Ok(numbers)
@@ -87,7 +74,7 @@ impl Table {
         // The cells may have been rounded for display, and their total not.
         let sum: f64 = above.iter().filter(|number| !number.is_nan()).sum();
         if above.len() > 1 && (sum - last).abs() < 0.01 * last.abs() && self.says_total(row) {
-            return Err(self.error(row.line(), TableError::Totals));
+            return Err(row.error(TableError::Totals));
         }
         Ok(())
     }
@@ -122,11 +109,7 @@ impl Table {
         match elsewhere[..] {
             [mark, ..] if elsewhere.iter().all(|&other| other == mark) => Ok(mark),
             [] if matches!(self.separator, ',' | ' ') && !commas => Ok(DecimalMark::Point),
-            _ => {
-                let value = first.cell(column).to_owned();
-                let column = self.columns()[column].clone();
-                Err(self.error(first.line(), TableError::AmbiguousNumber { column, value }))
-            }
+            _ => Err(first.fault(&[column], TableError::AmbiguousNumber)),
         }
     }
 }

@@ -48,9 +48,8 @@ impl Records {
         while let Some(line) = self.lines.next().transpose()? {
             self.place.line += 1;
             if let Some(record) = self.splitter.push(self.place.line, &line).map_err(&fault)? {
-                return take(record)
-                    .map(Some)
-                    .map_err(|cause| fault((record.line, cause)));
+                let taken = take(record).map_err(|cause| fault((record.line, cause)));
+                return taken.map(Some);
             }
         }
         self.splitter.finish().map(|()| None).map_err(fault)
@@ -68,33 +67,23 @@ impl TableReader {
         let layout = layout::find(file, expected)?;
         let is_quoted = |line: String| line.contains('"');
         let is_in_doubt = layout.separator == '\t' && file.lines().flatten().any(is_quoted);
-        Self::start(
-            file,
-            layout,
-            !(is_in_doubt && are_quotes_stray(file, layout)?),
-        )
+        let quoting = !(is_in_doubt && are_quotes_stray(file, layout)?);
+        Self::start(file, layout, quoting)
     }
 
     fn start(file: &TextFile, layout: Layout, quoting: bool) -> Result<Self, Error> {
-        let (path, mut lines) = (file.path(), file.own_lines());
-        lines
-            .by_ref()
-            .take(layout.header_line - 1)
-            .try_for_each(|line| line.map(drop))?;
+        let (path, mut lines, above) = (file.path(), file.own_lines(), layout.header_line - 1);
+        for line in lines.by_ref().take(above) {
+            line?;
+        }
         let mut records = Records {
             lines,
             splitter: Splitter::new(layout.separator, quoting),
-            place: Location {
-                path: path.into(),
-                line: layout.header_line - 1,
-            },
+            place: Location::new(path, above),
         };
         let header = records.next(|record| {
             let names = record.cells().take(record.span()).map(String::from);
-            let location = Location {
-                path: path.into(),
-                line: record.line,
-            };
+            let location = Location::new(path, record.line);
             Ok((Header::checked(location, names.collect())?, record.width()))
         })?;
         let (header, width) = header.ok_or_else(|| Error::Empty { path: path.into() })?;
@@ -115,11 +104,7 @@ impl TableReader {
     /// The next row, or `None` at the end and after an error.
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, Error> {
         self.table.clear();
-        Ok(if self.add_row()? {
-            self.table.rows().next()
-        } else {
-            None
-        })
+        Ok(self.add_row()?.then(|| self.table.row(0)))
     }
 
     /// Says whether there was one.

@@ -40,12 +40,8 @@ impl Record {
 
     /// The number of cells without the empty ones at the end.
     pub fn span(&self) -> usize {
-        self.width()
-            - self
-                .cells()
-                .rev()
-                .take_while(|cell| cell.is_empty())
-                .count()
+        let empty = self.cells().rev().take_while(|cell| cell.is_empty());
+        self.width() - empty.count()
     }
 }
 
@@ -80,9 +76,8 @@ impl Splitter {
     /// Fails if the text may not end here.
     pub fn finish(&mut self) -> Result<(), Fault> {
         self.reader.get_mut().clear();
-        self.open
-            .take()
-            .map_or(Ok(()), |(line, _)| Err((line, TableError::UnclosedQuote)))
+        let open = self.open.take();
+        open.map_or(Ok(()), |(line, _)| Err((line, TableError::UnclosedQuote)))
     }
 
     /// The record that ends on this line, if any does.
@@ -101,8 +96,7 @@ impl Splitter {
         }
         self.record.last_line = number;
         let read = self.reader.read_record(&mut self.record.cells);
-        Ok(Some(&self.record)
-            .filter(|record| read.is_ok_and(|is_read| is_read) && record.span() > 0))
+        Ok((read.unwrap_or(false) && self.record.span() > 0).then_some(&self.record))
     }
 
     fn pass_on(&mut self, number: usize, line: &str) -> Result<(), Fault> {
@@ -136,9 +130,8 @@ impl Splitter {
                 return Ok(());
             }
             self.open = None;
-            let mut after = after
-                .trim_start_matches(|own| is_padding(own) && !ends_cell(own))
-                .chars();
+            let is_skipped = |own| is_padding(own) && !ends_cell(own);
+            let mut after = after.trim_start_matches(is_skipped).chars();
             match after.next() {
                 None => return Ok(()),
                 Some(next) if ends_cell(next) => output.push_back(0),

@@ -15,9 +15,8 @@ pub struct Texts {
 impl Texts {
     /// None yet, with room for so many `bytes`.
     pub fn with_capacity(bytes: usize) -> Self {
-        let all = String::with_capacity(bytes);
         Self {
-            all,
+            all: String::with_capacity(bytes),
             ..Self::default()
         }
     }

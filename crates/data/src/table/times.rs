@@ -32,12 +32,7 @@ fn span(values: &[f64]) -> f64 {
 /// Where a series starts that has these two-digit `years`, in the order in which they came: after
 /// the longest run of years that it lacks.
 fn first_year(years: &[i16]) -> Option<i16> {
-    let length = |&first: &i16| {
-        years
-            .iter()
-            .map(|year| (year - first).rem_euclid(100))
-            .max()
-    };
+    let length = |&first: &i16| years.iter().map(|own| (own - first).rem_euclid(100)).max();
     let first = *years.iter().min_by_key(|first| length(first))?;
     let is_recent = 1900 + first < FIRST_YEAR && 2000 + first + length(&first)? <= LAST_YEAR;
     Some(first + if is_recent { 2000 } else { 1900 })
@@ -50,18 +45,15 @@ impl<'a> Row<'a> {
         if let [only] = columns {
             return self.cell(*only).into();
         }
-        let cells = Vec::from_iter(
-            columns
-                .iter()
-                .map(|&column| self.cell(column).trim_end_matches(".0")),
-        );
+        let cell = |&column: &usize| self.cell(column).trim_end_matches(".0");
+        let cells = Vec::from_iter(columns.iter().map(cell));
         let name = fold_name(&self.table.columns()[columns[1]]);
         let is_year = cells[0].len() <= 4;
         let (date, clock) = match cells[..] {
-            [year, quarter] if is_year && name.starts_with('q') => (
-                format!("{year}-Q{}", quarter.trim_start_matches(['Q', 'q'])),
-                &[][..],
-            ),
+            [year, quarter] if is_year && name.starts_with('q') => {
+                let quarter = quarter.trim_start_matches(['Q', 'q']);
+                (format!("{year}-Q{quarter}"), &[][..])
+            }
             [year, day, ref clock @ ..] if is_year && name.starts_with(['d', 'j']) => {
                 (format!("{year}-{day:0>3}"), clock)
             }
@@ -71,29 +63,22 @@ impl<'a> Row<'a> {
             }
             _ => (cells[0].to_owned(), &cells[1..]),
         };
-        // An hour may have a fraction, as flux towers write it.
-        let hours = clock
-            .first()
-            .and_then(|hour| hour.replace(',', ".").parse::<f64>().ok());
-        match (clock, hours.map(|hours| (hours * 60.0).round())) {
-            ([], _) => date,
-            ([_], Some(minutes)) => format!(
-                "{date} {:02}:{:02}",
-                (minutes / 60.0).floor(),
-                minutes % 60.0
-            ),
-            _ => format!(
-                "{date} {}",
-                Vec::from_iter(clock.iter().map(|part| format!("{part:0>2}"))).join(":")
-            ),
-        }
-        .into()
+        let clock = match clock {
+            [] => return date.into(),
+            // An hour may have a fraction, as flux towers write it.
+            [hour] if let Ok(hours) = hour.replace(',', ".").parse::<f64>() => {
+                let minutes = (hours * 60.0).round();
+                format!("{:02}:{:02}", (minutes / 60.0).floor(), minutes % 60.0)
+            }
+            _ => Vec::from_iter(clock.iter().map(|part| format!("{part:0>2}"))).join(":"),
+        };
+        format!("{date} {clock}").into()
     }
 }
 
 impl Table {
-    /// The dates in one order, and whether any could tell. Or else the first row that has none.
-    fn dates(&self, columns: &[usize], order: DateOrder) -> Result<(Times, bool), Row<'_>> {
+    /// The dates in one `order`, which they note if any could tell. Or else the first row that has none.
+    fn dates(&self, columns: &[usize], order: DateOrder) -> Result<Times, Row<'_>> {
         let mut first = FIRST_YEAR;
         loop {
             let (mut times, mut years, mut is_ordered) = (Times::default(), Vec::new(), false);
@@ -108,18 +93,47 @@ impl Table {
                 years.extend(own.short_year.filter(|year| !years.contains(year)));
                 is_ordered |= own.is_ordered;
             }
+            (times.are_dates, times.order) = (true, is_ordered.then_some(order));
             match first_year(&years) {
                 Some(own) if own != first => first = own,
-                _ => {
-                    return Ok((
-                        Times {
-                            are_dates: true,
-                            ..times
-                        },
-                        is_ordered,
-                    ));
-                }
+                _ => return Ok(times),
             }
+        }
+    }
+
+    /// Whether the dates span far less than `least` with a short year first, as in 21-06-30. The
+    /// other readings would scatter such days over decades.
+    fn is_year_first(&self, columns: &[usize], least: f64) -> bool {
+        let read = |row: Row| parse_date(&format!("20{}", row.time(columns)), DateOrder::Dmy);
+        let first = self.row(0).time(columns);
+        first.get(2..3).is_some_and(|mark| "-/.".contains(mark))
+            && Option::<Vec<_>>::from_iter(self.rows().map(read))
+                .is_some_and(|times| 2.0 * span(&times) < least)
+    }
+
+    /// Times that are dates in neither order, as `row` shows. They must be plain numbers.
+    fn plain_times(&self, columns: &[usize], row: Row) -> Result<Times, Error> {
+        let is_date = |row: &Row| {
+            let reads = |order| parse_date(&row.time(columns), order).is_some();
+            reads(DateOrder::Dmy) || reads(DateOrder::Mdy)
+        };
+        let dated = self.rows().filter(is_date).count();
+        if dated == self.len() {
+            return Err(row.fault(columns, TableError::DateOrder));
+        }
+        let is_number = |row: &Row| DecimalMark::reads(&row.time(columns));
+        // Some counts look like dates without separators, but few do.
+        let unreadable = match 2 * dated > self.len() || !is_number(&self.row(0)) {
+            true => Some(row),
+            false => self.rows().find(|row| !is_number(row)),
+        };
+        match unreadable {
+            Some(row) if self.says_total(row) => Err(row.error(TableError::Totals)),
+            Some(row) => Err(row.fault(columns, TableError::NotATime)),
+            None => Ok(Times {
+                values: self.values(columns[0], |_| false)?,
+                ..Times::default()
+            }),
         }
     }
 
@@ -134,90 +148,35 @@ impl Table {
         given: Option<DateOrder>,
         preferred: Option<DateOrder>,
     ) -> Result<Times, Error> {
-        let column = columns[0];
-        let fault = |row: Row, cause: fn(String, String) -> TableError| {
-            let names = Vec::from_iter(columns.iter().map(|&own| &*self.columns()[own]));
-            let cells = Vec::from_iter(columns.iter().map(|&own| row.cell(own)));
-            self.error(row.line(), cause(names.join(","), cells.join(",")))
-        };
-        let misordered = |row| fault(row, |column, value| TableError::DateOrder { column, value });
-        let unreadable = |row| match self.says_total(row) {
-            true => fault(row, |_, _| TableError::Totals),
-            false => fault(row, |column, value| TableError::NotATime { column, value }),
-        };
+        assert!(!columns.is_empty());
         let day_first = match self.dates(columns, DateOrder::Dmy) {
-            Ok((times, false)) => return Ok(times),
-            other => other.map(|(times, _)| times),
+            Ok(times) if times.order.is_none() => return Ok(times),
+            other => other,
         };
-        let month_first = self.dates(columns, DateOrder::Mdy).map(|(times, _)| times);
-        // With a short year first, as in 21-06-30, those readings would scatter the days over decades.
-        let year_first = |row: Row| parse_date(&format!("20{}", row.time(columns)), DateOrder::Dmy);
+        let month_first = self.dates(columns, DateOrder::Mdy);
         let readings = [&day_first, &month_first].into_iter().flatten();
         let least = readings.map(|times| span(&times.values)).reduce(f64::min);
-        if given.is_none()
-            && let Some(least) = least
-            && self
-                .row(0)
-                .time(columns)
-                .get(2..3)
-                .is_some_and(|mark| "-/.".contains(mark))
-            && let Some(year_first) = self.rows().map(year_first).collect::<Option<Vec<_>>>()
-            && 2.0 * span(&year_first) < least
-        {
-            return Err(fault(self.row(0), |column, value| TableError::ShortYear {
-                column,
-                value,
-            }));
+        if given.is_none() && least.is_some_and(|least| self.is_year_first(columns, least)) {
+            return Err(self.row(0).fault(columns, TableError::ShortYear));
         }
-        let ordered = |times, order| {
-            Ok(Times {
-                order: Some(order),
-                ..times
-            })
-        };
         match (day_first, month_first, given) {
             (Ok(one), Ok(other), _) => {
-                let differing = one
-                    .values
-                    .iter()
-                    .zip(&other.values)
-                    .position(|(one, other)| one != other);
+                let differing = (0..self.len()).find(|&row| one.values[row] != other.values[row]);
                 match (differing, given.or(preferred)) {
-                    (None, _) => Ok(one),
-                    (_, Some(DateOrder::Dmy)) => ordered(one, DateOrder::Dmy),
-                    (_, Some(DateOrder::Mdy)) => ordered(other, DateOrder::Mdy),
-                    (Some(row), None) => Err(fault(self.row(row), |column, value| {
-                        TableError::AmbiguousDate { column, value }
-                    })),
+                    (None, _) => Ok(Times { order: None, ..one }),
+                    (_, Some(DateOrder::Dmy)) => Ok(one),
+                    (_, Some(DateOrder::Mdy)) => Ok(other),
+                    (Some(row), _) => Err(self.row(row).fault(columns, TableError::AmbiguousDate)),
                 }
             }
-            (Ok(times), _, None | Some(DateOrder::Dmy)) => ordered(times, DateOrder::Dmy),
-            (_, Ok(times), None | Some(DateOrder::Mdy)) => ordered(times, DateOrder::Mdy),
-            (Err(row), Ok(_), _) | (Ok(_), Err(row), _) => Err(misordered(row)),
+            (Ok(times), _, None | Some(DateOrder::Dmy)) => Ok(times),
+            (_, Ok(times), None | Some(DateOrder::Mdy)) => Ok(times),
+            (Err(row), Ok(_), _) | (Ok(_), Err(row), _) => {
+                Err(row.fault(columns, TableError::DateOrder))
+            }
+            // The reading that gets further is the likelier one.
             (Err(one), Err(other), _) => {
-                // The reading that gets further is the likelier one.
-                let row = std::cmp::max_by_key(one, other, Row::line);
-                let is_date = |row: &Row| {
-                    let reads = |order| parse_date(&row.time(columns), order).is_some();
-                    reads(DateOrder::Dmy) || reads(DateOrder::Mdy)
-                };
-                let dated = self.rows().filter(is_date).count();
-                if dated == self.len() {
-                    return Err(misordered(row));
-                }
-                let is_number = |row: &Row| DecimalMark::reads(&row.time(columns));
-                // Some counts look like dates without separators, but few do.
-                if 2 * dated > self.len() || !is_number(&self.row(0)) {
-                    return Err(unreadable(row));
-                }
-                if let Some(row) = self.rows().find(|row| !is_number(row)) {
-                    return Err(unreadable(row));
-                }
-                let values = self.values(column, |_| false)?;
-                Ok(Times {
-                    values,
-                    ..Times::default()
-                })
+                self.plain_times(columns, std::cmp::max_by_key(one, other, Row::line))
             }
         }
     }
