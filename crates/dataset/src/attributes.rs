@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use refrain_data::{Column, Table, is_missing};
 
-use crate::error::{Result, ensure, unfit};
+use crate::error::{Result, ensure};
+use crate::layout::second_row;
 use crate::names::{fold, likeness};
 use crate::{Layout, SITE};
 
@@ -18,20 +19,13 @@ pub fn join_attributes(tables: &[Table], layout: &Layout) -> Result<Table> {
         for row in table.rows() {
             let (name, count) = (row.cell(site), rows.len());
             if let Some(line) = own.insert(likeness(name), row.line()) {
-                return Err(unfit!(
-                    "{}: site {name:?} already has a row, on line {line}",
-                    row.location()
-                ));
+                return Err(second_row(row, name, line));
             }
             indices.push(*rows.entry(likeness(name)).or_insert(count));
             columns[0].1.resize(rows.len(), name.to_owned());
         }
-        for (column, name) in table
-            .columns()
-            .iter()
-            .enumerate()
-            .filter(|(column, name)| *column != site && !name.is_empty())
-        {
+        let all = table.columns().iter().enumerate();
+        for (column, name) in all.filter(|(column, name)| *column != site && !name.is_empty()) {
             let place = *places.entry(fold(name)).or_insert(columns.len());
             columns.extend((place == columns.len()).then(|| (name.clone(), Vec::new())));
             let (cells, numbers) = (&mut columns[place].1, table.numbers(column).ok());
@@ -54,11 +48,9 @@ pub fn join_attributes(tables: &[Table], layout: &Layout) -> Result<Table> {
         }
     }
     let name = Vec::from_iter(tables.iter().map(Table::name)).join(" joined with ");
-    Table::from_columns(
-        &name,
-        columns.into_iter().map(|(name, mut cells)| {
-            cells.resize(rows.len(), String::new());
-            (name, Column::Texts(cells))
-        }),
-    )
+    let columns = columns.into_iter().map(|(name, mut cells)| {
+        cells.resize(rows.len(), String::new());
+        (name, Column::Texts(cells))
+    });
+    Table::from_columns(&name, columns)
 }

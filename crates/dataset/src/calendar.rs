@@ -47,11 +47,8 @@ impl Calendar {
             periods.insert(period as i64);
         }
         let most = counts.iter().copied().fold(0.0, f64::max);
-        let open = (0..)
-            .zip(&counts)
-            .filter(|(_, count)| **count > RARE * most);
         let (Self::Week(own) | Self::Month(own)) = &mut calendar;
-        own.extend(open.map(|(step, _)| step));
+        own.extend((0..steps as u32).filter(|&step| counts[step as usize] > RARE * most));
         let (open, periods) = (own.len() as f64, periods.len());
         let lacking = 1.0 - counts.iter().sum::<f64>() / (most * open);
         let fits = match calendar {
@@ -93,11 +90,8 @@ impl Calendar {
         let (open, (period, within)) = (self.open(), self.divide(length, time));
         let passed = open.partition_point(|&step| step <= within as u32);
         let is_open = open[..passed].last() == Some(&(within as u32));
-        (
-            period * open.len() as f64 + passed as f64,
-            within.fract(),
-            is_open,
-        )
+        let count = period * open.len() as f64 + passed as f64;
+        (count, within.fract(), is_open)
     }
 
     /// Where a local `time` lies, in open steps. A closed one is halfway between two.
@@ -108,28 +102,18 @@ impl Calendar {
 
     /// The local time so many open `steps` after `time`.
     pub fn later(&self, length: f64, time: f64, steps: usize) -> f64 {
-        let (index, open) = (
-            self.count(length, time).0 + steps as f64 - 1.0,
-            self.open().len() as f64,
-        );
-        let (period, step) = (
-            (index / open).floor(),
-            self.open()[index.rem_euclid(open) as usize],
-        );
+        let index = self.count(length, time).0 + steps as f64 - 1.0;
+        let open = self.open().len() as f64;
+        let period = (index / open).floor();
+        let step = self.open()[index.rem_euclid(open) as usize];
         let Self::Month(_) = self else {
             return period * WEEK + f64::from(step) * length + time.rem_euclid(length);
         };
-        let first = Date::new(
-            (period / 12.0).floor() as i16,
-            period.rem_euclid(12.0) as i8 + 1,
-            1,
-        );
-        first.map_or(time, |first| {
+        let (year, month) = ((period / 12.0).floor(), period.rem_euclid(12.0));
+        Date::new(year as i16, month as i8 + 1, 1).map_or(time, |first| {
             let day = step.min(first.days_in_month() as u32 - 1);
-            let start = first
-                .duration_since(Date::constant(1970, 1, 1))
-                .as_secs_f64();
-            start + f64::from(day) * DAY + time.rem_euclid(DAY)
+            let start = first.duration_since(Date::constant(1970, 1, 1));
+            start.as_secs_f64() + f64::from(day) * DAY + time.rem_euclid(DAY)
         })
     }
 }
@@ -140,21 +124,16 @@ pub fn business_month(times: impl Iterator<Item = f64>, time: f64, months: usize
     let is_weekday = |date: &Date| date.weekday().to_monday_zero_offset() < 5;
     // A holiday may follow the weekend.
     let are_first = dates.iter().all(|date| date.day() <= 4);
-    let are_last = dates
-        .iter()
-        .all(|date| date.days_in_month() - date.day() < 4);
+    let are_last = dates.iter().all(|own| own.days_in_month() - own.day() < 4);
     let is_moved = |date: &Date| date.day() != 1 && *date != date.last_of_month();
     let is_fixed = dates.windows(2).all(|pair| pair[0].day() == pair[1].day());
-    if !(dates.iter().all(is_weekday) && dates.iter().any(is_moved) && (are_first || are_last))
-        || is_fixed
-    {
+    let avoid_weekends = dates.iter().all(is_weekday) && dates.iter().any(is_moved);
+    if !avoid_weekends || !(are_first || are_last) || is_fixed {
         return None;
     }
     let own = civil(time)?.date();
-    let first = own
-        .first_of_month()
-        .checked_add(Span::new().try_months(months as i64).ok()?)
-        .ok()?;
+    let span = Span::new().try_months(months as i64).ok()?;
+    let first = own.first_of_month().checked_add(span).ok()?;
     let later = match are_first {
         true => first.series(1.day()).find(is_weekday)?,
         false => first.last_of_month().series((-1).day()).find(is_weekday)?,

@@ -32,12 +32,9 @@ impl Categories {
 /// A cell as a category, unless it is missing. Among fertilisers or crops, "none" is one. A code
 /// is the same with or without the `.0` that it gains once its column has a gap.
 pub fn category(cell: &str) -> Option<&str> {
-    (!is_missing(cell) || cell.eq_ignore_ascii_case("none")).then(|| {
-        cell.strip_suffix(".0")
-            .or_else(|| cell.strip_suffix(",0"))
-            .filter(|code| code.parse::<i64>().is_ok())
-            .unwrap_or(cell)
-    })
+    let code = cell.strip_suffix(".0").or_else(|| cell.strip_suffix(",0"));
+    let code = code.filter(|code| code.parse::<i64>().is_ok());
+    (!is_missing(cell) || cell.eq_ignore_ascii_case("none")).then_some(code.unwrap_or(cell))
 }
 
 /// Whether a cell is a date, with either its day or its month first.
@@ -51,14 +48,16 @@ pub(crate) fn filled(table: &Table, column: usize) -> impl Iterator<Item = &str>
     cells.filter(|cell| !is_missing(cell))
 }
 
+/// Whether more than half of some `cells` fit.
+pub(crate) fn mostly<'a>(cells: impl Iterator<Item = &'a str>, fits: fn(&str) -> bool) -> bool {
+    let votes = cells.map(|cell| if fits(cell) { 1 } else { -1 });
+    votes.sum::<i64>() > 0
+}
+
 /// Whether most of a column's cells are text. In any other, text is a fault.
 pub(crate) fn is_text(table: &Table, column: usize, missing: &[Code]) -> bool {
-    let vote = |cell| if DecimalMark::reads(cell) { -1 } else { 1 };
-    filled(table, column)
-        .filter(|cell| !is_word_of(missing, cell))
-        .map(vote)
-        .sum::<i64>()
-        > 0
+    let cells = filled(table, column).filter(|cell| !is_word_of(missing, cell));
+    mostly(cells, |cell| !DecimalMark::reads(cell))
 }
 
 /// Whether a column has dates and nothing else.

@@ -47,21 +47,30 @@ impl Code {
 }
 
 pub(crate) fn is_word_of(codes: &[Code], cell: &str) -> bool {
-    codes
-        .iter()
-        .any(|code| matches!(code, Code::Word(word) if word.eq_ignore_ascii_case(cell)))
+    let is_it = |code: &Code| matches!(code, Code::Word(word) if word.eq_ignore_ascii_case(cell));
+    codes.iter().any(is_it)
 }
 
 /// Whether a number is such as 99, -999 or 9999.9.
 fn is_usual(value: f64) -> bool {
     let size = value.abs();
     let is_nines = (2..10).any(|digits| size.trunc() + 1.0 == 10f64.powi(digits));
-    let fraction = || {
-        [0.0, 0.9, 0.99, 0.999]
-            .iter()
-            .any(|own| (size.fract() - own).abs() < 1e-4)
-    };
-    size >= 99.0 && (is_nines && fraction() || USUAL.contains(&size))
+    let ends_in = |fraction: &f64| (size.fract() - fraction).abs() < 1e-4;
+    size >= 99.0
+        && (is_nines && [0.0, 0.9, 0.99, 0.999].iter().any(ends_in) || USUAL.contains(&size))
+}
+
+/// Adds what to do about a word among numbers.
+fn with_advice(error: Error) -> Error {
+    match &error {
+        Error::Table {
+            cause: TableError::NotANumber(_),
+            ..
+        } => {
+            unfit!("{error}. If it stands for no value, pass it to `columns.missing`")
+        }
+        _ => error,
+    }
 }
 
 /// The numbers of the column `name` in all `tables`, with NaN for empty cells and for the codes that
@@ -75,17 +84,8 @@ pub(crate) fn numbers(
     let mut all = Vec::new();
     for table in tables {
         let column = table.column(&[name])?;
-        let mut values = table
-            .values(column, |cell| is_word_of(missing, cell))
-            .map_err(|error| match error {
-                Error::Table {
-                    cause: TableError::NotANumber { .. },
-                    ..
-                } => {
-                    unfit!("{error}. If it stands for no value, pass it to `columns.missing`")
-                }
-                other => other,
-            })?;
+        let values = table.values(column, |cell| is_word_of(missing, cell));
+        let mut values = values.map_err(with_advice)?;
         for (row, value) in table.rows().zip(&mut values) {
             if missing.contains(&Code::Number(*value)) {
                 *value = f64::NAN;
@@ -102,9 +102,21 @@ pub(crate) fn numbers(
             false => all.append(&mut values),
         }
     }
-    let Some(found) = found else { return Ok(all) };
+    if let Some(found) = found {
+        mask_codes(tables, name, &mut all, found)?;
+    }
+    Ok(all)
+}
+
+/// Replaces loggers' usual codes by NaN in `all` the values of a column, and describes them in `found`.
+fn mask_codes(
+    tables: &[Table],
+    name: &str,
+    all: &mut [f64],
+    found: &mut Vec<String>,
+) -> Result<()> {
     let (mut suspects, mut least, mut most) = (Vec::<(f64, usize)>::new(), f64::MAX, f64::MIN);
-    for &value in &all {
+    for &value in &*all {
         match suspects.iter_mut().find(|(own, _)| *own == value) {
             Some((_, count)) => *count += 1,
             None if is_usual(value) => suspects.push((value, 1)),
@@ -115,28 +127,21 @@ pub(crate) fn numbers(
         let distance = (least - code).max(code - most) / (most - least).max(most).max(-least);
         // A column of 0 and 99 may be a switch, and one that is 99 throughout a constant.
         let is_switch = least >= most && (0.0..999.0).contains(&code);
-        let needed = if count >= RECURRING {
-            DISTANCES[1]
-        } else {
-            DISTANCES[2]
-        };
+        let needed = DISTANCES[if count >= RECURRING { 1 } else { 2 }];
         if !is_switch && (least > most || code < 0.0 && least >= 0.0 || distance > needed) {
-            all.iter_mut()
-                .filter(|value| **value == code)
-                .for_each(|value| *value = f64::NAN);
+            let coded = all.iter_mut().filter(|value| **value == code);
+            coded.for_each(|value| *value = f64::NAN);
             found.push(format!("{code} in {} of {name:?}", counted(count, "row")));
         } else if !is_switch && count >= RECURRING && distance > DISTANCES[0] {
-            let mut rows = tables.iter().flat_map(Table::rows).zip(&all);
-            let (row, _) = rows
-                .find(|(_, value)| **value == code)
-                .expect("it was counted");
+            let mut rows = tables.iter().flat_map(Table::rows).zip(&*all);
+            let (row, _) = rows.find(|own| *own.1 == code).expect("it was counted");
             return Err(unfit!(
                 "{}: column {name:?} has {code} in {count} rows, and otherwise runs from {least} to {most}, so that may stand for no value; train with all such codes in `columns.missing`, or with none there",
                 row.location()
             ));
         }
     }
-    Ok(all)
+    Ok(())
 }
 
 /// Names the codes that were `found` in a file.

@@ -32,13 +32,10 @@ impl<'a> Free<'a> {
         excluded: &[String],
         missing: &'a [Code],
     ) -> Self {
-        let taken = excluded
-            .iter()
-            .filter_map(|name| table.column(&[name]).ok())
-            .collect();
+        let column = |name: &String| table.column(&[name]).ok();
         Self {
             table,
-            taken,
+            taken: excluded.iter().filter_map(column).collect(),
             is_static,
             missing,
         }
@@ -117,14 +114,11 @@ impl<'a> Free<'a> {
         }
         found.retain(|column| !self.taken.contains(column));
         let is_dated = |column: usize| {
-            holds_dates(table, column)
-                || time_columns::named(table, &table.columns()[column])
-                    .is_ok_and(|own| own.len() > 1)
+            let parts = || time_columns::named(table, &table.columns()[column]);
+            holds_dates(table, column) || parts().is_ok_and(|parts| parts.len() > 1)
         };
-        let column = found
-            .iter()
-            .copied()
-            .min_by_key(|&column| found.len() > 1 && !is_dated(column));
+        let is_worse = |&column: &usize| found.len() > 1 && !is_dated(column);
+        let column = found.iter().copied().min_by_key(is_worse);
         column.map(|column| self.take(column)).transpose()
     }
 
@@ -137,19 +131,15 @@ impl<'a> Free<'a> {
             return Ok(Some(format!("column {name:?} holds dates")));
         }
         // Campbell's loggers have two rows of units, and count their rows.
-        let has_units = table
-            .rows()
-            .next()
-            .is_some_and(|row| row.line() > table.header_location().line + 2);
+        let first = table.rows().next();
+        let has_units = first.is_some_and(|row| row.line() > table.header_location().line + 2);
         if name == "RECORD" && has_units {
             return Ok(Some(format!("column {name:?} counts the rows")));
         } else if !is_text {
             return Ok(None);
         }
-        let texts: HashSet<_> = table
-            .rows()
-            .filter_map(|row| category(row.cell(column)))
-            .collect();
+        let cells = table.rows().map(|row| row.cell(column));
+        let texts: HashSet<_> = cells.filter_map(category).collect();
         let is_numbered = |text: &str| {
             text.trim_start_matches(['-', '+', '<', '>', '$', '€', '£'])
                 .starts_with(|first: char| first.is_ascii_digit())
@@ -175,12 +165,10 @@ impl<'a> Free<'a> {
         progress: &dyn Progress,
     ) -> Result<Vec<Input>> {
         let (table, mut inputs) = (self.table, Vec::new());
+        let column_of = |name: &&String| table.column(&[name]);
         let columns: Vec<usize> = match named {
             None => self.all().collect(),
-            Some(named) => named
-                .iter()
-                .map(|name| table.column(&[name]))
-                .collect::<Result<_, _>>()?,
+            Some(named) => named.iter().map(column_of).collect::<Result<_>>()?,
         };
         let place = table.header_location();
         for column in columns {

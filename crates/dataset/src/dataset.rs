@@ -1,6 +1,7 @@
 //! The sequences that one command has read.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use refrain_data::{DateOrder, Texts, parse_date};
 use refrain_report::Progress;
@@ -182,12 +183,9 @@ impl Dataset {
             let time = text.trim().parse::<f64>().ok();
             (time.filter(|time| time.is_finite()), "a number")
         };
-        ensure!(
-            time.is_some(),
-            "{setting} is {text:?}, but the times of {} need {form}",
-            self.name
-        );
-        Ok(time)
+        let name = &self.name;
+        let refusal = || unfit!("{setting} is {text:?}, but the times of {name} need {form}");
+        time.map(Some).ok_or_else(refusal)
     }
 }
 
@@ -196,13 +194,10 @@ fn count_missing<'a>(
     noun: &str,
     counts: impl Iterator<Item = (&'a String, usize)>,
 ) -> Option<(String, String)> {
-    let counts: BTreeMap<_, _> = counts
-        .filter(|(_, count)| *count > 0)
-        .map(|(name, count)| ((std::cmp::Reverse(count), name), count))
-        .collect();
-    let named: Vec<String> = counts
-        .iter()
-        .map(|((_, name), count)| format!("{count} of {name}"))
-        .collect();
-    (!counts.is_empty()).then(|| (counted(counts.values().sum(), noun), a_few(&named)))
+    let counts = counts.filter(|(_, count)| *count > 0);
+    let counts = BTreeSet::from_iter(counts.map(|(name, count)| (Reverse(count), name)));
+    let describe = |(Reverse(count), name): &(_, _)| format!("{count} of {name}");
+    let named = Vec::from_iter(counts.iter().map(describe));
+    let total = counts.iter().map(|(Reverse(count), _)| count).sum();
+    (total > 0).then(|| (counted(total, noun), a_few(&named)))
 }

@@ -38,11 +38,8 @@ pub struct Features(pub(crate) Vec<Feature>);
 
 /// A scaled value as a network reads it. One that is not known is at the training mean.
 pub fn bounded(value: f64) -> f32 {
-    if value.is_nan() {
-        0.0
-    } else {
-        value.clamp(-FURTHEST, FURTHEST) as f32
-    }
+    let known = if value.is_nan() { 0.0 } else { value };
+    known.clamp(-FURTHEST, FURTHEST) as f32
 }
 
 /// Adds each value of a row to the moments of its column.
@@ -77,9 +74,7 @@ impl Features {
             })?;
         }
         let columns = layout.inputs.iter().flat_map(|input| &input.columns);
-        let constant = columns
-            .zip(&moments)
-            .filter(|(_, own)| own.deviation() == 0.0);
+        let constant = columns.zip(&moments).filter(|own| own.1.deviation() == 0.0);
         let constant: Vec<String> = constant.map(|(name, _)| name.clone()).collect();
         if !constant.is_empty() {
             progress.warn(&format!("these inputs are constant or empty in the training rows, so their values have no effect: {}", a_few(&constant)));
@@ -114,9 +109,8 @@ impl Features {
     /// Gives the asinh transform to each column that has a long tail in these whole sites.
     pub fn draw_in_tails(&mut self, dataset: &Dataset, sites: &[usize]) -> Result<()> {
         let features = self.0.iter_mut().zip(dataset.layout.placed());
-        for (scaler, column) in
-            features.flat_map(|(feature, (_, place))| feature.scalers.iter_mut().zip(place))
-        {
+        let scalers = features.flat_map(|(own, (_, place))| own.scalers.iter_mut().zip(place));
+        for (scaler, column) in scalers {
             let mut values = Vec::new();
             for &site in sites {
                 dataset.sites[site].column(column, &mut values)?;
@@ -198,11 +192,8 @@ impl Features {
                     seen.extend(dataset.categories.name(row[place.start]))
                 })?;
             }
-            let unknown: Vec<String> = seen
-                .into_iter()
-                .filter(|name| find(feature.categories.iter(), name).is_none())
-                .map(|name| format!("{name:?}"))
-                .collect();
+            seen.retain(|name| find(feature.categories.iter(), name).is_none());
+            let unknown = Vec::from_iter(seen.iter().map(|name| format!("{name:?}")));
             if !unknown.is_empty() {
                 progress.warn(&format!("{}: column {:?} has categories that training did not have, so the model knows nothing of them: {}", dataset.name, input.name, a_few(&unknown)));
             }

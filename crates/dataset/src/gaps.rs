@@ -25,15 +25,12 @@ pub(crate) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress:
         let calendar = Calendar::of(usual, (0..site.len()).map(|step| site.local(step)));
         let is_rest = |step: usize| {
             calendar.as_ref().is_some_and(|calendar| {
-                let [from, to] =
-                    [step, step + 1].map(|step| calendar.place(usual.length(), site.local(step)));
-                to - from < GAP
+                let place = |step| calendar.place(usual.length(), site.local(step));
+                place(step + 1) - place(step) < GAP
             })
         };
-        let steps = differences.enumerate();
-        for (step, gap) in
-            steps.filter(|&(step, gap)| gap >= GAP * usual.length() && !is_rest(step))
-        {
+        let is_gap = |&(step, gap): &(usize, f64)| gap >= GAP * usual.length() && !is_rest(step);
+        for (step, gap) in differences.enumerate().filter(is_gap) {
             count += 1;
             if longest.is_none_or(|(length, ..)| gap > length) {
                 longest = Some((gap, site, site.local(step), usual));

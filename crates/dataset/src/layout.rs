@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use refrain_data::{DateOrder, Table};
+use refrain_data::{DateOrder, Error, Row, Table};
 use refrain_report::Progress;
 use refrain_report::words::a_few;
 use serde::{Deserialize, Serialize};
@@ -89,6 +89,12 @@ impl Input {
     }
 }
 
+/// The error for a `row` of attributes whose `site` has one on an earlier `line`.
+pub(crate) fn second_row(row: Row, site: &str, line: usize) -> Error {
+    let place = row.location();
+    unfit!("{place}: site {site:?} already has a row, on line {line}")
+}
+
 impl Layout {
     /// The length of the layer axis, or 1 without one.
     pub fn layers(&self) -> usize {
@@ -165,11 +171,8 @@ impl Layout {
                     own.push(category(row.cell(column)).map(|text| Attribute::Text(text.into())));
                 }
             } else {
-                for (own, number) in rows.iter_mut().zip(self.numbers(
-                    std::slice::from_ref(table),
-                    name,
-                    &mut found,
-                )?) {
+                let numbers = self.numbers(std::slice::from_ref(table), name, &mut found)?;
+                for (own, number) in rows.iter_mut().zip(numbers) {
                     own.push((!number.is_nan()).then_some(Attribute::Number(number)));
                 }
             }
@@ -188,10 +191,7 @@ impl Layout {
         for (row, attributes) in table.rows().zip(rows) {
             let name = row.cell(site);
             if let Some(line) = lines.insert(name, row.line()) {
-                let place = row.location();
-                return Err(unfit!(
-                    "{place}: site {name:?} already has a row, on line {line}"
-                ));
+                return Err(second_row(row, name, line));
             }
             self.attributes.insert(name.to_owned(), attributes);
         }
@@ -205,12 +205,8 @@ impl Layout {
         name: &str,
         found: &mut Vec<String>,
     ) -> Result<Vec<f64>> {
-        numbers(
-            tables,
-            name,
-            &self.missing,
-            self.finds_codes.then_some(found),
-        )
+        let found = self.finds_codes.then_some(found);
+        numbers(tables, name, &self.missing, found)
     }
 
     pub(crate) fn attributes_of(

@@ -12,9 +12,8 @@ const LONGEST_NUMBER: usize = 15;
 /// What is left without case, Unicode form, spacing, a final full stop, and how a number is written.
 pub fn likeness(name: &str) -> String {
     let folded = String::from_iter(name.nfkc()).to_lowercase();
-    let words = folded
-        .trim_end_matches('.')
-        .split(|gap: char| gap.is_whitespace() || gap == '_');
+    let is_gap = |own: char| own.is_whitespace() || own == '_';
+    let words = folded.trim_end_matches('.').split(is_gap);
     let joined = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
     match joined.parse::<f64>() {
         Ok(number) if number.is_finite() && joined.len() <= LONGEST_NUMBER => number.to_string(),
@@ -25,9 +24,8 @@ pub fn likeness(name: &str) -> String {
 /// The index of `name`, or else of the only one that is like it.
 pub fn find<'a>(names: impl Iterator<Item = &'a String> + Clone, name: &str) -> Option<usize> {
     names.clone().position(|known| known == name).or_else(|| {
-        let mut alike = names
-            .enumerate()
-            .filter(|(_, known)| likeness(known) == likeness(name));
+        let is_alike = |(_, known): &(usize, &String)| likeness(known) == likeness(name);
+        let mut alike = names.enumerate().filter(is_alike);
         Some(alike.next().filter(|_| alike.next().is_none())?.0)
     })
 }

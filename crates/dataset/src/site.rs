@@ -126,10 +126,9 @@ impl Site {
 
     /// What to call it in a sentence.
     pub fn label(&self) -> String {
-        if self.name.is_empty() {
-            "the series".into()
-        } else {
-            format!("{} {}", self.noun, self.name)
+        match &*self.name {
+            "" => "the series".into(),
+            name => format!("{} {name}", self.noun),
         }
     }
 
@@ -146,9 +145,8 @@ impl Site {
         steps: Range<usize>,
     ) -> impl DoubleEndedIterator<Item = f64> {
         let count = self.targets.len() / self.len();
-        self.targets[steps.start * count..steps.end * count]
-            .chunks_exact(count)
-            .map(move |row| row[target])
+        let rows = self.targets[steps.start * count..steps.end * count].chunks_exact(count);
+        rows.map(move |row| row[target])
     }
 
     /// The sum of a target's known values in some steps, and their number.

@@ -30,22 +30,38 @@ struct Timeline {
 impl Timeline {
     /// The table of a row, and its index in that.
     fn place(&self, row: u32) -> (usize, usize) {
-        let table = self
-            .tables
-            .partition_point(|&(first, _)| first <= row as usize)
-            - 1;
+        let is_begun = |&(first, _): &(usize, bool)| first <= row as usize;
+        let table = self.tables.partition_point(is_begun) - 1;
         (table, row as usize - self.tables[table].0)
     }
 
     /// Adds a day to the times of day after each midnight.
     fn run_past_midnight(&mut self, rows: &[u32]) {
-        let mut previous = None;
+        let mut previous = None::<f64>;
         for &row in rows {
             if self.tables[self.place(row).0].1 {
                 let time = &mut self.values[row as usize];
-                *time +=
-                    DAY * previous.map_or(0.0, |previous: f64| ((previous - *time) / DAY).round());
+                *time += DAY * previous.map_or(0.0, |previous| ((previous - *time) / DAY).round());
                 previous = Some(*time);
+            }
+        }
+    }
+
+    /// Puts a site's `rows` in order of time, and adds the pairs that share one to `repeats`.
+    fn sort(&mut self, rows: &mut [u32], repeats: &mut Vec<[u32; 2]>) {
+        self.run_past_midnight(rows);
+        let time = |&row: &u32| self.values[row as usize];
+        rows.sort_by(|a, b| time(a).total_cmp(&time(b)));
+        let pairs = rows.windows(2).map(|pair| [pair[0], pair[1]]);
+        repeats.extend(pairs.filter(|[one, other]| time(one) == time(other)));
+    }
+
+    /// Notes the steps of `site` at which the offset of its `rows` changes.
+    fn add_offsets(&self, site: &mut Site, rows: &[u32]) {
+        for (step, &row) in rows.iter().enumerate() {
+            let offset = self.offsets.get(row as usize).copied();
+            if let Some(offset) = offset.filter(|_| offset != site.offset(step)) {
+                site.offsets.push((step, offset));
             }
         }
     }
@@ -55,7 +71,7 @@ impl Timeline {
 fn is_unsettled(table: &Table, time: &str) -> bool {
     let column = table.column(&[time]);
     match column.and_then(|column| table.times(&[column], None, None)) {
-        Err(Error::Table { cause, .. }) => matches!(cause, TableError::AmbiguousDate { .. }),
+        Err(Error::Table { cause, .. }) => matches!(cause, TableError::AmbiguousDate(_)),
         _ => false,
     }
 }
@@ -92,8 +108,8 @@ impl Dataset {
                         )
                     })
                 };
-                (times.values, times.are_dates) =
-                    (table.rows().map(seconds).collect::<Result<_>>()?, true);
+                times.values = table.rows().map(seconds).collect::<Result<_>>()?;
+                times.are_dates = true;
                 Ok((times, true))
             }
             _ => Ok((table.times(&columns, given, self.layout.dates)?, false)),
@@ -124,11 +140,8 @@ impl Dataset {
             }
             rows += table.len();
         }
-        ensure!(
-            u32::try_from(rows).is_ok(),
-            "{}: there are over 2³² rows",
-            self.name
-        );
+        let is_countable = u32::try_from(rows).is_ok();
+        ensure!(is_countable, "{}: there are over 2³² rows", self.name);
         Ok(all)
     }
 
@@ -136,13 +149,11 @@ impl Dataset {
     fn site_column(&self, table: &Table) -> Result<Option<usize>> {
         let given = self.layout.site.as_deref();
         let mut usual = self.terms.usual_columns.to_vec();
-        usual.retain(|name| {
-            !self
-                .layout
-                .columns(false)
-                .any(|(_, input)| input.eq_ignore_ascii_case(name))
-                || given.is_none() && self.layout.files_are_sites
-        });
+        if given.is_some() || !self.layout.files_are_sites {
+            for (_, input) in self.layout.columns(false) {
+                usual.retain(|name| !input.eq_ignore_ascii_case(name));
+            }
+        }
         match (given, &self.layout.time) {
             // Without times, no repeat would show that several sites had been run together.
             (Some(given), None) => table.column(&[&[given], &usual[..]].concat()).map(Some),
@@ -192,20 +203,13 @@ impl Dataset {
         columns: &[(String, bool)],
         codes: &mut Vec<String>,
     ) -> Result<Vec<Vec<f64>>> {
-        let width = columns.len();
-        let mut all = Vec::from_iter(
-            sites
-                .iter()
-                .map(|(_, rows)| vec![f64::NAN; rows.len() * width]),
-        );
+        let (width, layout) = (columns.len(), &self.layout);
+        let unknown = |(_, rows): &(_, Vec<u32>)| vec![f64::NAN; rows.len() * width];
+        let mut all = Vec::from_iter(sites.iter().map(unknown));
+        let of_files = layout.files_are_sites.then_some(SITE);
+        let site_column = layout.site.as_deref().or(of_files);
         for (place, (name, is_categorical)) in columns.iter().enumerate() {
-            let layout = &self.layout;
-            let is_site = layout
-                .site
-                .as_deref()
-                .or(layout.files_are_sites.then_some(SITE))
-                == Some(name)
-                && !self.terms.usual_columns.is_empty();
+            let is_site = site_column == Some(name) && !self.terms.usual_columns.is_empty();
             let mut values = Vec::new();
             if !is_categorical {
                 values = layout.numbers(tables, name, codes)?;
@@ -213,10 +217,8 @@ impl Dataset {
             for table in tables.iter().filter(|_| *is_categorical && !is_site) {
                 let column = table.column(&[name])?;
                 let names = table.rows().map(|row| category(row.cell(column)));
-                values.extend(names.map(|name| {
-                    self.categories
-                        .code(name.filter(|name| !is_word_of(&layout.missing, name)))
-                }));
+                let names = names.map(|own| own.filter(|own| !is_word_of(&layout.missing, own)));
+                values.extend(names.map(|name| self.categories.code(name)));
             }
             for (own, (site, rows)) in all.iter_mut().zip(sites) {
                 let site = (*is_categorical && is_site).then(|| self.categories.code(Some(site)));
@@ -246,20 +248,16 @@ impl Dataset {
         tables.iter().map(name).collect()
     }
 
-    /// Adds the sites in `tables`. `dates` is the order that the user gave, if any.
-    pub fn add_tables(
+    /// A file whose dates settle their order does so for the others too.
+    fn settle_dates(
         &mut self,
         tables: &[Table],
         dates: Option<DateOrder>,
-        with_targets: bool,
         progress: &dyn Progress,
-    ) -> Result<()> {
-        // A file whose dates settle their order does so for the others too.
+    ) {
         if tables.len() > 1 {
-            let settled = tables
-                .iter()
-                .find_map(|table| self.times_of(table, dates).ok()?.0.order);
-            self.layout.dates = settled.or(self.layout.dates);
+            let order_of = |table| self.times_of(table, dates).ok()?.0.order;
+            self.layout.dates = tables.iter().find_map(order_of).or(self.layout.dates);
         }
         if let (None, Some(order), Some(time)) = (dates, self.layout.dates, &self.layout.time) {
             let first = match order {
@@ -270,6 +268,55 @@ impl Dataset {
                 progress.note(&format!("{}: its dates could be read both ways, so the {first} comes first as in the other data; `columns.dates` changes that", table.name()));
             }
         }
+    }
+
+    /// Keeps the times of the rows from `first` on as they were written, if they are wanted.
+    fn keep_times(&mut self, tables: &[Table], first: usize) -> Result<()> {
+        if let Some(mut texts) = self.written_times.take() {
+            let mut written = self.written[first..].iter();
+            for table in tables {
+                let columns = self.time_columns(table)?;
+                for (row, Written(_, step)) in table.rows().zip(&mut written) {
+                    match self.layout.time {
+                        Some(_) => texts.push(&row.time(&columns)),
+                        None => texts.push(&step.to_string()),
+                    }
+                }
+            }
+            self.written_times = Some(texts);
+        }
+        Ok(())
+    }
+
+    /// Warns of a few `repeats` among `count` rows, and refuses more. `pair` is the first of them.
+    fn check_repeats(
+        &self,
+        pair: [Row; 2],
+        repeats: usize,
+        count: usize,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let [first, second] = pair.map(|row| row.location());
+        let (Terms { noun, setting, .. }, all) = (self.terms, counted(repeats, "repeat"));
+        let fault =
+            format!("{second}: this row has the {noun} and the time of {first}; {all} in all");
+        ensure!(
+            repeats * REPEATS_ONE_IN <= count,
+            "{fault}. Name each {noun} in a column for {setting}, give the times in full, or remove the repeats"
+        );
+        progress.warn(&format!("{fault}, which stay in the order of the file"));
+        Ok(())
+    }
+
+    /// Adds the sites in `tables`. `dates` is the order that the user gave, if any.
+    pub fn add_tables(
+        &mut self,
+        tables: &[Table],
+        dates: Option<DateOrder>,
+        with_targets: bool,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        self.settle_dates(tables, dates, progress);
         let mut timeline = self.timeline(tables, dates)?;
         let (mut sites, first) = (self.sites_of(tables)?, self.written.len());
         let count: usize = tables.iter().map(Table::len).sum();
@@ -277,83 +324,37 @@ impl Dataset {
         let (mut repeats, has_times) = (Vec::new(), self.layout.time.is_some());
         for (index, (_, rows)) in (self.sites.len() as u32..).zip(&mut sites) {
             if has_times {
-                timeline.run_past_midnight(rows);
-                let time = |&row: &u32| timeline.values[row as usize];
-                rows.sort_by(|a, b| time(a).total_cmp(&time(b)));
-                let pairs = rows.windows(2).map(|pair| [pair[0], pair[1]]);
-                repeats.extend(pairs.filter(|[one, other]| time(one) == time(other)));
+                timeline.sort(rows, &mut repeats);
             }
             for (step, &row) in (0..).zip(&*rows) {
                 self.written[first + row as usize] = Written(index, step);
             }
         }
-        if let Some(mut texts) = self.written_times.take() {
-            let mut written = self.written[first..].iter();
-            for table in tables {
-                let columns = self.time_columns(table)?;
-                for (row, Written(_, step)) in table.rows().zip(&mut written) {
-                    texts.push(&if has_times {
-                        row.time(&columns)
-                    } else {
-                        step.to_string().into()
-                    });
-                }
-            }
-            self.written_times = Some(texts);
-        }
+        self.keep_times(tables, first)?;
 
-        let (layout, mut codes) = (&self.layout, Vec::new());
-        let inputs = Vec::from_iter(
-            layout
-                .columns(false)
-                .map(|(input, name)| (name.clone(), input.is_categorical)),
-        );
-        let targets = Vec::from_iter(layout.targets.iter().map(|name| (name.clone(), false)));
-        let all_inputs = self.gather(tables, &sites, &inputs, &mut codes)?;
-        let all_targets = self.gather(
-            tables,
-            &sites,
-            if with_targets { &targets } else { &[] },
-            &mut codes,
-        )?;
+        let (inputs, mut codes) = (self.layout.columns(false), Vec::new());
+        let inputs = Vec::from_iter(inputs.map(|(own, name)| (name.clone(), own.is_categorical)));
+        let targets = self.layout.targets.iter().filter(|_| with_targets);
+        let targets = Vec::from_iter(targets.map(|name| (name.clone(), false)));
+        let inputs = self.gather(tables, &sites, &inputs, &mut codes)?;
+        let targets = self.gather(tables, &sites, &targets, &mut codes)?;
         report_codes(&tables[0].name(), &codes, progress);
-        for (((name, rows), inputs), mut own) in sites.into_iter().zip(all_inputs).zip(all_targets)
-        {
-            let time = |(step, &row): (usize, &u32)| {
-                if has_times {
-                    timeline.values[row as usize]
-                } else {
-                    step as f64
-                }
+        for (((name, rows), inputs), mut targets) in sites.into_iter().zip(inputs).zip(targets) {
+            targets.resize(rows.len() * self.layout.targets.len(), f64::NAN);
+            let time = |&row: &u32| timeline.values[row as usize];
+            let times = match has_times {
+                true => rows.iter().map(time).collect(),
+                false => (0..rows.len()).map(|step| step as f64).collect(),
             };
-            own.resize(rows.len() * targets.len(), f64::NAN);
-            let times = rows.iter().enumerate().map(time).collect();
-            let mut site = Site::new(self.terms.noun, name, times, Values::Rows(inputs), own);
-            for (step, &row) in rows.iter().enumerate() {
-                let offset = timeline.offsets.get(row as usize).copied();
-                site.offsets.extend(
-                    offset
-                        .filter(|_| offset != site.offset(step))
-                        .map(|offset| (step, offset)),
-                );
-            }
+            let mut site = Site::new(self.terms.noun, name, times, Values::Rows(inputs), targets);
+            timeline.add_offsets(&mut site, &rows);
             self.sites.push(site);
         }
 
         if let Some(pair) = repeats.first() {
             let places = pair.map(|row| timeline.place(row));
-            let [first, second] = places.map(|(table, row)| tables[table].row(row).location());
-            let Terms { noun, setting, .. } = self.terms;
-            let fault = format!(
-                "{second}: this row has the {noun} and the time of {first}; {} in all",
-                counted(repeats.len(), "repeat")
-            );
-            if repeats.len() * REPEATS_ONE_IN > count {
-                return Err(unfit!(
-                    "{fault}. Name each {noun} in a column for {setting}, give the times in full, or remove the repeats"
-                ));
-            }
-            progress.warn(&format!("{fault}, which stay in the order of the file"));
+            let pair = places.map(|(table, row)| tables[table].row(row));
+            self.check_repeats(pair, repeats.len(), count, progress)?;
         }
         if !has_times {
             progress.note(&format!(

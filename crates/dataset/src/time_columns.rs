@@ -38,10 +38,8 @@ pub(crate) fn named(table: &Table, name: &str) -> Result<Vec<usize>> {
         return name.split(',').map(|name| table.column(&[name])).collect();
     }
     let column = table.column(&[name])?;
-    let day = table
-        .column(&["date"])
-        .ok()
-        .filter(|_| holds_clocks(table, column));
+    let day = table.column(&["date"]).ok();
+    let day = day.filter(|_| holds_clocks(table, column));
     Ok(day.into_iter().chain([column]).collect())
 }
 
@@ -49,13 +47,9 @@ pub(crate) fn named(table: &Table, name: &str) -> Result<Vec<usize>> {
 pub(crate) fn split(table: &Table, site: Option<usize>) -> Option<Vec<usize>> {
     let find = |names| table.find_column(names).ok().flatten();
     let mut columns = vec![find(YEARS)?];
-    let (day, period) = match find(MONTHS) {
-        Some(month) => (find(DAYS), Some(month)),
-        None => (
-            find(ORDINALS),
-            find(QUARTERS).filter(|_| find(ORDINALS).is_none()),
-        ),
-    };
+    let month = find(MONTHS);
+    let day = find(if month.is_some() { DAYS } else { ORDINALS });
+    let period = month.or_else(|| find(QUARTERS).filter(|_| day.is_none()));
     columns.extend(period.into_iter().chain(day));
     columns.extend(CLOCK.into_iter().map_while(find).filter(|_| day.is_some()));
     let mut seen = HashSet::new();

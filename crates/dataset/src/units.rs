@@ -5,7 +5,7 @@ use std::path::Path;
 
 use refrain_data::{DecimalMark, Table};
 
-use crate::cells::{category, is_date};
+use crate::cells::{category, is_date, mostly};
 use crate::error::{Result, ensure};
 
 /// Campbell's loggers write two rows below the header, and others a description too.
@@ -31,14 +31,9 @@ pub fn check_tables(tables: &[Table]) -> Result<()> {
     let mut names = HashSet::new();
     for table in tables {
         let place = table.header_location();
-        ensure!(
-            !table.is_empty(),
-            "{place}: there are no rows below this header"
-        );
-        ensure!(
-            names.insert(table.name()),
-            "{place}: two tables have this name"
-        );
+        let (has_rows, is_new) = (!table.is_empty(), names.insert(table.name()));
+        ensure!(has_rows, "{place}: there are no rows below this header");
+        ensure!(is_new, "{place}: two tables have this name");
     }
     Ok(())
 }
@@ -52,25 +47,15 @@ fn starts_with_units(table: &Table) -> bool {
     let (mut signs, mut numbers) = (0, 0);
     for column in 0..table.columns().len() {
         let cell = first.cell(column);
-        let below = table
-            .rows()
-            .skip(1)
-            .take(SAMPLE)
-            .filter_map(|row| category(row.cell(column)));
-        let mostly = |fits: fn(&str) -> bool| {
-            below
-                .clone()
-                .map(|cell| if fits(cell) { 1 } else { -1 })
-                .sum::<i32>()
-                > 0
-        };
+        let below = table.rows().skip(1).take(SAMPLE);
+        let below = below.filter_map(|row| category(row.cell(column)));
         if is_date(cell) || DecimalMark::reads(cell) && cell != "1" {
             return false;
         } else if cell == "1" {
             numbers += 1;
-        } else if mostly(is_date) {
+        } else if mostly(below.clone(), is_date) {
             signs += 2;
-        } else if category(cell).is_some() && mostly(DecimalMark::reads) {
+        } else if category(cell).is_some() && mostly(below, DecimalMark::reads) {
             signs += 1;
         }
     }
