@@ -27,10 +27,8 @@ pub fn by_length(lengths: impl Iterator<Item = usize>, steps: usize) -> Vec<Vec<
 /// Packs sequences whose rows have `width` values.
 pub fn pack(sequences: &[impl AsRef<[f32]>], width: usize) -> Result<Packed> {
     let (rows, packing) = refrain_data::collate(sequences, width)?;
-    Ok(Packed::new(
-        Tensor::from_vec(rows, (packing.rows(), width), &Device::Cpu)?,
-        packing,
-    )?)
+    let rows = Tensor::from_vec(rows, (packing.rows(), width), &Device::Cpu)?;
+    Ok(Packed::new(rows, packing)?)
 }
 
 /// Packs each sequence's labels.

@@ -52,10 +52,8 @@ pub fn import<R: Recipe>(
 
     let beside = Run::model_of(&Path::new(".").join(folder));
     let is_of_run = config.is_some_and(|config| config == Run::config_of(folder));
-    let mut models = [&beside]
-        .into_iter()
-        .filter(|_| is_of_run && beside.is_file())
-        .chain([weights]);
+    let of_run = (is_of_run && beside.is_file()).then_some(&beside);
+    let mut models = of_run.into_iter().chain([weights]);
     let described = models.find(|model| !is_foreign(model, application));
     let describes_data = R::sections(&mut settings).1.describes_data();
     let description = match described.filter(|_| !describes_data) {

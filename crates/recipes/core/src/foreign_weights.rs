@@ -38,26 +38,16 @@ impl ForeignWeights {
             );
         }
         for (name, tensor) in found {
-            if settings
-                .ignore
-                .iter()
-                .any(|layer| within(&name, layer).is_some())
-            {
+            let holds_it = |layer: &String| within(&name, layer).is_some();
+            if settings.ignore.iter().any(holds_it) {
                 continue;
             }
-            let is_finite = tensor
-                .flatten_all()?
-                .to_vec1::<f32>()?
-                .iter()
-                .all(|value| value.is_finite());
+            let values = tensor.flatten_all()?.to_vec1::<f32>()?;
+            let is_finite = values.into_iter().all(f32::is_finite);
             ensure_model!(is_finite, "{file}: {name} has values that are not finite");
             // The last match is the longest.
             let renamed = settings.rename.iter().rev().find_map(|(from, to)| {
-                Some(format!(
-                    "{}{}",
-                    to.trim_end_matches('.'),
-                    within(&name, from)?
-                ))
+                Some(to.trim_end_matches('.').to_owned() + within(&name, from)?)
             });
             let name = renamed.as_deref().unwrap_or(&name).trim_start_matches('.');
             ensure_settings!(
@@ -65,42 +55,30 @@ impl ForeignWeights {
                 "{file}: import.rename gives two weights the name {name}"
             );
         }
-        Ok(Self {
-            name: name.to_owned(),
-            weights,
-        })
+        let name = name.to_owned();
+        Ok(Self { name, weights })
     }
 
     /// The size of a weight along an axis.
     pub fn size(&self, name: &str, axis: usize) -> Option<usize> {
-        self.weights
-            .get(name)?
-            .dims()
-            .get(axis)
-            .copied()
-            .filter(|&size| size > 0)
+        let size = *self.weights.get(name)?.dims().get(axis)?;
+        (size > 0).then_some(size)
     }
 
     /// The same for a weight that must be there.
     pub fn needed(&self, name: &str, axis: usize) -> Result<usize> {
         self.size(name, axis).ok_or_else(|| {
-            let all = Vec::from_iter(
-                self.weights
-                    .iter()
-                    .map(|(name, tensor)| format!("{name} {:?}", tensor.dims())),
-            );
-            self.misfit(format!(
-                "the model needs the matrix {name}, and the weights are {}",
-                all.join(", ")
-            ))
+            let shaped = |(name, tensor): (_, &Tensor)| format!("{name} {:?}", tensor.dims());
+            let all = Vec::from_iter(self.weights.iter().map(shaped)).join(", ");
+            let cause = format!("the model needs the matrix {name}, and the weights are {all}");
+            self.misfit(cause)
         })
     }
 
     /// The name of the recurrent stack.
     fn stack(&self) -> Option<&str> {
-        self.weights
-            .keys()
-            .find_map(|name| name.strip_suffix(".weight_hh_l0"))
+        let mut names = self.weights.keys();
+        names.find_map(|name| name.strip_suffix(".weight_hh_l0"))
     }
 
     /// `rnn`, `gru` or `lstm`.
@@ -130,9 +108,8 @@ impl ForeignWeights {
 
     /// Whether the stack runs in both directions.
     pub fn is_bidirectional(&self) -> bool {
-        self.weights
-            .keys()
-            .any(|name| name.ends_with("_l0_reverse"))
+        let mut names = self.weights.keys();
+        names.any(|name| name.ends_with("_l0_reverse"))
     }
 
     /// `model.hidden` and `model.layers`, as the weights have them.
@@ -141,11 +118,8 @@ impl ForeignWeights {
         if let Some(stack) = self.stack() {
             let hidden = |layer: usize| self.size(&format!("{stack}.weight_hh_l{layer}"), 1);
             sizes.set("model", "hidden", hidden(0).map(|hidden| hidden as i64));
-            sizes.set(
-                "model",
-                "layers",
-                Some((0..).map_while(hidden).count() as i64),
-            );
+            let layers = (0..).map_while(hidden).count();
+            sizes.set("model", "layers", Some(layers as i64));
         }
         sizes
     }

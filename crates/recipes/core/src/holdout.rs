@@ -56,29 +56,21 @@ pub fn one_in(settings: &TrainSettings) -> usize {
 /// For each of some examples' `keys`, the index of the first that is equal to it.
 pub fn originals<K: Hash + Eq>(keys: impl IntoIterator<Item = K>) -> Vec<usize> {
     let mut first = HashMap::new();
-    keys.into_iter()
-        .enumerate()
-        .map(|(index, key)| *first.entry(key).or_insert(index))
-        .collect()
+    let original = |(index, key)| *first.entry(key).or_insert(index);
+    keys.into_iter().enumerate().map(original).collect()
 }
 
 /// The number of different examples.
 pub fn distinct(originals: &[usize]) -> usize {
-    originals
-        .iter()
-        .enumerate()
-        .filter(|(index, original)| index == *original)
-        .count()
+    let is_original = |&index: &usize| originals[index] == index;
+    (0..originals.len()).filter(is_original).count()
 }
 
 /// For each example that is `held` out, whether training has a copy of it.
 pub fn overlapping(originals: &[usize], held: &[bool]) -> impl Iterator<Item = bool> {
     let side = |is_held| {
-        originals
-            .iter()
-            .zip(held)
-            .filter(move |(_, held)| **held == is_held)
-            .map(|(original, _)| original)
+        let examples = originals.iter().zip(held);
+        examples.filter_map(move |(original, &held)| (held == is_held).then_some(original))
     };
     let trained = HashSet::<_>::from_iter(side(false));
     side(true).map(move |original| trained.contains(original))
@@ -111,22 +103,15 @@ impl<'a> Holdout<'a> {
         let named: BTreeSet<&str> = groups.iter().flatten().copied().collect();
         let (drawn, groups) = if named.len() >= ONE_IN {
             let chosen = draw(named, one_in, seed);
-            let own = groups
-                .iter()
-                .zip(originals)
-                .filter(|(group, _)| group.is_some_and(|group| chosen.contains(group)));
+            let examples = groups.iter().zip(originals);
+            let own = examples.filter(|(group, _)| group.is_some_and(|own| chosen.contains(own)));
             (own.map(|(_, &original)| original).collect(), chosen)
         } else {
-            (
-                draw(originals.iter().copied().collect(), one_in, seed),
-                BTreeSet::new(),
-            )
+            let all = originals.iter().copied().collect();
+            (draw(all, one_in, seed), BTreeSet::new())
         };
         Self {
-            held: originals
-                .iter()
-                .map(|original| drawn.contains(original))
-                .collect(),
+            held: originals.iter().map(|own| drawn.contains(own)).collect(),
             groups: groups.into_iter().collect(),
         }
     }

@@ -45,12 +45,10 @@ impl ImportSettings {
 
     /// Whether it has more than the names of layers.
     pub(crate) fn describes_data(&self) -> bool {
-        !Self {
-            ignore: Vec::new(),
-            rename: BTreeMap::new(),
-            ..self.clone()
-        }
-        .is_empty()
+        let mut rest = self.clone();
+        rest.ignore.clear();
+        rest.rename.clear();
+        !rest.is_empty()
     }
 
     /// A scaler for each column, where the inputs have so many columns.
@@ -60,11 +58,8 @@ impl ImportSettings {
 
     /// A scaler for each of so many targets.
     pub fn target_scalers(&self, count: usize) -> Result<Vec<Scaler>> {
-        scalers(
-            "target_",
-            [&self.target_mean, &self.target_deviation],
-            &vec![1; count],
-        )
+        let (means, deviations) = (&self.target_mean, &self.target_deviation);
+        scalers("target_", [means, deviations], &vec![1; count])
     }
 
     /// The labels, of which there must be `count` different ones.
@@ -92,11 +87,10 @@ fn scalers(
     let spread = |key: &str, values: &[f64], absent: f64| match values.len() {
         0 => Ok(vec![absent; total]),
         count if count == total => Ok(values.to_vec()),
-        count if count == columns.len() => Ok(values
-            .iter()
-            .zip(columns)
-            .flat_map(|(&value, &count)| std::iter::repeat_n(value, count))
-            .collect()),
+        count if count == columns.len() => {
+            let repeat = |(&value, &count)| std::iter::repeat_n(value, count);
+            Ok(values.iter().zip(columns).flat_map(repeat).collect())
+        }
         count => Err(fault!(
             Settings,
             "import.{prefix}{key} has {count} values, but needs {}",
@@ -105,17 +99,11 @@ fn scalers(
     };
     let means = spread("mean", means, 0.0)?;
     let deviations = spread("deviation", deviations, 1.0)?;
+    let are_finite = means.iter().chain(&deviations).all(|own| own.is_finite());
     ensure_settings!(
-        means
-            .iter()
-            .chain(&deviations)
-            .all(|value| value.is_finite())
-            && deviations.iter().all(|&value| value > 0.0),
+        are_finite && deviations.iter().all(|&value| value > 0.0),
         "import.{prefix}mean must be finite, and import.{prefix}deviation above 0"
     );
-    Ok(means
-        .into_iter()
-        .zip(deviations)
-        .map(|(mean, deviation)| Scaler::given(mean, deviation))
-        .collect())
+    let scaler = |(mean, deviation)| Scaler::given(mean, deviation);
+    Ok(means.into_iter().zip(deviations).map(scaler).collect())
 }

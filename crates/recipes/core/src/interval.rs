@@ -23,9 +23,8 @@ pub fn of_share(share: f64, count: usize) -> [f64; 2] {
 pub fn resampled<T>(units: &[T], score: impl Fn(&[&T]) -> f64) -> [f64; 2] {
     let (count, mut rng) = (units.len(), Seed::new(0).rng());
     let draw = |_| {
-        score(&Vec::from_iter(
-            (0..count).map(|_| &units[rng.random_range(0..count)]),
-        ))
+        let drawn = (0..count).map(|_| &units[rng.random_range(0..count)]);
+        score(&Vec::from_iter(drawn))
     };
     let mut scores = Vec::from_iter((0..RESAMPLES).map(draw).filter(|score| score.is_finite()));
     if count < 2 || scores.is_empty() {
@@ -33,10 +32,8 @@ pub fn resampled<T>(units: &[T], score: impl Fn(&[&T]) -> f64) -> [f64; 2] {
     }
     scores.sort_by(f64::total_cmp);
     let freedom = (count - 1) as f64;
-    let student = FEW
-        .get(count - 2)
-        .copied()
-        .unwrap_or(Z + 2.37 / freedom + 3.4 / freedom.powi(2));
+    let for_many = Z + 2.37 / freedom + 3.4 / freedom.powi(2);
+    let student = FEW.get(count - 2).copied().unwrap_or(for_many);
     let value = score(&Vec::from_iter(units));
     let factor = student / Z * (count as f64 / freedom).sqrt();
     let [low, high] = [scores.len() / 40, scores.len() - 1 - scores.len() / 40]

@@ -10,11 +10,10 @@ const MOST_LAYERS: usize = 32;
 const MOST_SIZE: usize = 1 << 24;
 
 pub fn check_within(name: &str, value: usize, allowed: RangeInclusive<usize>) -> Result<()> {
+    let (least, most) = (allowed.start(), allowed.end());
     ensure_settings!(
         allowed.contains(&value),
-        "{name} is {value}, but must be from {} to {}",
-        allowed.start(),
-        allowed.end()
+        "{name} is {value}, but must be from {least} to {most}"
     );
     Ok(())
 }

@@ -47,11 +47,8 @@ fn check(values: f64, what: &str, remedy: &str) -> Result<()> {
 
 /// For a model that is not allocated yet. Which of its weights are frozen is not known then.
 pub(crate) fn check_model(parameters: usize, settings: &TrainSettings) -> Result<()> {
-    let copies = if settings.freeze.is_empty() {
-        TRAINING_COPIES
-    } else {
-        1.0
-    };
+    let trains_all = settings.freeze.is_empty();
+    let copies = if trains_all { TRAINING_COPIES } else { 1.0 };
     check_weights(parameters, 1.0 + copies)
 }
 
@@ -80,10 +77,8 @@ pub fn check_batches(
         _ => 0,
     };
     let (all, trained) = (task.parameters().named(), task.parameters().trainable());
-    let layers: usize = all
-        .iter()
-        .map(|(name, var)| of_layer(name, var.dims()))
-        .sum();
+    let layers = all.iter().map(|(name, var)| of_layer(name, var.dims()));
+    let layers: usize = layers.sum();
     let trained = trained.iter().map(|(_, var)| var.elem_count()).sum();
     check_weights(trained, TRAINING_COPIES)?;
 
@@ -95,9 +90,6 @@ pub fn check_batches(
     let values = TRAINING_COPIES * trained as f64 + steps as f64 * (layers + others) as f64;
     let (items, examples) = (counted(items, task.item()), counted(examples, "example"));
     let remedy = format!("{remedy}, or lower `model.hidden` or `model.layers`");
-    check(
-        values,
-        &format!("on a batch of {items} in {examples}"),
-        &remedy,
-    )
+    let what = format!("on a batch of {items} in {examples}");
+    check(values, &what, &remedy)
 }

@@ -64,14 +64,12 @@ impl<D: Description> Model<D> {
         if let Some(name) = untaken.keys().min() {
             return Err(damaged(&format!("{name} is not in the model")));
         }
-        Ok((
-            Self {
-                description,
-                network,
-                path,
-            },
-            weights.into_iter().collect(),
-        ))
+        let model = Self {
+            description,
+            network,
+            path,
+        };
+        Ok((model, weights.into_iter().collect()))
     }
 }
 
@@ -129,9 +127,7 @@ impl SimpleBackend for Untaken<'_> {
     }
 
     fn contains_tensor(&self, name: &str) -> bool {
-        self.0
-            .lock()
-            .is_ok_and(|weights| weights.contains_key(name))
+        self.0.lock().is_ok_and(|left| left.contains_key(name))
     }
 }
 
@@ -147,10 +143,7 @@ impl SimpleBackend for Counter<'_> {
         dtype: DType,
         device: &Device,
     ) -> candle_core::Result<Tensor> {
-        let size = shape
-            .dims()
-            .iter()
-            .fold(1usize, |size, &length| size.saturating_mul(length));
+        let size = shape.dims().iter().copied().fold(1, usize::saturating_mul);
         let total = self.0.load(Ordering::Relaxed).saturating_add(size);
         self.0.store(total, Ordering::Relaxed);
         if total > MOST_PARAMETERS {
@@ -175,8 +168,7 @@ impl SimpleBackend for Counter<'_> {
 pub(crate) fn check_size(description: &impl Description) -> Result<usize> {
     let total = AtomicUsize::new(0);
     let builder = VarBuilder::from_backend(Box::new(Counter(&total)), DType::F32, Device::Cpu);
-    description
-        .build(builder)
-        .map(|_| total.load(Ordering::Relaxed))
-        .map_err(|error| fault!(Settings, "{error}"))
+    let built = description.build(builder);
+    built.map_err(|error| fault!(Settings, "{error}"))?;
+    Ok(total.load(Ordering::Relaxed))
 }

@@ -58,26 +58,19 @@ impl<D> Start<D> {
                 Some(earlier) => weights[name].get(*earlier),
                 None => fresh[name].get(class)?.to_device(weights[name].device()),
             };
-            let rows = classes
-                .iter()
-                .enumerate()
-                .map(row)
-                .collect::<Result<Vec<_>, _>>()?;
+            let rows = classes.iter().enumerate().map(row);
+            let rows = rows.collect::<Result<Vec<_>, _>>()?;
             loaded.insert(name.to_owned(), Tensor::stack(&rows, 0)?);
         }
         parameters.load(&loaded)?;
 
         let new = classes.iter().filter(|earlier| earlier.is_none()).count();
         if new > 0 {
-            let outputs = format!(
-                "{} that the `run.init` model has no output for",
-                counted(new, noun)
-            );
+            let new = counted(new, noun);
+            let outputs = format!("{new} that the `run.init` model has no output for");
+            let trainable = parameters.trainable();
             ensure_settings!(
-                parameters
-                    .trainable()
-                    .iter()
-                    .any(|(name, _)| name == head[0]),
+                trainable.iter().any(|(name, _)| name == head[0]),
                 "{} cannot be frozen, since the data has {outputs}",
                 head[0].trim_end_matches(".weight")
             );

@@ -123,9 +123,8 @@ fn settle<R: Recipe>(
 /// The default for `train.average`. Under a schedule that does not depend on the number of epochs
 /// it does not either, so that an extended run ends as a longer one would have.
 fn averaged(asked: &TrainSettings) -> usize {
-    if asked.schedule == Schedule::Cosine {
-        (asked.epochs / 8).max(1)
-    } else {
-        3
+    match asked.schedule {
+        Schedule::Cosine => (asked.epochs / 8).max(1),
+        _ => 3,
     }
 }
