@@ -138,13 +138,10 @@ fn over_time(task: &SeriesTask, excerpt: &Excerpt, predicted: &[f64], target: us
         steps.map(|step| (site.times[step], site.targets(step)[target]))
     };
     // A forecast is drawn at its furthest step.
-    let (forecast, name) = match &encoder.forecast {
-        Some(forecast) => (
-            Some(forecast),
-            format!("forecast {} ahead", counted(forecast.horizon, "step")),
-        ),
-        None => (None, "predicted".into()),
-    };
+    let forecast = encoder.forecast.as_ref();
+    let name = forecast.map_or("predicted".into(), |forecast| {
+        format!("forecast {} ahead", counted(forecast.horizon, "step"))
+    });
     let lead = |step| forecast.map_or(0.0, |own| own.lead(site, step, own.horizon));
     let times = steps.clone().map(|step| site.times[step] + lead(step));
     let last = predicted

@@ -164,11 +164,10 @@ impl Forecast {
     /// The time from a row to so many `steps` after it. A month counts by its mean length.
     pub fn lead(&self, site: &Site, origin: usize, steps: usize) -> f64 {
         let (length, local) = (self.interval.length(), site.local(origin));
-        let later = self
-            .calendar
-            .as_ref()
-            .map(|calendar| calendar.later(length, local, steps));
-        later.map_or(steps as f64 * length, |later| later - local)
+        match &self.calendar {
+            Some(calendar) => calendar.later(length, local, steps) - local,
+            None => steps as f64 * length,
+        }
     }
 
     /// That time as text. If the row's own has an offset, as it was `written`, this has the one that
@@ -177,10 +176,9 @@ impl Forecast {
         let (lead, local) = (self.lead(site, origin, steps), site.local(origin));
         let exact = match self.interval {
             Interval::Months(months) => {
-                let recent =
-                    (site.len().saturating_sub(RECENT)..site.len()).map(|step| site.local(step));
-                business_month(recent, local, usize::from(months) * steps)
-                    .map(|later| later - local)
+                let recent = site.len().saturating_sub(RECENT)..site.len();
+                let recent = recent.map(|step| site.local(step));
+                business_month(recent, local, usize::from(months) * steps).map(|own| own - local)
             }
             _ => self.calendar.as_ref().map(|_| lead),
         };
@@ -197,31 +195,19 @@ impl Forecast {
         {
             then -= Interval::Months(12).length();
         }
-        let row = site
-            .times
-            .partition_point(|&time| time < then + length / 2.0);
+        let row = site.times.partition_point(|&own| own < then + length / 2.0);
         let offset = site.offset(row.saturating_sub(1)).unwrap_or(own);
         // Hours pass alike under any offset, while days and longer steps follow the clock.
         let is_absolute = self.clock_channels() > 0 && self.calendar.is_none();
         let mut time = after(local + f64::from(if is_absolute { offset - own } else { 0 }));
         time += if time.contains(':') { "" } else { " 00:00:00" };
-        time += &match (offset, offset.abs() / 60) {
-            (0, _) if !written.ends_with(|last: char| last.is_ascii_digit()) => "Z".into(),
-            (_, minutes) => format!(
-                "{}{:02}:{:02}",
-                if offset < 0 { '-' } else { '+' },
-                minutes / 60,
-                minutes % 60
-            ),
+        let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60);
+        time += &match offset {
+            0 if !written.ends_with(|last: char| last.is_ascii_digit()) => "Z".into(),
+            _ => format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60),
         };
-        time.replace(
-            ' ',
-            if written.get(10..11) == Some("T") {
-                "T"
-            } else {
-                " "
-            },
-        )
+        let is_iso = written.get(10..11) == Some("T");
+        if is_iso { time.replace(' ', "T") } else { time }
     }
 
     /// The channels that tell the time of day.

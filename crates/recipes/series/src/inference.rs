@@ -6,7 +6,7 @@ use refrain_data::{Array, Table};
 use refrain_dataset::{
     Free, Input, Layout, SITE, SITES, axes, check_categorical, check_excluded, fold, targets_of,
 };
-use refrain_recipes_core::{Result, ensure_data, ensure_settings, fault};
+use refrain_recipes_core::{Result, ensure_data, ensure_settings};
 use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
@@ -23,11 +23,8 @@ fn layer_number(column: &str, prefix: &str) -> Option<f64> {
     if let [place, depth, replicate] = Vec::from_iter(rest.split('_'))[..] {
         let is_position =
             place.parse::<u8>().is_ok() && (replicate == "a" || replicate.parse::<u8>().is_ok());
-        return depth
-            .parse::<u8>()
-            .ok()
-            .filter(|_| is_position)
-            .map(f64::from);
+        let depth = depth.parse::<u8>().ok().filter(|_| is_position);
+        return depth.map(f64::from);
     }
     let (number, size) = [("cm", 1.0), ("mm", 0.1), ("m", 100.0), ("", 1.0)]
         .into_iter()
@@ -43,16 +40,13 @@ fn layered(free: &mut Free, table: &Table, prefix: &str, is_static: bool) -> Res
         .filter_map(|column| Some((layer_number(&table.columns()[column], prefix)?, column)))
         .collect();
     layers.sort_by(|a, b| a.0.total_cmp(&b.0));
-    if let Some(pair) = layers.windows(2).find(|pair| {
-        pair[0].0 == pair[1].0 && fold(&table.columns()[pair[0].1]).matches('_').count() > 2
-    }) {
-        return Err(fault!(
-            Data,
-            "{}: {:?} and {:?} are at one depth; leave one out with `columns.exclude`",
-            table.header_location(),
-            table.columns()[pair[0].1],
-            table.columns()[pair[1].1]
-        ));
+    for pair in layers.windows(2) {
+        let [one, other] = [0, 1].map(|place| &table.columns()[pair[place].1]);
+        ensure_data!(
+            pair[0].0 != pair[1].0 || fold(one).matches('_').count() <= 2,
+            "{}: {one:?} and {other:?} are at one depth; leave one out with `columns.exclude`",
+            table.header_location()
+        );
     }
     let taken = layers.into_iter().map(|(_, column)| free.take(column));
     let columns: Vec<String> = taken.collect::<Result<_, _>>()?;
@@ -108,29 +102,20 @@ pub(crate) fn infer(
     };
     let table = files.attributes.first();
     let mut all = Vec::from_iter(table);
-    let is_site = |name: &mut String, layout: &Layout| {
-        fold(name) == fold(layout.site.as_deref().unwrap_or(SITE))
-    };
     let is_attribute = |name: &mut String| table.is_some_and(|table| table.column(&[name]).is_ok());
     let is_listed = !columns.inputs.is_empty();
     if let Series::Tables(tables) = &files.series {
         all.push(&tables[0]);
-        let usual = tables[0]
-            .find_column(&SITES)?
-            .map(|column| tables[0].columns()[column].clone());
-        let is_target = |name: &String| {
-            columns
-                .target
-                .iter()
-                .chain(&columns.exclude)
-                .any(|own| fold(own) == fold(name))
-        };
-        layout.site = layout.site.or(usual.filter(|name| !is_target(name)));
+        let usual = tables[0].find_column(&SITES)?;
+        let usual = usual.map(|column| tables[0].columns()[column].clone());
+        let mut others = columns.target.iter().chain(&columns.exclude);
+        let is_free = |name: &String| !others.any(|own| fold(own) == fold(name));
+        layout.site = layout.site.or(usual.filter(is_free));
     }
     check_excluded(&files.name(), &columns.exclude, &all)?;
-    let mut reads_site = false;
+    let (site, mut reads_site) = (fold(layout.site.as_deref().unwrap_or(SITE)), false);
     for names in [&mut columns.inputs, &mut columns.categorical] {
-        reads_site |= names.extract_if(.., |name| is_site(name, &layout)).count() > 0;
+        reads_site |= names.extract_if(.., |name| fold(name) == site).count() > 0;
     }
     let attributes = Vec::from_iter(columns.inputs.extract_if(.., is_attribute));
     match &files.series {
@@ -143,11 +128,9 @@ pub(crate) fn infer(
             infer_columns(&mut layout, &tables[0], &columns, is_listed, progress)?;
             layout.files_are_sites =
                 layout.site.is_none() && (tables.len() > 1 || table.is_some() || reads_site);
-            let site = Input::numbers(layout.site.as_deref().unwrap_or(SITE), 1);
-            layout.inputs.extend(reads_site.then_some(Input {
-                is_categorical: true,
-                ..site
-            }));
+            let mut site = Input::numbers(layout.site.as_deref().unwrap_or(SITE), 1);
+            site.is_categorical = true;
+            layout.inputs.extend(reads_site.then_some(site));
         }
         Series::Arrays { inputs, targets } => {
             infer_axes(&mut layout, inputs, targets.as_deref(), &columns)?
@@ -182,19 +165,17 @@ fn infer_columns(
     let mut free = Free::new(table, false, &settings.exclude, &settings.missing);
     // Prophet and Nixtla's libraries call the times ds, and the target y.
     let has_usual_target = ["ds", "y"].iter().all(|name| table.column(&[name]).is_ok());
-    let usual = Vec::from_iter(has_usual_target.then(|| "y".to_owned()));
-    let targets = if settings.target.is_empty() {
-        &usual
-    } else {
-        &settings.target
-    };
+    let mut targets = settings.target.clone();
+    if targets.is_empty() && has_usual_target {
+        targets.push("y".into());
+    }
     ensure_data!(
         !targets.is_empty(),
         "{}: name the column to predict with `columns.target`; the header has {}",
         table.header_location(),
         a_few(table.columns())
     );
-    for name in targets {
+    for name in &targets {
         layout.targets.push(free.take(table.column(&[name])?)?);
     }
     layout.site = free.given_or_usual(layout.site.as_deref(), &[])?;
@@ -202,11 +183,8 @@ fn infer_columns(
         let mut named = settings.inputs.iter().chain(&settings.categorical);
         settings.find_calendar && !named.any(|own| fold(own) == fold(name))
     };
-    layout.time = free.time(
-        settings.time.as_deref(),
-        layout.site.as_deref(),
-        may_be_split,
-    )?;
+    let (time, site) = (settings.time.as_deref(), layout.site.as_deref());
+    layout.time = free.time(time, site, may_be_split)?;
     for prefix in &settings.layered {
         let input = layered(&mut free, table, prefix, false)?;
         layout.inputs.extend(input);

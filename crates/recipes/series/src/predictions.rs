@@ -100,10 +100,8 @@ impl Predictions {
             let site = &self.dataset.sites[index];
             let each = self.of(index, step).chunks(self.targets().len());
             (1..).zip(each).map(move |(ahead, values)| {
-                let later = self
-                    .forecast
-                    .as_ref()
-                    .map(|forecast| Cow::from(forecast.date(site, step, ahead, &written)));
+                let forecast = self.forecast.as_ref();
+                let later = forecast.map(|own| Cow::from(own.date(site, step, ahead, &written)));
                 Prediction {
                     site: &site.name,
                     origin: later.is_some().then(|| (written.clone(), ahead)),

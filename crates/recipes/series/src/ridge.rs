@@ -81,17 +81,10 @@ pub(crate) fn fit(
 fn fit_wide(rows: &[f64], targets: &[f64], outputs: usize, penalties: &[f64]) -> Vec<Vec<f64>> {
     /// It stands for none, which this form cannot have.
     const LEAST_PENALTY: f64 = 1e-6;
-    let (size, rows) = (
-        penalties.len(),
-        Vec::from_iter(rows.chunks_exact(penalties.len())),
-    );
-    let shrunk = |row: &[f64]| {
-        Vec::from_iter(
-            row.iter()
-                .zip(penalties)
-                .map(|(value, penalty)| value / penalty.max(LEAST_PENALTY)),
-        )
-    };
+    let size = penalties.len();
+    let rows = Vec::from_iter(rows.chunks_exact(size));
+    let shrink = |(value, penalty): (&f64, &f64)| value / penalty.max(LEAST_PENALTY);
+    let shrunk = |row: &[f64]| Vec::from_iter(row.iter().zip(penalties).map(shrink));
     let with_earlier = |index: usize| {
         let own = shrunk(rows[index]);
         Vec::from_iter(rows[..=index].iter().map(|other| dot(&own, other)))
@@ -106,16 +99,12 @@ fn fit_wide(rows: &[f64], targets: &[f64], outputs: usize, penalties: &[f64]) ->
         let matrix = known
             .iter()
             .flat_map(|&one| known.iter().map(move |&other| entry(one, other)));
-        let factors = solve(
-            matrix.collect(),
-            known.iter().map(|&row| target(row)).collect(),
-        );
-        let mut sums = vec![0.0; size];
+        let wanted = known.iter().map(|&row| target(row)).collect();
+        let (factors, mut sums) = (solve(matrix.collect(), wanted), vec![0.0; size]);
         if factors.iter().all(|factor| factor.is_finite()) {
-            known
-                .iter()
-                .zip(factors)
-                .for_each(|(&row, factor)| add_scaled(&mut sums, rows[row], factor));
+            for (&row, factor) in known.iter().zip(factors) {
+                add_scaled(&mut sums, rows[row], factor);
+            }
         }
         shrunk(&sums)
     };

@@ -226,10 +226,7 @@ impl Source {
             Series::Tables(tables) if data.paths.is_empty() => check_tables(tables)?,
             _ => (),
         }
-        let read = data
-            .attributes
-            .iter()
-            .map(|path| read_table(path, &expected));
+        let read = data.attributes.iter().map(|own| read_table(own, &expected));
         let attributes = read.chain(data.sites.iter().cloned().map(Ok));
         Ok(Self {
             series,
@@ -241,13 +238,11 @@ impl Source {
     /// `site` is the column of sites, unless that has a usual name.
     pub fn join_attributes(&mut self, site: Option<String>) -> Result<()> {
         if self.attributes.len() > 1 {
-            self.attributes = vec![join_attributes(
-                &self.attributes,
-                &Layout {
-                    site,
-                    ..Layout::default()
-                },
-            )?];
+            let layout = Layout {
+                site,
+                ..Layout::default()
+            };
+            self.attributes = vec![join_attributes(&self.attributes, &layout)?];
         }
         Ok(())
     }
