@@ -106,10 +106,8 @@ impl Predictions {
         let places = places(&self.recordings.dataset.sites[recording]);
         let predicted = &self.by_recording[&recording].labels;
         let is_stage = rules.stages(names);
-        let scored = (0..places.len()).map(|step| {
-            self.scored(recording, step)
-                .filter(|&class| is_stage[class])
-        });
+        let stage = |step| self.scored(recording, step).filter(|&own| is_stage[own]);
+        let scored = (0..places.len()).map(stage);
         let predicted = scored
             .clone()
             .zip(predicted)

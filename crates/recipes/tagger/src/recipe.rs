@@ -104,11 +104,8 @@ impl Recipe for Corpus {
             settings = sample_settings();
         }
         let paths = data.map_or(overrides.run()?.data, |data| data.paths.clone());
-        if paths
-            .first()
-            .and_then(|path| path.extension())
-            .is_some_and(|own| own == "ts")
-        {
+        let extension = paths.first().and_then(|path| path.extension());
+        if extension.is_some_and(|own| own == "ts") {
             (settings.model.per, settings.columns.id) = (Per::Sequence, Some("recording".into()));
         }
         (settings.columns.find_codes, settings.columns.find_calendar) = (true, true);

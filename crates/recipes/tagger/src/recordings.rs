@@ -43,11 +43,8 @@ fn is_shared(tables: &[Table], id: &str, subject: &str) -> bool {
     let (mut seen, mut owners) = (HashSet::new(), HashMap::new());
     let both = tables.iter().filter_map(|table| {
         let (id, subject) = (table.column(&[id]).ok()?, table.column(&[subject]).ok()?);
-        Some(
-            table
-                .rows()
-                .filter_map(move |row| Some((row.cell(id), category(row.cell(subject))?))),
-        )
+        let rows = table.rows();
+        Some(rows.filter_map(move |row| Some((row.cell(id), category(row.cell(subject))?))))
     });
     let mut repeated = both.flatten().filter(|&both| !seen.insert(both));
     repeated.any(|(id, subject)| *owners.entry(id).or_insert(subject) != subject)
@@ -153,10 +150,8 @@ impl Recordings {
             let (site, step) = written.place();
             rows[site - first][step] = row;
         }
-        let joined = rows
-            .iter()
-            .zip(&dataset.sites[first..])
-            .filter(|(rows, _)| rows.iter().any(|(file, _)| *file != rows[0].0));
+        let sites = rows.iter().zip(&dataset.sites[first..]);
+        let joined = sites.filter(|(rows, _)| rows.iter().any(|(file, _)| *file != rows[0].0));
         let joined: Vec<String> = joined.map(|(_, site)| site.name.clone()).collect();
         if !joined.is_empty() {
             progress.warn(&format!("{name}: joining rows from several files into {}: {}; if they are different ones, give each a name of its own", counted(joined.len(), "recording"), a_few(&joined)));

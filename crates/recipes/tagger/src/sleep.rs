@@ -14,31 +14,14 @@ use crate::metrics::as_object;
 
 /// A gap counts as this many steps at most, so that their sums stay exact.
 const LONGEST_GAP: f64 = 1e9;
-/// What scorers write, without spaces, for artefact, movement and steps that they have not scored.
-const NO_STAGE: [&str; 22] = [
-    "art",
-    "artefact",
-    "artefacts",
-    "artifact",
-    "artifacts",
-    "m",
-    "mt",
-    "mov",
-    "move",
-    "mvt",
-    "movement",
-    "movementtime",
-    "?",
-    "u",
-    "uns",
-    "unk",
-    "unknown",
-    "undefined",
-    "unscored",
-    "unscorable",
-    "ns",
-    "notscored",
-];
+/// What scorers write, without spaces, for artefact.
+const ARTEFACT: &[&str] = &["art", "artefact", "artefacts", "artifact", "artifacts"];
+/// For movement.
+const MOVEMENT: &[&str] = &["m", "mt", "mov", "move", "mvt", "movement", "movementtime"];
+/// For steps whose stage they could not tell.
+const UNKNOWN: &[&str] = &["?", "u", "unk", "unknown", "undefined"];
+/// For those that they have not scored.
+const UNSCORED: &[&str] = &["uns", "unscored", "unscorable", "ns", "notscored"];
 
 /// One night, in minutes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -118,17 +101,15 @@ impl SleepRules {
     pub fn stages(self, names: &[String]) -> Vec<bool> {
         let names = Vec::from_iter(names.iter().map(|name| likeness(name).replace(' ', "")));
         // Some hypnograms count the depth of sleep downwards, and some count six stages from 1.
-        let lowest = if names.iter().any(|name| name == "-3") {
-            -4
-        } else {
-            0
-        };
+        let is_downwards = names.iter().any(|name| name == "-3");
+        let lowest = if is_downwards { -4 } else { 0 };
+        let no_stage = [ARTEFACT, MOVEMENT, UNKNOWN, UNSCORED].concat();
         let highest = if names[self.wake] == "1" { 6 } else { 5 };
         let is_stage = |name: &String| match name.parse::<i64>() {
             Ok(code) => {
                 code >= lowest && !(highest + 1..=9).contains(&code) && ![99, 255].contains(&code)
             }
-            Err(_) => !NO_STAGE.contains(&name.trim_start_matches("sleepstage")),
+            Err(_) => !no_stage.contains(&name.trim_start_matches("sleepstage")),
         };
         let mut stages = Vec::from_iter(names.iter().map(is_stage));
         stages[self.wake] = true;
