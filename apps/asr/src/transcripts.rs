@@ -39,14 +39,8 @@ pub fn transcribe(
     if let Some(out) = out {
         let others = decoding.lm.iter().chain(&decoding.words);
         opened.check_output(out, &listing.utterances, others)?;
-        check_format(
-            out,
-            if json {
-                &JSON
-            } else {
-                &["tsv", "txt", "jsonl"]
-            },
-        )?;
+        let plain = ["tsv", "txt", "jsonl"];
+        check_format(out, if json { &JSON } else { &plain })?;
     }
     let transcriber = recognizer.transcriber(decoding, progress)?;
     let mut output = Output::create(out)?;

@@ -64,16 +64,14 @@ impl Alignments {
         let suspects = Vec::from_iter(self.1.iter().map(is_kaldi));
         let own = self.0.values().filter(|(_, file)| suspects[*file]);
         let mut labels = own.flat_map(|(labels, _)| labels);
-        match self.1.iter().find(|path| is_kaldi(path)) {
-            Some(path) if self.classes() > classes && !labels.any(|&label| label == 0) => {
-                Err(fault!(
-                    Data,
-                    "{}: it lies beside final.mdl, and seems to hold transition ids; convert them with ali-to-pdf, or give the number of pdfs as `output.classes` if that is done",
-                    path.display()
-                ))
-            }
-            _ => Ok(()),
+        if let Some(path) = self.1.iter().find(|path| is_kaldi(path)) {
+            ensure_data!(
+                self.classes() <= classes || labels.any(|&label| label == 0),
+                "{}: it lies beside final.mdl, and seems to hold transition ids; convert them with ali-to-pdf, or give the number of pdfs as `output.classes` if that is done",
+                path.display()
+            );
         }
+        Ok(())
     }
 
     /// One more than the highest label.

@@ -65,12 +65,9 @@ pub(crate) fn read_model(path: &Path) -> Result<LanguageModel> {
     let mut failure = None;
     let lines =
         Lines::new(path, input).map_while(|line| line.map_err(|error| failure = Some(error)).ok());
-    let composed = lines.map(|line| {
-        if line.is_ascii() {
-            line
-        } else {
-            line.nfc().collect()
-        }
+    let composed = lines.map(|line| match line.is_ascii() {
+        true => line,
+        false => line.nfc().collect(),
     });
     let model = LanguageModel::from_arpa(composed);
     failure.map_or(Ok(()), Err)?;

@@ -184,12 +184,8 @@ impl Split {
                 let times = segment.flat_map(|segment| [Some(segment.offset), segment.duration]);
                 let mut times = Vec::from_iter(times.flatten().flat_map(f64::to_le_bytes));
                 // The first channel adds nothing, as in the checkpoints of a mono corpus.
-                times.extend(
-                    utterance
-                        .channel
-                        .filter(|&own| own > 0)
-                        .map(|own| own as u8),
-                );
+                let channel = utterance.channel.filter(|&own| own > 0);
+                times.extend(channel.map(|own| own as u8));
                 let speaker = utterance.speaker.as_deref().unwrap_or_default();
                 let labels = entry.target.iter().flat_map(|label| label.to_le_bytes());
                 let parts = [

@@ -18,10 +18,8 @@ pub fn keep_subsets(utterances: &mut Vec<Utterance>, wanted: &[Subset], progress
     ] {
         let is_left = |own: &mut Utterance| own.subset == Some(subset) && !wanted.contains(&subset);
         if let count @ 1.. = utterances.extract_if(.., is_left).count() {
-            progress.note(&format!(
-                "leaving out {} {reason}",
-                counted(count, "utterance")
-            ));
+            let count = counted(count, "utterance");
+            progress.note(&format!("leaving out {count} {reason}"));
         }
     }
 }
