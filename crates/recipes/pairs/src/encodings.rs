@@ -95,10 +95,8 @@ pub(crate) fn read_or_make(
     }
 
     let encodings = make()?;
-    if path
-        .metadata()
-        .is_ok_and(|file| file.permissions().readonly())
-    {
+    let permissions = path.metadata().map(|file| file.permissions());
+    if permissions.is_ok_and(|own| own.readonly()) {
         let path = path.display();
         progress.warn(&format!(
             "{path}: it is read-only, so the next search will encode the questions again"
