@@ -27,20 +27,23 @@ impl Audio {
         }
         let checked = check_rate(rate).and_then(|()| check_samples(&samples, 0, 1.0));
         checked.map_err(|cause| cause.named(UNNAMED))?;
-        Ok(Self {
+        Ok(Self::unchecked(samples, rate, 1.0))
+    }
+
+    pub(crate) fn unchecked(samples: Vec<f32>, rate: u32, full_scale: f32) -> Self {
+        Self {
             samples,
             rate,
-            full_scale: 1.0,
-        })
+            full_scale,
+        }
     }
 
     /// Reads a WAV, FLAC, MP3, Ogg, WebM, M4A, AIFF or SPHERE file, whatever its extension. Its
     /// channels are averaged, unless they cancel: then the first is taken.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        file::open(path)
-            .and_then(Self::of)
-            .map_err(|cause| cause.named(path.display()))
+        let audio = file::open(path).and_then(Self::of);
+        audio.map_err(|cause| cause.named(path.display()))
     }
 
     /// As [`read`](Self::read), for a file's bytes. `name` stands for the file in errors.
@@ -61,11 +64,7 @@ impl Audio {
     }
 
     pub(crate) fn empty(decoder: &Decoder) -> Self {
-        Self {
-            samples: Vec::new(),
-            rate: decoder.rate,
-            full_scale: decoder.full_scale,
-        }
+        Self::unchecked(Vec::new(), decoder.rate, decoder.full_scale)
     }
 
     pub(crate) fn extend(&mut self, samples: &[f32]) -> Result<(), AudioError> {
@@ -110,10 +109,6 @@ impl Audio {
         let (mut resampler, mut samples) = (Resampler::new(self.rate, rate)?, Vec::new());
         resampler.push(&self.samples, &mut samples)?;
         resampler.finish(&mut samples)?;
-        Ok(Self {
-            samples,
-            rate,
-            ..*self
-        })
+        Ok(Self::unchecked(samples, rate, self.full_scale))
     }
 }

@@ -44,6 +44,15 @@ pub struct Cached {
 }
 
 impl Cached {
+    fn new(digest: u64, frames: Vec<usize>, width: usize) -> Self {
+        Self {
+            digest,
+            frames,
+            width,
+            held: Vec::new(),
+        }
+    }
+
     /// The size of its entries in a cache's folder.
     pub fn bytes(&self) -> u64 {
         let sizes = self.frames.iter().map(|frames| 4 * frames * self.width + 8);
@@ -60,10 +69,8 @@ impl Cache {
     ) -> Result<Self, Error> {
         if let Some(folder) = folder {
             let writable = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-            writable.map_err(|cause| Error::Write {
-                path: folder.into(),
-                cause,
-            })?;
+            let path = folder.into();
+            writable.map_err(|cause| Error::Write { path, cause })?;
         }
         Ok(Self {
             folder: folder.map(Into::into),
@@ -87,25 +94,16 @@ impl Cache {
     ) -> Vec<Result<Cached, Error>> {
         by_recording(utterances, |group| {
             let failed = |cause: AudioError| {
-                Vec::from_iter(
-                    group
-                        .iter()
-                        .map(|utterance| Err(utterance.error(cause.clone()))),
-                )
+                Vec::from_iter(group.iter().map(|own| Err(own.error(cause.clone()))))
             };
             let Source::Archive(place) = &group[0].source else {
                 return self.fill_recording(group, &on_done).unwrap_or_else(failed);
             };
             place.read().map_or_else(failed, |features| {
-                let digest = xxh3_64(&encode(&features));
+                let (digest, frames) = (xxh3_64(&encode(&features)), features.frames());
                 let cached = |_| {
                     on_done(false);
-                    Ok(Cached {
-                        digest,
-                        frames: vec![features.frames()],
-                        width: features.width(),
-                        held: Vec::new(),
-                    })
+                    Ok(Cached::new(digest, vec![frames], features.width()))
                 };
                 group.iter().map(cached).collect()
             })
@@ -127,37 +125,22 @@ impl Cache {
             };
             let frames = self.variations.iter().map(frames).collect::<Option<_>>()?;
             on_done(false);
-            Some(Cached {
-                digest,
-                frames,
-                width,
-                held: Vec::new(),
-            })
+            Some(Cached::new(digest, frames, width))
         };
         let found: Vec<Option<Cached>> = group.iter().map(look_up).collect();
-        let missing = group
-            .iter()
-            .zip(&found)
-            .filter(|(_, found)| found.is_none());
+        let missing = group.iter().zip(&found).filter(|(_, own)| own.is_none());
         let missing: Vec<&Utterance> = missing.map(|(utterance, _)| *utterance).collect();
         let compute = |index: usize, audio: Result<Audio, AudioError>| {
             on_done(true);
             let utterance = missing[index];
-            let mut cached = Cached {
-                digest,
-                frames: Vec::new(),
-                width,
-                held: Vec::new(),
-            };
+            let mut cached = Cached::new(digest, Vec::new(), width);
             let audio = audio.map_err(|cause| utterance.error(cause))?;
             for variation in &self.variations {
                 let features = self.compute(utterance, digest, &audio, variation)?;
                 cached.frames.push(features.frames());
-                cached.held.extend(
-                    self.path(utterance, digest, variation)
-                        .is_none()
-                        .then_some(features),
-                );
+                if self.path(utterance, digest, variation).is_none() {
+                    cached.held.push(features);
+                }
             }
             Ok(cached)
         };
@@ -166,10 +149,8 @@ impl Cache {
             false => map_audio(Ok(input), &missing, LONGEST_SECONDS, compute),
         }
         .into_iter();
-        Ok(found
-            .into_iter()
-            .filter_map(|found| found.map(Ok).or_else(|| computed.next()))
-            .collect())
+        let or_computed = |found: Option<Cached>| found.map(Ok).or_else(|| computed.next());
+        Ok(found.into_iter().filter_map(or_computed).collect())
     }
 
     /// The raw features of one of the variations of `utterance`, for which `fill` gave `cached`.
@@ -186,14 +167,11 @@ impl Cache {
             (Source::Archive(place), _) => place.read().map_err(|cause| utterance.error(cause))?,
             (source, _) => {
                 let variation = self.variations.get(variation).ok_or_else(absent)?;
-                match self
-                    .path(utterance, cached.digest, variation)
-                    .and_then(|path| self.read(&path))
-                {
+                let path = self.path(utterance, cached.digest, variation);
+                let digest_now = || digest_of(&mut source.open()?);
+                match path.and_then(|path| self.read(&path)) {
                     Some(features) => features,
-                    None if source.open().and_then(|mut input| digest_of(&mut input))
-                        == Ok(cached.digest) =>
-                    {
+                    None if digest_now() == Ok(cached.digest) => {
                         self.compute(utterance, cached.digest, &utterance.read()?, variation)?
                     }
                     None => return Err(utterance.error(AudioError::Changed)),
@@ -216,9 +194,8 @@ impl Cache {
     ) -> Result<Features, Error> {
         let seed = Seed::new(digest).named(&format!("{:?} {variation:?}", utterance.segment));
         let varied = variation.apply(audio, self.extractor.config().sample_rate, seed);
-        let features = varied
-            .and_then(|audio| self.extractor.compute(&audio))
-            .map_err(|cause| utterance.error(cause))?;
+        let features = varied.and_then(|audio| self.extractor.compute(&audio));
+        let features = features.map_err(|cause| utterance.error(cause))?;
         if let Some(path) = self.path(utterance, digest, variation) {
             write(&path, &encode(&features)).map_err(|cause| Error::Write { path, cause })?;
         }
@@ -227,19 +204,12 @@ impl Cache {
 
     /// Audio that is built into the program is not worth a file.
     fn path(&self, utterance: &Utterance, digest: u64, variation: &Variation) -> Option<PathBuf> {
-        let folder = self
-            .folder
-            .as_ref()
-            .filter(|_| !matches!(utterance.source, Source::Memory(_)))?;
-        let raw = crate::FeatureConfig {
-            deltas: 0,
-            normalization: Default::default(),
-            ..self.extractor.config().clone()
-        };
-        let key = format!(
-            "{VERSION} {digest} {:?} {:?} {raw:?} {variation:?}",
-            utterance.segment, utterance.channel
-        );
+        let is_built_in = matches!(utterance.source, Source::Memory(_));
+        let folder = self.folder.as_ref().filter(|_| !is_built_in)?;
+        let mut raw = self.extractor.config().clone();
+        (raw.deltas, raw.normalization) = (0, Default::default());
+        let (segment, channel) = (utterance.segment, utterance.channel);
+        let key = format!("{VERSION} {digest} {segment:?} {channel:?} {raw:?} {variation:?}");
         let name = format!("{:032x}", xxh3_128(key.as_bytes()));
         Some(folder.join(&name[..2]).join(&name[2..]))
     }
@@ -247,25 +217,16 @@ impl Cache {
     fn read(&self, path: &Path) -> Option<Features> {
         let bytes = fs::read(path).ok()?;
         let (values, checksum) = bytes.split_last_chunk()?;
-        let numbers = values
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&bytes| f32::from_le_bytes(bytes));
-        let features = Features::new(numbers.collect(), self.extractor.config().raw_width());
-        features
-            .ok()
-            .filter(|_| xxh3_64(values).to_le_bytes() == *checksum)
+        let numbers = values.as_chunks().0.iter().copied().map(f32::from_le_bytes);
+        let width = self.extractor.config().raw_width();
+        let features = Features::new(numbers.collect(), width).ok()?;
+        (xxh3_64(values).to_le_bytes() == *checksum).then_some(features)
     }
 }
 
 /// The values, and then their checksum.
 fn encode(features: &Features) -> Vec<u8> {
-    let mut bytes: Vec<u8> = features
-        .values()
-        .iter()
-        .flat_map(|value| value.to_le_bytes())
-        .collect();
+    let mut bytes = Vec::from_iter(features.values().iter().flat_map(|own| own.to_le_bytes()));
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
     bytes
 }

@@ -12,15 +12,13 @@ impl Utterance {
     /// The utterance's audio, at the rate of its recording.
     pub fn read(&self) -> Result<Audio, Error> {
         let mut outcome = Err(AudioError::Empty);
-        cut(
-            self.source
-                .open()
-                .and_then(|input| Decoder::open(input, self.channel)),
-            &[self.segment],
-            f64::INFINITY,
-            |_, audio| outcome = audio,
-        );
+        let deliver = |_, audio| outcome = audio;
+        cut(self.decoder(), &[self.segment], f64::INFINITY, deliver);
         outcome.map_err(|cause| self.error(cause))
+    }
+
+    pub(crate) fn decoder(&self) -> Result<Decoder, AudioError> {
+        Decoder::open(self.source.open()?, self.channel)
     }
 }
 
@@ -32,17 +30,14 @@ pub(crate) fn by_recording<T: Send>(
 ) -> Vec<T> {
     let (mut positions, mut groups) = (HashMap::new(), Vec::<Vec<usize>>::new());
     for (index, utterance) in utterances.iter().enumerate() {
-        let position = *positions
-            .entry((&utterance.source, utterance.channel))
-            .or_insert(groups.len());
+        let recording = (&utterance.source, utterance.channel);
+        let position = *positions.entry(recording).or_insert(groups.len());
         groups.resize(groups.len().max(position + 1), Vec::new());
         groups[position].push(index);
     }
     let results = groups.into_par_iter().flat_map_iter(|group| {
-        let results = work(&Vec::from_iter(
-            group.iter().map(|&index| &utterances[index]),
-        ));
-        group.into_iter().zip(results)
+        let members = Vec::from_iter(group.iter().map(|&index| &utterances[index]));
+        group.into_iter().zip(work(&members))
     });
     let mut results: Vec<_> = results.collect();
     results.sort_unstable_by_key(|&(index, _)| index);
@@ -69,15 +64,12 @@ fn cut(
     let most = (most_seconds * f64::from(rate)).min(MOST_SAMPLES as f64);
     let is_too_long = |index: &mut usize| {
         let wanted = segment(*index).samples(rate);
-        wanted
-            .end
-            .min(decoder.declared)
-            .saturating_sub(wanted.start) as f64
-            > most
+        let end = wanted.end.min(decoder.declared);
+        end.saturating_sub(wanted.start) as f64 > most
     };
-    waiting
-        .extract_if(.., is_too_long)
-        .for_each(|index| deliver(index, Err(AudioError::TooLong)));
+    for index in waiting.extract_if(.., is_too_long) {
+        deliver(index, Err(AudioError::TooLong));
+    }
     waiting.sort_by_key(|&index| std::cmp::Reverse(segment(index).samples(rate).start));
     let (mut open, mut block, mut position) = (Vec::<(usize, Audio)>::new(), Vec::new(), 0);
 
@@ -110,17 +102,10 @@ fn cut(
         }
     };
     let seconds = position as f64 / f64::from(rate);
-    for (index, audio) in open
-        .into_iter()
-        .chain(waiting.into_iter().map(|index| (index, empty.clone())))
-    {
-        deliver(
-            index,
-            ending
-                .clone()
-                .and_then(|_| segment(index).check(seconds))
-                .map(|()| audio),
-        );
+    open.extend(waiting.into_iter().map(|index| (index, empty.clone())));
+    for (index, audio) in open {
+        let checked = ending.clone().and_then(|_| segment(index).check(seconds));
+        deliver(index, checked.map(|()| audio));
     }
 }
 

@@ -211,10 +211,8 @@ pub enum ManifestError {
 
 impl Error {
     pub(crate) fn file(path: &std::path::Path, cause: impl ToString) -> Self {
-        Self::File {
-            path: path.into(),
-            cause: cause.to_string(),
-        }
+        let (path, cause) = (path.into(), cause.to_string());
+        Self::File { path, cause }
     }
 }
 
@@ -228,10 +226,8 @@ impl ManifestError {
     }
 
     pub(crate) fn at(self, location: &Location) -> Error {
-        Error::Manifest {
-            location: location.clone(),
-            cause: self,
-        }
+        let (location, cause) = (location.clone(), self);
+        Error::Manifest { location, cause }
     }
 }
 
@@ -252,8 +248,6 @@ impl AudioError {
 }
 
 fn prefix(listed: &Option<Location>) -> String {
-    listed
-        .as_ref()
-        .map(|location| format!("{location}: "))
-        .unwrap_or_default()
+    let shown = listed.as_ref().map(|location| format!("{location}: "));
+    shown.unwrap_or_default()
 }

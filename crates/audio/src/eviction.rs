@@ -15,17 +15,12 @@ pub fn trim_cache(folder: &Path, bytes: u64) {
             && name.iter().all(u8::is_ascii_hexdigit)
     };
     let described = |entry: DirEntry| {
-        let file = entry
-            .metadata()
-            .ok()
-            .filter(|own| own.is_file() && entry.depth() == 2)?;
+        let is_entry = |own: &fs::Metadata| own.is_file() && entry.depth() == 2;
+        let file = entry.metadata().ok().filter(is_entry)?;
         Some((file.modified().ok()?, file.len(), entry.into_path()))
     };
-    let walk = WalkDir::new(folder)
-        .min_depth(1)
-        .into_iter()
-        .filter_entry(is_ours);
-    let mut entries = Vec::from_iter(walk.flatten().filter_map(described));
+    let walk = WalkDir::new(folder).min_depth(1).into_iter();
+    let mut entries = Vec::from_iter(walk.filter_entry(is_ours).flatten().filter_map(described));
     entries.sort_unstable();
     let mut kept = 0;
     for (_, size, path) in entries.into_iter().rev() {

@@ -28,9 +28,9 @@ pub fn extract_all(
             }
         };
         match &group[0].source {
-            Source::Archive(place) => (0..group.len())
-                .map(|index| outcome(index, place.read()))
-                .collect(),
+            Source::Archive(place) => {
+                Vec::from_iter((0..group.len()).map(|index| outcome(index, place.read())))
+            }
             source => map_audio(source.open(), group, most_seconds, |index, audio| {
                 outcome(index, audio.and_then(|audio| extractor.compute(&audio)))
             }),
@@ -53,14 +53,7 @@ pub struct Frames<'a> {
 impl<'a> Frames<'a> {
     /// Those of an utterance's audio.
     pub fn of(utterance: &Utterance, extractor: &'a Extractor) -> Result<Self, Error> {
-        Self::new(
-            utterance.clone(),
-            utterance
-                .source
-                .open()
-                .and_then(|input| Decoder::open(input, utterance.channel)),
-            extractor,
-        )
+        Self::new(utterance.clone(), utterance.decoder(), extractor)
     }
 
     /// Those of a stream, as soon as its bytes arrive. It is in a format of files, or else one
@@ -71,11 +64,8 @@ impl<'a> Frames<'a> {
         rate: u32,
         extractor: &'a Extractor,
     ) -> Result<Self, Error> {
-        Self::new(
-            Utterance::from_path(name),
-            Decoder::live(input, rate),
-            extractor,
-        )
+        let decoder = Decoder::live(input, rate);
+        Self::new(Utterance::from_path(name), decoder, extractor)
     }
 
     fn new(
@@ -85,12 +75,11 @@ impl<'a> Frames<'a> {
     ) -> Result<Self, Error> {
         let named = |cause| utterance.error(cause);
         let decoder = decoder.map_err(named)?;
-        let stream =
-            Some(FeatureStream::new(extractor, decoder.rate, decoder.full_scale).map_err(named)?);
+        let stream = FeatureStream::new(extractor, decoder.rate, decoder.full_scale);
         Ok(Self {
+            stream: Some(stream.map_err(named)?),
             utterance,
             decoder,
-            stream,
             block: Vec::new(),
             position: 0,
         })
@@ -116,18 +105,13 @@ impl Iterator for Frames<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let stream = self.stream.take()?;
-        Some(
-            self.advance(stream)
-                .map_err(|cause| self.utterance.error(cause)),
-        )
+        let features = self.advance(stream);
+        Some(features.map_err(|cause| self.utterance.error(cause)))
     }
 }
 
 impl std::fmt::Debug for Frames<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter
-            .debug_tuple("Frames")
-            .field(&self.utterance.id)
-            .finish()
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Frames").field(&self.utterance.id).finish()
     }
 }

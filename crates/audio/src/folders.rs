@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use crate::file::{EXTENSIONS, has_audio_extension};
 use crate::kaldi::rows;
-use crate::listing::{tidy, transcript};
+use crate::listing::tidy;
 use crate::{Error, Listing, Source, Utterance};
 
 const CHAPTER: &str = ".trans.txt";
@@ -21,12 +21,8 @@ pub(crate) fn list(folder: &Path) -> Result<Listing, Error> {
         entry.depth() == 0
             || !(name.starts_with('.') || name.starts_with('_') && entry.file_type().is_dir())
     };
-    for entry in WalkDir::new(folder)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(is_wanted)
-    {
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(is_wanted) {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
             Ok(entry) => files.push(entry.into_path()),
@@ -42,58 +38,33 @@ pub(crate) fn list(folder: &Path) -> Result<Listing, Error> {
     }
     let inside = |file: &PathBuf| file.strip_prefix(folder).unwrap_or(file).to_owned();
     let is_index = |file: &PathBuf| {
-        let is_script = file.extension().is_some_and(|extension| extension == "scp");
-        (is_script || file.components().count() == 1)
-            && INDEXES.iter().any(|known| {
-                file.extension()
-                    .is_some_and(|own| own.eq_ignore_ascii_case(known))
-            })
+        let extension = file.extension().unwrap_or_default();
+        let is_known = |known: &&str| extension.eq_ignore_ascii_case(known);
+        (extension == "scp" || file.components().count() == 1) && INDEXES.iter().any(is_known)
     };
-    let indexes = Vec::from_iter(
-        files
-            .iter()
-            .map(inside)
-            .filter(is_index)
-            .take(8)
-            .map(|file| file.display().to_string()),
-    );
+    let indexes = files.iter().map(inside).filter(is_index).take(8);
+    let indexes = Vec::from_iter(indexes.map(|file| file.display().to_string()));
     if !indexes.is_empty() {
-        return Err(Error::file(
-            folder,
-            format!(
-                "it has lists of recordings, so give one of them: {}",
-                indexes.join(", ")
-            ),
-        ));
+        let names = indexes.join(", ");
+        let cause = format!("it has lists of recordings, so give one of them: {names}");
+        return Err(Error::file(folder, cause));
     }
     files.retain(|file| has_audio_extension(file));
     if files.is_empty() {
-        return Err(Error::file(
-            folder,
-            "it has no recordings, wav.scp or feats.scp",
-        ));
+        let cause = "it has no recordings, wav.scp or feats.scp";
+        return Err(Error::file(folder, cause));
     }
     let label = |file: &PathBuf| {
-        Some(tidy(
-            &inside(file).parent()?.iter().next()?.to_string_lossy(),
-        ))
+        let top = inside(file).parent()?.iter().next()?.to_owned();
+        Some(tidy(&top.to_string_lossy()))
     };
-    let labelled = files
-        .iter()
-        .filter_map(label)
-        .collect::<BTreeSet<_>>()
-        .len()
-        > 1;
+    let labelled = BTreeSet::from_iter(files.iter().filter_map(label)).len() > 1;
     let utterance = |file: &PathBuf| {
+        let (id, name) = (inside(file).display().to_string(), name_of(file));
         Ok(Utterance {
             text: label(file).filter(|_| labelled),
-            speaker: name_of(file)
-                .split_once("_nohash_")
-                .map(|(speaker, _)| speaker.into()),
-            ..Utterance::new(
-                inside(file).display().to_string(),
-                Source::File(file.clone()),
-            )
+            speaker: name.split_once("_nohash_").map(|(own, _)| own.into()),
+            ..Utterance::new(id, Source::File(file.clone()))
         })
     };
     Ok(files.iter().map(utterance).collect())
@@ -113,7 +84,7 @@ fn librispeech(files: &[PathBuf]) -> Result<Listing, Error> {
             let path = path.unwrap_or_else(|| with("flac"));
             named.insert(path.with_extension(""));
             Ok(Utterance {
-                text: Some(transcript(&row.value).map_err(|cause| cause.at(&row.location))?),
+                text: Some(row.transcript()?),
                 speaker: row.key.split_once('-').map(|(speaker, _)| speaker.into()),
                 listed: Some(row.location),
                 ..Utterance::new(row.key, Source::File(path))
@@ -122,9 +93,9 @@ fn librispeech(files: &[PathBuf]) -> Result<Listing, Error> {
         let chapter = rows.collect();
         listing.append(chapter);
     }
-    let unnamed = files
-        .iter()
-        .filter(|file| has_audio_extension(file) && !named.contains(&file.with_extension("")));
+    let is_named = |file: &Path| named.contains(&file.with_extension(""));
+    let is_unnamed = |file: &&PathBuf| has_audio_extension(file) && !is_named(file);
+    let unnamed = files.iter().filter(is_unnamed);
     listing.utterances.extend(unnamed.map(Utterance::from_path));
     Ok(listing)
 }

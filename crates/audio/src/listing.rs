@@ -29,10 +29,8 @@ pub struct Listing {
 impl Listing {
     /// The utterances, or the first fault.
     pub fn sound(self) -> Result<Vec<Utterance>, Error> {
-        self.faults
-            .into_iter()
-            .next()
-            .map_or(Ok(self.utterances), Err)
+        let first_fault = self.faults.into_iter().next();
+        first_fault.map_or(Ok(self.utterances), Err)
     }
 
     /// Adds another corpus at the end.
@@ -58,21 +56,15 @@ impl FromIterator<Result<Utterance, Error>> for Listing {
 
 /// `text` in Unicode NFC with single spaces, as transcripts are.
 pub fn tidy(text: &str) -> String {
-    text.split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .nfc()
-        .collect()
+    let spaced = Vec::from_iter(text.split_whitespace()).join(" ");
+    spaced.nfc().collect()
 }
 
 /// Invisible characters would become classes of the model, and errors in its score.
 pub(crate) fn transcript(text: &str) -> Result<String, ManifestError> {
+    let expected = "no control characters";
     match text.contains(|character: char| character.is_control() && !character.is_whitespace()) {
-        true => Err(ManifestError::value(
-            "text",
-            format!("{text:?}"),
-            "no control characters",
-        )),
+        true => Err(ManifestError::value("text", format!("{text:?}"), expected)),
         false => Ok(tidy(text)),
     }
 }

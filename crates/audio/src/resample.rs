@@ -27,20 +27,13 @@ impl Resampler {
         // even number of periods makes it whole samples, which are trimmed exactly.
         let (rates, from, to) = ([from, to].map(u64::from), from as usize, to as usize);
         let divisor = greatest_common_divisor(from, to);
-        let periods = FILTER_LENGTH
-            .div_ceil(from.min(to) / divisor)
-            .next_multiple_of(2);
-        let filter = (from != to)
-            .then(|| Fft::new(from, to, periods * (from / divisor), 1, FixedSync::Both));
+        let periods = FILTER_LENGTH.div_ceil(from.min(to) / divisor);
+        let block = periods.next_multiple_of(2) * (from / divisor);
+        let filter = (from != to).then(|| Fft::new(from, to, block, 1, FixedSync::Both));
         let filter = filter.transpose().map_err(refusal)?;
         Ok(Self {
-            output: vec![
-                0.0;
-                filter
-                    .as_ref()
-                    .map_or(0, |filter| filter.output_frames_max())
-            ],
-            delay: filter.as_ref().map_or(0, |filter| filter.output_delay()),
+            output: vec![0.0; filter.as_ref().map_or(0, Fft::output_frames_max)],
+            delay: filter.as_ref().map_or(0, Fft::output_delay),
             filter,
             rates,
             input: Vec::new(),
@@ -64,11 +57,9 @@ impl Resampler {
         while let Some(rest) = samples.split_off(..block - self.input.len()) {
             self.input.extend_from_slice(rest);
             let input = InterleavedSlice::new(&self.input, 1, block).map_err(refusal)?;
-            let mut output =
-                InterleavedSlice::new_mut(&mut self.output, 1, room).map_err(refusal)?;
-            let (_, made) = filter
-                .process_into_buffer(&input, &mut output, None)
-                .map_err(refusal)?;
+            let output = InterleavedSlice::new_mut(&mut self.output, 1, room);
+            let counts = filter.process_into_buffer(&input, &mut output.map_err(refusal)?, None);
+            let (_, made) = counts.map_err(refusal)?;
             let dropped = self.delay.min(made);
             resampled.extend_from_slice(&self.output[dropped..made]);
             self.delay -= dropped;
@@ -79,8 +70,8 @@ impl Resampler {
         Ok(())
     }
 
-    /// Appends the rest. A fractional length is rounded up.
-    pub fn finish(mut self, resampled: &mut Vec<f32>) -> Result<(), AudioError> {
+    /// Appends the rest, after which it takes no more. A fractional length is rounded up.
+    pub fn finish(&mut self, resampled: &mut Vec<f32>) -> Result<(), AudioError> {
         let length = (self.taken * self.rates[1]).div_ceil(self.rates[0]);
         while self.given < length {
             self.push(&[0.0; FILTER_LENGTH], resampled)?;
@@ -95,9 +86,8 @@ fn refusal(cause: impl ToString) -> AudioError {
 }
 
 fn greatest_common_divisor(left: usize, right: usize) -> usize {
-    if right == 0 {
-        left
-    } else {
-        greatest_common_divisor(right, left % right)
+    match right {
+        0 => left,
+        _ => greatest_common_divisor(right, left % right),
     }
 }

@@ -42,11 +42,9 @@ impl From<&Audio> for Source {
         };
         let mut bytes = Cursor::new(Vec::new());
         let written = hound::WavWriter::new(&mut bytes, format).and_then(|mut writer| {
-            let mut samples = audio
-                .samples()
-                .iter()
-                .map(|sample| sample / audio.full_scale());
-            samples.try_for_each(|sample| writer.write_sample(sample))?;
+            for sample in audio.samples() {
+                writer.write_sample(sample / audio.full_scale())?;
+            }
             writer.finalize()
         });
         written.expect("an `Audio` fits a WAV, and memory takes any bytes");
@@ -60,10 +58,9 @@ impl Source {
             Self::File(path) => file::open(path),
             Self::Memory(bytes) => Ok(Box::new(Cursor::new(*bytes))),
             Self::Bytes(bytes) => Ok(Box::new(Cursor::new(bytes.clone()))),
-            Self::Command {
-                line,
-                allowed: true,
-            } => Ok(Box::new(Cursor::new(output_of(line)?))),
+            Self::Command { line, allowed } if *allowed => {
+                Ok(Box::new(Cursor::new(output_of(line)?)))
+            }
             Self::Command { line, .. } => Err(AudioError::Command(line.clone())),
             Self::Archive(_) => Err(AudioError::NoAudio),
         }
@@ -71,32 +68,24 @@ impl Source {
 }
 
 fn output_of(line: &str) -> Result<Vec<u8>, AudioError> {
-    let [shell, flag] = if cfg!(windows) {
-        ["cmd", "/C"]
-    } else {
-        ["sh", "-c"]
+    let [shell, flag] = match cfg!(windows) {
+        true => ["cmd", "/C"],
+        false => ["sh", "-c"],
     };
     // sox dithers with a new seed each time, unless it is told to be repeatable.
     let mut sox_options = std::env::var_os("SOX_OPTS").unwrap_or_default();
     sox_options.push(" -R");
-    let output = Command::new(shell)
-        .env("SOX_OPTS", sox_options)
-        .arg(flag)
-        .arg(line)
-        .stdin(Stdio::null())
-        .output()?;
+    let mut command = Command::new(shell);
+    command.env("SOX_OPTS", sox_options).args([flag, line]);
+    let output = command.stdin(Stdio::null()).output()?;
     if output.status.success() {
         return Ok(output.stdout);
     }
     let said = String::from_utf8_lossy(&output.stderr);
-    let said = said
-        .lines()
-        .rfind(|line| !line.trim().is_empty())
-        .unwrap_or("no message");
-    Err(AudioError::Unreadable(format!(
-        "the command {line:?} failed ({}): {said}",
-        output.status
-    )))
+    let said = said.lines().rfind(|line| !line.trim().is_empty());
+    let (status, said) = (output.status, said.unwrap_or("no message"));
+    let cause = format!("the command {line:?} failed ({status}): {said}");
+    Err(AudioError::Unreadable(cause))
 }
 
 impl fmt::Debug for Source {

@@ -42,9 +42,7 @@ pub fn measure_all(
                     frames: features.frames(),
                     width: features.width(),
                 });
-                (0..group.len())
-                    .map(|index| outcome(index, measured.clone()))
-                    .collect()
+                Vec::from_iter((0..group.len()).map(|index| outcome(index, measured.clone())))
             }
             source => map_audio(source.open(), group, f64::INFINITY, |index, audio| {
                 let measured = audio.map(|audio| Measured::Audio {

@@ -85,10 +85,8 @@ impl Utterance {
 
     /// The id without white space, as archives and CTM files need it.
     pub fn key(&self) -> String {
-        self.id.replace(
-            |character: char| character.is_whitespace() || character.is_control(),
-            "_",
-        )
+        let is_gap = |character: char| character.is_whitespace() || character.is_control();
+        self.id.replace(is_gap, "_")
     }
 
     pub(crate) fn error(&self, cause: AudioError) -> Error {
@@ -114,26 +112,22 @@ impl Segment {
     /// Its samples in a recording that is long enough.
     pub(crate) fn samples(self, rate: u32) -> std::ops::Range<usize> {
         let index = |time: f64| (time * f64::from(rate)).round() as usize;
-        index(self.offset)..self.duration.map_or(usize::MAX, |duration| {
-            index(self.offset + duration.max(0.0))
-        })
+        let end = |duration: f64| index(self.offset + duration.max(0.0));
+        index(self.offset)..self.duration.map_or(usize::MAX, end)
     }
 
     /// Fails unless it lies within a recording of so many `seconds`.
     pub(crate) fn check(self, seconds: f64) -> Result<(), AudioError> {
-        let start = self.offset;
-        let end = self
-            .duration
-            .map_or(seconds.max(start), |duration| start + duration);
+        let (start, duration) = (self.offset, self.duration);
+        let end = duration.map_or(seconds.max(start), |duration| start + duration);
         let starts_inside = start == 0.0 || (0.0..seconds).contains(&start);
         if starts_inside && (start..=seconds + MOST_OVERSHOOT).contains(&end) {
-            Ok(())
-        } else {
-            Err(AudioError::Segment {
-                start,
-                end,
-                seconds,
-            })
+            return Ok(());
         }
+        Err(AudioError::Segment {
+            start,
+            end,
+            seconds,
+        })
     }
 }

@@ -38,10 +38,8 @@ impl Variation {
             return Ok(Cow::Borrowed(audio));
         }
         let hundredths = (self.speed.clamp(0.5, 2.0) * 100.0).round() as u32;
-        let played = Audio {
-            rate: audio.rate * hundredths / 100,
-            ..audio.clone()
-        };
+        let mut played = audio.clone();
+        played.rate = audio.rate * hundredths / 100;
         let mut audio = played.at(rate)?;
         if let Some([lowest, highest]) = self.noise {
             let mut rng = seed.rng();
@@ -52,13 +50,11 @@ impl Variation {
                 level
             };
             let noise: Vec<f32> = audio.samples.iter().map(next).collect();
-            let gain = (energy(&audio.samples) / energy(&noise).max(f64::MIN_POSITIVE) / ratio)
-                .sqrt() as f32;
-            audio
-                .samples
-                .iter_mut()
-                .zip(noise)
-                .for_each(|(sample, noise)| *sample += gain * noise);
+            let power = energy(&audio.samples) / energy(&noise).max(f64::MIN_POSITIVE) / ratio;
+            let gain = power.sqrt() as f32;
+            for (sample, noise) in audio.samples.iter_mut().zip(noise) {
+                *sample += gain * noise;
+            }
         }
         Ok(Cow::Owned(audio))
     }
@@ -66,11 +62,9 @@ impl Variation {
 
 /// About the mean, since an offset is not heard.
 fn energy(samples: &[f32]) -> f64 {
-    let mean = samples.iter().map(|&sample| f64::from(sample)).sum::<f64>() / samples.len() as f64;
-    samples
-        .iter()
-        .map(|&sample| (f64::from(sample) - mean).powi(2))
-        .sum()
+    let values = samples.iter().map(|&sample| f64::from(sample));
+    let mean = values.clone().sum::<f64>() / samples.len() as f64;
+    values.map(|value| (value - mean).powi(2)).sum()
 }
 
 #[cfg(test)]

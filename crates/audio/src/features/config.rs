@@ -85,11 +85,8 @@ impl FeatureConfig {
         }
         let nyquist = f64::from(self.sample_rate) / 2.0;
         within("high_hertz", self.high_hertz, 1.0 - nyquist..=nyquist)?;
-        within(
-            "low_hertz",
-            self.low_hertz,
-            0.0..=self.highest_hertz() - 1.0,
-        )?;
+        let highest = self.highest_hertz();
+        within("low_hertz", self.low_hertz, 0.0..=highest - 1.0)?;
         within("window_ms", self.window_ms, 2.0..=200.0)?;
         within("shift_ms", self.shift_ms, 1.0..=200.0)?;
         within("dither", self.dither, 0.0..=1000.0)?;
@@ -129,10 +126,9 @@ impl FeatureConfig {
     }
 
     fn highest_hertz(&self) -> f64 {
-        if self.high_hertz > 0.0 {
-            self.high_hertz
-        } else {
-            f64::from(self.sample_rate) / 2.0 + self.high_hertz
+        match self.high_hertz > 0.0 {
+            true => self.high_hertz,
+            false => f64::from(self.sample_rate) / 2.0 + self.high_hertz,
         }
     }
 
@@ -158,7 +154,6 @@ fn within<T: PartialOrd + Debug>(
         return Ok(());
     }
     let (least, most) = range.into_inner();
-    Err(Error::Config(format!(
-        "{name} is {value:?}; expected {least:?} to {most:?}"
-    )))
+    let message = format!("{name} is {value:?}; expected {least:?} to {most:?}");
+    Err(Error::Config(message))
 }

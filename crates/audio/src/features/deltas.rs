@@ -12,25 +12,17 @@ impl Features {
     /// beyond the ends. Near the ends, that differs from taking deltas of deltas.
     #[must_use]
     pub fn with_deltas(&self, order: usize) -> Self {
-        let filters: Vec<Vec<f32>> =
-            std::iter::successors(Some(vec![1.0]), |filter| Some(differentiate(filter)))
-                .take(order + 1)
-                .collect();
+        let filters = std::iter::successors(Some(vec![1.0]), |filter| Some(differentiate(filter)));
+        let filters: Vec<Vec<f32>> = filters.take(order + 1).collect();
         let (frames, width) = (self.frames(), self.width * filters.len());
-        let mut output = Self {
-            values: vec![0.0; frames * width],
-            width,
-        };
+        let values = vec![0.0; frames * width];
+        let mut output = Self { values, width };
         for (frame, row) in output.rows_mut().enumerate() {
             for (filter, derivative) in filters.iter().zip(row.chunks_exact_mut(self.width)) {
                 for (tap, weight) in filter.iter().enumerate() {
-                    let source = (frame + tap)
-                        .saturating_sub(filter.len() / 2)
-                        .min(frames - 1);
-                    for (sum, value) in derivative
-                        .iter_mut()
-                        .zip(&self.values[source * self.width..])
-                    {
+                    let source = (frame + tap).saturating_sub(filter.len() / 2);
+                    let values = &self.values[source.min(frames - 1) * self.width..];
+                    for (sum, value) in derivative.iter_mut().zip(values) {
                         *sum += weight * value;
                     }
                 }

@@ -117,15 +117,11 @@ impl Extractor {
             match config.kind {
                 FeatureKind::Fbank => values.extend_from_slice(&log_mel[..width]),
                 FeatureKind::Mfcc => {
-                    values.extend(
-                        config
-                            .energy
-                            .then(|| floored_log(sum_of(&frame, |value| value * value))),
-                    );
-                    let rows = self
-                        .cepstral_rows
-                        .chunks_exact(log_mel.len())
-                        .skip(config.energy.into());
+                    if config.energy {
+                        values.push(floored_log(sum_of(&frame, |value| value * value)));
+                    }
+                    let rows = self.cepstral_rows.chunks_exact(log_mel.len());
+                    let rows = rows.skip(config.energy.into());
                     values.extend(rows.map(|row| dot(row, &log_mel)));
                 }
             }
@@ -138,9 +134,8 @@ impl Extractor {
         // The window is zero at the first sample, which therefore needs no predecessor.
         padded[0] = 0.0;
         let pairs = frame[1..].iter().zip(frame);
-        for ((output, weight), (value, previous)) in
-            padded[1..].iter_mut().zip(&self.window[1..]).zip(pairs)
-        {
+        let outputs = padded[1..].iter_mut().zip(&self.window[1..]);
+        for ((output, weight), (value, previous)) in outputs.zip(pairs) {
             *output = (value - PREEMPHASIS * previous) * weight;
         }
         padded[frame.len()..].fill(0.0);
@@ -148,18 +143,15 @@ impl Extractor {
 }
 
 impl fmt::Debug for Extractor {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_tuple("Extractor")
-            .field(&self.config)
-            .finish()
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Extractor").field(&self.config).finish()
     }
 }
 
 /// Features of audio that comes in blocks. Its frames do not depend on how the audio is divided.
 pub(crate) struct FeatureStream<'a> {
     extractor: &'a Extractor,
-    resampler: Option<Resampler>,
+    resampler: Resampler,
     full_scale: f32,
     /// The samples that a frame may still need, after `used` that none does.
     samples: Vec<f32>,
@@ -169,10 +161,9 @@ pub(crate) struct FeatureStream<'a> {
 
 impl<'a> FeatureStream<'a> {
     pub fn new(extractor: &'a Extractor, rate: u32, full_scale: f32) -> Result<Self, AudioError> {
-        let resampler = Some(Resampler::new(rate, extractor.config.sample_rate)?);
         Ok(Self {
             extractor,
-            resampler,
+            resampler: Resampler::new(rate, extractor.config.sample_rate)?,
             full_scale,
             samples: Vec::new(),
             used: 0,
@@ -182,30 +173,22 @@ impl<'a> FeatureStream<'a> {
 
     /// The frames that `block` completes.
     pub fn push(&mut self, block: &[f32]) -> Result<Features, AudioError> {
-        self.resampler
-            .as_mut()
-            .map_or(Ok(()), |resampler| resampler.push(block, &mut self.samples))?;
+        self.resampler.push(block, &mut self.samples)?;
         Ok(self.take())
     }
 
     /// The last frames.
     pub fn finish(mut self) -> Result<Features, AudioError> {
-        self.resampler
-            .take()
-            .map_or(Ok(()), |resampler| resampler.finish(&mut self.samples))?;
+        self.resampler.finish(&mut self.samples)?;
         Ok(self.take())
     }
 
     fn take(&mut self) -> Features {
-        self.used -= self
-            .samples
-            .drain(..self.used.min(self.samples.len()))
-            .len();
-        let features = self
-            .extractor
-            .frames(&self.samples, self.full_scale, self.frames);
+        let (extractor, dropped) = (self.extractor, self.used.min(self.samples.len()));
+        self.used -= self.samples.drain(..dropped).len();
+        let features = extractor.frames(&self.samples, self.full_scale, self.frames);
         self.frames += features.frames() as u64;
-        self.used += features.frames() * self.extractor.config.shift();
+        self.used += features.frames() * extractor.config.shift();
         features
     }
 }
@@ -222,8 +205,6 @@ fn sum_of(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
             *lane += term(value);
         }
     }
-    lanes
-        .into_iter()
-        .chain(rest.iter().copied().map(term))
-        .sum()
+    let rest = rest.iter().copied().map(term);
+    lanes.into_iter().chain(rest).sum()
 }

@@ -49,11 +49,10 @@ impl Features {
         let raw_width = (width / deltas.saturating_add(1)).max(1);
         for _ in 0..masking.frequency_masks {
             let band = random_range(raw_width, masking.frequency_fraction, &mut rng);
-            for derivative in self
-                .rows_mut()
-                .flat_map(|row| row.chunks_exact_mut(raw_width))
-            {
-                derivative[band.clone()].fill(0.0);
+            for row in self.rows_mut() {
+                for derivative in row.chunks_exact_mut(raw_width) {
+                    derivative[band.clone()].fill(0.0);
+                }
             }
         }
     }

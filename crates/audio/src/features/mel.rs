@@ -20,20 +20,17 @@ struct Filter {
 impl MelBank {
     /// So many `filters` from `low` to `high` hertz, for a transform of `length` samples.
     pub fn new(filters: usize, [low, high]: [f64; 2], rate: f64, length: usize) -> Self {
-        let mels: Vec<f64> = (0..length / 2)
-            .map(|bin| mel(bin as f64 * rate / length as f64))
-            .collect();
+        let mels =
+            Vec::from_iter((0..length / 2).map(|bin| mel(bin as f64 * rate / length as f64)));
         let lowest = mel(low);
         let spacing = (mel(high) - lowest) / (filters + 1) as f64;
         let filter = |number: usize| {
             let centre = lowest + number as f64 * spacing;
             let first_bin = mels.partition_point(|&mel| mel <= centre - spacing);
-            let inside = mels[first_bin..]
-                .iter()
-                .take_while(|&&mel| mel < centre + spacing);
-            let mut weights: Vec<f32> = inside
-                .map(|mel| (1.0 - (mel - centre).abs() / spacing) as f32)
-                .collect();
+            let is_inside = |mel: &&f64| **mel < centre + spacing;
+            let inside = mels[first_bin..].iter().take_while(is_inside);
+            let weight = |mel: &f64| (1.0 - (mel - centre).abs() / spacing) as f32;
+            let mut weights: Vec<f32> = inside.map(weight).collect();
             weights.resize(weights.len().next_multiple_of(LANES), 0.0);
             Filter { first_bin, weights }
         };
@@ -46,9 +43,8 @@ impl MelBank {
 
     /// The energy in each filter, given the power in each bin of the spectrum and [`LANES`] zeros.
     pub fn energies(&self, power: &[f32]) -> impl Iterator<Item = f32> {
-        self.0
-            .iter()
-            .map(|filter| dot(&filter.weights, &power[filter.first_bin..]))
+        let energy = |filter: &Filter| dot(&filter.weights, &power[filter.first_bin..]);
+        self.0.iter().map(energy)
     }
 }
 
@@ -61,29 +57,19 @@ pub(super) fn cepstral_rows(cepstra: usize, bins: usize) -> Vec<f32> {
         let scale = if row == 0.0 { 1.0 } else { 2.0 };
         lifter * (scale / bins).sqrt() * (PI / bins * (bin + 0.5) * row).cos()
     };
-    (0..cepstra)
-        .flat_map(|row| {
-            let weight = move |bin| {
-                if bin < bins {
-                    weight(row as f64, bin as f64) as f32
-                } else {
-                    0.0
-                }
-            };
-            (0..bins.next_multiple_of(LANES)).map(weight)
-        })
-        .collect()
+    let mut rows = Vec::new();
+    for row in 0..cepstra {
+        rows.extend((0..bins).map(|bin| weight(row as f64, bin as f64) as f32));
+        rows.resize(rows.len().next_multiple_of(LANES), 0.0);
+    }
+    rows
 }
 
 /// The dot product over the whole lanes of the shorter of the two.
 pub(super) fn dot(left: &[f32], right: &[f32]) -> f32 {
     let mut lanes = [0.0; LANES];
-    for (left, right) in left
-        .as_chunks::<LANES>()
-        .0
-        .iter()
-        .zip(right.as_chunks::<LANES>().0)
-    {
+    let (left, right) = (left.as_chunks::<LANES>().0, right.as_chunks::<LANES>().0);
+    for (left, right) in left.iter().zip(right) {
         for ((lane, left), right) in lanes.iter_mut().zip(left).zip(right) {
             *lane += left * right;
         }

@@ -31,9 +31,8 @@ impl Features {
     pub fn new(values: Vec<f32>, width: usize) -> Result<Self, Error> {
         if values.len().checked_rem(width) != Some(0) {
             let count = values.len();
-            return Err(Error::Features(format!(
-                "{count} values do not divide into frames of {width}"
-            )));
+            let message = format!("{count} values do not divide into frames of {width}");
+            return Err(Error::Features(message));
         }
         Ok(Self { values, width })
     }
@@ -66,20 +65,17 @@ impl Features {
     /// A copy of those of these frames that exist.
     #[must_use]
     pub fn slice(&self, frames: Range<usize>) -> Self {
-        let end = frames.end.min(self.frames());
-        Self {
-            values: self.values[frames.start.min(end) * self.width..end * self.width].to_vec(),
-            width: self.width,
-        }
+        let (end, width) = (frames.end.min(self.frames()), self.width);
+        let values = self.values[frames.start.min(end) * width..end * width].to_vec();
+        Self { values, width }
     }
 
     /// Adds frames of the same width at the end.
     pub fn append(&mut self, later: &Self) -> Result<(), Error> {
-        if later.width != self.width {
-            return Err(Error::Features(format!(
-                "frames of {} values cannot follow frames of {}",
-                later.width, self.width
-            )));
+        let (own, other) = (self.width, later.width);
+        if other != own {
+            let message = format!("frames of {other} values cannot follow frames of {own}");
+            return Err(Error::Features(message));
         }
         self.values.extend_from_slice(&later.values);
         Ok(())

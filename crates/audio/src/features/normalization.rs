@@ -83,17 +83,12 @@ impl Statistics {
         let column = |(sum, squares): (f64, f64)| {
             let mean = sum / frames as f64;
             let deviation = (squares / frames as f64 - mean * mean).max(0.0).sqrt();
-            (
-                mean as f32,
-                if deviation < LEAST_DEVIATION {
-                    1.0
-                } else {
-                    deviation as f32
-                },
-            )
+            let is_constant = deviation < LEAST_DEVIATION;
+            let deviation = if is_constant { 1.0 } else { deviation };
+            (mean as f32, deviation as f32)
         };
         let (mean, deviation) = sums.into_iter().map(column).unzip();
-        Unchecked { mean, deviation }.try_into()
+        Self::given(mean, deviation)
     }
 
     /// Known ones: a finite mean and a positive deviation for each column.
@@ -144,23 +139,19 @@ impl Features {
             _ if self.values.is_empty() => Ok(()),
             Normalization::Utterance => Statistics::fit([&*self])?.apply(self),
             Normalization::UtteranceMean => {
-                let deviation = vec![1.0; self.width];
-                Statistics {
-                    deviation,
-                    ..Statistics::fit([&*self])?
-                }
-                .apply(self)
+                let mut statistics = Statistics::fit([&*self])?;
+                statistics.deviation.fill(1.0);
+                statistics.apply(self)
             }
         }
     }
 }
 
 fn check_width(width: usize, features: &Features) -> Result<(), Error> {
-    if features.width == width {
-        return Ok(());
+    match features.width {
+        own if own == width => Ok(()),
+        own => Err(Error::Features(format!(
+            "the statistics have {width} columns, but these features have {own}"
+        ))),
     }
-    Err(Error::Features(format!(
-        "the statistics have {width} columns, but these features have {}",
-        features.width
-    )))
 }

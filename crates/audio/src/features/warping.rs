@@ -5,11 +5,8 @@ use super::Features;
 /// The two of `count` places around `position`, and the share of the second.
 fn around(position: f64, count: usize) -> (usize, usize, f32) {
     let position = position.clamp(0.0, (count - 1) as f64);
-    (
-        position as usize,
-        (position as usize + 1).min(count - 1),
-        position.fract() as f32,
-    )
+    let first = position as usize;
+    (first, (first + 1).min(count - 1), position.fract() as f32)
 }
 
 impl Features {
@@ -20,9 +17,8 @@ impl Features {
         let row = |frame: usize| {
             let (first, second, share) =
                 around((frame as f64 + 0.5) * own as f64 / frames as f64 - 0.5, own);
-            let pairs = self.values[first * width..][..width]
-                .iter()
-                .zip(&self.values[second * width..]);
+            let values = |frame: usize| &self.values[frame * width..][..width];
+            let pairs = values(first).iter().zip(values(second));
             pairs.map(move |(first, second)| first + share * (second - first))
         };
         let frames = if own == 0 { 0 } else { frames };
@@ -36,13 +32,10 @@ impl Features {
     pub fn warp(&mut self, share: f64) {
         let (width, last) = (self.width, (self.width - 1).max(1) as f64);
         let source = |bin: usize| {
-            around(
-                bin as f64 + share * last * (std::f64::consts::PI * bin as f64 / last).sin(),
-                width,
-            )
+            let shift = share * last * (std::f64::consts::PI * bin as f64 / last).sin();
+            around(bin as f64 + shift, width)
         };
-        let (sources, mut before): (Vec<_>, _) =
-            ((0..width).map(source).collect(), vec![0.0; width]);
+        let (sources, mut before) = (Vec::from_iter((0..width).map(source)), vec![0.0; width]);
         for row in self.rows_mut() {
             before.copy_from_slice(row);
             for (value, &(first, second, share)) in row.iter_mut().zip(&sources) {

@@ -42,13 +42,11 @@ impl Codec {
         })?;
         // A codec's header knows better than its container. MP3 has none.
         let own = decoder.last_decoded().spec().clone();
-        let (rate, channels) = match own.channels().count() {
-            0 => (
-                parameters.sample_rate.unwrap_or(0),
-                count(parameters).ok_or_else(|| unsupported("MP3-in-MP4"))?,
-            ),
-            channels => (own.rate(), channels),
-        };
+        let (mut rate, mut channels) = (own.rate(), own.channels().count());
+        if channels == 0 {
+            rate = parameters.sample_rate.unwrap_or(0);
+            channels = count(parameters).ok_or_else(|| unsupported("MP3-in-MP4"))?;
+        }
         Ok(Self {
             decoder: Kind::Other(decoder),
             rate,
@@ -85,18 +83,16 @@ impl Codec {
             Kind::Opus(decoder) => {
                 let frames = opus_pure::packet::samples_48k(&packet.data).map_err(damaged)?;
                 samples.resize(start + frames * self.channels, 0.0);
-                let frames = decoder.decode(&packet.data, frames, &mut samples[start..]);
-                let kept = frames
-                    .map_err(damaged)?
-                    .saturating_sub(packet.trim_end.get() as usize);
+                let decoded = decoder.decode(&packet.data, frames, &mut samples[start..]);
+                let trimmed = packet.trim_end.get() as usize;
+                let kept = decoded.map_err(damaged)?.saturating_sub(trimmed);
                 samples.truncate(start + kept * self.channels);
             }
             Kind::Other(decoder) => {
                 let block = decoder.decode(packet).map_err(explain)?;
                 if (block.spec().rate(), block.num_planes()) != (self.rate, self.channels) {
-                    return Err(damaged(
-                        "its frames and its header differ in rate or channels",
-                    ));
+                    let cause = "its frames and its header differ in rate or channels";
+                    return Err(damaged(cause));
                 }
                 samples.resize(start + block.samples_interleaved(), 0.0);
                 block.copy_to_slice_interleaved(&mut samples[start..]);

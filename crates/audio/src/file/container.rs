@@ -73,14 +73,10 @@ pub(super) fn open(mut stream: Stream, container: Container) -> Result<Decoder, 
         }
         _ => {}
     }
+    let (hint, format, metadata) = Default::default();
     let reader = match container {
         Container::Mpeg => mp3_reader(stream),
-        _ => symphonia::default::get_probe().probe(
-            &Default::default(),
-            stream,
-            Default::default(),
-            Default::default(),
-        ),
+        _ => symphonia::default::get_probe().probe(&hint, stream, format, metadata),
     };
     let reader = reader.map_err(explain)?;
     let part = Part::of(&*reader, &edits)?;
@@ -132,16 +128,11 @@ impl Part {
         let (track, parameters) = track.zip(parameters).ok_or(AudioError::NoTrack)?;
         let (codec, movie) = (Codec::new(parameters)?, reader.media_info());
         let samples = |ticks: u64, base: Option<TimeBase>| {
-            let tick = base.map_or(0.0, |own| {
-                f64::from(own.numer.get()) / f64::from(own.denom.get())
-            });
-            (ticks as f64 * tick * f64::from(codec.rate)).round() as u64
+            let seconds = |own: TimeBase| f64::from(own.numer.get()) / f64::from(own.denom.get());
+            (ticks as f64 * base.map_or(0.0, seconds) * f64::from(codec.rate)).round() as u64
         };
-        let own = reader
-            .tracks()
-            .iter()
-            .zip(edits)
-            .find(|(own, _)| own.id == track.id);
+        let mut tracks = reader.tracks().iter().zip(edits);
+        let own = tracks.find(|(own, _)| own.id == track.id);
         let wanted = match own.map_or(&[][..], |(_, edits)| edits) {
             [] => codec.delay..u64::MAX,
             &[(start, 0)] => samples(start, track.time_base)..u64::MAX,
@@ -151,9 +142,8 @@ impl Part {
             }
             _ => return Err(unsupported("spliced MP4")),
         };
-        let whole = movie
-            .duration
-            .map(|ticks| samples(ticks.get(), movie.time_base));
+        let whole = movie.duration.map(|ticks| ticks.get());
+        let whole = whole.map(|ticks| samples(ticks, movie.time_base));
         Ok(Self {
             track: track.id,
             codec,
@@ -205,10 +195,8 @@ impl Blocks for Packets {
         // These readers pass over what has a bad checksum, which leaves a jump in time.
         let is_checked = matches!(self.container, Container::Flac | Container::Ogg);
         if is_checked && time.abs_diff(expected) > self.container.slack(part.codec.rate) {
-            return Err(damaged(format!(
-                "the frame at sample {} is unreadable",
-                part.found
-            )));
+            let cause = format!("the frame at sample {} is unreadable", part.found);
+            return Err(damaged(cause));
         }
         part.decode(&packet, interleaved)?;
         let next = time.saturating_add_unsigned(length.get());
@@ -239,23 +227,16 @@ impl Packets {
         let Some(mut stream) = self.reader.take().map(FormatReader::into_inner) else {
             return Ok(false);
         };
-        let Part {
-            found,
-            declared,
-            bytes,
-            last,
-            ..
-        } = self.part;
+        let (found, declared) = (self.part.found, self.part.declared);
+        let known_bytes = self.part.bytes + flac::HEADER_BYTES as u64;
         let reached = match self.container {
             Container::Ogg | Container::Mp4 | Container::Adts if is_abrupt => {
                 return Err(damaged(format!("it is cut short at sample {found}")));
             }
-            Container::Flac
-                if declared == 0 && stream.pos() > bytes + flac::HEADER_BYTES as u64 =>
-            {
+            Container::Flac if declared == 0 && stream.pos() > known_bytes => {
                 return Err(damaged("its first or last frame is unreadable"));
             }
-            Container::Ogg => last.map_or(0, |(time, _)| time.max(0) as u64),
+            Container::Ogg => self.part.last.map_or(0, |(time, _)| time.max(0) as u64),
             // Their durations may be those of a picture.
             Container::Mp4 | Container::Matroska if !is_abrupt => declared,
             _ => found,

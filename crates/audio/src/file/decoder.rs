@@ -78,10 +78,9 @@ pub(super) fn check_channels(channels: usize) -> Result<(), AudioError> {
 }
 
 pub(crate) fn check_rate(rate: u32) -> Result<(), AudioError> {
-    if RATES.contains(&rate) {
-        Ok(())
-    } else {
-        Err(AudioError::Rate(rate))
+    match RATES.contains(&rate) {
+        true => Ok(()),
+        false => Err(AudioError::Rate(rate)),
     }
 }
 
@@ -92,13 +91,11 @@ pub(crate) fn check_samples(
     full_scale: f32,
 ) -> Result<(), AudioError> {
     let is_sound = |sample: &f32| sample.abs() <= LOUDEST * full_scale;
-    match samples.iter().position(|sample| !is_sound(sample)) {
-        Some(index) => Err(AudioError::Sample {
-            index: first + index,
-            value: samples[index],
-        }),
-        None => Ok(()),
-    }
+    let Some(index) = samples.iter().position(|sample| !is_sound(sample)) else {
+        return Ok(());
+    };
+    let (index, value) = (first + index, samples[index]);
+    Err(AudioError::Sample { index, value })
 }
 
 pub(super) fn up_to(input: &mut (impl Read + ?Sized), length: u64) -> io::Result<Vec<u8>> {

@@ -68,9 +68,7 @@ pub(super) fn is_audio(head: &[u8]) -> bool {
 
 pub(crate) fn has_audio_extension(path: &Path) -> bool {
     let own = path.extension().unwrap_or_default();
-    EXTENSIONS
-        .iter()
-        .any(|known| own.eq_ignore_ascii_case(known))
+    EXTENSIONS.iter().any(|name| own.eq_ignore_ascii_case(name))
 }
 
 /// Whether `path` is meant as a recording and not as a manifest.
@@ -79,10 +77,7 @@ pub(crate) fn has_audio_extension(path: &Path) -> bool {
 /// count, so that reading them gives an error about audio.
 pub fn is_audio_file(path: impl AsRef<Path>) -> bool {
     let path = path.as_ref();
+    let head = || up_to(&mut File::open(path)?, HEAD_BYTES);
     // Looking into a pipe would take its bytes from the real reader.
-    has_audio_extension(path)
-        || path.is_file()
-            && File::open(path)
-                .and_then(|mut file| up_to(&mut file, HEAD_BYTES))
-                .is_ok_and(|head| is_audio(&head))
+    has_audio_extension(path) || path.is_file() && head().is_ok_and(|head| is_audio(&head))
 }

@@ -2,6 +2,7 @@
 
 use symphonia::core::codecs::audio::well_known as codecs;
 
+use super::codec::unsupported;
 use super::decoder::{Decoder, Stream, check_channels, damaged, peek, up_to};
 use super::pcm::{Coding, Layout};
 use crate::AudioError;
@@ -11,10 +12,7 @@ const HEADER_BYTES: std::ops::RangeInclusive<u64> = 1024..=1 << 16;
 
 pub(super) fn open(mut stream: Stream) -> Result<Decoder, AudioError> {
     let head = String::from_utf8_lossy(&peek(&mut stream, 16)?).into_owned();
-    let size = head
-        .lines()
-        .nth(1)
-        .and_then(|line| line.trim().parse().ok());
+    let size = head.lines().nth(1).and_then(|own| own.trim().parse().ok());
     let size = size.filter(|size| HEADER_BYTES.contains(size));
     let size = size.ok_or_else(|| damaged("its header's size is not from 1 to 64 KiB"))?;
     let header = up_to(&mut stream, size)?;
@@ -49,9 +47,7 @@ pub(super) fn open(mut stream: Stream) -> Result<Decoder, AudioError> {
         ("pcm", 3, "10" | "210") => codecs::CODEC_ID_PCM_S24BE,
         ("pcm", 4, "01" | "0123") => codecs::CODEC_ID_PCM_S32LE,
         ("pcm", 4, "10" | "3210") => codecs::CODEC_ID_PCM_S32BE,
-        _ if coding.contains("shorten") => {
-            return Err(AudioError::Unsupported("shortened SPHERE".into()));
-        }
+        _ if coding.contains("shorten") => return Err(unsupported("shortened SPHERE")),
         _ => {
             let name = format!("{sample_bytes}-byte SPHERE ({coding:?}, in the order {order:?})");
             return Err(AudioError::Unsupported(name));
@@ -65,9 +61,8 @@ pub(super) fn open(mut stream: Stream) -> Result<Decoder, AudioError> {
     };
     check_channels(layout.channels)?;
     // A writer that cannot seek back leaves the count out, or at 0.
-    let frames = field("sample_count")
-        .map(|_| number("sample_count"))
-        .transpose()?;
+    let frames = field("sample_count").map(|_| number("sample_count"));
+    let frames = frames.transpose()?;
     let length = frames.map(|frames| (frames as u64).saturating_mul(layout.frame_bytes()));
     layout.open(stream, length.filter(|&length| length > 0))
 }

@@ -23,26 +23,20 @@ pub fn read_alignments(path: impl AsRef<Path>) -> Result<HashMap<String, Vec<u32
         for row in rows(path, &mut faults)? {
             let place = Place::parse(&row)?;
             let labels = place.open().and_then(|mut input| labels(&mut input));
-            let fault = |cause| {
-                Error::file(
-                    &place.path,
-                    format!("{} ({}): {cause}", row.key, row.location),
-                )
-            };
+            let (key, location) = (&row.key, &row.location);
+            let fault = |cause| Error::file(&place.path, format!("{key} ({location}): {cause}"));
             all.insert(row.key.clone(), labels.map_err(fault)?);
         }
         return faults.into_iter().next().map_or(Ok(all), Err);
     }
     let mut input = Cursor::new(content(path).map_err(|cause| Error::file(path, cause))?);
     let entry = |number: usize| format!("entry {}", number + 1);
-    while let Some(key) = word(&mut input)
-        .map_err(|cause| Error::file(path, format!("{}: {cause}", entry(all.len()))))?
-    {
+    let fault = |place: &str, cause: io::Error| Error::file(path, format!("{place}: {cause}"));
+    while let Some(key) = word(&mut input).map_err(|cause| fault(&entry(all.len()), cause))? {
         let place = format!("{}, {key}", entry(all.len()));
-        let labels =
-            labels(&mut input).map_err(|cause| Error::file(path, format!("{place}: {cause}")))?;
+        let labels = labels(&mut input).map_err(|cause| fault(&place, cause))?;
         if all.insert(key, labels).is_some() {
-            return Err(Error::file(path, format!("{place}: it is listed already")));
+            return Err(fault(&place, invalid("it is listed already")));
         }
     }
     Ok(all)
@@ -52,57 +46,39 @@ pub fn read_alignments(path: impl AsRef<Path>) -> Result<HashMap<String, Vec<u32
 fn content(path: &Path) -> io::Result<Vec<u8>> {
     let (mut input, mut bytes) = (unpacked(BufReader::new(File::open(path)?))?, Vec::new());
     if input.fill_buf()?.starts_with(&[0, 0]) {
-        return Err(invalid(
-            "it begins with zeros, so it is damaged or is no archive",
-        ));
+        let cause = "it begins with zeros, so it is damaged or is no archive";
+        return Err(invalid(cause));
     }
     if input.take(LARGEST + 1).read_to_end(&mut bytes)? as u64 > LARGEST {
-        return Err(invalid(format!(
-            "it has over {} GiB of labels; split it into several files",
-            LARGEST >> 30
-        )));
+        let most = LARGEST >> 30;
+        let cause = format!("it has over {most} GiB of labels; split it into several files");
+        return Err(invalid(cause));
     }
-    if bytes.windows(3).take(8192).any(|mark| mark == b" \0B")
-        && !bytes.starts_with(b"\xFF\xFE")
-        && !bytes.starts_with(b"\xFE\xFF")
-    {
+    let is_utf16 = bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF");
+    if !is_utf16 && bytes.windows(3).take(8192).any(|mark| mark == b" \0B") {
         return Ok(bytes);
     }
-    Ok(lines(&decode_text(&bytes).map_err(invalid)?)
-        .collect::<Vec<_>>()
-        .join("\n")
-        .into_bytes())
+    let text = decode_text(&bytes).map_err(invalid)?;
+    Ok(Vec::from_iter(lines(&text)).join("\n").into_bytes())
 }
 
 fn labels(input: &mut impl BufRead) -> io::Result<Vec<u32>> {
     if is_binary(input)? {
         if peek(input)? != Some(4) {
-            return Err(invalid(
-                "expected a vector of 32-bit integers, as ali-to-pdf writes",
-            ));
+            let cause = "expected a vector of 32-bit integers, as ali-to-pdf writes";
+            return Err(invalid(cause));
         }
         let count = sized_count(array(input)?)?;
-        return bytes(input, 5 * u64::from(count))?
-            .as_chunks()
-            .0
-            .iter()
-            .copied()
-            .map(sized_count)
-            .collect();
+        let bytes = bytes(input, 5 * u64::from(count))?;
+        let (numbers, _) = bytes.as_chunks();
+        return numbers.iter().copied().map(sized_count).collect();
     }
     let mut line = String::new();
     input.read_line(&mut line)?;
     let label = |text: &str| {
-        text.parse().map_err(|_| {
-            invalid(format!(
-                "{text:?} is not a label; expected whole numbers from 0 up"
-            ))
-        })
+        let cause = || format!("{text:?} is not a label; expected whole numbers from 0 up");
+        text.parse().map_err(|_| invalid(cause()))
     };
-    line.trim()
-        .trim_start_matches('[')
-        .trim_end_matches(']')
-        .split_whitespace()
-        .map(label)
-        .collect()
+    let line = line.trim().trim_start_matches('[').trim_end_matches(']');
+    line.split_whitespace().map(label).collect()
 }

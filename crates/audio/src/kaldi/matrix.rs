@@ -17,11 +17,8 @@ pub(super) fn read_matrix(input: &mut impl BufRead) -> Result<Features> {
         },
     };
     if let Some(index) = values.iter().position(|value| !value.is_finite()) {
-        return Err(invalid(format!(
-            "frame {} has the value {}",
-            index / width,
-            values[index]
-        )));
+        let (frame, value) = (index / width, values[index]);
+        return Err(invalid(format!("frame {frame} has the value {value}")));
     }
     if values.is_empty() {
         return Err(invalid("the matrix is empty"));
@@ -43,10 +40,8 @@ fn plain<const SIZE: usize>(
     number: impl Fn([u8; SIZE]) -> f32,
 ) -> Result<(Vec<f32>, usize)> {
     let (rows, columns) = (sized_count(array(input)?)?, sized_count(array(input)?)?);
-    Ok((
-        numbers(input, u64::from(rows) * u64::from(columns), number)?,
-        columns as usize,
-    ))
+    let values = numbers(input, u64::from(rows) * u64::from(columns), number)?;
+    Ok((values, columns as usize))
 }
 
 /// All three kinds spread integers over one range. `CM` stores four quantiles of each column in
@@ -58,11 +53,10 @@ fn compressed(input: &mut impl BufRead, kind: &str) -> Result<(Vec<f32>, usize)>
     let columns = count(array(input)?)? as usize;
     let total = rows as u64 * columns as u64;
     let wide = |bytes| least + range * f32::from(u16::from_le_bytes(bytes)) / 65_535.0;
+    let narrow = |[byte]: [u8; 1]| least + range * f32::from(byte) / 255.0;
     let values = match kind {
         "CM2" => numbers(input, total, wide)?,
-        "CM3" => numbers(input, total, |[byte]| {
-            least + range * f32::from(byte) / 255.0
-        })?,
+        "CM3" => numbers(input, total, narrow)?,
         _ => {
             let quantiles = numbers(input, 4 * columns as u64, wide)?;
             let codes = bytes(input, total)?;
@@ -91,19 +85,14 @@ fn text(input: &mut impl BufRead) -> Result<(Vec<f32>, usize)> {
     }
     let mut body = Vec::new();
     input.read_until(b']', &mut body)?;
-    let body = String::from_utf8_lossy(
-        body.strip_suffix(b"]")
-            .ok_or_else(|| invalid("the archive is cut short"))?,
-    );
+    let body = body.strip_suffix(b"]");
+    let body = String::from_utf8_lossy(body.ok_or_else(|| invalid("the archive is cut short"))?);
     let (mut values, mut width) = (Vec::new(), None);
     for line in body.lines().filter(|line| !line.trim().is_empty()) {
         let before = values.len();
         for number in line.split_whitespace() {
-            values.push(
-                number
-                    .parse()
-                    .map_err(|_| invalid(format!("{number:?} is not a number")))?,
-            );
+            let fault = |_| invalid(format!("{number:?} is not a number"));
+            values.push(number.parse().map_err(fault)?);
         }
         if *width.get_or_insert(values.len()) != values.len() - before {
             return Err(invalid("the rows of the matrix differ in length"));
@@ -131,7 +120,6 @@ pub fn write_matrix_header(
 
 /// Writes some of the values of a matrix, row by row.
 pub fn write_matrix_values(output: &mut dyn Write, values: &[f32]) -> Result<()> {
-    output.write_all(&Vec::from_iter(
-        values.iter().flat_map(|value| value.to_le_bytes()),
-    ))
+    let bytes = Vec::from_iter(values.iter().flat_map(|value| value.to_le_bytes()));
+    output.write_all(&bytes)
 }

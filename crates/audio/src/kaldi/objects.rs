@@ -56,9 +56,8 @@ pub(super) fn array<const SIZE: usize>(input: &mut impl Read) -> Result<[u8; SIZ
 /// A number of things, in four bytes.
 pub(super) fn count(bytes: [u8; 4]) -> Result<u32> {
     let number = i32::from_le_bytes(bytes);
-    number
-        .try_into()
-        .map_err(|_| invalid(format!("expected a number from 0 up, and found {number}")))
+    let fault = |_| invalid(format!("expected a number from 0 up, and found {number}"));
+    number.try_into().map_err(fault)
 }
 
 /// The same after a byte with its size.

@@ -29,18 +29,15 @@ pub fn feature_settings(folder: impl AsRef<Path>) -> Result<FeatureConfig, Error
     let (folder, mut found) = (folder.as_ref().join("conf"), Vec::new());
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
-        let kinds = [("mfcc", FeatureKind::Mfcc), ("fbank", FeatureKind::Fbank)].into_iter();
-        found.extend(
-            kinds
-                .filter(|(kind, _)| name.starts_with(kind) && name.ends_with(".conf"))
-                .map(|(_, kind)| (entry.path(), kind)),
-        );
+        for (prefix, kind) in [("mfcc", FeatureKind::Mfcc), ("fbank", FeatureKind::Fbank)] {
+            if name.starts_with(prefix) && name.ends_with(".conf") {
+                found.push((entry.path(), kind));
+            }
+        }
     }
     let [(path, kind)] = &found[..] else {
-        return Err(Error::file(
-            &folder,
-            "it should have one mfcc.conf or fbank.conf",
-        ));
+        let cause = "it should have one mfcc.conf or fbank.conf";
+        return Err(Error::file(&folder, cause));
     };
     let mut config = FeatureConfig {
         kind: *kind,
@@ -50,16 +47,12 @@ pub fn feature_settings(folder: impl AsRef<Path>) -> Result<FeatureConfig, Error
     for (line, content) in (1..).zip(lines(&read_text(path)?)) {
         let option = content.split('#').next().unwrap_or_default().trim();
         if !option.is_empty() && set(&mut config, option).is_none() {
-            return Err(Error::file(
-                path,
-                format!("line {line}: features cannot be computed with {option}"),
-            ));
+            let cause = format!("line {line}: features cannot be computed with {option}");
+            return Err(Error::file(path, cause));
         }
     }
-    config
-        .validate()
-        .map_err(|cause| Error::file(path, cause))?;
-    Ok(config)
+    let checked = config.validate().map_err(|cause| Error::file(path, cause));
+    checked.map(|()| config)
 }
 
 fn set(config: &mut FeatureConfig, option: &str) -> Option<()> {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use refrain_data::{Location, lines, read_text};
 
 use super::matrix::read_matrix;
+use crate::listing::transcript;
 use crate::{AudioError, Error, Features, ManifestError};
 
 pub(crate) struct Row {
@@ -17,30 +18,31 @@ pub(crate) struct Row {
     pub location: Location,
 }
 
+impl Row {
+    pub fn transcript(&self) -> Result<String, Error> {
+        transcript(&self.value).map_err(|cause| cause.at(&self.location))
+    }
+
+    pub fn fault(&self, found: impl ToString, expected: &'static str) -> Error {
+        ManifestError::value(&self.key, found, expected).at(&self.location)
+    }
+}
+
 /// The lines of a file. One whose id has come before goes to `faults`.
 pub(crate) fn rows(path: &Path, faults: &mut Vec<Error>) -> Result<Vec<Row>, Error> {
     let (text, mut seen, mut rows) = (read_text(path)?, HashMap::new(), Vec::new());
-    for (line, content) in (1..)
-        .zip(lines(&text).map(str::trim))
-        .filter(|(_, content)| !content.is_empty())
-    {
-        let (key, value) = content
-            .split_once(char::is_whitespace)
-            .unwrap_or((content, ""));
-        let location = Location {
-            path: path.into(),
-            line,
-        };
+    let numbered = (1..).zip(lines(&text).map(str::trim));
+    for (line, content) in numbered.filter(|(_, content)| !content.is_empty()) {
+        let parts = content.split_once(char::is_whitespace);
+        let (key, value) = parts.unwrap_or((content, ""));
+        let (id, path) = (key.to_owned(), path.to_owned());
+        let location = Location { path, line };
         match *seen.entry(key).or_insert(line) {
-            first if first < line => faults.push(
-                ManifestError::Repeated {
-                    id: key.into(),
-                    first,
-                }
-                .at(&location),
-            ),
+            first if first < line => {
+                faults.push(ManifestError::Repeated { id, first }.at(&location))
+            }
             _ => rows.push(Row {
-                key: key.into(),
+                key: id,
                 value: value.trim_start().into(),
                 location,
             }),
@@ -52,11 +54,10 @@ pub(crate) fn rows(path: &Path, faults: &mut Vec<Error>) -> Result<Vec<Row>, Err
 /// A path that `script` lists: from the working folder if it is there, and else from the script's.
 /// One that is in neither stays as it is written, for the error.
 pub(super) fn resolve(script: &Path, written: &str) -> PathBuf {
-    match Path::new(written).exists() {
-        true => written.into(),
-        false => Some(script.with_file_name(written))
-            .filter(|path| path.exists())
-            .unwrap_or_else(|| written.into()),
+    let beside = script.with_file_name(written);
+    match !Path::new(written).exists() && beside.exists() {
+        true => beside,
+        false => written.into(),
     }
 }
 
@@ -86,36 +87,27 @@ impl Place {
     }
 
     pub(super) fn parse(row: &Row) -> Result<Self, Error> {
-        let wrong = || {
-            ManifestError::value(&row.key, format!("{:?}", row.value), "FILE.ark:OFFSET")
-                .at(&row.location)
-        };
-        let ranged = row
-            .value
-            .strip_suffix(']')
-            .and_then(|value| value.rsplit_once('['));
+        let wrong = || row.fault(format!("{:?}", row.value), "FILE.ark:OFFSET");
+        let ranged = row.value.strip_suffix(']');
+        let ranged = ranged.and_then(|value| value.rsplit_once('['));
         let (place, ranges) = ranged.unwrap_or((&row.value, ":"));
         if place.is_empty() || place.ends_with('|') {
             return Err(wrong());
         }
+        let after = |last: &str| last.parse::<usize>().ok()?.checked_add(1);
         let range = |text: &str| match text.trim().split_once(':')? {
             ("", "") => Some(None),
-            (first, last) => Some(Some(
-                first.parse().ok()?..last.parse::<usize>().ok()?.checked_add(1)?,
-            )),
+            (first, last) => Some(Some(first.parse().ok()?..after(last)?)),
         };
         let (rows, columns) = ranges.split_once(',').unwrap_or((ranges, ":"));
-        let offset = place
-            .rsplit_once(':')
-            .and_then(|(path, offset)| Some((path, offset.parse().ok()?)));
+        let offset = place.rsplit_once(':');
+        let offset = offset.and_then(|(path, offset)| Some((path, offset.parse().ok()?)));
         let (path, offset) = offset.unwrap_or((place, 0));
+        let (rows, columns) = range(rows).zip(range(columns)).ok_or_else(wrong)?;
         Ok(Self {
             path: resolve(&row.location.path, path),
             offset,
-            ranges: [
-                range(rows).ok_or_else(wrong)?,
-                range(columns).ok_or_else(wrong)?,
-            ],
+            ranges: [rows, columns],
         })
     }
 
@@ -134,22 +126,13 @@ impl Place {
             [None, None] => return Ok(whole),
             [rows, columns] => [rows.unwrap_or(0..frames), columns.unwrap_or(0..width)],
         };
-        if rows.is_empty()
-            || rows.start >= frames
-            || rows.end > frames + Self::SPARE_ROWS
-            || columns.is_empty()
-            || columns.end > width
-        {
-            return Err(damaged(format!(
-                "the range is outside the matrix of {frames} by {width}"
-            )));
+        let has_rows = rows.start < frames && rows.end <= frames + Self::SPARE_ROWS;
+        if rows.is_empty() || !has_rows || columns.is_empty() || columns.end > width {
+            let cause = format!("the range is outside the matrix of {frames} by {width}");
+            return Err(damaged(cause));
         }
-        let values = whole
-            .slice(rows)
-            .rows()
-            .flat_map(|row| &row[columns.clone()])
-            .copied()
-            .collect();
+        let part = whole.slice(rows);
+        let values = Vec::from_iter(part.rows().flat_map(|row| &row[columns.clone()]).copied());
         Features::new(values, columns.len()).map_err(|cause| damaged(cause.to_string()))
     }
 }

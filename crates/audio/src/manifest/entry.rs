@@ -64,18 +64,13 @@ pub(super) fn check_bounds<'a>(
     let names = Vec::from_iter(names.map(|name| name.to_lowercase().replace([' ', '-'], "_")));
     let has = |known: &[&str]| names.iter().any(|name| known.contains(&name.as_str()));
     let is_unread = |name: &String| {
-        let unit = |edge| {
-            name.strip_prefix(edge)
-                .map(|rest| rest.trim_matches(['_', '(', ')']))
-        };
+        let unit = |edge| Some(name.strip_prefix(edge)?.trim_matches(['_', '(', ')']));
         let units = [
             "", "time", "s", "sec", "secs", "seconds", "ms", "sample", "frame",
         ];
         let is_read = has(OFFSET) && (OFFSET.contains(&&**name) || END.contains(&&**name));
-        let mut own = ["start", "begin", "offset", "end", "stop"]
-            .into_iter()
-            .filter_map(unit);
-        !is_read && own.any(|own| units.contains(&own))
+        let edges = ["start", "begin", "offset", "end", "stop"].into_iter();
+        !is_read && edges.filter_map(unit).any(|own| units.contains(&own))
     };
     match has(OFFSET) && has(DURATION) || !names.iter().any(is_unread) {
         true => Ok(()),
@@ -105,22 +100,14 @@ impl Entry {
         let number = |text: String| {
             let expected =
                 "a number from 0, A or B; rename the field if it is no channel of the audio";
-            channel(&text).ok_or_else(|| {
-                fault(ManifestError::value(
-                    "channel",
-                    format!("{text:?}"),
-                    expected,
-                ))
-            })
+            let wrong = || ManifestError::value("channel", format!("{text:?}"), expected);
+            channel(&text).ok_or_else(|| fault(wrong()))
         };
         let channel = name(self.channel).map(number).transpose()?;
         let mut id = written.to_owned();
         id.extend(channel.filter(|&own| own > 0).map(|own| format!("#{own}")));
-        id.extend(
-            self.offset
-                .filter(|&own| own > 0.0)
-                .map(|own| format!("@{own}")),
-        );
+        let offset = self.offset.filter(|&own| own > 0.0);
+        id.extend(offset.map(|own| format!("@{own}")));
         let text = self.text.as_deref().map(transcript).transpose();
         Ok(Utterance {
             id: name(self.id).unwrap_or(id),
@@ -164,9 +151,7 @@ fn resolve(manifest: &Path, written: &str) -> PathBuf {
         return folder.join(written);
     }
     let written = written.replace('\\', "/");
-    let mut clips = ["clips", "audios"]
-        .map(|name| folder.join(name))
-        .into_iter();
+    let mut clips = ["clips", "audios"].iter().map(|name| folder.join(name));
     let beside = match clips.find(|clips| !written.contains('/') && clips.is_dir()) {
         // Its first releases leave out the extension.
         Some(clips) if !written.contains('.') => clips.join(format!("{written}.mp3")),

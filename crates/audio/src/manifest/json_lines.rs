@@ -13,17 +13,14 @@ use crate::{Error, ManifestError};
 type Object = Map<String, Value>;
 
 pub(super) fn entries(manifest: &Path, text: &str) -> Vec<Result<Entry, Error>> {
-    (1..)
-        .zip(lines(text))
-        .filter(|(_, content)| !content.trim().is_empty())
-        .map(|(line, content)| {
-            let location = Location {
-                path: manifest.into(),
-                line,
-            };
-            entry(content, location.clone()).map_err(|cause| Error::Manifest { location, cause })
-        })
-        .collect()
+    let numbered = (1..).zip(lines(text));
+    let filled = numbered.filter(|(_, content)| !content.trim().is_empty());
+    let entries = filled.map(|(line, content)| {
+        let path = manifest.into();
+        let location = Location { path, line };
+        entry(content, location.clone()).map_err(|cause| cause.at(&location))
+    });
+    entries.collect()
 }
 
 fn entry(content: &str, location: Location) -> Result<Entry, ManifestError> {
@@ -52,11 +49,9 @@ fn entry(content: &str, location: Location) -> Result<Entry, ManifestError> {
 
 /// The first of `names` that has a value, in any case.
 fn find<'a>(object: &'a Object, names: &[&str]) -> Option<(&'a String, &'a Value)> {
-    names.iter().find_map(|name| {
-        object
-            .iter()
-            .find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null())
-    })
+    let given = || object.iter().filter(|(_, value)| !value.is_null());
+    let named = |name: &&str| given().find(|(key, _)| key.eq_ignore_ascii_case(name));
+    names.iter().find_map(named)
 }
 
 fn string(object: &Object, names: &[&str]) -> Result<Option<String>, ManifestError> {
@@ -71,12 +66,9 @@ fn string(object: &Object, names: &[&str]) -> Result<Option<String>, ManifestErr
 
 fn seconds(object: &Object, names: &[&str]) -> Result<Option<f64>, ManifestError> {
     let read = |(key, value): (&String, &Value)| {
-        let number = value
-            .as_f64()
-            .or_else(|| value.as_str()?.trim().parse().ok());
-        number
-            .filter(|number| number.is_finite())
-            .ok_or_else(|| wrong(key, value, "a number of seconds"))
+        let parsed = || value.as_str()?.trim().parse().ok();
+        let number = value.as_f64().or_else(parsed).filter(|own| own.is_finite());
+        number.ok_or_else(|| wrong(key, value, "a number of seconds"))
     };
     find(object, names).map(read).transpose()
 }
@@ -87,9 +79,5 @@ fn wrong(key: &str, value: &Value, expected: &'static str) -> ManifestError {
         Value::Object(_) => "an object".into(),
         _ => value.to_string(),
     };
-    ManifestError::Value {
-        field: key.into(),
-        found,
-        expected,
-    }
+    ManifestError::value(key, found, expected)
 }

@@ -16,27 +16,20 @@ pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
     let first_line = file.lines().flatten().find(|line| !line.trim().is_empty());
     let first_line = first_line.as_deref().map(str::trim);
     let extension = path.extension().unwrap_or_default();
-    let json = ["json", "jsonl", "ndjson"]
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
-        || first_line
-            .is_some_and(|line| line == "[" || line.trim_start_matches('[').starts_with('{'));
-    let entries: Vec<_> = if json {
-        json_lines::entries(path, &file.text()?)
-    } else {
-        table::entries(&file)?.into_iter().map(Ok).collect()
+    let is_extension = |known: &&str| extension.eq_ignore_ascii_case(known);
+    let opens_json = |line: &str| line == "[" || line.trim_start_matches('[').starts_with('{');
+    let is_named_json = ["json", "jsonl", "ndjson"].iter().any(is_extension);
+    let entries: Vec<_> = match is_named_json || first_line.is_some_and(opens_json) {
+        true => json_lines::entries(path, &file.text()?),
+        false => table::entries(&file)?.into_iter().map(Ok).collect(),
     };
     if entries.is_empty() {
         return Err(Error::EmptyManifest { path: path.into() });
     }
     let mut listing = Listing::from_iter(entries.into_iter().map(|entry| entry?.into_utterance()));
     // A `split` field divides a manifest only if it sets some entries apart from training ones.
-    let has = |subset| {
-        listing
-            .utterances
-            .iter()
-            .any(|own| own.subset == Some(subset))
-    };
+    let utterances = &listing.utterances;
+    let has = |subset| utterances.iter().any(|own| own.subset == Some(subset));
     let is_divided = has(Subset::Train) && (has(Subset::Valid) || has(Subset::Test));
     for Utterance { subset, .. } in &mut listing.utterances {
         if *subset != Some(Subset::Untranscribed) {

@@ -17,22 +17,15 @@ pub(super) fn entries(file: &TextFile) -> Result<Vec<Entry>, Error> {
     let (channel, split) = (table.find_column(CHANNEL)?, table.find_column(SPLIT)?);
     check_bounds(table.columns().iter()).map_err(|cause| cause.at(&table.header_location()))?;
     // Common Voice's Spontaneous Speech lists recordings that nobody has transcribed yet.
-    let is_spontaneous = table
-        .find_column(&["audio_file"])?
-        .and(table.find_column(&["client_id"])?)
-        .is_some();
-    let columns = 0..table.columns().len();
-    if let Some(row) = table
-        .rows()
-        .find(|row| columns.clone().any(|column| holds_rows(row.cell(column))))
-    {
-        return Err(Error::Manifest {
-            location: row.location(),
-            cause: ManifestError::SwallowedRows,
-        });
+    let has = |names: &[&str]| table.find_column(names).map(|column| column.is_some());
+    let is_spontaneous = has(&["audio_file"])? & has(&["client_id"])?;
+    for row in table.rows() {
+        if (0..table.columns().len()).any(|column| holds_rows(row.cell(column))) {
+            return Err(ManifestError::SwallowedRows.at(&row.location()));
+        }
     }
     // A duration column alone only describes its files, in whatever unit its author chose.
-    let has_offset = table.find_column(OFFSET)?.is_some();
+    let has_offset = has(OFFSET)?;
     let seconds = |names| match table.find_column(names)?.filter(|_| has_offset) {
         Some(column) => table.numbers(column),
         None => Ok(vec![None; table.len()]),
