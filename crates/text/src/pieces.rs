@@ -28,35 +28,24 @@ fn failed(error: impl ToString) -> Error {
 /// characters. A piece that begins a word begins with `▁`.
 pub fn word_pieces(texts: &[&str], size: usize) -> Result<Vec<String>, Error> {
     let pieces = Pieces::train(texts.iter().map(|&text| text.to_owned()), size + 1)?;
-    let mut pieces = Vec::from_iter(
-        pieces
-            .tokenizer
-            .get_vocab(false)
-            .into_keys()
-            .filter(|piece| piece != UNKNOWN),
-    );
+    let vocabulary = pieces.tokenizer.get_vocab(false);
+    let mut pieces = Vec::from_iter(vocabulary.into_keys().filter(|piece| piece != UNKNOWN));
     pieces.sort_unstable();
     Ok(pieces)
 }
 
 impl Pieces {
     pub fn train(texts: impl Iterator<Item = String> + Send, size: usize) -> Result<Self, Error> {
-        let mut tokenizer = Tokenizer::new(
-            BPE::builder()
-                .unk_token(UNKNOWN.into())
-                .fuse_unk(true)
-                .build()
-                .map_err(failed)?,
-        );
+        let model = BPE::builder().unk_token(UNKNOWN.into()).fuse_unk(true);
+        let mut tokenizer = Tokenizer::new(model.build().map_err(failed)?);
         tokenizer.with_pre_tokenizer(Some(Metaspace::default()));
         let trainer = BpeTrainer::builder()
             .vocab_size(size)
             .min_frequency(2)
             .special_tokens(vec![AddedToken::from(UNKNOWN, true)])
             .show_progress(false);
-        tokenizer
-            .train(&mut TrainerWrapper::from(trainer.build()), texts)
-            .map_err(failed)?;
+        let mut trainer = TrainerWrapper::from(trainer.build());
+        tokenizer.train(&mut trainer, texts).map_err(failed)?;
         Self::parse(tokenizer.to_string(false).map_err(failed)?).map_err(Error::Tokenizer)
     }
 
@@ -70,15 +59,10 @@ impl Pieces {
             dropout.take();
         }
         let mut tokenizer = Tokenizer::from_bytes(settings.to_string()).map_err(text)?;
-        tokenizer
-            .with_padding(None)
-            .with_truncation(None)
-            .map_err(text)?;
-        let last = tokenizer
-            .get_vocab(true)
-            .into_values()
-            .max()
-            .filter(|&last| last < MOST_IDS);
+        tokenizer.with_padding(None);
+        tokenizer.with_truncation(None).map_err(text)?;
+        let last = tokenizer.get_vocab(true).into_values().max();
+        let last = last.filter(|&last| last < MOST_IDS);
         let count = last.ok_or(format!("it must have from 1 to {MOST_IDS} tokens"))? as usize + 1;
         let unknown = match settings["model"]["unk_token"].as_str() {
             Some(token) => tokenizer.token_to_id(token),
@@ -95,32 +79,22 @@ impl Pieces {
     /// Each token's id, or its text if it is unknown.
     pub fn encode<'a>(&self, text: &'a str) -> Result<Vec<Result<u32, &'a str>>, Error> {
         let quick = self.tokenizer.encode_fast(text, false).map_err(failed)?;
-        if self
-            .unknown
-            .is_none_or(|unknown| !quick.get_ids().contains(&unknown))
-        {
-            return Ok(quick.get_ids().iter().copied().map(Ok).collect());
+        let ids = quick.get_ids();
+        if self.unknown.is_none_or(|unknown| !ids.contains(&unknown)) {
+            return Ok(ids.iter().copied().map(Ok).collect());
         }
         let placed = self.tokenizer.encode(text, false).map_err(failed)?;
         let token = |(&id, &(start, end)): (&u32, &(usize, usize))| match Some(id) == self.unknown {
             true => Err(text.get(start..end).unwrap_or_default()),
             false => Ok(id),
         };
-        Ok(placed
-            .get_ids()
-            .iter()
-            .zip(placed.get_offsets())
-            .map(token)
-            .collect())
+        let tokens = placed.get_ids().iter().zip(placed.get_offsets());
+        Ok(tokens.map(token).collect())
     }
 
     /// The word that a token spells, without the mark that says it starts one.
     pub fn word(&self, id: u32) -> Option<String> {
-        Some(
-            self.tokenizer
-                .id_to_token(id)?
-                .trim_start_matches(['▁', 'Ġ'])
-                .to_owned(),
-        )
+        let token = self.tokenizer.id_to_token(id)?;
+        Some(token.trim_start_matches(['▁', 'Ġ']).to_owned())
     }
 }

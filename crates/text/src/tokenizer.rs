@@ -60,23 +60,22 @@ impl From<Tokenizer> for Stored {
 impl TryFrom<Stored> for Tokenizer {
     type Error = String;
 
-    fn try_from(
-        Stored {
-            normalizer,
-            vocabulary,
-        }: Stored,
-    ) -> Result<Self, String> {
-        Ok(match vocabulary {
-            Vocabulary::Words(words) => Self::of_words(normalizer, words),
-            Vocabulary::TokenizerJson(json) => Self {
-                normalizer,
-                units: Units::Pieces(Pieces::parse(json)?),
-            },
+    fn try_from(stored: Stored) -> Result<Self, String> {
+        Ok(match stored.vocabulary {
+            Vocabulary::Words(words) => Self::of_words(stored.normalizer, words),
+            Vocabulary::TokenizerJson(json) => {
+                Self::of_pieces(stored.normalizer, Pieces::parse(json)?)
+            }
         })
     }
 }
 
 impl Tokenizer {
+    fn of_pieces(normalizer: Normalizer, pieces: Pieces) -> Self {
+        let units = Units::Pieces(pieces);
+        Self { normalizer, units }
+    }
+
     /// A vocabulary of these words, in this order. Repeats are passed over.
     pub fn of_words(normalizer: Normalizer, words: impl IntoIterator<Item = String>) -> Self {
         let words = words.into_iter();
@@ -87,10 +86,8 @@ impl Tokenizer {
                 distinct.len() as u32 - 1
             });
         }
-        Self {
-            normalizer,
-            units: Units::Words(distinct, ids),
-        }
+        let units = Units::Words(distinct, ids);
+        Self { normalizer, units }
     }
 
     /// Learns a byte-pair encoding of about `size` pieces from `texts`.
@@ -100,23 +97,17 @@ impl Tokenizer {
         size: usize,
     ) -> Result<Self, Error> {
         let pieces = Pieces::train(texts.map(|text| normalizer.apply(text)), size)?;
-        Ok(Self {
-            normalizer,
-            units: Units::Pieces(pieces),
-        })
+        Ok(Self::of_pieces(normalizer, pieces))
     }
 
     /// Reads a `tokenizer.json` of Hugging Face's. It adds no special tokens and no padding.
     pub fn read(normalizer: Normalizer, path: &Path) -> Result<Self, Error> {
-        let pieces =
-            Pieces::parse(refrain_data::read_text(path)?).map_err(|cause| Error::File {
-                path: path.to_owned(),
-                cause: format!("this is not a usable tokenizer.json: {cause}"),
-            })?;
-        Ok(Self {
-            normalizer,
-            units: Units::Pieces(pieces),
-        })
+        let json = refrain_data::read_text(path)?;
+        let pieces = Pieces::parse(json).map_err(|cause| Error::File {
+            path: path.to_owned(),
+            cause: format!("this is not a usable tokenizer.json: {cause}"),
+        })?;
+        Ok(Self::of_pieces(normalizer, pieces))
     }
 
     /// How texts are cleaned first.
@@ -126,11 +117,10 @@ impl Tokenizer {
 
     /// One more than the highest id.
     pub fn rows(&self) -> usize {
-        FIRST_KNOWN as usize
-            + match &self.units {
-                Units::Words(words, _) => words.len(),
-                Units::Pieces(pieces) => pieces.count,
-            }
+        match &self.units {
+            Units::Words(words, _) => FIRST_KNOWN as usize + words.len(),
+            Units::Pieces(pieces) => FIRST_KNOWN as usize + pieces.count,
+        }
     }
 
     /// Whether `id` stands for a token that the vocabulary lacks.

@@ -32,29 +32,22 @@ fn fields(line: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
 /// A line's token, which may hold spaces, and the text of its last `width` fields.
 fn split(line: &str, width: usize) -> Option<(&str, &str)> {
     let bytes = line.as_bytes();
-    let mut gaps = (0..bytes.len().saturating_sub(1))
-        .rev()
-        .filter(|&at| is_gap(bytes[at].into()) && !is_gap(bytes[at + 1].into()));
+    let is_last_gap = |&at: &usize| is_gap(bytes[at].into()) && !is_gap(bytes[at + 1].into());
+    let mut gaps = (0..bytes.len().saturating_sub(1)).rev().filter(is_last_gap);
     let (token, numbers) = line.split_at(gaps.nth(width - 1)?);
     Some((token.trim_matches(is_gap), numbers))
 }
 
 /// The most common count of numbers at the end of a line. A token may look like one too.
 fn usual_width(lines: &[(usize, String)]) -> usize {
+    let is_number = |field: &&str| field.parse::<f32>().is_ok();
     let count = |line: &str| {
-        let numbers = fields(line)
-            .rev()
-            .take_while(|field| field.parse::<f32>().is_ok());
+        let numbers = fields(line).rev().take_while(is_number);
         numbers.count().min(fields(line).count() - 1)
     };
     let counts: Vec<usize> = lines.iter().map(|(_, line)| count(line)).collect();
-    let votes = |width: &&usize| {
-        (
-            counts.iter().filter(|count| count == width).count(),
-            **width,
-        )
-    };
-    counts.iter().max_by_key(votes).copied().unwrap_or(0)
+    let votes = |&width: &usize| (counts.iter().filter(|&&own| own == width).count(), width);
+    counts.iter().copied().max_by_key(votes).unwrap_or(0)
 }
 
 /// The lines that are not blank, with their numbers. word2vec cuts long tokens within a character,
@@ -92,18 +85,11 @@ impl Vectors {
     ) -> Result<Self, Error> {
         let mut lines = lines(path)?;
         let mut probed = lines.by_ref().take(PROBED).collect::<Result<Vec<_>, _>>()?;
-        let counts = |(_, line): &(usize, String)| {
-            fields(line)
-                .map(str::parse)
-                .collect::<Result<Vec<usize>, _>>()
-                .ok()
+        let counts = |(_, line): &(usize, String)| -> Option<Vec<usize>> {
+            fields(line).map(|field| field.parse().ok()).collect()
         };
-        let usual = usual_width(
-            probed
-                .get(1..)
-                .filter(|rest| !rest.is_empty())
-                .unwrap_or(&probed),
-        );
+        let rest = probed.get(1..).filter(|rest| !rest.is_empty());
+        let usual = usual_width(rest.unwrap_or(&probed));
         let width = match probed.first().and_then(counts).as_deref() {
             // With one number a vector, such a line may be a vector itself.
             Some(&[_, declared]) if usual != 1 || declared == 1 => {
@@ -114,10 +100,8 @@ impl Vectors {
         };
         if width == 0 || probed.is_empty() {
             let cause = "it has no vectors; each line should be a word and then its numbers, with decimal points, and spaces between".into();
-            return Err(Error::File {
-                path: path.to_owned(),
-                cause,
-            });
+            let path = path.to_owned();
+            return Err(Error::File { path, cause });
         }
 
         let mut vectors = Self {
@@ -127,19 +111,17 @@ impl Vectors {
         let mut borrowed = Vec::new();
         for (index, line) in probed.into_iter().map(Ok).chain(lines).enumerate() {
             let (line, text) = line?;
-            let fault = |cause| Error::Vector {
-                location: Location {
-                    path: path.to_owned(),
-                    line,
-                },
-                cause,
+            let fault = |cause| {
+                let path = path.to_owned();
+                let location = Location { path, line };
+                Error::Vector { location, cause }
             };
-            let (token, numbers) = split(&text, width).ok_or_else(|| {
-                fault(format!(
-                    "expected a word and {width} numbers, but the line has {} fields",
-                    fields(&text).count()
-                ))
-            })?;
+            let Some((token, numbers)) = split(&text, width) else {
+                let count = fields(&text).count();
+                let cause =
+                    format!("expected a word and {width} numbers, but the line has {count} fields");
+                return Err(fault(cause));
+            };
             let word = normalizer.fold(token);
             let row = match vectors.rows.get(&word) {
                 Some(&row) if borrowed[row] && word == token => row,
@@ -148,10 +130,8 @@ impl Vectors {
             };
             borrowed.resize(vectors.words.len(), false);
             borrowed[row] = word != token;
-            for (value, field) in vectors.values[row * width..]
-                .iter_mut()
-                .zip(fields(numbers))
-            {
+            let values = &mut vectors.values[row * width..];
+            for (value, field) in values.iter_mut().zip(fields(numbers)) {
                 let number = field.parse().ok().filter(|number: &f32| number.is_finite());
                 *value = number.ok_or_else(|| {
                     fault(format!(
@@ -187,12 +167,8 @@ impl Vectors {
 
     /// The root mean square of all values: the scale for a random vector to stand among them.
     pub fn scale(&self) -> f64 {
-        let sum: f64 = self
-            .values
-            .iter()
-            .map(|&value| f64::from(value).powi(2))
-            .sum();
-        (sum / self.values.len().max(1) as f64).sqrt()
+        let squares = self.values.iter().map(|&value| f64::from(value).powi(2));
+        (squares.sum::<f64>() / self.values.len().max(1) as f64).sqrt()
     }
 }
 

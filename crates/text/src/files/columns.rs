@@ -30,10 +30,10 @@ const LABEL: &[&str] = &[
     "quality",
     "y",
 ];
-const PAIR_ID: &[&str] = &[
+pub(super) const PAIR_ID: &[&str] = &[
     "id", "test_id", "pair_id", "pairid", "row_id", "idx", "index", "guid",
 ];
-const QUESTION_ID: &[&str] = &[
+pub(super) const QUESTION_ID: &[&str] = &[
     "id",
     "qid",
     "question_id",
@@ -81,31 +81,24 @@ impl Columns<'_> {
     pub(super) fn expected(self) -> Vec<String> {
         let (Self::Given(names) | Self::Preferred(names)) = self;
         let others = LABEL.iter().chain(PAIR_ID).map(|name| name.to_string());
-        names
-            .iter()
-            .cloned()
-            .chain(usual_pairs().flatten())
-            .chain(others)
-            .collect()
+        let given = names.iter().cloned();
+        given.chain(usual_pairs().flatten()).chain(others).collect()
     }
 
     pub(super) fn texts(self, header: &Header) -> Result<[usize; 2], Error> {
-        match self {
-            Self::Given(names) => {
-                if let [left, right] | [left, right, _] = names {
-                    let texts = [header.column(&[left])?, header.column(&[right])?];
-                    if texts[0] != texts[1] {
-                        return Ok(texts);
-                    }
-                }
-                return Err(Error::Columns(names.to_vec()));
-            }
-            Self::Preferred([left, right, ..]) => {
-                if let Some(texts) = find_both(header, [&[left], &[right]])? {
+        if let Self::Given(names) = self {
+            if let [left, right] | [left, right, _] = names {
+                let texts = [header.column(&[left])?, header.column(&[right])?];
+                if texts[0] != texts[1] {
                     return Ok(texts);
                 }
             }
-            Self::Preferred(_) => {}
+            return Err(Error::Columns(names.to_vec()));
+        }
+        if let Self::Preferred([left, right, ..]) = self
+            && let Some(texts) = find_both(header, [&[left], &[right]])?
+        {
+            return Ok(texts);
         }
         pair(header)?.ok_or_else(|| Error::NoPairColumns {
             location: header.location().clone(),
@@ -132,10 +125,8 @@ impl Columns<'_> {
 /// The names that tell a question file's header from notes above it.
 pub(super) fn expected_for_questions(column: Option<&str>) -> Vec<String> {
     let single = column.iter().chain(TEXT).chain(QUESTION_ID);
-    single
-        .map(|name| name.to_string())
-        .chain(usual_pairs().flatten())
-        .collect()
+    let single = single.map(|name| name.to_string());
+    single.chain(usual_pairs().flatten()).collect()
 }
 
 pub(super) fn pair(header: &Header) -> Result<Option<[usize; 2]>, Error> {
@@ -152,15 +143,7 @@ pub(super) fn side_ids(header: &Header) -> Result<Option<[usize; 2]>, Error> {
     find_both(header, SIDE_IDS)
 }
 
-pub(super) fn pair_id(header: &Header, taken: &[usize]) -> Result<Option<usize>, Error> {
-    id(header, PAIR_ID, taken)
-}
-
-pub(super) fn question_id(header: &Header, taken: &[usize]) -> Result<Option<usize>, Error> {
-    id(header, QUESTION_ID, taken)
-}
-
-fn id(header: &Header, names: &[&str], taken: &[usize]) -> Result<Option<usize>, Error> {
+pub(super) fn id(header: &Header, names: &[&str], taken: &[usize]) -> Result<Option<usize>, Error> {
     // pandas leaves its index column unnamed, and names it so on reading it back.
     let first = header.columns().first();
     let index = first.is_some_and(|name| matches!(name.as_str(), "" | "Unnamed: 0"));

@@ -113,9 +113,8 @@ fn list(names: &[String]) -> String {
     if names.len() > MOST {
         shown.push(format!("and {} more", names.len() - MOST));
     }
-    if shown.is_empty() {
-        "no names".into()
-    } else {
-        shown.join(", ")
+    match shown.is_empty() {
+        true => "no names".into(),
+        false => shown.join(", "),
     }
 }

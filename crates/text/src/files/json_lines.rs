@@ -1,6 +1,6 @@
 //! Files with one JSON object a line, read as rows whose columns are the keys.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use refrain_data::{Header, Location, TextFile};
 use serde_json::{Map, Value};
@@ -44,16 +44,13 @@ impl JsonLines {
         for line in filled_lines(file).take(SAMPLE) {
             let (line, text) = line?;
             first.get_or_insert(line);
-            let names = parse(file.path(), line, &text)?
-                .into_iter()
-                .map(|(key, _)| key);
+            let object = parse(file.path(), line, &text)?;
+            let names = object.into_iter().map(|(key, _)| key);
             keys.extend(names.filter(|key| seen.insert(key.clone())));
         }
-        let location = locate(file.path(), first.unwrap_or(1));
-        Ok(Self {
-            header: Header::new(location, keys),
-            lines: filled_lines(file),
-        })
+        let header = Header::new(locate(file.path(), first.unwrap_or(1)), keys);
+        let lines = filled_lines(file);
+        Ok(Self { header, lines })
     }
 
     pub fn next_object(&mut self) -> Result<Option<Object<'_>>, Error> {
@@ -83,20 +80,17 @@ impl Object<'_> {
             None if required => "missing",
             None => return Ok(String::new()),
         };
-        let location = locate(&self.header.location().path, self.line);
         Err(Error::Field {
-            location,
+            location: locate(&self.header.location().path, self.line),
             field: field.clone(),
             found,
         })
     }
 }
 
-fn locate(path: &Path, line: usize) -> Location {
-    Location {
-        path: PathBuf::from(path),
-        line,
-    }
+pub(super) fn locate(path: &Path, line: usize) -> Location {
+    let path = path.to_owned();
+    Location { path, line }
 }
 
 fn parse(path: &Path, line: usize, text: &str) -> Result<Map<String, Value>, Error> {
@@ -104,13 +98,10 @@ fn parse(path: &Path, line: usize, text: &str) -> Result<Map<String, Value>, Err
         location: locate(path, line),
         cause,
     };
-    if !text.starts_with('{') {
-        let found = if text.starts_with('[') {
-            "found an array"
-        } else {
-            "found no object"
-        };
-        return Err(fault(found.into()));
+    if text.starts_with('[') {
+        return Err(fault("found an array".into()));
+    } else if !text.starts_with('{') {
+        return Err(fault("found no object".into()));
     }
     serde_json::from_str(text).or_else(|cause| {
         // The parser saw only this line, so its own line number is always 1.
@@ -123,10 +114,9 @@ fn parse(path: &Path, line: usize, text: &str) -> Result<Map<String, Value>, Err
 fn nan_as_null(text: &str) -> String {
     let mut inside = false;
     let parts = text.split_inclusive('"').map(|part| {
-        let mended = if inside {
-            part.to_owned()
-        } else {
-            part.replace("NaN", "null")
+        let mended = match inside {
+            true => part.to_owned(),
+            false => part.replace("NaN", "null"),
         };
         let backslashes = part.bytes().rev().skip(1).take_while(|&byte| byte == b'\\');
         inside ^= backslashes.count() % 2 == 0;

@@ -43,13 +43,10 @@ pub(super) fn parse(cell: &str) -> Option<bool> {
         return [0.0, 1.0].contains(&number).then_some(number == 1.0);
     }
     let word = cell.to_lowercase().replace([' ', '-', '_'], "");
-    let negates = |prefix| {
-        word.strip_prefix(prefix)
-            .is_some_and(|rest| rest.len() > 1 && YES.contains(&rest))
-    };
+    let is_yes = |rest: &str| rest.len() > 1 && YES.contains(&rest);
+    let negates = |prefix| word.strip_prefix(prefix).is_some_and(is_yes);
     if YES.contains(&&*word) {
-        Some(true)
-    } else {
-        (NO.contains(&&*word) || ["not", "non", "no"].into_iter().any(negates)).then_some(false)
+        return Some(true);
     }
+    (NO.contains(&&*word) || ["not", "non", "no"].into_iter().any(negates)).then_some(false)
 }

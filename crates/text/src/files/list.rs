@@ -37,14 +37,12 @@ pub(super) fn is_list(file: &TextFile, expected: &[String]) -> Result<bool, Erro
     let header = rows.header().clone();
     let (text, first) = line_at(file, header.location().line)?;
     // An error here is two columns with one known name.
-    let has_text = !matches!(
-        (columns::text(&header), columns::pair(&header)),
-        (Ok(None), Ok(None))
-    );
+    let texts = (columns::text(&header), columns::pair(&header));
+    let has_text = !matches!(texts, (Ok(None), Ok(None)));
     if header.columns().len() == 1 {
         return Ok(!(has_text && first));
     }
-    let has_id = !matches!(columns::question_id(&header, &[]), Ok(None));
+    let has_id = !matches!(columns::id(&header, columns::QUESTION_ID, &[]), Ok(None));
     let short = |name: &String| name.split_whitespace().count() <= NAME_WORDS;
     let terse = !is_prose(&text) && header.columns().iter().all(short);
     let regular = is_regular(&mut rows);

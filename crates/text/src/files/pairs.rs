@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
-use refrain_data::{Location, TextFile, is_missing};
+use refrain_data::{TextFile, is_missing};
 
 use super::error::excerpt;
+use super::json_lines::locate;
 use super::rows::Rows;
 use super::{Columns, Error, columns, label};
 
@@ -47,7 +48,7 @@ impl PairReader {
         let texts = columns.texts(header)?;
         let label = labelled.then(|| columns.label(header, texts)).transpose()?;
         let taken: Vec<usize> = texts.into_iter().chain(label).collect();
-        let id = columns::pair_id(header, &taken)?;
+        let id = columns::id(header, columns::PAIR_ID, &taken)?;
         Ok(Self {
             rows,
             texts,
@@ -79,10 +80,7 @@ impl PairReader {
             if pair.label.is_none() && !is_missing(&cell) {
                 let header = self.rows.header();
                 return Err(Error::Label {
-                    location: Location {
-                        line: pair.line,
-                        ..header.location().clone()
-                    },
+                    location: locate(&header.location().path, pair.line),
                     column: header.columns()[column].clone(),
                     value: excerpt(&cell),
                 });
@@ -106,9 +104,8 @@ impl Iterator for PairReader {
 }
 
 impl fmt::Debug for PairReader {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("PairReader")
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PairReader")
             .field("header", self.rows.header())
             .field("count", &self.count)
             .finish_non_exhaustive()

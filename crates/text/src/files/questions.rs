@@ -23,10 +23,8 @@ pub struct Question {
 impl Question {
     /// A question that comes from no file.
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
-        Self {
-            id: id.into(),
-            text: text.into(),
-        }
+        let (id, text) = (id.into(), text.into());
+        Self { id, text }
     }
 }
 
@@ -41,10 +39,7 @@ pub fn read_questions(path: &Path, column: Option<&str>) -> Result<Vec<Question>
     let file = TextFile::open(path)?;
     let expected = columns::expected_for_questions(column);
     let questions = if column.is_none() && is_list(&file, &expected)? {
-        let question = |(line, text): (usize, _)| Question {
-            id: line.to_string(),
-            text,
-        };
+        let question = |(line, text): (usize, String)| Question::new(line.to_string(), text);
         filled_lines(&file).map(|line| line.map(question)).collect()
     } else {
         from_rows(Rows::new(&file, &expected)?, column)
@@ -67,17 +62,14 @@ fn from_rows(mut rows: Rows, column: Option<&str>) -> Result<Vec<Question>, Erro
             found: header.columns().to_vec(),
         })?
     };
-    let id = columns::question_id(header, &[text])?;
+    let id = columns::id(header, columns::QUESTION_ID, &[text])?;
     let mut questions = Vec::new();
     while let Some(mut row) = rows.next_row()? {
         let id = match id {
             Some(column) => row.take_value(column)?,
             None => row.line().to_string(),
         };
-        questions.push(Question {
-            id,
-            text: row.take_text(text)?,
-        });
+        questions.push(Question::new(id, row.take_text(text)?));
     }
     Ok(questions)
 }

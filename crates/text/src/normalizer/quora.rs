@@ -25,25 +25,20 @@ const PHRASES: [(&str, &str); 6] = [
     ("j k", "jk"),
 ];
 
-fn rewrite(text: String, rules: &[(&str, &str)]) -> String {
-    rules.iter().fold(text, |text, (from, to)| {
+fn rewrite(mut text: String, rules: &[(&str, &str)]) -> String {
+    for (from, to) in rules {
         if text.contains(from) {
-            text.replace(from, to)
-        } else {
-            text
+            text = text.replace(from, to);
         }
-    })
+    }
+    text
 }
 
 /// The tokens, with any number of spaces around them.
 pub(super) fn normalize(text: &str) -> String {
-    let is_kept =
-        |character: char| character.is_ascii_alphanumeric() || "!'+,-./:;<=^".contains(character);
-    let text = rewrite(
-        text.to_lowercase()
-            .replace(|character| !is_kept(character), " "),
-        &CONTRACTIONS,
-    );
+    let is_kept = |own: char| own.is_ascii_alphanumeric() || "!'+,-./:;<=^".contains(own);
+    let text = text.to_lowercase().replace(|own| !is_kept(own), " ");
+    let text = rewrite(text, &CONTRACTIONS);
     let (mut spaced, mut previous) = (String::with_capacity(text.len() + 16), ' ');
     for character in text.chars() {
         match character {

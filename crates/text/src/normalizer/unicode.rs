@@ -58,10 +58,8 @@ pub(super) fn normalize(text: &str) -> String {
 
 pub(super) fn fold(text: &str) -> String {
     if text.is_ascii() {
-        return text
-            .to_ascii_lowercase()
-            .replace(|character: char| character.is_control(), " ")
-            .replace('`', "'");
+        let lower = text.to_ascii_lowercase();
+        return lower.replace(char::is_control, " ").replace('`', "'");
     }
     // NFKC would turn an accent that stands for an apostrophe into a space and a mark.
     let plain = text.chars().filter_map(|character| match character {
@@ -72,17 +70,12 @@ pub(super) fn fold(text: &str) -> String {
             None
         }
         '\u{200B}' => Some(' '),
-        _ => Some(if character.is_control() {
-            ' '
-        } else {
-            character
-        }),
+        _ if character.is_control() => Some(' '),
+        _ => Some(character),
     });
     let lower: String = plain.nfkc().flat_map(char::to_lowercase).collect();
-    lower
-        .replace('ß', "ss")
-        .replace('ς', "σ")
-        .replace("i\u{307}", "i")
+    let lower = lower.replace('ß', "ss").replace('ς', "σ");
+    lower.replace("i\u{307}", "i")
 }
 
 fn push(tokens: &mut String, token: &str) {
@@ -100,14 +93,8 @@ fn push_word(tokens: &mut String, word: &str, endings: usize) {
     match ENDINGS.iter().filter(|_| endings > 0).find_map(split) {
         Some((stem, ending)) => {
             push_word(tokens, stem, endings - 1);
-            push(
-                tokens,
-                if ending == "'s" && SUBJECTS.contains(&stem) {
-                    "is"
-                } else {
-                    ending
-                },
-            );
+            let is_verb = ending == "'s" && SUBJECTS.contains(&stem);
+            push(tokens, if is_verb { "is" } else { ending });
         }
         None => push(tokens, word),
     }
