@@ -17,10 +17,8 @@ impl LanguageModel {
         let (mut reader, mut line) = (Reader::default(), 0);
         for content in lines {
             line += 1;
-            if let Some(model) = reader
-                .take(content.as_ref().trim_ascii())
-                .map_err(|cause| Error::Arpa { line, cause })?
-            {
+            let taken = reader.take(content.as_ref().trim_ascii());
+            if let Some(model) = taken.map_err(|cause| Error::Arpa { line, cause })? {
                 return Ok(model);
             }
         }
@@ -28,10 +26,8 @@ impl LanguageModel {
             Some(_) => "the file is cut short: it ends without \\end\\",
             None => "the file ends without a \\data\\ line, so it is not an ARPA model",
         };
-        Err(Error::Arpa {
-            line: line.max(1),
-            cause: cause.into(),
-        })
+        let (line, cause) = (line.max(1), cause.into());
+        Err(Error::Arpa { line, cause })
     }
 }
 
@@ -48,22 +44,17 @@ impl Reader {
             return Ok(None);
         };
         if line.starts_with('\\') {
-            if let Some(count) = self
-                .order
-                .checked_sub(1)
-                .map(|index| declared[index])
-                .filter(|&count| count != self.found)
-            {
+            let (order, found) = (self.order, self.found);
+            let count = order.checked_sub(1).map(|index| declared[index]);
+            if let Some(count) = count.filter(|&count| count != found) {
                 return Err(format!(
-                    "there are {} {}-grams, but the header declares {count}",
-                    self.found, self.order
+                    "there are {found} {order}-grams, but the header declares {count}"
                 ));
             }
-            let is_last = self.order == declared.len();
-            let expected = if is_last {
-                "\\end\\".into()
-            } else {
-                format!("\\{}-grams:", self.order + 1)
+            let is_last = order == declared.len();
+            let expected = match is_last {
+                true => "\\end\\".into(),
+                false => format!("\\{}-grams:", order + 1),
             };
             if line != expected || declared.is_empty() {
                 return Err(format!("{line} does not follow from the header's counts"));
@@ -76,15 +67,11 @@ impl Reader {
         match &mut self.model {
             _ if line.is_empty() => {}
             None => {
-                let start = format!("ngram{}=", declared.len() + 1);
-                let count = line
-                    .split_whitespace()
-                    .collect::<String>()
-                    .strip_prefix(&start)
-                    .and_then(|count| count.parse().ok());
-                declared.push(
-                    count.ok_or_else(|| format!("expected ngram {}=COUNT", declared.len() + 1))?,
-                );
+                let order = declared.len() + 1;
+                let line = String::from_iter(line.split_whitespace());
+                let count = line.strip_prefix(&format!("ngram{order}="));
+                let count = count.and_then(|count| count.parse().ok());
+                declared.push(count.ok_or_else(|| format!("expected ngram {order}=COUNT"))?);
             }
             Some(model) => {
                 add(model, self.order, line)?;
@@ -98,23 +85,18 @@ impl Reader {
 fn add(model: &mut LanguageModel, order: usize, line: &str) -> Result<(), String> {
     let fields: Vec<&str> = line.split_ascii_whitespace().collect();
     let number = |text: &&str| {
-        text.parse()
-            .ok()
-            .filter(|&number| number < f32::INFINITY)
-            .map(|number: f32| number.max(-99.0))
+        let number: f32 = text.parse().ok()?;
+        (number < f32::INFINITY).then(|| number.max(-99.0))
     };
-    let score = fields
-        .first()
-        .and_then(number)
-        .filter(|_| (order + 1..=order + 2).contains(&fields.len()));
+    let fits = (order + 1..=order + 2).contains(&fields.len());
+    let score = fields.first().and_then(number).filter(|_| fits);
     let Some((score, back_off)) = score.zip(fields.get(order + 1).map_or(Some(0.0), number)) else {
         return Err(format!(
             "expected a logarithm, a {order}-gram and perhaps another logarithm, but found {line:?}"
         ));
     };
-    model
-        .add(&fields[1..=order], score, back_off)
-        .map_or(Ok(()), |word| {
-            Err(format!("{word:?} is not among the 1-grams"))
-        })
+    match model.add(&fields[1..=order], score, back_off) {
+        Some(word) => Err(format!("{word:?} is not among the 1-grams")),
+        None => Ok(()),
+    }
 }

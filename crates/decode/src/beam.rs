@@ -34,6 +34,20 @@ struct Prefix {
     last: usize,
 }
 
+impl Prefix {
+    /// With no spelling begun after `words`.
+    fn after(words: u64, state: State, blank: usize) -> Self {
+        Self {
+            words,
+            state,
+            spelling: 0,
+            node: ROOT,
+            bytes: 0,
+            last: blank,
+        }
+    }
+}
+
 #[derive(Clone)]
 struct Hypothesis {
     prefix: Prefix,
@@ -82,16 +96,8 @@ fn mix(hash: u64, value: u64) -> u64 {
 
 impl<'a> Beam<'a> {
     pub fn new(alphabet: &'a Alphabet, scorer: &'a Scorer, width: usize) -> Self {
-        let prefix = Prefix {
-            words: 0,
-            state: scorer.start(),
-            spelling: 0,
-            node: ROOT,
-            bytes: 0,
-            last: alphabet.blank,
-        };
         let first = Hypothesis {
-            prefix,
+            prefix: Prefix::after(0, scorer.start(), alphabet.blank),
             weights: [1.0, 0.0],
             history: History::new(),
             spelling: Spelling::default(),
@@ -118,12 +124,9 @@ impl<'a> Beam<'a> {
         classes.sort_by(|&left, &right| row[right].total_cmp(&row[left]));
         classes.truncate(MOST_CLASSES);
         // Equal infinities have no difference.
-        let chance = |class: usize| {
-            if row[class] == best {
-                1.0
-            } else {
-                f64::from(row[class] - best).exp()
-            }
+        let chance = |class: usize| match row[class] == best {
+            true => 1.0,
+            false => f64::from(row[class] - best).exp(),
         };
         let classes = Vec::from_iter(classes.into_iter().map(|class| (class, chance(class))));
 
@@ -142,18 +145,13 @@ impl<'a> Beam<'a> {
             self.hypotheses.retain(|other| other.prefix.words == words);
         }
         let histories = self.hypotheses.iter().map(|hypothesis| &hypothesis.history);
-        histories
-            .fold(self.hypotheses[0].history.clone(), History::shared)
-            .settle(words);
+        let shared = histories.fold(self.hypotheses[0].history.clone(), History::shared);
+        shared.settle(words);
     }
 
     fn try_class(&mut self, from: usize, frame: usize, class: usize, chance: f64) {
-        let Hypothesis {
-            prefix,
-            weights: [blank, symbol],
-            ref spelling,
-            ..
-        } = self.hypotheses[from];
+        let hypothesis = &self.hypotheses[from];
+        let (prefix, [blank, symbol]) = (hypothesis.prefix, hypothesis.weights);
         let alphabet = self.alphabet;
         let mut weight = (blank + symbol) * chance;
         let step = Move {
@@ -162,48 +160,26 @@ impl<'a> Beam<'a> {
             class,
             is_held: false,
         };
+        let role = |class: usize| alphabet.symbols[class].1;
         let ends_word = match class == alphabet.blank {
-            true => frame - spelling.last_frame >= alphabet.pause,
-            false => {
-                alphabet.symbols[class].1 != Role::Inside
-                    || alphabet.symbols[prefix.last].1 == Role::Whole
-            }
+            true => frame - hypothesis.spelling.last_frame >= alphabet.pause,
+            false => role(class) != Role::Inside || role(prefix.last) == Role::Whole,
         };
         if class == prefix.last && class != alphabet.blank {
-            self.offer(
-                prefix,
-                symbol * chance,
-                Move {
-                    is_held: true,
-                    ..step
-                },
-            );
+            let mut held = step;
+            held.is_held = true;
+            self.offer(prefix, symbol * chance, held);
             weight = blank * chance;
         }
         if !ends_word || prefix.bytes == 0 {
             return self.spell(prefix, weight, step);
         }
         for (word, score, state) in self.scorer.endings(prefix.state, prefix.node, prefix.bytes) {
-            let words = mix(
-                mix(prefix.words, prefix.spelling),
-                word.map_or(u64::MAX, u64::from),
-            );
-            let next = Prefix {
-                words,
-                state,
-                spelling: 0,
-                node: ROOT,
-                bytes: 0,
-                last: alphabet.blank,
-            };
-            self.spell(
-                next,
-                weight * self.factor(&prefix, score),
-                Move {
-                    ending: Some(word),
-                    ..step
-                },
-            );
+            let id = word.map_or(u64::MAX, u64::from);
+            let words = mix(mix(prefix.words, prefix.spelling), id);
+            let (next, ending) = (Prefix::after(words, state, alphabet.blank), Some(word));
+            let weight = weight * self.factor(&prefix, score);
+            self.spell(next, weight, Move { ending, ..step });
         }
     }
 
@@ -217,23 +193,12 @@ impl<'a> Beam<'a> {
             return self.offer(prefix, weight, step);
         }
         let text = &self.alphabet.symbols[step.class].0;
-        let spelling = text
-            .bytes()
-            .fold(prefix.spelling, |hash, byte| mix(hash, byte.into()));
-        let node = self.scorer.after(prefix.node, text);
-        let bytes = prefix.bytes + text.len();
-        let weight = weight * self.factor(&prefix, self.scorer.ahead(node, bytes));
-        self.offer(
-            Prefix {
-                spelling,
-                node,
-                bytes,
-                last: step.class,
-                ..prefix
-            },
-            weight,
-            step,
-        );
+        let mut next = prefix;
+        next.spelling = text.bytes().map(u64::from).fold(prefix.spelling, mix);
+        next.node = self.scorer.after(prefix.node, text);
+        (next.bytes, next.last) = (prefix.bytes + text.len(), step.class);
+        let weight = weight * self.factor(&prefix, self.scorer.ahead(next.node, next.bytes));
+        self.offer(next, weight, step);
     }
 
     fn is_silent(&self, class: usize) -> bool {
@@ -245,10 +210,8 @@ impl<'a> Beam<'a> {
             return;
         }
         self.floor = self.floor.max(weight * self.least_share);
-        let position = *self
-            .positions
-            .entry((prefix.words, prefix.spelling, prefix.last))
-            .or_insert(self.candidates.len());
+        let key = (prefix.words, prefix.spelling, prefix.last);
+        let position = *self.positions.entry(key).or_insert(self.candidates.len());
         if position == self.candidates.len() {
             self.candidates.push(Candidate {
                 prefix,
@@ -265,42 +228,32 @@ impl<'a> Beam<'a> {
     }
 
     fn prune(&mut self, frame: usize, row: &[f32]) {
-        let weighed = self
-            .candidates
-            .iter()
-            .map(|candidate| (candidate.weights[0] + candidate.weights[1], candidate));
+        let candidates = self.candidates.iter();
+        let weighed = candidates.map(|own| (own.weights[0] + own.weights[1], own));
         let mut ranked = Vec::from_iter(weighed.filter(|(weight, _)| *weight > self.floor));
         ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
         let mut futures = HashSet::default();
         let distinct = ranked.iter().filter(|(_, Candidate { prefix, .. })| {
             futures.insert((prefix.state, prefix.spelling, prefix.last))
         });
-        let next = distinct.take(self.width).map(
-            |(
-                _,
-                Candidate {
-                    prefix,
-                    weights,
-                    heaviest: (_, step),
-                },
-            )| {
-                let mut next = Hypothesis {
-                    prefix: *prefix,
-                    weights: weights.map(|weight| weight / ranked[0].0),
-                    ..self.hypotheses[step.from].clone()
-                };
-                if let Some(word) = step.ending {
-                    self.end_word(&mut next, word);
-                }
-                if step.is_held {
-                    next.spelling.hold(frame, row[step.class]);
-                } else if !self.is_silent(step.class) {
-                    next.spelling
-                        .add(&self.alphabet.symbols[step.class].0, frame, row[step.class]);
-                }
-                next
-            },
-        );
+        let next = distinct.take(self.width).map(|(_, candidate)| {
+            let (_, step) = candidate.heaviest;
+            let mut next = Hypothesis {
+                prefix: candidate.prefix,
+                weights: candidate.weights.map(|weight| weight / ranked[0].0),
+                ..self.hypotheses[step.from].clone()
+            };
+            if let Some(word) = step.ending {
+                self.end_word(&mut next, word);
+            }
+            if step.is_held {
+                next.spelling.hold(frame, row[step.class]);
+            } else if !self.is_silent(step.class) {
+                let text = &self.alphabet.symbols[step.class].0;
+                next.spelling.add(text, frame, row[step.class]);
+            }
+            next
+        });
         let next: Vec<Hypothesis> = next.collect();
         if !next.is_empty() {
             self.hypotheses = next;
@@ -310,11 +263,8 @@ impl<'a> Beam<'a> {
     }
 
     fn end_word(&self, hypothesis: &mut Hypothesis, known: Option<u32>) {
-        if let Some(mut word) = hypothesis
-            .spelling
-            .take()
-            .filter(|_| known.is_some() || !self.scorer.closed)
-        {
+        let is_kept = known.is_some() || !self.scorer.closed;
+        if let Some(mut word) = hypothesis.spelling.take().filter(|_| is_kept) {
             word.text = known.map_or(word.text, |known| self.scorer.text(known).into());
             hypothesis.history = hypothesis.history.with(word);
         }
@@ -322,20 +272,14 @@ impl<'a> Beam<'a> {
 
     pub fn finish(self) -> Vec<Word> {
         let mut best = (f64::NEG_INFINITY, &self.hypotheses[0], None);
-        for hypothesis @ Hypothesis {
-            prefix, weights, ..
-        } in &self.hypotheses
-        {
+        for hypothesis in &self.hypotheses {
+            let (prefix, [blank, symbol]) = (&hypothesis.prefix, hypothesis.weights);
             let endings = match prefix.bytes {
                 0 => vec![(None, 0.0, prefix.state)],
-                _ => self
-                    .scorer
-                    .endings(prefix.state, prefix.node, prefix.bytes)
-                    .collect(),
+                bytes => Vec::from_iter(self.scorer.endings(prefix.state, prefix.node, bytes)),
             };
             for (word, score, state) in endings {
-                let weight =
-                    (weights[0] + weights[1]) * self.factor(prefix, score + self.scorer.end(state));
+                let weight = (blank + symbol) * self.factor(prefix, score + self.scorer.end(state));
                 if weight > best.0 {
                     best = (weight, hypothesis, word);
                 }

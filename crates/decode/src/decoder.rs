@@ -16,18 +16,14 @@ pub struct Decoder {
 impl Decoder {
     /// Takes the best class of each frame.
     pub fn greedy(alphabet: Alphabet) -> Self {
-        Self {
-            alphabet,
-            search: None,
-        }
+        let search = None;
+        Self { alphabet, search }
     }
 
     /// Searches for the most probable words.
     pub fn beam(alphabet: Alphabet, search: Search) -> Self {
-        Self {
-            alphabet,
-            search: Some((search.width.max(1), Scorer::new(search))),
-        }
+        let search = Some((search.width.max(1), Scorer::new(search)));
+        Self { alphabet, search }
     }
 
     /// The words in row-major `[frames, classes]` log-probabilities.
@@ -40,14 +36,11 @@ impl Decoder {
 
     /// Begins an utterance whose frames come a few at a time.
     pub fn start(&self) -> Decoding<'_> {
-        let beam = self
-            .search
-            .as_ref()
-            .map(|(width, scorer)| Beam::new(&self.alphabet, scorer, *width));
+        let search = self.search.as_ref();
         Decoding {
             alphabet: &self.alphabet,
             frames: 0,
-            beam,
+            beam: search.map(|(width, scorer)| Beam::new(&self.alphabet, scorer, *width)),
             spelling: Spelling::default(),
             last: self.alphabet.blank,
         }
@@ -88,34 +81,27 @@ impl Decoding<'_> {
 
     fn follow(&mut self, row: &[f32]) -> Option<Word> {
         let class = best_class(row);
-        let Alphabet {
-            symbols,
-            blank,
-            pause,
-        } = self.alphabet;
+        let (symbols, blank) = (&self.alphabet.symbols, self.alphabet.blank);
         let last = std::mem::replace(&mut self.last, class);
-        let was_whole = last != *blank && symbols[last].1 == Role::Whole;
-        if class == *blank {
-            return (was_whole || self.frames - self.spelling.last_frame >= *pause)
-                .then(|| self.spelling.take())?;
+        let was_whole = last != blank && symbols[last].1 == Role::Whole;
+        if class == blank {
+            let ends = was_whole || self.frames - self.spelling.last_frame >= self.alphabet.pause;
+            return ends.then(|| self.spelling.take())?;
         }
         if class == last {
             self.spelling.hold(self.frames, row[class]);
             return None;
         }
         let (text, role) = &symbols[class];
-        let ended = (was_whole || *role != Role::Inside)
-            .then(|| self.spelling.take())
-            .flatten();
+        let ended = (was_whole || *role != Role::Inside).then(|| self.spelling.take());
         self.spelling.add(text, self.frames, row[class]);
-        ended
+        ended.flatten()
     }
 }
 
 impl std::fmt::Debug for Decoding<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter
-            .debug_struct("Decoding")
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Decoding")
             .field("frames", &self.frames)
             .finish_non_exhaustive()
     }

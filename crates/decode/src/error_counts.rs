@@ -39,22 +39,16 @@ impl ErrorCounts {
         let (reference_length, same) = (reference.len(), |(left, right): &(&T, &T)| left == right);
         let start = reference.iter().zip(hypothesis).take_while(same).count();
         let (reference, hypothesis) = (&reference[start..], &hypothesis[start..]);
-        let end = reference
-            .iter()
-            .rev()
-            .zip(hypothesis.iter().rev())
-            .take_while(same)
-            .count();
+        let backwards = reference.iter().rev().zip(hypothesis.iter().rev());
+        let end = backwards.take_while(same).count();
         let reference = &reference[..reference.len() - end];
         let hypothesis = &hypothesis[..hypothesis.len() - end];
 
         // `row[j]` aligns the reference so far with the first `j` units of the hypothesis.
-        let mut row: Vec<Self> = (0..=hypothesis.len())
-            .map(|insertions| Self {
-                insertions,
-                ..Self::default()
-            })
-            .collect();
+        let mut row = vec![Self::default(); hypothesis.len() + 1];
+        for (j, counts) in row.iter_mut().enumerate() {
+            counts.insertions = j;
+        }
         for expected in reference {
             let mut diagonal = row[0];
             row[0].deletions += 1;
@@ -63,11 +57,8 @@ impl ErrorCounts {
                 paired.substitutions += usize::from(expected != found);
                 deleted.deletions += 1;
                 inserted.insertions += 1;
-                let gapless = if row[j].errors() < diagonal.errors() {
-                    inserted
-                } else {
-                    paired
-                };
+                let prefers_insertion = row[j].errors() < diagonal.errors();
+                let gapless = if prefers_insertion { inserted } else { paired };
                 diagonal = row[j + 1];
                 row[j + 1] = std::cmp::min_by_key(deleted, gapless, Self::errors);
             }

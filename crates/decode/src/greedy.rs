@@ -13,6 +13,17 @@ pub struct Token {
     pub last_frame: usize,
 }
 
+impl Token {
+    /// A run of one frame.
+    pub(crate) fn at(class: usize, frame: usize) -> Self {
+        Self {
+            class,
+            first_frame: frame,
+            last_frame: frame,
+        }
+    }
+}
+
 /// Takes the best class of each frame, merges runs and drops blanks.
 ///
 /// `scores` is row-major `[frames, classes]`. Logits, probabilities and log-probabilities give the
@@ -27,11 +38,7 @@ pub fn greedy(scores: &[f32], classes: usize, blank: usize) -> Result<Vec<Token>
             Some(token) if token.class == class && token.last_frame + 1 == frame => {
                 token.last_frame = frame;
             }
-            _ => tokens.push(Token {
-                class,
-                first_frame: frame,
-                last_frame: frame,
-            }),
+            _ => tokens.push(Token::at(class, frame)),
         }
     }
     Ok(tokens)
@@ -51,19 +58,14 @@ pub(crate) fn check(
         let scores = scores.len();
         return Err(Error::Shape { scores, classes });
     }
-    match scores.iter().position(|score| score.is_nan()) {
-        Some(index) => Err(Error::NotANumber {
-            frame: first + index / classes,
-        }),
-        None => Ok(()),
-    }
+    let index = scores.iter().position(|score| score.is_nan());
+    let frame = index.map(|index| first + index / classes);
+    frame.map_or(Ok(()), |frame| Err(Error::NotANumber { frame }))
 }
 
 pub(crate) fn best_class(row: &[f32]) -> usize {
-    (0..row.len()).fold(
-        0,
-        |best, class| if row[class] > row[best] { class } else { best },
-    )
+    let better = |best: usize, class: usize| if row[class] > row[best] { class } else { best };
+    (0..row.len()).fold(0, better)
 }
 
 #[cfg(test)]

@@ -16,35 +16,24 @@ pub(crate) struct History(Rc<Link>);
 
 impl History {
     pub fn new() -> Self {
-        Self(Rc::new(Link {
-            word: RefCell::new(None),
-            length: 0,
-        }))
+        let (word, length) = (RefCell::new(None), 0);
+        Self(Rc::new(Link { word, length }))
     }
 
     pub fn with(&self, word: Word) -> Self {
-        Self(Rc::new(Link {
-            word: RefCell::new(Some((word, self.clone()))),
-            length: self.0.length + 1,
-        }))
+        let (word, length) = (RefCell::new(Some((word, self.clone()))), self.0.length + 1);
+        Self(Rc::new(Link { word, length }))
     }
 
     /// The longest history that both begin with.
     pub fn shared(mut self, other: &Self) -> Self {
         let mut other = other.clone();
         while !Rc::ptr_eq(&self.0, &other.0) {
-            let longer = if self.0.length > other.0.length {
-                &mut self
-            } else {
-                &mut other
+            let longer = match self.0.length > other.0.length {
+                true => &mut self,
+                false => &mut other,
             };
-            let Some(before) = longer
-                .0
-                .word
-                .borrow()
-                .as_ref()
-                .map(|(_, before)| before.clone())
-            else {
+            let Some(before) = longer.0.word.borrow().as_ref().map(|own| own.1.clone()) else {
                 break;
             };
             *longer = before;

@@ -10,6 +10,14 @@ pub(crate) const UNKNOWN: &str = "<unk>";
 /// The base-10 logarithm for an unknown word, where a model gives it none or next to none.
 const UNKNOWN_SCORE: f32 = -7.0;
 
+/// `word`, or [`UNKNOWN`] if it is that in any case.
+pub(crate) fn known(word: &str) -> &str {
+    match word.eq_ignore_ascii_case(UNKNOWN) {
+        true => UNKNOWN,
+        false => word,
+    }
+}
+
 /// The longest n-gram of a model that the words so far end in.
 pub(crate) type State = u32;
 
@@ -57,25 +65,13 @@ impl LanguageModel {
         mut score: f32,
         back_off: f32,
     ) -> Option<&'a str> {
-        let known = |word: &'a str| {
-            if word.eq_ignore_ascii_case(UNKNOWN) {
-                UNKNOWN
-            } else {
-                word
-            }
-        };
         if let [word] = *words {
-            let id = *self
-                .ids
-                .entry(known(word).into())
-                .or_insert(self.words.len() as u32);
-            self.words
-                .extend((id as usize == self.words.len()).then(|| known(word).into()));
-            score = if id == self.unknown() {
-                score.max(UNKNOWN_SCORE)
-            } else {
-                score
-            };
+            let (word, next) = (known(word), self.words.len() as u32);
+            let id = *self.ids.entry(word.into()).or_insert(next);
+            self.words.extend((id == next).then(|| word.into()));
+            if id == self.unknown() {
+                score = score.max(UNKNOWN_SCORE);
+            }
         }
         let mut state = Self::NO_CONTEXT;
         for (length, word) in (1..).zip(words) {
@@ -91,9 +87,9 @@ impl LanguageModel {
                     shorter,
                     is_context: length < self.order,
                 });
-                self.longer
-                    .insert((state, id), self.grams.len() as State - 1);
-                self.grams.len() as State - 1
+                let added = self.grams.len() as State - 1;
+                self.longer.insert((state, id), added);
+                added
             });
         }
         let gram = &mut self.grams[state as usize];
@@ -103,21 +99,17 @@ impl LanguageModel {
 
     /// The words, without the marks for the ends of a sentence and for an unknown word.
     pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.words
-            .iter()
-            .map(String::as_str)
-            .filter(|word| ![START, END, UNKNOWN].contains(word))
+        let words = self.words.iter().map(String::as_str);
+        words.filter(|word| ![START, END, UNKNOWN].contains(word))
     }
 
     /// The base-10 logarithm of the probability of a sentence, with its start and end.
     pub fn score(&self, sentence: &str) -> f32 {
-        let (total, state) =
-            sentence
-                .split_whitespace()
-                .fold((0.0, self.start()), |(total, state), word| {
-                    let (score, next) = self.step(state, self.id(word));
-                    (total + score, next)
-                });
+        let (mut total, mut state) = (0.0, self.start());
+        for word in sentence.split_whitespace() {
+            let (score, next) = self.step(state, self.id(word));
+            (total, state) = (total + score, next);
+        }
         (total + self.end(state)) / LN_10
     }
 
@@ -130,9 +122,8 @@ impl LanguageModel {
     }
 
     pub(crate) fn start(&self) -> State {
-        self.ids
-            .get(START)
-            .map_or(Self::NO_CONTEXT, |&id| self.step(Self::NO_CONTEXT, id).1)
+        let start = self.ids.get(START);
+        start.map_or(Self::NO_CONTEXT, |&id| self.step(Self::NO_CONTEXT, id).1)
     }
 
     pub(crate) fn end(&self, state: State) -> f32 {
@@ -141,13 +132,9 @@ impl LanguageModel {
 
     /// The score of a word, and the state after it.
     pub(crate) fn step(&self, state: State, word: u32) -> (f32, State) {
-        let (score, gram) = self.find(state, word);
-        let Gram {
-            shorter,
-            is_context,
-            ..
-        } = self.grams[gram as usize];
-        (score, if is_context { gram } else { shorter })
+        let (score, found) = self.find(state, word);
+        let gram = self.grams[found as usize];
+        (score, if gram.is_context { found } else { gram.shorter })
     }
 
     fn find(&self, mut state: State, word: u32) -> (f32, State) {
@@ -157,10 +144,8 @@ impl LanguageModel {
                 Some(&gram) => return (backed_off + self.grams[gram as usize].score, gram),
                 None if state == Self::NO_CONTEXT => return (backed_off, state),
                 None => {
-                    let Gram {
-                        back_off, shorter, ..
-                    } = self.grams[state as usize];
-                    (backed_off, state) = (backed_off + back_off, shorter);
+                    let gram = self.grams[state as usize];
+                    (backed_off, state) = (backed_off + gram.back_off, gram.shorter);
                 }
             }
         }

@@ -63,38 +63,24 @@ pub(crate) struct Scorer {
 }
 
 impl Scorer {
-    pub fn new(
-        Search {
-            model,
-            lexicon,
-            weight,
-            bonus,
-            ..
-        }: Search,
-    ) -> Self {
+    pub fn new(search: Search) -> Self {
+        let (model, lexicon, weight) = (search.model, search.lexicon, search.weight);
+        let alone =
+            |model: &LanguageModel, id| weight * model.step(LanguageModel::NO_CONTEXT, id).0;
         let unknown = match (&lexicon, &model) {
             (Some(_), _) => OUTSIDE,
-            (None, Some(model)) => [
-                model.step(LanguageModel::NO_CONTEXT, model.unknown()).0,
-                GUESSED_BYTE,
-            ]
-            .map(|score| weight * score),
+            (None, Some(model)) => [alone(model, model.unknown()), weight * GUESSED_BYTE],
             (None, None) => [0.0; 2],
         };
         let (closed, mut words) = (lexicon.is_some(), Vec::new());
         let spelt = || {
-            model
-                .iter()
-                .flat_map(LanguageModel::words)
-                .map(|word| (word.to_owned(), word.to_owned()))
-                .collect()
+            let words = model.iter().flat_map(LanguageModel::words);
+            words.map(|word| (word.into(), word.into())).collect()
         };
         let (mut children, mut nodes) = (HashMap::default(), vec![(0.0, Vec::new())]);
         for (word, spelling) in lexicon.unwrap_or_else(spelt) {
             let id = model.as_ref().map_or(0, |model| model.id(&word));
-            let score = model.as_ref().map_or(0.0, |model| {
-                weight * model.step(LanguageModel::NO_CONTEXT, id).0
-            });
+            let score = model.as_ref().map_or(0.0, |model| alone(model, id));
             let mut node = 0;
             for byte in spelling.bytes() {
                 node = *children.entry((node, byte)).or_insert(nodes.len() as u32);
@@ -105,7 +91,7 @@ impl Scorer {
             words.push((word, id));
         }
         Self {
-            bonus: if model.is_some() { bonus } else { 0.0 },
+            bonus: if model.is_some() { search.bonus } else { 0.0 },
             model,
             weight,
             closed,
@@ -117,9 +103,8 @@ impl Scorer {
     }
 
     pub fn start(&self) -> State {
-        self.model
-            .as_ref()
-            .map_or(LanguageModel::NO_CONTEXT, LanguageModel::start)
+        let model = self.model.as_ref();
+        model.map_or(LanguageModel::NO_CONTEXT, LanguageModel::start)
     }
 
     pub fn text(&self, word: u32) -> &str {
@@ -127,9 +112,8 @@ impl Scorer {
     }
 
     pub fn after(&self, node: Node, text: &str) -> Node {
-        text.bytes().try_fold(node?, |node, byte| {
-            self.children.get(&(node, byte)).copied()
-        })
+        let child = |node, byte| self.children.get(&(node, byte)).copied();
+        text.bytes().try_fold(node?, child)
     }
 
     /// The score that a word of so many `bytes` so far can hope for.
@@ -149,19 +133,15 @@ impl Scorer {
     ) -> impl Iterator<Item = (Option<u32>, f32, State)> {
         let words = node.map_or(&[][..], |node| &self.nodes[node as usize].1);
         let known = words.iter().map(move |&word| {
-            let (score, next) = self.model.as_ref().map_or((0.0, state), |model| {
-                model.step(state, self.words[word as usize].1)
-            });
+            let step = |model: &LanguageModel| model.step(state, self.words[word as usize].1);
+            let (score, next) = self.model.as_ref().map_or((0.0, state), step);
             (Some(word), self.weight * score + self.bonus, next)
         });
         let unknown = words.is_empty().then(|| match &self.model {
             Some(model) if !self.closed => {
                 let (score, next) = model.step(state, model.unknown());
-                (
-                    None,
-                    self.weight * score + self.unknown[1] * bytes as f32 + self.bonus,
-                    next,
-                )
+                let score = self.weight * score + self.unknown[1] * bytes as f32 + self.bonus;
+                (None, score, next)
             }
             _ => (None, self.ahead(None, bytes), state),
         });
@@ -170,8 +150,7 @@ impl Scorer {
 
     /// The score of ending the utterance.
     pub fn end(&self, state: State) -> f32 {
-        self.model
-            .as_ref()
-            .map_or(0.0, |model| self.weight * model.end(state))
+        let model = self.model.as_ref();
+        model.map_or(0.0, |model| self.weight * model.end(state))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
-use crate::ngrams::{END, START, UNKNOWN};
+use crate::ngrams::{END, START, UNKNOWN, known};
 
 /// For counts of one, two and more, where there is too little text to estimate them.
 const PLAIN_DISCOUNTS: [f64; 3] = [0.5, 1.0, 1.5];
@@ -27,23 +27,13 @@ pub fn write_arpa(
     output: &mut dyn Write,
 ) -> Result<Vec<usize>> {
     let marked = sentences.iter().map(|sentence| {
-        let words = sentence
-            .as_ref()
-            .split_whitespace()
-            .filter(|word| ![START, END].contains(word));
-        let words = words.map(|word| {
-            if word.eq_ignore_ascii_case(UNKNOWN) {
-                UNKNOWN
-            } else {
-                word
-            }
-        });
+        let words = sentence.as_ref().split_whitespace();
+        let words = words.filter(|word| ![START, END].contains(word)).map(known);
         Vec::from_iter([START].into_iter().chain(words).chain([END]))
     });
     let sentences: Vec<Vec<&str>> = marked.collect();
-    let order = order
-        .min(sentences.iter().map(Vec::len).max().unwrap_or(0))
-        .max(1);
+    let longest = sentences.iter().map(Vec::len).max().unwrap_or(0);
+    let order = order.min(longest).max(1);
     let mut orders = count(&sentences, order);
     for length in 0..order {
         let (shorter, own) = orders.split_at_mut(length);
@@ -57,14 +47,11 @@ pub fn write_arpa(
     for (length, grams) in (1..).zip(&orders) {
         writeln!(output, "\n\\{length}-grams:")?;
         for (words, gram) in grams {
-            write!(
-                output,
-                "{:.6}\t{}",
-                gram.probability.log10().max(-99.0),
-                words.join(" ")
-            )?;
-            gram.rest
-                .map_or(Ok(()), |rest| write!(output, "\t{:.6}", rest.log10()))?;
+            let score = gram.probability.log10().max(-99.0);
+            write!(output, "{score:.6}\t{}", words.join(" "))?;
+            if let Some(rest) = gram.rest {
+                write!(output, "\t{:.6}", rest.log10())?;
+            }
             writeln!(output)?;
         }
     }
@@ -99,45 +86,30 @@ fn discounts(grams: &Grams) -> [f64; 3] {
     let ratio = having[0] / (having[0] + 2.0 * having[1]);
     let discounts = [1, 2, 3]
         .map(|count| count as f64 - (count + 1) as f64 * ratio * having[count] / having[count - 1]);
-    let sound = (1..)
-        .zip(discounts)
-        .all(|(count, discount)| discount > 0.0 && discount < f64::from(count));
+    let is_sound = |(count, discount): (u8, f64)| discount > 0.0 && discount < f64::from(count);
+    let sound = (1..).zip(discounts).all(is_sound);
     if sound { discounts } else { PLAIN_DISCOUNTS }
 }
 
 fn smooth<'a>(grams: &mut Grams<'a>, mut shorter: Option<&mut Grams<'a>>) {
     let (discounts, uniform) = (discounts(grams), 1.0 / (grams.len() as f64 - 1.0));
-    let discount = |gram: &Gram| {
-        gram.count
-            .checked_sub(1)
-            .map_or(0.0, |index| discounts[index.min(2)])
+    let discount = |gram: &Gram| match gram.count {
+        0 => 0.0,
+        count => discounts[count.min(3) - 1],
     };
     let context = |words: &'a [&'a str]| &words[..words.len() - 1];
     let mut grams = Vec::from_iter(grams.iter_mut().filter(|(words, _)| **words != [START]));
     for followers in grams.chunk_by_mut(|(left, _), (right, _)| context(left) == context(right)) {
-        let total = followers
-            .iter()
-            .map(|(_, gram)| gram.count as f64)
-            .sum::<f64>();
-        let rest = if total > 0.0 {
-            followers
-                .iter()
-                .map(|(_, gram)| discount(gram))
-                .sum::<f64>()
-                / total
-        } else {
-            1.0
-        };
+        let total: f64 = followers.iter().map(|(_, gram)| gram.count as f64).sum();
+        let discounted: f64 = followers.iter().map(|(_, gram)| discount(gram)).sum();
+        let rest = if total > 0.0 { discounted / total } else { 1.0 };
         for (words, gram) in followers.iter_mut() {
-            let below = shorter
-                .as_ref()
-                .map_or(uniform, |shorter| shorter[&words[1..]].probability);
+            let shorter = shorter.as_ref();
+            let below = shorter.map_or(uniform, |shorter| shorter[&words[1..]].probability);
             gram.probability = (gram.count as f64 - discount(gram)) / total.max(1.0) + rest * below;
         }
-        if let Some(context) = shorter
-            .as_mut()
-            .and_then(|shorter| shorter.get_mut(context(followers[0].0)))
-        {
+        let words = context(followers[0].0);
+        if let Some(context) = shorter.as_mut().and_then(|shorter| shorter.get_mut(words)) {
             context.rest = Some(rest);
         }
     }

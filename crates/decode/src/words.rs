@@ -35,11 +35,9 @@ impl Alphabet {
     /// Lets this many frames without a symbol end a word. A model of single utterances has never
     /// had to put a space after one.
     #[must_use]
-    pub fn pause(self, frames: usize) -> Self {
-        Self {
-            pause: frames.max(1),
-            ..self
-        }
+    pub fn pause(mut self, frames: usize) -> Self {
+        self.pause = frames.max(1);
+        self
     }
 
     pub(crate) fn is_break(&self, class: usize) -> bool {
@@ -77,12 +75,8 @@ pub(crate) struct Spelling {
 impl Spelling {
     pub fn add(&mut self, text: &str, frame: usize, score: f32) {
         if self.text.is_empty() {
-            (
-                self.first_frame,
-                self.symbols,
-                self.peak,
-                self.earlier_peaks,
-            ) = (frame, 0, 0.0, 0.0);
+            (self.first_frame, self.symbols) = (frame, 0);
+            (self.peak, self.earlier_peaks) = (0.0, 0.0);
         }
         Rc::make_mut(&mut self.text).push_str(text);
         self.earlier_peaks += self.peak;
