@@ -68,12 +68,10 @@ impl Chart {
     /// Adds a line through `(x, y)` points.
     #[must_use]
     pub fn line(mut self, name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        let points = points
-            .into_iter()
-            .filter(|(x, y)| x.abs() < LARGEST && y.abs() < LARGEST);
+        let is_shown = |(x, y): &(f64, f64)| x.abs() < LARGEST && y.abs() < LARGEST;
         self.lines.push(Line {
             name: name.to_owned(),
-            points: points.collect(),
+            points: points.into_iter().filter(is_shown).collect(),
             is_joined: true,
         });
         self
@@ -91,45 +89,37 @@ impl Chart {
 
     /// Fits the vertical axis to the values, whether or not that takes in zero.
     #[must_use]
-    pub fn tight(self) -> Self {
-        Self {
-            includes_zero: false,
-            ..self
-        }
+    pub fn tight(mut self) -> Self {
+        self.includes_zero = false;
+        self
     }
 
     /// Writes the horizontal axis's values with `label`, as for dates.
     #[must_use]
-    pub fn labelled(self, label: fn(f64) -> String) -> Self {
-        Self {
-            labels: Some(label),
-            ..self
-        }
+    pub fn labelled(mut self, label: fn(f64) -> String) -> Self {
+        self.labels = Some(label);
+        self
     }
 
     /// Uses a logarithmic vertical axis if the values are positive and far apart, as a loss's
     /// often are. Otherwise the axis includes zero.
     #[must_use]
-    pub fn logarithmic_if_wide(self) -> Self {
-        Self {
-            may_be_logarithmic: true,
-            ..self
-        }
+    pub fn logarithmic_if_wide(mut self) -> Self {
+        self.may_be_logarithmic = true;
+        self
+    }
+
+    fn points(&self) -> impl Iterator<Item = &(f64, f64)> + Clone {
+        self.lines.iter().flat_map(|line| &line.points)
     }
 
     fn extent(&self, coordinate: impl Fn(&(f64, f64)) -> f64) -> Option<Range<f64>> {
-        let values = self
-            .lines
-            .iter()
-            .flat_map(|line| &line.points)
-            .map(&coordinate);
+        let values = self.points().map(&coordinate);
         Some(values.clone().reduce(f64::min)?..values.reduce(f64::max)?)
     }
 
     pub(crate) fn markup(&self) -> Markup {
-        let Some((x, y)) = self
-            .extent(|point| point.0)
-            .zip(self.extent(|point| point.1))
+        let (Some(x), Some(y)) = (self.extent(|point| point.0), self.extent(|point| point.1))
         else {
             return html! { p.note { "Nothing to show yet." } };
         };
@@ -160,6 +150,7 @@ impl Chart {
         logarithmic: bool,
     ) -> Result<(), Box<dyn Error>> {
         let scaled = |value: f64| if logarithmic { value.log10() } else { value };
+        let unscaled = |at: f64| if logarithmic { 10f64.powf(at) } else { at };
         let y = match logarithmic {
             true => scaled(y.start).floor()..scaled(y.end).ceil(),
             false if self.includes_zero => y.start.min(0.0) * 1.05..y.end.max(0.0) * 1.05,
@@ -173,19 +164,13 @@ impl Chart {
                 false => range.start..range.start + (1e3 * least).max(1.0),
             }
         });
-        let whole = self
-            .lines
-            .iter()
-            .flat_map(|line| &line.points)
-            .all(|point| point.0.fract() == 0.0);
+        let whole = self.points().all(|point| point.0.fract() == 0.0);
         let ticks = |range: &Range<f64>, whole: bool| match whole {
             true => (range.end - range.start + 1.0).min(6.0) as usize,
             false => 6,
         };
-        let (x_ticks, y_ticks) = (
-            self.labels.map_or(ticks(&x, whole), |_| LONG_LABELS),
-            ticks(&y, logarithmic),
-        );
+        let x_ticks = self.labels.map_or(ticks(&x, whole), |_| LONG_LABELS);
+        let y_ticks = ticks(&y, logarithmic);
 
         let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
         let mut chart = ChartBuilder::on(&area)
@@ -205,34 +190,18 @@ impl Chart {
             .label_style(font)
             .x_desc(&self.axis)
             .x_label_formatter(&|&value| self.labels.unwrap_or(number)(value))
-            .y_label_formatter(&|&value| {
-                number(if logarithmic {
-                    10f64.powf(value)
-                } else {
-                    value
-                })
-            })
+            .y_label_formatter(&|&value| number(unscaled(value)))
             .draw()?;
-        for (
-            Line {
-                points, is_joined, ..
-            },
-            colour,
-        ) in self.lines.iter().zip(COLOURS.iter().cycle())
-        {
-            if !is_joined {
-                chart.draw_series(
-                    points
-                        .iter()
-                        .map(|&(x, y)| Circle::new((x, scaled(y)), 2, colour.mix(0.45).filled())),
-                )?;
-                continue;
+        for (line, colour) in self.lines.iter().zip(COLOURS.iter().cycle()) {
+            let points = line.points.iter().map(|&(x, y)| (x, scaled(y)));
+            if line.is_joined {
+                let dot = if points.len() <= MOST_DOTS { 2 } else { 0 };
+                let series = LineSeries::new(points, colour.filled().stroke_width(2));
+                chart.draw_series(series.point_size(dot))?;
+            } else {
+                let style = colour.mix(0.45).filled();
+                chart.draw_series(points.map(|at| Circle::new(at, 2, style)))?;
             }
-            let dot = if points.len() <= MOST_DOTS { 2 } else { 0 };
-            let points = points.iter().map(|&(x, y)| (x, scaled(y)));
-            chart.draw_series(
-                LineSeries::new(points, colour.filled().stroke_width(2)).point_size(dot),
-            )?;
         }
         Ok(area.present()?)
     }

@@ -51,10 +51,8 @@ struct SessionLog {
 pub struct Events<W>(W);
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
-    crc32c::crc32c(bytes)
-        .rotate_right(15)
-        .wrapping_add(0xA282_EAD8)
-        .to_le_bytes()
+    let rotated = crc32c::crc32c(bytes).rotate_right(15);
+    rotated.wrapping_add(0xA282_EAD8).to_le_bytes()
 }
 
 impl<W: Write> Events<W> {
@@ -83,11 +81,10 @@ impl<W: Write> Events<W> {
             tag: tag.into(),
             simple_value: Some(value as f32),
         });
+        let values = values.collect();
         self.write(Event {
             step,
-            summary: Some(Summary {
-                values: values.collect(),
-            }),
+            summary: Some(Summary { values }),
             ..Event::default()
         })
     }
@@ -98,10 +95,8 @@ impl<W: Write> Events<W> {
     }
 
     fn write(&mut self, event: Event) -> Result<()> {
-        let wall_time = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default()
-            .as_secs_f64();
+        let since = SystemTime::now().duration_since(UNIX_EPOCH);
+        let wall_time = since.unwrap_or_default().as_secs_f64();
         self.0.write_all(&record(&Event { wall_time, ..event }))
     }
 }

@@ -77,31 +77,21 @@ impl Figure {
     pub fn times(title: &str, parts: &[(impl AsRef<str>, f64)]) -> Self {
         let whole: f64 = parts.iter().map(|(_, seconds)| seconds).sum();
         let bars = parts.iter().map(|(name, seconds)| {
-            (
-                name.as_ref(),
-                seconds / whole.max(f64::MIN_POSITIVE),
-                vec![percent(*seconds, whole), duration(*seconds)],
-            )
+            let cells = vec![percent(*seconds, whole), duration(*seconds)];
+            (name.as_ref(), seconds / whole.max(f64::MIN_POSITIVE), cells)
         });
         Self::with_bars(title, bars)
     }
 
     /// A bar for each named value, in proportion to the largest. One below zero has no length.
     pub fn bars(title: &str, values: &[(impl AsRef<str>, f64)]) -> Self {
-        let largest = values
-            .iter()
-            .map(|(_, value)| *value)
-            .fold(f64::MIN_POSITIVE, f64::max);
-        Self::with_bars(
-            title,
-            values.iter().map(|(name, value)| {
-                (
-                    name.as_ref(),
-                    value.max(0.0) / largest,
-                    vec![number(*value)],
-                )
-            }),
-        )
+        let numbers = values.iter().map(|(_, value)| *value);
+        let largest = numbers.fold(f64::MIN_POSITIVE, f64::max);
+        let bars = values.iter().map(|(name, value)| {
+            let share = value.max(0.0) / largest;
+            (name.as_ref(), share, vec![number(*value)])
+        });
+        Self::with_bars(title, bars)
     }
 
     /// Each bar has its name, its share of the full length and the cells after it.
@@ -138,26 +128,20 @@ impl Figure {
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> Self {
         let table = Self::table(title, header, rows);
-        Self {
-            body: html! { .numbers { (table.body) } },
-            ..table
-        }
+        let body = html! { .numbers { (table.body) } };
+        Self { body, ..table }
     }
 
     /// A paragraph for each of `paragraphs`.
     pub fn text(title: &str, paragraphs: &[String]) -> Self {
-        let rows = paragraphs
-            .iter()
-            .map(|text| html! { p { (clipped(text)) } });
-        Self::list(title, rows, |rows| rows)
+        let row = |text: &String| html! { p { (clipped(text)) } };
+        Self::list(title, paragraphs.iter().map(row), |rows| rows)
     }
 
     /// Paragraphs that stand out.
     pub fn warnings(title: &str, warnings: &[String]) -> Self {
-        let rows = warnings
-            .iter()
-            .map(|text| html! { p.warning { (clipped(text)) } });
-        Self::list(title, rows, |rows| rows)
+        let row = |text: &String| html! { p.warning { (clipped(text)) } };
+        Self::list(title, warnings.iter().map(row), |rows| rows)
     }
 
     /// Adds a line below the figure.

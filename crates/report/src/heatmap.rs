@@ -59,22 +59,14 @@ impl Heatmap {
 }
 
 fn encode(values: &[f32], width: usize) -> Option<Vec<u8>> {
-    let frames = values
-        .len()
-        .checked_div(width)
-        .filter(|&frames| frames > 0)?;
-    let columns: Vec<&[f32]> = values
-        .chunks_exact(width)
-        .step_by(frames.div_ceil(MOST_COLUMNS))
-        .collect();
+    let frames = values.len().checked_div(width).filter(|&own| own > 0)?;
+    let stride = frames.div_ceil(MOST_COLUMNS);
+    let columns: Vec<&[f32]> = values.chunks_exact(width).step_by(stride).collect();
     let finite = values.iter().copied().filter(|value| value.is_finite());
     let (low, high) = (finite.clone().reduce(f32::min)?, finite.reduce(f32::max)?);
-    let pixels = (0..width)
-        .rev()
-        .flat_map(|row| columns.iter().map(move |column| column[row]));
-    let pixels: Vec<u8> = pixels
-        .map(|value| (255.0 * (value - low) / (high - low)) as u8)
-        .collect();
+    let level = |value: f32| (255.0 * (value - low) / (high - low)) as u8;
+    let row = |row: usize| columns.iter().map(move |column| level(column[row]));
+    let pixels: Vec<u8> = (0..width).rev().flat_map(row).collect();
     let palette = (0..256).flat_map(|level| {
         let (stop, share) = (level / 64, (level % 64) as f32 / 64.0);
         [0, 1, 2].map(|channel| {

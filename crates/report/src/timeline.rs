@@ -34,10 +34,7 @@ impl Timeline {
             (*places.get(step)? < start(column + 1)).then_some(step)
         };
         Self {
-            levels: levels
-                .iter()
-                .map(|level| level.as_ref().to_owned())
-                .collect(),
+            levels: levels.iter().map(|own| own.as_ref().to_owned()).collect(),
             columns: (0..count).map(shown).collect(),
             tracks: Vec::new(),
             confidence: Vec::new(),
@@ -56,11 +53,8 @@ impl Timeline {
     /// Adds each step's confidence, from 0 to 1, below the tracks.
     #[must_use]
     pub fn confidence(mut self, of_step: impl Fn(usize) -> f32) -> Self {
-        self.confidence = self
-            .columns
-            .iter()
-            .map(|step| step.map_or(0.0, &of_step))
-            .collect();
+        let columns = self.columns.iter();
+        self.confidence = columns.map(|step| step.map_or(0.0, &of_step)).collect();
         self
     }
 
@@ -73,11 +67,8 @@ impl Timeline {
 
     /// A bar for each run of one level, a line between neighbours, and grey where there is none.
     fn runs(&self, columns: &[Option<usize>]) -> Markup {
-        let (mut bars, mut joins, mut blanks) = (
-            vec![String::new(); self.levels.len()],
-            String::new(),
-            String::new(),
-        );
+        let mut bars = vec![String::new(); self.levels.len()];
+        let (mut joins, mut blanks) = (String::new(), String::new());
         let (mut left, mut before) = (0, None);
         for run in columns.chunk_by(|one, other| one == other) {
             let (level, width) = (run[0].filter(|&level| level < bars.len()), run.len());
@@ -100,10 +91,8 @@ impl Timeline {
 
     pub(crate) fn markup(&self) -> Markup {
         let (width, height) = (self.columns.len().max(1), self.levels.len().max(1));
-        let outline = self
-            .confidence
-            .iter()
-            .map(|share| format!("V{:.0}h1", 100.0 * (1.0 - share)));
+        let shares = self.confidence.iter();
+        let outline = shares.map(|share| format!("V{:.0}h1", 100.0 * (1.0 - share)));
         html! {
             .timeline {
                 @for (name, columns) in &self.tracks {

@@ -5,11 +5,8 @@ const MOST_NAMED: usize = 5;
 
 /// `1 speaker` or `2,000 speakers`.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        grouped(count as f64),
-        if count == 1 { "" } else { "s" }
-    )
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", grouped(count as f64))
 }
 
 /// The first few of `names`, and how many more there are.
