@@ -53,10 +53,8 @@ pub struct Clip {
 /// The synthetic spoken digit strings, always in the same order.
 pub fn spoken_digits() -> impl Iterator<Item = Clip> {
     let mut rest = CLIPS;
-    INDEX
-        .lines()
-        .skip(1)
-        .map(move |line| take_clip(line, &mut rest).expect("the index describes the clips"))
+    let lines = INDEX.lines().skip(1);
+    lines.map(move |line| take_clip(line, &mut rest).expect("the index describes the clips"))
 }
 
 fn take_clip(line: &'static str, rest: &mut &'static [u8]) -> Option<Clip> {

@@ -51,10 +51,8 @@ pub fn simulated_nights(sleepers: Range<usize>) -> String {
 }
 
 fn hypnogram(dice: &mut Dice) -> Vec<Stage> {
-    let (mut stages, length) = (
-        Vec::new(),
-        (dice.between(5.5, 9.0) * STEPS_AN_HOUR) as usize,
-    );
+    let mut stages = Vec::new();
+    let length = (dice.between(5.5, 9.0) * STEPS_AN_HOUR) as usize;
     let mut stay = |stages: &mut Vec<Stage>, stage: Stage, minutes: f64| {
         for _ in 0..(minutes / 60.0 * STEPS_AN_HOUR * dice.between(0.5, 1.5)) as usize {
             if dice.happens(0.004) {
@@ -67,13 +65,8 @@ fn hypnogram(dice: &mut Dice) -> Vec<Stage> {
     stay(&mut stages, WAKE, 18.0);
     let mut cycle = 0.0;
     while stages.len() < length {
-        for (stage, minutes) in [
-            (N1, 4.0),
-            (N2, 22.0),
-            (N3, 40.0 * 0.5f64.powf(cycle)),
-            (N2, 18.0),
-            (REM, 10.0 + 6.0 * cycle),
-        ] {
+        let (deep, dream) = (40.0 * 0.5f64.powf(cycle), 10.0 + 6.0 * cycle);
+        for (stage, minutes) in [(N1, 4.0), (N2, 22.0), (N3, deep), (N2, 18.0), (REM, dream)] {
             stay(&mut stages, stage, minutes);
         }
         cycle += 1.0;
@@ -93,28 +86,19 @@ fn simulate(sleeper: usize, text: &mut String) -> std::fmt::Result {
             start..start + usize::from(dice.happens(chance)) * dice.between(4.0, 40.0) as usize
         });
         let (mut pulse, mut wander) = (WAKE.pulse, 0.0);
-        for (step, stage) in stages
-            .iter()
-            .enumerate()
-            .filter(|(step, _)| !gap.contains(step))
-        {
+        let steps = stages.iter().enumerate();
+        for (step, stage) in steps.filter(|(step, _)| !gap.contains(step)) {
             pulse += 0.3 * (stage.pulse - pulse);
             wander = 0.98 * wander + 0.4 * dice.noise();
-            let activity = f64::from(dice.happens(stage.restlessness))
-                * vigour
-                * dice.between(0.0, 1.0).powi(2);
-            writeln!(
-                text,
-                "s{subject}-{night},s{subject},{},{activity:.1},{:.0},{:.2},{}",
-                step as f64 * NIGHT_STEP_SECONDS,
-                resting + pulse + wander + 0.15 * activity + 2.0 * dice.noise(),
-                stage.unevenness * (0.45 * dice.noise()).exp(),
-                if unscored.contains(&step) {
-                    ""
-                } else {
-                    stage.name
-                }
-            )?;
+            let moves = dice.happens(stage.restlessness);
+            let activity = f64::from(moves) * vigour * dice.between(0.0, 1.0).powi(2);
+            let time = step as f64 * NIGHT_STEP_SECONDS;
+            let heart_rate = resting + pulse + wander + 0.15 * activity + 2.0 * dice.noise();
+            let breathing = stage.unevenness * (0.45 * dice.noise()).exp();
+            let is_scored = !unscored.contains(&step);
+            let name = if is_scored { stage.name } else { "" };
+            write!(text, "s{subject}-{night},s{subject},{time},")?;
+            writeln!(text, "{activity:.1},{heart_rate:.0},{breathing:.2},{name}")?;
         }
     }
     Ok(())

@@ -21,10 +21,8 @@ pub struct QuestionPair {
 
 /// The synthetic question pairs, always in the same order.
 pub fn question_pairs() -> impl Iterator<Item = QuestionPair> {
-    PAIRS
-        .lines()
-        .skip(1)
-        .map(|line| parse(line).expect("each line has five cells"))
+    let lines = PAIRS.lines().skip(1);
+    lines.map(|line| parse(line).expect("each line has five cells"))
 }
 
 fn parse(line: &'static str) -> Option<QuestionPair> {

@@ -72,25 +72,18 @@ impl Layer {
 /// Rain fills the layers from the top, and carries nitrate down. Fertiliser comes twice a year.
 /// The gas leaves over several days, so the flux has pulses after rain and fertiliser, with noise.
 pub fn soil_n2o(sites: Range<usize>) -> String {
-    let names = SOIL_FEATURES
-        .iter()
-        .flat_map(|feature| (1..=LAYERS).map(move |layer| format!("{feature}_{layer},")));
-    let mut text = format!("site,date,{}n2o\n", String::from_iter(names));
+    let columns = |feature| (1..=LAYERS).map(move |layer| format!("{feature}_{layer},"));
+    let names = String::from_iter(SOIL_FEATURES.iter().flat_map(columns));
+    let mut text = format!("site,date,{names}n2o\n");
     sites.for_each(|site| simulate(site, &mut text).expect("a string takes any text"));
     text
 }
 
 fn simulate(site: usize, text: &mut String) -> std::fmt::Result {
     let mut dice = Dice(site as u64);
-    let [climate, wetness, density, carbon, ph, dose] = [
-        (7.0, 14.0),
-        (0.2, 0.35),
-        (1.1, 1.45),
-        (0.7, 1.3),
-        (5.6, 7.0),
-        (30.0, 60.0),
-    ]
-    .map(|(low, high)| dice.between(low, high));
+    let (climate, wetness) = (dice.between(7.0, 14.0), dice.between(0.2, 0.35));
+    let (density, carbon) = (dice.between(1.1, 1.45), dice.between(0.7, 1.3));
+    let (ph, dose) = (dice.between(5.6, 7.0), dice.between(30.0, 60.0));
     let fertilised =
         [dice.between(90.0, 130.0), dice.between(160.0, 230.0)].map(|day| day as usize);
     let mut layers: [Layer; LAYERS] = std::array::from_fn(|index| {
@@ -108,16 +101,14 @@ fn simulate(site: usize, text: &mut String) -> std::fmt::Result {
         }
     });
     let (mut weather, mut trapped) = (0.0, 0.0);
-    let dates = (1..)
-        .zip(MONTHS)
-        .flat_map(|(month, days)| (1..=days).map(move |day| (month, day)));
+    let months = (1..).zip(MONTHS);
+    let dates = months.flat_map(|(month, days)| (1..=days).map(move |day| (month, day)));
     for (day, (month, day_of_month)) in dates.enumerate() {
         weather = 0.7 * weather + dice.between(-3.0, 3.0);
         let mut warmth_above = climate - 10.0 * (TAU * (day as f64 - 15.0) / 365.0).cos() + weather;
-        let mut water = if dice.between(0.0, 1.0) < wetness {
-            0.6 * dice.between(0.0, 1.0).powi(3)
-        } else {
-            0.0
+        let mut water = match dice.happens(wetness) {
+            true => 0.6 * dice.between(0.0, 1.0).powi(3),
+            false => 0.0,
         };
         let (mut leached, drying) = (0.0, 0.004 * warmth_above.max(0.0));
         layers[0].ammonium += if fertilised.contains(&day) { dose } else { 0.0 };
@@ -125,9 +116,8 @@ fn simulate(site: usize, text: &mut String) -> std::fmt::Result {
             let (depth, held) = (index as f64, 0.55 + 0.4 * (layer.density - 1.1));
             layer.temperature += 0.5 * (warmth_above - layer.temperature);
             layer.moisture += water - drying * (-depth / 2.0).exp() * (layer.moisture - 0.15);
-            layer.drainage = (0.3 * (layer.moisture - held))
-                .max(layer.moisture - 0.98)
-                .max(0.0);
+            let overflow = layer.moisture - 0.98;
+            layer.drainage = (0.3 * (layer.moisture - held)).max(overflow).max(0.0);
             layer.moisture -= layer.drainage;
             layer.nitrate += leached;
             leached = layer.nitrate * (0.5 * layer.drainage).min(0.5);
