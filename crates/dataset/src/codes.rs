@@ -54,10 +54,10 @@ pub(crate) fn is_word_of(codes: &[Code], cell: &str) -> bool {
 /// Whether a number is such as 99, -999 or 9999.9.
 fn is_usual(value: f64) -> bool {
     let size = value.abs();
-    let is_nines = (2..10).any(|digits| size.trunc() + 1.0 == 10f64.powi(digits));
+    let is_nines = || (2..10).any(|digits| size.trunc() + 1.0 == 10f64.powi(digits));
     let ends_in = |fraction: &f64| (size.fract() - fraction).abs() < 1e-4;
     size >= 99.0
-        && (is_nines && [0.0, 0.9, 0.99, 0.999].iter().any(ends_in) || USUAL.contains(&size))
+        && (is_nines() && [0.0, 0.9, 0.99, 0.999].iter().any(ends_in) || USUAL.contains(&size))
 }
 
 /// Adds what to do about a word among numbers.

@@ -35,6 +35,11 @@ fn a_ts_file_has_a_labelled_recording_on_each_line() {
     scratch.succeeds(&format!("train a.ts --out run {SMALL}"));
     let scores = scratch.succeeds("eval run a.ts b.ts --json").out;
     assert_eq!(scores.parse::<serde_json::Value>().unwrap()["count"], 40);
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut packer, text.as_bytes()).unwrap();
+    scratch.write("packed/a.ts.gz", packer.finish().unwrap());
+    scratch.succeeds(&format!("train packed --out again {SMALL}"));
+    assert!(scratch.read("again/model.safetensors") == scratch.read("run/model.safetensors"));
     scratch.write("short.ts", text + "1,2:low");
     scratch.fails("train short.ts", 1, &["short.ts", "line 24"]);
 }

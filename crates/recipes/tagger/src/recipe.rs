@@ -9,7 +9,7 @@ use refrain_recipes_core::{
 };
 use refrain_store::onnx::Graph;
 use refrain_tensor::Seed;
-use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
+use refrain_train::{Inventory, Outcome, Overrides, Progress, Quiet, Run, TrainSettings};
 
 use crate::corpus::{Corpus, Division};
 use crate::description::Description;
@@ -104,8 +104,11 @@ impl Recipe for Corpus {
             settings = sample_settings();
         }
         let paths = data.map_or(overrides.run()?.data, |data| data.paths.clone());
-        let extension = paths.first().and_then(|path| path.extension());
-        if extension.is_some_and(|own| own == "ts") {
+        let files = Data::new(paths).files(&Quiet).unwrap_or_default();
+        let name = files
+            .first()
+            .map(|path| path.to_string_lossy().to_lowercase());
+        if name.is_some_and(|name| name.trim_end_matches(".gz").ends_with(".ts")) {
             (settings.model.per, settings.columns.id) = (Per::Sequence, Some("recording".into()));
         }
         (settings.columns.find_codes, settings.columns.find_calendar) = (true, true);
