@@ -56,11 +56,8 @@ impl Backend {
 
     /// Its device.
     pub fn device() -> Device {
-        SELECTED
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .1
-            .clone()
+        let selected = SELECTED.read().unwrap_or_else(PoisonError::into_inner);
+        selected.1.clone()
     }
 }
 

@@ -4,7 +4,7 @@ use candle_core::{Module, Result, Tensor};
 use candle_nn::VarBuilder;
 use refrain_kernels::{Convolutions, Filter, Wanted};
 
-use crate::fused::{self, gradients_of, invalid, read};
+use crate::fused::{self, gradients_of, invalid, read, try_map};
 use crate::linear::uniform;
 use crate::relu;
 
@@ -49,16 +49,12 @@ impl Conv1d {
         let ((items, inputs, positions), (outputs, _, width)) =
             (input.dims3()?, self.weight.dims3()?);
         let padded = input.pad_with_zeros(2, width / 2, width / 2)?;
-        let shifts = (0..width).map(|shift| padded.narrow(2, shift, positions));
-        let unfolded = Tensor::stack(&shifts.collect::<Result<Vec<_>>>()?, 3)?.transpose(1, 2)?;
-        let product = unfolded
-            .contiguous()?
-            .reshape((items * positions, inputs * width))?
-            .matmul(&self.weight.flatten_from(1)?.t()?)?;
-        product
-            .broadcast_add(&self.bias)?
-            .reshape((items, positions, outputs))?
-            .transpose(1, 2)
+        let shifts = try_map(0..width, |shift| padded.narrow(2, shift, positions))?;
+        let unfolded = Tensor::stack(&shifts, 3)?.transpose(1, 2)?.contiguous()?;
+        let rows = unfolded.reshape((items * positions, inputs * width))?;
+        let product = rows.matmul(&self.weight.flatten_from(1)?.t()?)?;
+        let sums = product.broadcast_add(&self.bias)?;
+        sums.reshape((items, positions, outputs))?.transpose(1, 2)
     }
 }
 
@@ -122,11 +118,9 @@ impl ConvStack {
     /// Keeps at most `bytes` of activations for the backward pass, which computes the rest again.
     /// The results are the same to the bit.
     #[must_use]
-    pub fn budget(self, bytes: usize) -> Self {
-        Self {
-            budget: bytes,
-            ..self
-        }
+    pub fn budget(mut self, bytes: usize) -> Self {
+        self.budget = bytes;
+        self
     }
 
     /// The channels of the last stage.
@@ -136,41 +130,24 @@ impl ConvStack {
 
     /// `input`, and then each weight and its bias: the order of their gradients.
     fn operands<'a>(&'a self, input: &'a Tensor) -> Vec<&'a Tensor> {
-        let parameters = self
-            .stages
-            .iter()
-            .flatten()
-            .flat_map(|layer| [&layer.weight, &layer.bias]);
+        let layers = self.stages.iter().flatten();
+        let parameters = layers.flat_map(|layer| [&layer.weight, &layer.bias]);
         [input].into_iter().chain(parameters).collect()
     }
 
     fn kernel(&self, positions: usize) -> Result<Convolutions> {
-        let values = self.stages.iter().map(|stage| {
-            stage
-                .iter()
-                .map(|layer| {
-                    Ok((
-                        read(&layer.weight)?,
-                        read(&layer.bias)?,
-                        layer.weight.dim(2)?,
-                    ))
-                })
-                .collect()
-        });
-        let values: Vec<Vec<_>> = values.collect::<Result<_>>()?;
-        let stages: Vec<Vec<Filter>> = values
-            .iter()
-            .map(|stage| {
-                stage
-                    .iter()
-                    .map(|(weight, bias, width)| Filter {
-                        weight,
-                        bias,
-                        width: *width,
-                    })
-                    .collect()
+        let values = try_map(&self.stages, |stage| {
+            try_map(stage, |Conv1d { weight, bias }| {
+                Ok((read(weight)?, read(bias)?, weight.dim(2)?))
             })
-            .collect();
+        })?;
+        let stages = Vec::from_iter(values.iter().map(|stage| {
+            Vec::from_iter(stage.iter().map(|(weight, bias, width)| Filter {
+                weight,
+                bias,
+                width: *width,
+            }))
+        }));
         Convolutions::new(&fused::engine()?, [self.inputs, positions], &stages).map_err(invalid)
     }
 
@@ -184,27 +161,16 @@ impl ConvStack {
             });
             let mut values = chunk.rows.clone();
             for &count in &stages {
-                let parts = layers
-                    .by_ref()
-                    .take(count)
-                    .map(|layer| layer.plain(&values));
-                values = relu(&Tensor::cat(&parts.collect::<Result<Vec<_>>>()?, 1)?)?;
+                let parts = try_map(layers.by_ref().take(count), |layer| layer.plain(&values))?;
+                values = relu(&Tensor::cat(&parts, 1)?)?;
             }
             Ok((values.flatten_from(1)?, Vec::new()))
         };
         let size = PLAIN_POSITIONS.div_ceil(positions);
-        let ranges = (0..items)
-            .step_by(size)
-            .map(|start| start..items.min(start + size));
-        Ok(fused::in_chunks(
-            "convolutions",
-            input,
-            ranges.collect(),
-            &[],
-            &self.operands(input)[1..],
-            twin,
-        )?
-        .0)
+        let range = |start| start..items.min(start + size);
+        let ranges = (0..items).step_by(size).map(range).collect();
+        let weights = &self.operands(input)[1..];
+        Ok(fused::in_chunks("convolutions", input, ranges, &[], weights, twin)?.0)
     }
 }
 
@@ -225,10 +191,9 @@ impl Module for ConvStack {
         let (operands, shape) = (self.operands(input), (items, self.outputs * positions));
         let _span = fused::span("convolutions", &operands);
         if !fused::applies(operands.iter().copied()) {
-            return if items == 0 {
-                Tensor::zeros(shape, input.dtype(), input.device())
-            } else {
-                self.plain(input)
+            return match items {
+                0 => Tensor::zeros(shape, input.dtype(), input.device()),
+                _ => self.plain(input),
             };
         }
         let wanted = Wanted {
@@ -236,26 +201,19 @@ impl Module for ConvStack {
             weights: operands[1..].iter().any(|operand| operand.track_op()),
         };
         let (engine, kernel) = (fused::engine()?, self.kernel(positions)?);
-        let budget = if wanted.input || wanted.weights {
-            self.budget
-        } else {
-            0
-        };
+        let is_tracked = wanted.input || wanted.weights;
+        let budget = if is_tracked { self.budget } else { 0 };
         let (output, kept) = kernel
             .forward(&engine, &read(input)?, budget)
             .map_err(invalid)?;
         let saved: Vec<Tensor> = operands.iter().copied().cloned().collect();
-        fused::record_one(
-            "convolutions",
-            &operands,
-            (output, shape.into()),
-            move |d_output| {
-                let gradients = kernel
-                    .backward(&engine, &read(&saved[0])?, &kept, &read(d_output)?, wanted)
-                    .map_err(invalid)?;
-                let of_parameters = gradients.filters.into_iter().flatten().map(Some);
-                gradients_of(&saved, [gradients.input].into_iter().chain(of_parameters))
-            },
-        )
+        let backward = move |d_output: &Tensor| {
+            let gradients = kernel
+                .backward(&engine, &read(&saved[0])?, &kept, &read(d_output)?, wanted)
+                .map_err(invalid)?;
+            let of_parameters = gradients.filters.into_iter().flatten().map(Some);
+            gradients_of(&saved, [gradients.input].into_iter().chain(of_parameters))
+        };
+        fused::record_one("convolutions", &operands, (output, shape.into()), backward)
     }
 }

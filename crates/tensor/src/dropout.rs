@@ -18,18 +18,11 @@ pub fn dropout(input: &Tensor, probability: f32, seed: Seed) -> Result<Tensor> {
     let masked =
         move |values: &[f32]| kernels::dropout(&engine, values, probability, seed).map_err(invalid);
     if !fused::applies([input]) {
-        let mask = Tensor::from_vec(
-            masked(&vec![1.0; input.elem_count()])?,
-            input.shape(),
-            input.device(),
-        )?;
+        let mask = masked(&vec![1.0; input.elem_count()])?;
+        let mask = Tensor::from_vec(mask, input.shape(), input.device())?;
         return input * mask.to_dtype(input.dtype())?;
     }
-    let output = masked(&read(input)?)?;
-    fused::record_one(
-        "dropout",
-        &[input],
-        (output, input.shape().clone()),
-        move |d_output| gradients_of([d_output], [masked(&read(d_output)?)?]),
-    )
+    let output = (masked(&read(input)?)?, input.shape().clone());
+    let backward = move |d_output: &Tensor| gradients_of([d_output], [masked(&read(d_output)?)?]);
+    fused::record_one("dropout", &[input], output, backward)
 }

@@ -3,7 +3,7 @@
 use candle_core::{Module, Result, Tensor};
 use candle_nn::{Init, VarBuilder};
 
-use crate::fused::invalid;
+use crate::fused::{invalid, try_map};
 use crate::gather::{Gather, integers};
 
 /// Maps integer ids of any shape to their rows of `weight`, which is `[count, features]`.
@@ -16,14 +16,9 @@ pub struct Embedding {
 impl Embedding {
     /// A table that starts from the standard normal distribution, as PyTorch's does.
     pub fn new(count: usize, features: usize, builder: VarBuilder) -> Result<Self> {
-        Self::from_weight(builder.get_with_hints(
-            (count, features),
-            "weight",
-            Init::Randn {
-                mean: 0.0,
-                stdev: 1.0,
-            },
-        )?)
+        let (mean, stdev) = (0.0, 1.0);
+        let init = Init::Randn { mean, stdev };
+        Self::from_weight(builder.get_with_hints((count, features), "weight", init)?)
     }
 
     /// A given table. It is frozen unless `weight` is a variable.
@@ -39,11 +34,9 @@ impl Embedding {
     /// costs in proportion to the rows that it uses. Our optimisers then leave the other rows and
     /// their moments alone.
     #[must_use]
-    pub fn sparse(self) -> Self {
-        Self {
-            sparse: true,
-            ..self
-        }
+    pub fn sparse(mut self) -> Self {
+        self.sparse = true;
+        self
     }
 
     /// `[count, features]`
@@ -59,15 +52,8 @@ impl Module for Embedding {
             let known = u32::try_from(id).ok().filter(|&id| (id as usize) < count);
             known.ok_or_else(|| invalid(format!("id {id} is outside an embedding of {count} rows")))
         };
-        let indices = integers("an embedding's ids", ids)?
-            .into_iter()
-            .map(check)
-            .collect::<Result<_>>()?;
-        Gather {
-            leading: ids.dims().to_vec(),
-            sparse: self.sparse,
-            ..Gather::rows(indices)
-        }
-        .apply(&self.weight)
+        let mut gather = Gather::rows(try_map(integers("an embedding's ids", ids)?, check)?);
+        (gather.leading, gather.sparse) = (ids.dims().to_vec(), self.sparse);
+        gather.apply(&self.weight)
     }
 }

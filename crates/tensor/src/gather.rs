@@ -1,9 +1,9 @@
 //! Picking rows by index, which underlies packing, padding and embeddings.
 
-use candle_core::{Device, Result, Shape, Tensor};
+use candle_core::{DType, Device, Result, Shape, Tensor};
 use refrain_kernels::Picking;
 
-use crate::fused::{self, gradients_of, invalid, read};
+use crate::fused::{self, gradients_of, invalid, read, try_map};
 use crate::gradients::sum_by_row;
 
 /// The index of a row that comes from the filler.
@@ -55,36 +55,25 @@ impl Gather {
 
     fn fused(self, sources: &[&Tensor], width: usize, shape: Shape) -> Result<Tensor> {
         let engine = fused::engine()?;
-        let values = sources
-            .iter()
-            .map(|source| read(source))
-            .collect::<Result<Vec<_>>>()?;
+        let values = try_map(sources.iter().copied(), read)?;
         let values: Vec<&[f32]> = values.iter().map(|values| &**values).collect();
-        let output = Picking {
-            indices: &self.indices,
-            width,
-        }
-        .forward(&engine, &values, self.filler as f32)
-        .map_err(invalid)?;
+        let indices = &self.indices[..];
+        let output = Picking { indices, width }.forward(&engine, &values, self.filler as f32);
+        let output = output.map_err(invalid)?;
         let saved: Vec<Tensor> = sources.iter().copied().cloned().collect();
         fused::record_one("gather", sources, (output, shape), move |d_output| {
             if self.sparse {
                 return Ok(vec![Some(sum_by_row(&self.indices, d_output, width)?)]);
             }
-            let picking = Picking {
-                indices: &self.indices,
-                width,
-            };
-            let d_output = read(d_output)?;
-            let mut end = 0;
-            let d_sources = saved.iter().map(|source| {
-                let rows = source.elem_count() / width.max(1);
-                end += rows;
-                picking
-                    .backward(&engine, end - rows..end, &d_output)
-                    .map_err(invalid)
-            });
-            gradients_of(&saved, d_sources.collect::<Result<Vec<_>>>()?)
+            let (indices, d_output) = (&self.indices[..], read(d_output)?);
+            let (picking, mut end) = (Picking { indices, width }, 0);
+            let d_sources = try_map(&saved, |source| {
+                let start = end;
+                end += source.elem_count() / width.max(1);
+                let d_source = picking.backward(&engine, start..end, &d_output);
+                d_source.map_err(invalid)
+            })?;
+            gradients_of(&saved, d_sources)
         })
     }
 
@@ -106,10 +95,9 @@ impl Gather {
             _ => source.reshape((rows, width))?,
         };
         let indices = self.indices.iter().map(|&index| index.min(rows as u32));
-        table
-            .contiguous()?
-            .index_select(&Tensor::from_iter(indices, source.device())?, 0)?
-            .reshape(shape)
+        let indices = Tensor::from_iter(indices, source.device())?;
+        let picked = table.contiguous()?.index_select(&indices, 0)?;
+        picked.reshape(shape)
     }
 }
 
@@ -121,28 +109,16 @@ pub fn pick_rows(
     shape: impl Into<Shape>,
 ) -> Result<Tensor> {
     let (_span, shape) = (fused::span("gather", sources), shape.into());
-    let width = sources
-        .first()
-        .and_then(|source| source.dims().last().copied())
-        .unwrap_or(0);
-    let rows = sources
-        .iter()
-        .map(|source| source.elem_count())
-        .sum::<usize>()
-        / width.max(1);
-    let indices = indices.into_iter().map(|index| {
-        u32::try_from(index)
-            .ok()
-            .filter(|_| index < rows)
-            .ok_or_else(|| invalid(format!("there is no row {index} among {rows}")))
-    });
-    let gather = Gather::rows(indices.collect::<Result<_>>()?);
-    if sources
-        .iter()
-        .any(|source| source.dims().last() != Some(&width))
-        || width == 0
-        || gather.indices.len() * width != shape.elem_count()
-    {
+    let last = |source: &&Tensor| source.dims().last().copied();
+    let width = sources.first().and_then(last).unwrap_or(0);
+    let values: usize = sources.iter().map(|source| source.elem_count()).sum();
+    let rows = values / width.max(1);
+    let gather = Gather::rows(try_map(indices, |index| {
+        let known = u32::try_from(index).ok().filter(|_| index < rows);
+        known.ok_or_else(|| invalid(format!("there is no row {index} among {rows}")))
+    })?);
+    let is_ragged = sources.iter().any(|source| last(source) != Some(width));
+    if is_ragged || width == 0 || gather.indices.len() * width != shape.elem_count() {
         let shapes: Vec<_> = sources.iter().map(|source| source.dims()).collect();
         return Err(invalid(format!(
             "{} rows of shapes {shapes:?} do not make shape {shape:?}",
@@ -152,24 +128,15 @@ pub fn pick_rows(
     if fused::applies(sources.iter().copied()) {
         return gather.fused(sources, width, shape);
     }
-    let tables = sources.iter().map(|source| source.reshape(((), width)));
-    gather.plain(
-        &Tensor::cat(&tables.collect::<Result<Vec<_>>>()?, 0)?,
-        width,
-        shape,
-    )
+    let tables = try_map(sources, |source| source.reshape(((), width)))?;
+    gather.plain(&Tensor::cat(&tables, 0)?, width, shape)
 }
 
 /// The values of a tensor of ids or labels.
 pub(crate) fn integers(what: &str, tensor: &Tensor) -> Result<Vec<i64>> {
     if !tensor.dtype().is_int() {
-        return Err(invalid(format!(
-            "{what} must be integers, not {}",
-            tensor.dtype().as_str()
-        )));
+        let dtype = tensor.dtype().as_str();
+        return Err(invalid(format!("{what} must be integers, not {dtype}")));
     }
-    tensor
-        .flatten_all()?
-        .to_dtype(candle_core::DType::I64)?
-        .to_vec1()
+    tensor.flatten_all()?.to_dtype(DType::I64)?.to_vec1()
 }

@@ -7,7 +7,7 @@ use candle_core::{Device, Result, Tensor, TensorId};
 use refrain_kernels::Picking;
 
 use crate::backend::{applies, engine};
-use crate::error::invalid;
+use crate::error::{invalid, try_map};
 use crate::values::read;
 
 /// The gradient of one parameter.
@@ -56,17 +56,10 @@ impl Gradient {
             (Self::Dense(dense), other) | (other, Self::Dense(dense)) => {
                 other.add_to(dense).map(Self::Dense)
             }
-            (
-                Self::Rows { rows, values },
-                Self::Rows {
-                    rows: more_rows,
-                    values: more_values,
-                },
-            ) => sum_by_row(
-                &[&rows[..], more_rows].concat(),
-                &Tensor::cat(&[values, more_values], 0)?,
-                values.dim(1)?,
-            ),
+            (Self::Rows { rows, values }, Self::Rows { rows: more, .. }) => {
+                let joined = Tensor::cat(&[values, other.values()], 0)?;
+                sum_by_row(&[&rows[..], more].concat(), &joined, values.dim(1)?)
+            }
         }
     }
 }
@@ -76,10 +69,8 @@ pub(crate) fn sum_by_row(indices: &[u32], values: &Tensor, width: usize) -> Resu
     let mut rows = indices.to_vec();
     rows.sort_unstable();
     rows.dedup();
-    let places: Vec<u32> = indices
-        .iter()
-        .map(|index| rows.partition_point(|row| row < index) as u32)
-        .collect();
+    let place = |index| rows.partition_point(|row| row < index) as u32;
+    let places: Vec<u32> = indices.iter().map(place).collect();
     if !applies([values]) {
         let mut sums = Tensor::zeros((rows.len(), width), values.dtype(), values.device())?;
         if sums.elem_count() > 0 {
@@ -88,16 +79,10 @@ pub(crate) fn sum_by_row(indices: &[u32], values: &Tensor, width: usize) -> Resu
         }
         return Ok(Gradient::Rows { rows, values: sums });
     }
-    let sums = Picking {
-        indices: &places,
-        width,
-    }
-    .backward(&engine()?, 0..rows.len(), &read(values)?)
-    .map_err(invalid)?;
-    Ok(Gradient::Rows {
-        values: Tensor::from_vec(sums, (rows.len(), width), &Device::Cpu)?,
-        rows,
-    })
+    let indices = &places[..];
+    let sums = Picking { indices, width }.backward(&engine()?, 0..rows.len(), &read(values)?);
+    let values = Tensor::from_vec(sums.map_err(invalid)?, (rows.len(), width), &Device::Cpu)?;
+    Ok(Gradient::Rows { rows, values })
 }
 
 /// A kernel's results as the gradients of `inputs`, in order. `None` stays zero.
@@ -108,10 +93,9 @@ pub fn gradients_of<'a>(
     let dense = |input: &Tensor, values| {
         Tensor::from_vec(values, input.shape(), &Device::Cpu).map(Gradient::Dense)
     };
-    let pairs = inputs.into_iter().zip(values);
-    pairs
-        .map(|(input, values)| values.into().map(|values| dense(input, values)).transpose())
-        .collect()
+    try_map(inputs.into_iter().zip(values), |(input, values)| {
+        values.into().map(|values| dense(input, values)).transpose()
+    })
 }
 
 /// A loss over nothing has a mean of zero.
@@ -199,14 +183,10 @@ impl Gradients {
         let store = loss.backward()?;
         let mut gradients = COLLECTED.take().unwrap_or_default();
         // candle's store also has entries for constants, which accumulation would pile up.
-        for variable in loss
-            .sorted_nodes()
-            .into_iter()
-            .filter(|node| node.is_variable())
-        {
-            if let Some(dense) = store.get(variable) {
+        for node in loss.sorted_nodes() {
+            if let Some(dense) = store.get(node).filter(|_| node.is_variable()) {
                 // candle's gradients hold on to the graph that they came from.
-                gradients.insert(variable.id(), Gradient::Dense(dense.detach()))?;
+                gradients.insert(node.id(), Gradient::Dense(dense.detach()))?;
             }
         }
         Ok(gradients)
@@ -230,10 +210,8 @@ impl Gradients {
     pub fn add(&mut self, other: Self) -> Result<()> {
         self.sum += other.sum;
         self.weight += other.weight;
-        other
-            .by_parameter
-            .into_iter()
-            .try_for_each(|(id, gradient)| self.insert(id, gradient))
+        let mut others = other.by_parameter.into_iter();
+        others.try_for_each(|(id, gradient)| self.insert(id, gradient))
     }
 
     /// The loss's sum.

@@ -22,10 +22,8 @@ impl LayerNorm {
     /// A layer that starts as the plain normalisation.
     pub fn new(features: usize, builder: VarBuilder) -> Result<Self> {
         let weight = builder.get_with_hints(features, "weight", Init::Const(1.0))?;
-        Ok(Self {
-            weight,
-            bias: builder.get_with_hints(features, "bias", Init::Const(0.0))?,
-        })
+        let bias = builder.get_with_hints(features, "bias", Init::Const(0.0))?;
+        Ok(Self { weight, bias })
     }
 
     fn with_kernel<R>(
@@ -33,18 +31,16 @@ impl LayerNorm {
         body: impl FnOnce(kernels::LayerNorm) -> std::result::Result<R, kernels::Error>,
     ) -> Result<R> {
         let (weight, bias) = (read(&self.weight)?, read(&self.bias)?);
-        kernels::LayerNorm::new(&weight, &bias, EPSILON as f32)
-            .and_then(body)
-            .map_err(invalid)
+        let kernel = kernels::LayerNorm::new(&weight, &bias, EPSILON as f32);
+        kernel.and_then(body).map_err(invalid)
     }
 
     fn plain(&self, input: &Tensor) -> Result<Tensor> {
         let centred = input.broadcast_sub(&input.mean_keepdim(D::Minus1)?)?;
         let deviation = (centred.sqr()?.mean_keepdim(D::Minus1)? + EPSILON)?.sqrt()?;
-        centred
-            .broadcast_div(&deviation)?
-            .broadcast_mul(&self.weight)?
-            .broadcast_add(&self.bias)
+        let normal = centred.broadcast_div(&deviation)?;
+        let scaled = normal.broadcast_mul(&self.weight)?;
+        scaled.broadcast_add(&self.bias)
     }
 }
 

@@ -17,10 +17,8 @@ impl Linear {
     /// A layer with `weight` `[outputs, inputs]` and `bias` `[outputs]`.
     pub fn new(inputs: usize, outputs: usize, builder: VarBuilder) -> Result<Self> {
         let layer = Self::without_bias(inputs, outputs, builder.clone())?;
-        Ok(Self {
-            bias: Some(builder.get_with_hints(outputs, "bias", uniform(inputs))?),
-            ..layer
-        })
+        let bias = Some(builder.get_with_hints(outputs, "bias", uniform(inputs))?);
+        Ok(Self { bias, ..layer })
     }
 
     /// A layer with a `weight` alone.
@@ -30,10 +28,8 @@ impl Linear {
                 "a linear layer needs inputs and outputs, but has {inputs} and {outputs}"
             )));
         }
-        Ok(Self {
-            weight: builder.get_with_hints((outputs, inputs), "weight", uniform(inputs))?,
-            bias: None,
-        })
+        let weight = builder.get_with_hints((outputs, inputs), "weight", uniform(inputs))?;
+        Ok(Self { weight, bias: None })
     }
 
     /// A layer with this `[outputs, inputs]` weight and `[outputs]` bias.
@@ -62,10 +58,7 @@ impl Linear {
 
     /// `input`, the weight and the bias, in the order of their gradients.
     pub(crate) fn operands<'a>(&'a self, input: &'a Tensor) -> Vec<&'a Tensor> {
-        [input, &self.weight]
-            .into_iter()
-            .chain(&self.bias)
-            .collect()
+        Vec::from_iter([input, &self.weight].into_iter().chain(&self.bias))
     }
 
     pub(crate) fn with_kernel<R>(
@@ -75,16 +68,13 @@ impl Linear {
         let (outputs, inputs) = self.weight.dims2()?;
         let weight = read(&self.weight)?;
         let bias = self.bias.as_ref().map(read).transpose()?;
-        kernels::Linear::new(&weight, bias.as_deref(), inputs, outputs)
-            .and_then(body)
-            .map_err(invalid)
+        let kernel = kernels::Linear::new(&weight, bias.as_deref(), inputs, outputs);
+        kernel.and_then(body).map_err(invalid)
     }
 
     fn plain(&self, input: &Tensor) -> Result<Tensor> {
-        let rows = input.reshape((
-            input.elem_count() / self.weight.dim(1)?,
-            self.weight.dim(1)?,
-        ))?;
+        let inputs = self.weight.dim(1)?;
+        let rows = input.reshape((input.elem_count() / inputs, inputs))?;
         let product = rows.contiguous()?.matmul(&self.weight.t()?)?;
         self.bias
             .as_ref()
@@ -92,12 +82,10 @@ impl Linear {
     }
 }
 
-pub(crate) fn uniform(inputs: usize) -> Init {
-    let bound = 1.0 / (inputs as f64).sqrt();
-    Init::Uniform {
-        lo: -bound,
-        up: bound,
-    }
+/// PyTorch's initialisation: uniform within `±1/√inputs`.
+pub fn uniform(inputs: usize) -> Init {
+    let up = 1.0 / (inputs as f64).sqrt();
+    Init::Uniform { lo: -up, up }
 }
 
 impl Module for Linear {
@@ -116,9 +104,8 @@ impl Module for Linear {
             let (operands, values, d_output) =
                 (layer.operands(&input), read(&input)?, read(d_output)?);
             let gradients = layer.with_kernel(|kernel| {
-                let d_input = input
-                    .track_op()
-                    .then(|| kernel.input_gradient(&engine, &d_output));
+                let d_input = || kernel.input_gradient(&engine, &d_output);
+                let d_input = input.track_op().then(d_input);
                 let trainable = operands[1..].iter().any(|operand| operand.track_op());
                 let d_weights =
                     trainable.then(|| kernel.weight_gradients(&engine, &values, &d_output));

@@ -2,7 +2,7 @@
 
 use candle_core::{D, Result, Tensor};
 
-use crate::fused::{self, gradients_of, invalid, read};
+use crate::fused::{self, gradients_of, invalid, read, try_map};
 
 /// The maximum of each `width` positions of the last dimension, as PyTorch's `max_pool1d` with
 /// `ceil_mode`: the last group may be short. Of equal values, the first gets the gradient.
@@ -18,18 +18,11 @@ pub fn max_pool(input: &Tensor, width: usize) -> Result<Tensor> {
     shape[last] = groups;
     if !fused::applies([input]) {
         let group = |first| {
-            let values = input
-                .narrow(last, first, width.min(positions - first))?
-                .contiguous()?;
+            let count = width.min(positions - first);
+            let values = input.narrow(last, first, count)?.contiguous()?;
             values.gather(&values.argmax_keepdim(last)?, last)
         };
-        return Tensor::cat(
-            &(0..positions)
-                .step_by(width)
-                .map(group)
-                .collect::<Result<Vec<_>>>()?,
-            last,
-        );
+        return Tensor::cat(&try_map((0..positions).step_by(width), group)?, last);
     }
     let (values, count) = (read(input)?, input.elem_count() / positions * groups);
     let (mut output, mut sources) = (Vec::with_capacity(count), Vec::with_capacity(count));
@@ -50,19 +43,15 @@ pub fn max_pool(input: &Tensor, width: usize) -> Result<Tensor> {
         }
     }
     let saved = input.clone();
-    fused::record_one(
-        "max pool",
-        &[input],
-        (output, shape.into()),
-        move |d_output| {
-            let mut gradient = vec![0.0; saved.elem_count()];
-            sources
-                .iter()
-                .zip(read(d_output)?.iter())
-                .for_each(|(&source, &value)| gradient[source as usize] = value);
-            gradients_of([&saved], [gradient])
-        },
-    )
+    let backward = move |d_output: &Tensor| {
+        let mut gradient = vec![0.0; saved.elem_count()];
+        sources
+            .iter()
+            .zip(read(d_output)?.iter())
+            .for_each(|(&source, &value)| gradient[source as usize] = value);
+        gradients_of([&saved], [gradient])
+    };
+    fused::record_one("max pool", &[input], (output, shape.into()), backward)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use candle_core::{Device, Module, Result, Tensor};
 use refrain_kernels::{Packing, Pooling};
 
-use crate::fused::{self, gradients_of, invalid, read};
+use crate::fused::{self, gradients_of, invalid, read, try_map};
 use crate::gather::{FILLER, Gather};
 use crate::values::number;
 
@@ -100,10 +100,9 @@ impl Packed {
 
     /// Packs one or more sequences, each `[length, ...]`.
     pub fn from_sequences<T: AsRef<Tensor>>(sequences: &[T]) -> Result<Self> {
-        let first = sequences
-            .first()
-            .ok_or_else(|| invalid("a batch needs at least one sequence"))?
-            .as_ref();
+        let Some(first) = sequences.first().map(AsRef::as_ref) else {
+            return Err(invalid("a batch needs at least one sequence"));
+        };
         let (mut lengths, mut filled) = (Vec::new(), Vec::new());
         for (index, sequence) in sequences.iter().map(AsRef::as_ref).enumerate() {
             if sequence.rank() == 0 || sequence.dims().get(1..) != first.dims().get(1..) {
@@ -116,29 +115,23 @@ impl Packed {
             lengths.push(sequence.dims()[0]);
             filled.extend((sequence.dims()[0] > 0).then_some(sequence));
         }
-        let joined = if filled.is_empty() {
-            first.clone()
-        } else {
-            Tensor::cat(&filled, 0)?
+        let joined = match filled[..] {
+            [] => first.clone(),
+            _ => Tensor::cat(&filled, 0)?,
         };
         let packing = Packing::new(&lengths);
         let starts = lengths.iter().scan(0, |next, length| {
             Some(std::mem::replace(next, *next + length))
         });
-        Self::new(
-            Gather::rows(sources(&packing, starts)?).apply(&joined)?,
-            packing,
-        )
+        let rows = Gather::rows(sources(&packing, starts)?).apply(&joined)?;
+        Self::new(rows, packing)
     }
 
     /// Packs `[sequences, steps, ...]`. What lies past a sequence's length is never read.
     pub fn from_padded(padded: &Tensor, lengths: &[usize]) -> Result<Self> {
+        let fit = |steps| lengths.iter().all(|&length| length <= steps);
         let steps = match *padded.dims() {
-            [sequences, steps, ..]
-                if sequences == lengths.len() && lengths.iter().all(|&length| length <= steps) =>
-            {
-                steps
-            }
+            [sequences, steps, ..] if sequences == lengths.len() && fit(steps) => steps,
             _ => {
                 return Err(invalid(format!(
                     "lengths {lengths:?} do not fit a [sequences, steps, ...] tensor of shape {:?}",
@@ -147,18 +140,10 @@ impl Packed {
             }
         };
         let packing = Packing::new(lengths);
-        let indices = sources(
-            &packing,
-            (0..lengths.len()).map(|sequence| sequence * steps),
-        )?;
-        Self::new(
-            Gather {
-                source_dims: 2,
-                ..Gather::rows(indices)
-            }
-            .apply(padded)?,
-            packing,
-        )
+        let starts = (0..lengths.len()).map(|sequence| sequence * steps);
+        let mut gather = Gather::rows(sources(&packing, starts)?);
+        gather.source_dims = 2;
+        Self::new(gather.apply(padded)?, packing)
     }
 
     /// `[total steps, ...]`, in the order of the packing.
@@ -193,33 +178,26 @@ impl Packed {
 
     /// `[sequences, steps, ...]`, with `filler` past each sequence's end.
     pub fn to_padded_steps(&self, steps: usize, filler: f64) -> Result<Tensor> {
-        if steps < self.packing.steps() {
+        let longest = self.packing.steps();
+        if steps < longest {
             return Err(invalid(format!(
-                "a sequence of {} steps cannot be padded to {steps}",
-                self.packing.steps()
+                "a sequence of {longest} steps cannot be padded to {steps}"
             )));
         }
         let dtype = self.rows.dtype();
         if dtype.is_int() && number(&Tensor::new(filler, &Device::Cpu)?.to_dtype(dtype)?)? != filler
         {
+            let dtype = dtype.as_str();
             return Err(invalid(format!(
-                "rows of {} cannot be padded with {filler}",
-                dtype.as_str()
+                "rows of {dtype} cannot be padded with {filler}"
             )));
         }
         let sequences = self.packing.sequences();
-        let padded = |sequence| {
-            self.indices_of(sequence)
-                .chain(std::iter::repeat(FILLER))
-                .take(steps)
-        };
-        let indices = (0..sequences).flat_map(padded).collect();
-        Gather {
-            leading: vec![sequences, steps],
-            filler,
-            ..Gather::rows(indices)
-        }
-        .apply(&self.rows)
+        let fillers = || std::iter::repeat(FILLER);
+        let padded = |sequence| self.indices_of(sequence).chain(fillers()).take(steps);
+        let mut gather = Gather::rows((0..sequences).flat_map(padded).collect());
+        (gather.leading, gather.filler) = (vec![sequences, steps], filler);
+        gather.apply(&self.rows)
     }
 
     /// Each sequence as `[length, ...]`.
@@ -239,15 +217,11 @@ impl Packed {
             .forward(&self.packing, &read(&self.rows)?, features)
             .map_err(invalid)?;
         let (Self { rows, packing }, shape) = (self.clone(), (self.packing.sequences(), features));
-        fused::record_one(
-            "pool",
-            &[&self.rows],
-            (output, shape.into()),
-            move |d_output| {
-                let d_rows = pooling.backward(&packing, &read(&rows)?, features, &read(d_output)?);
-                gradients_of([&rows], [d_rows.map_err(invalid)?])
-            },
-        )
+        let backward = move |d_output: &Tensor| {
+            let d_rows = pooling.backward(&packing, &read(&rows)?, features, &read(d_output)?);
+            gradients_of([&rows], [d_rows.map_err(invalid)?])
+        };
+        fused::record_one("pool", &[&self.rows], (output, shape.into()), backward)
     }
 
     fn pool_plain(&self, pooling: Pooling, features: usize) -> Result<Tensor> {
@@ -259,14 +233,7 @@ impl Packed {
             (length, Pooling::Last) => steps.get(length - 1),
             _ => Err(invalid(format!("{pooling:?} pooling needs f32 on the CPU"))),
         };
-        Tensor::stack(
-            &self
-                .to_sequences()?
-                .iter()
-                .map(pool)
-                .collect::<Result<Vec<_>>>()?,
-            0,
-        )
+        Tensor::stack(&try_map(&self.to_sequences()?, pool)?, 0)
     }
 
     fn indices_of(&self, sequence: usize) -> impl Iterator<Item = u32> {

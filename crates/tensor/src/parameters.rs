@@ -51,9 +51,9 @@ pub(crate) fn layer_name(parameter: &str) -> String {
 fn begins_with(name: &str, prefix: &str) -> bool {
     let mut parts = prefix.split('*');
     let rest = name.strip_prefix(parts.next().unwrap_or_default());
-    rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
-        || layer_name(name) == prefix
+    let rest =
+        rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)));
+    rest.is_some() || layer_name(name) == prefix
 }
 
 impl Parameters {
@@ -81,10 +81,8 @@ impl Parameters {
     /// follows their updates, but it records no graph and saves no activations.
     pub fn detached(&self) -> VarBuilder<'static> {
         let vars = self.lock();
-        let first = vars.values().next();
-        let (dtype, device) = first.map_or((DType::F32, &Device::Cpu), |var| {
-            (var.dtype(), var.device())
-        });
+        let first = vars.values().next().map(|var| (var.dtype(), var.device()));
+        let (dtype, device) = first.unwrap_or((DType::F32, &Device::Cpu));
         let tensors = vars
             .iter()
             .map(|(name, var)| (name.clone(), var.as_tensor().detach()));
@@ -93,10 +91,7 @@ impl Parameters {
 
     /// The parameters in the order of their names.
     pub fn named(&self) -> Vec<(String, Var)> {
-        self.lock()
-            .iter()
-            .map(|(name, var)| (name.clone(), var.clone()))
-            .collect()
+        Vec::from_iter(self.lock().clone())
     }
 
     /// The parameters in the order of their names, as candle's optimisers take them.
@@ -113,11 +108,8 @@ impl Parameters {
 
     /// The names that [`freeze`](Self::freeze) would take `prefix` to mean.
     pub fn matching(&self, prefix: &str) -> Vec<String> {
-        self.lock()
-            .keys()
-            .filter(|name| begins_with(name, prefix))
-            .cloned()
-            .collect()
+        let is_meant = |name: &&String| begins_with(name, prefix);
+        self.lock().keys().filter(is_meant).cloned().collect()
     }
 
     /// The [`named`](Self::named) parameters that are not frozen.
@@ -144,17 +136,17 @@ impl Parameters {
     pub fn load(&self, tensors: &BTreeMap<String, Tensor>) -> Result<()> {
         let vars = self.lock();
         let unexpected = tensors.keys().filter(|name| !vars.contains_key(*name));
-        let mut faults: Vec<String> = unexpected
-            .map(|name| format!("{name} is not in the model"))
-            .collect();
-        faults.extend(
-            vars.iter()
-                .filter_map(|(name, var)| match tensors.get(name) {
-                    None => Some(format!("{name} is missing")),
-                    Some(tensor) => (tensor.dims() != var.dims())
-                        .then(|| wrong_shape(name, tensor.dims(), var.dims())),
-                }),
-        );
+        let mut faults =
+            Vec::from_iter(unexpected.map(|name| format!("{name} is not in the model")));
+        for (name, var) in vars.iter() {
+            match tensors.get(name).map(Tensor::dims) {
+                None => faults.push(format!("{name} is missing")),
+                Some(dims) if dims != var.dims() => {
+                    faults.push(wrong_shape(name, dims, var.dims()))
+                }
+                Some(_) => (),
+            }
+        }
         if !faults.is_empty() {
             return Err(invalid(format!(
                 "the weights do not fit the model: {}",
@@ -162,13 +154,8 @@ impl Parameters {
             )));
         }
         vars.iter().try_for_each(|(name, var)| {
-            var.set(
-                &tensors[name]
-                    .detach()
-                    .to_device(var.device())?
-                    .to_dtype(var.dtype())?
-                    .force_contiguous()?,
-            )
+            let tensor = tensors[name].detach().to_device(var.device())?;
+            var.set(&tensor.to_dtype(var.dtype())?.force_contiguous()?)
         })
     }
 
@@ -219,13 +206,10 @@ fn draw(init: Init, shape: &Shape, seed: Seed) -> Vec<f64> {
             non_linearity,
         } => {
             let stdev = non_linearity.gain() / (fan.for_shape(shape) as f64).sqrt();
-            let bound = 3f64.sqrt() * stdev;
+            let up = 3f64.sqrt() * stdev;
             let init = match dist {
                 NormalOrUniform::Normal => Init::Randn { mean: 0.0, stdev },
-                NormalOrUniform::Uniform => Init::Uniform {
-                    lo: -bound,
-                    up: bound,
-                },
+                NormalOrUniform::Uniform => Init::Uniform { lo: -up, up },
             };
             draw(init, shape, seed)
         }
@@ -248,11 +232,8 @@ impl SimpleBackend for Backend {
             Some(var) if var.shape() == &shape => Ok(self.0.lend(name, var)),
             Some(var) => Err(invalid(wrong_shape(name, var.dims(), shape.dims()))),
             None => {
-                let values = Tensor::from_vec(
-                    draw(init, &shape, self.0.seed.named(name)),
-                    shape,
-                    &Device::Cpu,
-                )?;
+                let values = draw(init, &shape, self.0.seed.named(name));
+                let values = Tensor::from_vec(values, shape, &Device::Cpu)?;
                 let var = Var::from_tensor(&values.to_dtype(dtype)?.to_device(device)?)?;
                 vars.insert(name.to_owned(), var.clone());
                 Ok(self.0.lend(name, &var))

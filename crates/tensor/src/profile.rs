@@ -98,11 +98,8 @@ impl Label {
     }
 
     pub fn start(self, backward: bool) -> Span {
-        let outermost = ACTIVE.with_borrow_mut(|profile| {
-            profile
-                .as_mut()
-                .is_some_and(|profile| !std::mem::replace(&mut profile.busy, true))
-        });
+        let occupy = |profile: &mut Profile| !std::mem::replace(&mut profile.busy, true);
+        let outermost = ACTIVE.with_borrow_mut(|profile| profile.as_mut().is_some_and(occupy));
         Span {
             label: self,
             backward,

@@ -27,10 +27,9 @@ pub(crate) fn now() -> Moment {
 }
 
 pub(crate) fn note(parameter: &Tensor) {
-    last_updates().insert(
-        parameter.id(),
-        Moment(UPDATES.fetch_add(1, Ordering::SeqCst) + 1),
-    );
+    let mut last = last_updates();
+    let moment = Moment(UPDATES.fetch_add(1, Ordering::SeqCst) + 1);
+    last.insert(parameter.id(), moment);
 }
 
 pub(crate) fn forget(parameter: &Tensor) {

@@ -11,7 +11,7 @@ use candle_core::{Result, Tensor, Var};
 
 use super::graph::record_tensors;
 use crate::Gradient;
-use crate::error::invalid;
+use crate::error::{invalid, try_map};
 
 /// What a twin reads of one chunk.
 #[non_exhaustive]
@@ -70,9 +70,8 @@ pub fn in_chunks(
         chunks,
         tracked,
     };
-    let mut outputs = record_tensors(name, &inputs, outputs, move |d_outputs| {
-        tape.backward(d_outputs)
-    })?;
+    let backward = move |d_outputs: &[Option<Tensor>]| tape.backward(d_outputs);
+    let mut outputs = record_tensors(name, &inputs, outputs, backward)?;
     Ok((outputs.remove(0), outputs))
 }
 
@@ -96,13 +95,9 @@ impl<F: Fn(&Chunk) -> Result<Results>> Tape<F> {
             true => Var::from_tensor(tensor).map(Var::into_inner),
             false => Ok(tensor.clone()),
         };
-        let weights = self.chunks[0]
-            .weights
-            .iter()
-            .zip(&self.tracked[d_outputs.len()..]);
-        let weights: Vec<Tensor> = weights
-            .map(|(weight, &wanted)| leaf(weight, wanted))
-            .collect::<Result<_>>()?;
+        let wanted = &self.tracked[d_outputs.len()..];
+        let weights = self.chunks[0].weights.iter().zip(wanted);
+        let weights = try_map(weights, |(weight, &wanted)| leaf(weight, wanted))?;
         let mut d_state = d_outputs[1..].to_vec();
         let mut d_weights = vec![None; weights.len()];
         let mut d_pieces = Vec::new();
@@ -110,49 +105,30 @@ impl<F: Fn(&Chunk) -> Result<Results>> Tape<F> {
             let chunk = Chunk {
                 index: saved.index,
                 rows: leaf(&saved.rows, self.tracked[0])?,
-                state: saved
-                    .state
-                    .iter()
-                    .map(|vector| leaf(vector, true))
-                    .collect::<Result<_>>()?,
+                state: try_map(&saved.state, |vector| leaf(vector, true))?,
                 weights: weights.clone(),
             };
             let (piece, state) = (self.twin)(&chunk)?;
-            let d_piece = d_outputs[0]
-                .as_ref()
-                .map(|all| all.narrow(0, range.start, range.len()))
-                .transpose()?;
-            let store = pull_back(
-                [&piece]
-                    .into_iter()
-                    .chain(&state)
-                    .zip([&d_piece].into_iter().chain(&d_state)),
-            )?;
+            let narrow = |all: &Tensor| all.narrow(0, range.start, range.len());
+            let d_piece = d_outputs[0].as_ref().map(narrow).transpose()?;
+            let outputs = [&piece].into_iter().chain(&state);
+            let store = pull_back(outputs.zip([&d_piece].into_iter().chain(&d_state)))?;
             let gradient = |leaf: &Tensor| {
-                store
-                    .as_ref()?
-                    .get(leaf)
-                    .filter(|_| leaf.is_variable())
-                    .map(Tensor::detach)
+                let found = store.as_ref()?.get(leaf)?;
+                leaf.is_variable().then(|| found.detach())
             };
             d_state = chunk.state.iter().map(gradient).collect();
             for (total, weight) in d_weights.iter_mut().zip(&weights) {
                 *total = sum(total.take(), gradient(weight))?;
             }
             if self.tracked[0] {
-                d_pieces.push((
-                    range.start,
-                    gradient(&chunk.rows).map_or_else(|| chunk.rows.zeros_like(), Ok)?,
-                ));
+                let d_rows = gradient(&chunk.rows).map_or_else(|| chunk.rows.zeros_like(), Ok)?;
+                d_pieces.push((range.start, d_rows));
             }
         }
         let d_rows = self.tracked[0].then(|| in_order(d_pieces)).transpose()?;
-        Ok([d_rows]
-            .into_iter()
-            .chain(d_state)
-            .chain(d_weights)
-            .map(|dense| dense.map(Gradient::Dense))
-            .collect())
+        let all = [d_rows].into_iter().chain(d_state).chain(d_weights);
+        Ok(all.map(|dense| dense.map(Gradient::Dense)).collect())
     }
 }
 
@@ -162,10 +138,9 @@ fn pull_back<'a>(
 ) -> Result<Option<GradStore>> {
     let mut total = None;
     for (output, gradient) in outputs {
-        let term = gradient
-            .as_ref()
-            .map(|gradient| (output * gradient.detach())?.sum_all());
-        total = sum(total, term.transpose()?)?;
+        if let Some(gradient) = gradient {
+            total = sum(total, Some((output * gradient.detach())?.sum_all()?))?;
+        }
     }
     total.map(|total| total.backward()).transpose()
 }

@@ -19,7 +19,7 @@ use candle_core::{
     TensorId,
 };
 
-use crate::error::invalid;
+use crate::error::{invalid, try_map};
 use crate::gradients::{Gradient, collect, uncollected};
 use crate::profile::Label;
 use crate::updates::{self, Moment};
@@ -44,24 +44,13 @@ pub fn record(
     outputs: Vec<(Vec<f32>, Shape)>,
     backward: impl Fn(&[Option<Tensor>]) -> Result<Vec<Option<Gradient>>> + Send + Sync + 'static,
 ) -> Result<Vec<Tensor>> {
-    if let Some((values, shape)) = outputs
-        .iter()
-        .find(|(values, shape)| values.len() != shape.elem_count())
-    {
-        return Err(invalid(format!(
-            "{name} gave {} values for shape {shape:?}",
-            values.len()
-        )));
-    }
-    link(
-        name,
-        inputs,
-        outputs
-            .into_iter()
-            .map(|(values, shape)| Finished::Values(values, shape))
-            .collect(),
-        Box::new(backward),
-    )
+    let outputs = try_map(outputs, |(values, shape)| match values.len() {
+        count if count == shape.elem_count() => Ok(Finished::Values(values, shape)),
+        count => Err(invalid(format!(
+            "{name} gave {count} values for shape {shape:?}"
+        ))),
+    })?;
+    link(name, inputs, outputs, Box::new(backward))
 }
 
 /// [`record`] for outputs without a graph, of any type and on the inputs' device.
@@ -71,12 +60,8 @@ pub(crate) fn record_tensors(
     outputs: Vec<Tensor>,
     backward: impl Fn(&[Option<Tensor>]) -> Result<Vec<Option<Gradient>>> + Send + Sync + 'static,
 ) -> Result<Vec<Tensor>> {
-    link(
-        name,
-        inputs,
-        outputs.into_iter().map(Finished::Tensor).collect(),
-        Box::new(backward),
-    )
+    let outputs = outputs.into_iter().map(Finished::Tensor).collect();
+    link(name, inputs, outputs, Box::new(backward))
 }
 
 /// An output that is not in the graph yet.
@@ -91,21 +76,13 @@ fn link(
     outputs: Vec<Finished>,
     backward: Box<Backward>,
 ) -> Result<Vec<Tensor>> {
-    let tracked = inputs
-        .iter()
-        .enumerate()
-        .filter(|(_, input)| input.track_op());
-    let mut edges: Vec<Edge> = tracked
-        .map(|(index, input)| Edge::to_input(index, input))
-        .collect();
+    let tracked = (0..inputs.len()).filter(|&index| inputs[index].track_op());
+    let mut edges = Vec::from_iter(tracked.map(|index| Edge::to_input(index, inputs[index])));
     if edges.is_empty() {
-        return outputs
-            .into_iter()
-            .map(|output| match output {
-                Finished::Values(values, shape) => Tensor::from_vec(values, shape, &Device::Cpu),
-                Finished::Tensor(tensor) => Ok(tensor),
-            })
-            .collect();
+        return try_map(outputs, |output| match output {
+            Finished::Values(values, shape) => Tensor::from_vec(values, shape, &Device::Cpu),
+            Finished::Tensor(tensor) => Ok(tensor),
+        });
     }
 
     let operation = Arc::new(Operation {
@@ -188,12 +165,10 @@ struct Output {
 
 impl Output {
     fn add_gradient(&self, gradient: Tensor) -> Result<()> {
-        let earlier = self
-            .operation
-            .with_pass(|pass| pass.d_outputs[self.index].take());
+        let Self { operation, index } = self;
+        let earlier = operation.with_pass(|pass| pass.d_outputs[*index].take());
         let total = earlier.map_or(Ok(gradient.clone()), |earlier| earlier + gradient)?;
-        self.operation
-            .with_pass(|pass| pass.d_outputs[self.index] = Some(total));
+        operation.with_pass(|pass| pass.d_outputs[*index] = Some(total));
         Ok(())
     }
 }
@@ -255,21 +230,14 @@ impl Drop for Node {
 
 impl Operation {
     fn node(self: &Arc<Self>, edges: Vec<Edge>, role: Role) -> Result<Tensor> {
-        let [a, b, c] = [0, 1, 2].map(|at| {
-            edges
-                .get(at)
-                .map_or(&self.token, |edge| &edge.argument)
-                .clone()
-        });
-        a.apply_op3(
-            &b,
-            &c,
-            Node {
-                operation: Arc::clone(self),
-                edges,
-                role,
-            },
-        )
+        let argument = |at: usize| edges.get(at).map_or(&self.token, |edge| &edge.argument);
+        let [a, b, c] = [0, 1, 2].map(|at| argument(at).clone());
+        let node = Node {
+            operation: Arc::clone(self),
+            edges,
+            role,
+        };
+        a.apply_op3(&b, &c, node)
     }
 
     fn with_pass<R>(&self, body: impl FnOnce(&mut Pass) -> R) -> R {
@@ -301,13 +269,11 @@ impl Node {
         second: &S,
         layout: &Layout,
     ) -> Result<(S, Shape)> {
-        match self.role {
-            Role::Output { .. } => Ok((second.try_clone(layout)?, layout.shape().clone())),
-            _ => Ok((
-                second.device().zeros_impl(&().into(), DType::F32)?,
-                ().into(),
-            )),
+        if let Role::Output { .. } = self.role {
+            return Ok((second.try_clone(layout)?, layout.shape().clone()));
         }
+        let token = second.device().zeros_impl(&().into(), DType::F32)?;
+        Ok((token, ().into()))
     }
 }
 
@@ -379,11 +345,8 @@ impl CustomOp3 for Node {
                 operation.with_pass(|pass| pass.d_inputs = d_inputs);
             }
         }
-        let edge = |at: usize| {
-            self.edges
-                .get(at)
-                .map_or(Ok(None), |edge| operation.hand_out(edge))
-        };
+        let hand_out = |edge| operation.hand_out(edge);
+        let edge = |at: usize| self.edges.get(at).map_or(Ok(None), hand_out);
         Ok((edge(0)?, edge(1)?, edge(2)?))
     }
 }

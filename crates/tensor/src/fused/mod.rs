@@ -8,8 +8,9 @@ mod chunks;
 mod graph;
 
 pub use crate::backend::{applies, engine};
-pub use crate::error::invalid;
+pub use crate::error::{invalid, try_map};
 pub use crate::gradients::gradients_of;
+pub use crate::linear::uniform;
 pub use crate::profile::{Span, span};
 pub(crate) use crate::values::modify;
 pub use crate::values::{Values, read};

@@ -32,20 +32,16 @@ impl Default for CrossEntropy {
 impl CrossEntropy {
     /// Gives each class a weight.
     #[must_use]
-    pub fn class_weights(self, weights: Vec<f32>) -> Self {
-        Self {
-            class_weights: Some(weights),
-            ..self
-        }
+    pub fn class_weights(mut self, weights: Vec<f32>) -> Self {
+        self.class_weights = Some(weights);
+        self
     }
 
     /// Leaves out the rows with this label.
     #[must_use]
-    pub fn ignore(self, label: i64) -> Self {
-        Self {
-            ignored: label,
-            ..self
-        }
+    pub fn ignore(mut self, label: i64) -> Self {
+        self.ignored = label;
+        self
     }
 
     /// The loss of `logits`.
@@ -56,19 +52,10 @@ impl CrossEntropy {
         if !fused::applies([logits]) {
             return plain(logits, &labels, |rows| Ok(rows.clone()));
         }
-        let result = cross_entropy(
-            &fused::engine()?,
-            &read(logits)?,
-            &labels,
-            logits.track_op(),
-        )
-        .map_err(invalid)?;
-        Loss::fused(
-            "cross-entropy",
-            &[logits],
-            (result.sum, result.weight),
-            Vec::from_iter(result.gradient),
-        )
+        let (engine, tracked) = (fused::engine()?, logits.track_op());
+        let result = cross_entropy(&engine, &read(logits)?, &labels, tracked).map_err(invalid)?;
+        let totals = (result.sum, result.weight);
+        Loss::fused("cross-entropy", &[logits], totals, result.gradient)
     }
 
     /// The loss of the logits that `head` makes of `input`. They are computed a tile at a time
@@ -87,15 +74,10 @@ impl CrossEntropy {
         let result = head.with_kernel(|kernel| {
             linear_cross_entropy(&engine, kernel, &values, &labels, tracked)
         })?;
-        let gradients = result
-            .gradient
-            .map_or_else(Vec::new, |all| vec![all.input, all.weight, all.bias]);
-        Loss::fused(
-            "linear-cross-entropy",
-            &operands,
-            (result.sum, result.weight),
-            gradients,
-        )
+        let totals = (result.sum, result.weight);
+        let gradients = result.gradient.map(|all| [all.input, all.weight, all.bias]);
+        let gradients = gradients.into_iter().flatten();
+        Loss::fused("linear-cross-entropy", &operands, totals, gradients)
     }
 
     fn labels(&self, rows: &impl Rows, labels: &impl Rows, classes: usize) -> Result<Labels> {
@@ -107,13 +89,8 @@ impl CrossEntropy {
                 labels.dims()
             )));
         }
-        Labels::new(
-            &integers("labels", labels)?,
-            classes,
-            Some(self.ignored),
-            self.class_weights.as_deref(),
-        )
-        .map_err(invalid)
+        let (labels, weights) = (integers("labels", labels)?, self.class_weights.as_deref());
+        Labels::new(&labels, classes, Some(self.ignored), weights).map_err(invalid)
     }
 }
 
@@ -122,24 +99,18 @@ fn plain(
     labels: &Labels,
     to_logits: impl Fn(&Tensor) -> Result<Tensor>,
 ) -> Result<Loss> {
-    let scored = labels
-        .rows()
-        .iter()
-        .enumerate()
-        .filter_map(|(row, label)| Some((row as u32, (*label)?)));
+    let all = labels.rows().iter().enumerate();
+    let scored = all.filter_map(|(row, label)| Some((row as u32, (*label)?)));
     let (rows, (classes, weights)): (Vec<u32>, (Vec<u32>, Vec<f32>)) = scored.unzip();
     if rows.is_empty() {
         return Loss::nothing(input);
     }
     let device = input.device();
-    let rows = input
-        .reshape((labels.rows().len(), ()))?
-        .contiguous()?
-        .index_select(&Tensor::new(rows, device)?, 0)?;
+    let all = input.reshape((labels.rows().len(), ()))?.contiguous()?;
+    let rows = all.index_select(&Tensor::new(rows, device)?, 0)?;
     let log_probabilities = candle_nn::ops::log_softmax(&to_logits(&rows)?, 1)?;
-    let picked = log_probabilities
-        .gather(&Tensor::new(classes, device)?.unsqueeze(1)?, 1)?
-        .squeeze(1)?;
+    let classes = Tensor::new(classes, device)?.unsqueeze(1)?;
+    let picked = log_probabilities.gather(&classes, 1)?.squeeze(1)?;
     let weights = Tensor::new(weights, device)?.to_dtype(input.dtype())?;
     Loss::new((picked * weights)?.sum_all()?.neg()?, labels.weight())
 }

@@ -25,9 +25,8 @@ pub struct Ctc {
 impl Ctc {
     /// The sequences that have too few frames for their targets. They add nothing to the loss.
     pub fn skipped(&self) -> Vec<usize> {
-        (0..self.per_sequence.len())
-            .filter(|&sequence| self.per_sequence[sequence].is_none())
-            .collect()
+        let is_skipped = |&sequence: &usize| self.per_sequence[sequence].is_none();
+        (0..self.per_sequence.len()).filter(is_skipped).collect()
     }
 }
 
@@ -44,26 +43,16 @@ pub fn ctc<T: AsRef<[u32]>>(logits: &Packed, targets: &[T], blank: u32) -> Resul
         return plain(logits, &targets, blank);
     }
     let rows = &rows.to_device(&Device::Cpu)?;
-    let result = kernels::ctc(
-        &fused::engine()?,
-        logits.packing(),
-        (&read(rows)?, classes),
-        &targets,
-        blank,
-        rows.track_op(),
-    )
-    .map_err(invalid)?;
-    let terms = result
-        .losses
-        .iter()
-        .zip(&targets)
-        .filter_map(|(loss, target)| Some((*loss)? / target.len().max(1) as f64));
+    let (engine, packing, tracked) = (fused::engine()?, logits.packing(), rows.track_op());
+    let scores = (&*read(rows)?, classes);
+    let result =
+        kernels::ctc(&engine, packing, scores, &targets, blank, tracked).map_err(invalid)?;
+    let per_sequence = result.losses;
+    let pairs = per_sequence.iter().zip(&targets);
+    let terms = pairs.filter_map(|(loss, target)| Some((*loss)? / target.len().max(1) as f64));
     let totals = (terms.clone().sum(), terms.count() as f64);
-    let loss = Loss::fused("ctc", &[rows], totals, Vec::from_iter(result.gradient))?;
-    Ok(Ctc {
-        loss,
-        per_sequence: result.losses,
-    })
+    let loss = Loss::fused("ctc", &[rows], totals, result.gradient)?;
+    Ok(Ctc { loss, per_sequence })
 }
 
 fn plain(logits: &Packed, targets: &[&[u32]], blank: u32) -> Result<Ctc> {
@@ -75,20 +64,16 @@ fn plain(logits: &Packed, targets: &[&[u32]], blank: u32) -> Result<Ctc> {
         }
         let own = log_likelihood(logits, target, blank)?.neg()?;
         per_sequence.push(Some(number(&own)?));
-        loss = Loss::new(
-            (loss.sum + own / target.len().max(1) as f64)?,
-            loss.weight + 1.0,
-        )?;
+        let sum = (loss.sum + own / target.len().max(1) as f64)?;
+        loss = Loss::new(sum, loss.weight + 1.0)?;
     }
     Ok(Ctc { loss, per_sequence })
 }
 
 /// Graves's forward recursion over the target with a blank around every label.
 fn log_likelihood(logits: &Tensor, target: &[u32], blank: u32) -> Result<Tensor> {
-    let states: Vec<u32> = [blank]
-        .into_iter()
-        .chain(target.iter().flat_map(|&label| [label, blank]))
-        .collect();
+    let mut states = vec![blank];
+    states.extend(target.iter().flat_map(|&label| [label, blank]));
     let (count, device) = (states.len(), logits.device());
     let only_where = |allowed: &dyn Fn(usize) -> bool| {
         let logarithms = (0..count).map(|state| if allowed(state) { 0.0 } else { IMPOSSIBLE });
@@ -104,14 +89,8 @@ fn log_likelihood(logits: &Tensor, target: &[u32], blank: u32) -> Result<Tensor>
     for frame in 0..logits.dim(0)? {
         let emissions = candle_nn::ops::log_softmax(&logits.get(frame)?, 0)?
             .index_select(&Tensor::new(&states[..], device)?, 0)?;
-        let ways = Tensor::stack(
-            &[
-                paths.clone(),
-                shifted(&paths, 1)?,
-                (shifted(&paths, 2)? + &may_skip)?,
-            ],
-            0,
-        )?;
+        let (moved, skipped) = (shifted(&paths, 1)?, (shifted(&paths, 2)? + &may_skip)?);
+        let ways = Tensor::stack(&[&paths, &moved, &skipped], 0)?;
         paths = (log_sum_exp(&ways)? + emissions)?;
     }
     log_sum_exp(&(paths + only_where(&|state| state + 2 >= count)?)?)

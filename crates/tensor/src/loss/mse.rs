@@ -20,18 +20,13 @@ pub fn mse(predictions: &impl Rows, targets: &impl Rows) -> Result<Loss> {
 pub fn masked_mse(predictions: &impl Rows, targets: &impl Rows, mask: &impl Rows) -> Result<Loss> {
     check_aligned(predictions, targets)?;
     check_aligned(predictions, mask)?;
-    squared(
-        predictions.tensor(),
-        targets.tensor(),
-        Some(&mask.tensor().ne(0u8)?),
-    )
+    let mask = mask.tensor().ne(0u8)?;
+    squared(predictions.tensor(), targets.tensor(), Some(&mask))
 }
 
 fn squared(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Result<Loss> {
-    for (what, other) in [
-        ("targets have", targets),
-        ("mask has", mask.unwrap_or(targets)),
-    ] {
+    let others = [("targets have", targets)].into_iter();
+    for (what, other) in others.chain(mask.map(|mask| ("mask has", mask))) {
         if other.dims() != predictions.dims() {
             return Err(invalid(format!(
                 "the predictions have shape {:?}, but the {what} {:?}",
@@ -45,28 +40,18 @@ fn squared(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Res
     if !fused::applies([predictions, targets]) {
         return plain(predictions, targets, mask);
     }
-    let mask = mask
-        .map(|mask| mask.flatten_all()?.to_vec1::<u8>())
-        .transpose()?;
+    let mask = mask.map(|mask| mask.flatten_all()?.to_vec1::<u8>());
+    let (mask, engine) = (mask.transpose()?, fused::engine()?);
     let tracked = predictions.track_op() || targets.track_op();
-    let result = squared_error(
-        &fused::engine()?,
-        &read(predictions)?,
-        &read(targets)?,
-        mask.as_deref(),
-        tracked,
-    )
-    .map_err(invalid)?;
+    let (found, wanted) = (read(predictions)?, read(targets)?);
+    let result =
+        squared_error(&engine, &found, &wanted, mask.as_deref(), tracked).map_err(invalid)?;
     let mut gradients = Vec::from_iter(result.gradient);
     if targets.track_op() {
         gradients.push(gradients[0].iter().map(|value| -value).collect());
     }
-    Loss::fused(
-        "mse",
-        &[predictions, targets],
-        (result.sum, result.weight),
-        gradients,
-    )
+    let totals = (result.sum, result.weight);
+    Loss::fused("mse", &[predictions, targets], totals, gradients)
 }
 
 fn plain(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Result<Loss> {
@@ -74,11 +59,8 @@ fn plain(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Resul
     let Some(mask) = mask else {
         return Loss::new(errors.sqr()?.sum_all()?, errors.elem_count() as f64);
     };
-    let errors = mask
-        .to_device(errors.device())?
-        .where_cond(&errors, &errors.zeros_like()?)?;
-    Loss::new(
-        errors.sqr()?.sum_all()?,
-        number(&mask.to_dtype(DType::U32)?.sum_all()?)?,
-    )
+    let weight = number(&mask.to_dtype(DType::U32)?.sum_all()?)?;
+    let mask = mask.to_device(errors.device())?;
+    let errors = mask.where_cond(&errors, &errors.zeros_like()?)?;
+    Loss::new(errors.sqr()?.sum_all()?, weight)
 }

@@ -2,7 +2,7 @@
 
 use candle_core::{Device, Result, Tensor};
 
-use crate::fused::{self, invalid};
+use crate::fused::{self, invalid, try_map};
 use crate::gradients::{Gradient, Gradients, reciprocal};
 use crate::values::number;
 
@@ -42,14 +42,8 @@ impl Loss {
     /// The mean as a scalar tensor, for candle's optimisers or as a term of another loss.
     pub fn mean(&self) -> Result<Tensor> {
         // A factor of zero would cut the graph.
-        self.sum.affine(
-            if self.weight == 0.0 {
-                1.0
-            } else {
-                1.0 / self.weight
-            },
-            0.0,
-        )
+        let weight = if self.weight == 0.0 { 1.0 } else { self.weight };
+        self.sum.affine(1.0 / weight, 0.0)
     }
 
     /// The mean as a number, or zero if nothing counted.
@@ -67,28 +61,18 @@ impl Loss {
         name: &'static str,
         inputs: &[&Tensor],
         (sum, weight): (f64, f64),
-        gradients: Vec<Vec<f32>>,
+        gradients: impl IntoIterator<Item = Vec<f32>>,
     ) -> Result<Self> {
-        let shaped =
-            |(input, values): (&&Tensor, _)| Tensor::from_vec(values, input.shape(), &Device::Cpu);
-        let gradients = inputs
-            .iter()
-            .zip(gradients)
-            .map(shaped)
-            .collect::<Result<Vec<_>>>()?;
+        let gradients = try_map(inputs.iter().zip(gradients), |(input, values)| {
+            Tensor::from_vec(values, input.shape(), &Device::Cpu)
+        })?;
         let sum = fused::record_one(name, inputs, (vec![sum as f32], ().into()), move |d_sum| {
             let factor = f64::from(d_sum.to_scalar::<f32>()?);
-            let scaled = |gradient: &Tensor| {
-                if factor == 1.0 {
-                    Ok(gradient.clone())
-                } else {
-                    gradient * factor
-                }
+            let scaled = |gradient: &Tensor| match factor {
+                1.0 => Ok(gradient.clone()),
+                _ => gradient * factor,
             };
-            gradients
-                .iter()
-                .map(|gradient| Ok(Some(Gradient::Dense(scaled(gradient)?))))
-                .collect()
+            try_map(&gradients, |own| Ok(Some(Gradient::Dense(scaled(own)?))))
         })?;
         Ok(Self { sum, weight })
     }

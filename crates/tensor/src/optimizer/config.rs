@@ -155,11 +155,7 @@ impl Sgd {
             momentum: config.momentum,
             decay: config.weight_decay,
         };
-        Self(Optimizer::new(
-            parameters,
-            rule,
-            config.learning_rate,
-            config.clip,
-        ))
+        let (rate, clip) = (config.learning_rate, config.clip);
+        Self(Optimizer::new(parameters, rule, rate, clip))
     }
 }

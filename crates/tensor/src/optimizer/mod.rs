@@ -11,10 +11,10 @@ use std::collections::btree_map::Entry;
 use candle_core::{Device, Result, Tensor, Var};
 use refrain_kernels::sum_of_squares;
 
-use crate::fused::{self, invalid, read};
+use crate::fused::{self, invalid, read, try_map};
 use crate::gradients::reciprocal;
 use crate::values::number;
-use crate::{Gradients, Loss, Parameters, updates};
+use crate::{Gradient, Gradients, Loss, Parameters, updates};
 use update::Rule;
 
 /// What PyTorch's `clip_grad_norm_` adds to the norm before it divides.
@@ -43,10 +43,9 @@ pub struct Optimizer {
 
 impl Drop for Optimizer {
     fn drop(&mut self) {
-        self.parameters
-            .vars()
-            .iter()
-            .for_each(|parameter| updates::forget(parameter));
+        for parameter in self.parameters.vars() {
+            updates::forget(&parameter);
+        }
     }
 }
 
@@ -71,11 +70,8 @@ impl Optimizer {
     /// Updates the parameters along the gradients of the mean loss. With a weight of zero,
     /// nothing changes.
     pub fn update(&mut self, gradients: &Gradients) -> Result<()> {
-        let norm = self
-            .clip
-            .map(|_| self.gradient_norm(gradients))
-            .transpose()?;
-        self.apply(gradients, norm)
+        let norm = self.clip.map(|_| self.gradient_norm(gradients));
+        self.apply(gradients, norm.transpose()?)
     }
 
     /// [`update`](Self::update), unless the loss or a gradient is NaN or infinite. Returns the
@@ -96,10 +92,8 @@ impl Optimizer {
             return Ok(());
         }
         let parameters = self.parameters.trainable();
-        if parameters
-            .iter()
-            .all(|(_, parameter)| gradients.get(parameter).is_none())
-        {
+        let is_unused = |(_, parameter): &(String, Var)| gradients.get(parameter).is_none();
+        if parameters.iter().all(is_unused) {
             return Err(invalid(
                 "the loss depends on none of this optimiser's parameters; build the model from their `builder()`",
             ));
@@ -117,63 +111,41 @@ impl Optimizer {
                 Entry::Vacant(place) => {
                     let zeros =
                         |_| Var::zeros(parameter.shape(), parameter.dtype(), parameter.device());
-                    place.insert(Slot {
-                        steps: 0,
-                        moments: self
-                            .rule
-                            .moments()
-                            .iter()
-                            .map(zeros)
-                            .collect::<Result<_>>()?,
-                    })
+                    let moments = try_map(self.rule.moments(), zeros)?;
+                    place.insert(Slot { steps: 0, moments })
                 }
             };
             slot.steps += 1;
             updates::note(&parameter);
             let tensors: Vec<&Var> = [&parameter].into_iter().chain(&slot.moments).collect();
-            self.rule
-                .update(scale, self.rate, slot.steps)
-                .apply(&engine, &tensors, gradient)?;
+            let update = self.rule.update(scale, self.rate, slot.steps);
+            update.apply(&engine, &tensors, gradient)?;
         }
         Ok(())
     }
 
     fn check_settings(&self) -> Result<()> {
         let (shares, amounts) = self.rule.settings(self.rate);
-        let rules = [
-            (
-                shares.iter().all(|share| (0.0..1.0).contains(share)),
-                "betas and momentum must be at least 0 and below 1",
-            ),
-            (
-                amounts
-                    .iter()
-                    .all(|amount| (0.0..f64::INFINITY).contains(amount)),
-                "learning rate, epsilon and weight decay must be finite and at least 0",
-            ),
-            (
-                self.clip.is_none_or(|limit| limit > 0.0),
-                "clip must be above 0",
-            ),
-        ];
-        rules
-            .iter()
-            .find(|(holds, _)| !holds)
-            .map_or(Ok(()), |(_, rule)| {
-                Err(invalid(format!("the optimiser's {rule}")))
-            })
+        let is_amount = |amount| (0.0..f64::INFINITY).contains(amount);
+        let rule = if !shares.iter().all(|share| (0.0..1.0).contains(share)) {
+            "betas and momentum must be at least 0 and below 1"
+        } else if !amounts.iter().all(is_amount) {
+            "learning rate, epsilon and weight decay must be finite and at least 0"
+        } else if self.clip.is_none_or(|limit| limit > 0.0) {
+            return Ok(());
+        } else {
+            "clip must be above 0"
+        };
+        Err(invalid(format!("the optimiser's {rule}")))
     }
 
     /// The joint norm of the gradients of the mean loss, before clipping.
     pub fn gradient_norm(&self, gradients: &Gradients) -> Result<f64> {
         let (engine, mut total) = (fused::engine()?, 0.0);
-        for gradient in self
-            .parameters
-            .trainable()
-            .iter()
-            .filter_map(|(_, parameter)| gradients.get(parameter))
-        {
-            let values = gradient.values();
+        for (_, parameter) in self.parameters.trainable() {
+            let Some(values) = gradients.get(&parameter).map(Gradient::values) else {
+                continue;
+            };
             total += match fused::applies([values]) {
                 true => sum_of_squares(&engine, &read(values)?),
                 false => number(&values.sqr()?.sum_all()?)?,
@@ -198,15 +170,11 @@ impl Optimizer {
     pub fn state(&self) -> Result<BTreeMap<String, Tensor>> {
         let mut state = BTreeMap::new();
         for (name, slot) in &self.slots {
-            state.insert(
-                format!("{name}.{STEP}"),
-                Tensor::new(slot.steps as i64, &Device::Cpu)?,
-            );
+            let steps = Tensor::new(slot.steps as i64, &Device::Cpu)?;
+            state.insert(format!("{name}.{STEP}"), steps);
             for (kind, moment) in self.rule.moments().iter().zip(&slot.moments) {
-                state.insert(
-                    format!("{name}.{kind}"),
-                    moment.as_tensor().detach().force_contiguous()?,
-                );
+                let copy = moment.as_tensor().detach().force_contiguous()?;
+                state.insert(format!("{name}.{kind}"), copy);
             }
         }
         Ok(state)
@@ -220,30 +188,18 @@ impl Optimizer {
                 continue;
             };
             let moment = |kind: &&str| match unused.remove(&format!("{name}.{kind}")) {
-                Some(saved) if saved.dims() == parameter.dims() => Var::from_tensor(
-                    &saved
-                        .detach()
-                        .to_device(parameter.device())?
-                        .to_dtype(parameter.dtype())?,
-                ),
+                Some(saved) if saved.dims() == parameter.dims() => {
+                    let saved = saved.detach().to_device(parameter.device())?;
+                    Var::from_tensor(&saved.to_dtype(parameter.dtype())?)
+                }
                 _ => Err(invalid(format!(
                     "the optimiser's state has no {name}.{kind} of shape {:?}",
                     parameter.dims()
                 ))),
             };
-            let moments = self
-                .rule
-                .moments()
-                .iter()
-                .map(moment)
-                .collect::<Result<_>>()?;
-            slots.insert(
-                name,
-                Slot {
-                    steps: number(&steps)? as u64,
-                    moments,
-                },
-            );
+            let moments = try_map(self.rule.moments(), moment)?;
+            let steps = number(&steps)? as u64;
+            slots.insert(name, Slot { steps, moments });
         }
         if let Some(name) = unused.keys().next() {
             return Err(invalid(format!(

@@ -4,7 +4,7 @@ use candle_core::{Result, Tensor, Var};
 use refrain_kernels::{AdamStep, Engine, SgdStep};
 
 use crate::Gradient;
-use crate::fused::{self, invalid, modify, read};
+use crate::fused::{self, invalid, modify, read, try_map};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Rule {
@@ -87,22 +87,14 @@ impl Update {
             Gradient::Dense(_) => self.fused(engine, arrays, &values),
             Gradient::Rows { rows, .. } => {
                 let width = parameter.dim(1)?;
-                let places = rows
-                    .iter()
-                    .map(|&row| row as usize * width..(row as usize + 1) * width);
+                let place = |&row: &u32| row as usize * width..(row as usize + 1) * width;
+                let places = rows.iter().map(place);
                 let pick = |array: &&mut [f32]| {
-                    places
-                        .clone()
-                        .flat_map(|place| &array[place])
-                        .copied()
-                        .collect()
+                    Vec::from_iter(places.clone().flat_map(|place| &array[place]).copied())
                 };
                 let mut picked: Vec<Vec<f32>> = arrays.iter().map(pick).collect();
-                self.fused(
-                    engine,
-                    picked.iter_mut().map(Vec::as_mut_slice).collect(),
-                    &values,
-                )?;
+                let slices = picked.iter_mut().map(Vec::as_mut_slice).collect();
+                self.fused(engine, slices, &values)?;
                 for (array, picked) in arrays.into_iter().zip(picked) {
                     for (place, row) in places.clone().zip(picked.chunks(width.max(1))) {
                         array[place].copy_from_slice(row);
@@ -131,22 +123,14 @@ impl Update {
         match gradient {
             Gradient::Dense(values) => {
                 let new = self.plain(&Vec::from_iter(old), values)?;
-                tensors
-                    .iter()
-                    .zip(new)
-                    .try_for_each(|(var, new)| var.set(&new))
+                std::iter::zip(tensors, new).try_for_each(|(var, new)| var.set(&new))
             }
             Gradient::Rows { values, .. } if values.elem_count() == 0 => Ok(()),
             Gradient::Rows { rows, values } => {
                 let rows = Tensor::new(&rows[..], values.device())?;
-                let picked = old
-                    .clone()
-                    .map(|all| all.index_select(&rows, 0))
-                    .collect::<Result<Vec<_>>>()?;
-                let places = rows
-                    .unsqueeze(1)?
-                    .broadcast_as(values.shape())?
-                    .contiguous()?;
+                let picked = try_map(old.clone(), |all| all.index_select(&rows, 0))?;
+                let places = rows.unsqueeze(1)?.broadcast_as(values.shape())?;
+                let places = places.contiguous()?;
                 old.zip(self.plain(&picked, values)?)
                     .try_for_each(|(all, new)| all.scatter_set(&places, &new, 0))
             }
@@ -164,11 +148,8 @@ impl Update {
                 let square = ((&old[2] * square_beta)? + gradient.sqr()? * (1.0 - square_beta))?;
                 let change =
                     ((&mean * (step.rate * first))? / square.sqrt()?.affine(second, step.epsilon))?;
-                vec![
-                    ((parameter * (1.0 - step.rate * step.decoupled_decay))? - change)?,
-                    mean,
-                    square,
-                ]
+                let decayed = (parameter * (1.0 - step.rate * step.decoupled_decay))?;
+                vec![(decayed - change)?, mean, square]
             }
             Self::Sgd(step) => {
                 let gradient = ((gradient * step.scale)? + parameter * step.decay)?;
