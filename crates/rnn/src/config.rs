@@ -52,11 +52,9 @@ impl RecurrentConfig {
 
     /// Sets whether each layer runs in both directions.
     #[must_use]
-    pub fn bidirectional(self, bidirectional: bool) -> Self {
-        Self {
-            bidirectional,
-            ..self
-        }
+    pub fn bidirectional(mut self, bidirectional: bool) -> Self {
+        self.bidirectional = bidirectional;
+        self
     }
 
     /// Sets whether the layers have biases.
@@ -82,11 +80,8 @@ impl RecurrentConfig {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        for (name, size) in [
-            ("input", self.input),
-            ("hidden", self.hidden),
-            ("layers", self.layers),
-        ] {
+        let sizes = [self.input, self.hidden, self.layers];
+        for (name, size) in ["input", "hidden", "layers"].into_iter().zip(sizes) {
             if !(1..=LARGEST).contains(&size) {
                 return Err(invalid(format!(
                     "a recurrent layer's `{name}` must be at least 1 and at most {LARGEST}, not {size}"

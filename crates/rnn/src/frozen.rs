@@ -5,7 +5,7 @@ use std::fmt;
 use candle_core::{Result, Tensor};
 use refrain_kernels::Layer;
 use refrain_tensor::Packed;
-use refrain_tensor::fused::{applies, engine};
+use refrain_tensor::fused::{applies, engine, try_map};
 
 use crate::recurrent::Mode;
 use crate::{Output, Recurrent, State, fused};
@@ -27,13 +27,9 @@ impl Recurrent {
             *layer = layer.snapshot()?;
         }
         let engine = engine()?;
-        let fusable = stack
-            .layers
-            .iter()
-            .take_while(|layer| applies(layer.tensors()));
-        let packed = fusable
-            .map(|layer| fused::pack(&engine, layer))
-            .collect::<Result<_>>()?;
+        let layers = stack.layers.iter();
+        let fusable = layers.take_while(|layer| applies(layer.tensors()));
+        let packed = try_map(fusable, |layer| fused::pack(&engine, layer))?;
         Ok(Frozen { stack, packed })
     }
 }
@@ -42,18 +38,15 @@ impl Frozen {
     /// Runs a batch whose rows are `[input]`.
     pub fn forward(&self, input: &Packed, initial: Option<&State>) -> Result<Output> {
         let input = input.apply(&|rows: &Tensor| Ok(rows.detach()))?;
-        self.stack
-            .run(&input, detached(initial)?.as_ref(), self.mode())
+        let initial = detached(initial)?;
+        self.stack.run(&input, initial.as_ref(), self.mode())
     }
 
     /// Runs one step, `[sequences, input]` to `[sequences, hidden]`, of a unidirectional stack,
     /// and replaces `state` by the next. A stream starts from `None`.
     pub fn step(&self, input: &Tensor, state: &mut Option<State>) -> Result<Tensor> {
-        let output = self.stack.run_step(
-            &input.detach(),
-            detached(state.as_ref())?.as_ref(),
-            self.mode(),
-        )?;
+        let (input, initial) = (input.detach(), detached(state.as_ref())?);
+        let output = self.stack.run_step(&input, initial.as_ref(), self.mode())?;
         *state = Some(output.last.carry()?);
         Ok(output.steps)
     }
@@ -67,9 +60,8 @@ impl Frozen {
 }
 
 fn detached(state: Option<&State>) -> Result<Option<State>> {
-    state
-        .map(|state| state.0.map(|vector| Ok(vector.detach())).map(State))
-        .transpose()
+    let detach = |state: &State| state.0.map(|vector| Ok(vector.detach())).map(State);
+    state.map(detach).transpose()
 }
 
 impl fmt::Debug for Frozen {

@@ -2,7 +2,7 @@
 
 use candle_core::{Result, Shape, Tensor};
 use refrain_kernels::{Engine, Layer, LayerOutput, LayerState, Tape, Wanted, Weights};
-use refrain_tensor::fused::{self, gradients_of, invalid, read};
+use refrain_tensor::fused::{self, gradients_of, invalid, read, try_map};
 use refrain_tensor::{Gradient, Packed};
 
 use crate::state::Vectors;
@@ -29,45 +29,29 @@ pub(crate) fn forward(
     let operands = call.operands();
 
     let rows = read(input.rows())?;
-    let (output, tape) = with_state(
-        initial.map(|state| &state.h),
-        initial.and_then(|state| state.c.as_ref()),
-        |initial| {
-            if operands.iter().any(|operand| operand.track_op()) {
-                layer
-                    .forward(&call.engine, packing, &rows, initial)
-                    .map(|(output, tape)| (output, Some(tape)))
-            } else {
-                layer
-                    .infer(&call.engine, packing, &rows, initial)
-                    .map(|output| (output, None))
-            }
-            .map_err(invalid)
-        },
-    )?;
+    let h = initial.map(|state| &state.h);
+    let c = initial.and_then(|state| state.c.as_ref());
+    let (output, tape) = with_state(h, c, |initial| {
+        if operands.iter().any(|operand| operand.track_op()) {
+            let recorded = layer.forward(&call.engine, packing, &rows, initial);
+            recorded.map(|(output, tape)| (output, Some(tape)))
+        } else {
+            Ok((layer.infer(&call.engine, packing, &rows, initial)?, None))
+        }
+    })?;
 
     let LayerOutput { steps, last, .. } = output;
     let (directions, hidden) = (weights.directions.len(), weights.shape.hidden);
     let state_shape = Shape::from((directions, packing.sequences(), hidden));
     let mut outputs = vec![(steps, (packing.rows(), directions * hidden).into())];
-    outputs.extend(
-        [last.h, last.c]
-            .into_iter()
-            .flatten()
-            .map(|values| (values, state_shape.clone())),
-    );
+    let vectors = [last.h, last.c].into_iter().flatten();
+    outputs.extend(vectors.map(|values| (values, state_shape.clone())));
     let saved = call.clone();
     let outputs = fused::record("recurrent", &operands, outputs, move |d_outputs| {
         tape.as_ref()
             .map_or(Ok(Vec::new()), |tape| saved.backward(tape, d_outputs))
     })?;
-    Ok((
-        outputs[0].clone(),
-        Vectors {
-            h: outputs[1].clone(),
-            c: outputs.get(2).cloned(),
-        },
-    ))
+    Ok((outputs[0].clone(), Vectors::of(&outputs[1..])))
 }
 
 /// candle cannot say when a weight changed, so training packs them anew on each call.
@@ -88,11 +72,10 @@ struct Call {
 impl Call {
     /// The input, the initial state and the weights.
     fn operands(&self) -> Vec<&Tensor> {
-        [&self.input]
-            .into_iter()
-            .chain(self.initial.iter().flat_map(Vectors::all))
-            .chain(self.weights.tensors())
-            .collect()
+        let mut operands = vec![&self.input];
+        operands.extend(self.initial.iter().flat_map(Vectors::all));
+        operands.extend(self.weights.tensors());
+        operands
     }
 
     /// `d_outputs` belong to the steps, `h` and, for an LSTM, `c`.
@@ -103,38 +86,20 @@ impl Call {
         };
         let input = read(&self.input)?;
         let d_steps = d_outputs[0].as_ref().map(read).transpose()?;
+        let d_steps = d_steps.as_deref();
+        let d_c = d_outputs.get(2).and_then(Option::as_ref);
         let gradients = with_weights(&self.weights, |weights| {
-            with_state(
-                d_outputs[1].as_ref(),
-                d_outputs.get(2).and_then(Option::as_ref),
-                |d_last| {
-                    tape.backward(
-                        &self.engine,
-                        weights,
-                        &input,
-                        d_steps.as_deref(),
-                        d_last,
-                        wanted,
-                    )
-                    .map_err(invalid)
-                },
-            )
+            with_state(d_outputs[1].as_ref(), d_c, |d_last| {
+                tape.backward(&self.engine, weights, &input, d_steps, d_last, wanted)
+            })
         })?;
 
         let mut values = vec![gradients.input];
         let vectors = self.initial.iter().flat_map(Vectors::all).count();
-        values.extend(
-            [gradients.initial.h, gradients.initial.c]
-                .into_iter()
-                .take(vectors),
-        );
-        values.extend(
-            gradients
-                .weights
-                .into_iter()
-                .flat_map(weights::flatten)
-                .map(Some),
-        );
+        let d_initial = [gradients.initial.h, gradients.initial.c];
+        values.extend(d_initial.into_iter().take(vectors));
+        let d_weights = gradients.weights.into_iter().flat_map(weights::flatten);
+        values.extend(d_weights.map(Some));
         gradients_of(self.operands(), values)
     }
 }
@@ -143,27 +108,17 @@ fn with_weights<R>(
     layer: &LayerWeights,
     body: impl FnOnce(&[Weights<&[f32]>]) -> Result<R>,
 ) -> Result<R> {
-    let values = layer
-        .directions
-        .iter()
-        .map(|tensors| weights::map(tensors, read))
-        .collect::<Result<Vec<_>>>()?;
-    body(
-        &values
-            .iter()
-            .map(|values| weights::map(values, |values| Ok(&**values)))
-            .collect::<Result<Vec<_>>>()?,
-    )
+    let values = try_map(&layer.directions, |tensors| weights::map(tensors, read))?;
+    let slices = try_map(&values, |own| weights::map(own, |values| Ok(&**values)))?;
+    body(&slices)
 }
 
 fn with_state<R>(
     h: Option<&Tensor>,
     c: Option<&Tensor>,
-    body: impl FnOnce(LayerState<&[f32]>) -> Result<R>,
+    body: impl FnOnce(LayerState<&[f32]>) -> std::result::Result<R, refrain_kernels::Error>,
 ) -> Result<R> {
     let (h, c) = (h.map(read).transpose()?, c.map(read).transpose()?);
-    body(LayerState {
-        h: h.as_deref(),
-        c: c.as_deref(),
-    })
+    let (h, c) = (h.as_deref(), c.as_deref());
+    body(LayerState { h, c }).map_err(invalid)
 }

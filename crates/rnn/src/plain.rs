@@ -24,10 +24,8 @@ pub(crate) fn forward(
         Some(initial) => initial.clone(),
         None => {
             let h = zeros(&[layer.directions.len(), packing.sequences(), hidden])?;
-            Vectors {
-                c: layer.shape.cell.has_memory().then(|| h.clone()),
-                h,
-            }
+            let c = layer.shape.cell.has_memory().then(|| h.clone());
+            Vectors { h, c }
         }
     };
     if packing.rows() == 0 {
@@ -36,13 +34,11 @@ pub(crate) fn forward(
 
     // Within a step, rows are sorted by length, so the state is too until the end.
     let mut ranks = vec![0; packing.sequences()];
-    (0u32..)
-        .zip(packing.order())
-        .for_each(|(rank, &sequence)| ranks[sequence] = rank);
-    let order = Tensor::from_iter(
-        packing.order().iter().map(|&sequence| sequence as u32),
-        rows.device(),
-    )?;
+    for (rank, &sequence) in (0u32..).zip(packing.order()) {
+        ranks[sequence] = rank;
+    }
+    let order = packing.order().iter().map(|&sequence| sequence as u32);
+    let order = Tensor::from_iter(order, rows.device())?;
     let ranks = Tensor::new(ranks, rows.device())?;
     let (mut outputs, mut finals) = (Vec::new(), Vec::new());
     for (direction, weights) in layer.directions.iter().enumerate() {
@@ -66,10 +62,6 @@ fn one_direction(
     turns: Vec<Range<usize>>,
     state: &Vectors,
 ) -> Result<(Tensor, Vectors)> {
-    let vectors = |all: &[Tensor]| Vectors {
-        h: all[0].clone(),
-        c: all.get(1).cloned(),
-    };
     let span = |turns: &[Range<usize>]| {
         let (first, last) = (&turns[0], &turns[turns.len() - 1]);
         first.start.min(last.start)..first.end.max(last.end)
@@ -79,19 +71,12 @@ fn one_direction(
         let own =
             &turns[chunk.index * CHUNK_STEPS..turns.len().min((chunk.index + 1) * CHUNK_STEPS)];
         let (weights, first) = (unflatten(&chunk.weights), span(own).start);
-        let (mut state, mut steps) = (vectors(&chunk.state), Vec::new());
+        let (mut state, mut steps) = (Vectors::of(&chunk.state), Vec::new());
         for range in own {
             let (active, idle) = (range.len(), state.h.dim(0)? - range.len());
-            let x = chunk
-                .rows
-                .narrow(0, range.start - first, active)?
-                .contiguous()?;
-            let next = step(
-                cell,
-                &weights,
-                &x,
-                &state.map(|all| all.narrow(0, 0, active))?,
-            )?;
+            let x = chunk.rows.narrow(0, range.start - first, active)?;
+            let running = state.map(|all| all.narrow(0, 0, active))?;
+            let next = step(cell, &weights, &x.contiguous()?, &running)?;
             steps.push(next.h.clone());
             state = match idle {
                 0 => next,
@@ -106,7 +91,7 @@ fn one_direction(
     let state = Vec::from_iter(state.all());
     let weights = Vec::from_iter(flatten(borrow(weights)));
     let (steps, state) = in_chunks("recurrent", rows, ranges, &state, &weights, twin)?;
-    Ok((steps, vectors(&state)))
+    Ok((steps, Vectors::of(&state)))
 }
 
 fn step(cell: Cell, weights: &Weights<Tensor>, x: &Tensor, state: &Vectors) -> Result<Vectors> {

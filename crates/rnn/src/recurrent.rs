@@ -32,6 +32,13 @@ pub(crate) struct Mode<'a> {
     pub packed: &'a [Layer],
 }
 
+impl Mode<'_> {
+    fn with_dropout(dropout: Option<Seed>) -> Self {
+        let packed = &[];
+        Self { dropout, packed }
+    }
+}
+
 impl Recurrent {
     /// A stack whose parameters have PyTorch's names: `weight_ih_l0`, `bias_hh_l1_reverse` and
     /// so on. New ones are uniform within `±1/√hidden`.
@@ -68,14 +75,7 @@ impl Recurrent {
         initial: Option<&State>,
         seed: Seed,
     ) -> Result<Output> {
-        self.run(
-            input,
-            initial,
-            Mode {
-                dropout: Some(seed),
-                ..Mode::default()
-            },
-        )
+        self.run(input, initial, Mode::with_dropout(Some(seed)))
     }
 
     /// Runs `[sequences, steps, input]` and returns as many steps, with zeros past each length.
@@ -87,18 +87,10 @@ impl Recurrent {
         initial: Option<&State>,
         dropout: Option<Seed>,
     ) -> Result<Output<Tensor>> {
-        let output = self.run(
-            &Packed::from_padded(input, lengths)?,
-            initial,
-            Mode {
-                dropout,
-                ..Mode::default()
-            },
-        )?;
-        Ok(Output {
-            steps: output.steps.to_padded_steps(input.dim(1)?, 0.0)?,
-            last: output.last,
-        })
+        let packed = Packed::from_padded(input, lengths)?;
+        let Output { steps, last } = self.run(&packed, initial, Mode::with_dropout(dropout))?;
+        let steps = steps.to_padded_steps(input.dim(1)?, 0.0)?;
+        Ok(Output { steps, last })
     }
 
     /// Runs one step, `[sequences, input]` to `[sequences, hidden]`, of a unidirectional stack.
@@ -118,15 +110,10 @@ impl Recurrent {
                 "a bidirectional layer needs whole sequences, and cannot go a step at a time",
             ));
         }
-        let output = self.run(
-            &Packed::new(input.clone(), Packing::new(&vec![1; input.dim(0)?]))?,
-            state,
-            mode,
-        )?;
-        Ok(Output {
-            steps: output.steps.rows().clone(),
-            last: output.last,
-        })
+        let packed = Packed::new(input.clone(), Packing::new(&vec![1; input.dim(0)?]))?;
+        let Output { steps, last } = self.run(&packed, state, mode)?;
+        let steps = steps.rows().clone();
+        Ok(Output { steps, last })
     }
 
     pub(crate) fn run(
@@ -140,22 +127,13 @@ impl Recurrent {
         let (mut steps, mut layers) = (input.clone(), Vec::new());
         for (index, weights) in self.layers.iter().enumerate() {
             if let Some(seed) = mode.dropout.filter(|_| index > 0) {
-                steps = steps.apply(&|rows: &Tensor| {
-                    dropout(rows, self.config.dropout, seed.at(index as u64))
-                })?;
+                let seed = seed.at(index as u64);
+                steps = steps.apply(&|rows: &Tensor| dropout(rows, self.config.dropout, seed))?;
             }
-            let initial = initial
-                .map(|state| {
-                    state
-                        .0
-                        .map(|all| all.narrow(0, index * directions, directions))
-                })
-                .transpose()?;
-            let operands: Vec<_> = weights
-                .tensors()
-                .chain([steps.rows()])
-                .chain(initial.iter().flat_map(Vectors::all))
-                .collect();
+            let own = |all: &Tensor| all.narrow(0, index * directions, directions);
+            let initial = initial.map(|state| state.0.map(own)).transpose()?;
+            let mut operands = Vec::from_iter(weights.tensors().chain([steps.rows()]));
+            operands.extend(initial.iter().flat_map(Vectors::all));
             let _span = span("recurrent", &operands);
             let (rows, last) = match applies(operands) {
                 true => fused::forward(weights, mode.packed.get(index), &steps, initial.as_ref())?,
@@ -164,19 +142,12 @@ impl Recurrent {
             steps = Packed::new(rows, input.packing().clone())?;
             layers.push(last);
         }
-        Ok(Output {
-            steps,
-            last: FinalState { layers },
-        })
+        let last = FinalState { layers };
+        Ok(Output { steps, last })
     }
 
     fn check(&self, input: &Packed, initial: Option<&State>) -> Result<()> {
-        let RecurrentConfig {
-            input: features,
-            hidden,
-            layers,
-            ..
-        } = self.config;
+        let (config, features) = (&self.config, self.config.input);
         if input.rows().dims()[1..] != [features] {
             return Err(invalid(format!(
                 "the layer takes rows of {features} features, but the batch has shape {:?}",
@@ -186,11 +157,8 @@ impl Recurrent {
         let Some(initial) = initial else {
             return Ok(());
         };
-        let expected = [
-            layers * self.config.directions(),
-            input.packing().sequences(),
-            hidden,
-        ];
+        let vectors = config.layers * config.directions();
+        let expected = [vectors, input.packing().sequences(), config.hidden];
         if initial.h().dims() != expected {
             return Err(invalid(format!(
                 "the initial state has shape {:?}, but [layers × directions, sequences, hidden] is {expected:?}",

@@ -22,6 +22,12 @@ pub(crate) struct Vectors {
 }
 
 impl Vectors {
+    /// From `h` and then any `c`, as [`all`](Self::all) lists them.
+    pub fn of(all: &[Tensor]) -> Self {
+        let (h, c) = (all[0].clone(), all.get(1).cloned());
+        Self { h, c }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Tensor> + Clone {
         [&self.h].into_iter().chain(&self.c)
     }
@@ -72,10 +78,8 @@ pub struct State(pub(crate) Vectors);
 impl State {
     /// A detached copy of `h` and, for an LSTM, `c`.
     pub fn new(h: &Tensor, c: Option<&Tensor>) -> Result<Self> {
-        Self::with_history(h, c)?
-            .0
-            .map(|vector| vector.detach().force_contiguous())
-            .map(Self)
+        let copy = |vector: &Tensor| vector.detach().force_contiguous();
+        Self::with_history(h, c)?.0.map(copy).map(Self)
     }
 
     /// A state through which gradients flow on into `h` and `c`: a learned initial state, or one
@@ -88,10 +92,8 @@ impl State {
                 c.map_or_else(String::new, |c| format!(" and c has {:?}", c.dims()))
             )));
         }
-        Ok(Self(Vectors {
-            h: h.clone(),
-            c: c.cloned(),
-        }))
+        let (h, c) = (h.clone(), c.cloned());
+        Ok(Self(Vectors { h, c }))
     }
 
     /// The hidden vectors.

@@ -1,8 +1,9 @@
 //! The parameters of one layer.
 
 use candle_core::{Result, Tensor};
-use candle_nn::{Init, VarBuilder};
+use candle_nn::VarBuilder;
 use refrain_kernels::{Cell, LayerShape, Weights};
+use refrain_tensor::fused::{try_map, uniform};
 
 use crate::RecurrentConfig;
 
@@ -20,38 +21,26 @@ impl LayerWeights {
         layer: usize,
         builder: &VarBuilder,
     ) -> Result<Self> {
-        let input = if layer == 0 {
-            config.input
-        } else {
-            config.output()
+        let input = match layer {
+            0 => config.input,
+            _ => config.output(),
         };
         let hidden = config.hidden;
-        let (rows, bound) = (cell.gates() * hidden, 1.0 / (hidden as f64).sqrt());
+        let (rows, init) = (cell.gates() * hidden, uniform(hidden));
         let direction = |suffix: &&str| {
             let get = |name: &str, dims: &[usize]| {
-                builder.get_with_hints(
-                    dims,
-                    &format!("{name}_l{layer}{suffix}"),
-                    Init::Uniform {
-                        lo: -bound,
-                        up: bound,
-                    },
-                )
+                builder.get_with_hints(dims, &format!("{name}_l{layer}{suffix}"), init)
             };
             Ok(Weights {
                 weight_ih: get("weight_ih", &[rows, input])?,
                 weight_hh: get("weight_hh", &[rows, hidden])?,
-                biases: if config.bias {
-                    Some([get("bias_ih", &[rows])?, get("bias_hh", &[rows])?])
-                } else {
-                    None
+                biases: match config.bias {
+                    true => Some([get("bias_ih", &[rows])?, get("bias_hh", &[rows])?]),
+                    false => None,
                 },
             })
         };
-        let directions = ["", "_reverse"][..config.directions()]
-            .iter()
-            .map(direction)
-            .collect::<Result<_>>()?;
+        let directions = try_map(&["", "_reverse"][..config.directions()], direction)?;
         Ok(Self {
             shape: LayerShape {
                 cell,
@@ -64,29 +53,22 @@ impl LayerWeights {
 
     /// Every tensor, in the order of [`flatten`].
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.directions
-            .iter()
-            .flat_map(|weights| flatten(borrow(weights)))
+        self.directions.iter().map(borrow).flat_map(flatten)
     }
 
     /// A copy that later updates do not reach and that needs no gradients.
     pub fn snapshot(&self) -> Result<Self> {
-        let copy = |weights| {
-            map(weights, |tensor: &Tensor| {
-                tensor.detach().force_contiguous()
-            })
-        };
+        let copy = |tensor: &Tensor| tensor.detach().force_contiguous();
         Ok(Self {
             shape: self.shape,
-            directions: self.directions.iter().map(copy).collect::<Result<_>>()?,
+            directions: try_map(&self.directions, |weights| map(weights, copy))?,
         })
     }
 }
 
 pub(crate) fn flatten<T>(weights: Weights<T>) -> impl Iterator<Item = T> {
-    [weights.weight_ih, weights.weight_hh]
-        .into_iter()
-        .chain(weights.biases.into_iter().flatten())
+    let matrices = [weights.weight_ih, weights.weight_hh].into_iter();
+    matrices.chain(weights.biases.into_iter().flatten())
 }
 
 pub(crate) fn unflatten(all: &[Tensor]) -> Weights<Tensor> {
