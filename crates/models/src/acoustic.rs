@@ -84,10 +84,8 @@ impl Acoustic {
         builder: VarBuilder,
     ) -> Result<Self> {
         if config.look_ahead > MOST_LOOK_AHEAD {
-            bail!(
-                "look_ahead must be at most {MOST_LOOK_AHEAD}, not {}",
-                config.look_ahead
-            );
+            let steps = config.look_ahead;
+            bail!("look_ahead must be at most {MOST_LOOK_AHEAD}, not {steps}");
         }
         let convolutions = (config.channels > 0)
             .then(|| Spectral::new(shape, config.channels, &builder))
@@ -117,9 +115,8 @@ impl Acoustic {
         let late = encode(&self.rnn, &self.convolve(&longer)?, training)?;
         // Every sequence has the first steps, so they are the first rows.
         let packing = frames.packing();
-        let rows = late
-            .rows()
-            .narrow(0, self.look_ahead * packing.sequences(), packing.rows())?;
+        let early = self.look_ahead * packing.sequences();
+        let rows = late.rows().narrow(0, early, packing.rows())?;
         Packed::new(rows, packing.clone())
     }
 
@@ -139,10 +136,10 @@ impl Acoustic {
 
     fn convolve(&self, frames: &Packed) -> Result<Packed> {
         let frames = frames.to_device(self.head.weight().device())?;
-        self.convolutions.as_ref().map_or_else(
-            || Ok(frames.clone()),
-            |convolutions| frames.apply(convolutions),
-        )
+        match &self.convolutions {
+            Some(convolutions) => frames.apply(convolutions),
+            None => Ok(frames),
+        }
     }
 
     /// The logits of every frame.
@@ -174,9 +171,8 @@ impl Acoustic {
 /// The batch with `steps` rows of zeros after each sequence.
 fn followed_by_zeros(frames: &Packed, steps: usize) -> Result<Packed> {
     let (own, rows) = (frames.packing(), frames.rows());
-    let longer = Packing::new(&Vec::from_iter(
-        own.lengths().iter().map(|length| length + steps),
-    ));
+    let lengths = own.lengths().iter().map(|length| length + steps);
+    let longer = Packing::new(&Vec::from_iter(lengths));
     let mut sources = vec![own.rows(); longer.rows()];
     for sequence in 0..own.sequences() {
         for (to, from) in longer.rows_of(sequence).zip(own.rows_of(sequence)) {
@@ -185,8 +181,6 @@ fn followed_by_zeros(frames: &Packed, steps: usize) -> Result<Packed> {
     }
     let width = rows.dim(1)?;
     let zeros = Tensor::zeros((1, width), rows.dtype(), rows.device())?;
-    Packed::new(
-        pick_rows(&[rows, &zeros], sources, (longer.rows(), width))?,
-        longer,
-    )
+    let rows = pick_rows(&[rows, &zeros], sources, (longer.rows(), width))?;
+    Packed::new(rows, longer)
 }

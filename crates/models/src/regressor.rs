@@ -3,6 +3,7 @@
 use candle_core::{Result, Tensor};
 use candle_nn::VarBuilder;
 use refrain_rnn::{Cell, Output, Recurrent, RecurrentConfig, State};
+use refrain_tensor::fused::try_map;
 use refrain_tensor::{Conv1d, ConvStack, Linear, Packed, Seed, dropout};
 use serde::{Deserialize, Serialize};
 
@@ -115,9 +116,9 @@ impl Regressor {
             None => self.rnn.forward(&steps, initial)?,
         };
         if let Some(seed) = training {
-            output.steps = output.steps.apply(&|rows: &Tensor| {
-                dropout(rows, self.rnn.config().dropout, seed.named("out"))
-            })?;
+            let (share, seed) = (self.rnn.config().dropout, seed.named("out"));
+            let drop_out = |rows: &Tensor| dropout(rows, share, seed);
+            output.steps = output.steps.apply(&drop_out)?;
         }
         output.steps = output.steps.apply(&self.head)?;
         Ok(output)
@@ -127,10 +128,9 @@ impl Regressor {
 fn convolutions(mut inputs: usize, builder: &VarBuilder) -> Result<ConvStack> {
     let mut stages = Vec::new();
     for stage in STAGES {
-        let layers = stage
-            .iter()
-            .map(|&(name, outputs, width)| Conv1d::new(inputs, outputs, width, builder.pp(name)));
-        stages.push(layers.collect::<Result<_>>()?);
+        stages.push(try_map(stage, |&(name, outputs, width)| {
+            Conv1d::new(inputs, outputs, width, builder.pp(name))
+        })?);
         inputs = stage.iter().map(|&(_, outputs, _)| outputs).sum();
     }
     ConvStack::new(stages)

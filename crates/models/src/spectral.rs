@@ -19,17 +19,11 @@ pub(crate) struct Spectral {
 impl Spectral {
     pub fn new([planes, bands]: [usize; 2], channels: usize, builder: &VarBuilder) -> Result<Self> {
         let first = Conv1d::new(planes, channels, WIDTHS[0], builder.pp("conv1"))?;
-        let second = Conv1d::new(
-            channels,
-            channels.div_ceil(2),
-            WIDTHS[1],
-            builder.pp("conv2"),
-        )?;
+        let half = channels.div_ceil(2);
+        let second = Conv1d::new(channels, half, WIDTHS[1], builder.pp("conv2"))?;
+        let alone = |layer| ConvStack::new(vec![vec![layer]]);
         Ok(Self {
-            stages: [
-                ConvStack::new(vec![vec![first]])?,
-                ConvStack::new(vec![vec![second]])?,
-            ],
+            stages: [alone(first)?, alone(second)?],
             planes,
             bands,
         })
@@ -45,9 +39,7 @@ impl Module for Spectral {
     fn forward(&self, rows: &Tensor) -> Result<Tensor> {
         let ([first, second], steps) = (&self.stages, rows.dim(0)?);
         let wide = first.forward(&rows.reshape((steps, self.planes, self.bands))?)?;
-        second.forward(&max_pool(
-            &wide.reshape((steps, first.outputs(), self.bands))?,
-            POOLED,
-        )?)
+        let wide = wide.reshape((steps, first.outputs(), self.bands))?;
+        second.forward(&max_pool(&wide, POOLED)?)
     }
 }

@@ -1,6 +1,6 @@
 //! The tagger: a recurrent stack that labels each step, or the whole sequence.
 
-use candle_core::{Module, Result};
+use candle_core::Result;
 use candle_nn::VarBuilder;
 use refrain_rnn::{Recurrent, RecurrentConfig};
 use refrain_tensor::{CrossEntropy, Linear, Loss, Packed, Packing, Pooling, Seed, join};
@@ -94,11 +94,7 @@ impl Tagger {
 
     /// The logits of all that gets a label.
     pub fn logits(&self, input: &Packed, training: Option<Seed>) -> Result<Packed> {
-        let encoded = self.encode(input, training)?;
-        Packed::new(
-            self.head.forward(encoded.rows())?,
-            encoded.packing().clone(),
-        )
+        self.encode(input, training)?.apply(&self.head)
     }
 
     /// The `criterion` of those logits against `labels`.
@@ -118,10 +114,8 @@ impl Tagger {
         if self.per == Per::Step {
             return Ok(steps);
         }
-        let pooled = join(
-            count,
-            &[&steps.pool(Pooling::Max)?, &steps.pool(Pooling::Mean)?],
-        )?;
+        let (largest, mean) = (steps.pool(Pooling::Max)?, steps.pool(Pooling::Mean)?);
+        let pooled = join(count, &[&largest, &mean])?;
         Packed::new(pooled, Packing::new(&vec![1; count]))
     }
 }

@@ -18,29 +18,20 @@ pub(super) struct Concat {
 impl Concat {
     /// The linear layers are numbered as in an `nn.Sequential` whose second entry is the ReLU.
     pub fn new(config: &SiameseConfig, builder: VarBuilder) -> Result<Self> {
-        let SiameseConfig {
-            embedding,
-            hidden,
-            layers,
-            max_tokens,
-            ..
-        } = *config;
-        let stack = LstmConfig::new(embedding, hidden)
+        let (hidden, layers, max_tokens) = (config.hidden, config.layers, config.max_tokens);
+        let stack = LstmConfig::new(config.embedding, hidden)
             .layers(layers)
             .dropout(config.dropout as f32 / 2.0);
         let (lstm, head) = (Lstm::new(stack, builder.pp("lstm"))?, builder.pp("fc1"));
-        let joined = max_tokens
-            .checked_add(2 * layers)
-            .and_then(|vectors| vectors.checked_mul(2 * hidden));
+        let vectors = max_tokens.checked_add(2 * layers);
+        let joined = vectors.and_then(|vectors| vectors.checked_mul(2 * hidden));
         let joined = joined.ok_or_else(|| invalid(format!("{max_tokens} tokens are too many")))?;
-        Ok(Self {
-            lstm,
-            head: [
-                Linear::new(joined, 3 * hidden, head.pp(0))?,
-                Linear::new(3 * hidden, hidden, head.pp(2))?,
-                Linear::new(hidden, 2, head.pp(3))?,
-            ],
-        })
+        let head = [
+            Linear::new(joined, 3 * hidden, head.pp(0))?,
+            Linear::new(3 * hidden, hidden, head.pp(2))?,
+            Linear::new(hidden, 2, head.pp(3))?,
+        ];
+        Ok(Self { lstm, head })
     }
 
     pub fn logits(&self, words: &Packed, noise: Noise, both_orders: bool) -> Result<Tensor> {
@@ -56,12 +47,8 @@ impl Concat {
         };
         let head = |swapped: bool| {
             let order = (0..questions).map(|question| question ^ usize::from(swapped));
-
-            let joined = pick_rows(
-                &sources,
-                order.flat_map(rows_of),
-                (questions / 2, self.head[0].weight().dim(1)?),
-            )?;
+            let shape = (questions / 2, self.head[0].weight().dim(1)?);
+            let joined = pick_rows(&sources, order.flat_map(rows_of), shape)?;
             let hidden = relu(&self.head[0].forward(&noise.full("joined", &joined)?)?)?;
             self.head[2].forward(&self.head[1].forward(&noise.half("head", &hidden)?)?)
         };

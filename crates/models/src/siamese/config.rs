@@ -55,10 +55,9 @@ pub struct SiameseConfig {
 impl SiameseConfig {
     /// The usual sizes of this kind.
     pub fn of(kind: SiameseKind) -> Self {
-        let (hidden, max_tokens) = if kind == SiameseKind::Concat {
-            (100, 35)
-        } else {
-            (80, 64)
+        let (hidden, max_tokens) = match kind {
+            SiameseKind::Concat => (100, 35),
+            _ => (80, 64),
         };
         Self {
             kind,

@@ -25,12 +25,8 @@ pub(super) fn add(
     noise: Noise,
 ) -> Result<Packed> {
     let (packing, mut unmatched) = (ids.packing(), ids.rows().to_vec1::<u32>()?);
-    let of_question = |question| {
-        packing
-            .rows_of(question)
-            .map(|row| unmatched[row])
-            .collect()
-    };
+    let of_question =
+        |question| Vec::from_iter(packing.rows_of(question).map(|row| unmatched[row]));
     let questions: Vec<Vec<u32>> = (0..packing.sequences()).map(of_question).collect();
     let neighbours = |ids: &[u32], place: usize| {
         [place.wrapping_sub(1), place + 1].map(|place| ids.get(place).copied())
@@ -42,11 +38,9 @@ pub(super) fn add(
             for found in (0..other.len()).filter(|&found| other[found] == own[place]) {
                 let (ours, theirs) = (neighbours(own, place), neighbours(other, found));
                 let holds = [true, ours[0] == theirs[0], ours[1] == theirs[1]];
-                flags[row]
-                    .iter_mut()
-                    .zip(holds)
-                    .filter(|(_, holds)| *holds)
-                    .for_each(|(flag, _)| *flag = 1.0);
+                for flag in (0..FLAGS).filter(|&flag| holds[flag]) {
+                    flags[row][flag] = 1.0;
+                }
                 unmatched[row] = PADDING;
             }
         }
@@ -57,9 +51,7 @@ pub(super) fn add(
     let vectors = noise.half("words", &join(rows, &[words.rows(), &unmatched])?)?;
     let flags = Tensor::from_vec(flags.into_flattened(), (rows, FLAGS), device)?
         .to_dtype(vectors.dtype())?;
-    let cosines = words
-        .best_cosine_in_partner()?
-        .rows()
-        .affine(COSINE_SCALE.0, COSINE_SCALE.1)?;
+    let cosines = words.best_cosine_in_partner()?;
+    let cosines = cosines.rows().affine(COSINE_SCALE.0, COSINE_SCALE.1)?;
     Packed::new(join(rows, &[&vectors, &flags, &cosines])?, packing.clone())
 }

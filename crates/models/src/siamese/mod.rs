@@ -8,7 +8,7 @@ mod pooled;
 
 use candle_core::{Device, Result, Tensor};
 use candle_nn::VarBuilder;
-use refrain_tensor::fused::invalid;
+use refrain_tensor::fused::{invalid, try_map};
 use refrain_tensor::{CrossEntropy, Embedding, Loss, Packed, Packing, Pooling, Seed};
 
 use concat::Concat;
@@ -32,21 +32,16 @@ struct Member {
 
 impl Member {
     fn new(config: &SiameseConfig, rows: usize, builder: VarBuilder) -> Result<Self> {
-        Ok(Self {
-            embedding: Embedding::new(rows, config.embedding, builder.pp("word_embeddings"))?
-                .sparse(),
-            network: match config.kind {
-                SiameseKind::Concat => Network::Concat(Concat::new(config, builder)?),
-                SiameseKind::Pooled => {
-                    Network::Pooled(Pooled::new(config, config.embedding, builder)?)
-                }
-                SiameseKind::Aligned => Network::Aligned(Pooled::new(
-                    config,
-                    marks::width(config.embedding),
-                    builder,
-                )?),
-            },
-        })
+        let width = config.embedding;
+        let embedding = Embedding::new(rows, width, builder.pp("word_embeddings"))?.sparse();
+        let network = match config.kind {
+            SiameseKind::Concat => Network::Concat(Concat::new(config, builder)?),
+            SiameseKind::Pooled => Network::Pooled(Pooled::new(config, width, builder)?),
+            SiameseKind::Aligned => {
+                Network::Aligned(Pooled::new(config, marks::width(width), builder)?)
+            }
+        };
+        Ok(Self { embedding, network })
     }
 
     fn logits(&self, ids: &Packed, noise: Noise, both_orders: bool) -> Result<Tensor> {
@@ -87,16 +82,9 @@ impl Siamese {
                 config.members
             )));
         }
-        let member = |index| {
-            Member::new(
-                config,
-                rows,
-                if index == 0 {
-                    builder.clone()
-                } else {
-                    builder.pp("members").pp(index)
-                },
-            )
+        let member = |index| match index {
+            0 => Member::new(config, rows, builder.clone()),
+            _ => Member::new(config, rows, builder.pp("members").pp(index)),
         };
         Ok(Self {
             config: *config,
@@ -119,18 +107,13 @@ impl Siamese {
 
     /// The ids of some questions as a batch, each cut or padded to its [`steps`](Self::steps).
     pub fn pack(&self, questions: &[&[u32]]) -> Result<Packed> {
-        let packing = Packing::new(
-            &questions
-                .iter()
-                .map(|ids| self.steps(ids.len()))
-                .collect::<Vec<_>>(),
-        );
+        let lengths = Vec::from_iter(questions.iter().map(|ids| self.steps(ids.len())));
+        let packing = Packing::new(&lengths);
         let mut rows = vec![Self::PADDING; packing.rows()];
         for (sequence, ids) in questions.iter().enumerate() {
-            packing
-                .rows_of(sequence)
-                .zip(*ids)
-                .for_each(|(row, &id)| rows[row] = id);
+            for (row, &id) in packing.rows_of(sequence).zip(*ids) {
+                rows[row] = id;
+            }
         }
         Packed::new(Tensor::new(rows, &Device::Cpu)?, packing)
     }
@@ -157,16 +140,10 @@ impl Siamese {
             return Err(invalid(format!("{questions} questions do not make pairs")));
         }
         let both_orders = self.config.both_orders && training.is_none();
-        let noise = |index| {
-            Noise(
-                self.config.dropout as f32,
-                training.map(|seed| if index == 0 { seed } else { seed.at(index) }),
-            )
-        };
-        (0..)
-            .zip(&self.members)
-            .map(|(index, member)| member.logits(ids, noise(index), both_orders))
-            .collect()
+        try_map((0..).zip(&self.members), |(index, member)| {
+            let seed = training.map(|seed| if index == 0 { seed } else { seed.at(index) });
+            member.logits(ids, Noise(self.config.dropout as f32, seed), both_orders)
+        })
     }
 
     /// `[questions, encoding_width]`: a vector of each question alone, near to those of similar
@@ -187,15 +164,12 @@ impl Siamese {
 
     /// The [`logits`](Self::logits) of pairs whose questions are already encoded.
     pub fn compare(&self, left: &Tensor, right: &Tensor) -> Result<Tensor> {
-        let network = self
-            .comparing()
-            .ok_or_else(|| invalid("only a pooled model can compare encodings"))?;
+        let Some(network) = self.comparing() else {
+            return Err(invalid("only a pooled model can compare encodings"));
+        };
         let device = self.members[0].embedding.weight().device();
-        network.compare(
-            &left.to_device(device)?,
-            &right.to_device(device)?,
-            Noise(0.0, None),
-        )
+        let (left, right) = (left.to_device(device)?, right.to_device(device)?);
+        network.compare(&left, &right, Noise(0.0, None))
     }
 
     fn comparing(&self) -> Option<&Pooled> {

@@ -9,10 +9,10 @@ pub(super) struct Noise(pub f32, pub Option<Seed>);
 
 impl Noise {
     pub fn full(self, place: &str, input: &Tensor) -> Result<Tensor> {
-        self.1.map_or_else(
-            || Ok(input.clone()),
-            |seed| dropout(input, self.0, seed.named(place)),
-        )
+        match self.1 {
+            Some(seed) => dropout(input, self.0, seed.named(place)),
+            None => Ok(input.clone()),
+        }
     }
 
     pub fn half(self, place: &str, input: &Tensor) -> Result<Tensor> {

@@ -33,12 +33,10 @@ impl Pooled {
         let (lstm, head) = (Lstm::new(stack, builder.pp("lstm"))?, builder.pp("fc1"));
         let with_sum = config.kind == SiameseKind::Aligned;
         let features = width(&stack) * (2 + usize::from(with_sum));
+        let first = Linear::new(features, HEAD, head.pp(0))?;
         Ok(Self {
             lstm,
-            head: [
-                Linear::new(features, HEAD, head.pp(0))?,
-                Linear::new(HEAD, 2, head.pp(2))?,
-            ],
+            head: [first, Linear::new(HEAD, 2, head.pp(2))?],
             with_sum,
         })
     }
@@ -51,14 +49,9 @@ impl Pooled {
     /// words are there says much that an LSTM would take long to pass on.
     pub fn encode(&self, input: &Packed, noise: Noise) -> Result<Tensor> {
         let steps = noise.run(&self.lstm, input)?.steps;
-        let [a, b, c, d] = [
-            (&steps, Pooling::Max),
-            (&steps, Pooling::Mean),
-            (input, Pooling::Max),
-            (input, Pooling::Mean),
-        ]
-        .map(|(rows, pooling)| rows.pool(pooling));
-        join(input.lengths().len(), &[&a?, &b?, &c?, &d?])
+        let (a, b) = (steps.pool(Pooling::Max)?, steps.pool(Pooling::Mean)?);
+        let (c, d) = (input.pool(Pooling::Max)?, input.pool(Pooling::Mean)?);
+        join(input.lengths().len(), &[&a, &b, &c, &d])
     }
 
     pub fn logits(&self, input: &Packed, noise: Noise) -> Result<Tensor> {
