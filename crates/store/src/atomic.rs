@@ -24,9 +24,7 @@ pub(crate) fn stream_atomically(
         file.into_inner()?.sync_all()?;
         fs::rename(&partial, path)?;
         // The new name is durable once its folder is synced, which not every system can do.
-        let folder = path
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty());
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
         let _ = File::open(folder.unwrap_or(Path::new("."))).and_then(|folder| folder.sync_all());
         Ok(())
     };

@@ -83,14 +83,12 @@ pub(crate) fn encode<'a>(
     tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype()));
     let places = tensors.iter().map(|(name, tensor)| {
         end += tensor.data_len();
-        (
-            name.to_string(),
-            TensorInfo {
-                dtype: tensor.dtype(),
-                shape: tensor.shape().to_vec(),
-                data_offsets: (end - tensor.data_len(), end),
-            },
-        )
+        let info = TensorInfo {
+            dtype: tensor.dtype(),
+            shape: tensor.shape().to_vec(),
+            data_offsets: (end - tensor.data_len(), end),
+        };
+        (name.to_string(), info)
     });
     let header = safetensors::tensor::Metadata::new(Some(metadata.into()), places.collect())
         .map_err(io::Error::other)?;
@@ -113,10 +111,8 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
         return Err(Cause::Bare(kind));
     }
     // A safetensors file starts with the length of its header and then that header's JSON.
-    if bytes
-        .get(size_of::<u64>())
-        .is_some_and(|&byte| byte != b'{')
-    {
+    let opening = bytes.get(size_of::<u64>());
+    if opening.is_some_and(|&byte| byte != b'{') {
         return Err(Cause::Foreign(kind, "it is not a safetensors file"));
     }
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(|error| match error {
@@ -125,18 +121,12 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
         | SafeTensorError::MetadataIncompleteBuffer => Cause::CutOff(kind, bytes.len()),
         other => Cause::damaged(kind)(other),
     })?;
-    let metadata = header
-        .metadata()
-        .as_ref()
-        .and_then(|entries| entries.get(METADATA_KEY));
+    let entries = header.metadata().as_ref();
+    let metadata = entries.and_then(|entries| entries.get(METADATA_KEY));
     let metadata = metadata.ok_or(Cause::Bare(kind))?;
 
-    let Version {
-        format,
-        checkpoint,
-        index,
-    } = serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
-    let (found, remark) = match (checkpoint, index) {
+    let version: Version = serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
+    let (found, remark) = match (version.checkpoint, version.index) {
         (Some(_), _) => (
             Kind::Checkpoint,
             "it is a checkpoint, whose run folder has the model",
@@ -147,22 +137,18 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
     if found != kind {
         return Err(Cause::Foreign(kind, remark));
     }
-    if format > kind.format() {
-        return Err(Cause::Newer(kind, format));
+    if version.format > kind.format() {
+        return Err(Cause::Newer(kind, version.format));
     }
-    let Metadata::<IgnoredAny> {
-        application: found,
-        digest,
-        ..
-    } = serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
+    let outline: Metadata<IgnoredAny> =
+        serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
+    let (found, digest) = (outline.application, outline.digest);
     let tensors = SafeTensors::deserialize(bytes).map_err(Cause::damaged(kind))?;
     if digest.as_ref().is_some_and(|digest| {
         *digest != digest_of(&with_digest(metadata, digest, ""), &tensors.tensors())
     }) {
-        return Err(Cause::Damaged(
-            kind,
-            "its contents do not match the digest that was stored with them; copy it again".into(),
-        ));
+        let fault = "its contents do not match the digest that was stored with them; copy it again";
+        return Err(Cause::Damaged(kind, fault.into()));
     }
     if found != application {
         return Err(Cause::OtherApplication {
@@ -172,13 +158,8 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
         });
     }
     let unknown = |error: serde_json::Error| Cause::Unknown(kind, error.to_string());
-    let Metadata {
-        model,
-        checkpoint,
-        index,
-        ..
-    } = serde_json::from_str(metadata).map_err(unknown)?;
-    let contents = match model.or(checkpoint).or(index) {
+    let whole: Metadata<D> = serde_json::from_str(metadata).map_err(unknown)?;
+    let contents = match whole.model.or(whole.checkpoint).or(whole.index) {
         Some(contents) => contents,
         None => serde_json::from_str("null").map_err(unknown)?,
     };

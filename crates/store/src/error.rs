@@ -69,9 +69,7 @@ impl Cause {
 
     /// This fault, in the file at `path`.
     pub fn at(self, path: &Path) -> Error {
-        Error {
-            path: path.to_owned(),
-            cause: self,
-        }
+        let path = path.to_owned();
+        Error { path, cause: self }
     }
 }

@@ -37,13 +37,8 @@ impl<D: Serialize> ModelFile<D> {
     }
 
     fn encode(&self, file: &mut dyn Write, application: &str) -> std::io::Result<()> {
-        envelope::encode(
-            file,
-            Kind::Model,
-            application,
-            &self.description,
-            &self.weights,
-        )
+        let (description, weights) = (&self.description, &self.weights);
+        envelope::encode(file, Kind::Model, application, description, weights)
     }
 }
 
@@ -57,12 +52,8 @@ impl View for &Array {
     }
 
     fn data(&self) -> Cow<'_, [u8]> {
-        self.values
-            .iter()
-            .map(|value| value.to_le_bytes())
-            .collect::<Vec<_>>()
-            .into_flattened()
-            .into()
+        let bytes = self.values.iter().map(|value| value.to_le_bytes());
+        Vec::from_iter(bytes).into_flattened().into()
     }
 
     fn data_len(&self) -> usize {
@@ -73,10 +64,8 @@ impl View for &Array {
 impl<D: DeserializeOwned> ModelFile<D> {
     /// Reads a model that `application` wrote.
     pub fn read(path: &Path, application: &str) -> Result<Self, Error> {
-        let bytes = crate::reading::read(path).map_err(Cause::Read);
-        bytes
-            .and_then(|bytes| Self::decode(&bytes, application))
-            .map_err(|cause| cause.at(path))
+        let bytes = crate::reading::read(path).map_err(|error| Cause::Read(error).at(path))?;
+        Self::decode(&bytes, application).map_err(|cause| cause.at(path))
     }
 
     fn decode(bytes: &[u8], application: &str) -> Result<Self, Cause> {
@@ -84,25 +73,12 @@ impl<D: DeserializeOwned> ModelFile<D> {
         let mut weights = BTreeMap::new();
         for (name, view) in views.tensors() {
             if view.dtype() != Dtype::F32 {
-                return Err(Cause::Damaged(
-                    Kind::Model,
-                    format!("{name} is {}, not F32", view.dtype()),
-                ));
+                let fault = format!("{name} is {}, not F32", view.dtype());
+                return Err(Cause::Damaged(Kind::Model, fault));
             }
-            let values = view
-                .data()
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| f32::from_le_bytes(bytes))
-                .collect();
-            weights.insert(
-                name,
-                Array {
-                    shape: view.shape().to_vec(),
-                    values,
-                },
-            );
+            let (shape, (chunks, _)) = (view.shape().to_vec(), view.data().as_chunks());
+            let values = chunks.iter().copied().map(f32::from_le_bytes).collect();
+            weights.insert(name, Array { shape, values });
         }
         Ok(Self {
             description,

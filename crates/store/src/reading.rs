@@ -22,10 +22,8 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     }
     let size = file.metadata()?.len();
     if size > LARGEST {
-        return Err(Error::other(format!(
-            "it is over {} GiB, the most that is read",
-            LARGEST >> 30
-        )));
+        let fault = format!("it is over {} GiB, the most that is read", LARGEST >> 30);
+        return Err(Error::other(fault));
     }
     bytes.try_reserve_exact(size as usize)?;
     file.take(LARGEST).read_to_end(&mut bytes)?;
@@ -34,9 +32,8 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
 
 pub(crate) fn is_pytorchs(bytes: &[u8]) -> bool {
     let has = |within: usize, part: &[u8]| {
-        bytes[..bytes.len().min(within)]
-            .windows(part.len())
-            .any(|window| window == part)
+        let start = &bytes[..bytes.len().min(within)];
+        start.windows(part.len()).any(|window| window == part)
     };
     bytes.starts_with(b"PK") && has(4096, PICKLE.as_bytes())
         || bytes.starts_with(b"\x80") && has(32, LEGACY_MAGIC)

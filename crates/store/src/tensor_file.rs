@@ -27,10 +27,7 @@ impl<S, T> TensorFile<S, T> {
         S: Serialize,
         T: View + Clone,
     {
-        let tensors = self
-            .tensors
-            .iter()
-            .map(|(name, tensor)| (name, tensor.clone()));
+        let tensors = self.tensors.keys().zip(self.tensors.values().cloned());
         stream_atomically(path, |file| {
             envelope::encode(file, kind, application, &self.state, tensors)
         })
@@ -50,13 +47,9 @@ impl<S, T> TensorFile<S, T> {
         let read = || {
             let bytes = crate::reading::read(path).map_err(Cause::Read)?;
             let (state, views, has_digest) = envelope::decode(kind, application, &bytes)?;
-            let tensors = views
-                .tensors()
-                .into_iter()
-                .map(|(name, view)| Ok((name, load(view)?)));
-            let tensors = tensors
-                .collect::<Result<_, E>>()
-                .map_err(Cause::damaged(kind))?;
+            let loaded = |(name, view)| Ok((name, load(view).map_err(Cause::damaged(kind))?));
+            let tensors = views.tensors().into_iter().map(loaded);
+            let tensors = tensors.collect::<Result<_, Cause>>()?;
             Ok((Self { state, tensors }, has_digest))
         };
         read().map_err(|cause: Cause| cause.at(path))

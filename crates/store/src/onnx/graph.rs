@@ -41,32 +41,17 @@ pub enum Attribute<'a> {
 
 impl Attribute<'_> {
     pub(super) fn named(&self, name: &str) -> proto::Attribute {
-        let empty = proto::Attribute {
-            name: name.into(),
-            ..Default::default()
-        };
+        let mut own = proto::Attribute::default();
         match *self {
-            Self::Integer(value) => proto::Attribute {
-                i: Some(value),
-                kind: 2,
-                ..empty
-            },
-            Self::Text(text) => proto::Attribute {
-                s: Some(text.into()),
-                kind: 3,
-                ..empty
-            },
-            Self::Integers(values) => proto::Attribute {
-                ints: values.into(),
-                kind: 7,
-                ..empty
-            },
-            Self::Texts(texts) => proto::Attribute {
-                strings: texts.iter().map(|&text| text.into()).collect(),
-                kind: 8,
-                ..empty
-            },
+            Self::Integer(value) => (own.kind, own.i) = (2, Some(value)),
+            Self::Text(text) => (own.kind, own.s) = (3, Some(text.into())),
+            Self::Integers(values) => (own.kind, own.ints) = (7, values.into()),
+            Self::Texts(texts) => {
+                (own.kind, own.strings) = (8, texts.iter().map(|&text| text.into()).collect())
+            }
         }
+        own.name = name.into();
+        own
     }
 }
 
@@ -98,18 +83,11 @@ fn described(name: &str, kind: Kind, axes: &[Axis]) -> proto::ValueInfo {
             dim_param: None,
         },
     };
-    let tensor = proto::TensorType {
-        elem_type: kind as i32,
-        shape: Some(proto::Shape {
-            dim: axes.iter().map(dimension).collect(),
-        }),
-    };
-    proto::ValueInfo {
-        name: name.into(),
-        kind: Some(proto::Type {
-            tensor_type: Some(tensor),
-        }),
-    }
+    let dim = axes.iter().map(dimension).collect();
+    let (elem_type, shape) = (kind as i32, Some(proto::Shape { dim }));
+    let tensor_type = Some(proto::TensorType { elem_type, shape });
+    let (name, kind) = (name.into(), Some(proto::Type { tensor_type }));
+    proto::ValueInfo { name, kind }
 }
 
 impl Graph {
@@ -131,18 +109,14 @@ impl Graph {
 
     /// Adds metadata, as JSON.
     pub fn note(&self, key: &str, value: impl Serialize) {
-        let entry = serde_json::to_string(&value).map(|value| proto::Entry {
-            key: key.into(),
-            value,
-        });
+        let key = key.to_owned();
+        let entry = serde_json::to_string(&value).map(|value| proto::Entry { key, value });
         self.metadata.borrow_mut().push(entry);
     }
 
     pub fn input(&self, name: &str, kind: Kind, axes: &[Axis]) -> Value<'_> {
-        self.graph
-            .borrow_mut()
-            .input
-            .push(described(name, kind, axes));
+        let input = described(name, kind, axes);
+        self.graph.borrow_mut().input.push(input);
         self.value(Some(name)).0
     }
 
@@ -158,41 +132,26 @@ impl Graph {
         graph.output.push(described(name, kind, axes));
     }
 
-    fn constant(
-        &self,
-        name: Option<&str>,
-        kind: Kind,
-        shape: &[usize],
-        raw_data: Vec<u8>,
-    ) -> Value<'_> {
+    fn constant(&self, name: Option<&str>, kind: Kind, shape: &[usize], raw: Vec<u8>) -> Value<'_> {
         let (value, name) = self.value(name);
         let dims = shape.iter().map(|&size| size as i64).collect();
         self.graph.borrow_mut().initializer.push(proto::Tensor {
             dims,
             data_type: kind as i32,
             name,
-            raw_data,
+            raw_data: raw,
         });
         value
     }
 
     /// The constant of this name, which is made when it is first asked for.
     pub(super) fn named(&self, name: &str, make: impl FnOnce() -> Array) -> Value<'_> {
-        let known = self.names.borrow().iter().position(|known| known == name);
-        known
-            .map(|id| Value { graph: self, id })
-            .unwrap_or_else(|| {
-                let Array { shape, values } = make();
-                self.constant(
-                    Some(name),
-                    Kind::Float,
-                    &shape,
-                    values
-                        .iter()
-                        .flat_map(|value| value.to_le_bytes())
-                        .collect(),
-                )
-            })
+        if let Some(id) = self.names.borrow().iter().position(|known| known == name) {
+            return Value { graph: self, id };
+        }
+        let Array { shape, values } = make();
+        let bytes = values.into_iter().flat_map(f32::to_le_bytes).collect();
+        self.constant(Some(name), Kind::Float, &shape, bytes)
     }
 
     pub fn weight(&self, name: &str) -> Value<'_> {
@@ -200,11 +159,8 @@ impl Graph {
     }
 
     pub fn floats(&self, values: impl IntoIterator<Item = f64>) -> Value<'_> {
-        let bytes = Vec::from_iter(
-            values
-                .into_iter()
-                .flat_map(|value| (value as f32).to_le_bytes()),
-        );
+        let values = values.into_iter().map(|value| value as f32);
+        let bytes = Vec::from_iter(values.flat_map(f32::to_le_bytes));
         self.constant(None, Kind::Float, &[bytes.len() / size_of::<f32>()], bytes)
     }
 
@@ -213,15 +169,8 @@ impl Graph {
     }
 
     pub fn integers(&self, values: &[i64]) -> Value<'_> {
-        self.constant(
-            None,
-            Kind::Int64,
-            &[values.len()],
-            values
-                .iter()
-                .flat_map(|value| value.to_le_bytes())
-                .collect(),
-        )
+        let bytes = values.iter().flat_map(|value| value.to_le_bytes());
+        self.constant(None, Kind::Int64, &[values.len()], bytes.collect())
     }
 
     pub fn integer(&self, value: i64) -> Value<'_> {
@@ -236,39 +185,29 @@ impl Graph {
         attributes: &[(&str, Attribute)],
         count: usize,
     ) -> Vec<Value<'_>> {
-        let input = inputs
-            .iter()
-            .map(|input| self.names.borrow()[input.id].clone())
-            .collect();
+        let name = |input: &Value| self.names.borrow()[input.id].clone();
+        let input = inputs.iter().map(name).collect();
         let (values, output) = (0..count).map(|_| self.value(None)).unzip();
-        let attribute = attributes
-            .iter()
-            .map(|(name, value)| value.named(name))
-            .collect();
+        let attributes = attributes.iter().map(|(name, value)| value.named(name));
         self.graph.borrow_mut().node.push(proto::Node {
             input,
             output,
             op_type: operator.into(),
-            attribute,
+            attribute: attributes.collect(),
         });
         values
     }
 
     /// The bytes of the file, or why there can be none.
     pub fn finish(self) -> Result<Vec<u8>, String> {
-        let metadata = self
-            .metadata
-            .into_inner()
-            .into_iter()
-            .collect::<Result<_, _>>();
+        let metadata = Result::from_iter(self.metadata.into_inner());
+        let mut graph = self.graph.into_inner();
+        graph.name = "model".into();
         let model = proto::Model {
             ir_version: IR_VERSION,
             producer_name: "refrain".into(),
             producer_version: env!("CARGO_PKG_VERSION").into(),
-            graph: Some(proto::Graph {
-                name: "model".into(),
-                ..self.graph.into_inner()
-            }),
+            graph: Some(graph),
             opset_import: vec![proto::OperatorSet {
                 version: OPERATOR_SET,
             }],

@@ -32,26 +32,19 @@ impl Value<'_> {
     pub fn convolve(self, layer: &str) -> Self {
         let names = ["weight", "bias"].map(|part| format!("{layer}.{part}"));
         let pads = [self.graph.weights[&names[0]].shape[2] as i64 / 2; 2];
-        self.through(
-            "Conv",
-            &names.map(|name| self.graph.weight(&name)),
-            &[("pads", Attribute::Integers(&pads))],
-        )
-        .map("Relu")
+        let weights = names.map(|name| self.graph.weight(&name));
+        let attributes = [("pads", Attribute::Integers(&pads))];
+        self.through("Conv", &weights, &attributes).map("Relu")
     }
 }
 
 impl<'g> Batch<'g> {
     /// The inputs `name`, with so many values in a step, and `lengths`.
     pub fn input(graph: &'g Graph, name: &str, width: usize) -> Self {
-        Self {
-            steps: graph.input(
-                name,
-                Kind::Float,
-                &[Axis::BATCH, Axis::TIME, Axis::Fixed(width)],
-            ),
-            lengths: graph.input("lengths", Kind::Int64, &[Axis::BATCH]),
-        }
+        let axes = [Axis::BATCH, Axis::TIME, Axis::Fixed(width)];
+        let steps = graph.input(name, Kind::Float, &axes);
+        let lengths = graph.input("lengths", Kind::Int64, &[Axis::BATCH]);
+        Self { steps, lengths }
     }
 
     pub fn with(self, steps: Value<'g>) -> Self {
@@ -60,11 +53,8 @@ impl<'g> Batch<'g> {
 
     /// `[batch, time, 1]`: whether a step is not padding.
     pub fn mask(self) -> Value<'g> {
-        self.steps
-            .size(1)
-            .range()
-            .with("Less", self.lengths.unsqueeze(1))
-            .unsqueeze(2)
+        let times = self.steps.size(1).range();
+        times.with("Less", self.lengths.unsqueeze(1)).unsqueeze(2)
     }
 
     /// The steps, with zeros for padding.
@@ -75,33 +65,25 @@ impl<'g> Batch<'g> {
     /// The steps at some `times`, where each sequence's first and last are repeated beyond its ends.
     pub fn at(self, times: Value<'g>) -> Value<'g> {
         let graph = times.graph;
-        let times = times
-            .with("Min", self.lengths.unsqueeze(1) - graph.integer(1))
-            .with("Max", graph.integer(0));
-        self.steps.through(
-            "GatherND",
-            &[times.unsqueeze(2)],
-            &[("batch_dims", Attribute::Integer(1))],
-        )
+        let last = self.lengths.unsqueeze(1) - graph.integer(1);
+        let times = times.with("Min", last).with("Max", graph.integer(0));
+        let batched = [("batch_dims", Attribute::Integer(1))];
+        self.steps
+            .through("GatherND", &[times.unsqueeze(2)], &batched)
     }
 
     /// `[batch, 1, values]`. An empty sequence gives zeros.
     pub fn mean(self) -> Value<'g> {
-        let count = self
-            .lengths
-            .cast(Kind::Float)
-            .with("Max", self.steps.graph.float(1.0));
+        let lengths = self.lengths.cast(Kind::Float);
+        let count = lengths.with("Max", self.steps.graph.float(1.0));
         self.masked().sum(1) / count.reshape(&[-1, 1, 1])
     }
 
     /// The maximum and the mean side by side, as `[batch, values]`. An empty sequence gives zeros.
     pub fn pooled(self) -> Value<'g> {
         let mask = self.mask();
-        let largest = self
-            .steps
-            .only(mask, f32::MIN.into())
-            .largest(1)
-            .only(mask.slice(1, 0..1), 0.0);
+        let largest = self.steps.only(mask, f32::MIN.into()).largest(1);
+        let largest = largest.only(mask.slice(1, 0..1), 0.0);
         Value::join(&[largest, self.mean()]).reshape(&[0, -1])
     }
 
@@ -111,14 +93,10 @@ impl<'g> Batch<'g> {
         [channels, positions]: [usize; 2],
         layers: impl FnOnce(Value<'g>) -> Value<'g>,
     ) -> Self {
-        let shape = Value::join(&[
-            self.steps.map("Shape").slice(0, 0..2),
-            self.steps.graph.integers(&[-1]),
-        ]);
-        self.with(
-            layers(self.steps.reshape(&[-1, channels as i64, positions as i64]))
-                .with("Reshape", shape),
-        )
+        let leading = self.steps.map("Shape").slice(0, 0..2);
+        let shape = Value::join(&[leading, self.steps.graph.integers(&[-1])]);
+        let items = self.steps.reshape(&[-1, channels as i64, positions as i64]);
+        self.with(layers(items).with("Reshape", shape))
     }
 
     /// The outputs of a recurrent stack, and its final states as `[directions, batch, hidden]`:
@@ -135,12 +113,10 @@ impl<'g> Batch<'g> {
             Cell::Gru => ("GRU", &[1, 0, 2]),
             Cell::Rnn | Cell::RnnRelu => ("RNN", &[0]),
         };
+        let direction = ["forward", "bidirectional"][directions.len() - 1];
         let mut attributes = vec![
             ("hidden_size", Attribute::Integer(hidden as i64)),
-            (
-                "direction",
-                Attribute::Text(["forward", "bidirectional"][directions.len() - 1]),
-            ),
+            ("direction", Attribute::Text(direction)),
         ];
         attributes
             .extend((cell == Cell::Gru).then_some(("linear_before_reset", Attribute::Integer(1))));
@@ -162,29 +138,17 @@ impl<'g> Batch<'g> {
                             .iter()
                             .flat_map(move |gate| &array.values[gate * size..][..size])
                     });
-                    Array {
-                        shape: [
-                            &[directions.len(), parts.len() * shape[0]],
-                            &arrays[0].shape[1..],
-                        ]
-                        .concat(),
-                        values: blocks.copied().collect(),
-                    }
+                    let leading = [directions.len(), parts.len() * shape[0]];
+                    let shape = [&leading, &arrays[0].shape[1..]].concat();
+                    let values = blocks.copied().collect();
+                    Array { shape, values }
                 })
             };
-            let inputs = [
-                steps,
-                stacked(&["weight_ih"]),
-                stacked(&["weight_hh"]),
-                stacked(&["bias_ih", "bias_hh"]),
-                lengths,
-            ];
-            let outputs = graph.node(
-                operator,
-                &inputs,
-                &attributes,
-                2 + usize::from(cell == Cell::Lstm),
-            );
+            let (of_input, of_hidden) = (stacked(&["weight_ih"]), stacked(&["weight_hh"]));
+            let biases = stacked(&["bias_ih", "bias_hh"]);
+            let inputs = [steps, of_input, of_hidden, biases, lengths];
+            let count = 2 + usize::from(cell == Cell::Lstm);
+            let outputs = graph.node(operator, &inputs, &attributes, count);
             steps = outputs[0].transpose(&[0, 2, 1, 3]).reshape(&[0, 0, -1]);
             h.push(outputs[1]);
             c.extend(outputs.get(2));

@@ -73,28 +73,19 @@ impl Value<'_> {
 
     /// The numbers from 0 up to this one.
     pub fn range(self) -> Self {
-        self.graph
-            .integer(0)
-            .through("Range", &[self, self.graph.integer(1)], &[])
+        let [start, step] = [0, 1].map(|value| self.graph.integer(value));
+        start.through("Range", &[self, step], &[])
     }
 
     pub fn slice(self, axis: i64, range: Range<i64>) -> Self {
-        self.through(
-            "Slice",
-            &[range.start, range.end, axis].map(|value| self.graph.integers(&[value])),
-            &[],
-        )
+        let bounds = [range.start, range.end, axis].map(|value| self.graph.integers(&[value]));
+        self.through("Slice", &bounds, &[])
     }
 
     /// Some places of the last axis.
     pub fn pick(self, places: impl IntoIterator<Item = usize>) -> Self {
-        self.along(
-            "Gather",
-            -1,
-            &[self.graph.integers(&Vec::from_iter(
-                places.into_iter().map(|place| place as i64),
-            ))],
-        )
+        let places = Vec::from_iter(places.into_iter().map(|place| place as i64));
+        self.along("Gather", -1, &[self.graph.integers(&places)])
     }
 
     /// `pads` has what comes before each axis, and then what comes after each.

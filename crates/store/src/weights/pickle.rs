@@ -53,16 +53,12 @@ impl<'a> Pickle<'a> {
             ..Machine::default()
         };
         let root = machine.run().ok_or_else(|| {
-            format!(
-                "its pickle is cut off, damaged or too large, at byte {}",
-                bytes.len() - machine.rest.len()
-            )
+            let place = bytes.len() - machine.rest.len();
+            format!("its pickle is cut off, damaged or too large, at byte {place}")
         })?;
         *bytes = machine.rest;
-        Ok(Self {
-            values: machine.values,
-            root,
-        })
+        let values = machine.values;
+        Ok(Self { values, root })
     }
 
     pub fn items(&self, id: Id) -> Option<&[Id]> {
@@ -89,13 +85,10 @@ impl<'a> Pickle<'a> {
 
     /// The name of the function that made a value, and its arguments.
     pub fn call(&self, id: Id) -> Option<(&'a str, &[Id])> {
-        match self.values[id] {
-            Value::Object {
-                call: Some([function, arguments]),
-                ..
-            } => self.text(function).zip(self.items(arguments)),
-            _ => None,
-        }
+        let Value::Object { call, .. } = self.values[id] else {
+            return None;
+        };
+        call.and_then(|[function, arguments]| self.text(function).zip(self.items(arguments)))
     }
 
     /// The entries of a dictionary whose keys are strings.
@@ -104,11 +97,8 @@ impl<'a> Pickle<'a> {
             Value::Object { entries, .. } => &entries[..],
             _ => &[],
         };
-        entries
-            .as_chunks()
-            .0
-            .iter()
-            .filter_map(|&[key, value]| Some((self.text(key)?, value)))
+        let pairs = entries.as_chunks().0.iter();
+        pairs.filter_map(|&[key, value]| Some((self.text(key)?, value)))
     }
 }
 
@@ -118,11 +108,8 @@ impl<'a> Machine<'a> {
     }
 
     fn number(&mut self, width: u64) -> Option<u64> {
-        Some(
-            self.take(width)?
-                .iter()
-                .rfold(0, |number, &byte| number << 8 | u64::from(byte)),
-        )
+        let bytes = self.take(width)?.iter();
+        Some(bytes.rfold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
     /// Bytes after their count, which has this `width`.
@@ -151,13 +138,8 @@ impl<'a> Machine<'a> {
 
     /// Returns the root.
     fn run(&mut self) -> Option<Id> {
-        while self
-            .values
-            .len()
-            .max(self.stack.len())
-            .max(self.marks.len())
-            .max(self.memo.len())
-            < MOST_VALUES
+        while self.values.len().max(self.stack.len()) < MOST_VALUES
+            && self.marks.len().max(self.memo.len()) < MOST_VALUES
         {
             let code = self.number(1)? as u8;
             if code == b'.' {

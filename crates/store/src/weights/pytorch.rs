@@ -30,10 +30,8 @@ struct Budget(usize);
 
 impl Budget {
     fn spend(&mut self, amount: usize) -> Result<(), String> {
-        self.0 = self
-            .0
-            .checked_sub(amount)
-            .ok_or_else(|| format!("it would unpack to over {MOST_GROWTH} times its size"))?;
+        let fault = || format!("it would unpack to over {MOST_GROWTH} times its size");
+        self.0 = self.0.checked_sub(amount).ok_or_else(fault)?;
         Ok(())
     }
 }
@@ -51,18 +49,15 @@ pub(super) fn decode(mut bytes: &[u8]) -> Result<Weights, String> {
         let storages = legacy_storages(&pickle, &keys, bytes)
             .ok_or_else(|| damaged("its tensors' values are incomplete"))?;
         return gather(&pickle, budget, |key, budget| {
-            let bytes = storages
-                .get(key)
-                .ok_or_else(|| damaged(format!("it lacks storage {key}")))?;
+            let lacking = || damaged(format!("it lacks storage {key}"));
+            let bytes = storages.get(key).ok_or_else(lacking)?;
             budget.spend(bytes.len()).map(|()| bytes.to_vec())
         });
     }
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
     let names = Vec::from_iter(archive.file_names().flatten().map(String::from));
-    let folder = names
-        .iter()
-        .find_map(|name| name.strip_suffix(PICKLE))
-        .ok_or_else(|| damaged("it lacks data.pkl"))?;
+    let folder = names.iter().find_map(|name| name.strip_suffix(PICKLE));
+    let folder = folder.ok_or_else(|| damaged("it lacks data.pkl"))?;
     if names.contains(&format!("{folder}/constants.pkl")) {
         return Err("it is a TorchScript program; save its state_dict() instead".into());
     }
@@ -71,13 +66,9 @@ pub(super) fn decode(mut bytes: &[u8]) -> Result<Weights, String> {
         // PyTorch writes 0 where it was told to compute no checksums.
         let is_unchecked = archive.by_name(&name).map_err(damaged)?.crc32() == 0;
         let options = ZipReadOptions::new().ignore_crc32(is_unchecked);
-        let file = archive
-            .by_name_with_options(&name, options)
-            .map_err(damaged)?;
-        let mut bytes = Vec::new();
-        file.take(budget.0 as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(damaged)?;
+        let file = archive.by_name_with_options(&name, options);
+        let (mut file, mut bytes) = (file.map_err(damaged)?.take(budget.0 as u64 + 1), Vec::new());
+        file.read_to_end(&mut bytes).map_err(damaged)?;
         budget.spend(bytes.len()).map(|()| bytes)
     };
     if entry("/byteorder", budget).is_ok_and(|order| order != b"little") {
@@ -97,10 +88,8 @@ fn storage<'a>(pickle: &Pickle<'a>, id: Id) -> Option<(&'a str, &'a str)> {
     let &[_, class, key, ..] = pickle.items(tuple)? else {
         return None;
     };
-    pickle
-        .text(class)?
-        .strip_suffix("Storage")
-        .zip(pickle.text(key))
+    let class = pickle.text(class)?.strip_suffix("Storage");
+    class.zip(pickle.text(key))
 }
 
 /// The bytes of a value in a storage of this class, and their type if it is that of weights.
@@ -129,10 +118,8 @@ fn legacy_storages<'a>(
     let one = |&key: &Id| {
         let key = keys.text(key)?;
         let count = u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?);
-        Some((
-            key,
-            bytes.split_off(..usize::try_from(count).ok()?.checked_mul(*sizes.get(key)?)?)?,
-        ))
+        let size = usize::try_from(count).ok()?.checked_mul(*sizes.get(key)?)?;
+        Some((key, bytes.split_off(..size)?))
     };
     keys.items(keys.root)?.iter().map(one).collect()
 }
@@ -161,12 +148,9 @@ fn find(
         && depth < MOST_DEPTH
         && name.len() < LONGEST_NAME
     {
-        let count = |id: &Id| {
-            if let Value::Object { entries, .. } = &pickle.values[*id] {
-                entries.len()
-            } else {
-                0
-            }
+        let count = |id: &Id| match &pickle.values[*id] {
+            Value::Object { entries, .. } => entries.len(),
+            _ => 0,
         };
         budget.spend(entries.len() + state.iter().map(count).sum::<usize>())?;
         let members = state.iter().flat_map(|&state| pickle.entries(state));
@@ -177,10 +161,9 @@ fn find(
         }
         for (key, value) in pickle.entries(id) {
             budget.spend(name.len() + key.len())?;
-            let name = if name.is_empty() {
-                key.to_owned()
-            } else {
-                format!("{name}.{key}")
+            let name = match name {
+                "" => key.to_owned(),
+                _ => format!("{name}.{key}"),
             };
             find(pickle, (value, &name, depth + 1), budget, found)?;
         }
@@ -202,14 +185,10 @@ fn choose(pickle: &Pickle, budget: &mut Budget) -> Result<Vec<(String, Id)>, Str
     }
     let is_alone = models.len() == 1;
     let named = models.into_iter().flat_map(|(index, found)| {
-        let key = if is_alone {
-            String::new()
-        } else {
-            format!("{index}.")
-        };
-        found
-            .into_iter()
-            .map(move |(name, id)| (format!("{key}{name}"), id))
+        found.into_iter().map(move |(name, id)| match is_alone {
+            true => (name, id),
+            false => (format!("{index}.{name}"), id),
+        })
     });
     Ok(named.collect())
 }
@@ -240,21 +219,12 @@ fn gather(
 ) -> Result<Weights, String> {
     let (mut storages, mut weights) = (HashMap::new(), Weights::new());
     for (name, id) in choose(pickle, budget)? {
-        let sizes = |id| {
-            pickle
-                .items(id)?
-                .iter()
-                .map(|&size| pickle.size(size))
-                .collect::<Option<Vec<_>>>()
-        };
-        let parts = || match *tensor(pickle, id)? {
-            [source, offset, shape, strides, ..] => Some((
-                storage(pickle, source)?,
-                pickle.size(offset)?,
-                sizes(shape)?,
-                sizes(strides)?,
-            )),
-            _ => None,
+        let size = |&id: &Id| pickle.size(id);
+        let sizes = |id| -> Option<Vec<_>> { pickle.items(id)?.iter().map(size).collect() };
+        let parts = || {
+            let [source, offset, shape, strides] = *tensor(pickle, id)?.first_chunk()?;
+            let (source, offset) = (storage(pickle, source)?, pickle.size(offset)?);
+            Some((source, offset, sizes(shape)?, sizes(strides)?))
         };
         let Some(((class, key), offset, shape, strides)) = parts() else {
             continue;
@@ -265,14 +235,9 @@ fn gather(
         if !storages.contains_key(key) {
             storages.insert(key, floats(dtype, &load(key, budget)?).unwrap_or_default());
         }
-        let count = shape
-            .iter()
-            .fold(1usize, |count, &size| count.saturating_mul(size));
-        budget.spend(
-            count
-                .saturating_add(1)
-                .saturating_mul(size_of::<f32>() + shape.len()),
-        )?;
+        let count = shape.iter().copied().fold(1, usize::saturating_mul);
+        let cost = size_of::<f32>() + shape.len();
+        budget.spend(count.saturating_add(1).saturating_mul(cost))?;
         let value = |mut index: usize| {
             let mut place = offset;
             for (size, stride) in shape.iter().zip(&strides).rev() {
@@ -281,10 +246,8 @@ fn gather(
             }
             storages[key].get(place).copied()
         };
-        let values = (0..count)
-            .map(value)
-            .collect::<Option<_>>()
-            .filter(|_| shape.len() == strides.len());
+        let values: Option<_> = (0..count).map(value).collect();
+        let values = values.filter(|_| shape.len() == strides.len());
         let values = values.ok_or_else(|| damaged(format!("{name} lies outside its storage")))?;
         weights.insert(name, Array { shape, values });
     }

@@ -13,12 +13,7 @@ pub(super) type Weights = BTreeMap<String, crate::Array>;
 /// The values of little-endian bytes. Other types hold counters and masks, and are no weights.
 pub(super) fn floats(dtype: Dtype, bytes: &[u8]) -> Option<Vec<f32>> {
     fn each<const SIZE: usize>(bytes: &[u8], read: impl Fn([u8; SIZE]) -> f32) -> Vec<f32> {
-        bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&value| read(value))
-            .collect()
+        bytes.as_chunks().0.iter().copied().map(read).collect()
     }
     Some(match dtype {
         Dtype::F32 => each(bytes, f32::from_le_bytes),
