@@ -23,12 +23,9 @@ pub struct DatesFlag {
 impl DatesFlag {
     /// The order that the user gave.
     pub fn order(&self) -> Option<DateOrder> {
-        self.dates.as_ref().map(|order| {
-            if order == "dmy" {
-                DateOrder::Dmy
-            } else {
-                DateOrder::Mdy
-            }
+        self.dates.as_deref().map(|order| match order {
+            "dmy" => DateOrder::Dmy,
+            _ => DateOrder::Mdy,
         })
     }
 }
@@ -57,15 +54,11 @@ impl ColumnFlags {
         overrides.set("columns", "categorical", self.categorical);
         overrides.set("columns", "exclude", self.exclude);
         if let Some(text) = &self.missing {
-            let given = text
-                .split(',')
-                .map(str::trim)
-                .filter(|code| !["", "none"].contains(code));
-            let mut codes = Vec::from_iter(given.map(|code| {
-                code.parse()
-                    .ok()
-                    .filter(|number: &f64| number.is_finite())
-                    .map_or(Value::from(code), Value::from)
+            let all = text.split(',').map(str::trim);
+            let given = all.filter(|code| !["", "none"].contains(code));
+            let mut codes = Vec::from_iter(given.map(|code| match code.parse::<f64>() {
+                Ok(number) if number.is_finite() => Value::from(number),
+                _ => Value::from(code),
             }));
             // Words alone say nothing of the numbers, which keep their default.
             match !codes.is_empty() && codes.iter().all(Value::is_str) {

@@ -14,18 +14,12 @@ pub fn conclude(
     run: &Path,
     progress: &dyn Progress,
 ) -> Result<()> {
+    let (last, best, run) = (outcome.epochs, outcome.best.epoch, run.display());
     let refit = match outcome.is_refitted {
-        true => format!(
-            ", then trained on all its data until epoch {}",
-            outcome.epochs
-        ),
+        true => format!(", then trained on all its data until epoch {last}"),
         false => String::new(),
     };
-    print(&format!(
-        "{scores} (epoch {}){refit}, saved in {}",
-        outcome.best.epoch,
-        run.display()
-    ))?;
+    print(&format!("{scores} (epoch {best}){refit}, saved in {run}"))?;
     // Names come from the user's files, and must not steer the terminal.
     let mut lines = outcome.verdict.iter().flat_map(|verdict| &verdict.lines);
     lines.try_for_each(|line| print(&line.replace(char::is_control, " ")))?;

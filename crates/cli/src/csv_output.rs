@@ -8,7 +8,7 @@ use refrain_data::spreadsheet_safe;
 
 use crate::output::ClosedPipe;
 use crate::parquet_output::ParquetOutput;
-use crate::replacement::Replacement;
+use crate::replacement::{Replacement, cannot_write};
 
 /// Extensions that promise a format which is not written.
 const OTHERS: [&str; 24] = [
@@ -36,7 +36,7 @@ fn failed(path: Option<&Path>, error: impl Into<Error>) -> Error {
     let error = error.into();
     let kind = error.downcast_ref().map(std::io::Error::kind);
     match path {
-        Some(path) => error.context(format!("{}: cannot write it", path.display())),
+        Some(path) => error.context(cannot_write(path)),
         None if kind == Some(ErrorKind::BrokenPipe) => ClosedPipe.into(),
         None => error.context("cannot write to standard output"),
     }
@@ -46,23 +46,14 @@ impl CsvOutput {
     /// Output to `path`, or else to standard output.
     pub fn new(path: Option<&Path>, header: &[impl AsRef<str>]) -> Result<Self> {
         let header = Vec::from_iter(header.iter().map(|name| name.as_ref().to_owned()));
-        let extension = path
-            .and_then(Path::extension)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
+        let extension = path.and_then(Path::extension).unwrap_or_default();
+        let extension = extension.to_string_lossy().to_lowercase();
         let text = |sink: Box<dyn Write>| {
-            let delimiter = if ["tsv", "tab"].contains(&&*extension) {
-                b'\t'
-            } else {
-                b','
-            };
-            Writer::Text(
-                csv::WriterBuilder::new()
-                    .delimiter(delimiter)
-                    .from_writer(sink)
-                    .into(),
-            )
+            let mut builder = csv::WriterBuilder::new();
+            if ["tsv", "tab"].contains(&&*extension) {
+                builder.delimiter(b'\t');
+            }
+            Writer::Text(builder.from_writer(sink).into())
         };
         let create = |path: &Path| {
             ensure!(
@@ -70,13 +61,11 @@ impl CsvOutput {
                 "a table is not written as .{extension}; name the file .csv, .tsv or .parquet"
             );
             let (file, replacement) = Replacement::create(path)?;
-            Ok(match &*extension {
-                "parquet" | "pq" => (
-                    Writer::Parquet(ParquetOutput::new(file, &header)?.into()),
-                    replacement,
-                ),
-                _ => (text(Box::new(file)), replacement),
-            })
+            let writer = match &*extension {
+                "parquet" | "pq" => Writer::Parquet(ParquetOutput::new(file, &header)?.into()),
+                _ => text(Box::new(file)),
+            };
+            Ok((writer, replacement))
         };
         let (writer, replacement) = match path {
             Some(own) => create(own).map_err(|error| failed(path, error))?,
@@ -107,29 +96,26 @@ impl CsvOutput {
     }
 
     fn start(&mut self) -> Result<()> {
-        self.header
-            .take()
-            .map_or(Ok(()), |header| self.write(header))
+        let header = self.header.take();
+        header.map_or(Ok(()), |header| self.write(header))
     }
 
     /// Adds a row with a cell for each column.
     pub fn row(&mut self, cells: &[&str]) -> Result<()> {
         self.start()?;
-        match &mut self.writer {
-            Writer::Text(_) => self.write(cells),
-            Writer::Parquet(writer) => writer
-                .row(cells)
-                .map_err(|error| failed(self.path.as_deref(), error)),
-        }
+        let Writer::Parquet(writer) = &mut self.writer else {
+            return self.write(cells);
+        };
+        let path = self.path.as_deref();
+        writer.row(cells).map_err(|error| failed(path, error))
     }
 
     /// Passes the rows of text so far on to whoever reads them.
     pub fn flush(&mut self) -> Result<()> {
         self.start()?;
+        let path = self.path.as_deref();
         match &mut self.writer {
-            Writer::Text(writer) => writer
-                .flush()
-                .map_err(|error| failed(self.path.as_deref(), error)),
+            Writer::Text(writer) => writer.flush().map_err(|error| failed(path, error)),
             Writer::Parquet(_) => Ok(()),
         }
     }

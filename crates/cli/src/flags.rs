@@ -83,17 +83,11 @@ impl TrainFlags {
     /// The threads that the config file or the resumed run asks for. `S` is as in
     /// [`open`](Self::open), which reports any fault in those files.
     fn threads<S: Serialize + DeserializeOwned + Default>(&self, application: &str) -> Option<u16> {
-        let recorded = self
-            .resume
-            .then(|| Run::config_of(&self.folder(application)));
+        let recorded = || Run::config_of(&self.folder(application));
+        let configs = [self.config.clone(), self.resume.then(recorded)];
         let threads = |config: &PathBuf| Overrides::read::<S>(config).ok()?.run().ok()?.threads;
-        let count = self
-            .config
-            .iter()
-            .chain(&recorded)
-            .filter(|config| config.is_file())
-            .find_map(threads)?;
-        Some(count.get())
+        let mut files = configs.iter().flatten().filter(|config| config.is_file());
+        Some(files.find_map(threads)?.get())
     }
 
     /// Locks the run's folder, and returns the settings `S` that the user gave: those of a
@@ -104,11 +98,8 @@ impl TrainFlags {
         application: &str,
         adjust: impl FnOnce(&mut Overrides),
     ) -> Result<(Run, Overrides), Error> {
-        let config = self
-            .config
-            .as_deref()
-            .map(Overrides::read::<S>)
-            .transpose()?;
+        let config = self.config.as_deref().map(Overrides::read::<S>);
+        let config = config.transpose()?;
         let folder = self.folder(application);
         let run = match self.resume {
             true if self.data.is_empty() && config.is_none() && !Run::exists(&folder) => {
@@ -133,9 +124,8 @@ impl TrainFlags {
         overrides.set("train", "lr", self.lr);
         overrides.set("train", "seed", self.seed);
         let prefixes = self.freeze.as_ref().map(|all| {
-            all.iter()
-                .map(|prefix| prefix.trim())
-                .filter(|prefix| !prefix.is_empty())
+            let trimmed = all.iter().map(|prefix| prefix.trim());
+            trimmed.filter(|prefix| !prefix.is_empty())
         });
         overrides.set("train", "freeze", prefixes.map(Vec::from_iter));
         overrides.set("model", "hidden", self.hidden);
@@ -155,13 +145,8 @@ impl TrainFlags {
                 rest => rest.strip_prefix('-')?.parse::<u16>().ok().map(u32::from),
             };
         self.out.clone().unwrap_or_else(|| {
-            let last = runs
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter_map(number_of)
-                .max();
+            let entries = runs.read_dir().into_iter().flatten().flatten();
+            let last = entries.filter_map(number_of).max();
             match last.unwrap_or(0) + u32::from(!self.resume) {
                 0 | 1 => runs.join(name),
                 number => runs.join(format!("{name}-{number}")),
@@ -179,10 +164,9 @@ impl HardwareFlags {
         train: Option<&TrainFlags>,
         application: &str,
     ) -> Self {
+        let recorded = train.and_then(|train| train.threads::<S>(application));
         Self {
-            recorded: train
-                .and_then(|train| train.threads::<S>(application))
-                .map(|count| count.min(MOST_THREADS).into()),
+            recorded: recorded.map(|count| count.min(MOST_THREADS).into()),
             trains: train.is_some(),
             ..self
         }

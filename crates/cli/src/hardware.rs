@@ -28,11 +28,8 @@ impl HardwareFlags {
     pub(crate) fn threads(self) -> usize {
         let share = |all: usize| (all / Ranks::on_this_machine()).max(1);
         let from_environment = || {
-            std::env::var("RAYON_NUM_THREADS")
-                .ok()?
-                .parse()
-                .ok()
-                .filter(|&count| count > 0)
+            let text = std::env::var("RAYON_NUM_THREADS").ok()?;
+            text.parse().ok().filter(|&count| count > 0)
         };
         (self.threads.map(usize::from))
             .or(self.recorded.map(share))

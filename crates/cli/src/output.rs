@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use refrain_data::spreadsheet_safe;
 use refrain_train::Run;
 
-use crate::replacement::check_writable;
+use crate::replacement::{cannot_write, check_writable};
 
 /// The reader of standard output has gone, as `head` does. That ends a program quietly.
 #[derive(Debug)]
@@ -42,18 +42,14 @@ pub fn print_columns(rows: &[Vec<String>]) -> Result<()> {
     }
     let aligned = |(column, cell): (usize, &String)| {
         let padding = " ".repeat(widths[column] - cell.chars().count());
-        if column == 0 {
-            format!("{cell}{padding}")
-        } else {
-            format!("  {padding}{cell}")
+        match column {
+            0 => format!("{cell}{padding}"),
+            _ => format!("  {padding}{cell}"),
         }
     };
     rows.iter().try_for_each(|row| {
-        print(
-            String::from_iter(row.iter().enumerate().map(aligned))
-                .replace(char::is_control, " ")
-                .trim_end(),
-        )
+        let line = String::from_iter(row.iter().enumerate().map(aligned));
+        print(line.replace(char::is_control, " ").trim_end())
     })
 }
 
@@ -66,39 +62,27 @@ pub fn table_cell(text: &str) -> String {
 /// a part of a run.
 pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
     let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let name = out.display();
     ensure!(
         !out.is_dir(),
-        "{}: it is a folder, and --out takes a file",
-        out.display()
+        "{name}: it is a folder, and --out takes a file"
     );
-    ensure!(
-        folder.is_none_or(Path::is_dir),
-        "{}: its folder does not exist",
-        out.display()
-    );
-    check_writable(out).with_context(|| format!("{}: cannot write it", out.display()))?;
+    let has_folder = folder.is_none_or(Path::is_dir);
+    ensure!(has_folder, "{name}: its folder does not exist");
+    check_writable(out).with_context(|| cannot_write(out))?;
     let target = out.canonicalize();
     ensure!(
         !Run::owns(target.as_deref().unwrap_or(out)),
-        "{}: that name belongs to the run, and was not overwritten; choose another file",
-        out.display()
+        "{name}: that name belongs to the run, and was not overwritten; choose another file"
     );
     let Ok(target) = target else {
         return Ok(());
     };
-    let is_input = inputs.iter().any(|input| {
-        input
-            .as_ref()
-            .canonicalize()
-            .is_ok_and(|input| input == target)
-    });
+    let mut inputs = inputs.iter().flat_map(|own| own.as_ref().canonicalize());
+    let is_weights = out.extension().is_some_and(|own| own == "safetensors");
     ensure!(
-        !is_input
-            && out
-                .extension()
-                .is_none_or(|extension| extension != "safetensors"),
-        "{}: it is an input or a part of a run, and was not overwritten; choose another file",
-        out.display()
+        !inputs.any(|input| input == target) && !is_weights,
+        "{name}: it is an input or a part of a run, and was not overwritten; choose another file"
     );
     Ok(())
 }
@@ -106,11 +90,8 @@ pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
 /// The line that suggests this program's `command` on the model in `run`, with `rest` after it.
 pub fn next_command(command: &str, run: &Path, rest: &str) -> String {
     let program = std::env::args_os().next().unwrap_or_default();
-    format!(
-        "next: {} {command} {} {rest}",
-        shell_word(program.as_ref()),
-        shell_word(run)
-    )
+    let (program, run) = (shell_word(program.as_ref()), shell_word(run));
+    format!("next: {program} {command} {run} {rest}")
 }
 
 /// Suggests `predict` on the model in `run`. A sample has no file, so its `example` table is left
@@ -127,11 +108,8 @@ pub fn suggest_prediction(run: &Path, example: Option<String>) -> Result<()> {
 /// `path` as one word of a POSIX shell command that the user may copy.
 pub fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
-    quoted(&if text.starts_with('-') {
-        format!("./{text}")
-    } else {
-        text.into_owned()
-    })
+    let folder = if text.starts_with('-') { "./" } else { "" };
+    quoted(&format!("{folder}{text}"))
 }
 
 pub(crate) fn quoted(text: &str) -> String {

@@ -38,16 +38,14 @@ impl ParquetOutput {
         for name in header {
             let text = (kind(name) == Physical::BYTE_ARRAY).then_some(LogicalType::String);
             let field = Type::primitive_type_builder(name, kind(name)).with_logical_type(text);
-            fields.push(Arc::new(
-                field.with_repetition(Repetition::OPTIONAL).build()?,
-            ));
+            let field = field.with_repetition(Repetition::OPTIONAL).build()?;
+            fields.push(Arc::new(field));
         }
-        let schema = Type::group_type_builder("schema")
-            .with_fields(fields)
-            .build()?;
+        let schema = Type::group_type_builder("schema").with_fields(fields);
+        let schema = Arc::new(schema.build()?);
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
         Ok(Self {
-            writer: SerializedFileWriter::new(file, schema.into(), properties.build().into())?,
+            writer: SerializedFileWriter::new(file, schema, properties.build().into())?,
             width: header.len(),
             cells: Texts::default(),
             rows: 0,
@@ -60,33 +58,28 @@ impl ParquetOutput {
             .for_each(|cell| self.cells.push(&cell.replace('\0', " ")));
         self.rows += 1;
         if self.rows * self.width >= GROUP {
-            self.write_group()
-        } else {
-            Ok(())
+            self.write_group()?;
         }
+        Ok(())
     }
 
     fn write_group(&mut self) -> Result<()> {
-        let (all, rows) = (
-            std::mem::take(&mut self.cells),
-            std::mem::take(&mut self.rows),
-        );
+        let all = std::mem::take(&mut self.cells);
+        let rows = std::mem::take(&mut self.rows);
         let (mut group, mut index) = (self.writer.next_row_group()?, 0);
         while let Some(mut column) = group.next_column()? {
             let cells = (0..rows).map(|row| all.get(row * self.width + index));
             let levels = Vec::from_iter(cells.clone().map(|cell| i16::from(!cell.is_empty())));
             let (cells, levels) = (cells.filter(|cell| !cell.is_empty()), Some(&levels[..]));
             match column.untyped() {
-                ColumnWriter::Int64ColumnWriter(own) => own.write_batch(
-                    &cells.map(str::parse).collect::<Result<Vec<_>, _>>()?,
-                    levels,
-                    None,
-                ),
-                ColumnWriter::DoubleColumnWriter(own) => own.write_batch(
-                    &cells.map(str::parse).collect::<Result<Vec<_>, _>>()?,
-                    levels,
-                    None,
-                ),
+                ColumnWriter::Int64ColumnWriter(own) => {
+                    let values: Result<Vec<_>, _> = cells.map(str::parse).collect();
+                    own.write_batch(&values?, levels, None)
+                }
+                ColumnWriter::DoubleColumnWriter(own) => {
+                    let values: Result<Vec<_>, _> = cells.map(str::parse).collect();
+                    own.write_batch(&values?, levels, None)
+                }
                 ColumnWriter::ByteArrayColumnWriter(own) => {
                     own.write_batch(&Vec::from_iter(cells.map(ByteArray::from)), levels, None)
                 }

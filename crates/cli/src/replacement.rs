@@ -11,6 +11,10 @@ use anyhow::{Context, Result};
 #[derive(Default)]
 pub(crate) struct Replacement(Option<[PathBuf; 2]>);
 
+pub(crate) fn cannot_write(path: &Path) -> String {
+    format!("{}: cannot write it", path.display())
+}
+
 /// Renaming would replace a file that may not be written to. So would the superuser.
 pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
     match path.metadata().ok().filter(fs::Metadata::is_file) {
@@ -59,7 +63,7 @@ impl Drop for Replacement {
 pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let written = Replacement::create(path)
         .and_then(|(mut file, replacement)| fill(&mut file).and_then(|()| replacement.finish()));
-    written.with_context(|| format!("{}: cannot write it", path.display()))
+    written.with_context(|| cannot_write(path))
 }
 
 /// A file or standard output, to be written bit by bit. An earlier file stays as it was until
@@ -73,19 +77,14 @@ pub struct Output {
 impl Output {
     /// Without a `path`, or with `-`, it is standard output.
     pub fn create(path: Option<&Path>) -> Result<Self> {
-        let (writer, replacement, name): (Box<dyn Write>, _, _) =
-            match path.filter(|path| *path != "-") {
-                None => (
-                    Box::new(io::stdout()),
-                    Replacement::default(),
-                    "standard output".into(),
-                ),
-                Some(path) => {
-                    let (file, replacement) = Replacement::create(path)
-                        .with_context(|| format!("{}: cannot write it", path.display()))?;
-                    (Box::new(file), replacement, path.display().to_string())
-                }
-            };
+        let path = path.filter(|path| *path != "-");
+        let created =
+            path.map(|path| Replacement::create(path).with_context(|| cannot_write(path)));
+        let (writer, replacement): (Box<dyn Write>, _) = match created.transpose()? {
+            Some((file, replacement)) => (Box::new(file), replacement),
+            None => (Box::new(io::stdout()), Replacement::default()),
+        };
+        let name = path.map_or("standard output".into(), |path| path.display().to_string());
         Ok(Self {
             writer: io::BufWriter::with_capacity(1 << 16, writer),
             replacement,
@@ -96,17 +95,13 @@ impl Output {
     /// Puts the file in its place.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
-        Ok(self
-            .replacement
-            .finish()
-            .map_err(|cause| self.named(cause))?)
+        let replaced = self.replacement.finish();
+        Ok(replaced.map_err(|cause| self.named(cause))?)
     }
 
     fn named(&self, cause: io::Error) -> io::Error {
-        io::Error::new(
-            cause.kind(),
-            format!("{}: cannot write it: {cause}", self.name),
-        )
+        let message = format!("{}: cannot write it: {cause}", self.name);
+        io::Error::new(cause.kind(), message)
     }
 }
 

@@ -43,8 +43,7 @@ impl Signals {
     }
 
     pub fn received(&self) -> Option<u8> {
-        u8::try_from(self.0.load(Ordering::SeqCst))
-            .ok()
-            .filter(|&signal| signal != 0)
+        let signal = u8::try_from(self.0.load(Ordering::SeqCst)).ok();
+        signal.filter(|&signal| signal != 0)
     }
 }

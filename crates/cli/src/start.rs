@@ -1,5 +1,6 @@
 //! Starting and ending a binary.
 
+use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -29,47 +30,37 @@ pub fn run(
         hardware.device.select()?;
         // As one of the pool, this thread takes back work that no other has woken up for. Alone
         // it stays outside, so that the pool can serve the loading thread while this one waits.
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
-        let pool = if threads > 1 {
-            pool.use_current_thread()
-        } else {
-            pool
-        };
+        let mut pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        if threads > 1 {
+            pool = pool.use_current_thread();
+        }
         pool.build_global().map_err(|error| {
             anyhow::anyhow!("cannot start {threads} threads, so lower --threads: {error}")
         })?;
         // Said here, since `mpirun` may kill a rank while it leaves the job.
         body(&terminal).map_err(innermost).inspect_err(|error| {
             if let Some(Error::Interrupted { folder, .. }) = error.downcast_ref() {
-                let launcher = if Ranks::current().count() > 1 {
-                    ", on any number of ranks"
-                } else {
-                    ""
+                let launcher = match Ranks::current().count() {
+                    2.. => ", on any number of ranks",
+                    _ => "",
                 };
                 terminal.end();
-                terminal.note(&format!(
-                    "{error}; to go on{launcher}:\n{}",
-                    resuming(folder)
-                ));
+                let command = resuming(folder);
+                terminal.note(&format!("{error}; to go on{launcher}:\n{command}"));
             }
         })
     };
-    let result = if hardware.trains {
-        Ranks::join(start)
-    } else {
-        start()
+    let result = match hardware.trains {
+        true => Ranks::join(start),
+        false => start(),
     };
     terminal.end();
-    let is_closed = |error: &anyhow::Error| {
-        error.is::<ClosedPipe>()
-            || error.downcast_ref().is_some_and(|error: &std::io::Error| {
-                error.kind() == std::io::ErrorKind::BrokenPipe
-            })
+    let is_reported = |error: &anyhow::Error| {
+        let kind = error.downcast_ref().map(io::Error::kind);
+        let is_closed = error.is::<ClosedPipe>() || kind == Some(io::ErrorKind::BrokenPipe);
+        !is_closed && Ranks::current().is_first()
     };
-    let Some(error) = result
-        .err()
-        .filter(|error| !is_closed(error) && Ranks::current().is_first())
-    else {
+    let Some(error) = result.err().filter(is_reported) else {
         return ExitCode::SUCCESS;
     };
     match (error.downcast_ref(), terminal.signal()) {
@@ -98,17 +89,11 @@ fn innermost(error: anyhow::Error) -> anyhow::Error {
 
 /// This program's command, with the flags that resume the run in `folder`.
 fn resuming(folder: &Path) -> String {
-    let mut words: Vec<String> = std::env::args_os()
-        .map(|word| quoted(&word.to_string_lossy()))
-        .collect();
-    let end = words
-        .iter()
-        .position(|word| word == "--")
-        .unwrap_or(words.len());
+    let mut words = Vec::from_iter(std::env::args_os().map(|word| quoted(&word.to_string_lossy())));
+    let end = words.iter().take_while(|word| *word != "--").count();
     let has = |flag| {
-        words[..end]
-            .iter()
-            .any(|word| word.trim_start_matches('\'').split('=').next() == Some(flag))
+        let mut given = words[..end].iter();
+        given.any(|word| word.trim_start_matches('\'').split('=').next() == Some(flag))
     };
     let out = (!has("--out")).then(|| format!("--out {}", shell_word(folder)));
     let resume = (!has("--resume")).then(|| "--resume".to_owned());

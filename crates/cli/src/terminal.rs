@@ -27,10 +27,8 @@ fn write_line(line: &str) {
         return;
     }
     // Lines quote users' files, whose escape sequences must not drive the terminal.
-    let line = line.replace(
-        |character: char| character.is_control() && character != '\n',
-        "\u{FFFD}",
-    );
+    let is_hidden = |character: char| character.is_control() && character != '\n';
+    let line = line.replace(is_hidden, "\u{FFFD}");
     // Work goes on even if nobody reads its progress any more.
     let _ = std::io::stderr().write_all((line + "\n").as_bytes());
 }
@@ -40,9 +38,8 @@ fn plain_line(stage: &str, (done, total): (u64, u64), elapsed: Duration, detail:
         return format!("{stage}  {done}");
     }
     let left = elapsed.as_secs_f64() * total.saturating_sub(done) as f64 / done.max(1) as f64;
-    format!("{stage}  {done}/{total}  {} left  {detail}", duration(left))
-        .trim_end()
-        .to_owned()
+    let line = format!("{stage}  {done}/{total}  {} left  {detail}", duration(left));
+    line.trim_end().to_owned()
 }
 
 impl Terminal {
@@ -83,16 +80,10 @@ impl Progress for Terminal {
             bar.set_message(detail.to_owned());
         }
         bar.inc(items as u64);
-        if let Some(total) = bar
-            .length()
-            .filter(|_| bar.is_hidden() && last_line.elapsed() >= LINE_EVERY)
-        {
-            write_line(&plain_line(
-                &bar.prefix(),
-                (bar.position(), total),
-                bar.elapsed(),
-                detail,
-            ));
+        let is_due = bar.is_hidden() && last_line.elapsed() >= LINE_EVERY;
+        if is_due && let Some(total) = bar.length() {
+            let counts = (bar.position(), total);
+            write_line(&plain_line(&bar.prefix(), counts, bar.elapsed(), detail));
             *last_line = Instant::now();
         }
     }

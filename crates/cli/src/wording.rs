@@ -18,12 +18,8 @@ fn flag(name: &str) -> Option<String> {
         return Some((*flag).to_owned());
     }
     let (setting, value) = name.split_once(" =").unwrap_or((name, ""));
-    let is_word = |word: &str| {
-        !word.is_empty()
-            && word
-                .chars()
-                .all(|own| own.is_ascii_lowercase() || own == '_')
-    };
+    let is_letter = |own: char| own.is_ascii_lowercase() || own == '_';
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(is_letter);
     let (section, key) = setting.split_once('.')?;
     (is_word(section) && is_word(key)).then(|| format!("--{}{value}", key.replace('_', "-")))
 }
