@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
-use refrain_cli::print;
 use refrain_tensor::Backend;
 
+use crate::measure::report;
 use crate::prepared::Variation;
 use crate::workloads::Workload;
 
@@ -24,19 +24,14 @@ fn results(
     let (loss, parameters) = prepared.model.clone().context("it trains nothing")?;
     let gradients = loss()?.backward()?;
     for (name, parameter) in parameters.trainable() {
-        let gradient = gradients
-            .get(&parameter)
-            .with_context(|| format!("{name} has no gradient on {backend}"))?;
-        results.push((
-            format!("the gradient of {name}"),
-            gradient.to_dense(&parameter)?.to_device(&Device::Cpu)?,
-        ));
+        let missing = || format!("{name} has no gradient on {backend}");
+        let gradient = gradients.get(&parameter).with_context(missing)?;
+        let dense = gradient.to_dense(&parameter)?.to_device(&Device::Cpu)?;
+        results.push((format!("the gradient of {name}"), dense));
     }
     for step in 1..=STEPS {
-        results.push((
-            format!("the loss of step {step}"),
-            Tensor::new(prepared.step()?, &Device::Cpu)?,
-        ));
+        let loss = Tensor::new(prepared.step()?, &Device::Cpu)?;
+        results.push((format!("the loss of step {step}"), loss));
     }
     Ok(results)
 }
@@ -44,15 +39,8 @@ fn results(
 /// The largest error, as a share of the largest expected value. NaN is the worst.
 fn error(found: &Tensor, expected: &Tensor) -> Result<f32> {
     let largest = |tensor: &Tensor| {
-        anyhow::Ok(
-            tensor
-                .abs()?
-                .flatten_all()?
-                .to_vec1()?
-                .into_iter()
-                .max_by(f32::total_cmp)
-                .unwrap_or(0.0),
-        )
+        let values = tensor.abs()?.flatten_all()?.to_vec1()?;
+        anyhow::Ok(values.into_iter().max_by(f32::total_cmp).unwrap_or(0.0))
     };
     Ok((largest(&(found - expected)?)? / largest(expected)?.max(f32::MIN_POSITIVE)).abs())
 }
@@ -65,20 +53,16 @@ pub fn run(workloads: &[Workload], variation: Variation, json: bool) -> Result<(
     );
     for &workload in workloads {
         let (name, mut worst) = (workload.name(), (0.0, String::new()));
-        for ((what, found), (_, expected)) in results(workload, variation, backend)?
-            .into_iter()
-            .zip(results(workload, variation, Backend::Cpu)?)
-        {
-            worst = std::cmp::max_by(worst, (error(&found, &expected)?, what), |a, b| {
-                a.0.total_cmp(&b.0)
-            });
+        let found = results(workload, variation, backend)?;
+        let expected = results(workload, variation, Backend::Cpu)?;
+        for ((what, found), (_, expected)) in found.into_iter().zip(expected) {
+            let own = (error(&found, &expected)?, what);
+            worst = std::cmp::max_by(worst, own, |a, b| a.0.total_cmp(&b.0));
         }
         let (error, what) = worst;
-        print(&match json {
-            true => serde_json::json!({ "workload": name, "largest_error": error, "in": what })
-                .to_string(),
-            false => format!("{name:<10}  largest error {error:.1e}, in {what}"),
-        })?;
+        let object = serde_json::json!({ "workload": name, "largest_error": error, "in": what });
+        let text = format!("{name:<10}  largest error {error:.1e}, in {what}");
+        report(json, object, text)?;
         failed.extend((error.is_nan() || error > TOLERANCE).then_some(name));
     }
     ensure!(

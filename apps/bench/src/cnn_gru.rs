@@ -4,9 +4,9 @@ use anyhow::Result;
 use candle_core::Tensor;
 use rand::Rng;
 use refrain_models::{Regressor, RegressorConfig};
-use refrain_tensor::{Packing, Parameters, Seed, mse};
+use refrain_tensor::{Parameters, Seed, mse};
 
-use crate::prepared::{Prepared, Variation, random_rows, scaled};
+use crate::prepared::{Prepared, Variation, random_rows};
 
 const FEATURES: usize = 9;
 const LAYERS: usize = 10;
@@ -16,21 +16,9 @@ const FEW: usize = 8;
 
 pub fn prepare(variation: Variation) -> Result<Prepared> {
     let (parameters, seed) = (Parameters::seeded(0), Seed::new(0));
-    let model = Regressor::new(
-        &RegressorConfig::default(),
-        [FEATURES, LAYERS],
-        1,
-        parameters.builder(),
-    )?;
-    let packing = Packing::new(&vec![
-        scaled(DAYS, variation.length);
-        scaled(SITES, variation.batch)
-    ]);
-    let shift = if variation.closed_gates {
-        900.0 / FEATURES as f32
-    } else {
-        0.0
-    };
+    let config = RegressorConfig::default();
+    let model = Regressor::new(&config, [FEATURES, LAYERS], 1, parameters.builder())?;
+    let (packing, shift) = (variation.packing(SITES, DAYS), variation.mean(FEATURES));
     let mut inputs = random_rows(&packing, &[FEATURES, LAYERS], shift, seed.at(0))?;
     if variation.few_profiles {
         let mut rng = seed.at(2).rng();
@@ -45,13 +33,11 @@ pub fn prepare(variation: Variation) -> Result<Prepared> {
     // usual, products with a convolution's padding count.
     let products = parameters.named().into_iter().map(|(name, weight)| {
         let passes = if name.starts_with("conv1_") { 2 } else { 3 };
-        weight.elem_count()
-            * passes
-            * match weight.rank() {
-                3 => LAYERS,
-                2 => 1,
-                _ => 0,
-            }
+        match weight.rank() {
+            3 => weight.elem_count() * passes * LAYERS,
+            2 => weight.elem_count() * passes,
+            _ => 0,
+        }
     });
     let operations = 2.0 * packing.rows() as f64 * products.sum::<usize>() as f64;
     let loss = move || mse(&model.forward(&inputs, None, Some(seed))?.steps, &targets);

@@ -1,7 +1,7 @@
 //! One recurrent layer of any shape: training, inference, and the latency of a stream.
 
 use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use candle_core::{DType, Tensor};
@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use refrain_rnn::{Cell, Recurrent, RecurrentConfig};
 use refrain_tensor::{Packed, Packing, Parameters, Seed, mse};
 
-use crate::prepared::{Prepared, Variation, random_rows, scaled};
+use crate::prepared::{Prepared, Variation, random_rows};
 
 /// `CELL,INPUT,HIDDEN,BATCH,LENGTH`, where the cell may begin with `bi`.
 #[derive(Clone)]
@@ -45,14 +45,9 @@ impl FromStr for Shape {
             "gru" => Cell::Gru,
             _ => return Err(EXPECTED),
         };
-        let sizes: Option<Vec<usize>> = sizes
-            .split(',')
-            .map(|size| {
-                size.parse()
-                    .ok()
-                    .filter(|size| (1..=1 << 20).contains(size))
-            })
-            .collect();
+        let is_moderate = |size: &usize| (1..=1 << 20).contains(size);
+        let size = |text: &str| text.parse().ok().filter(is_moderate);
+        let sizes: Option<Vec<usize>> = sizes.split(',').map(size).collect();
         let [input, hidden, batch, length] = sizes.ok_or(EXPECTED)?[..] else {
             return Err(EXPECTED);
         };
@@ -71,16 +66,12 @@ impl FromStr for Shape {
 
 impl Shape {
     pub fn prepare(&self, mode: Mode, variation: Variation) -> Result<Prepared> {
-        let packing = Packing::new(&vec![
-            scaled(self.length, variation.length);
-            scaled(self.batch, variation.batch)
-        ]);
+        let packing = variation.packing(self.batch, self.length);
         let input = random_rows(&packing, &[self.config.input], 0.0, Seed::new(0))?;
         let targets = random_rows(&packing, &[self.config.output()], 0.0, Seed::new(1))?;
         let operations = |[of_input, of_hidden]: [usize; 2]| {
-            let weights = self.cell.gates()
-                * self.config.output()
-                * (of_input * self.config.input + of_hidden * self.config.hidden);
+            let columns = of_input * self.config.input + of_hidden * self.config.hidden;
+            let weights = self.cell.gates() * self.config.output() * columns;
             2.0 * packing.rows() as f64 * weights as f64
         };
         let parameters = Parameters::seeded(0);
@@ -93,13 +84,8 @@ impl Shape {
             Mode::Infer => {
                 let frozen = layer.freeze()?;
                 let forward = move || {
-                    Ok(frozen
-                        .forward(&input, None)?
-                        .steps
-                        .rows()
-                        .get(0)?
-                        .get(0)?
-                        .to_scalar()?)
+                    let steps = frozen.forward(&input, None)?.steps;
+                    Ok(steps.rows().get(0)?.get(0)?.to_scalar()?)
                 };
                 Ok(Prepared::of_step(forward, operations([1, 1])))
             }
@@ -108,14 +94,7 @@ impl Shape {
     }
 
     fn in_candle(&self, input: &Packed, targets: &Packed, operations: f64) -> Result<Prepared> {
-        let (
-            weights,
-            RecurrentConfig {
-                input: features,
-                hidden,
-                ..
-            },
-        ) = (VarMap::new(), self.config);
+        let (weights, features, hidden) = (VarMap::new(), self.config.input, self.config.hidden);
         let builder = VarBuilder::from_varmap(&weights, DType::F32, input.rows().device());
         type Forward = Box<dyn Fn(&Tensor) -> candle_core::Result<Tensor>>;
         let forward: Forward = match (self.cell, self.config.bidirectional) {
@@ -126,10 +105,8 @@ impl Shape {
             (Cell::Gru, false) => {
                 let layer = candle_nn::gru(features, hidden, Default::default(), builder)?;
                 Box::new(move |input| {
-                    Tensor::stack(
-                        &Vec::from_iter(layer.seq(input)?.iter().map(|state| state.h().clone())),
-                        1,
-                    )
+                    let states = layer.seq(input)?;
+                    Tensor::stack(&Vec::from_iter(states.iter().map(|state| state.h())), 1)
                 })
             }
             _ => bail!("candle-nn has only lstm and gru, in one direction"),
@@ -146,19 +123,16 @@ impl Shape {
     }
 }
 
-/// The time of each of some forward calls of `small-lstm`'s layer, each from the last one's state.
-pub fn carried_calls(calls: usize) -> Result<Vec<Duration>> {
-    let layer = Recurrent::new(
-        Cell::Lstm,
-        RecurrentConfig::new(16, 16),
-        Parameters::seeded(0).builder(),
-    )?;
+/// The milliseconds of each of some forward calls of `small-lstm`'s layer, each from the last one's state.
+pub fn carried_calls(calls: usize) -> Result<Vec<f64>> {
+    let config = RecurrentConfig::new(16, 16);
+    let layer = Recurrent::new(Cell::Lstm, config, Parameters::seeded(0).builder())?;
     let input = random_rows(&Packing::new(&[20; 128]), &[16], 0.0, Seed::new(0))?;
     let mut state = None;
     let call = |_| {
         let start = Instant::now();
         state = Some(layer.forward(&input, state.as_ref())?.last.carry()?);
-        Ok(start.elapsed())
+        Ok(1e3 * start.elapsed().as_secs_f64())
     };
     (0..calls).map(call).collect()
 }

@@ -20,7 +20,9 @@ use refrain_cli::{HardwareFlags, print};
 use refrain_kernels::{Engine, measure_peak};
 use refrain_tensor::Recycler;
 use refrain_train::Progress;
+use serde_json::json;
 
+use measure::{quantiles, report};
 use prepared::{Prepared, Variation};
 use workloads::Workload;
 
@@ -103,29 +105,20 @@ fn moderate(text: &str) -> Result<f64, &'static str> {
 fn main() -> ExitCode {
     let flags = Flags::parse();
     let duration = Duration::from_secs_f64(flags.seconds);
+    let (json, variation) = (flags.json, flags.variation());
     refrain_cli::run(flags.hardware, |progress| match flags.workloads[..] {
-        _ if let Some(steps) = flags.steady => steadiness(steps as usize, flags.json, progress),
-        [] if flags.check => check::run(Workload::value_variants(), flags.variation(), flags.json),
-        _ if flags.check => check::run(&flags.workloads, flags.variation(), flags.json),
-        _ if flags.lengths => lengths::print_table(duration, flags.json),
-        _ if let Some(data) = &flags.speech.mfcc => {
-            speech::mfcc(data.as_deref(), duration, flags.json)
+        _ if let Some(steps) = flags.steady => steadiness(steps as usize, json, progress),
+        [] if flags.check => check::run(Workload::value_variants(), variation, json),
+        _ if flags.check => check::run(&flags.workloads, variation, json),
+        _ if flags.lengths => lengths::print_table(duration, json),
+        _ if let Some(data) = &flags.speech.mfcc => speech::mfcc(data.as_deref(), duration, json),
+        _ if let Some(ark) = &flags.speech.beam => speech::beam(ark, &flags.speech, duration, json),
+        _ if flags.peak => peak(json),
+        _ if let Some(calls) = flags.latency => latency(calls as usize, json),
+        _ if let Some(shape) = &flags.shape => {
+            run_here(&shape.name, shape.prepare(flags.mode, variation)?, &flags)
         }
-        _ if let Some(archive) = &flags.speech.beam => {
-            speech::beam(archive, &flags.speech, duration, flags.json)
-        }
-        _ if flags.peak => peak(flags.json),
-        _ if let Some(calls) = flags.latency => latency(calls as usize, flags.json),
-        _ if let Some(shape) = &flags.shape => run_here(
-            shape.name.clone(),
-            shape.prepare(flags.mode, flags.variation())?,
-            &flags,
-        ),
-        [workload] => run_here(
-            workload.name(),
-            workload.prepare(flags.variation())?,
-            &flags,
-        ),
+        [workload] => run_here(&workload.name(), workload.prepare(variation)?, &flags),
         [] => run_apart(Workload::value_variants(), &flags),
         _ => run_apart(&flags.workloads, &flags),
     })
@@ -135,12 +128,9 @@ fn peak(json: bool) -> Result<()> {
     let engine = Engine::current()?;
     let (isa, threads) = (engine.isa().name(), engine.threads());
     let gflops = (0..10).map(|_| measure_peak(&engine)).fold(0.0, f64::max);
-    print(&match json {
-        true => {
-            serde_json::json!({ "isa": isa, "threads": threads, "peak_gflops": gflops }).to_string()
-        }
-        false => format!("{gflops:.1} GFLOP/s with {isa} on {threads} threads"),
-    })
+    let object = json!({ "isa": isa, "threads": threads, "peak_gflops": gflops });
+    let text = format!("{gflops:.1} GFLOP/s with {isa} on {threads} threads");
+    report(json, object, text)
 }
 
 fn steadiness(steps: usize, json: bool, progress: &dyn Progress) -> Result<()> {
@@ -148,20 +138,15 @@ fn steadiness(steps: usize, json: bool, progress: &dyn Progress) -> Result<()> {
     if json {
         return print(&serde_json::to_string(&result)?);
     }
-    print(&format!(
-        "{:<12}{:>12}{:>12}{:>8}",
-        "", "first tenth", "last tenth", "ratio"
-    ))?;
+    print("             first tenth  last tenth   ratio")?;
     for (name, [first, last]) in [
         ("median ms", result.median_ms),
         ("in controls", result.median_controls),
         ("p99 ms", result.p99_ms),
         ("memory MB", result.memory_mb),
     ] {
-        print(&format!(
-            "{name:<12}{first:>12.3}{last:>12.3}{:>8.2}",
-            last / first
-        ))?;
+        let ratio = last / first;
+        print(&format!("{name:<12}{first:>12.3}{last:>12.3}{ratio:>8.2}"))?;
     }
     print(&format!(
         "the slowest of {steps} steps took {:.1} ms",
@@ -171,15 +156,8 @@ fn steadiness(steps: usize, json: bool, progress: &dyn Progress) -> Result<()> {
 
 /// The slow calls are those of over twice the median, so that a recurring stall shows its period.
 fn latency(calls: usize, json: bool) -> Result<()> {
-    let times = Vec::from_iter(
-        layer::carried_calls(calls)?
-            .iter()
-            .map(|time| 1e3 * time.as_secs_f64()),
-    );
-    let mut sorted = times.clone();
-    sorted.sort_by(f64::total_cmp);
-    let [median, p99, slowest] =
-        [calls / 2, (calls * 99).div_ceil(100) - 1, calls - 1].map(|rank| sorted[rank]);
+    let times = layer::carried_calls(calls)?;
+    let [median, p99, slowest] = quantiles(&times);
     let slow = Vec::from_iter((0..calls).filter(|&call| times[call] > 2.0 * median));
     print(&match json {
         true => serde_json::json!({ "calls": calls, "median_ms": median, "p99_ms": p99, "slowest_ms": slowest, "slow_calls": slow }).to_string(),
@@ -187,14 +165,14 @@ fn latency(calls: usize, json: bool) -> Result<()> {
     })
 }
 
-fn run_here(name: String, mut prepared: Prepared, flags: &Flags) -> Result<()> {
-    let result = measure::measure(name, &mut prepared, Duration::from_secs_f64(flags.seconds))?;
+fn run_here(name: &str, mut prepared: Prepared, flags: &Flags) -> Result<()> {
+    let duration = Duration::from_secs_f64(flags.seconds);
+    let result = measure::measure(name.into(), &mut prepared, duration)?;
     if flags.json {
         return print(&serde_json::to_string(&result)?);
     }
-    let memory = result
-        .peak_mb
-        .map_or_else(String::new, |peak| format!("  peak {peak:4.0} MB"));
+    let memory = result.peak_mb.map(|peak| format!("  peak {peak:4.0} MB"));
+    let memory = memory.unwrap_or_default();
     print(&format!(
         "{:<10}  median {:9.3} ms  p99 {:9.3} ms  {:6.1} GFLOP/s{memory}",
         result.workload, result.median_ms, result.p99_ms, result.gflops

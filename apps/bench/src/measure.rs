@@ -22,20 +22,27 @@ pub struct Measurement {
     pub steps: usize,
 }
 
+/// The median, the 99th percentile and the largest of some times.
+pub fn quantiles(times: &[f64]) -> [f64; 3] {
+    let (mut sorted, count) = (times.to_vec(), times.len());
+    sorted.sort_by(f64::total_cmp);
+    [count / 2, (count * 99).div_ceil(100) - 1, count - 1].map(|rank| sorted[rank])
+}
+
+/// Prints a result as `object` if `json` is asked for, and else as `text`.
+pub fn report(json: bool, object: serde_json::Value, text: String) -> Result<()> {
+    refrain_cli::print(&if json { object.to_string() } else { text })
+}
+
 /// Steps for a fifth of `duration` to warm up, and then for `duration`.
-pub fn measure(
-    workload: String,
-    prepared: &mut Prepared,
-    duration: Duration,
-) -> Result<Measurement> {
+pub fn measure(name: String, prepared: &mut Prepared, duration: Duration) -> Result<Measurement> {
     time_steps(prepared, LEAST_WARM_UP_STEPS, duration / 5)?;
-    let mut times = time_steps(prepared, LEAST_STEPS, duration)?;
-    times.sort_by(f64::total_cmp);
-    let median_ms = times[times.len() / 2];
+    let times = time_steps(prepared, LEAST_STEPS, duration)?;
+    let [median_ms, p99_ms, _] = quantiles(&times);
     Ok(Measurement {
-        workload,
+        workload: name,
         median_ms,
-        p99_ms: times[(times.len() * 99).div_ceil(100) - 1],
+        p99_ms,
         gflops: prepared.operations / median_ms / 1e6,
         peak_mb: peak_megabytes(),
         steps: times.len(),
@@ -59,10 +66,7 @@ pub fn time_steps(prepared: &mut Prepared, least: usize, duration: Duration) -> 
 
 fn peak_megabytes() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))?
-        .trim()
-        .strip_suffix(" kB")?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let kibibytes = peak?.trim().strip_suffix(" kB")?;
     Some(kibibytes.parse::<f64>().ok()? * 1024.0 / 1e6)
 }

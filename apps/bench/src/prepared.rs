@@ -23,26 +23,31 @@ pub struct Variation {
     pub few_profiles: bool,
 }
 
+impl Variation {
+    /// The mean of the inputs. Closed gates have inputs of -90, whose sigmoid is in the subnormal range.
+    pub fn mean(self, features: usize) -> f32 {
+        let total = if self.closed_gates { 900.0 } else { 0.0 };
+        total / features as f32
+    }
+
+    /// Sequences of one length, both scaled.
+    pub fn packing(self, sequences: usize, length: usize) -> Packing {
+        let length = scaled(length, self.length);
+        Packing::new(&vec![length; scaled(sequences, self.batch)])
+    }
+}
+
 /// `count` times a factor of a [`Variation`].
 pub fn scaled(count: usize, factor: f64) -> usize {
     ((count as f64 * factor).round() as usize).max(1)
 }
 
 /// Rows of shape `dims`, whose values have a deviation of about 1 around `mean`.
-pub fn random_rows(
-    packing: &Packing,
-    dims: &[usize],
-    mean: f32,
-    seed: Seed,
-) -> candle_core::Result<Packed> {
+pub fn random_rows(packing: &Packing, dims: &[usize], mean: f32, seed: Seed) -> Result<Packed> {
     let (shape, mut rng) = ([&[packing.rows()], dims].concat(), seed.rng());
-    let values = (0..shape.iter().product())
-        .map(|_: usize| mean + rng.random_range(-1.7..1.7f32))
-        .collect();
-    Packed::new(
-        Tensor::from_vec(values, shape, &Backend::device())?,
-        packing.clone(),
-    )
+    let values = (0..shape.iter().product()).map(|_: usize| mean + rng.random_range(-1.7..1.7f32));
+    let rows = Tensor::from_vec(values.collect(), shape, &Backend::device())?;
+    Ok(Packed::new(rows, packing.clone())?)
 }
 
 type Forward = dyn Fn() -> candle_core::Result<Loss>;
@@ -63,16 +68,11 @@ impl Prepared {
         operations: f64,
         variation: Variation,
     ) -> Result<Self> {
-        for (_, parameter) in parameters
-            .trainable()
-            .iter()
-            .filter(|_| variation.closed_gates)
-        {
-            parameter.set(&Tensor::full(
-                -0.1f32,
-                parameter.shape(),
-                parameter.device(),
-            )?)?;
+        if variation.closed_gates {
+            for (_, parameter) in parameters.trainable() {
+                let closed = Tensor::full(-0.1f32, parameter.shape(), parameter.device())?;
+                parameter.set(&closed)?;
+            }
         }
         let mut adam = Adam::new(parameters, AdamConfig::default());
         let loss = Rc::<Forward>::from(loss);

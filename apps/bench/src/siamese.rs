@@ -22,17 +22,12 @@ pub fn prepare(variation: Variation) -> Result<Prepared> {
     parameters.freeze(Siamese::EMBEDDING);
     let model = Siamese::new(&config, WORDS as usize, parameters.builder())?;
 
-    let ids: Vec<u32> = (0..2 * pairs * config.max_tokens)
-        .map(|_| rng.random_range(0..WORDS))
-        .collect();
+    let tokens = 0..2 * pairs * config.max_tokens;
+    let ids = Vec::from_iter(tokens.map(|_| rng.random_range(0..WORDS)));
     let ids = model.pack(&ids.chunks(config.max_tokens).collect::<Vec<_>>())?;
     let labels = Tensor::from_iter((0..pairs).map(|_| rng.random_range(0..2u32)), &Device::Cpu)?;
-    if variation.closed_gates {
-        for (_, table) in parameters
-            .named()
-            .iter()
-            .filter(|(name, _)| name == Siamese::EMBEDDING)
-        {
+    for (name, table) in parameters.named() {
+        if variation.closed_gates && name == Siamese::EMBEDDING {
             table.set(&(table.as_tensor() + 900.0 / FEATURES as f64)?)?;
         }
     }
@@ -42,10 +37,6 @@ pub fn prepare(variation: Variation) -> Result<Prepared> {
     let recurrent = 2 * tokens * 4 * hidden * (3 * hidden + 2 * FEATURES);
     let head = 3 * hidden * (2 * (tokens + 2) * 3 * hidden + 3 * hidden + 2);
     let loss = move || model.loss(&ids, &labels, Some(Seed::new(0)));
-    Prepared::new(
-        Box::new(loss),
-        &parameters,
-        2.0 * (pairs * (recurrent + head)) as f64,
-        variation,
-    )
+    let operations = 2.0 * (pairs * (recurrent + head)) as f64;
+    Prepared::new(Box::new(loss), &parameters, operations, variation)
 }

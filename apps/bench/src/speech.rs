@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use refrain_audio::{Audio, Extractor, FeatureConfig, Listing, Reading, extract_all};
-use refrain_cli::print;
 use refrain_decode::{Alphabet, Decoder, LanguageModel, Role, Search};
 use serde_json::json;
+
+use crate::measure::{quantiles, report};
 
 #[derive(Args)]
 pub struct SpeechFlags {
@@ -39,8 +40,7 @@ fn median_ms<T>(duration: Duration, pass: impl Fn() -> Result<T>) -> Result<f64>
         black_box(pass()?);
         times.push(1e3 * before.elapsed().as_secs_f64());
     }
-    times.sort_by(f64::total_cmp);
-    Ok(times[times.len() / 2])
+    Ok(quantiles(&times)[0])
 }
 
 /// Decoding the files is not timed.
@@ -56,30 +56,17 @@ pub fn mfcc(data: Option<&Path>, duration: Duration, json: bool) -> Result<()> {
             .collect(),
     };
     let recordings = recordings?;
-    let sample_rate = recordings
-        .first()
-        .context("there are no recordings")?
-        .rate();
-    let extractor = Extractor::new(&{
-        let mut config = FeatureConfig::default();
-        config.sample_rate = sample_rate;
-        config
-    })?;
-    let median = median_ms(duration, || {
-        recordings
-            .iter()
-            .map(|audio| Ok(black_box(extractor.extract(audio)?).frames()))
-            .sum::<Result<usize>>()
-    })?;
+    let first = recordings.first().context("there are no recordings")?;
+    let (rate, mut config) = (first.rate(), FeatureConfig::default());
+    config.sample_rate = rate;
+    let extractor = Extractor::new(&config)?;
+    let frames = |audio: &Audio| Ok(black_box(extractor.extract(audio)?).frames());
+    let pass = || recordings.iter().map(frames).sum::<Result<usize>>();
+    let median = median_ms(duration, pass)?;
     let seconds: f64 = recordings.iter().map(Audio::seconds).sum();
-    print(&match json {
-        true => {
-            json!({ "workload": "mfcc", "median_ms": median, "audio_seconds": seconds }).to_string()
-        }
-        false => {
-            format!("mfcc  median {median:.1} ms for {seconds:.0} s of audio at {sample_rate} Hz")
-        }
-    })
+    let object = json!({ "workload": "mfcc", "median_ms": median, "audio_seconds": seconds });
+    let text = format!("mfcc  median {median:.1} ms for {seconds:.0} s of audio at {rate} Hz");
+    report(json, object, text)
 }
 
 /// The JSON has the transcripts too, since speed counts only beside their errors.
@@ -88,35 +75,23 @@ pub fn beam(archive: &Path, flags: &SpeechFlags, duration: Duration, json: bool)
         std::fs::read_to_string(path).with_context(|| format!("{}: cannot read it", path.display()))
     };
     let table = read(flags.symbols.as_ref().context("--symbols is needed")?)?;
-    let names = table
-        .lines()
-        .filter_map(|line| line.split(' ').next())
-        .filter(|&name| name != "<sil>");
-    let symbols = Vec::from_iter(names.map(|name| {
-        if name == "<space>" {
-            (String::new(), Role::First)
-        } else {
-            (name.into(), Role::Inside)
-        }
+    let names = table.lines().filter_map(|line| line.split(' ').next());
+    let symbols = Vec::from_iter(names.filter_map(|name| match name {
+        "<sil>" => None,
+        "<space>" => Some((String::new(), Role::First)),
+        _ => Some((name.into(), Role::Inside)),
     }));
     let (classes, mut search) = (symbols.len(), Search::default());
     search.width = flags.width.into();
     if let Some(path) = &flags.lm {
-        search.model = Some(
-            LanguageModel::from_arpa(read(path)?.lines())
-                .with_context(|| path.display().to_string())?,
-        );
+        let model = LanguageModel::from_arpa(read(path)?.lines());
+        search.model = Some(model.with_context(|| path.display().to_string())?);
     }
     let decoder = Decoder::beam(Alphabet::new(symbols, 0), search);
 
     let utterances = Listing::read(archive, Reading::default())?.sound()?;
-    let mut all = Vec::new();
-    for scores in extract_all(
-        &utterances,
-        &Extractor::new(&FeatureConfig::default())?,
-        f64::INFINITY,
-        || (),
-    ) {
+    let (extractor, mut all) = (Extractor::new(&FeatureConfig::default())?, Vec::new());
+    for scores in extract_all(&utterances, &extractor, f64::INFINITY, || ()) {
         all.extend(scores?);
     }
     ensure!(
@@ -127,21 +102,11 @@ pub fn beam(archive: &Path, flags: &SpeechFlags, duration: Duration, json: bool)
     let text = |scores: &[f32]| {
         Ok(Vec::from_iter(decoder.decode(scores)?.into_iter().map(|word| word.text)).join(" "))
     };
-    let pass = || {
-        all.iter()
-            .map(|scores| text(scores.values()))
-            .collect::<Result<Vec<_>>>()
-    };
+    let pass = || -> Result<Vec<_>> { all.iter().map(|scores| text(scores.values())).collect() };
     let median = median_ms(duration, pass)?;
     let steps = all.iter().map(|scores| scores.frames()).sum::<usize>();
-    print(&match json {
-        true => {
-            json!({ "workload": "beam", "median_ms": median, "steps": steps, "texts": pass()? })
-                .to_string()
-        }
-        false => format!(
-            "beam  median {median:.1} ms for {steps} steps at width {}",
-            flags.width
-        ),
-    })
+    let (width, texts) = (flags.width, json.then(pass).transpose()?);
+    let object = json!({ "workload": "beam", "median_ms": median, "steps": steps, "texts": texts });
+    let line = format!("beam  median {median:.1} ms for {steps} steps at width {width}");
+    report(json, object, line)
 }

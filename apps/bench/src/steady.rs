@@ -59,10 +59,8 @@ impl Task for Stream {
     }
 
     fn loss(&self, (): (), step: &mut Step) -> TaskResult<Loss> {
-        let state = step
-            .carried("h")
-            .map(|h| State::new(h, step.carried("c")))
-            .transpose()?;
+        let state = step.carried("h").map(|h| State::new(h, step.carried("c")));
+        let state = state.transpose()?;
         let output = self.lstm.forward(&self.inputs, state.as_ref())?;
         step.carry("h", &output.last.h()?)?;
         step.carry("c", &output.last.c()?.ok_or("an LSTM has a cell vector")?)?;
@@ -74,10 +72,8 @@ impl Task for Stream {
     }
 
     fn validate(&self, _: &[usize], tally: &mut Tally) -> TaskResult<()> {
-        Ok(tally.add_loss(&mse(
-            &self.lstm.forward(&self.inputs, None)?.steps,
-            &self.targets,
-        )?)?)
+        let steps = self.lstm.forward(&self.inputs, None)?.steps;
+        Ok(tally.add_loss(&mse(&steps, &self.targets)?)?)
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
@@ -103,18 +99,13 @@ impl Progress for Recorder<'_> {
 
     fn step(&self, record: &StepRecord) {
         let start = Instant::now();
-        let control = self
-            .control
-            .forward(self.inputs, None)
-            .map_or(f64::NAN, |_| start.elapsed().as_secs_f64());
-        let memory = record
-            .memory_mb
-            .map_or(f64::NAN, |memory| (10.0 * f64::from(memory)).round() / 10.0);
-        self.records.lock().unwrap_or_else(PoisonError::into_inner)[record.step as usize - 1] = [
-            1e3 * record.times.total(),
-            memory,
-            record.times.total() / control,
-        ];
+        let output = self.control.forward(self.inputs, None);
+        let control = output.map_or(f64::NAN, |_| start.elapsed().as_secs_f64());
+        let rounded = |memory| (10.0 * f64::from(memory)).round() / 10.0;
+        let memory = record.memory_mb.map_or(f64::NAN, rounded);
+        let time = record.times.total();
+        let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
+        records[record.step as usize - 1] = [1e3 * time, memory, time / control];
     }
 }
 
@@ -123,11 +114,9 @@ pub fn measure(steps: usize, progress: &dyn Progress) -> Result<Steadiness> {
     let (parameters, mut rng) = (Parameters::seeded(0), Seed::new(0).rng());
     let mut random = || {
         let values = (0..SEQUENCES * LENGTH * FEATURES).map(|_| rng.random_range(-1.7..1.7f32));
-        Packed::new(
-            Tensor::from_iter(values, &refrain_tensor::Backend::device())?
-                .reshape(((), FEATURES))?,
-            Packing::new(&[LENGTH; SEQUENCES]),
-        )
+        let values = Tensor::from_iter(values, &refrain_tensor::Backend::device())?;
+        let packing = Packing::new(&[LENGTH; SEQUENCES]);
+        Packed::new(values.reshape(((), FEATURES))?, packing)
     };
     let lstm = Lstm::new(LstmConfig::new(FEATURES, FEATURES), parameters.builder())?;
     let task = Stream {
@@ -145,12 +134,8 @@ pub fn measure(steps: usize, progress: &dyn Progress) -> Result<Steadiness> {
         inputs: &task.inputs,
         progress,
     };
-    let outcome = train(
-        &task,
-        &settings,
-        Run::create(folder.path(), APPLICATION)?,
-        &recorder,
-    )?;
+    let run = Run::create(folder.path(), APPLICATION)?;
+    let outcome = train(&task, &settings, run, &recorder)?;
 
     let records = recorder.records.into_inner()?;
     let ends = |measure: usize, quantile: f64| {

@@ -43,32 +43,22 @@ impl Shape {
     fn packing(&self, variation: Variation) -> Packing {
         let batch = scaled(self.batch, variation.batch);
         let [shortest, longest] = self.lengths.map(|length| length as f64 * variation.length);
-        let shortest = if variation.full_length {
-            longest
-        } else {
-            shortest
+        let shortest = match variation.full_length {
+            true => longest,
+            false => shortest,
         };
         let length = |index: usize| {
-            longest - (longest - shortest) * index as f64 / (batch - 1).max(1) as f64
+            let length = longest - (longest - shortest) * index as f64 / (batch - 1).max(1) as f64;
+            (length.round() as usize).max(1)
         };
-        Packing::new(
-            &(0..batch)
-                .map(|index| (length(index).round() as usize).max(1))
-                .collect::<Vec<_>>(),
-        )
+        Packing::new(&Vec::from_iter((0..batch).map(length)))
     }
 
     /// Each weight takes part in three products, except that the input needs no gradient.
     fn operations(&self, rows: usize) -> f64 {
-        let AcousticConfig {
-            cell,
-            hidden,
-            layers,
-            bidirectional,
-            ..
-        } = self.layers;
-        let output = hidden * (1 + usize::from(bidirectional));
-        let gates = Cell::from(cell).gates() * output;
+        let AcousticConfig { hidden, layers, .. } = self.layers;
+        let output = hidden * (1 + usize::from(self.layers.bidirectional));
+        let gates = Cell::from(self.layers.cell).gates() * output;
         let weights = gates * (self.features + (layers - 1) * output + layers * hidden)
             + output * self.classes;
         2.0 * rows as f64 * (3 * weights - gates * self.features) as f64
@@ -77,9 +67,8 @@ impl Shape {
 
 impl Workload {
     pub fn name(self) -> String {
-        self.to_possible_value()
-            .map(|value| value.get_name().to_owned())
-            .unwrap_or_default()
+        let value = self.to_possible_value();
+        value.map_or_else(String::new, |value| value.get_name().to_owned())
     }
 
     /// `None` for one that is not a stack and a layer on each step.
@@ -119,69 +108,46 @@ impl Workload {
         };
         let (parameters, seed) = (Parameters::seeded(0), Seed::new(0));
         let (packing, mut rng) = (shape.packing(variation), seed.rng());
-        // Closed gates have inputs of -90, whose sigmoid is in the subnormal range.
-        let mean = if variation.closed_gates {
-            900.0 / shape.features as f32
-        } else {
-            0.0
-        };
-        let input = random_rows(&packing, &[shape.features], mean, seed.at(0))?;
-        let model = || {
-            Acoustic::new(
-                &shape.layers,
-                shape.features,
-                shape.classes,
-                parameters.builder(),
-            )
-        };
+        let (features, layers) = (shape.features, shape.layers);
+        let input = random_rows(&packing, &[features], variation.mean(features), seed.at(0))?;
+        let model = || Acoustic::new(&layers, features, shape.classes, parameters.builder());
         let classes = shape.classes as u32;
 
         let loss: Box<dyn Fn() -> _> = match self {
             Self::SmallLstm => {
-                let lstm = Lstm::new(
-                    LstmConfig::new(shape.features, shape.layers.hidden),
-                    parameters.builder(),
-                )?;
-                let targets = random_rows(&packing, &[shape.layers.hidden], 0.0, seed.at(1))?;
+                let config = LstmConfig::new(features, layers.hidden);
+                let lstm = Lstm::new(config, parameters.builder())?;
+                let targets = random_rows(&packing, &[layers.hidden], 0.0, seed.at(1))?;
                 Box::new(move || mse(&lstm.forward(&input, None)?.steps, &targets))
             }
             Self::Ctc => {
                 let target = |frames: &usize| {
-                    (0..frames / FRAMES_PER_LABEL)
-                        .map(|_| rng.random_range(1..classes))
-                        .collect()
+                    let labels = 0..frames / FRAMES_PER_LABEL;
+                    Vec::from_iter(labels.map(|_| rng.random_range(1..classes)))
                 };
-                let (model, targets): (_, Vec<Vec<u32>>) =
-                    (model()?, packing.lengths().iter().map(target).collect());
+                let model = model()?;
+                let targets = Vec::from_iter(packing.lengths().iter().map(target));
                 Box::new(move || Ok(model.ctc_loss(&input, &targets, Some(seed))?.loss))
             }
             _ => {
-                let labels = Tensor::from_iter(
-                    (0..packing.rows()).map(|_| rng.random_range(0..classes)),
-                    &Device::Cpu,
-                )?;
+                let labels = (0..packing.rows()).map(|_| rng.random_range(0..classes));
+                let labels = Tensor::from_iter(labels, &Device::Cpu)?;
                 let labels = Packed::new(labels, packing.clone())?;
                 if let Self::Sleep = self {
                     let mut config = TaggerConfig::default();
-                    config.hidden = shape.layers.hidden;
-                    config.layers = shape.layers.layers;
-                    config.dropout = shape.layers.dropout;
+                    (config.hidden, config.layers) = (layers.hidden, layers.layers);
+                    config.dropout = layers.dropout;
                     let model =
-                        Tagger::new(&config, shape.features, shape.classes, parameters.builder())?;
-                    Box::new(move || {
-                        model.loss(&input, &labels, &CrossEntropy::default(), Some(seed))
-                    })
+                        Tagger::new(&config, features, shape.classes, parameters.builder())?;
+                    let criterion = CrossEntropy::default();
+                    Box::new(move || model.loss(&input, &labels, &criterion, Some(seed)))
                 } else {
                     let model = model()?;
                     Box::new(move || model.frame_loss(&input, &labels, Some(seed)))
                 }
             }
         };
-        Prepared::new(
-            loss,
-            &parameters,
-            shape.operations(packing.rows()),
-            variation,
-        )
+        let operations = shape.operations(packing.rows());
+        Prepared::new(loss, &parameters, operations, variation)
     }
 }
