@@ -28,32 +28,23 @@ pub fn features<'py>(
     settings: Settings,
     cepstra: Option<(usize, bool)>,
 ) -> PyResult<Bound<'py, PyArray2<f32>>> {
-    let Settings {
-        rate,
-        sample_rate,
-        mel_bins,
-        low_hertz,
-        high_hertz,
-        window_ms,
-        shift_ms,
-        deltas,
-    } = settings;
     let mut config = FeatureConfig::default();
     config.kind = FeatureKind::Fbank;
-    config.sample_rate = sample_rate;
-    config.mel_bins = mel_bins;
-    config.low_hertz = low_hertz;
-    config.high_hertz = high_hertz;
-    config.window_ms = window_ms;
-    config.shift_ms = shift_ms;
-    config.deltas = deltas;
+    config.sample_rate = settings.sample_rate;
+    config.mel_bins = settings.mel_bins;
+    config.low_hertz = settings.low_hertz;
+    config.high_hertz = settings.high_hertz;
+    config.window_ms = settings.window_ms;
+    config.shift_ms = settings.shift_ms;
+    config.deltas = settings.deltas;
     if let Some((cepstra, energy)) = cepstra {
         (config.kind, config.cepstra, config.energy) = (FeatureKind::Mfcc, cepstra, energy);
     }
     let (py, samples) = (samples.py(), values(&samples)?);
     let features = detached(py, || {
-        let raw = Extractor::new(&config)?.extract(&Audio::new(samples.to_vec(), rate)?)?;
-        Ok::<_, refrain_audio::Error>(raw.with_deltas(deltas))
+        let extractor = Extractor::new(&config)?;
+        let raw = extractor.extract(&Audio::new(samples.to_vec(), settings.rate)?)?;
+        Ok::<_, refrain_audio::Error>(raw.with_deltas(settings.deltas))
     })?;
     let shape = [features.frames(), features.width()];
     features.into_values().into_pyarray(py).reshape(shape)

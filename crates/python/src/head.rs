@@ -25,24 +25,14 @@ pub fn linear_cross_entropy<'py>(
     let (py, work) = (input.py(), input.len().saturating_mul(classes));
     let linear =
         Linear::new(values(&weight)?, optional(&bias)?, inputs, classes).map_err(invalid)?;
-    let labels = Labels::new(
-        labels.as_slice()?,
-        classes,
-        Some(ignored),
-        optional(&class_weights)?,
-    )
-    .map_err(invalid)?;
+    let (labels, class_weights) = (labels.as_slice()?, optional(&class_weights)?);
+    let labels = Labels::new(labels, classes, Some(ignored), class_weights).map_err(invalid)?;
     let input = values(&input)?;
     let loss = compute(py, threads, work, |engine| {
         refrain_kernels::linear_cross_entropy(engine, linear, input, &labels, with_gradient)
     })?;
-    let gradients = loss
-        .gradient
-        .into_iter()
-        .flat_map(|all| [all.input, all.weight, all.bias]);
-    Ok((
-        loss.sum,
-        loss.weight,
-        gradients.map(|values| values.into_pyarray(py)).collect(),
-    ))
+    let gradients = loss.gradient.map(|all| [all.input, all.weight, all.bias]);
+    let made = |values: Vec<f32>| values.into_pyarray(py);
+    let gradients = gradients.into_iter().flatten().map(made).collect();
+    Ok((loss.sum, loss.weight, gradients))
 }

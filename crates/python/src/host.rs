@@ -20,18 +20,15 @@ pub fn find_openmp(library: &str) -> bool {
         return false;
     };
     // SAFETY: both names are C strings, `RTLD_NOLOAD` runs no code, and the handle is never
-    // closed. A symbol of that name has that type.
+    // closed. A symbol of that name has that type, and null is `None`.
     unsafe {
         let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let symbol = if handle.is_null() {
-            handle
-        } else {
-            libc::dlsym(handle, c"GOMP_parallel".as_ptr())
-        };
-        !symbol.is_null()
-            && PARALLEL
-                .set(std::mem::transmute::<*mut c_void, Parallel>(symbol))
-                .is_ok()
+        if handle.is_null() {
+            return false;
+        }
+        let symbol = libc::dlsym(handle, c"GOMP_parallel".as_ptr());
+        let parallel = std::mem::transmute::<*mut c_void, Option<Parallel>>(symbol);
+        parallel.is_some_and(|parallel| PARALLEL.set(parallel).is_ok())
     }
 }
 
@@ -44,15 +41,9 @@ pub fn run_on_openmp(threads: usize, member: &(dyn Fn() + Sync)) -> bool {
     let Some(parallel) = PARALLEL.get().filter(|_| !FORKED.load(Ordering::Relaxed)) else {
         return false;
     };
+    let argument = (&raw const member).cast_mut().cast();
     // SAFETY: the call returns once `call` has on every thread, and `member` is `Sync`.
-    unsafe {
-        parallel(
-            call,
-            (&raw const member).cast_mut().cast(),
-            threads as c_uint,
-            0,
-        )
-    };
+    unsafe { parallel(call, argument, threads as c_uint, 0) };
     true
 }
 

@@ -11,17 +11,13 @@ use crate::threads::compute;
 type State<T> = (Option<T>, Option<T>);
 
 fn state<'a>((h, c): &'a State<Given>) -> PyResult<LayerState<&'a [f32]>> {
-    Ok(LayerState {
-        h: optional(h)?,
-        c: optional(c)?,
-    })
+    let (h, c) = (optional(h)?, optional(c)?);
+    Ok(LayerState { h, c })
 }
 
 fn made(py: Python, state: LayerState<Vec<f32>>) -> State<Made> {
-    (
-        state.h.map(|h| h.into_pyarray(py)),
-        state.c.map(|c| c.into_pyarray(py)),
-    )
+    let array = |values: Vec<f32>| values.into_pyarray(py);
+    (state.h.map(array), state.c.map(array))
 }
 
 /// Each direction has `weight_ih` and `weight_hh`, and may have two biases.
@@ -53,9 +49,8 @@ fn packing(batch_sizes: &[i64], rows: usize) -> PyResult<Packing> {
         )));
     }
     let length = |sequence| batch_sizes.partition_point(|&size| size > sequence);
-    Ok(Packing::new(&Vec::from_iter(
-        (0..batch_sizes.first().copied().unwrap_or(0)).map(length),
-    )))
+    let sequences = 0..batch_sizes.first().copied().unwrap_or(0);
+    Ok(Packing::new(&Vec::from_iter(sequences.map(length))))
 }
 
 /// What backward needs of a forward pass.
@@ -94,10 +89,8 @@ pub fn forward<'py>(
         hidden,
     };
     let (input, weights, initial) = (values(&input)?, weights(&directions)?, state(&initial)?);
-    let size: usize = weights
-        .iter()
-        .map(|weights| weights.weight_ih.len() + weights.weight_hh.len())
-        .sum();
+    let size = |own: &Weights<&[f32]>| own.weight_ih.len() + own.weight_hh.len();
+    let size: usize = weights.iter().map(size).sum();
     let work = size.saturating_mul(rows + 1);
     let (output, tape) = compute(py, threads, work, |engine| {
         let layer = Layer::new(engine, shape, &weights)?;
