@@ -39,7 +39,7 @@ pd.DataFrame(
 ).to_parquet(folder / "pairs.parquet")
 
 moments = pd.date_range("2021-03-01", periods=3, freq="MS", tz="Europe/Berlin")
-kinds = pd.DataFrame({"zoned": moments, "wet": [True, False, True], "list": [[1], [2], []]})
+kinds = pd.DataFrame({"time": moments, "value": [True, False, True], "list": [[1], [2], []]})
 for unit in "QMD":
     kinds[unit] = moments.tz_localize(None).to_period(unit)
 kinds.set_axis([7, 2, 5]).to_parquet(folder / "kinds.parquet")
@@ -50,6 +50,6 @@ with pd.ExcelWriter(folder / "sheets.xlsx", engine="openpyxl") as book:
     for name, rows in flat.groupby("site"):
         rows.head(2).to_excel(book, sheet_name=name, index=False, startrow=1)
         book.sheets[name]["A1"] = f"Gauge {name}"
-layers = {"q": ("time", [1.5, 2.5]), "sm": (("z", "time"), [[1, 2], [3, 4]])}
+layers = {"value": ("time", [1.5, 2.5]), "sm": (("z", "time"), [[1, 2], [3, 4]])}
 layers |= {"wet": ("time", [True, False]), "crop": ("time", ["rye", "oats"])}
 xr.Dataset(layers, {"time": days[:2], "z": [5, 10]}).to_netcdf(folder / "layers.nc")

@@ -78,7 +78,7 @@ fn what_pandas_xarray_numpy_and_r_write_keeps_its_meaning() {
     for (name, expected) in [
         (
             "kinds.parquet",
-            "zoned,wet,Q,M,D,list\n2021-03-01 00:00:00+01:00,True,2021Q1,2021-03,2021-03-01,\n\
+            "time,value,Q,M,D,list\n2021-03-01 00:00:00+01:00,True,2021Q1,2021-03,2021-03-01,\n\
              2021-04-01 00:00:00+02:00,False,2021Q2,2021-04,2021-04-01,\n\
              2021-05-01 00:00:00+02:00,True,2021Q2,2021-05,2021-05-01,",
         ),
@@ -88,7 +88,7 @@ fn what_pandas_xarray_numpy_and_r_write_keeps_its_meaning() {
         ),
         (
             "layers.nc",
-            "time,crop,q,sm_5,sm_10,wet\n2021-01-01,rye,1.5,1,3,True\n2021-01-02,oats,2.5,2,4,False",
+            "time,crop,sm_5,sm_10,value,wet\n2021-01-01,rye,1,3,1.5,True\n2021-01-02,oats,2,4,2.5,False",
         ),
     ] {
         let table = read(name, fixture(name));
