@@ -39,7 +39,6 @@ mod collate;
 mod dates;
 mod error;
 mod formats;
-mod guard;
 mod gzip;
 mod limits;
 mod npy;
@@ -55,6 +54,8 @@ pub use buckets::{even_buckets, length_buckets};
 pub use collate::{Padded, collate, pad};
 pub use dates::{DateOrder, parse_date};
 pub use error::{ArrayError, Error, FaultyCell, Location, TableError, TextError};
+#[doc(hidden)]
+pub use gzip::unpacked;
 pub use npy::{Array, write_npy};
 pub use prefetch::prefetch;
 pub use refrain_kernels::{Packing, Seed};
@@ -64,8 +65,6 @@ pub use table::{Column, DecimalMark, Header, Row, Table, TableReader, Texts, Tim
 pub use text::{Lines, lines};
 pub use text_file::{TextFile, decode_text, read_text};
 pub use windows::{Window, Windows};
-#[doc(hidden)]
-pub use {guard::guarded, gzip::unpacked};
 
 #[cfg(test)]
 fn seeded_cases() -> proptest::test_runner::Config {

@@ -60,6 +60,13 @@ fn is_usual(value: f64) -> bool {
         && (is_nines() && [0.0, 0.9, 0.99, 0.999].iter().any(ends_in) || USUAL.contains(&size))
 }
 
+/// Whether most other values end in a nine too, as prices do.
+fn are_prices(all: &[f64]) -> bool {
+    let others = all.iter().filter(|&&own| own > 0.0 && !is_usual(own));
+    let vote = |own: &f64| 2 * i64::from(own.to_string().ends_with('9')) - 1;
+    others.map(vote).sum::<i64>() > 1
+}
+
 /// Adds what to do about a word among numbers.
 fn with_advice(error: Error) -> Error {
     match &error {
@@ -123,6 +130,9 @@ fn mask_codes(
             None => (least, most) = (least.min(value), most.max(value)),
         }
     }
+    if suspects.iter().any(|&(code, _)| code > 0.0) && least < most && are_prices(all) {
+        suspects.retain(|&(code, _)| code < 0.0);
+    }
     for (code, count) in suspects {
         let distance = (least - code).max(code - most) / (most - least).max(most).max(-least);
         // A column of 0 and 99 may be a switch, and one that is 99 throughout a constant.
@@ -183,6 +193,9 @@ mod tests {
             ("200 9000 9999 9999 9999", 0),
             ("-80 40 -99", 0),
             ("0 99 0 99 99", 0),
+            ("4.99 9.99 19.99 99.99 99.99 99.99 -999", 1),
+            ("19 49 79 0 999 999 999", 0),
+            ("0 0.12 0.39 1.5 99.99 99.99 99.99", 3),
         ] {
             assert_eq!(masked(cells), Ok(expected), "{cells}");
         }

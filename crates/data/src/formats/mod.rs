@@ -1,5 +1,6 @@
 //! Tables that are not delimited text. Each is written out as CSV, so that all go through one reader.
 
+mod guard;
 #[cfg(feature = "netcdf")]
 mod netcdf;
 #[cfg(feature = "parquet")]
@@ -86,7 +87,7 @@ pub(crate) fn as_csv(path: &Path, convert: Convert, output: &mut dyn Write) -> i
         return Err(io::Error::other(cause));
     }
     let mut sink = Sink::new(output, path.metadata()?.len());
-    let outcome = crate::guarded(|| convert(path, &mut sink));
+    let outcome = guard::guarded(|| convert(path, &mut sink));
     let outcome = outcome.unwrap_or_else(|| Err("the file is damaged".into()));
     outcome.map_err(|cause| io::Error::other(cause.to_string()))?;
     sink.flush()

@@ -7,7 +7,7 @@ use std::sync::Once;
 thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
 
 /// The result of `read`, or `None` if it panics. That panic prints nothing, and any other is as before.
-pub fn guarded<T>(read: impl FnOnce() -> T) -> Option<T> {
+pub(super) fn guarded<T>(read: impl FnOnce() -> T) -> Option<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = panic::take_hook();
