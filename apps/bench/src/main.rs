@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 use refrain_cli::{HardwareFlags, print};
-use refrain_kernels::{Engine, measure_peak};
+use refrain_kernels::{Engine, Isa, Precision, measure_peak};
 use refrain_tensor::Recycler;
 use refrain_train::Progress;
 use serde_json::json;
@@ -41,6 +41,9 @@ struct Flags {
     json: bool,
     #[command(flatten)]
     hardware: HardwareFlags,
+    /// bf16 rounds the factors of training's products, on a CPU with AMX or AVX512-BF16
+    #[arg(long, default_value = "f32", value_parser = ["f32", "bf16"], conflicts_with = "check")]
+    precision: String,
     /// Multiply every length by this
     #[arg(long, value_name = "X", default_value = "1", value_parser = moderate)]
     scale_length: f64,
@@ -104,9 +107,21 @@ fn moderate(text: &str) -> Result<f64, &'static str> {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
+    refrain_cli::run(flags.hardware, |progress| {
+        let mut engine = Engine::current()?;
+        if flags.precision == "bf16" && engine.isa().has_bf16() {
+            engine = engine.with_precision(Precision::Bf16);
+        } else if flags.precision == "bf16" {
+            progress.note("--precision bf16 needs a CPU with AMX or AVX512-BF16, so this is f32");
+        }
+        engine.scope(|| run(&flags, progress))
+    })
+}
+
+fn run(flags: &Flags, progress: &dyn Progress) -> Result<()> {
     let duration = Duration::from_secs_f64(flags.seconds);
     let (json, variation) = (flags.json, flags.variation());
-    refrain_cli::run(flags.hardware, |progress| match flags.workloads[..] {
+    match flags.workloads[..] {
         _ if let Some(steps) = flags.steady => steadiness(steps as usize, json, progress),
         [] if flags.check => check::run(Workload::value_variants(), variation, json),
         _ if flags.check => check::run(&flags.workloads, variation, json),
@@ -116,19 +131,19 @@ fn main() -> ExitCode {
         _ if flags.peak => peak(json),
         _ if let Some(calls) = flags.latency => latency(calls as usize, json),
         _ if let Some(shape) = &flags.shape => {
-            run_here(&shape.name, shape.prepare(flags.mode, variation)?, &flags)
+            run_here(&shape.name, shape.prepare(flags.mode, variation)?, flags)
         }
-        [workload] => run_here(&workload.name(), workload.prepare(variation)?, &flags),
-        [] => run_apart(Workload::value_variants(), &flags),
-        _ => run_apart(&flags.workloads, &flags),
-    })
+        [workload] => run_here(&workload.name(), workload.prepare(variation)?, flags),
+        [] => run_apart(Workload::value_variants(), flags),
+        _ => run_apart(&flags.workloads, flags),
+    }
 }
 
 fn peak(json: bool) -> Result<()> {
     let engine = Engine::current()?;
     let (isa, threads) = (engine.isa().name(), engine.threads());
     let gflops = (0..10).map(|_| measure_peak(&engine)).fold(0.0, f64::max);
-    let object = json!({ "isa": isa, "threads": threads, "peak_gflops": gflops });
+    let object = json!({ "isa": isa, "has_bf16": engine.isa().has_bf16(), "threads": threads, "peak_gflops": gflops });
     let text = format!("{gflops:.1} GFLOP/s with {isa} on {threads} threads");
     report(json, object, text)
 }
@@ -191,6 +206,11 @@ fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
             .arg(workload.name())
             .args(numbers.map(|(flag, value)| format!("--{flag}={value}")))
             .args(flags.json.then_some("--json"))
+            .args(
+                Isa::detect()?
+                    .has_bf16()
+                    .then(|| format!("--precision={}", flags.precision)),
+            )
             .args(flags.full_length.then_some("--full-length"))
             .args(flags.closed_gates.then_some("--closed-gates"))
             .arg(format!("--threads={}", Engine::current()?.threads()))

@@ -57,6 +57,9 @@ pub struct TrainFlags {
     /// How the learning rate falls
     #[arg(long, value_parser = ["cosine", "step", "plateau", "constant"])]
     schedule: Option<String>,
+    /// bf16 rounds the factors of training's products, which is faster on a CPU with AMX or AVX512-BF16 [default: f32]
+    #[arg(long, value_parser = ["f32", "bf16"])]
+    precision: Option<String>,
     /// The highest learning rate
     #[arg(long, value_name = "X", value_parser = positive)]
     lr: Option<f64>,
@@ -121,6 +124,7 @@ impl TrainFlags {
         overrides.set("train", "accumulate", self.accumulate);
         overrides.set("train", "average", self.average);
         overrides.set("train", "schedule", self.schedule.as_deref());
+        overrides.set("train", "precision", self.precision.as_deref());
         overrides.set("train", "lr", self.lr);
         overrides.set("train", "seed", self.seed);
         let prefixes = self.freeze.as_ref().map(|all| {

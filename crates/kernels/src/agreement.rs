@@ -9,61 +9,80 @@ use rand::Rng;
 
 use crate::*;
 
+/// bf16 keeps 8 bits, and rounding tips some inputs of a ReLU over zero.
+const BF16_TOLERANCE: f32 = 0.25;
+
 fn random(count: usize, seed: u64) -> Vec<f32> {
     let mut rng = Seed::new(seed).rng();
     (0..count).map(|_| rng.random_range(-0.3..0.3)).collect()
 }
 
-fn agree(what: &str, run: impl Fn(&Engine) -> Vec<Vec<f32>>) {
+/// Returns whether tiles took any product.
+fn agree(what: &str, run: impl Fn(&Engine) -> Vec<Vec<f32>>) -> bool {
     let engine = |isa, threads| {
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .build()
-            .unwrap();
-        Engine::new(isa).with_pool(Arc::new(pool))
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        Engine::new(isa)
+            .with_pool(Arc::new(pool.unwrap()))
+            .training(true)
     };
-    let portable = Isa::available()
-        .into_iter()
-        .find(|isa| isa.name() == "portable")
-        .unwrap();
-    let expected = run(&engine(portable, 1));
-    for (isa, threads) in Isa::available()
-        .into_iter()
-        .flat_map(|isa| [1, 3, 7, 16].map(|threads| (isa, threads)))
-    {
-        let found = run(&engine(isa, threads));
-        assert!(
-            found == run(&engine(isa, threads)),
-            "{what}, {isa:?}, {threads} threads: two runs differ"
-        );
+    let is_portable = |isa: &Isa| isa.name() == "portable";
+    let portable = Isa::available().into_iter().find(is_portable).unwrap();
+    let (expected, mut is_tiled) = (run(&engine(portable, 1)), false);
+    let check = |found: &[Vec<f32>], tolerance: f32, what: String| {
         for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
-            let bound = 1e-4
+            let bound = tolerance
                 * expected
                     .iter()
-                    .fold(0f32, |largest, value| largest.max(value.abs()));
-            let close = found
-                .iter()
-                .zip(expected)
+                    .fold(0f32, |most, value| most.max(value.abs()));
+            let close = (found.iter().zip(expected))
                 .all(|(found, expected)| (found - expected).abs() <= bound);
             assert!(
                 close && bound > 0.0 && found.len() == expected.len(),
-                "{what}, {isa:?}, {threads} threads: result {index}"
+                "{what}: result {index}"
             );
         }
+    };
+    for isa in Isa::available() {
+        for threads in [1, 3, 7, 16] {
+            let (what, engine) = (
+                format!("{what}, {isa:?}, {threads} threads"),
+                engine(isa, threads),
+            );
+            let found = run(&engine);
+            assert!(found == run(&engine), "{what}: two runs differ");
+            check(&found, 1e-4, what.clone());
+            if threads > 3 {
+                continue;
+            }
+            let rounded = run(&engine.clone().with_precision(Precision::Bf16));
+            assert!(
+                isa.has_bf16() || rounded == found,
+                "{what}: bf16 is not f32"
+            );
+            check(&rounded, BF16_TOLERANCE, format!("{what}, bf16"));
+            is_tiled |= isa.name() == "amx-stand-in"
+                && rounded != found
+                && run(&engine.training(false)) != found;
+        }
     }
+    is_tiled
 }
 
 #[test]
 fn recurrent_layers() {
-    let packing = Packing::new(&[30, 0, 41, 7, 41, 19, 25, 33, 2, 38, 29, 31, 12]);
+    let ragged = &[30, 0, 41, 7, 41, 19, 25, 33, 2, 38, 29, 31, 12][..];
     for cell in [Cell::RnnTanh, Cell::RnnRelu, Cell::Lstm, Cell::Gru] {
-        for (input, hidden, directions) in [
-            (3, 5, 2),
-            (13, 37, 1),
-            (200, 64, 2),
-            (7, 250, 1),
-            (3, 190, 2),
+        for (input, hidden, directions, lengths) in [
+            (3, 5, 2, ragged),
+            (13, 37, 1, ragged),
+            (200, 64, 2, ragged),
+            (7, 250, 1, ragged),
+            (3, 190, 2, ragged),
+            (50, 130, 1, &[3; 70]),
+            (70, 250, 1, &[1]),
+            (45, 99, 2, &[2, 0, 3]),
         ] {
+            let packing = Packing::new(lengths);
             let size = cell.gates() * hidden;
             let values =
                 [size * input, size * hidden, size, size].map(|count| random(count, count as u64));
@@ -86,22 +105,22 @@ fn recurrent_layers() {
                 h: Some(&state[..]),
                 c: cell.has_memory().then_some(&state[..]),
             };
-            agree(&format!("{cell:?} {input} to {hidden}"), |engine| {
-                let layer = Layer::new(
-                    engine,
-                    LayerShape {
-                        cell,
-                        input,
-                        hidden,
-                    },
-                    weights,
-                )
-                .unwrap();
-                let (output, tape) = layer.forward(engine, &packing, &rows, state).unwrap();
-                assert_eq!(
-                    layer.infer(engine, &packing, &rows, state).unwrap().steps,
-                    output.steps
-                );
+            let is_tiled = agree(&format!("{cell:?} {input} to {hidden}"), |engine| {
+                let shape = LayerShape {
+                    cell,
+                    input,
+                    hidden,
+                };
+                let layer = Layer::new(engine, shape, weights).unwrap();
+                let packed = layer
+                    .forward(engine, &packing, &rows, state)
+                    .unwrap()
+                    .0
+                    .steps;
+                assert!(layer.infer(engine, &packing, &rows, state).unwrap().steps == packed);
+                let (output, tape) =
+                    Layer::once(engine, (shape, weights), (&packing, &rows), state, true).unwrap();
+                let tape = tape.unwrap();
                 let wanted = Wanted {
                     input: true,
                     weights: true,
@@ -111,6 +130,7 @@ fn recurrent_layers() {
                     .unwrap();
                 let (last, initial) = (output.last, gradients.initial);
                 let mut all: Vec<_> = [
+                    Some(packed),
                     Some(output.steps),
                     last.h,
                     last.c,
@@ -130,13 +150,17 @@ fn recurrent_layers() {
                 }
                 all
             });
+            assert!(
+                is_tiled || hidden < 64 || packing.rows() < 200,
+                "{cell:?} {input} to {hidden}"
+            );
         }
     }
 }
 
 #[test]
 fn linear_layers_and_losses() {
-    for (inputs, classes) in [(3, 2), (64, 5), (37, 401)] {
+    for (inputs, classes) in [(3, 2), (64, 5), (37, 401), (131, 150)] {
         let packing = Packing::new(&[150, 3, 0, 260, 80]);
         let rows = packing.rows();
         let weight = random(classes * inputs, 1);
@@ -151,7 +175,7 @@ fn linear_layers_and_losses() {
             .map(|at| 1 + (at * at % (classes - 1)) as u32)
             .collect();
         let targets = [&target[..], &target[..1], &[], &target[5..], &[]];
-        agree(&format!("{inputs} to {classes}"), |engine| {
+        let is_tiled = agree(&format!("{inputs} to {classes}"), |engine| {
             let logits = linear.forward(engine, &input).unwrap();
             let entropy = cross_entropy(engine, &logits, &labels, true).unwrap();
             let d_logits = entropy.gradient.unwrap();
@@ -183,6 +207,7 @@ fn linear_layers_and_losses() {
             all.extend(sums.map(|sum| vec![sum as f32]));
             all
         });
+        assert_eq!(is_tiled, inputs > 100);
     }
 }
 
@@ -230,7 +255,7 @@ fn passes_over_memory() {
 
 #[test]
 fn convolutions_whatever_their_budget() {
-    let sizes = [(9, 16, 1), (9, 21, 5), (37, 70, 3)];
+    let sizes = [(9, 16, 1), (9, 21, 5), (37, 70, 3), (70, 50, 3)];
     let values = sizes
         .map(|(inputs, outputs, width)| [random(inputs * outputs * width, 1), random(outputs, 2)]);
     let filter = |index: usize| Filter {
@@ -238,15 +263,15 @@ fn convolutions_whatever_their_budget() {
         bias: &values[index][1],
         width: sizes[index].2,
     };
-    let (input, d_output) = (random(130 * 9 * 7, 3), random(130 * 70 * 7, 4));
-    agree("convolutions", |engine| {
+    let (input, d_output) = (random(130 * 9 * 7, 3), random(130 * 50 * 7, 4));
+    let is_tiled = agree("convolutions", |engine| {
         let stack = Convolutions::new(
             engine,
             [9, 7],
-            &[vec![filter(0), filter(1)], vec![filter(2)]],
+            &[vec![filter(0), filter(1)], vec![filter(2)], vec![filter(3)]],
         )
         .unwrap();
-        let tile = 34 * 7 * (37 + 70) * size_of::<f32>();
+        let tile = 34 * 7 * (37 + 70 + 50) * size_of::<f32>();
         let [none, some, all] =
             [(0, 0), (2 * tile + 1, 2 * tile), (usize::MAX, 4 * tile)].map(|(budget, bytes)| {
                 let (output, kept) = stack.forward(engine, &input, budget).unwrap();
@@ -271,13 +296,14 @@ fn convolutions_whatever_their_budget() {
         assert!(none == all && some == all);
         all
     });
+    assert!(is_tiled);
 }
 
 #[test]
 fn wide_layers_on_few_rows_and_picked_rows() {
     let weight = random(70 * 1003, 1);
-    let input = random(37 * 1003, 2);
-    let d_output = random(37 * 70, 3);
+    let input = random(47 * 1003, 2);
+    let d_output = random(47 * 70, 3);
     let indices: Vec<u32> = (0..300)
         .map(|index| {
             if index % 9 == 0 {
@@ -287,7 +313,7 @@ fn wide_layers_on_few_rows_and_picked_rows() {
             }
         })
         .collect();
-    agree("wide", |engine| {
+    let is_tiled = agree("wide", |engine| {
         let linear = Linear::new(&weight, None, 1003, 70).unwrap();
         let picking = Picking {
             indices: &indices,
@@ -305,4 +331,5 @@ fn wide_layers_on_few_rows_and_picked_rows() {
             picked,
         ]
     });
+    assert!(is_tiled);
 }

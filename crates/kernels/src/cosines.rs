@@ -1,9 +1,10 @@
 //! How near each step of a sequence comes to some step of its partner.
 
 use crate::Packing;
-use crate::engine::{Engine, ranges};
+use crate::engine::Engine;
 use crate::error::{Error, Result, check_positive, check_shape};
-use crate::matmul::{Matrix, Panels, Start, multiply_packed};
+use crate::matmul::{Blocks, Matrix, Start};
+use crate::ranges::ranges;
 use crate::simd::{dispatch, slice};
 
 /// What `torch.nn.functional.normalize` divides a shorter vector by.
@@ -62,7 +63,8 @@ fn best_of_pair(engine: &Engine, steps: [Vec<f32>; 2], width: usize) -> Vec<f32>
     }
     let mut cosines = vec![0.0; rows * columns];
     let mut best = vec![f32::NEG_INFINITY; rows + columns];
-    dispatch!(engine.isa(), simd => multiply_packed(simd, left, &Panels::transposed(simd, &[right]), Start::Zero, &mut cosines, columns));
+    let turned = engine.products().pack(&Blocks::transpose_of(right), rows);
+    turned.multiply(left, Start::Zero, (&mut cosines, columns));
     for (row, cosines) in cosines.chunks(columns).enumerate() {
         for (column, &cosine) in cosines.iter().enumerate() {
             for step in [row, rows + column] {

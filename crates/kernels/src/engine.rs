@@ -1,15 +1,16 @@
 //! Where kernels run: an instruction set and a thread pool.
 
 use std::cell::RefCell;
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use rayon::ThreadPool;
+use serde::{Deserialize, Serialize};
 
+use crate::Isa;
 use crate::error::Result;
-use crate::simd::Isa;
+use crate::matmul::Products;
 use crate::team::{Job, Team, lock};
 
 /// The least work, in floating-point operations, that pays for waking one more thread.
@@ -22,6 +23,19 @@ thread_local! {
     static SCOPED: RefCell<Option<Engine>> = const { RefCell::new(None) };
 }
 
+/// What the factors of training's products are. Weights, sums and states are always `f32`, and so
+/// is all of prediction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Precision {
+    /// `f32`, or on AMX two bf16 each, which stays within the same tolerance.
+    #[default]
+    F32,
+    /// Rounded to bf16 wherever that is faster. It is `f32` unless the CPU [has it](Isa::has_bf16).
+    Bf16,
+}
+
 /// The instruction set and the threads that a kernel call uses.
 ///
 /// Work is divided by shape and thread count alone, and partial sums are combined in index
@@ -30,6 +44,8 @@ thread_local! {
 pub struct Engine {
     isa: Isa,
     threads: Threads,
+    precision: Precision,
+    is_training: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +64,29 @@ impl Engine {
         Self {
             isa,
             threads: Threads::Current,
+            precision: Precision::F32,
+            is_training: false,
         }
+    }
+
+    /// The same engine, training in this precision.
+    #[must_use]
+    pub fn with_precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// The same engine for an operation that `is_training`, or else one whose rows must have the
+    /// same bits in any batch.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn training(mut self, is_training: bool) -> Self {
+        self.is_training = is_training;
+        self
+    }
+
+    pub(crate) fn products(&self) -> Products {
+        let tiles = self.isa.tiles.filter(|_| self.is_training);
+        Products::exact(self.isa.into()).with(tiles, self.precision == Precision::Bf16)
     }
 
     /// The same engine on a pool of its own.
@@ -75,8 +113,8 @@ impl Engine {
     ) -> R {
         let (team, is_over) = (Arc::<Team>::default(), AtomicBool::new(false));
         let engine = Self {
-            isa,
             threads: Threads::Lent(threads.max(1), team.clone()),
+            ..Self::new(isa)
         };
         let caller = std::thread::current().id();
         let body = Mutex::new(Some(body));
@@ -189,21 +227,4 @@ impl Engine {
             Threads::Lent(_, team) => team.run_all(jobs, 0, || ()),
         }
     }
-}
-
-/// `0..count` in ranges of `size`, of which the last may be shorter.
-pub(crate) fn ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    (0..count)
-        .step_by(size)
-        .map(move |start| start..count.min(start + size))
-}
-
-/// `0..count` in the fewest ranges of at most `size`, all about equally long.
-pub(crate) fn even_ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    let even = if count <= size {
-        size
-    } else {
-        count.div_ceil(count.div_ceil(size))
-    };
-    ranges(count, even)
 }

@@ -6,7 +6,8 @@
 //! `refrain-tensor`.
 //!
 //! Each kernel is written once, for AVX-512, AVX2 with FMA, NEON and a portable fallback. None
-//! stores a subnormal state, gradient or moment, and none hides a NaN.
+//! stores a subnormal state, gradient or moment, and none hides a NaN. In training, large products
+//! go to AMX where the CPU has it.
 //!
 //! Most programs use `refrain-rnn` and `refrain-tensor`, which put these kernels behind candle's
 //! tensors and autograd.
@@ -36,6 +37,7 @@ mod crew;
 mod dropout;
 mod engine;
 mod error;
+mod isa;
 mod layer_norm;
 mod linear;
 mod loss;
@@ -45,6 +47,7 @@ mod output;
 mod packing;
 mod peak;
 mod pooling;
+mod ranges;
 mod recurrent;
 mod rows;
 mod seed;
@@ -52,8 +55,9 @@ mod simd;
 mod team;
 
 pub use allocator::Recycler;
-pub use engine::Engine;
+pub use engine::{Engine, Precision};
 pub use error::Error;
+pub use isa::Isa;
 pub use loss::ctc_min_frames;
 pub use packing::Packing;
 pub use pooling::Pooling;
@@ -61,7 +65,6 @@ pub use recurrent::{
     Cell, Layer, LayerGradients, LayerOutput, LayerShape, LayerState, Tape, Wanted, Weights,
 };
 pub use seed::Seed;
-pub use simd::Isa;
 
 // What the other Refrain crates need, and no release promises.
 #[doc(hidden)]

@@ -1,10 +1,11 @@
 //! The linear layer, `y = x Wᵀ + b`.
 
-use crate::buffer::LINE;
-use crate::engine::{Engine, ranges};
+use crate::buffer::{Buffer, LINE};
+use crate::engine::Engine;
 use crate::error::{Result, check_positive, check_shape};
-use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed, multiply_wide};
+use crate::matmul::{Blocks, Matrix, Start};
 use crate::output::Output;
+use crate::ranges::ranges;
 use crate::simd::{dispatch, slice};
 
 /// With this many outputs for each thread, threads own outputs and need no partial sums.
@@ -53,9 +54,9 @@ impl<'a> Linear<'a> {
             check_shape("input", input, &[rows, self.inputs])?;
             return Ok(self.forward_transposed(engine, Matrix::dense(input, self.inputs)));
         }
-        let panels = dispatch!(engine.isa(), simd => Panels::transposed(simd, &[weight]));
         let start = self.bias.map_or(Start::Zero, Start::Row);
-        project(engine, input, &panels, start, (self.inputs, self.outputs))
+        let sizes = (self.inputs, self.outputs);
+        project(engine, input, &Blocks::transpose_of(weight), start, sizes)
     }
 
     fn reads_in_place(&self, rows: usize) -> bool {
@@ -65,15 +66,16 @@ impl<'a> Linear<'a> {
     /// `yᵀ = W xᵀ + b`, in which threads own outputs.
     fn forward_transposed(&self, engine: &Engine, input: Matrix) -> Vec<f32> {
         let (rows, weight) = (input.len(), Matrix::dense(self.weight, self.inputs));
-        let panels = dispatch!(engine.isa(), simd => Panels::transposed(simd, &[input]));
         let bias = |output: usize| self.bias.map_or(0.0, |bias| bias[output]);
         let mut turned: Vec<f32> = (0..self.outputs)
             .flat_map(|output| std::iter::repeat_n(bias(output), rows))
             .collect();
         let share = engine.share(self.outputs, 2 * rows * self.inputs);
-        engine.map_shares(ranges(self.outputs, share).zip(turned.chunks_mut(share * rows)), |(outputs, target)| {
-     dispatch!(engine.isa(), simd => multiply_packed(simd, weight.rows(outputs), &panels, Start::Target, target, rows));
-  });
+        let input = engine.products().pack(&Blocks::transpose_of(input), share);
+        let shares = ranges(self.outputs, share).zip(turned.chunks_mut(share * rows));
+        engine.map_shares(shares, |(outputs, target)| {
+            input.multiply(weight.rows(outputs), Start::Target, (target, rows));
+        });
         let mut output = vec![0.0; turned.len()];
         Matrix::dense(&turned, rows).transpose_into(&mut output, self.outputs);
         output
@@ -85,21 +87,11 @@ impl<'a> Linear<'a> {
         let rows = d_output.len() / self.outputs;
         if self.reads_in_place(rows) {
             check_shape("output gradient", d_output, &[rows, self.outputs])?;
-            return Ok(wide_product(
-                engine,
-                Matrix::dense(d_output, self.outputs),
-                weight,
-            ));
+            let d_output = Matrix::dense(d_output, self.outputs);
+            return Ok(wide_product(engine, d_output, weight));
         }
-        let panels =
-            dispatch!(engine.isa(), simd => Panels::stacked(simd, &[weight], self.outputs));
-        project(
-            engine,
-            d_output,
-            &panels,
-            Start::Zero,
-            (self.outputs, self.inputs),
-        )
+        let sizes = (self.outputs, self.inputs);
+        project(engine, d_output, &Blocks::of(weight), Start::Zero, sizes)
     }
 
     /// The gradients of the weight and of the bias, from that of the output.
@@ -121,14 +113,15 @@ impl<'a> Linear<'a> {
         }
         let input = Matrix::dense(input, inputs);
         let d_output = Matrix::dense(d_output, outputs);
-        dispatch!(engine.isa(), simd => multiply(simd, Matrix::ones(rows), d_output, Start::Zero, &mut d_bias, outputs));
+        let (products, ones) = (engine.products(), Matrix::ones(rows));
+        products.multiply(ones, d_output, Start::Zero, (&mut d_bias, outputs));
         if self.reads_in_place(rows) {
             return Ok((wide_product(engine, d_output.transposed(), input), d_bias));
         }
         let mut d_weight = vec![0.0; self.weight.len()];
         let threads = engine.threads_for(2 * rows * self.weight.len());
         let product = |d_output: Matrix, input: Matrix, target: &mut [f32]| {
-            dispatch!(engine.isa(), simd => multiply(simd, d_output.transposed(), input, Start::Zero, target, inputs));
+            products.multiply(d_output.transposed(), input, Start::Zero, (target, inputs));
         };
         if threads == 1 || outputs >= threads * OUTPUTS_PER_THREAD {
             let share = outputs.div_ceil(threads);
@@ -156,11 +149,11 @@ impl<'a> Linear<'a> {
     }
 }
 
-/// `start + input × panels`, with the rows shared out between threads.
+/// `start + input × right`, with the rows shared out between threads.
 fn project(
     engine: &Engine,
     input: &[f32],
-    panels: &Panels,
+    right: &Blocks,
     start: Start,
     (from, to): (usize, usize),
 ) -> Result<Vec<f32>> {
@@ -168,27 +161,45 @@ fn project(
     check_shape("input", input, &[rows, from])?;
     let mut output = vec![0.0; rows * to];
     let share = engine.share(rows, 2 * from * to);
-    engine.map_shares(input.chunks(share * from).zip(output.chunks_mut(share * to)), |(input, output)| {
-        dispatch!(engine.isa(), simd => multiply_packed(simd, Matrix::dense(input, from), panels, start, output, to));
+    let right = engine.products().pack(right, share);
+    let shares = input
+        .chunks(share * from)
+        .zip(output.chunks_mut(share * to));
+    engine.map_shares(shares, |(input, output)| {
+        right.multiply(Matrix::dense(input, from), start, (output, to));
     });
     Ok(output)
 }
 
 /// `left × right` for a right factor of few rows, whose columns the threads share out.
+///
+/// A panel would touch one cache line in each row, which no prefetcher follows. So blocks of
+/// columns are copied in and out whole.
 fn wide_product(engine: &Engine, left: Matrix, right: Matrix) -> Vec<f32> {
-    let width = right.transposed().len();
+    /// An odd number of cache lines, so that a block's rows spread over all cache sets.
+    const COLUMNS: usize = 11 * LINE;
+    let (width, depth) = (right.transposed().len(), right.len());
     let share = engine
-        .share(width, 2 * left.len() * right.len())
+        .share(width, 2 * left.len() * depth)
         .next_multiple_of(LINE);
     let fill = |output: Output| {
-        engine.map_shares(ranges(width, share), |columns| {
-            let (own, places) = (right.columns(columns.clone()), [columns.start, width]);
-            dispatch!(engine.isa(), simd => {
-                // SAFETY: only this thread has these columns.
-                unsafe { multiply_wide(simd, left, own, &output, places) }
+        engine.map_shares(ranges(width, share), |own| {
+            let [mut block, mut sums] =
+                [depth, left.len()].map(|rows| Buffer::stale(rows * COLUMNS));
+            dispatch!(engine.isa(), simd => for first in own.clone().step_by(COLUMNS) {
+                let count = COLUMNS.min(own.end - first);
+                for (row, copy) in block.chunks_mut(COLUMNS).enumerate() {
+                    slice::copy(simd, &mut copy[..count], &right.row(row)[first..][..count]);
+                }
+                let block = Matrix::strided(&block, depth, count, COLUMNS);
+                engine.products().multiply(left, block, Start::Zero, (&mut sums, COLUMNS));
+                for (row, sums) in sums.chunks(COLUMNS).enumerate() {
+                    // SAFETY: only this thread has these columns.
+                    unsafe { output.write(simd, row * width + first, &sums[..count]) };
+                }
             });
         })
     };
-    // SAFETY: the shares cover all columns, and `multiply_wide` writes every row of its own.
+    // SAFETY: the shares cover all columns, and write every row of their own.
     unsafe { Output::fresh(left.len() * width, fill).0 }
 }

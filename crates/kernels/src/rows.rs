@@ -1,8 +1,9 @@
 //! Picking rows of several arrays, and adding their gradients back.
 
-use crate::engine::{Engine, MEMORY_COST, ranges};
+use crate::engine::{Engine, MEMORY_COST};
 use crate::error::{Error, Result, check_shape};
 use crate::output::Output;
+use crate::ranges::ranges;
 use crate::simd::{dispatch, slice};
 
 /// Rows of `width` values, numbered on through several arrays.

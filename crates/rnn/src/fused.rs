@@ -15,30 +15,34 @@ pub(crate) fn forward(
     input: &Packed,
     initial: Option<&Vectors>,
 ) -> Result<(Tensor, Vectors)> {
-    let (engine, packing) = (fused::engine()?, input.packing());
-    let layer = match packed {
-        Some(layer) => layer,
-        None => &pack(&engine, weights)?,
-    };
-    let call = Call {
-        engine,
+    let mut call = Call {
+        engine: fused::engine()?,
         weights: weights.clone(),
         input: input.rows().clone(),
         initial: initial.cloned(),
     };
-    let operands = call.operands();
+    let is_training = call.operands().iter().any(|operand| operand.track_op());
+    call.engine = call.engine.training(is_training);
+    let (engine, packing, operands) = (&call.engine, input.packing(), call.operands());
 
     let rows = read(input.rows())?;
     let h = initial.map(|state| &state.h);
     let c = initial.and_then(|state| state.c.as_ref());
-    let (output, tape) = with_state(h, c, |initial| {
-        if operands.iter().any(|operand| operand.track_op()) {
-            let recorded = layer.forward(&call.engine, packing, &rows, initial);
-            recorded.map(|(output, tape)| (output, Some(tape)))
-        } else {
-            Ok((layer.infer(&call.engine, packing, &rows, initial)?, None))
-        }
-    })?;
+    let infer = |layer: &Layer| {
+        with_state(h, c, |initial| {
+            Ok((layer.infer(engine, packing, &rows, initial)?, None))
+        })
+    };
+    let (output, tape) = match packed {
+        _ if is_training => with_weights(weights, |slices| {
+            let (layer, batch) = ((weights.shape, slices), (packing, &*rows));
+            with_state(h, c, |initial| {
+                Layer::once(engine, layer, batch, initial, true)
+            })
+        }),
+        Some(layer) => infer(layer),
+        None => infer(&pack(engine, weights)?),
+    }?;
 
     let LayerOutput { steps, last, .. } = output;
     let (directions, hidden) = (weights.directions.len(), weights.shape.hidden);
@@ -54,7 +58,7 @@ pub(crate) fn forward(
     Ok((outputs[0].clone(), Vectors::of(&outputs[1..])))
 }
 
-/// candle cannot say when a weight changed, so training packs them anew on each call.
+/// candle cannot say when a weight changed, so only a frozen layer keeps this.
 pub(crate) fn pack(engine: &Engine, weights: &LayerWeights) -> Result<Layer> {
     with_weights(weights, |slices| {
         Layer::new(engine, weights.shape, slices).map_err(invalid)

@@ -102,3 +102,8 @@ pub(crate) fn is_native(tensor: &Tensor) -> bool {
 pub fn engine() -> Result<Engine> {
     Engine::current().map_err(invalid)
 }
+
+/// The same for an operation, which is training if one of its `operands` needs a gradient.
+pub fn engine_for(operands: &[&Tensor]) -> Result<Engine> {
+    Ok(engine()?.training(operands.iter().any(|operand| operand.track_op())))
+}

@@ -2,7 +2,7 @@
 
 use candle_core::{Module, Result, Tensor};
 use candle_nn::VarBuilder;
-use refrain_kernels::{Convolutions, Filter, Wanted};
+use refrain_kernels::{Convolutions, Engine, Filter, Wanted};
 
 use crate::fused::{self, gradients_of, invalid, read, try_map};
 use crate::linear::uniform;
@@ -135,7 +135,7 @@ impl ConvStack {
         [input].into_iter().chain(parameters).collect()
     }
 
-    fn kernel(&self, positions: usize) -> Result<Convolutions> {
+    fn kernel(&self, engine: &Engine, positions: usize) -> Result<Convolutions> {
         let values = try_map(&self.stages, |stage| {
             try_map(stage, |Conv1d { weight, bias }| {
                 Ok((read(weight)?, read(bias)?, weight.dim(2)?))
@@ -148,7 +148,7 @@ impl ConvStack {
                 width: *width,
             }))
         }));
-        Convolutions::new(&fused::engine()?, [self.inputs, positions], &stages).map_err(invalid)
+        Convolutions::new(engine, [self.inputs, positions], &stages).map_err(invalid)
     }
 
     fn plain(&self, input: &Tensor) -> Result<Tensor> {
@@ -200,7 +200,8 @@ impl Module for ConvStack {
             input: input.track_op(),
             weights: operands[1..].iter().any(|operand| operand.track_op()),
         };
-        let (engine, kernel) = (fused::engine()?, self.kernel(positions)?);
+        let engine = fused::engine_for(&operands)?;
+        let kernel = self.kernel(&engine, positions)?;
         let is_tracked = wanted.input || wanted.weights;
         let budget = if is_tracked { self.budget } else { 0 };
         let (output, kept) = kernel

@@ -68,4 +68,6 @@ pub use optimizer::{Adam, AdamConfig, AdamW, Optimizer, Sgd, SgdConfig};
 pub use packed::{Packed, Rows};
 pub use parameters::Parameters;
 pub use profile::{LayerTime, Profile, Span, span};
-pub use refrain_kernels::{Engine, Isa, Packing, Pooling, Recycler, Seed, ctc_min_frames};
+pub use refrain_kernels::{
+    Engine, Isa, Packing, Pooling, Precision, Recycler, Seed, ctc_min_frames,
+};

@@ -97,7 +97,7 @@ impl Module for Linear {
         if !fused::applies(operands.iter().copied()) {
             return self.plain(input)?.reshape(shape);
         }
-        let (engine, values) = (fused::engine()?, read(input)?);
+        let (engine, values) = (fused::engine_for(&operands)?, read(input)?);
         let output = self.with_kernel(|kernel| kernel.forward(&engine, &values))?;
         let (layer, input) = (self.clone(), input.clone());
         fused::record_one("linear", &operands, (output, shape), move |d_output| {

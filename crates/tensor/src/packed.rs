@@ -5,6 +5,7 @@ use refrain_kernels::{Packing, Pooling};
 
 use crate::fused::{self, gradients_of, invalid, read, try_map};
 use crate::gather::{FILLER, Gather};
+use crate::gradients::Gradient;
 use crate::values::number;
 
 /// Sequences of different lengths as one tensor `[total steps, ...]` and its [`Packing`].
@@ -202,8 +203,25 @@ impl Packed {
 
     /// Each sequence as `[length, ...]`.
     pub fn to_sequences(&self) -> Result<Vec<Tensor>> {
-        let one = |sequence| Gather::rows(self.indices_of(sequence).collect()).apply(&self.rows);
-        (0..self.packing.sequences()).map(one).collect()
+        let indices = (0..self.packing.sequences()).flat_map(|own| self.indices_of(own));
+        let (joined, mut end) = (Gather::rows(indices.collect()).apply(&self.rows)?, 0);
+        let sequences = try_map(self.lengths(), |&length| {
+            end += length;
+            joined.detach().narrow(0, end - length, length)
+        })?;
+        // As one operation, since each `narrow` would have a gradient as large as the whole batch.
+        let saved = sequences.clone();
+        fused::record_tensors("sequences", &[&joined], sequences, move |d_sequences| {
+            let filled = saved
+                .iter()
+                .zip(d_sequences)
+                .filter(|(own, _)| own.elem_count() > 0);
+            let parts = try_map(filled, |(own, given)| {
+                given.clone().map_or_else(|| own.zeros_like(), Ok)
+            })?;
+            let d_joined = (!parts.is_empty()).then(|| Tensor::cat(&parts, 0));
+            Ok(vec![d_joined.transpose()?.map(Gradient::Dense)])
+        })
     }
 
     /// `[sequences, features]` from rows of features. An empty sequence gives zeros.

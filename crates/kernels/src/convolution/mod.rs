@@ -10,18 +10,19 @@ mod tap;
 
 use std::ops::Range;
 
+use crate::Isa;
 use crate::buffer::Buffer;
-use crate::engine::{Engine, ranges};
+use crate::engine::Engine;
 use crate::error::{Error, Result, check_positive, check_shape};
 use crate::matmul::Matrix;
 use crate::output::Output;
+use crate::ranges::ranges;
 use crate::recurrent::Wanted;
-use crate::simd::{Isa, Simd, dispatch, slice};
+use crate::simd::{Simd, dispatch, slice};
 use stage::Stage;
 pub use tap::Filter;
+use tap::TILE_ROWS;
 
-/// The rows of a tile, unless one item has more: the depth of the weight gradients' products.
-const TILE_ROWS: usize = 240;
 /// The parts for each thread, so that one on a slow core can leave its work to the others.
 const PARTS_PER_THREAD: usize = 8;
 
@@ -74,7 +75,7 @@ impl Convolutions {
         let mut packed: Vec<Stage> = Vec::new();
         for filters in stages {
             let inputs = packed.last().map_or(channels, |stage| stage.outputs);
-            packed.push(Stage::new(engine.isa(), inputs, positions, filters)?);
+            packed.push(Stage::new(engine.products(), inputs, positions, filters)?);
         }
         Ok(Self {
             isa: engine.isa(),

@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use crate::engine::ranges;
 use crate::matmul::Matrix;
+use crate::ranges::ranges;
 use crate::simd::{Simd, slice};
 
 /// Positions relative to the first of a pair, each with its sign.

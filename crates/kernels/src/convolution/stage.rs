@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::tap::{Filter, Tap, gradient_stride};
 use crate::buffer::{Buffer, LINE};
 use crate::error::{Error, Result, check_positive, check_shape};
-use crate::matmul::{Matrix, Start};
-use crate::simd::{Isa, Simd, TINY, slice};
+use crate::matmul::{Matrix, Products, Start};
+use crate::simd::{Simd, TINY, slice};
 
 struct PackedFilter {
     /// Its channels in the stage's output.
@@ -27,7 +27,12 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub fn new(isa: Isa, inputs: usize, positions: usize, filters: &[Filter]) -> Result<Self> {
+    pub fn new(
+        products: Products,
+        inputs: usize,
+        positions: usize,
+        filters: &[Filter],
+    ) -> Result<Self> {
         check_positive("the filters of a stage", filters.len())?;
         let outputs: usize = filters.iter().map(|filter| filter.bias.len()).sum();
         let mut stage = Self {
@@ -37,12 +42,8 @@ impl Stage {
             filters: Vec::new(),
             sums: outputs.next_multiple_of(LINE),
         };
-        for filter @ &Filter {
-            weight,
-            bias,
-            width,
-        } in filters
-        {
+        for filter in filters {
+            let (weight, bias, width) = (filter.weight, filter.bias, filter.width);
             check_positive("a filter's outputs", bias.len())?;
             check_shape("weight", weight, &[bias.len(), inputs, width])?;
             if width.is_multiple_of(2) {
@@ -51,7 +52,7 @@ impl Stage {
                 )));
             }
             let mut taps = Vec::new();
-            for tap in Tap::all(isa, *filter, inputs, positions) {
+            for tap in Tap::all(products, *filter, inputs, positions) {
                 taps.push((tap, stage.sums));
                 stage.sums += inputs * gradient_stride(bias.len());
             }
@@ -89,12 +90,8 @@ impl Stage {
         for filter in &self.filters {
             let mut start = Start::Row(&filter.bias);
             for (tap, _) in &filter.taps {
-                tap.forward(
-                    simd,
-                    input,
-                    start,
-                    (&mut output[filter.channels.start..], self.outputs),
-                );
+                let target = (&mut output[filter.channels.start..], self.outputs);
+                tap.apply::<S, false>(simd, input, start, target);
                 start = Start::Target;
             }
         }
@@ -155,12 +152,8 @@ impl Stage {
     ) {
         let mut start = Start::Zero;
         for (filter, (tap, _)) in self.taps() {
-            tap.input_gradient(
-                simd,
-                self.reached(items, d_output, filter),
-                start,
-                (d_input, self.inputs),
-            );
+            let target = (&mut *d_input, gradient_stride(self.inputs));
+            tap.apply::<S, true>(simd, self.reached(items, d_output, filter), start, target);
             start = Start::Target;
         }
     }
@@ -176,12 +169,8 @@ impl Stage {
     ) {
         let input = Matrix::dense(input, self.inputs).rows(0..items * self.positions);
         for (filter, (tap, first)) in self.taps() {
-            tap.add_gradient(
-                simd,
-                input,
-                self.reached(items, d_output, filter),
-                &mut sums[*first..],
-            );
+            let reached = self.reached(items, d_output, filter);
+            tap.add_gradient(simd, input, reached, &mut sums[*first..]);
         }
     }
 

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use super::pairs::{self, Pairs, TERMS, Term};
 use crate::buffer::{Buffer, LINE};
-use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed};
-use crate::simd::{Isa, Simd, dispatch};
+use crate::matmul::{Blocks, Factor, Matrix, Products, Start, Target};
+use crate::simd::Simd;
+
+/// The rows of a tile, unless one item has more: the depth of the weight gradients' products.
+pub(super) const TILE_ROWS: usize = 240;
 
 /// One convolution, padded with zeros to keep the number of positions.
 #[derive(Clone, Copy, Debug)]
@@ -33,9 +36,9 @@ pub(super) struct Tap {
     pub parts: Vec<(usize, f32)>,
     route: Route,
     positions: usize,
-    outputs: usize,
-    forward: Panels,
-    backward: Panels,
+    products: Products,
+    /// Its outputs and its inputs, with the factor that leads to them.
+    factors: [(usize, Box<dyn Factor>); 2],
 }
 
 /// The distance between rows of a gradient: an odd number of cache lines, so that a panel of them
@@ -52,7 +55,7 @@ fn rows_at(positions: &Range<usize>, items: usize) -> Range<usize> {
 impl Tap {
     /// Those of a filter. A direct one has the middle first, since it alone reaches every position.
     /// Those that see nothing but padding are left out.
-    pub fn all(isa: Isa, filter: Filter, inputs: usize, positions: usize) -> Vec<Self> {
+    pub fn all(products: Products, filter: Filter, inputs: usize, positions: usize) -> Vec<Self> {
         let (width, outputs) = (filter.width, filter.bias.len());
         let pack = |parts: Vec<(usize, f32)>, route| {
             let mix = |taps: &[f32]| {
@@ -62,18 +65,22 @@ impl Tap {
                     .sum()
             };
             let values: Vec<f32> = filter.weight.chunks_exact(width).map(mix).collect();
-            let matrix = [Matrix::dense(&values, inputs)];
-            let (forward, backward) = dispatch!(isa, simd => (Panels::transposed(simd, &matrix), Panels::stacked(simd, &matrix, outputs)));
+            let matrix = Matrix::dense(&values, inputs);
+            let factors = [
+                (outputs, Blocks::transpose_of(matrix)),
+                (inputs, Blocks::of(matrix)),
+            ];
             Self {
                 parts,
                 route,
                 positions,
-                outputs,
-                forward,
-                backward,
+                products,
+                factors: factors.map(|(size, factor)| (size, products.pack(&factor, TILE_ROWS))),
             }
         };
-        if pairs::pay(width, positions, [inputs, outputs]) {
+        // On tiles, the few rows of a group of pairs would waste what pairs save.
+        let is_tiled = products.are_tiled([TILE_ROWS, inputs, outputs]);
+        if !is_tiled && pairs::pay(width, positions, [inputs, outputs]) {
             let parts = |term: &Term| {
                 term.taps
                     .into_iter()
@@ -101,77 +108,41 @@ impl Tap {
         [middle].into_iter().chain(others).map(direct).collect()
     }
 
-    /// `output = start + ` this tap's product with a tile's `input`. Unless it is a filter's first,
-    /// `start` is the target.
-    #[inline(always)]
-    pub fn forward<S: Simd>(
+    /// `target = start +` this tap's product with a tile's input, or going `BACK` with the gradient
+    /// of its output. Unless it is a filter's first, `start` is the target.
+    #[inline(never)]
+    pub fn apply<S: Simd, const BACK: bool>(
         &self,
         simd: S,
-        input: Matrix,
+        source: Matrix,
         start: Start,
-        (output, stride): (&mut [f32], usize),
+        (target, stride): Target,
     ) {
-        let items = input.len() / self.positions;
-        match &self.route {
+        let (items, depth) = (source.len() / self.positions, source.transposed().len());
+        let (columns, ref factor) = self.factors[usize::from(BACK)];
+        let (reads, writes) = match &self.route {
             Route::Direct { from, to } => {
-                let target = &mut output[to.start * items * stride..];
-                multiply_packed(
-                    simd,
-                    input.rows(rows_at(from, items)),
-                    &self.forward,
-                    start,
-                    target,
-                    stride,
-                );
+                let (from, to) = if BACK { (to, from) } else { (from, to) };
+                let target = (&mut target[to.start * items * stride..], stride);
+                return factor.multiply(source.rows(rows_at(from, items)), start, target);
             }
-            Route::Paired(term) => {
-                let weights = (&self.forward, self.outputs);
-                through_pairs(
-                    simd,
-                    self.positions,
-                    (term.reads, input),
-                    weights,
-                    (term.writes, start),
-                    (output, stride),
-                );
-            }
-        }
-    }
-
-    /// The same from the gradient of the output to that of the `inputs` channels.
-    #[inline(always)]
-    pub fn input_gradient<S: Simd>(
-        &self,
-        simd: S,
-        d_output: Matrix,
-        start: Start,
-        (d_input, inputs): (&mut [f32], usize),
-    ) {
-        let (items, stride) = (d_output.len() / self.positions, gradient_stride(inputs));
-        match &self.route {
-            Route::Direct { from, to } => {
-                let target = &mut d_input[from.start * items * stride..];
-                multiply_packed(
-                    simd,
-                    d_output.rows(rows_at(to, items)),
-                    &self.backward,
-                    start,
-                    target,
-                    stride,
-                );
-            }
-            Route::Paired(term) => {
-                let weights = (&self.backward, inputs);
-                through_pairs(
-                    simd,
-                    self.positions,
-                    (term.writes, d_output),
-                    weights,
-                    (term.reads, start),
-                    (d_input, stride),
-                );
-            }
-        }
+            Route::Paired(term) if BACK => (term.writes, term.reads),
+            Route::Paired(term) => (term.reads, term.writes),
+        };
+        let rows = GROUP_ROWS.next_multiple_of(items);
+        let [mut sums, mut products] = [depth, columns].map(|width| Buffer::stale(rows * width));
+        start.write((target, stride), [source.len(), columns]);
+        simd.run(
+            #[inline(always)]
+            || {
+                for pairs in Pairs::groups(self.positions, items, GROUP_ROWS) {
+                    let sums = pairs.gather(simd, reads, source, (&mut sums, depth));
+                    factor.multiply(sums, Start::Zero, (&mut products, columns));
+                    let products = Matrix::dense(&products, columns);
+                    pairs.scatter(simd, writes, products, (target, stride));
+                }
+            },
+        );
     }
 
     /// Adds to its gradient, which is `[inputs, gradient_stride(outputs)]`.
@@ -183,35 +154,26 @@ impl Tap {
         d_output: Matrix,
         sums: &mut [f32],
     ) {
-        let (items, stride) = (input.len() / self.positions, gradient_stride(self.outputs));
+        let [stride, read_stride] = [0, 1].map(|side| gradient_stride(self.factors[side].0));
+        let (items, products) = (input.len() / self.positions, self.products);
+        let mut add = |read: Matrix, reached: Matrix| {
+            products.multiply(read.transposed(), reached, Start::Target, (sums, stride));
+        };
         match &self.route {
             Route::Direct { from, to } => {
-                let read = input.rows(rows_at(from, items));
-                let reached = d_output.rows(rows_at(to, items));
-                multiply(
-                    simd,
-                    read.transposed(),
-                    reached,
-                    Start::Target,
-                    sums,
-                    stride,
+                add(
+                    input.rows(rows_at(from, items)),
+                    d_output.rows(rows_at(to, items)),
                 );
             }
             Route::Paired(term) => {
                 let rows = self.positions.div_ceil(2) * items;
-                let read_stride = gradient_stride(input.transposed().len());
                 let [mut read, mut reached] =
                     [read_stride, stride].map(|stride| Buffer::stale(rows * stride));
                 for pairs in Pairs::groups(self.positions, items, rows) {
-                    let read = pairs.gather(simd, term.reads, input, (&mut read, read_stride));
-                    let reached = pairs.gather(simd, term.writes, d_output, (&mut reached, stride));
-                    multiply(
-                        simd,
-                        read.transposed(),
-                        reached,
-                        Start::Target,
-                        sums,
-                        stride,
+                    add(
+                        pairs.gather(simd, term.reads, input, (&mut read, read_stride)),
+                        pairs.gather(simd, term.writes, d_output, (&mut reached, stride)),
                     );
                 }
             }
@@ -221,40 +183,3 @@ impl Tap {
 
 /// The rows of a group of pairs: enough for a panel's trip to the L1 cache, where they stay too.
 const GROUP_ROWS: usize = 24;
-
-/// `target = start +` the sums of `source` at some places, times the weights, spread over others.
-#[inline(never)]
-fn through_pairs<S: Simd>(
-    simd: S,
-    positions: usize,
-    (reads, source): (pairs::Places, Matrix),
-    (weights, columns): (&Panels, usize),
-    (writes, start): (pairs::Places, Start),
-    (target, stride): (&mut [f32], usize),
-) {
-    let (items, depth) = (source.len() / positions, source.transposed().len());
-    let rows = GROUP_ROWS.next_multiple_of(items);
-    let [mut sums, mut products] = [depth, columns].map(|width| Buffer::stale(rows * width));
-    simd.run(
-        #[inline(always)]
-        || {
-            for row in target.chunks_mut(stride).take(source.len()) {
-                match start {
-                    Start::Zero => row[..columns].fill(0.0),
-                    Start::Row(first) => row[..columns].copy_from_slice(first),
-                    Start::Target => break,
-                }
-            }
-            for pairs in Pairs::groups(positions, items, GROUP_ROWS) {
-                let sums = pairs.gather(simd, reads, source, (&mut sums, depth));
-                multiply_packed(simd, sums, weights, Start::Zero, &mut products, columns);
-                pairs.scatter(
-                    simd,
-                    writes,
-                    Matrix::dense(&products, columns),
-                    (target, stride),
-                );
-            }
-        },
-    );
-}

@@ -2,10 +2,11 @@
 
 use super::cross_entropy::Normaliser;
 use super::wide::Wide;
+use crate::Isa;
 use crate::Packing;
 use crate::engine::Engine;
 use crate::error::{Error, Result, check_shape};
-use crate::simd::{Isa, TINY, dispatch};
+use crate::simd::{TINY, dispatch};
 
 /// What one state of one frame costs, in floating-point operations.
 const STATE_COST: usize = 400;

@@ -11,9 +11,10 @@ use super::labels::Labels;
 use super::summed::{Summed, optional_chunks};
 use crate::Linear;
 use crate::buffer::Buffer;
-use crate::engine::{Engine, ranges};
+use crate::engine::Engine;
 use crate::error::{Result, check_shape};
-use crate::matmul::{Matrix, Panels, Start, multiply, multiply_packed};
+use crate::matmul::{Blocks, Matrix, Products, Start};
+use crate::ranges::ranges;
 use crate::simd::{Simd, dispatch, slice};
 
 /// Classes in a block. Every full register tile's height divides it.
@@ -50,7 +51,7 @@ pub fn linear_cross_entropy(
     let share = engine.share(rows, 6 * (linear.outputs + 8) * inputs);
     let shares = input.chunks(share * inputs).zip(labels.rows.chunks(share));
     let results = engine.map_shares(shares.zip(optional_chunks(&mut d_input, share * inputs)), |((input, labels), d_input)| {
-        dispatch!(engine.isa(), simd => Worker::new(simd, linear, with_gradient).run(input, labels, d_input))
+        dispatch!(engine.isa(), simd => Worker::new(simd, engine.products(), linear, with_gradient).run(input, labels, d_input))
     });
 
     let gradient = d_input.map(|input| {
@@ -86,6 +87,7 @@ struct Scored {
 /// One thread's working memory.
 struct Worker<'a, S> {
     simd: S,
+    products: Products,
     linear: Linear<'a>,
     /// `[TILE, inputs]`: the tile's input.
     rows: Buffer,
@@ -106,9 +108,10 @@ struct Softmax {
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
-    fn new(simd: S, linear: Linear<'a>, with_gradient: bool) -> Self {
+    fn new(simd: S, products: Products, linear: Linear<'a>, with_gradient: bool) -> Self {
         Self {
             simd,
+            products,
             linear,
             rows: Buffer::stale(TILE * linear.inputs),
             d_rows: Buffer::stale(TILE * linear.inputs),
@@ -170,7 +173,8 @@ impl<'a, S: Simd> Worker<'a, S> {
             outputs,
         } = self.linear;
         let rows = Matrix::strided(&self.rows, tile.len(), inputs, inputs);
-        let rows = Panels::transposed(simd, &[rows]).padded::<S>();
+        let rows = Blocks::turned(vec![rows], tile.len().next_multiple_of(S::LANES));
+        let rows = self.products.pack(&rows, outputs.min(BLOCK));
         // A finite start keeps a block of logits that are all −∞ from giving NaN.
         let mut softmax = Softmax {
             peaks: [f32::MIN; TILE],
@@ -181,14 +185,8 @@ impl<'a, S: Simd> Worker<'a, S> {
         for (block, classes) in ranges(outputs, BLOCK).enumerate() {
             let logits = &mut self.exponentials[classes.start * TILE..classes.end * TILE];
             let bias = bias.map_or(&[0.0; BLOCK][..], |bias| &bias[classes.clone()]);
-            multiply_packed(
-                simd,
-                Matrix::dense(weight, inputs).rows(classes.clone()),
-                &rows,
-                Start::Zero,
-                logits,
-                TILE,
-            );
+            let weight = Matrix::dense(weight, inputs).rows(classes.clone());
+            rows.multiply(weight, Start::Zero, (logits, TILE));
             for (lane, class, _) in labelled_in(tile, &classes) {
                 labelled[lane] = logits[class * TILE + lane] + bias[class];
             }
@@ -222,13 +220,8 @@ impl<'a, S: Simd> Worker<'a, S> {
 
     #[inline(always)]
     fn backward(&mut self, tile: &[Scored], softmax: &Softmax) {
-        let simd = self.simd;
-        let Linear {
-            weight,
-            inputs,
-            outputs,
-            ..
-        } = self.linear;
+        let (simd, products, linear) = (self.simd, self.products, self.linear);
+        let (weight, inputs, outputs) = (linear.weight, linear.inputs, linear.outputs);
         let (d_weight, d_bias) = self.partial.split_at_mut(weight.len());
         let rows = Matrix::strided(&self.rows, tile.len(), inputs, inputs);
         let width = tile.len().next_multiple_of(S::LANES);
@@ -271,26 +264,19 @@ impl<'a, S: Simd> Worker<'a, S> {
             }
 
             let d_logits = Matrix::strided(d_logits, classes.len(), tile.len(), TILE);
-            multiply(
-                simd,
-                d_logits,
-                rows,
-                Start::Target,
-                &mut d_weight[classes.start * inputs..],
-                inputs,
-            );
+            let target = (&mut d_weight[classes.start * inputs..], inputs);
+            products.multiply(d_logits, rows, Start::Target, target);
             let start = if classes.end == outputs {
                 Start::Zero
             } else {
                 Start::Target
             };
-            multiply(
-                simd,
+            let weight = Matrix::dense(weight, inputs).rows(classes);
+            products.multiply(
                 d_logits.transposed(),
-                Matrix::dense(weight, inputs).rows(classes),
+                weight,
                 start,
-                &mut self.d_rows,
-                inputs,
+                (&mut self.d_rows, inputs),
             );
         }
     }

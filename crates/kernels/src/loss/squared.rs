@@ -1,8 +1,9 @@
 //! Squared error.
 
 use super::summed::{Summed, optional_chunks};
-use crate::engine::{Engine, MEMORY_COST, ranges};
+use crate::engine::{Engine, MEMORY_COST};
 use crate::error::{Result, check_shape};
+use crate::ranges::ranges;
 use crate::simd::{dispatch, slice};
 
 /// The summed squared error, weighted by the number of values that count, and its gradient with

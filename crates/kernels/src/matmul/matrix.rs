@@ -87,10 +87,16 @@ impl<'a> Matrix<'a> {
         &self.values[row * self.row_stride..][..self.columns]
     }
 
+    /// The same, or nothing past the last row.
+    #[inline(always)]
+    pub fn row_or_none(self, row: usize) -> &'a [f32] {
+        if row < self.rows { self.row(row) } else { &[] }
+    }
+
     /// Writes column `c` of this matrix, whose columns are adjacent, to `target[c * stride..]`.
     pub fn transpose_into(self, target: &mut [f32], stride: usize) {
         // Bands of one cache line's worth of rows fill whole lines of the target.
-        for band in crate::engine::ranges(self.rows, crate::buffer::LINE) {
+        for band in crate::ranges::ranges(self.rows, crate::buffer::LINE) {
             let blocked_rows = band.start..band.end - band.len() % 4;
             let blocked_columns = self.columns - self.columns % 4;
             for column in (0..blocked_columns).step_by(4) {

@@ -1,6 +1,9 @@
 //! The register tile: a few rows times a panel of a few vectors.
 
+use std::ops::Range;
+
 use super::matrix::{Matrix, fits};
+use super::unit::{Start, Target};
 use crate::buffer::LINE;
 use crate::simd::{MAX_LANES, Simd, Vector, prefetch};
 
@@ -9,37 +12,32 @@ const MAX_VECTORS: usize = 4;
 /// The steps of depth between two updates of the pointers.
 const UNROLL: usize = 4;
 
-/// What a product is added to.
-#[derive(Clone, Copy)]
-pub(crate) enum Start<'a> {
-    Zero,
-    /// The same row, such as a bias, for every row of the target.
-    Row(&'a [f32]),
-    /// What the target holds.
-    Target,
-}
-
-impl Start<'_> {
-    /// The start of the block at `column`, when `depth` rows of the right factor are done.
-    #[inline(always)]
-    pub(super) fn at(self, column: usize, depth: usize) -> Self {
-        match self {
-            _ if depth > 0 => Self::Target,
-            Self::Row(row) => Self::Row(&row[column..]),
-            start => start,
-        }
-    }
-}
-
 /// The vectors across the widest panel: tiles are 6 × 4 with 32 registers, and 6 × 2 with 16.
 /// 4 × 3 would take all 16, and the compiler then keeps one sum in memory.
-pub(super) const fn panel_vectors<S: Simd>() -> usize {
+const fn panel_vectors<S: Simd>() -> usize {
     if S::REGISTERS >= 32 { MAX_VECTORS } else { 2 }
 }
 
 /// The columns of the widest panel.
 pub(super) const fn panel_width<S: Simd>() -> usize {
     panel_vectors::<S>() * S::LANES
+}
+
+/// Rows of a panel that are used at once. They stay in the L1 cache. This alone sets the order of
+/// the additions, so a row's product has the same bits whatever rows stand beside it.
+pub(super) const fn block_depth<S: Simd>() -> usize {
+    if panel_width::<S>() <= LINE { 256 } else { 128 }
+}
+
+/// The columns of each panel, in whole vectors.
+#[inline(always)]
+pub(super) fn panel_ranges<S: Simd>(columns: usize) -> impl Iterator<Item = Range<usize>> {
+    let (mut done, vectors) = (0, columns.div_ceil(S::LANES));
+    std::iter::from_fn(move || {
+        let first = done;
+        done += next_share(vectors - done, const { panel_vectors::<S>() });
+        (done > first).then_some(first * S::LANES..done * S::LANES)
+    })
 }
 
 /// The rows that fit in the registers beside one row of the panel and one broadcast value.
@@ -51,7 +49,7 @@ const fn tile_rows<S: Simd>(vectors: usize) -> usize {
 /// How many of `left` items go next, at most `most`. The last two shares are evened out, since
 /// a narrow tile waits on the latency of its few accumulators.
 #[inline(always)]
-pub(super) fn next_share(left: usize, most: usize) -> usize {
+fn next_share(left: usize, most: usize) -> usize {
     if left > most && left < 2 * most {
         left.div_ceil(2)
     } else {
@@ -67,13 +65,13 @@ pub(super) fn multiply_panel<S: Simd>(
     left: Matrix,
     panel: Matrix,
     start: Start,
-    (target, stride): (&mut [f32], usize),
+    target: Target,
     columns: usize,
 ) {
     if columns == panel.columns {
-        whole_vectors(simd, left, panel, start, target, stride);
+        whole_vectors(simd, left, panel, start, target);
     } else {
-        ragged_edge(simd, left, panel, start, (target, stride), columns);
+        ragged_edge(simd, left, panel, start, target, columns);
     }
 }
 
@@ -84,13 +82,12 @@ pub(super) fn multiply_panels<S: Simd>(
     left: &Matrix,
     panels: Run,
     start: Start,
-    target: &mut [f32],
-    stride: usize,
+    target: Target,
 ) {
     if const { panel_vectors::<S>() == MAX_VECTORS } {
-        tiles::<S, MAX_VECTORS>(simd, left, &panels, start, target, stride)
+        tiles::<S, MAX_VECTORS>(simd, left, &panels, start, target)
     } else {
-        tiles::<S, 2>(simd, left, &panels, start, target, stride)
+        tiles::<S, 2>(simd, left, &panels, start, target)
     }
 }
 
@@ -103,14 +100,7 @@ pub(super) struct Run<'a> {
 }
 
 #[inline(always)]
-fn whole_vectors<S: Simd>(
-    simd: S,
-    left: Matrix,
-    panel: Matrix,
-    start: Start,
-    target: &mut [f32],
-    stride: usize,
-) {
+fn whole_vectors<S: Simd>(simd: S, left: Matrix, panel: Matrix, start: Start, target: Target) {
     assert!(left.columns == panel.rows && panel.column_stride == 1);
     let vectors = panel.columns / S::LANES;
     let panel = Run {
@@ -120,13 +110,13 @@ fn whole_vectors<S: Simd>(
         gap: 0,
     };
     match vectors {
-        1 => tiles::<S, 1>(simd, &left, &panel, start, target, stride),
-        2 => tiles::<S, 2>(simd, &left, &panel, start, target, stride),
+        1 => tiles::<S, 1>(simd, &left, &panel, start, target),
+        2 => tiles::<S, 2>(simd, &left, &panel, start, target),
         3 if const { panel_vectors::<S>() >= 3 } => {
-            tiles::<S, 3>(simd, &left, &panel, start, target, stride)
+            tiles::<S, 3>(simd, &left, &panel, start, target)
         }
         4 if const { panel_vectors::<S>() >= 4 } => {
-            tiles::<S, 4>(simd, &left, &panel, start, target, stride)
+            tiles::<S, 4>(simd, &left, &panel, start, target)
         }
         vectors => unreachable!("a panel of {vectors} vectors"),
     }
@@ -139,20 +129,14 @@ fn ragged_edge<S: Simd>(
     left: Matrix,
     panel: Matrix,
     start: Start,
-    (target, stride): (&mut [f32], usize),
+    (target, stride): Target,
     columns: usize,
 ) {
     const ROWS: usize = 24;
     let mut edge = [0.0; ROWS * MAX_VECTORS * MAX_LANES];
-    for rows in crate::engine::ranges(left.rows, ROWS) {
-        whole_vectors(
-            simd,
-            left.rows(rows.clone()),
-            panel,
-            Start::Zero,
-            &mut edge,
-            panel.columns,
-        );
+    for rows in crate::ranges::ranges(left.rows, ROWS) {
+        let own = left.rows(rows.clone());
+        whole_vectors(simd, own, panel, Start::Zero, (&mut edge, panel.columns));
         for (row, products) in rows.zip(edge.chunks_exact(panel.columns)) {
             let pairs = target[row * stride..][..columns].iter_mut().zip(products);
             match start {
@@ -208,14 +192,13 @@ fn tiles<S: Simd, const VECTORS: usize>(
     left: &Matrix,
     panel: &Run,
     start: Start,
-    target: &mut [f32],
-    stride: usize,
+    target: Target,
 ) {
     if left.column_stride == 1 {
-        tiles_of::<S, VECTORS, false>(simd, left, panel, start, target, stride)
+        tiles_of::<S, VECTORS, false>(simd, left, panel, start, target)
     } else {
         assert!(left.row_stride == 1 || left.rows <= 1);
-        tiles_of::<S, VECTORS, true>(simd, left, panel, start, target, stride)
+        tiles_of::<S, VECTORS, true>(simd, left, panel, start, target)
     }
 }
 
@@ -227,19 +210,14 @@ fn tiles_of<S: Simd, const VECTORS: usize, const TURNED: bool>(
     left: &Matrix,
     panel: &Run,
     start: Start,
-    target: &mut [f32],
-    stride: usize,
+    (target, stride): Target,
 ) {
     let width = VECTORS * S::LANES;
     let last = &panel.values[(panel.count - 1) * panel.gap..];
     assert!(fits(last.len(), left.columns, width, panel.stride));
     assert!(fits(target.len(), left.rows, panel.count * width, stride));
     let target = target.as_mut_ptr();
-    let (addend, addend_stride) = match start {
-        Start::Zero => (std::ptr::null(), 0),
-        Start::Row(row) => (row[..panel.count * width].as_ptr(), 0),
-        Start::Target => (target.cast_const(), stride),
-    };
+    let (addend, addend_stride) = start.addend((target, stride), panel.count * width);
     let mut top = Operands {
         depth: left.columns,
         left: left.values.as_ptr(),

@@ -6,37 +6,36 @@ use super::cell::{Equations, MAX_KEPT, Units};
 use super::forward::Record;
 use super::geometry::{Geometry, LayerState, Running, Weights};
 use super::partial::Partial;
-use super::plan::longest;
+use super::plan::{Chunk, longest};
 use crate::buffer::{Buffer, LINE, spread};
 use crate::crew::with_crew;
 use crate::engine::Engine;
-use crate::matmul::{Matrix, Panels, Start, multiply, multiply_again, multiply_packed};
+use crate::matmul::{Blocks, Factor, Matrix, Products, Start};
 use crate::output::Output;
 use crate::simd::{Simd, prefetch, slice};
 
-/// The weights of one band of a direction, packed to carry the sums' gradients back.
-pub(super) struct ReturnWeights {
-    input: Option<Panels>,
-    hidden: Panels,
+/// The weights of one band of a direction, ready to carry the sums' gradients back.
+pub(super) struct ReturnWeights<'a> {
+    input: Option<Box<dyn Factor + 'a>>,
+    hidden: Box<dyn Factor + 'a>,
 }
 
-impl ReturnWeights {
-    #[inline(always)]
-    pub fn new<S: Simd>(
-        simd: S,
-        geometry: &Geometry,
-        weights: &Weights<&[f32]>,
+impl<'a> ReturnWeights<'a> {
+    /// `rows` are as [`Geometry::rows`] gives them.
+    pub fn new(
+        (products, rows): (Products, [[usize; 2]; 2]),
+        band: &Geometry,
+        weights: &Weights<&'a [f32]>,
         to_input: bool,
     ) -> Self {
-        let [input, hidden] = geometry.blocks(weights);
-        let input = if to_input {
-            Some(Panels::stacked(simd, &input, geometry.width).padded::<S>())
-        } else {
-            None
+        let prepare = |all, columns: usize, rows| {
+            let columns = columns.next_multiple_of(band.isa.lanes());
+            products.prepare(Blocks::stacked(all, band.width, columns), rows)
         };
+        let [input, hidden] = band.blocks(weights);
         Self {
-            input,
-            hidden: Panels::stacked(simd, &hidden, geometry.width).padded::<S>(),
+            input: to_input.then(|| prepare(input, band.input, rows[0])),
+            hidden: prepare(hidden, band.hidden, rows[1]),
         }
     }
 }
@@ -47,17 +46,19 @@ pub(super) struct Backward<'a> {
     pub geometry: &'a Geometry,
     pub bands: &'a [Geometry],
     /// For each direction, those of each band.
-    pub weights: &'a [ReturnWeights],
+    pub weights: &'a [ReturnWeights<'a>],
     pub input: &'a [f32],
     pub d_output: Option<&'a [f32]>,
     pub d_last: LayerState<&'a [f32]>,
     /// The input's gradient from each direction, if it is wanted.
     pub d_input: Vec<Output<'a>>,
     pub to_weights: bool,
+    /// Whether the pass is one chunk, whose product for the weights is left to the [`Partial`].
+    pub defers: bool,
 }
 
 impl Backward<'_> {
-    /// For each band, the gradient of the part's initial state, and its share of the weights'.
+    /// The gradient of each band's initial state, and the part's share of the weights'.
     ///
     /// # Safety
     /// No other record of the same pass may cover the same sequences in the same direction.
@@ -65,127 +66,71 @@ impl Backward<'_> {
         &self,
         simd: S,
         record: &Record,
-    ) -> (Vec<Running>, Vec<Partial>) {
-        let whole = self.geometry;
-        let Record {
-            part,
-            chunks,
-            tapes,
-        } = record;
+    ) -> (Vec<Running>, Partial) {
+        let (whole, part, chunks) = (self.geometry, &record.part, &record.chunks);
         let (input, most_rows) = (whole.input, longest(chunks));
-        let input_stride = spread((input + 1).next_multiple_of(S::LANES));
+        let d_stride = spread(input.next_multiple_of(S::LANES));
+        let (is_banded, sums_up) = (self.bands.len() > 1, self.to_weights && !self.defers);
         let weights = &self.weights[part.direction * self.bands.len()..];
-        let mut bands = Vec::from_iter(self.bands.iter().zip(weights).zip(tapes).map(
-            |((geometry, weights), tape)| {
-                Band {
-                    geometry,
-                    weights,
-                    tape,
-                    backwards: false,
-                    d_state: geometry.running(part, self.d_last),
-                    d_joined: (tapes.len() > 1)
-                        .then(|| Buffer::stale(part.ranks.len() * whole.width)),
-                    d_sums: Buffer::stale(most_rows * geometry.sums_stride()),
-                    d_inputs: Buffer::stale(
-                        weights
-                            .input
-                            .as_ref()
-                            .map_or(0, |_| most_rows * input_stride),
-                    ),
-                    partial: self
-                        .to_weights
-                        .then(|| Partial::new(geometry, chunks.is_empty())),
-                }
-            },
-        ));
-        let mut inputs = Buffer::stale(most_rows * input_stride);
+        let bands = self.bands.iter().zip(weights).zip(&record.tapes);
+        let mut bands = Vec::from_iter(bands.map(|((geometry, weights), tape)| Band {
+            geometry,
+            weights,
+            tape,
+            backwards: false,
+            d_state: geometry.running(part, self.d_last),
+            d_joined: is_banded.then(|| Buffer::stale(part.ranks.len() * whole.width)),
+            d_sums: Buffer::stale(most_rows * geometry.sums_stride()),
+            d_inputs: Buffer::stale(weights.input.as_ref().map_or(0, |_| most_rows * d_stride)),
+            summed: sums_up.then(|| Partial::room(geometry, chunks.is_empty())),
+        }));
+        let mut factors = Buffer::stale(most_rows * whole.factors_stride());
 
         with_crew(self.engine, &mut bands, |mut crew| {
             simd.run(
                 #[inline(always)]
                 || {
                     for (index, chunk) in chunks.iter().rev().enumerate() {
-                        let mut first = chunk.rows.len();
+                        let mut end = chunk.rows.len();
                         for turn in chunk.turns.clone().rev() {
                             let rows = part.rows_in(turn);
-                            first -= rows.len();
-                            let d_output = self.d_output.map(|all| {
-                                &all[(rows.start * whole.directions + part.direction)
-                                    * whole.hidden..]
-                            });
-                            crew.each(|band| {
-                                band.step::<S, E>(
-                                    simd,
-                                    d_output,
-                                    chunk.rows.start,
-                                    first..first + rows.len(),
-                                )
-                            });
-                            if tapes.len() > 1 {
+                            let first =
+                                (rows.start * whole.directions + part.direction) * whole.hidden;
+                            let d_output = self.d_output.map(|all| &all[first..]);
+                            let (start, own) = (chunk.rows.start, end - rows.len()..end);
+                            crew.each(|band| band.step::<S, E>(simd, d_output, start, own.clone()));
+                            if is_banded {
                                 exchange(simd, crew.members, rows.len(), whole.width);
                             }
+                            end = own.start;
                         }
-
-                        let batch_rows = chunk.turns.clone().flat_map(|turn| part.rows_in(turn));
                         if self.to_weights {
-                            // A column of ones beside the inputs gives the biases' gradient in the same product.
-                            for (row, target) in batch_rows
-                                .clone()
-                                .zip(inputs.chunks_exact_mut(input_stride))
-                            {
-                                slice::copy(
-                                    simd,
-                                    &mut target[..input],
-                                    &self.input[row * input..][..input],
-                                );
-                                target[input] = 1.0;
-                            }
+                            self.gather_factors(simd, record, chunk, &mut factors);
                         }
-                        let inputs =
-                            Matrix::strided(&inputs, chunk.rows.len(), input + 1, input_stride);
-                        let previous = self.bands.iter().zip(tapes).map(|(band, tape)| {
-                            let start =
-                                chunk.rows.start * band.tape_stride() + E::SLOTS.kept * band.width;
-                            (
-                                band.first,
-                                Matrix::strided(
-                                    &tape[start..],
-                                    chunk.rows.len(),
-                                    band.units,
-                                    band.tape_stride(),
-                                ),
-                            )
-                        });
+                        let (columns, stride) = (input + 1 + whole.hidden, whole.factors_stride());
+                        let factors = Matrix::strided(&factors, chunk.rows.len(), columns, stride);
                         let start = if index == 0 {
                             Start::Zero
                         } else {
                             Start::Target
                         };
-                        crew.each(|band| {
-                            band.end_chunk::<S, E>(
-                                simd,
-                                (inputs, input_stride),
-                                previous.clone(),
-                                start,
-                            )
-                        });
+                        crew.each(|band| band.end_chunk(self.engine, factors, start, d_stride));
 
-                        if let (Some(d_input), [sum, others @ ..]) =
-                            (self.d_input.get(part.direction), &mut *crew.members)
-                        {
-                            for (index, row) in batch_rows.enumerate() {
-                                let d_row = &mut sum.d_inputs[index * input_stride..][..input];
-                                for other in &*others {
-                                    slice::add(
-                                        simd,
-                                        d_row,
-                                        &other.d_inputs[index * input_stride..],
-                                    );
-                                }
-                                // SAFETY: each direction has an array of its own, and in one direction only
-                                // this part has this row.
-                                unsafe { d_input.write(simd, row * input, d_row) };
+                        let Some(d_input) = self.d_input.get(part.direction) else {
+                            continue;
+                        };
+                        let [sum, others @ ..] = &mut *crew.members else {
+                            continue;
+                        };
+                        let rows = chunk.turns.clone().flat_map(|turn| part.rows_in(turn));
+                        for (index, row) in rows.enumerate() {
+                            let d_row = &mut sum.d_inputs[index * d_stride..][..input];
+                            for other in &*others {
+                                slice::add(simd, d_row, &other.d_inputs[index * d_stride..]);
                             }
+                            // SAFETY: each direction has an array of its own, and in one direction
+                            // only this part has this row.
+                            unsafe { d_input.write(simd, row * input, d_row) };
                         }
                     }
                     for band in crew.members {
@@ -194,21 +139,43 @@ impl Backward<'_> {
                 },
             )
         });
-        let partials = bands
-            .iter_mut()
-            .filter_map(|band| band.partial.take())
-            .collect();
-        (
-            bands.into_iter().map(|band| band.d_state).collect(),
-            partials,
-        )
+        let results = |band: Band| (band.d_state, band.summed.unwrap_or(band.d_sums));
+        let (d_states, bands) = bands.into_iter().map(results).unzip();
+        let factors = self.defers.then_some(factors);
+        (d_states, Partial { bands, factors })
+    }
+
+    /// Puts side by side all that the weights multiplied in a chunk, so that its sums' gradients
+    /// are read once for the gradients of both weights and of the biases.
+    #[inline(always)]
+    fn gather_factors<S: Simd>(&self, simd: S, record: &Record, chunk: &Chunk, target: &mut [f32]) {
+        let (input, stride) = (self.geometry.input, self.geometry.factors_stride());
+        let rows = chunk
+            .turns
+            .clone()
+            .flat_map(|turn| record.part.rows_in(turn));
+        for (row, target) in rows.zip(target.chunks_exact_mut(stride)) {
+            slice::copy(
+                simd,
+                &mut target[..input],
+                &self.input[row * input..][..input],
+            );
+            target[input] = 1.0;
+        }
+        for (band, tape) in self.bands.iter().zip(&record.tapes) {
+            for (row, target) in chunk.rows.clone().zip(target.chunks_exact_mut(stride)) {
+                let h =
+                    &tape[row * band.tape_stride() + band.slots.kept * band.width..][..band.units];
+                slice::copy(simd, &mut target[input + 1 + band.first..][..band.units], h);
+            }
+        }
     }
 }
 
 /// One thread's share of a part.
 struct Band<'a> {
     geometry: &'a Geometry,
-    weights: &'a ReturnWeights,
+    weights: &'a ReturnWeights<'a>,
     tape: &'a [f32],
     d_state: Running,
     /// What a step adds to the gradient of all bands' previous `h`, unless this is the only band.
@@ -216,7 +183,8 @@ struct Band<'a> {
     /// These two have the rows of one chunk.
     d_sums: Buffer,
     d_inputs: Buffer,
-    partial: Option<Partial>,
+    /// The weights' gradients so far, as a [`Partial`] holds them.
+    summed: Option<Buffer>,
     /// The order in which the last step read the weights.
     backwards: bool,
 }
@@ -231,109 +199,69 @@ impl Band<'_> {
         chunk_start: usize,
         rows: Range<usize>,
     ) {
-        let Geometry {
-            hidden,
-            first,
-            units,
-            width,
-            directions,
-            ..
-        } = *self.geometry;
-        let (tape_stride, stride) = (self.geometry.tape_stride(), self.geometry.sums_stride());
+        let (band, width) = (self.geometry, self.geometry.width);
+        let (tape_stride, stride) = (band.tape_stride(), band.sums_stride());
         let (d_h, d_c) = (&mut *self.d_state.h, &mut *self.d_state.c);
-        self.backwards ^= true;
         let d_sums = &mut self.d_sums[rows.start * stride..rows.end * stride];
-        let kept = (
-            &self.tape[(chunk_start + rows.start) * tape_stride..],
-            tape_stride,
-        );
+        let kept = &self.tape[(chunk_start + rows.start) * tape_stride..];
         simd.run(
             #[inline(always)]
             || {
                 if let Some(d_output) = d_output {
                     for index in 0..rows.len() {
-                        let d_row = &d_output[index * directions * hidden + first..];
-                        slice::add(simd, &mut d_h[index * width..][..units], d_row);
+                        let d_row = &d_output[index * band.directions * band.hidden + band.first..];
+                        slice::add(simd, &mut d_h[index * width..][..band.units], d_row);
                     }
                 }
-                differentiate::<S, E>(simd, kept, (d_sums, stride), (d_h, d_c), width);
-                let gates = E::SLOTS.input_gates.len() * width;
-                let d_sums = Matrix::strided(
-                    &d_sums[E::SLOTS.first_hidden * width..],
-                    rows.len(),
-                    gates,
-                    stride,
-                );
-                let (start, target, stride) = match &mut self.d_joined {
-                    Some(d_joined) => (
-                        Start::Zero,
-                        &mut **d_joined,
-                        hidden.next_multiple_of(S::LANES),
-                    ),
-                    None => (Start::Target, d_h, width),
-                };
-                multiply_again(
+                differentiate::<S, E>(
                     simd,
-                    d_sums,
-                    (&self.weights.hidden, self.backwards),
-                    start,
-                    target,
-                    stride,
+                    (kept, tape_stride),
+                    (d_sums, stride),
+                    (d_h, d_c),
+                    width,
                 );
             },
         );
+        let d_sums = &d_sums[E::SLOTS.first_hidden * width..];
+        let d_sums = Matrix::strided(d_sums, rows.len(), band.gates() * width, stride);
+        let (start, target) = match &mut self.d_joined {
+            Some(all) => (
+                Start::Zero,
+                (&mut **all, band.hidden.next_multiple_of(S::LANES)),
+            ),
+            None => (Start::Target, (d_h, width)),
+        };
+        self.backwards ^= true;
+        self.weights
+            .hidden
+            .again(d_sums, self.backwards, start, target);
     }
 
-    /// The products of a chunk's sums: with its `inputs` and each band's `previous` states for the
-    /// weights' gradients, and with the weights for the inputs'.
-    #[inline(never)]
-    fn end_chunk<'a, S: Simd, E: Equations>(
-        &mut self,
-        simd: S,
-        (inputs, input_stride): (Matrix, usize),
-        previous: impl Iterator<Item = (usize, Matrix<'a>)>,
-        start: Start,
-    ) {
-        let Geometry { input, width, .. } = *self.geometry;
-        let stride = self.geometry.sums_stride();
-        let gates = self.geometry.gates() * width;
-        let sums = E::SLOTS.sums * width;
-        let d_sums = Matrix::strided(&self.d_sums, inputs.len(), sums, stride);
-        let of_input = d_sums.columns(0..gates);
-        if let Some(Partial(partial)) = &mut self.partial {
-            multiply(simd, inputs.transposed(), of_input, start, partial, stride);
-            for (first, previous) in previous {
-                let target = &mut partial[(input + 1 + first) * stride..];
-                multiply(
-                    simd,
-                    previous.transposed(),
-                    d_sums.columns(sums - gates..sums),
-                    start,
-                    target,
-                    stride,
-                );
-            }
-            if sums > gates {
-                let target = &mut partial[input * stride + gates..];
-                multiply(
-                    simd,
-                    Matrix::ones(inputs.len()),
-                    d_sums.columns(gates..sums),
-                    start,
-                    target,
-                    stride,
-                );
-            }
+    /// The products of a chunk's sums: with its `factors` for the weights' gradients, and with the
+    /// weights for the inputs'.
+    fn end_chunk(&mut self, engine: &Engine, factors: Matrix, start: Start, d_stride: usize) {
+        let (band, stride) = (self.geometry, self.geometry.sums_stride());
+        let [first, gates, sums] =
+            [band.slots.first_hidden, band.gates(), band.slots.sums].map(|slot| slot * band.width);
+        let d_sums = Matrix::strided(&self.d_sums, factors.len(), sums, stride);
+        let (factors, one) = (factors.transposed(), band.input);
+        // A GRU has one slot that the input alone reaches, and one that the state alone does.
+        let all = [
+            (0..one + 1, 0..first),
+            (0..factors.len(), first..gates),
+            (one..factors.len(), gates..sums),
+        ];
+        for (rows, columns) in all.into_iter().filter(|(_, columns)| !columns.is_empty()) {
+            let Some(summed) = &mut self.summed else {
+                break;
+            };
+            let target = (&mut summed[rows.start * stride + columns.start..], stride);
+            let (left, right) = (factors.rows(rows), d_sums.columns(columns));
+            engine.products().multiply(left, right, start, target);
         }
-        if let Some(panels) = &self.weights.input {
-            multiply_packed(
-                simd,
-                of_input,
-                panels,
-                Start::Zero,
-                &mut self.d_inputs,
-                input_stride,
-            );
+        if let Some(weights) = &self.weights.input {
+            let target = (&mut *self.d_inputs, d_stride);
+            weights.multiply(d_sums.columns(0..gates), Start::Zero, target);
         }
     }
 }

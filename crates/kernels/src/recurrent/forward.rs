@@ -8,28 +8,27 @@ use super::plan::{Chunk, Part, longest};
 use crate::buffer::Buffer;
 use crate::crew::with_crew;
 use crate::engine::Engine;
-use crate::matmul::{Matrix, Panels, Start, multiply_again, multiply_packed};
+use crate::matmul::{Blocks, Factor, Matrix, Start};
 use crate::output::Output;
 use crate::simd::{Simd, Vector, slice};
 
-/// The weights of one band of a direction, transposed and packed for the tile.
-pub(super) struct PackedWeights {
-    input: Panels,
-    hidden: Panels,
+/// The weights of one band of a direction, transposed.
+pub(super) struct PackedWeights<'a> {
+    /// Those of the input and of the state.
+    factors: [Box<dyn Factor + 'a>; 2],
     /// What each sum starts from: both biases, added up by slot.
     bias: Buffer,
 }
 
-impl PackedWeights {
-    pub fn new<S: Simd>(simd: S, geometry: &Geometry, weights: &Weights<&[f32]>) -> Self {
-        let Geometry {
-            slots,
-            hidden,
-            first,
-            units,
-            width,
-            ..
-        } = *geometry;
+impl<'a> PackedWeights<'a> {
+    /// `prepare` gets the blocks of the input's weights as number 0, and the state's as 1.
+    pub fn new<'b>(
+        band: &Geometry,
+        weights: &Weights<&'b [f32]>,
+        prepare: impl Fn(usize, Blocks<'b>) -> Box<dyn Factor + 'a>,
+    ) -> Self {
+        let (slots, hidden) = (band.slots, band.hidden);
+        let (first, units, width) = (band.first, band.units, band.width);
         let mut bias = Buffer::zeros(slots.sums * width);
         if let Some([bias_ih, bias_hh]) = weights.biases {
             for (slot, &gate) in slots.input_gates.iter().enumerate() {
@@ -42,14 +41,9 @@ impl PackedWeights {
                     .for_each(|(sum, value)| *sum += value);
             }
         }
-        let [input, hidden] = geometry
-            .blocks(weights)
-            .map(|blocks| Panels::transposed(simd, &blocks).padded::<S>());
-        Self {
-            input,
-            hidden,
-            bias,
-        }
+        let [input, hidden] = band.blocks(weights).map(|all| Blocks::turned(all, width));
+        let factors = [prepare(0, input), prepare(1, hidden)];
+        Self { factors, bias }
     }
 }
 
@@ -67,7 +61,7 @@ pub(super) struct Forward<'a> {
     pub geometry: &'a Geometry,
     pub bands: &'a [Geometry],
     /// For each direction, those of each band.
-    pub weights: &'a [PackedWeights],
+    pub weights: &'a [PackedWeights<'a>],
     pub input: &'a [f32],
     pub initial: LayerState<&'a [f32]>,
     pub output: Output<'a>,
@@ -171,7 +165,7 @@ impl Forward<'_> {
 /// One thread's share of a part.
 struct Band<'a> {
     geometry: &'a Geometry,
-    weights: &'a PackedWeights,
+    weights: &'a PackedWeights<'a>,
     tape: Buffer,
     state: Running,
     /// The order in which the last step read the weights.
@@ -182,33 +176,21 @@ impl Band<'_> {
     /// Starts the sums of a chunk, whose rows on the tape begin at `first`.
     #[inline(never)]
     fn project<S: Simd, E: Equations>(&mut self, simd: S, inputs: Matrix, first: usize) {
-        let stride = self.geometry.tape_stride();
-        let width = self.geometry.width;
-        let weights = self.weights;
+        let (stride, width) = (self.geometry.tape_stride(), self.geometry.width);
+        let PackedWeights { factors, bias } = self.weights;
         let slots = &mut self.tape[first * stride..][..inputs.len() * stride];
-        simd.run(
-            #[inline(always)]
-            || {
-                multiply_packed(
-                    simd,
-                    inputs,
-                    &weights.input,
-                    Start::Row(&weights.bias),
-                    slots,
-                    stride,
-                );
-                if E::SLOTS.first_hidden > 0 {
-                    let unreached = E::SLOTS.input_gates.len() * width..E::SLOTS.sums * width;
+        factors[0].multiply(inputs, Start::Row(bias), (slots, stride));
+        if E::SLOTS.first_hidden > 0 {
+            let unreached = E::SLOTS.input_gates.len() * width..E::SLOTS.sums * width;
+            simd.run(
+                #[inline(always)]
+                || {
                     for row in slots.chunks_exact_mut(stride) {
-                        slice::copy(
-                            simd,
-                            &mut row[unreached.clone()],
-                            &weights.bias[unreached.clone()],
-                        );
+                        slice::copy(simd, &mut row[unreached.clone()], &bias[unreached.clone()]);
                     }
-                }
-            },
-        );
+                },
+            );
+        }
     }
 
     /// Takes the step that has these `rows` of the output. `previous` is the state of all bands,
@@ -224,34 +206,20 @@ impl Band<'_> {
         first: usize,
         (output, direction, rows): (&Output, usize, Range<usize>),
     ) {
-        let Geometry {
-            hidden,
-            units,
-            width,
-            directions,
-            ..
-        } = *self.geometry;
-        let stride = self.geometry.tape_stride();
+        let (band, stride) = (self.geometry, self.geometry.tape_stride());
+        let (hidden, units, width) = (band.hidden, band.units, band.width);
         let slots = &mut self.tape[first * stride..][..rows.len() * stride];
         let (h, c) = (&mut *self.state.h, &mut *self.state.c);
         self.backwards ^= true;
+        let previous = previous.unwrap_or_else(|| Matrix::strided(h, rows.len(), hidden, width));
+        let sums = (&mut slots[E::SLOTS.first_hidden * width..], stride);
+        self.weights.factors[1].again(previous, self.backwards, Start::Target, sums);
         simd.run(
             #[inline(always)]
             || {
-                let previous =
-                    previous.unwrap_or_else(|| Matrix::strided(h, rows.len(), hidden, width));
-                let sums = &mut slots[E::SLOTS.first_hidden * width..];
-                multiply_again(
-                    simd,
-                    previous,
-                    (&self.weights.hidden, self.backwards),
-                    Start::Target,
-                    sums,
-                    stride,
-                );
                 activate::<S, E>(simd, slots, stride, (h, c), width);
                 for (index, row) in rows.enumerate() {
-                    let start = (row * directions + direction) * hidden + self.geometry.first;
+                    let start = (row * band.directions + direction) * hidden + band.first;
                     // SAFETY: the caller has these units of this row alone.
                     unsafe { output.write(simd, start, &h[index * width..][..units]) };
                 }

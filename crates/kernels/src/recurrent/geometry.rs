@@ -2,11 +2,12 @@
 
 use super::cell::{Cell, Slots};
 use super::plan::Part;
+use crate::Isa;
 use crate::buffer::{Buffer, LINE, spread};
-use crate::engine::ranges;
 use crate::error::{Error, Result, check_positive, check_shape};
 use crate::matmul::Matrix;
-use crate::simd::{Isa, TINY};
+use crate::ranges::ranges;
+use crate::simd::TINY;
 
 /// The cell and the sizes of one layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,18 +88,11 @@ impl Geometry {
             )));
         }
         for weights in weights {
-            check_shape(
-                "weight_ih",
-                weights.weight_ih,
-                &[cell.gates(), hidden, input],
-            )?;
-            check_shape(
-                "weight_hh",
-                weights.weight_hh,
-                &[cell.gates(), hidden, hidden],
-            )?;
+            let gates = cell.gates();
+            check_shape("weight_ih", weights.weight_ih, &[gates, hidden, input])?;
+            check_shape("weight_hh", weights.weight_hh, &[gates, hidden, hidden])?;
             for bias in weights.biases.into_iter().flatten() {
-                check_shape("bias", bias, &[cell.gates(), hidden])?;
+                check_shape("bias", bias, &[gates, hidden])?;
             }
         }
         let width = hidden.next_multiple_of(isa.lanes());
@@ -171,6 +165,29 @@ impl Geometry {
         } else {
             LONG_CHUNK
         }
+    }
+
+    /// For the products with the inputs and with the state: the rows of one, and of all.
+    pub fn rows<'a>(
+        &self,
+        parts: impl ExactSizeIterator<Item = &'a Part> + Clone,
+    ) -> [[usize; 2]; 2] {
+        let rows = parts
+            .clone()
+            .map(|part| part.packing.rows())
+            .next()
+            .unwrap_or(0);
+        let turns: usize = parts.clone().map(Part::turns).sum();
+        let (step, all) = (
+            rows * self.directions / turns.max(1),
+            rows * self.directions / parts.len(),
+        );
+        [[all.min(self.chunk_rows()), rows], [step, rows]]
+    }
+
+    /// The distance between rows of a chunk's factors: an input, a one, and the previous `h`.
+    pub fn factors_stride(&self) -> usize {
+        spread((self.input + 1 + self.hidden).next_multiple_of(LINE))
     }
 
     /// The distance between rows of the tape.

@@ -22,6 +22,7 @@ use crate::Packing;
 use crate::buffer::Buffer;
 use crate::engine::{Engine, MEMORY_COST};
 use crate::error::{Error, Result, check_shape};
+use crate::matmul::Products;
 use crate::output::Output;
 use crate::simd::{dispatch, slice};
 use backward::{Backward, ReturnWeights};
@@ -31,10 +32,12 @@ use geometry::Geometry;
 use plan::Part;
 
 /// A layer's weights, copied and packed for the forward pass.
-pub struct Layer {
+pub struct Layer(Prepared<'static>);
+
+struct Prepared<'a> {
     geometry: Geometry,
     bands: Vec<Geometry>,
-    weights: Vec<PackedWeights>,
+    weights: Vec<PackedWeights<'a>>,
 }
 
 /// The result of a forward pass.
@@ -82,19 +85,28 @@ fn threads_for_weights(engine: &Engine, geometry: &Geometry) -> usize {
 }
 
 /// The results of `pack` for each band of each direction.
-fn each_band<R: Send>(
+fn each_band<'a, R: Send>(
     engine: &Engine,
     (geometry, bands): (&Geometry, &[Geometry]),
-    weights: &[Weights<&[f32]>],
-    pack: impl Fn(&Geometry, &Weights<&[f32]>) -> R + Sync,
+    weights: &[Weights<&'a [f32]>],
+    pack: impl Fn(&Geometry, &Weights<&'a [f32]>) -> R + Sync,
 ) -> Vec<R> {
-    let all = weights
-        .iter()
-        .flat_map(|weights| bands.iter().map(move |band| (band, weights)));
-    engine.map(
-        threads_for_weights(engine, geometry),
-        all,
-        |(band, weights)| pack(band, weights),
+    let threads = threads_for_weights(engine, geometry);
+    let all = (weights.iter()).flat_map(|weights| bands.iter().map(move |band| (band, weights)));
+    engine.map(threads, all, |(band, weights)| pack(band, weights))
+}
+
+/// The threads for a forward pass, and its parts.
+fn divide(
+    engine: &Engine,
+    whole: &Geometry,
+    bands: usize,
+    packing: &Packing,
+) -> (usize, Vec<Part>) {
+    let threads = engine.threads_for(whole.work(packing.rows()));
+    (
+        threads,
+        Part::divide(packing, whole.directions, threads / bands),
     )
 }
 
@@ -103,18 +115,18 @@ impl Layer {
     /// The layer keeps the engine's instruction set.
     pub fn new(engine: &Engine, shape: LayerShape, weights: &[Weights<&[f32]>]) -> Result<Self> {
         let geometry = Geometry::new(engine.isa(), shape, weights)?;
-        let bands = geometry.bands(engine.threads());
-        let weights = each_band(
-            engine,
-            (&geometry, &bands),
-            weights,
-            |band, weights| dispatch!(band.isa, simd => PackedWeights::new(simd, band, weights)),
+        let (bands, exact) = (
+            geometry.bands(engine.threads()),
+            Products::exact(engine.isa().into()),
         );
-        Ok(Self {
+        let weights = each_band(engine, (&geometry, &bands), weights, |band, weights| {
+            PackedWeights::new(band, weights, |_, blocks| exact.pack(&blocks, 0))
+        });
+        Ok(Self(Prepared {
             geometry,
             bands,
             weights,
-        })
+        }))
     }
 
     /// Runs `input`, which is `[rows, input]`, without saving activations.
@@ -125,7 +137,7 @@ impl Layer {
         input: &[f32],
         initial: LayerState<&[f32]>,
     ) -> Result<LayerOutput> {
-        Ok(self.run(engine, packing, input, initial, false)?.0)
+        Ok(self.0.run(engine, (packing, input), initial, false)?.0)
     }
 
     /// Runs `input`, which is `[rows, input]`, and saves what backward needs.
@@ -136,56 +148,80 @@ impl Layer {
         input: &[f32],
         initial: LayerState<&[f32]>,
     ) -> Result<(LayerOutput, Tape)> {
-        let (output, records) = self.run(engine, packing, input, initial, true)?;
-        Ok((
-            output,
-            Tape {
-                geometry: self.geometry,
-                bands: self.bands.clone(),
-                packing: packing.clone(),
-                records,
-            },
-        ))
+        self.0.run(engine, (packing, input), initial, true)
     }
 
+    /// One pass, with the weights in whatever form suits this batch, so that its last bits depend
+    /// on the batch. A tape is made if it is to `record` one.
+    #[doc(hidden)]
+    pub fn once(
+        engine: &Engine,
+        (shape, weights): (LayerShape, &[Weights<&[f32]>]),
+        batch: (&Packing, &[f32]),
+        initial: LayerState<&[f32]>,
+        record: bool,
+    ) -> Result<(LayerOutput, Option<Tape>)> {
+        let geometry = Geometry::new(engine.isa(), shape, weights)?;
+        let (bands, products) = (geometry.bands(engine.threads()), engine.products());
+        let rows = geometry.rows(divide(engine, &geometry, bands.len(), batch.0).1.iter());
+        let weights = each_band(engine, (&geometry, &bands), weights, |band, weights| {
+            PackedWeights::new(band, weights, |at, blocks| {
+                products.prepare(blocks, rows[at])
+            })
+        });
+        let (output, tape) = Prepared {
+            geometry,
+            bands,
+            weights,
+        }
+        .run(engine, batch, initial, record)?;
+        Ok((output, record.then_some(tape)))
+    }
+}
+
+impl Prepared<'_> {
+    /// The tape is of no use unless it is to `record`.
     fn run(
         &self,
         engine: &Engine,
-        packing: &Packing,
-        input: &[f32],
+        (packing, input): (&Packing, &[f32]),
         initial: LayerState<&[f32]>,
         record: bool,
-    ) -> Result<(LayerOutput, Vec<Record>)> {
-        let geometry = &self.geometry;
+    ) -> Result<(LayerOutput, Tape)> {
+        let (geometry, bands) = (&self.geometry, &self.bands[..]);
         check_shape("input", input, &[packing.rows(), geometry.input])?;
         geometry.check_state(initial, packing.sequences())?;
-
-        let threads = engine.threads_for(geometry.work(packing.rows()));
         let run = |output: Output| {
             let pass = Forward {
                 engine,
                 geometry,
-                bands: &self.bands,
+                bands,
                 initial,
                 weights: &self.weights,
                 input,
                 output,
                 record,
             };
-            let parts = Part::divide(packing, geometry.directions, threads / self.bands.len());
+            let (threads, parts) = divide(engine, geometry, bands.len(), packing);
             engine.map(threads, parts, |part| {
-// SAFETY: `divide` gives each sequence to one part in each direction.
-unsafe { with_cell!(geometry.cell, E => dispatch!(geometry.isa, simd => pass.run::<_, E>(simd, part))) }})
+                with_cell!(geometry.cell, E => dispatch!(geometry.isa, simd => {
+                    // SAFETY: `divide` gives each sequence to one part in each direction.
+                    unsafe { pass.run::<_, E>(simd, part) }
+                }))
+            })
         };
+        let length = packing.rows() * geometry.directions * geometry.hidden;
         // SAFETY: the parts cover each row in each direction, and write each that they cover.
-        let (steps, results) =
-            unsafe { Output::fresh(packing.rows() * geometry.directions * geometry.hidden, run) };
-        let states = results
-            .iter()
-            .map(|(record, states)| (&record.part, states));
-        let last = geometry.collect(&self.bands, packing.sequences(), states);
-        let records = results.into_iter().map(|(record, _)| record).collect();
-        Ok((LayerOutput { steps, last }, records))
+        let (steps, results) = unsafe { Output::fresh(length, run) };
+        let states = results.iter().map(|(own, states)| (&own.part, states));
+        let last = geometry.collect(bands, packing.sequences(), states);
+        let tape = Tape {
+            geometry: *geometry,
+            bands: bands.to_vec(),
+            packing: packing.clone(),
+            records: results.into_iter().map(|(record, _)| record).collect(),
+        };
+        Ok((LayerOutput { steps, last }, tape))
     }
 }
 
@@ -202,13 +238,8 @@ impl Tape {
         wanted: Wanted,
     ) -> Result<LayerGradients> {
         let (geometry, packing) = (&self.geometry, &self.packing);
-        let Geometry {
-            isa,
-            cell,
-            hidden,
-            directions,
-            ..
-        } = *geometry;
+        let (isa, cell) = (geometry.isa, geometry.cell);
+        let (hidden, directions) = (geometry.hidden, geometry.directions);
         let shape = LayerShape {
             cell,
             input: geometry.input,
@@ -230,35 +261,40 @@ impl Tape {
         geometry.check_state(d_last, packing.sequences())?;
 
         let weight_threads = threads_for_weights(engine, geometry);
-        let packed = each_band(
-            engine,
-            (geometry, &self.bands),
-            weights,
-            |band, weights| dispatch!(isa, simd => ReturnWeights::new(simd, band, weights, wanted.input)),
-        );
+        let parts = self.records.iter().map(|record| &record.part);
+        let uses = (engine.products(), geometry.rows(parts.clone()));
+        let packed = each_band(engine, (geometry, &self.bands), weights, |band, weights| {
+            ReturnWeights::new(uses, band, weights, wanted.input)
+        });
         let mut d_reverse = (wanted.input && directions == 2).then(|| Buffer::stale(input.len()));
         let threads = engine.threads_for(2 * geometry.work(packing.rows()));
-        let run =
-            |d_forward: Output| {
-                let targets = [
-                    wanted.input.then_some(d_forward),
-                    d_reverse.as_deref_mut().map(Output::over),
-                ];
-                let pass = Backward {
-                    engine,
-                    geometry,
-                    bands: &self.bands,
-                    d_last,
-                    weights: &packed,
-                    input,
-                    d_output: d_steps,
-                    d_input: targets.into_iter().flatten().collect(),
-                    to_weights: wanted.weights,
-                };
-                engine.map(threads, &self.records, |record| {
-// SAFETY: the records have the parts of one forward pass, which do not overlap.
-unsafe { with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, record))) }})
+        let run = |d_forward: Output| {
+            let d_reverse = d_reverse.as_deref_mut().map(Output::over);
+            let targets = wanted
+                .input
+                .then_some(d_forward)
+                .into_iter()
+                .chain(d_reverse);
+            let pass = Backward {
+                engine,
+                geometry,
+                bands: &self.bands,
+                d_last,
+                weights: &packed,
+                input,
+                d_output: d_steps,
+                d_input: targets.collect(),
+                to_weights: wanted.weights,
+                defers: parts.len() == directions
+                    && self.records.iter().all(|own| own.chunks.len() == 1),
             };
+            engine.map(threads, &self.records, |record| {
+                with_cell!(cell, E => dispatch!(isa, simd => {
+                    // SAFETY: the records have the parts of one forward pass, which do not overlap.
+                    unsafe { pass.run::<_, E>(simd, record) }
+                }))
+            })
+        };
         // SAFETY: the parts of the forward direction cover each row, and write it if it is wanted.
         let (d_input, results) =
             unsafe { Output::fresh(if wanted.input { input.len() } else { 0 }, run) };
@@ -267,11 +303,10 @@ unsafe { with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, rec
 
         if let (Some(d_input), Some(d_reverse)) = (&mut d_input, &d_reverse) {
             let share = engine.share(d_input.len(), MEMORY_COST);
+            let shares = d_input.chunks_mut(share).zip(d_reverse.chunks(share));
             engine.map_shares(
-                d_input.chunks_mut(share).zip(d_reverse.chunks(share)),
-                |(sum, other)| {
-                    dispatch!(isa, simd => slice::add(simd, sum, other));
-                },
+                shares,
+                |(sum, other)| dispatch!(isa, simd => slice::add(simd, sum, other)),
             );
         }
         let shares = partials
@@ -281,7 +316,6 @@ unsafe { with_cell!(cell, E => dispatch!(isa, simd => pass.run::<_, E>(simd, rec
         let weights = engine.map(weight_threads, shares, |(parts, weights)| {
             partial::combine(engine, &self.bands, parts, weights.biases.is_some())
         });
-        let parts = self.records.iter().map(|record| &record.part);
         let initial = geometry.collect(&self.bands, packing.sequences(), parts.zip(&d_states));
         Ok(LayerGradients {
             input: d_input,

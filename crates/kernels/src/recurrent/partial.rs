@@ -2,74 +2,96 @@
 
 use super::geometry::{Geometry, Weights};
 use crate::buffer::{Buffer, LINE};
-use crate::engine::{Engine, ranges};
-use crate::matmul::Matrix;
+use crate::engine::Engine;
+use crate::matmul::{Blocks, Matrix, Start};
 use crate::output::Output;
+use crate::ranges::ranges;
 use crate::simd::{Simd, dispatch, slice};
 
 /// The side of a block that is added up and transposed in cache. It is an odd number of lines.
 const BLOCK: usize = 5 * LINE;
+/// The units whose gradients are one product, where that was deferred.
+const UNITS: usize = 96;
 
-/// One part's share of a band's gradients, transposed, with columns in the order of the slots:
-/// `input` rows for `weight_ih`, one for the biases, and `hidden` rows for `weight_hh`.
-pub(super) struct Partial(pub Buffer);
+/// One part's share of the weights' gradients.
+pub(super) struct Partial {
+    /// Each band's gradients, transposed, with columns in the order of the slots: `input` rows for
+    /// `weight_ih`, one for the biases, and `hidden` rows for `weight_hh`.
+    pub bands: Vec<Buffer>,
+    /// With these, the bands hold their sums' gradients instead. The product of the two is yet to
+    /// be taken, and can then come out in PyTorch's layout at once.
+    pub factors: Option<Buffer>,
+}
 
 impl Partial {
-    /// The first chunk overwrites it, so only a part without any needs zeros.
-    pub fn new(band: &Geometry, zeroed: bool) -> Self {
+    /// The first chunk overwrites a band's, so only a part without any needs zeros.
+    pub fn room(band: &Geometry, zeroed: bool) -> Buffer {
         let size = (band.input + 1 + band.hidden) * band.sums_stride();
-        Self(if zeroed {
+        if zeroed {
             Buffer::zeros(size)
         } else {
             Buffer::stale(size)
-        })
+        }
     }
 }
 
-/// The gradients of one direction, from each of its parts' partials for each band.
+/// The gradients of one direction, from its parts' partials.
 pub(super) fn combine(
     engine: &Engine,
     bands: &[Geometry],
-    parts: &[Vec<Partial>],
+    parts: &[Partial],
     biased: bool,
 ) -> Weights<Vec<f32>> {
-    let Geometry {
-        isa,
-        slots,
-        input,
-        hidden,
-        ..
-    } = bands[0];
+    let (whole, slots, input) = (&bands[0], bands[0].slots, bands[0].input);
     let unpack = |[first_row, rows]: [usize; 2], first_slot: usize, gates: &[usize]| {
+        let factor = parts[0].factors.as_ref().map(|all| {
+            let all = Matrix::dense(all, whole.factors_stride());
+            let own = Blocks::of(all.columns(first_row..first_row + rows));
+            (
+                engine.products().pack(&own, whole.units.min(UNITS)),
+                all.len(),
+            )
+        });
         let fill = |output: Output| {
             engine.map(rows, bands.iter().enumerate(), |(index, band)| {
-                let shares = Vec::from_iter(
-                    parts
-                        .iter()
-                        .map(|part| &part[index].0[first_row * band.sums_stride()..]),
-                );
+                let stride = band.sums_stride();
                 for (slot, gate) in (first_slot..).zip(gates) {
-                    let place = (gate * hidden + band.first) * rows;
-                    dispatch!(isa, simd => {
-                        // SAFETY: only this band has these units.
-                        unsafe { unpack_gate(simd, band, &shares, (slot, rows), (&output, place)) }
-                    });
+                    let place = (gate * band.hidden + band.first) * rows;
+                    let Some((factor, depth)) = &factor else {
+                        let shares = parts.iter().map(|part| &part.bands[index][first_row * stride..]);
+                        let shares = Vec::from_iter(shares);
+                        dispatch!(band.isa, simd => {
+                            // SAFETY: only this band has these units.
+                            unsafe { unpack_gate(simd, band, &shares, (slot, rows), (&output, place)) }
+                        });
+                        continue;
+                    };
+                    let [mut left, mut sums] = [*depth, rows].map(|size| Buffer::stale(UNITS * size));
+                    for units in ranges(band.units, UNITS) {
+                        let d_sums = &parts[0].bands[index][slot * band.width + units.start..];
+                        Matrix::strided(d_sums, *depth, units.len(), stride).transpose_into(&mut left, *depth);
+                        let sums = &mut sums[..units.len() * rows];
+                        let left = Matrix::dense(&left, *depth).rows(0..units.len());
+                        factor.multiply(left, Start::Zero, (sums, rows));
+                        dispatch!(band.isa, simd => {
+                            slice::flush(simd, sums);
+                            // SAFETY: only this band has these units.
+                            unsafe { output.write(simd, place + units.start * rows, sums) }
+                        });
+                    }
                 }
             });
         };
         // SAFETY: the bands cover all units, and each writes its units of every gate.
-        unsafe { Output::fresh(gates.len() * hidden * rows, fill).0 }
+        unsafe { Output::fresh(gates.len() * whole.hidden * rows, fill).0 }
     };
     let in_order = &[0, 1, 2, 3][..slots.input_gates.len()];
+    let of_input = |rows| unpack(rows, 0, slots.input_gates);
+    let of_hidden = |rows| unpack(rows, slots.first_hidden, in_order);
     Weights {
-        weight_ih: unpack([0, input], 0, slots.input_gates),
-        weight_hh: unpack([input + 1, hidden], 0, in_order),
-        biases: biased.then(|| {
-            [
-                unpack([input, 1], 0, slots.input_gates),
-                unpack([input, 1], slots.first_hidden, in_order),
-            ]
-        }),
+        weight_ih: of_input([0, input]),
+        weight_hh: of_hidden([input + 1, whole.hidden]),
+        biases: biased.then(|| [of_input([input, 1]), of_hidden([input, 1])]),
     }
 }
 

@@ -23,16 +23,16 @@ pub(super) struct Chunk {
 }
 
 impl Part {
-    /// Parts of about equal work that cover each sequence once in each direction. Those of
-    /// direction 0 come first.
+    /// Parts that cover each sequence once in each direction, with a thread's share of the work.
+    /// Those of direction 0 come first. An odd thread takes a half share of each direction.
     pub fn divide(packing: &Packing, directions: usize, threads: usize) -> Vec<Self> {
-        let groups = (threads / directions).max(1);
         let mut starts = vec![0];
         let mut done = 0;
         for (rank, &sequence) in packing.order().iter().enumerate() {
             let length = packing.lengths()[sequence];
             // A sequence belongs to the group in whose share of the rows its middle lies.
-            let middle_is_past = (2 * done + length) * groups > 2 * starts.len() * packing.rows();
+            let middle_is_past =
+                (2 * done + length) * threads > 2 * starts.len() * directions * packing.rows();
             if rank > 0 && length > 0 && middle_is_past {
                 starts.push(rank);
             }
@@ -58,7 +58,7 @@ impl Part {
         &self.packing.order()[self.ranks.clone()]
     }
 
-    fn turns(&self) -> usize {
+    pub fn turns(&self) -> usize {
         self.sequences()
             .first()
             .map_or(0, |&longest| self.packing.lengths()[longest])
@@ -117,7 +117,7 @@ mod tests {
             let packing = Packing::new(lengths);
             for (directions, threads) in [(1, 1), (2, 1), (1, 2), (2, 3), (1, 7), (2, 16)] {
                 let parts = Part::divide(&packing, directions, threads);
-                assert!(parts.len() <= threads.max(directions));
+                assert!(parts.len() <= threads.next_multiple_of(directions));
                 for direction in 0..directions {
                     let mut rows = Vec::new();
                     for part in parts.iter().filter(|part| part.direction == direction) {
@@ -129,6 +129,12 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn an_odd_thread_takes_a_part_of_each_direction() {
+        let parts = Part::divide(&Packing::new(&[10; 9]), 2, 3);
+        assert!(parts.iter().map(|part| part.ranks.len()).eq([6, 3, 6, 3]));
     }
 
     #[test]

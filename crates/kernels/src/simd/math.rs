@@ -113,7 +113,8 @@ impl<S: Simd> Vector<S> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simd::{Isa, dispatch};
+    use crate::Isa;
+    use crate::simd::dispatch;
 
     /// `exp`, sigmoid and `tanh` of `x`.
     fn evaluate(isa: Isa, x: f32) -> [f32; 3] {

@@ -4,18 +4,17 @@
 //! compiles to them when it is inlined into [`Simd::run`], so every function and closure that
 //! touches a [`Vector`] is `#[inline(always)]`.
 
-mod isa;
 mod math;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod native;
 mod portable;
 pub(crate) mod slice;
+mod vectors;
 
 use std::ops::{Add, Div, Mul, Sub};
 
-pub use isa::Isa;
-pub(crate) use isa::{Token, dispatch};
 pub use math::{EXP_ERROR, SIGMOID_ERROR, TANH_ERROR, TINY};
+pub(crate) use vectors::{Vectors, dispatch};
 
 /// The lanes of the widest vector.
 pub(crate) const MAX_LANES: usize = 16;

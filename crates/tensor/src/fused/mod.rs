@@ -7,7 +7,7 @@
 mod chunks;
 mod graph;
 
-pub use crate::backend::{applies, engine};
+pub use crate::backend::{applies, engine, engine_for};
 pub use crate::error::{invalid, try_map};
 pub use crate::gradients::gradients_of;
 pub use crate::linear::uniform;

@@ -69,7 +69,7 @@ impl CrossEntropy {
         if !fused::applies(operands.iter().copied()) {
             return plain(input, &labels, |rows| head.forward(rows));
         }
-        let (engine, values) = (fused::engine()?, read(input)?);
+        let (engine, values) = (fused::engine_for(&operands)?, read(input)?);
         let tracked = operands.iter().any(|operand| operand.track_op());
         let result = head.with_kernel(|kernel| {
             linear_cross_entropy(&engine, kernel, &values, &labels, tracked)

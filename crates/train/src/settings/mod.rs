@@ -7,6 +7,7 @@ pub(crate) mod suggestion;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
+use refrain_tensor::Precision;
 use serde::{Deserialize, Serialize};
 
 pub use overrides::Overrides;
@@ -94,6 +95,8 @@ pub struct TrainSettings {
     pub max_skips: usize,
     /// The time between checkpoints within an epoch. With 0, every step is saved.
     pub checkpoint_seconds: f64,
+    /// What the factors of training's products are.
+    pub precision: Precision,
     /// The seed of batch order, dropout and augmentation.
     pub seed: u64,
 }
@@ -120,6 +123,7 @@ impl Default for TrainSettings {
             freeze: Vec::new(),
             max_skips: 10,
             checkpoint_seconds: 60.0,
+            precision: Precision::F32,
             seed: 0,
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use refrain_report::words::counted;
+use refrain_tensor::{Backend, Precision, fused};
 
 use super::learner::{Plan, Stepped};
 use super::reporting::describe;
@@ -26,7 +27,18 @@ impl<T: Task> Trainer<'_, T> {
         self.learner.standing.is_over(self.settings, &goals)
     }
 
-    pub(super) fn epochs(&mut self) -> Result<(), Error> {
+    /// Takes all epochs in the precision of the settings.
+    pub(super) fn in_precision(&mut self) -> Result<(), Error> {
+        let (engine, precision) = (fused::engine()?, self.settings.precision);
+        if precision == Precision::Bf16
+            && !(engine.isa().has_bf16() && Backend::current() == Backend::Cpu)
+        {
+            self.progress.note("`train.precision` bf16 needs a CPU with AMX or AVX512-BF16, so this run trains in f32");
+        }
+        engine.with_precision(precision).scope(|| self.epochs())
+    }
+
+    fn epochs(&mut self) -> Result<(), Error> {
         while !self.is_over() {
             let standing = &mut self.learner.standing;
             standing.begin_epoch(self.settings);

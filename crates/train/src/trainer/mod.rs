@@ -156,7 +156,7 @@ impl<T: Task> Trainer<'_, T> {
         mut self,
         judge: impl FnOnce(LoadSaved) -> Result<Option<Evidence>, E>,
     ) -> Result<Outcome, E> {
-        let trained = self.epochs();
+        let trained = self.in_precision();
         self.progress.end();
         let standing = self.learner.standing.clone();
         let no_epoch = || Error::Contract("no epoch was run".into());
