@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use refrain_kernels::{Labels, Linear};
 
 use crate::arrays::{Given, Made, invalid, optional, values};
-use crate::threads::compute;
+use crate::threads::{Hardware, compute};
 
 /// The summed loss and the sum of the rows' weights. If they are wanted, the gradients of that sum
 /// for the input, the weight and the bias.
@@ -16,7 +16,7 @@ pub fn linear_cross_entropy<'py>(
     ignored: i64,
     class_weights: Option<Given<'py>>,
     with_gradient: bool,
-    threads: usize,
+    hardware: Hardware,
 ) -> PyResult<(f64, f64, Vec<Made<'py>>)> {
     let (input, weight, bias) = linear;
     let &[classes, inputs] = weight.shape() else {
@@ -28,7 +28,7 @@ pub fn linear_cross_entropy<'py>(
     let (labels, class_weights) = (labels.as_slice()?, optional(&class_weights)?);
     let labels = Labels::new(labels, classes, Some(ignored), class_weights).map_err(invalid)?;
     let input = values(&input)?;
-    let loss = compute(py, threads, work, |engine| {
+    let loss = compute(py, hardware, (work, with_gradient), |engine| {
         refrain_kernels::linear_cross_entropy(engine, linear, input, &labels, with_gradient)
     })?;
     let gradients = loss.gradient.map(|all| [all.input, all.weight, all.bias]);

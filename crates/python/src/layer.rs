@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use refrain_kernels::{Cell, Layer, LayerShape, LayerState, Packing, Wanted, Weights};
 
 use crate::arrays::{Given, Made, invalid, optional, values};
-use crate::threads::compute;
+use crate::threads::{Hardware, compute};
 
 /// `h` and `c`.
 type State<T> = (Option<T>, Option<T>);
@@ -69,7 +69,7 @@ pub fn forward<'py>(
     directions: Vec<Vec<Given<'py>>>,
     initial: State<Given<'py>>,
     record: bool,
-    threads: usize,
+    hardware: Hardware,
 ) -> PyResult<(Made<'py>, State<Made<'py>>, Option<Tape>)> {
     let ((mode, hidden), (input, batch_sizes)) = (layer, packed);
     let cell = match &*mode {
@@ -91,15 +91,12 @@ pub fn forward<'py>(
     let (input, weights, initial) = (values(&input)?, weights(&directions)?, state(&initial)?);
     let size = |own: &Weights<&[f32]>| own.weight_ih.len() + own.weight_hh.len();
     let size: usize = weights.iter().map(size).sum();
-    let work = size.saturating_mul(rows + 1);
-    let (output, tape) = compute(py, threads, work, |engine| {
-        let layer = Layer::new(engine, shape, &weights)?;
-        if !record {
-            return Ok((layer.infer(engine, &packing, input, initial)?, None));
-        }
-        let (output, tape) = layer.forward(engine, &packing, input, initial)?;
-        Ok((output, Some(Tape { tape, work })))
+    // Reading a weight from memory takes as long as a few rows' products with it.
+    let work = size.saturating_mul(rows + 8);
+    let (output, tape) = compute(py, hardware, (work, record), |engine| {
+        Layer::once(engine, (shape, &weights), (&packing, input), initial, record)
     })?;
+    let tape = tape.map(|tape| Tape { tape, work });
     Ok((output.steps.into_pyarray(py), made(py, output.last), tape))
 }
 
@@ -113,7 +110,7 @@ impl Tape {
         d_steps: Option<Given<'py>>,
         d_last: State<Given<'py>>,
         wanted: (bool, bool),
-        threads: usize,
+        hardware: Hardware,
     ) -> PyResult<(Option<Made<'py>>, State<Made<'py>>, Vec<Made<'py>>)> {
         let py = input.py();
         let wanted = Wanted {
@@ -124,7 +121,7 @@ impl Tape {
         let weights = weights(&directions)?;
         let d_steps = optional(&d_steps)?;
         let d_last = state(&d_last)?;
-        let gradients = compute(py, threads, self.work, |engine| {
+        let gradients = compute(py, hardware, (self.work, true), |engine| {
             self.tape
                 .backward(engine, &weights, input, d_steps, d_last, wanted)
         })?;

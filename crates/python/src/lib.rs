@@ -24,5 +24,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(layer::forward, module)?)?;
     module.add_function(wrap_pyfunction!(head::linear_cross_entropy, module)?)?;
     module.add_function(wrap_pyfunction!(features::features, module)?)?;
+    module.add_function(wrap_pyfunction!(threads::has_bf16, module)?)?;
     module.add_function(wrap_pyfunction!(threads::join_openmp, module)?)
 }

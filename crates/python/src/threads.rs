@@ -3,7 +3,7 @@
 use std::thread;
 
 use pyo3::prelude::*;
-use refrain_kernels::{Engine, Isa};
+use refrain_kernels::{Engine, Isa, Precision};
 
 use crate::arrays::invalid;
 
@@ -25,11 +25,14 @@ pub fn detached<R: Send, E: ToString + Send>(
     .map_err(invalid)
 }
 
-/// Runs `body`, which has about so much `work`, on an engine of at most `threads`.
+/// The most threads, and whether products may be in bf16.
+pub type Hardware = (usize, bool);
+
+/// Runs `body`, which has about so much `work`. It may use the matrix units if it `is_training`.
 pub fn compute<R: Send>(
     py: Python,
-    threads: usize,
-    work: usize,
+    (threads, is_bf16): Hardware,
+    (work, is_training): (usize, bool),
     body: impl FnOnce(&Engine) -> Result<R, refrain_kernels::Error> + Send,
 ) -> PyResult<R> {
     let threads = if work < SMALL_WORK { 1 } else { threads };
@@ -44,6 +47,8 @@ pub fn compute<R: Send>(
             member();
         });
     };
+    let precision = if is_bf16 { Precision::Bf16 } else { Precision::F32 };
+    let body = |lent: &Engine| body(&lent.clone().with_precision(precision).training(is_training || is_bf16));
     detached(py, || {
         Engine::on_lent_threads(Isa::detect()?, threads, lend, body)
     })
@@ -57,4 +62,10 @@ pub fn join_openmp(library: &str) -> bool {
     return crate::host::find_openmp(library);
     #[cfg(not(unix))]
     false
+}
+
+/// Whether this CPU can multiply in bf16.
+#[pyfunction]
+pub fn has_bf16() -> PyResult<bool> {
+    Isa::detect().map(Isa::has_bf16).map_err(invalid)
 }

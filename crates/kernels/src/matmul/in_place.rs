@@ -5,7 +5,7 @@ use super::unit::{Blocks, Factor, Start, Target, Unit};
 use crate::ranges::ranges;
 use crate::simd::{MAX_LANES, Simd};
 
-/// The rows of the weights that are read at once.
+/// The rows of the weights that are read at once, for two rows. More would not fit 16 registers.
 const UNITS: usize = 4;
 
 /// The depth is at least one vector.
@@ -44,12 +44,11 @@ impl<S: Simd> Factor for InPlace<'_, S> {
 fn add_dots<S: Simd>(simd: S, left: Matrix, weights: Matrix, (target, stride): Target) {
     for units in ranges(weights.rows, UNITS) {
         let weights = weights.rows(units.clone());
-        for rows in ranges(left.rows, 3) {
+        for rows in ranges(left.rows, 2) {
             let target = (&mut target[rows.start * stride + units.start..], stride);
             match rows.len() {
                 1 => add_tile::<S, 1>(simd, left.rows(rows), weights, target),
-                2 => add_tile::<S, 2>(simd, left.rows(rows), weights, target),
-                _ => add_tile::<S, 3>(simd, left.rows(rows), weights, target),
+                _ => add_tile::<S, 2>(simd, left.rows(rows), weights, target),
             }
         }
     }

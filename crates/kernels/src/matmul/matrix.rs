@@ -95,32 +95,54 @@ impl<'a> Matrix<'a> {
 
     /// Writes column `c` of this matrix, whose columns are adjacent, to `target[c * stride..]`.
     pub fn transpose_into(self, target: &mut [f32], stride: usize) {
-        // Bands of one cache line's worth of rows fill whole lines of the target.
-        for band in crate::ranges::ranges(self.rows, crate::buffer::LINE) {
-            let blocked_rows = band.start..band.end - band.len() % 4;
-            let blocked_columns = self.columns - self.columns % 4;
-            for column in (0..blocked_columns).step_by(4) {
-                for row in blocked_rows.clone().step_by(4) {
-                    let source = &self.values[row * self.row_stride + column..];
-                    transpose_block(
-                        source,
-                        self.row_stride,
-                        &mut target[column * stride + row..],
-                        stride,
-                    );
-                }
+        assert!(self.column_stride == 1 && fits(target.len(), self.columns, self.rows, stride));
+        let [rows, columns] = cfg_select! {
+            target_arch = "x86_64" => match is_x86_feature_detected!("avx") {
+                // SAFETY: the CPU has AVX, and the target was just checked.
+                true => unsafe { self.transpose_blocks(target.as_mut_ptr(), stride) },
+                false => [0; 2],
+            },
+            _ => [0; 2],
+        };
+        let first = if columns == self.columns { rows } else { 0 };
+        for row in first..self.rows {
+            let done = if row < rows { columns } else { 0 };
+            for (column, &value) in self.row(row).iter().enumerate().skip(done) {
+                target[column * stride + row] = value;
             }
-            for row in band {
-                let done = if blocked_rows.contains(&row) {
-                    blocked_columns
-                } else {
-                    0
-                };
-                for (column, &value) in self.row(row).iter().enumerate().skip(done) {
-                    target[column * stride + row] = value;
+        }
+    }
+
+    /// Transposes whole blocks of 8 × 4, and returns the rows and the columns that they cover.
+    ///
+    /// # Safety
+    /// The columns must be adjacent, and `target` must have room for the transpose.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx")]
+    unsafe fn transpose_blocks(self, target: *mut f32, stride: usize) -> [usize; 2] {
+        use std::arch::x86_64::*;
+        let (rows, columns, apart) = (self.rows / 8 * 8, self.columns / 4 * 4, self.row_stride);
+        // Bands of one cache line's worth of rows fill whole lines of the target.
+        for band in crate::ranges::ranges(rows, crate::buffer::LINE) {
+            for column in (0..columns).step_by(4) {
+                for row in band.clone().step_by(8) {
+                    // SAFETY: the block lies within this matrix, and its transpose within the target.
+                    unsafe {
+                        let from =
+                            |at: usize| self.values.as_ptr().add((row + at) * apart + column);
+                        let load = |at| _mm256_loadu2_m128(from(at + 4), from(at));
+                        let [a, b, c, d] = [load(0), load(1), load(2), load(3)];
+                        let zip = |a, b| (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+                        let ((a, b), (c, d)) = (zip(a, c), zip(b, d));
+                        let ((a, b), (c, d)) = (zip(a, c), zip(b, d));
+                        for (at, values) in [a, b, c, d].into_iter().enumerate() {
+                            _mm256_storeu_ps(target.add((column + at) * stride + row), values);
+                        }
+                    }
                 }
             }
         }
+        [rows, columns]
     }
 }
 
@@ -128,28 +150,4 @@ impl<'a> Matrix<'a> {
 #[inline(always)]
 pub(super) fn fits(length: usize, rows: usize, columns: usize, stride: usize) -> bool {
     rows == 0 || columns == 0 || (rows - 1).saturating_mul(stride).saturating_add(columns) <= length
-}
-
-/// Transposes four rows of four values.
-#[inline(always)]
-fn transpose_block(source: &[f32], source_stride: usize, target: &mut [f32], target_stride: usize) {
-    let source = &source[..3 * source_stride + 4];
-    let target = &mut target[..3 * target_stride + 4];
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has SSE, and the slices were just cut to hold all four rows.
-    unsafe {
-        use std::arch::x86_64::{_MM_TRANSPOSE4_PS, _mm_loadu_ps, _mm_storeu_ps};
-        let load = |row: usize| _mm_loadu_ps(source.as_ptr().add(row * source_stride));
-        let (mut a, mut b, mut c, mut d) = (load(0), load(1), load(2), load(3));
-        _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d);
-        for (row, values) in [a, b, c, d].into_iter().enumerate() {
-            _mm_storeu_ps(target.as_mut_ptr().add(row * target_stride), values);
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    for row in 0..4 {
-        for column in 0..4 {
-            target[column * target_stride + row] = source[row * source_stride + column];
-        }
-    }
 }

@@ -154,7 +154,8 @@ impl Geometry {
     /// The floating-point operations of a forward pass, with the activations' rough cost.
     pub fn work(&self, rows: usize) -> usize {
         let row = 2 * self.weight_count() + 40 * self.slots.kept * self.width;
-        row.saturating_mul(rows * self.directions)
+        // Fetching the weights costs as much as a few rows.
+        row.saturating_mul((rows + 8) * self.directions)
     }
 
     pub fn chunk_rows(&self) -> usize {

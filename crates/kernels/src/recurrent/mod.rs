@@ -31,6 +31,9 @@ use forward::{Forward, PackedWeights, Record};
 use geometry::Geometry;
 use plan::Part;
 
+/// Each part has a gradient of all the weights to write, which fewer rows do not repay.
+const LEAST_PART_ROWS: usize = 48;
+
 /// A layer's weights, copied and packed for the forward pass.
 pub struct Layer(Prepared<'static>);
 
@@ -104,9 +107,10 @@ fn divide(
     packing: &Packing,
 ) -> (usize, Vec<Part>) {
     let threads = engine.threads_for(whole.work(packing.rows()));
+    let most = whole.directions * packing.rows() / LEAST_PART_ROWS;
     (
         threads,
-        Part::divide(packing, whole.directions, threads / bands),
+        Part::divide(packing, whole.directions, most.min(threads / bands)),
     )
 }
 

@@ -18,7 +18,7 @@ class Tape:
         d_steps: _Floats | None,
         d_last: _State,
         wanted: tuple[bool, bool],
-        threads: int,
+        hardware: tuple[int, bool],
         /,
     ) -> tuple[_Floats | None, _State, list[_Floats]]: ...
 
@@ -28,7 +28,7 @@ def forward(
     directions: Sequence[Sequence[_Floats]],
     initial: _State,
     record: bool,
-    threads: int,
+    hardware: tuple[int, bool],
     /,
 ) -> tuple[_Floats, _State, Tape | None]: ...
 def linear_cross_entropy(
@@ -37,10 +37,11 @@ def linear_cross_entropy(
     ignored: int,
     class_weights: _Floats | None,
     with_gradient: bool,
-    threads: int,
+    hardware: tuple[int, bool],
     /,
 ) -> tuple[float, float, list[_Floats]]: ...
 def features(
     samples: _Floats, settings: Mapping[str, float], cepstra: tuple[int, bool] | None, /
 ) -> _Floats: ...
 def join_openmp(library: str, /) -> bool: ...
+def has_bf16() -> bool: ...

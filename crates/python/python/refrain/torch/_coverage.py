@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from .. import _native
+
 
 class FallbackWarning(UserWarning):
     """A call went to PyTorch's own code. Each reason is given once in a process."""
@@ -18,14 +20,35 @@ class FallbackWarning(UserWarning):
 
 _told: set[str] = set()
 
+# With this many weights in a layer, even one step is faster on the kernels.
+LARGE = 800_000
+
+
+def _tell(message: str) -> None:
+    # A compiler would have to trace the warning.
+    if not torch.compiler.is_dynamo_compiling() and message not in _told:
+        _told.add(message)
+        warnings.warn(message, FallbackWarning, stacklevel=4)
+
 
 def fall_back(reason: str) -> None:
-    # A compiler would have to trace the warning.
-    if not torch.compiler.is_dynamo_compiling() and reason not in _told:
-        _told.add(reason)
-        warnings.warn(
-            f"refrain leaves {reason} to PyTorch's own code", FallbackWarning, stacklevel=3
-        )
+    _tell(f"refrain leaves {reason} to PyTorch's own code")
+
+
+def in_bf16() -> bool:
+    """Whether autocast asks for bf16, and this CPU has it."""
+    if not torch.is_autocast_enabled("cpu"):
+        return False
+    if not _native.has_bf16():
+        _tell("autocast to bf16 needs a CPU with AMX or AVX512-BF16, so refrain computes in float32")
+    return _native.has_bf16()
+
+
+def states_of(data: Any, hx: Any, is_lstm: bool) -> list[Tensor] | None:
+    """`h` and any `c`, as far as they are given. None means that the arguments are wrong."""
+    states = [] if hx is None else list(hx) if is_lstm and isinstance(hx, (tuple, list)) else [hx]
+    are_tensors = all(isinstance(each, Tensor) for each in (data, *states))
+    return states if are_tensors and len(states) in (0, 1 + is_lstm) else None
 
 
 def uncovered(tensors: Iterable[Tensor]) -> str | None:
@@ -34,14 +57,17 @@ def uncovered(tensors: Iterable[Tensor]) -> str | None:
         return "tracing and export"
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return "torch.func and forward-mode derivatives"
+    is_cast = torch.is_autocast_enabled("cpu")
+    if is_cast and torch.get_autocast_dtype("cpu") != torch.bfloat16:
+        return "autocast to float16"
     for tensor in tensors:
         if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
             return "sparse tensors and subclasses of Tensor"
         if not tensor.is_cpu:
             return f"tensors on {tensor.device.type}"
-        if tensor.dtype != torch.float32:
+        if tensor.dtype != torch.float32 and not (is_cast and tensor.dtype == torch.bfloat16):
             return str(tensor.dtype)
-    return "autocast" if torch.is_autocast_enabled("cpu") else None
+    return None
 
 
 @overload
@@ -50,7 +76,7 @@ def array(tensor: Tensor) -> NDArray[Any]: ...
 def array(tensor: Tensor | None) -> NDArray[Any] | None: ...
 def array(tensor: Tensor | None) -> NDArray[Any] | None:
     """The tensor's own memory, unless that has gaps or another order."""
-    return None if tensor is None else tensor.detach().contiguous().numpy(force=True)
+    return None if tensor is None else tensor.contiguous().numpy(force=True)
 
 
 def tensor(values: NDArray[Any], shape: Sequence[int]) -> Tensor:

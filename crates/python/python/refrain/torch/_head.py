@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import _native
-from ._coverage import array, fall_back, needs_own_backward, own_backward, uncovered
+from ._coverage import array, fall_back, in_bf16, needs_own_backward, own_backward, uncovered
 
 
 def _in_pytorch(
@@ -23,9 +23,9 @@ class RefrainHead(torch.autograd.Function):
             (array(inputs[0]), array(inputs[1]), array(inputs[2])),
             array(options["target"]),
             options["ignore_index"],
-            array(options["weight"]),
+            None if options["weight"] is None else array(options["weight"].float()),
             with_gradient,
-            torch.get_num_threads(),
+            (torch.get_num_threads(), in_bf16()),
         )
         divisor = weight if options["reduction"] == "mean" else 1.0
         ctx.options, ctx.scale = options, 1 / divisor if divisor else 0.0
@@ -94,5 +94,6 @@ def linear_cross_entropy(
         each is not None and each.requires_grad for each in inputs
     )
     function: Any = RefrainHead
-    fused: Tensor = function.apply(options, with_gradient, *inputs)
+    widened = (None if each is None else each.float() for each in inputs)
+    fused: Tensor = function.apply(options, with_gradient, *widened)
     return fused

@@ -15,9 +15,11 @@ from ._coverage import array, needs_own_backward, own_backward, tensor
 
 class Plan(NamedTuple):
     mode: str
-    hidden: int
     directions: int
+    # The shape of `h` and of `c`, which ends in the hidden size.
+    state: tuple[int, ...]
     batch_sizes: NDArray[np.int64]
+    is_bf16: bool
 
 
 class _Holder(NDArray[np.float32]):
@@ -38,22 +40,22 @@ def _run(
     plan: Plan, record: bool, rows: Tensor, h: Tensor | None, c: Tensor | None, *weights: Tensor
 ) -> tuple[tuple[Tensor, ...], _native.Tape | None]:
     steps, last, tape = _native.forward(
-        (plan.mode, plan.hidden),
+        (plan.mode, plan.state[-1]),
         (array(rows).reshape(-1, rows.shape[-1]), plan.batch_sizes),
         _by_direction(plan, weights),
         (array(h), array(c)),
         record,
-        torch.get_num_threads(),
+        (torch.get_num_threads(), plan.is_bf16),
     )
-    states = [tensor(each, (plan.directions, -1, plan.hidden)) for each in last if each is not None]
+    states = [tensor(each, plan.state) for each in last if each is not None]
     return (tensor(steps, (*rows.shape[:-1], -1)), *states), tape
 
 
 def _in_pytorch(
     plan: Plan, rows: Tensor, h: Tensor | None, c: Tensor | None, *weights: Tensor
 ) -> Any:
-    zeros = rows.new_zeros(plan.directions, int(plan.batch_sizes[0]), plan.hidden)
-    h, c = zeros if h is None else h, zeros if c is None else c
+    zeros = rows.new_zeros(plan.directions, int(plan.batch_sizes[0]), plan.state[-1])
+    h, c = (zeros if each is None else each.reshape_as(zeros) for each in (h, c))
     has_biases, sizes = len(weights) == 4 * plan.directions, torch.from_numpy(plan.batch_sizes)
     state = (h, c) if plan.mode == "LSTM" else h
     layer = getattr(torch, plan.mode.lower())
@@ -61,7 +63,7 @@ def _in_pytorch(
     output, *last = layer(
         flat, sizes, state, weights, has_biases, 1, 0.0, True, plan.directions == 2
     )
-    return output.view(*rows.shape[:-1], -1), *last
+    return output.view(*rows.shape[:-1], -1), *(each.view(plan.state) for each in last)
 
 
 class RefrainLayer(torch.autograd.Function):
@@ -92,7 +94,7 @@ class RefrainLayer(torch.autograd.Function):
             d_steps,
             (d_h, d_c),
             (needed[0], any(needed[3:])),
-            torch.get_num_threads(),
+            (torch.get_num_threads(), plan.is_bf16),
         )
         found = [d_rows, *d_state, *(d_weights or [None] * len(inputs[3:]))]
         return None, *(
@@ -105,8 +107,10 @@ def run_layer(
     plan: Plan, rows: Tensor, h: Tensor | None, c: Tensor | None, weights: Sequence[Tensor]
 ) -> tuple[Tensor, ...]:
     """The output rows, the final `h`, and for an LSTM the final `c`."""
-    inputs = (rows, h, c, *weights)
+    inputs: Any = (rows, h, c, *weights)
+    if torch.is_autocast_enabled("cpu"):
+        inputs = [None if each is None else each.float() for each in inputs]
     if torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in inputs):
         function: Any = RefrainLayer
         return tuple(function.apply(plan, *inputs))
-    return _run(plan, False, rows, h, c, *weights)[0]
+    return _run(plan, False, *inputs)[0]
