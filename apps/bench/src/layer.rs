@@ -78,8 +78,14 @@ impl Shape {
         let layer = Recurrent::new(self.cell, self.config, parameters.builder())?;
         match mode {
             Mode::Train => {
+                let data = [input.clone(), targets.clone()];
                 let loss = move || mse(&layer.forward(&input, None)?.steps, &targets);
-                Prepared::new(Box::new(loss), &parameters, operations([2, 3]), variation)
+                Prepared::new(
+                    Box::new(loss),
+                    (&parameters, data),
+                    operations([2, 3]),
+                    variation,
+                )
             }
             Mode::Infer => {
                 let frozen = layer.freeze()?;

@@ -19,6 +19,7 @@ pub fn print_table(duration: Duration, json: bool) -> Result<()> {
     let packing = |variation| sleep.packing(variation).context("sleep has no lengths");
     let standard = Variation {
         few_profiles: false,
+        without_dropout: false,
         length: 1.0,
         batch: 1.0,
         closed_gates: false,

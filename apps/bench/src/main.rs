@@ -11,10 +11,11 @@ mod speech;
 mod steady;
 mod workloads;
 
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 use refrain_cli::{HardwareFlags, print};
 use refrain_kernels::{Engine, Isa, Precision, measure_peak};
@@ -42,7 +43,7 @@ struct Flags {
     #[command(flatten)]
     hardware: HardwareFlags,
     /// bf16 rounds the factors of training's products, on a CPU with AMX or AVX512-BF16
-    #[arg(long, default_value = "f32", value_parser = ["f32", "bf16"], conflicts_with = "check")]
+    #[arg(long, default_value = "f32", value_parser = ["f32", "bf16"], conflicts_with_all = ["check", "steady"])]
     precision: String,
     /// Multiply every length by this
     #[arg(long, value_name = "X", default_value = "1", value_parser = moderate)]
@@ -82,6 +83,9 @@ struct Flags {
     /// Instead, compare the workloads' losses and gradients on --device with the CPU's
     #[arg(long, conflicts_with_all = ["peak", "steady", "lengths", "mfcc", "beam", "shape", "latency"])]
     check: bool,
+    /// Instead of timing a workload or shape, write its weights, data and first losses, for the peers
+    #[arg(long, value_name = "FILE.safetensors", conflicts_with_all = ["peak", "steady", "lengths", "mfcc", "beam", "latency", "check"])]
+    export: Option<PathBuf>,
     #[command(flatten)]
     speech: speech::SpeechFlags,
 }
@@ -94,6 +98,7 @@ impl Flags {
             closed_gates: self.closed_gates,
             full_length: self.full_length,
             few_profiles: self.check,
+            without_dropout: self.export.is_some(),
         }
     }
 }
@@ -134,6 +139,7 @@ fn run(flags: &Flags, progress: &dyn Progress) -> Result<()> {
             run_here(&shape.name, shape.prepare(flags.mode, variation)?, flags)
         }
         [workload] => run_here(&workload.name(), workload.prepare(variation)?, flags),
+        _ if flags.export.is_some() => bail!("--export takes one workload, or --shape"),
         [] => run_apart(Workload::value_variants(), flags),
         _ => run_apart(&flags.workloads, flags),
     }
@@ -181,6 +187,11 @@ fn latency(calls: usize, json: bool) -> Result<()> {
 }
 
 fn run_here(name: &str, mut prepared: Prepared, flags: &Flags) -> Result<()> {
+    if let Some(path) = &flags.export {
+        return prepared
+            .export(path)
+            .with_context(|| format!("{name} to {}", path.display()));
+    }
     let duration = Duration::from_secs_f64(flags.seconds);
     let result = measure::measure(name.into(), &mut prepared, duration)?;
     if flags.json {

@@ -1,9 +1,11 @@
 //! A workload that is ready to step, and the sizes and random data that it is made with.
 
+use std::collections::HashMap;
+use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::Result;
-use candle_core::Tensor;
+use anyhow::{Context, Result};
+use candle_core::{Device, Tensor};
 use rand::Rng;
 use refrain_tensor::{Adam, AdamConfig, Backend, Loss, Packed, Packing, Parameters, Seed};
 
@@ -21,6 +23,8 @@ pub struct Variation {
     /// Whether `cnn-gru`'s steps are drawn from a few profiles. Among a hundred million different
     /// inputs to ReLUs, rounding tips some over zero, and then no two paths have the same gradient.
     pub few_profiles: bool,
+    /// Whether dropout is left out, since no peer draws the same masks.
+    pub without_dropout: bool,
 }
 
 impl Variation {
@@ -59,12 +63,14 @@ pub struct Prepared {
     pub operations: f64,
     /// What it trains, if it trains anything.
     pub model: Option<(Rc<Forward>, Parameters)>,
+    /// Its input and its targets.
+    data: Vec<Packed>,
 }
 
 impl Prepared {
     pub fn new(
         loss: Box<Forward>,
-        parameters: &Parameters,
+        (parameters, data): (&Parameters, [Packed; 2]),
         operations: f64,
         variation: Variation,
     ) -> Result<Self> {
@@ -78,6 +84,7 @@ impl Prepared {
         let loss = Rc::<Forward>::from(loss);
         Ok(Self {
             model: Some((Rc::clone(&loss), parameters.clone())),
+            data: data.into(),
             ..Self::of_step(move || Ok(adam.step(loss()?)?), operations)
         })
     }
@@ -87,8 +94,24 @@ impl Prepared {
         Self {
             step: Box::new(step),
             model: None,
+            data: Vec::new(),
             operations,
         }
+    }
+
+    /// Writes what a peer needs to take the same steps: the weights, the padded `input` and
+    /// `targets` with the `lengths`, and the `losses` of the first two steps.
+    pub fn export(mut self, path: &Path) -> Result<()> {
+        let (_, parameters) = self.model.clone().context("it trains nothing")?;
+        let mut tensors = HashMap::from_iter(parameters.snapshot()?);
+        let lengths = self.data[0].lengths().iter().map(|&length| length as i64);
+        tensors.insert("lengths".into(), Tensor::from_iter(lengths, &Device::Cpu)?);
+        for (name, data) in ["input", "targets"].into_iter().zip(&self.data) {
+            tensors.insert(name.into(), data.to_padded(0.0)?);
+        }
+        let losses = Tensor::new(&[self.step()?, self.step()?], &Device::Cpu)?;
+        tensors.insert("losses".into(), losses);
+        Ok(candle_core::safetensors::save(&tensors, path)?)
     }
 
     /// Forward, loss, backward and an Adam update. Returns the loss.

@@ -113,11 +113,14 @@ impl Workload {
         let model = || Acoustic::new(&layers, features, shape.classes, parameters.builder());
         let classes = shape.classes as u32;
 
+        let kept_input = input.clone();
+        let kept_targets;
         let loss: Box<dyn Fn() -> _> = match self {
             Self::SmallLstm => {
                 let config = LstmConfig::new(features, layers.hidden);
                 let lstm = Lstm::new(config, parameters.builder())?;
                 let targets = random_rows(&packing, &[layers.hidden], 0.0, seed.at(1))?;
+                kept_targets = targets.clone();
                 Box::new(move || mse(&lstm.forward(&input, None)?.steps, &targets))
             }
             Self::Ctc => {
@@ -127,12 +130,17 @@ impl Workload {
                 };
                 let model = model()?;
                 let targets = Vec::from_iter(packing.lengths().iter().map(target));
+                let tensors = targets
+                    .iter()
+                    .map(|own| Tensor::new(&own[..], &Device::Cpu));
+                kept_targets = Packed::from_sequences(&tensors.collect::<Result<Vec<_>, _>>()?)?;
                 Box::new(move || Ok(model.ctc_loss(&input, &targets, Some(seed))?.loss))
             }
             _ => {
                 let labels = (0..packing.rows()).map(|_| rng.random_range(0..classes));
                 let labels = Tensor::from_iter(labels, &Device::Cpu)?;
                 let labels = Packed::new(labels, packing.clone())?;
+                kept_targets = labels.clone();
                 if let Self::Sleep = self {
                     let mut config = TaggerConfig::default();
                     (config.hidden, config.layers) = (layers.hidden, layers.layers);
@@ -148,6 +156,11 @@ impl Workload {
             }
         };
         let operations = shape.operations(packing.rows());
-        Prepared::new(loss, &parameters, operations, variation)
+        Prepared::new(
+            loss,
+            (&parameters, [kept_input, kept_targets]),
+            operations,
+            variation,
+        )
     }
 }

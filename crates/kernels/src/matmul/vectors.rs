@@ -55,7 +55,8 @@ fn multiply<S: Simd>(simd: S, left: Matrix, right: Matrix, start: Start, (target
     // The panels that the tile takes in one call, where nothing is copied.
     let regular = match copy_left || copy_right {
         true => 0,
-        false => (right.columns / width).saturating_sub(usize::from(right.columns % width > 0)),
+        false => (right.columns / width)
+            .saturating_sub(usize::from(!right.columns.is_multiple_of(width))),
     };
     let mut strips = copy_left.then(|| Buffer::stale(BLOCK_ROWS * block_depth::<S>()));
     let mut copied: Option<Buffer> = None;

@@ -39,7 +39,7 @@ pub(crate) fn draw(task: &SeriesTask) -> Result<Vec<Figure>> {
 
     let mut excerpts = Vec::new();
     let stride = task.valid.len().div_ceil(MOST_SITES);
-    for &(site, end) in task.valid.iter().step_by(stride) {
+    for &(site, Range { end, .. }) in task.valid.iter().step_by(stride) {
         let steps = end.saturating_sub(MOST_ROWS)..end;
         excerpts.push(Excerpt {
             site,

@@ -158,19 +158,37 @@ impl Predictor {
         &self,
         dataset: &Dataset,
         sites: &[(usize, usize)],
+        visit: impl FnMut(usize, Seen),
+    ) -> Result<()> {
+        let spans = Vec::from_iter(sites.iter().map(|&(site, end)| (site, 0..end)));
+        self.run_spans(dataset, &spans, visit)
+    }
+
+    /// Runs some steps of some sites, each from a zero state.
+    pub(crate) fn run_spans(
+        &self,
+        dataset: &Dataset,
+        spans: &[(usize, Range<usize>)],
         mut visit: impl FnMut(usize, Seen),
     ) -> Result<()> {
-        let lengths: Vec<usize> = sites.iter().map(|&(_, end)| end).collect();
-        let encoder = &self.description.encoder;
-        let encode = |sequence: usize, steps| encoder.encode(dataset, sites[sequence].0, steps);
-        self.run(&lengths, encode, |seen| visit(sites[seen.sequence].0, seen))
+        let lengths = Vec::from_iter(spans.iter().map(|(_, steps)| steps.len()));
+        let encode = |sequence: usize, steps: Range<usize>| {
+            let (site, first) = (spans[sequence].0, spans[sequence].1.start);
+            let encoder = &self.description.encoder;
+            encoder.encode(dataset, site, first + steps.start..first + steps.end)
+        };
+        self.run(&lengths, encode, |mut seen| {
+            let (site, steps) = &spans[seen.sequence];
+            seen.step += steps.start;
+            visit(*site, seen);
+        })
     }
 
     /// Runs sequences whose rows come from `encode`. Each one's steps are visited in order.
     pub(crate) fn run(
         &self,
         lengths: &[usize],
-        encode: impl Fn(usize, Range<usize>) -> Result<Vec<f32>>,
+        encode: impl Fn(usize, Range<usize>) -> Result<Vec<f32>> + Sync,
         mut visit: impl FnMut(Seen),
     ) -> Result<()> {
         let (layout, encoder) = (&self.description.layout, &self.description.encoder);
@@ -179,15 +197,26 @@ impl Predictor {
         let bases = encoder.bases(layout);
         let mut outputs = vec![0.0; count];
         let places = Vec::from_iter(bases.into_iter().zip(encoder.units(layout)));
-        for (first, group) in (0..).step_by(SITES).zip(lengths.chunks(SITES)) {
+        let starts = (0..)
+            .step_by(SITES)
+            .zip(lengths.chunks(SITES))
+            .flat_map(|(first, group)| {
+                let longest = group.iter().copied().max().unwrap_or(0);
+                (0..longest)
+                    .step_by(self.window)
+                    .map(move |start| (first, group, start))
+            });
+        let loading = starts.map(|(first, group, start)| -> Result<_> {
+            let end = start.saturating_add(self.window);
+            let own = |(sequence, &length)| encode(sequence, start.min(length)..end.min(length));
+            let windows: Vec<_> = (first..).zip(group).map(own).collect::<Result<_>>()?;
+            Ok((first, start, self.description.pack(&windows)?, windows))
+        });
+        refrain_data::prefetch(0, loading, |loaded| {
             let mut state = None;
-            for start in (0..group.iter().copied().max().unwrap_or(0)).step_by(self.window) {
-                let end = start.saturating_add(self.window);
-                let mut windows = Vec::new();
-                for (sequence, &length) in (first..).zip(group) {
-                    windows.push(encode(sequence, start.min(length)..end.min(length))?);
-                }
-                let inputs = self.description.pack(&windows)?;
+            for window in loaded {
+                let (first, start, inputs, windows) = window?;
+                state = state.filter(|_| start > 0);
                 let output = self.model.forward(&inputs, state.as_ref(), None)?;
                 state = Some(output.last.carry()?);
                 let values = output.steps.rows().flatten_all()?.to_vec1::<f32>()?;
@@ -216,7 +245,7 @@ impl Predictor {
                     }
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

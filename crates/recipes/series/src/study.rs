@@ -1,6 +1,8 @@
 //! The model of a run, with the rows that it learns from.
 
 use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
 
 use refrain_data::Windows;
 use refrain_dataset::Dataset;
@@ -11,7 +13,7 @@ use refrain_tensor::Parameters;
 use crate::Predictor;
 use crate::split::{Role, Split};
 use crate::spreads::Spreads;
-use crate::totals::Totals;
+use crate::totals::{Pass, Totals};
 
 pub(crate) struct SeriesTask {
     pub parameters: Parameters,
@@ -27,8 +29,8 @@ pub(crate) struct SeriesTask {
     pub courses: Vec<Course>,
     pub totals: Totals,
     pub drift: f32,
-    /// The sites with validation rows, and the end of those.
-    pub valid: Vec<(usize, usize)>,
+    /// The sites with validation rows, and the steps that each epoch's validation runs.
+    pub valid: Vec<(usize, Range<usize>)>,
 }
 
 /// Some sites in windows.
@@ -61,12 +63,22 @@ impl SeriesTask {
         if !self.is_curved() {
             return Ok(Cow::Borrowed(&self.predictor));
         }
-        let chosen = |site, row| self.is_trained(is_refitted, site, row);
-        let (predictor, parameters, dataset) = (&self.predictor, &self.parameters, &self.dataset);
-        let kept = self
-            .totals
-            .kept(predictor, parameters, dataset, is_refitted, chosen)?;
+        let mut kept = self.predictor.clone();
+        kept.description.encoder.gains = self.pass(is_refitted)?.gains.clone();
         Ok(Cow::Owned(kept))
+    }
+
+    /// A curved model's run through the rows that it learns from.
+    pub fn pass(&self, is_refitted: bool) -> Result<Arc<Pass>> {
+        let chosen = |site, row| self.is_trained(is_refitted, site, row);
+        self.totals.pass(&self.parameters, is_refitted, || {
+            Pass::new(
+                &self.predictor,
+                &self.dataset,
+                chosen,
+                (&self.split, &self.valid),
+            )
+        })
     }
 
     pub fn is_trained(&self, is_refit: bool, site: usize, row: usize) -> bool {

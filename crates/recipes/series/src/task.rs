@@ -192,14 +192,15 @@ impl Task for SeriesTask {
         let predictor = self.finished(false)?;
         let (dataset, description) = (&self.dataset, &predictor.description);
         let (encoder, means) = (&description.encoder, &description.baselines.means);
-        let sites = Vec::from_iter(examples.iter().map(|&example| self.valid[example]));
+        let sites = Vec::from_iter(examples.iter().map(|&example| self.valid[example].clone()));
         let mut sums = vec![vec![Sums::default(); sites.len()]; means.len()];
         let (mut squares, mut count) = (0.0, 0.0);
         let is_valid = self.split.has_role(Role::Valid);
-        predictor.run_sites(dataset, &sites, |site, seen| {
-            encoder.each_observed(dataset, site, seen.step, is_valid, |output, observed| {
+        let mut score = |place: usize, step, outputs: &[f64]| {
+            let site = sites[place].0;
+            encoder.each_observed(dataset, site, step, is_valid, |output, observed| {
                 let target = output % means.len();
-                let predicted = encoder.predicted(output, seen.outputs[output]);
+                let predicted = encoder.predicted(output, outputs[output]);
                 let error = match &self.spreads {
                     Some(spreads) => {
                         let spread = spreads.of(site, target);
@@ -207,11 +208,27 @@ impl Task for SeriesTask {
                         (predicted - observed)
                             * knee.map_or(1.0 / spread, |knee| weight(spread, knee, predicted))
                     }
-                    None => seen.outputs[output] - encoder.scaler_of(output).apply(observed),
+                    None => outputs[output] - encoder.scaler_of(output).apply(observed),
                 };
                 (squares, count) = (squares + error * error, count + 1.0);
-                sums[target][seen.sequence].add(observed, predicted, means[target]);
+                sums[target][place].add(observed, predicted, means[target]);
             });
+        };
+        let (pass, mut left) = (
+            self.is_curved().then(|| self.pass(false)).transpose()?,
+            Vec::new(),
+        );
+        for (place, (site, _)) in sites.iter().enumerate() {
+            match pass.as_ref().and_then(|pass| pass.valid.get(site)) {
+                Some(seen) => seen
+                    .iter()
+                    .for_each(|(step, outputs)| score(place, *step, outputs)),
+                None => left.push(place),
+            }
+        }
+        let spans = Vec::from_iter(left.iter().map(|&place| sites[place].clone()));
+        predictor.run_spans(dataset, &spans, |_, seen| {
+            score(left[seen.sequence], seen.step, seen.outputs)
         })?;
         tally.add(Tally::LOSS, squares, count);
         for (target, sites) in sums.iter().enumerate() {

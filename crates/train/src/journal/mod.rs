@@ -137,7 +137,7 @@ impl<'a> Journal<'a> {
         &mut self.history.current.times
     }
 
-    /// Completes `record` with what was measured, and logs it durably.
+    /// Completes `record` with what was measured, and logs it.
     pub fn epoch(&mut self, record: EpochRecord) -> Result<EpochRecord, Error> {
         let totals = self.history.current;
         let record = EpochRecord {
@@ -149,18 +149,25 @@ impl<'a> Journal<'a> {
             ..record
         };
         let append = |metrics: &mut File| {
-            metrics.write_all((serde_json::to_string(&record)? + "\n").as_bytes())?;
-            metrics.sync_data()
+            metrics.write_all((serde_json::to_string(&record)? + "\n").as_bytes())
         };
         if let Some(metrics) = &mut self.metrics {
             append(metrics).map_err(Error::writing(&self.folder.join(METRICS)))?;
         }
         self.log(|_, board| board.epoch(&record));
+        self.flush();
         self.history.epoch(record.clone());
         Ok(record)
     }
 
-    pub fn flush(&mut self) {
+    /// Makes the epochs' lines durable, as they must be before a checkpoint is.
+    pub fn sync(&mut self) -> Result<(), Error> {
+        self.flush();
+        let synced = self.metrics.iter().try_for_each(File::sync_data);
+        synced.map_err(Error::writing(&self.folder.join(METRICS)))
+    }
+
+    fn flush(&mut self) {
         self.log(|steps, board| steps.flush().and_then(|()| board.flush()));
     }
 

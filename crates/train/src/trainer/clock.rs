@@ -42,6 +42,11 @@ impl MemoryGauge {
 pub(super) struct Pace(Option<Instant>);
 
 impl Pace {
+    /// For work that a short run does only at its end.
+    pub fn delayed() -> Self {
+        Self(Some(Instant::now() + LEAST_PAUSE))
+    }
+
     /// Runs `work` if it is due, or if it must be done `now`.
     pub fn run(&mut self, now: bool, work: impl FnOnce()) {
         let start = Instant::now();

@@ -18,6 +18,8 @@ const PREFETCH: usize = 4;
 const PREFETCHED_ITEMS: usize = 200_000;
 /// After this many warnings, skipped steps are only counted.
 const MOST_SKIPS_NAMED: usize = 20;
+/// Epochs that take fewer seconds share a checkpoint, since syncing it would slow them down.
+const SAVING_PAUSE: f64 = 1.0;
 /// A longer run shows an epoch once a second at most.
 const MOST_EPOCHS_SHOWN: usize = 100;
 
@@ -118,7 +120,7 @@ impl<T: Task> Trainer<'_, T> {
         if self.run.ranks.is_first()
             && self.saved.elapsed().as_secs_f64() >= self.settings.checkpoint_seconds
         {
-            self.save()?;
+            self.save(false)?;
         }
         self.show_progress(false);
         self.journal.times().save += self.stopwatch.lap();
@@ -185,9 +187,10 @@ impl<T: Task> Trainer<'_, T> {
         let record = self.journal.epoch(record)?;
         self.learner.carried.clear();
         self.learner.keep(best)?;
-        self.save()?;
-        if is_saved {
-            self.run.save_model(self.task, !best)?;
+        self.owes_model |= is_saved;
+        let pause = self.settings.checkpoint_seconds.min(SAVING_PAUSE);
+        if record.epoch == 1 || self.is_over() || self.saved.elapsed().as_secs_f64() >= pause {
+            self.save(is_saved)?;
         }
         let epochs = self.settings.epochs;
         let is_due = self.shown.is_none_or(|at| at.elapsed().as_secs() >= 1);
@@ -204,19 +207,36 @@ impl<T: Task> Trainer<'_, T> {
         Ok(())
     }
 
-    fn save(&mut self) -> Result<(), Error> {
+    /// `is_in_place` says that the parameters are those of the run's model.
+    fn save(&mut self, is_in_place: bool) -> Result<(), Error> {
         self.learner.check_weights()?;
-        self.journal.flush();
+        self.journal.sync()?;
         self.run.save(self.learner.snapshot()?)?;
+        self.save_model(is_in_place)?;
         self.saved = Instant::now();
         Ok(())
+    }
+
+    /// Writes the run's model, unless its file has it already.
+    pub(super) fn save_model(&mut self, is_in_place: bool) -> Result<(), Error> {
+        if !std::mem::take(&mut self.owes_model) {
+            return Ok(());
+        }
+        let is_refitted = self.learner.standing.is_refitted(self.settings);
+        if is_in_place {
+            return self.run.save_model(self.task, is_refitted);
+        }
+        let latest = self.task.parameters().snapshot()?;
+        self.learner.load_kept(&latest)?;
+        self.run.save_model(self.task, is_refitted)?;
+        Ok(self.task.parameters().load(&latest)?)
     }
 
     fn stop_if_asked(&mut self) -> Result<(), Error> {
         if !self.run.ranks.any(self.progress.should_stop())? {
             return Ok(());
         }
-        self.save()?;
+        self.save(false)?;
         Err(Error::Interrupted {
             folder: self.run.path().to_owned(),
             step: self.learner.standing.step,

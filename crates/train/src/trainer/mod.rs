@@ -20,7 +20,7 @@ use crate::verdict::Course;
 use crate::{
     Best, Digest, Error, Evidence, Inventory, Progress, Run, Task, Times, TrainSettings, Verdict,
 };
-use clock::{MemoryGauge, Stopwatch};
+use clock::{MemoryGauge, Pace, Stopwatch};
 use learner::{Learner, Plan};
 use state::{Reporting, Trainer};
 
@@ -125,6 +125,7 @@ fn start<'a, T: Task>(
         reporting: Reporting {
             preparing: stopwatch.lap(),
             owns_loader,
+            figure_pace: Pace::delayed(),
             ..Reporting::default()
         },
         watch: Watch::new(task.item(), owns_loader),
@@ -134,6 +135,7 @@ fn start<'a, T: Task>(
         memory: MemoryGauge::default(),
         resumed,
         saved: Instant::now(),
+        owes_model: false,
         shown: None,
         skips: Vec::new(),
     })
@@ -222,6 +224,9 @@ impl<T: Task> Trainer<'_, T> {
 
     /// Reports a run that `error` has cut short.
     fn abandon(mut self, error: Error) -> Error {
+        if let Err(unsaved) = self.save_model(false) {
+            self.journal.warn(unsaved.to_string());
+        }
         self.journal.times().save += self.stopwatch.lap();
         if let Error::Interrupted { step, .. } = &error {
             let status = format!("Interrupted after step {step}, and can be resumed");

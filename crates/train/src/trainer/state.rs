@@ -25,6 +25,8 @@ pub(super) struct Trainer<'a, T> {
     pub memory: MemoryGauge,
     pub resumed: bool,
     pub saved: Instant,
+    /// Whether the model in the run folder is older than the one that is kept.
+    pub owes_model: bool,
     /// When an epoch last had its line.
     pub shown: Option<Instant>,
     /// The reasons for skipping that the user has been told.
