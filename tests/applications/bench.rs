@@ -55,6 +55,20 @@ fn the_environment_forces_an_instruction_set() {
 }
 
 #[test]
+fn a_workload_is_exported_with_its_data_and_a_loss_that_falls() {
+    let scratch = Scratch::new("refrain-bench");
+    scratch.succeeds("sleep --scale-length 0.01 --export sleep.safetensors");
+    let device = candle_core::Device::Cpu;
+    let tensors =
+        candle_core::safetensors::load(scratch.path("sleep.safetensors"), &device).unwrap();
+    assert_eq!(tensors["input"].dims(), [8, 12, 32]);
+    assert_eq!(tensors["lengths"].to_vec1::<i64>().unwrap()[7], 7);
+    let losses = tensors["losses"].to_vec1::<f32>().unwrap();
+    assert!(losses[1] < losses[0] && tensors.contains_key("gru.weight_hh_l1_reverse"));
+    scratch.fails("--export all.safetensors", 1, &["one workload"]);
+}
+
+#[test]
 fn the_steady_run_compares_its_first_tenth_with_its_last() {
     let printed = Scratch::new("refrain-bench").succeeds("--steady 30 --json");
     let line: serde_json::Value = serde_json::from_str(&printed.out).unwrap();

@@ -15,6 +15,7 @@ mod formats;
 mod limits;
 mod manners;
 mod pairs;
+mod precision;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod runs;

@@ -5,9 +5,9 @@ import statistics
 import time
 
 import torch
-from contest import print_row
+from contest import export, print_row
 from torch_peer import prepare
-from workloads import WORKLOADS, Step
+from workloads import WORKLOADS, Step, Workload
 
 ROUNDS = 3
 SECONDS = 0.7
@@ -34,7 +34,7 @@ def main() -> None:
     for name in flags.workloads or WORKLOADS:
         for form in ("packed", "padded"):
             steps = [
-                prepare(WORKLOADS[name], each, flags.threads)
+                prepare(Workload(export(name)), each, flags.threads)
                 for each in (form, f"accelerated-{form}")
             ]
             # The first round warms up.

@@ -29,7 +29,7 @@ def main() -> None:
     peers = [Peer("torch", prefix + variant, False) for variant in ("packed", "padded")]
     print_header("Workload", ["Refrain's CPU kernels, ms"])
     for workload in flags.workloads or WORKLOADS:
-        result = contest.run(workload, [workload, device], peers, finalists=1)
+        result = contest.run([workload, device], peers, finalists=1)
         on_cpu = contest.refrain(workload)["median_ms"]
         print_row([f"`{workload}`", *result.cells(), f"{on_cpu:.4g}"])
 

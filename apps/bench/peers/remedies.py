@@ -9,10 +9,11 @@ from resource import getpagesize
 import refrain.torch
 import torch
 from accelerate import ROUNDS, milliseconds
+from contest import export
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence
-from workloads import WORKLOADS
+from workloads import Workload
 
 STEPS = 40
 
@@ -39,14 +40,13 @@ def carry(name: str, rnn: nn.Module, source: Tensor, detach: bool) -> None:
 
 
 def large_head() -> None:
-    shape = WORKLOADS["acoustic"]
-    source = pack_padded_sequence(
-        torch.randn(shape.longest, shape.batch, shape.features), shape.lengths
-    )
-    labels = torch.randint(shape.classes, (len(source.data),))
+    workload = Workload(export("acoustic"))
+    source = pack_padded_sequence(torch.tensor(workload.input), torch.tensor(workload.lengths))
+    labels, classes = torch.tensor(workload.targets[workload.real]), len(workload.head[0][1])
 
     def stepping(fused: bool) -> Callable[[], float]:
-        rnn, head = nn.RNN(shape.features, shape.hidden), nn.Linear(shape.hidden, shape.classes)
+        rnn = nn.RNN(source.data.shape[1], workload.hidden)
+        head = nn.Linear(workload.hidden, classes)
         adam = torch.optim.Adam([*rnn.parameters(), *head.parameters()], fused=True)
         if fused:
             refrain.torch.accelerate(rnn)

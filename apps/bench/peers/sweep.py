@@ -5,7 +5,6 @@ on one sequence against ONNX Runtime. A shape is CELL,INPUT,HIDDEN,BATCH,LENGTH.
 import argparse
 
 from contest import Contest, Peer, print_header, print_row
-from workloads import workload_named
 
 TRAINING = """
 rnn,16,16,1,2000 rnn,13,37,13,300 rnn,64,128,64,100 rnn,250,250,3,200 birnn,40,512,16,50
@@ -24,7 +23,7 @@ CANDLE_LONGEST = 100
 
 
 def in_candle(contest: Contest, shape: str) -> str:
-    if not shape.startswith(("lstm", "gru")) or workload_named(shape).longest > CANDLE_LONGEST:
+    if not shape.startswith(("lstm", "gru")) or int(shape.split(",")[-1]) > CANDLE_LONGEST:
         return ""
     return f"{contest.refrain(f'--shape={shape}', '--mode=candle')['median_ms']:.4g}"
 
@@ -38,12 +37,12 @@ def main() -> None:
     peers = [Peer(name, "padded", keeps) for name in ("torch", "jax") for keeps in (False, True)]
     print_header("Training", ["candle-nn, ms"])
     for shape in flags.train:
-        cells = contest.run(shape, [f"--shape={shape}"], peers, finalists=1).cells()
+        cells = contest.run([f"--shape={shape}"], peers, finalists=1).cells()
         print_row([f"`{shape}`", *cells, "" if flags.no_candle else in_candle(contest, shape)])
     print_header("Inference", [])
     for shape in flags.infer:
         arguments, runtime = [f"--shape={shape}", "--mode=infer"], Peer("onnx", "runtime", False)
-        print_row([f"`{shape}`", *contest.run(shape, arguments, [runtime], finalists=1).cells()])
+        print_row([f"`{shape}`", *contest.run(arguments, [runtime], finalists=1).cells()])
 
 
 if __name__ == "__main__":

@@ -1,60 +1,52 @@
-"""The benchmark's shapes and its timing loop, as `refrain-bench` has them."""
+"""A workload as `refrain-bench --export` writes it, and the loop that times a peer on it."""
 
+import functools
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+
+WORKLOADS = ("acoustic", "siamese", "small-lstm", "cnn-gru", "sleep", "ctc")
 FRAMES_PER_LABEL = 5
-WORDS = 80_000
-# `cnn-gru`: the features and positions of a step, and each stage's channels and widths.
-PROFILE = (9, 10)
-STAGES = [(16, (1, 3, 5)), (96, (3,)), (128, (3,)), (64, (1,)), (16, (1,))]
 DROPOUT = 0.2
-
-
-@dataclass(frozen=True)
-class Workload:
-    cell: str
-    features: int
-    hidden: int
-    layers: int
-    directions: int
-    loss: str
-    classes: int
-    batch: int
-    shortest: int
-    longest: int
-
-    @property
-    def lengths(self) -> list[int]:
-        """Evenly spaced, longest first."""
-        gap = (self.longest - self.shortest) / max(self.batch - 1, 1)
-        return [round(self.longest - gap * index) for index in range(self.batch)]
-
-
-WORKLOADS = {
-    "acoustic": Workload("RNN", 13, 32, 1, 1, "frame", 8845, 8, 200, 700),
-    "siamese": Workload("LSTM", 50, 100, 1, 1, "pair", 2, 128, 35, 35),
-    "small-lstm": Workload("LSTM", 16, 16, 1, 1, "mse", 0, 128, 20, 20),
-    "cnn-gru": Workload("GRU", 160, 64, 2, 1, "profile", 1, 40, 730, 730),
-    "sleep": Workload("GRU", 32, 32, 2, 2, "frame", 5, 8, 700, 1181),
-    "ctc": Workload("LSTM", 40, 256, 3, 2, "ctc", 29, 16, 150, 400),
-}
+# `cnn-gru`'s convolutions. Those of a stage read the same input.
+STAGES = [("conv1_1", "conv1_2", "conv1_3"), ("conv2",), ("conv3",), ("fc1",), ("fc2",)]
 
 Step = Callable[[], float]
 
 
-def workload_named(name: str) -> Workload:
-    """One of the six, or one layer with MSE as `CELL,INPUT,HIDDEN,BATCH,LENGTH`."""
-    if name in WORKLOADS:
-        return WORKLOADS[name]
-    kind, *sizes = name.split(",")
-    features, hidden, batch, length = map(int, sizes)
-    cell, directions = kind.removeprefix("bi").upper(), 1 + kind.startswith("bi")
-    return Workload(cell, features, hidden, 1, directions, "mse", 0, batch, length, length)
+class Workload:
+    """Refrain's own weights and data, time-major. For a check of the loss, dropout is left out."""
+
+    def __init__(self, path: str, is_check: bool = False) -> None:
+        found: dict[str, NDArray[Any]] = load_file(path)
+        self.lengths, self.losses, self.is_check = found["lengths"], found["losses"], is_check
+        self.input, self.targets = (
+            np.ascontiguousarray(each.swapaxes(0, 1), np.int64 if each.dtype.kind == "u" else None)
+            for each in (found["input"], found["targets"])
+        )
+        self.real = np.arange(len(self.input))[:, None] < self.lengths
+        self.table = found.pop("word_embeddings.weight", None)
+
+        def layer(name: str) -> list[NDArray[Any]]:
+            return [found.pop(f"{name}.weight"), found.pop(f"{name}.bias")]
+
+        self.stages = [list(map(layer, names)) for names in STAGES if self.input.ndim == 4]
+        self.head = [layer(name[:-7]) for name in sorted(found) if name.endswith(".weight")]
+        self.rnn = {name.split(".")[-1]: each for name, each in found.items() if "h_l" in name}
+        rows, self.hidden = self.rnn["weight_hh_l0"].shape
+        self.cell = {1: "RNN", 3: "GRU", 4: "LSTM"}[rows // self.hidden]
+        self.directions = 1 + ("weight_hh_l0_reverse" in self.rnn)
+        self.layers = len(self.rnn) // (4 * self.directions)
+        self.dropout = DROPOUT if self.stages and not is_check else 0.0
+        is_spoken = self.table is None and len(self.targets) < len(self.input)
+        self.loss = "mse" if self.targets.dtype.kind == "f" else "ctc" if is_spoken else "classes"
 
 
 def time_steps(step: Step, least: int, seconds: float) -> list[float]:
@@ -68,13 +60,28 @@ def time_steps(step: Step, least: int, seconds: float) -> list[float]:
     return times
 
 
-def serve(prepare: Callable[[Workload, str, int], Step]) -> None:
-    """A peer's main: for each request on a line, times one variant and prints its median."""
-    for line in sys.stdin:
-        request = json.loads(line)
-        step = prepare(workload_named(request["workload"]), request["variant"], request["threads"])
+def serve(prepare: Callable[[Workload, str, int], Step], updates: bool = True) -> None:
+    """A peer's main. For each request on a line, it prints one variant's median time, or else how
+    far its first losses are from Refrain's. If it `updates` the weights, the second one counts."""
+
+    @functools.lru_cache(maxsize=2)
+    def warmed(path: str, variant: str, threads: int) -> Step:
+        step = prepare(Workload(path), variant, threads)
         # The first step compiles and allocates, and a long one would use up the warm-up's time.
         step()
-        time_steps(step, request["steps"] // 4, request["seconds"] / 5)
-        times = time_steps(step, request["steps"], request["seconds"])
-        print(json.dumps({"median_ms": statistics.median(times)}), flush=True)
+        return step
+
+    def answer(path: str, variant: str, threads: int, steps: int, seconds: float) -> float:
+        if steps == 0:
+            workload = Workload(path, is_check=True)
+            step = prepare(workload, variant, threads)
+            return float(np.max([abs(step() / own - 1) for own in workload.losses[: 1 + updates]]))
+        step = warmed(path, variant, threads)
+        time_steps(step, steps // 4, seconds / 5)
+        return statistics.median(time_steps(step, steps, seconds))
+
+    for line in sys.stdin:
+        try:
+            print(json.dumps(answer(*json.loads(line))), flush=True)
+        except RuntimeError as error:
+            print(json.dumps(str(error).splitlines()[0]), flush=True)

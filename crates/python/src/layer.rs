@@ -94,7 +94,13 @@ pub fn forward<'py>(
     // Reading a weight from memory takes as long as a few rows' products with it.
     let work = size.saturating_mul(rows + 8);
     let (output, tape) = compute(py, hardware, (work, record), |engine| {
-        Layer::once(engine, (shape, &weights), (&packing, input), initial, record)
+        Layer::once(
+            engine,
+            (shape, &weights),
+            (&packing, input),
+            initial,
+            record,
+        )
     })?;
     let tape = tape.map(|tape| Tape { tape, work });
     Ok((output.steps.into_pyarray(py), made(py, output.last), tape))

@@ -47,8 +47,19 @@ pub fn compute<R: Send>(
             member();
         });
     };
-    let precision = if is_bf16 { Precision::Bf16 } else { Precision::F32 };
-    let body = |lent: &Engine| body(&lent.clone().with_precision(precision).training(is_training || is_bf16));
+    let precision = if is_bf16 {
+        Precision::Bf16
+    } else {
+        Precision::F32
+    };
+    let body = |lent: &Engine| {
+        body(
+            &lent
+                .clone()
+                .with_precision(precision)
+                .training(is_training || is_bf16),
+        )
+    };
     detached(py, || {
         Engine::on_lent_threads(Isa::detect()?, threads, lend, body)
     })

@@ -70,6 +70,22 @@ fn a_run_of_such_steps_stops_training_with_the_last_good_model() {
 }
 
 #[test]
+fn a_best_epoch_too_quick_for_a_checkpoint_is_saved_when_the_run_fails() {
+    let models = [60.0, 0.0].map(|checkpoint_seconds| {
+        let (mut task, mut settings, folder) = (Toy::new(), settings(9), scratch());
+        (task.sound_epochs, task.scripted) = (4, vec![1.0, 2.0, 3.0, 0.0]);
+        settings.checkpoint_seconds = checkpoint_seconds;
+        let error = task.train(&settings, folder.path()).unwrap_err();
+        assert!(
+            matches!(error, Error::Diverged { kept: Some(3), .. }),
+            "{error}"
+        );
+        read(folder.path(), "model.safetensors")
+    });
+    assert!(models[0] == models[1]);
+}
+
+#[test]
 fn weights_that_overflow_are_never_saved_and_the_folder_is_left_free() {
     let folder = scratch();
     let settings = TrainSettings {

@@ -36,12 +36,6 @@ def _step(cell: Any, mode: str, input: Any, hx: Any) -> Any:
 
 
 class _Cell(nn.Module):
-    def __prepare_scriptable__(self) -> Any:
-        """TorchScript gets PyTorch's own cell, with the same parameters."""
-        plain: Any = object.__new__(type(self).__mro__[type(self).__mro__.index(_Cell) + 1])
-        plain.__dict__.update(self.__dict__)
-        return plain
-
     # Type checkers keep PyTorch's signatures.
     if not TYPE_CHECKING:
 

@@ -40,7 +40,9 @@ def in_bf16() -> bool:
     if not torch.is_autocast_enabled("cpu"):
         return False
     if not _native.has_bf16():
-        _tell("autocast to bf16 needs a CPU with AMX or AVX512-BF16, so refrain computes in float32")
+        _tell(
+            "autocast to bf16 needs a CPU with AMX or AVX512-BF16, so refrain computes in float32"
+        )
     return _native.has_bf16()
 
 

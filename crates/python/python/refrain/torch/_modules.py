@@ -113,7 +113,14 @@ def _short(module: Any, input: Tensor, hx: Any) -> tuple[Any, Any] | None:
     state = (layers * (1 + module.bidirectional), shape[not is_turned], module.hidden_size)
     if hx.shape != state or input.dtype != weights[0].dtype:
         return None
-    options = (module.bias, layers, module.dropout, module.training, module.bidirectional, is_turned)
+    options = (
+        module.bias,
+        layers,
+        module.dropout,
+        module.training,
+        module.bidirectional,
+        is_turned,
+    )
     found: tuple[Any, Any] = _OPERATIONS[module.mode](input, hx, weights, *options)
     return found
 
