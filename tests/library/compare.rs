@@ -66,7 +66,7 @@ pub fn vectors(state: &FinalState) -> Result<Vec<Tensor>> {
     Ok([state.h()?].into_iter().chain(state.c()?).collect())
 }
 
-/// Every instruction set of this machine, on `threads` threads.
+/// Every instruction set of this machine and AMX's stand-in, on `threads` threads.
 pub fn engines(threads: usize) -> Vec<Engine> {
     let pool = Arc::new(
         rayon::ThreadPoolBuilder::new()
@@ -74,7 +74,7 @@ pub fn engines(threads: usize) -> Vec<Engine> {
             .build()
             .unwrap(),
     );
-    Isa::available()
+    Isa::testable()
         .into_iter()
         .map(|isa| Engine::new(isa).with_pool(Arc::clone(&pool)))
         .collect()

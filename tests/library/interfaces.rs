@@ -37,28 +37,35 @@ fn streaming_a_step_at_a_time_equals_the_whole_sequence() -> Result<()> {
 #[test]
 fn a_sequence_has_the_same_bits_in_any_batch() -> Result<()> {
     let parameters = Parameters::seeded(1);
-    let lstm = Lstm::new(
-        RecurrentConfig::new(300, 37).layers(2).bidirectional(true),
-        parameters.builder(),
-    )?;
-    let head = Linear::new(74, 5, parameters.builder().pp("head"))?;
     let batch = random_batch(&[9, 40, 17, 3, 40, 25, 31], 300, 1);
-    let run = |batch: &Packed| {
-        lstm.forward(batch, None)?
-            .steps
-            .apply(&head)?
-            .to_sequences()
-    };
-    for engine in engines(4) {
-        for (sequence, together) in batch
-            .to_sequences()?
-            .iter()
-            .zip(engine.scope(|| run(&batch))?)
-        {
-            assert_eq!(
-                values(&engine.scope(|| run(&Packed::from_sequences(&[sequence])?))?[0]),
-                values(&together)
-            );
+    for is_training in [true, false] {
+        let builder = if is_training {
+            parameters.builder()
+        } else {
+            parameters.detached()
+        };
+        let config = RecurrentConfig::new(300, 37).layers(2).bidirectional(true);
+        let (lstm, head) = (
+            Lstm::new(config, builder.clone())?,
+            Linear::new(74, 5, builder.pp("head"))?,
+        );
+        let run = |batch: &Packed| {
+            lstm.forward(batch, None)?
+                .steps
+                .apply(&head)?
+                .to_sequences()
+        };
+        // AMX takes some of training's products, by their size.
+        let is_exact = |engine: &Engine| !(is_training && engine.isa().name().starts_with("amx"));
+        for engine in engines(4).into_iter().filter(is_exact) {
+            for (sequence, together) in batch
+                .to_sequences()?
+                .iter()
+                .zip(engine.scope(|| run(&batch))?)
+            {
+                let alone = engine.scope(|| run(&Packed::from_sequences(&[sequence])?))?;
+                assert_eq!(values(&alone[0]), values(&together));
+            }
         }
     }
     Ok(())

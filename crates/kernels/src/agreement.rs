@@ -42,7 +42,7 @@ fn agree(what: &str, run: impl Fn(&Engine) -> Vec<Vec<f32>>) -> bool {
             );
         }
     };
-    for isa in Isa::available() {
+    for isa in Isa::testable() {
         for threads in [1, 3, 7, 16] {
             let (what, engine) = (
                 format!("{what}, {isa:?}, {threads} threads"),
@@ -118,8 +118,14 @@ fn recurrent_layers() {
                     .0
                     .steps;
                 assert!(layer.infer(engine, &packing, &rows, state).unwrap().steps == packed);
-                let (output, tape) =
-                    Layer::once(engine, (shape, weights), (&packing, &rows), state, true).unwrap();
+                let (output, tape) = Layer::once(
+                    engine,
+                    (shape, weights),
+                    (&packing, &rows),
+                    state,
+                    [true; 2],
+                )
+                .unwrap();
                 let tape = tape.unwrap();
                 let wanted = Wanted {
                     input: true,

@@ -9,9 +9,10 @@ use crate::simd::{Simd, Vectors, dispatch};
 
 /// The environment variable that names the instruction set to use.
 const VARIABLE: &str = "REFRAIN_ISA";
+const STAND_IN: &str = "amx-stand-in";
 
-/// An instruction set that this CPU has: `amx`, `avx512`, `avx2`, `neon` or `portable`. Any CPU
-/// also has `amx-stand-in`, which computes as AMX does but slowly, for checking results.
+/// An instruction set that this CPU has: `amx`, `avx512`, `avx2`, `neon` or `portable`. `REFRAIN_ISA`
+/// also takes `amx-stand-in`, which computes as AMX does but slowly, for checking results.
 #[derive(Clone, Copy)]
 pub struct Isa {
     name: &'static str,
@@ -29,6 +30,12 @@ impl From<Isa> for Vectors {
 impl Isa {
     /// Every instruction set that this CPU has, fastest first. The last ones are portable.
     pub fn available() -> Vec<Self> {
+        Self::matching(|name| name != STAND_IN).collect()
+    }
+
+    /// Those, and AMX's stand-in.
+    #[doc(hidden)]
+    pub fn testable() -> Vec<Self> {
         Self::matching(|_| true).collect()
     }
 
@@ -40,13 +47,13 @@ impl Isa {
                 .map(move |(_, own)| (name, own))
         };
         let all = with_fastest("amx").chain(Vectors::available());
-        let all = all.chain(with_fastest("amx-stand-in"));
+        let all = all.chain(with_fastest(STAND_IN));
         let wanted = all.filter(move |(name, _)| is_wanted(name));
         wanted.filter_map(|(name, vectors)| {
             let tiles = match name {
                 "amx" => Some(Tiles::detect(true)?),
                 "avx512" => Tiles::detect(false),
-                "amx-stand-in" => Some(Tiles::StandIn),
+                STAND_IN => Some(Tiles::StandIn),
                 _ => None,
             };
             Some(Self {

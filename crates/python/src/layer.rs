@@ -99,7 +99,7 @@ pub fn forward<'py>(
             (shape, &weights),
             (&packing, input),
             initial,
-            record,
+            [record, true],
         )
     })?;
     let tape = tape.map(|tape| Tape { tape, work });

@@ -37,7 +37,7 @@ pub(crate) fn forward(
         _ if is_training => with_weights(weights, |slices| {
             let (layer, batch) = ((weights.shape, slices), (packing, &*rows));
             with_state(h, c, |initial| {
-                Layer::once(engine, layer, batch, initial, true)
+                Layer::once(engine, layer, batch, initial, [true, false])
             })
         }),
         Some(layer) => infer(layer),

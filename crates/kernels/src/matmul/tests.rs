@@ -12,7 +12,7 @@ fn random(count: usize, seed: u64, value: fn(f32) -> f32) -> Vec<f32> {
 
 /// Runs `check` on each unit of this CPU, with its name and the bits that it keeps of a factor.
 fn each_unit(check: impl Fn(&str, i32, Products, &dyn Unit)) {
-    for isa in Isa::available() {
+    for isa in Isa::testable() {
         let exact = Products::exact(isa.into());
         exact.on(false, |unit| check(isa.name(), 23, exact, unit));
         for (is_rounded, bits) in [(false, 16), (true, 8)] {

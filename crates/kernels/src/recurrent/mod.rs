@@ -155,22 +155,23 @@ impl Layer {
         self.0.run(engine, (packing, input), initial, true)
     }
 
-    /// One pass, with the weights in whatever form suits this batch, so that its last bits depend
-    /// on the batch. A tape is made if it is to `record` one.
+    /// One pass, with the weights in whatever form suits this batch, and a tape if it is to `record`
+    /// one. Reading them `in_place` is quicker for a few rows, but changes the last bits.
     #[doc(hidden)]
     pub fn once(
         engine: &Engine,
         (shape, weights): (LayerShape, &[Weights<&[f32]>]),
         batch: (&Packing, &[f32]),
         initial: LayerState<&[f32]>,
-        record: bool,
+        [record, in_place]: [bool; 2],
     ) -> Result<(LayerOutput, Option<Tape>)> {
         let geometry = Geometry::new(engine.isa(), shape, weights)?;
         let (bands, products) = (geometry.bands(engine.threads()), engine.products());
         let rows = geometry.rows(divide(engine, &geometry, bands.len(), batch.0).1.iter());
         let weights = each_band(engine, (&geometry, &bands), weights, |band, weights| {
-            PackedWeights::new(band, weights, |at, blocks| {
-                products.prepare(blocks, rows[at])
+            PackedWeights::new(band, weights, |at, blocks| match in_place {
+                true => products.prepare(blocks, rows[at]),
+                false => products.pack(&blocks, rows[at][0]),
             })
         });
         let (output, tape) = Prepared {

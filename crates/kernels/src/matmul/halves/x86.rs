@@ -91,10 +91,12 @@ instructions!(
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw,avx512bf16")]
 fn halves<const PAIRED: bool>(a: &[f32], b: &[f32]) -> [Line; 2] {
-    let load = |values: &[f32]| {
-        let mask = ((1u32 << values.len().min(16)) - 1) as u16;
+    let load = |values: &[f32]| match values.first_chunk::<16>() {
+        Some(&whole) => cast(whole),
+        // A load that masks off an unmapped address takes hundreds of cycles.
+        None if values.is_empty() => _mm512_setzero_ps(),
         // SAFETY: the mask keeps the load within the slice.
-        unsafe { _mm512_maskz_loadu_ps(mask, values.as_ptr()) }
+        None => unsafe { _mm512_maskz_loadu_ps((1 << values.len()) - 1, values.as_ptr()) },
     };
     let round = |a, b| {
         // SAFETY: any bits are a valid vector.
@@ -137,7 +139,6 @@ fn transpose(tile: &mut Tile) {
     *tile = cast(lines);
 }
 
-#[inline(never)]
 #[target_feature(enable = "avx512f,avx512bf16")]
 fn dot(sums: &mut Sums, left: &Tile, right: &Tile) {
     let mut rows: [__m512; 16] = cast(*sums);
