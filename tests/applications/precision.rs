@@ -63,6 +63,7 @@ fn a_cpu_without_bf16_says_so_once_and_trains_in_f32() {
         train("--out asked --precision bf16").matches(NOTE).count(),
         1
     );
+    assert!(scratch.text("asked/warnings.jsonl").contains(NOTE));
     assert!(!train("--out plain").contains(NOTE));
     assert!(scratch.read("asked/model.safetensors") == scratch.read("plain/model.safetensors"));
     scratch.fails("train --precision f16", 2, &["f32, bf16"]);

@@ -111,6 +111,7 @@ exact = with_gradients(*run(source.float()))
 with warnings.catch_warnings(record=True) as caught, torch.autocast("cpu"):
     warnings.simplefilter("always")
     results = run(source)
+    assert refrain.torch.RNN(64, 8)(source[:1])[1].dtype == torch.float32
 errors = [(a - b).abs().max() / b.abs().max() for a, b in zip(with_gradients(*results), exact)]
 print(len(caught), results[0].dtype, min(errors).item(), max(errors).item())
 """

@@ -98,3 +98,38 @@ fn assert_near(found: &Value, expected: f64) {
         "{found} and {expected}"
     );
 }
+
+#[test]
+fn an_epoch_is_scored_as_eval_would_whatever_the_model_remembers() {
+    for keeps in [0.5, 0.9993] {
+        let (scratch, mut text) = (
+            Scratch::new("refrain-series"),
+            String::from("site,day,x,y\n"),
+        );
+        for site in 0..4 {
+            let mut level = 0.0;
+            for day in 0..3000 {
+                let x = crate::scratch::noise(site * 3, day, 0);
+                level = keeps * level + x;
+                text += &format!("s{site},{day},{x},{level}\n");
+            }
+        }
+        scratch.write("long.csv", text);
+        scratch.write("last.toml", "[train]\nkeep = \"last\"\nrefit = 0.0\n");
+        scratch.succeeds("train long.csv --target y --time day --hidden 16 --layers 1 --window 32 --epochs 30 --valid-after 2600 --config last.toml --out run");
+        let json = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+        let logged =
+            json(scratch.text("run/metrics.jsonl").lines().last().unwrap())["valid"]["rmse"]
+                .as_f64();
+        let scored = json(
+            &scratch
+                .succeeds("eval run long.csv --after 2600 --json")
+                .out,
+        )["rmse"]
+            .as_f64();
+        assert!(
+            (logged.unwrap() / scored.unwrap() - 1.0).abs() < 1e-3,
+            "{keeps}: {logged:?} and {scored:?}"
+        );
+    }
+}

@@ -26,6 +26,7 @@ mod study;
 mod task;
 mod totals;
 mod training;
+mod warm_up;
 
 pub use evaluation::{Baselines, Comparison, Evaluation, Summary};
 pub use metrics::Metrics;

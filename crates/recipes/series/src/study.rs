@@ -29,7 +29,7 @@ pub(crate) struct SeriesTask {
     pub courses: Vec<Course>,
     pub totals: Totals,
     pub drift: f32,
-    /// The sites with validation rows, and the steps that each epoch's validation runs.
+    /// The sites with validation rows, and the steps from the first of those to the last.
     pub valid: Vec<(usize, Range<usize>)>,
 }
 

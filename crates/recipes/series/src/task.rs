@@ -227,6 +227,7 @@ impl Task for SeriesTask {
             }
         }
         let spans = Vec::from_iter(left.iter().map(|&place| sites[place].clone()));
+        let spans = crate::warm_up::warmed(&predictor, dataset, &spans)?;
         predictor.run_spans(dataset, &spans, |_, seen| {
             score(left[seen.sequence], seen.step, seen.outputs)
         })?;

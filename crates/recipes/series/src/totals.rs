@@ -33,7 +33,7 @@ pub(crate) struct Pass {
 }
 
 impl Pass {
-    /// The factors are those of the `chosen` rows. `spans` are what validation would run.
+    /// The factors are those of the `chosen` rows. `spans` are those of the validation rows.
     pub fn new(
         predictor: &Predictor,
         dataset: &Dataset,

@@ -16,11 +16,6 @@ use crate::spreads::Spreads;
 use crate::study::{Course, SeriesTask};
 use crate::{Evaluation, Predictor, Settings, Transform};
 
-/// Each epoch's validation runs so many windows before a site's first held-out row, and at least so
-/// many rows, to find its state. The scores of the kept model come from all earlier rows.
-const WARM_UP_WINDOWS: usize = 8;
-const LEAST_WARM_UP: usize = 512;
-
 /// A finished run, with the scores of its best model.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -167,10 +162,9 @@ fn prepare(
         counted(reach.len(), "site"),
         counted(validated, "value"),
     ));
-    let warm_up = LEAST_WARM_UP.max(settings.series.window.saturating_mul(WARM_UP_WINDOWS));
     let span = |(site, end)| {
         let first = (0..end).find(|&step| split.is(Role::Valid, site, step));
-        (site, first.unwrap_or(0).saturating_sub(warm_up)..end)
+        (site, first.unwrap_or(0)..end)
     };
     let valid = valid.into_iter().map(span).collect();
     let trainee = Trainee::new(description, &settings.train, run.path())?;

@@ -1,6 +1,7 @@
 //! The training loop: epochs, validation, and when to save and to stop.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use refrain_report::words::counted;
@@ -32,10 +33,11 @@ impl<T: Task> Trainer<'_, T> {
     /// Takes all epochs in the precision of the settings.
     pub(super) fn in_precision(&mut self) -> Result<(), Error> {
         let (engine, precision) = (fused::engine()?, self.settings.precision);
-        if precision == Precision::Bf16
-            && !(engine.isa().has_bf16() && Backend::current() == Backend::Cpu)
-        {
-            self.progress.note("`train.precision` bf16 needs a CPU with AMX or AVX512-BF16, so this run trains in f32");
+        // Once, however many folds the process trains.
+        static IS_TOLD: AtomicBool = AtomicBool::new(false);
+        let has_bf16 = engine.isa().has_bf16() && Backend::current() == Backend::Cpu;
+        if precision == Precision::Bf16 && !has_bf16 && !IS_TOLD.swap(true, Ordering::Relaxed) {
+            self.journal.warn("`train.precision` bf16 needs a CPU with AMX or AVX512-BF16, so this run trains in f32".into());
         }
         engine.with_precision(precision).scope(|| self.epochs())
     }

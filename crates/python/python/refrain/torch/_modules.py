@@ -30,6 +30,8 @@ def _is_too_short(module: Any, input: Any) -> bool:
     steps = shape[1] if module.batch_first and len(shape) == 3 else shape[0]
     if steps >= _LEAST_STEPS[module.mode][trains]:
         return False
+    if not input.is_cpu:
+        return False
     if torch.is_autocast_enabled("cpu"):
         return in_bf16()
     weights = (3 if module.mode == "GRU" else 1) * module.hidden_size
@@ -126,8 +128,13 @@ def _short(module: Any, input: Tensor, hx: Any) -> tuple[Any, Any] | None:
 
 
 def _either(module: Any, input: Any, hx: Any) -> Any:
-    run = _short if _is_too_short(module, input) else _forward
-    return run(module, input, hx) or _PLAIN[module.mode].forward(module, input, hx)
+    if not _is_too_short(module, input):
+        return _forward(module, input, hx) or _PLAIN[module.mode].forward(module, input, hx)
+    found = _short(module, input, hx) or _PLAIN[module.mode].forward(module, input, hx)
+    # As from the kernels, so that the type does not depend on the length.
+    if found[0].dtype == torch.bfloat16 and torch.is_autocast_enabled("cpu"):
+        return found[0].float(), found[1].float()
+    return found
 
 
 class _Layer(nn.Module):
