@@ -150,7 +150,7 @@ class Contest:
             peers = [*peers, *(replace(peer, variant=f"{peer.variant}-bf16") for peer in plain)]
         screened = {peer: self.ask(peer, path, steps=2) for peer in peers}
         for peer, time in screened.items():
-            print(f"{flags[0]}: {peer}: {time:.2f} ms", file=sys.stderr)
+            print(f"{flags[0].split('=')[-1]}: {peer}: {time:.2f} ms", file=sys.stderr)
         ours: list[Any] = []
         theirs: dict[Peer, list[float]] = {
             peer: [] for peer in sorted(peers, key=lambda peer: screened[peer])[:finalists]
