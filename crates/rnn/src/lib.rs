@@ -34,6 +34,7 @@
 mod config;
 mod frozen;
 mod fused;
+mod gpu;
 mod named;
 mod plain;
 mod recurrent;

@@ -8,7 +8,7 @@ use refrain_tensor::{Packed, Packing, Seed, dropout};
 
 use crate::state::Vectors;
 use crate::weights::LayerWeights;
-use crate::{FinalState, Output, RecurrentConfig, State, fused, plain};
+use crate::{FinalState, Output, RecurrentConfig, State, fused, gpu};
 
 /// A stack of recurrent layers whose cell is chosen at run time.
 /// [`Rnn`](crate::Rnn), [`Lstm`](crate::Lstm) and [`Gru`](crate::Gru) dereference to it.
@@ -137,7 +137,7 @@ impl Recurrent {
             let _span = span("recurrent", &operands);
             let (rows, last) = match applies(operands) {
                 true => fused::forward(weights, mode.packed.get(index), &steps, initial.as_ref())?,
-                false => plain::forward(weights, &steps, initial.as_ref())?,
+                false => gpu::forward(weights, &steps, initial.as_ref())?,
             };
             steps = Packed::new(rows, input.packing().clone())?;
             layers.push(last);

@@ -23,9 +23,10 @@ pub enum Backend {
     /// The fused kernels.
     #[default]
     Cpu,
-    /// The plain twins on the CPU. This is a GPU's path, for checking it without one, and is slow.
+    /// The plain twins on the CPU. This is slow, and checks them without a GPU.
     Plain,
-    /// The plain twins on the NVIDIA GPU of this number. It needs the `cuda` feature.
+    /// The NVIDIA GPU of this number, where recurrent layers and optimisers have kernels, and all else
+    /// runs as its plain twin. It needs the `cuda` feature.
     Cuda(usize),
 }
 

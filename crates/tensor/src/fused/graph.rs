@@ -54,7 +54,7 @@ pub fn record(
 }
 
 /// [`record`] for outputs without a graph, of any type and on the inputs' device.
-pub(crate) fn record_tensors(
+pub fn record_tensors(
     name: &'static str,
     inputs: &[&Tensor],
     outputs: Vec<Tensor>,

@@ -15,8 +15,7 @@ pub use crate::profile::{Span, span};
 pub(crate) use crate::values::modify;
 pub use crate::values::{Values, read};
 pub use chunks::{Chunk, in_chunks};
-pub(crate) use graph::record_tensors;
-pub use graph::{record, record_one};
+pub use graph::{record, record_one, record_tensors};
 
 use candle_core::{Result, Shape, Tensor};
 

@@ -8,7 +8,7 @@ pub use config::{Adam, AdamConfig, AdamW, Sgd, SgdConfig};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use candle_core::{Device, Result, Tensor, Var};
+use candle_core::{DType, Device, Result, Tensor, Var};
 use refrain_kernels::sum_of_squares;
 
 use crate::fused::{self, invalid, read, try_map};
@@ -141,15 +141,19 @@ impl Optimizer {
 
     /// The joint norm of the gradients of the mean loss, before clipping.
     pub fn gradient_norm(&self, gradients: &Gradients) -> Result<f64> {
-        let (engine, mut total) = (fused::engine()?, 0.0);
+        let (engine, mut total, mut elsewhere) = (fused::engine()?, 0.0, Vec::new());
         for (_, parameter) in self.parameters.trainable() {
             let Some(values) = gradients.get(&parameter).map(Gradient::values) else {
                 continue;
             };
-            total += match fused::applies([values]) {
-                true => sum_of_squares(&engine, &read(values)?),
-                false => number(&values.sqr()?.sum_all()?)?,
-            };
+            match fused::applies([values]) {
+                true => total += sum_of_squares(&engine, &read(values)?),
+                false => elsewhere.push(values.sqr()?.sum_all()?.to_dtype(DType::F64)?),
+            }
+        }
+        // A GPU is waited for once, and not for each parameter.
+        if !elsewhere.is_empty() {
+            total += number(&Tensor::stack(&elsewhere, 0)?.sum_all()?)?;
         }
         Ok(total.sqrt() * reciprocal(gradients.weight()))
     }

@@ -1,6 +1,8 @@
-//! The update of one parameter: fused, for some rows only, or plain.
+//! The update of one parameter: fused on the CPU or a GPU, or plain.
 
-use candle_core::{Result, Tensor, Var};
+use candle_core::{DType, Result, Tensor, Var};
+use refrain_cuda::tensors::checked;
+use refrain_cuda::{Gpu, Step};
 use refrain_kernels::{AdamStep, Engine, SgdStep};
 
 use crate::Gradient;
@@ -80,7 +82,12 @@ impl Update {
     pub fn apply(&self, engine: &Engine, tensors: &[&Var], gradient: &Gradient) -> Result<()> {
         let parameter = tensors[0].as_tensor();
         if !fused::applies([parameter]) {
-            return self.apply_plain(tensors, gradient);
+            let what = format!("an optimiser of {} moments", tensors.len() - 1);
+            let gpu = || checked(parameter.device(), &what, |gpu| self.sample(gpu, tensors));
+            return match (parameter.dtype() == DType::F32).then(gpu).flatten() {
+                Some(gpu) => self.launch(gpu, tensors, gradient),
+                None => self.apply_plain(tensors, gradient),
+            };
         }
         let values = read(gradient.values())?;
         modify_all(tensors, Vec::new(), &mut |arrays| match gradient {
@@ -116,6 +123,34 @@ impl Update {
             _ => unreachable!("a slot has the moments of its rule"),
         }
         .map_err(invalid)
+    }
+
+    fn launch(&self, gpu: &Gpu, tensors: &[&Var], gradient: &Gradient) -> Result<()> {
+        let step: Step = match *self {
+            Self::Adam(step) => step.into(),
+            Self::Sgd(step) => step.into(),
+        };
+        let rows = match gradient {
+            Gradient::Rows { rows, .. } => Some(&rows[..]),
+            Gradient::Dense(_) => None,
+        };
+        let tensors = Vec::from_iter(tensors.iter().map(|var| var.as_tensor()));
+        step.apply(gpu, &tensors, gradient.values(), rows)
+    }
+
+    /// What this step makes of a small parameter and its moments, on the kernel and on the twin.
+    fn sample(&self, gpu: &Gpu, like: &[&Var]) -> Result<Vec<(Tensor, Tensor)>> {
+        let table = Tensor::new(&[[0.1f32, 0.7], [0.4, 0.2], [0.9, 0.3]], like[0].device())?;
+        let (rows, values) = (vec![0, 2], table.narrow(0, 1, 2)?.neg()?);
+        let (gradient, fresh) = (Gradient::Rows { rows, values }, |_| {
+            Var::from_tensor(&table)
+        });
+        let (found, expected) = (try_map(like, fresh)?, try_map(like, fresh)?);
+        self.launch(gpu, &Vec::from_iter(&found), &gradient)?;
+        self.apply_plain(&Vec::from_iter(&expected), &gradient)?;
+        Ok(std::iter::zip(found, expected)
+            .map(|(a, b)| (a.into_inner(), b.into_inner()))
+            .collect())
     }
 
     fn apply_plain(&self, tensors: &[&Var], gradient: &Gradient) -> Result<()> {
