@@ -28,7 +28,9 @@ SCRATCH = tempfile.TemporaryDirectory()
 
 @functools.cache
 def binary(features: str = "") -> str:
-    """The path of the release binary."""
+    """The path of the release binary, which is built unless $REFRAIN_BENCH names one."""
+    if path := os.environ.get("REFRAIN_BENCH"):
+        return path
     command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics"]
     command += [f"--features={features}"]
     output = subprocess.run(command, cwd=HERE.parents[2], stdout=subprocess.PIPE, check=True).stdout

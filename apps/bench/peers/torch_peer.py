@@ -107,7 +107,7 @@ def prepare(workload: Workload, variant: str, threads: int) -> Step:
     if "accelerated" in variant:
         import refrain.torch
 
-        refrain.torch.accelerate(rnn)
+        refrain.torch.accelerate(rnn, cuda=device == "cuda")
     head, *stages = (
         [[nn.Parameter(torch.tensor(each)) for each in layer] for layer in layers]
         for layers in (workload.head, *workload.stages)

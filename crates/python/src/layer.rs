@@ -38,8 +38,19 @@ fn weights<'a>(directions: &'a [Vec<Given>]) -> PyResult<Vec<Weights<&'a [f32]>>
     directions.iter().map(one).collect()
 }
 
+/// The cell of one of PyTorch's modes.
+pub fn cell(mode: &str) -> PyResult<Cell> {
+    Ok(match mode {
+        "RNN_TANH" => Cell::RnnTanh,
+        "RNN_RELU" => Cell::RnnRelu,
+        "LSTM" => Cell::Lstm,
+        "GRU" => Cell::Gru,
+        _ => return Err(invalid(format!("there is no cell {mode}"))),
+    })
+}
+
 /// The sequences that have so many rows at each step, longest first.
-fn packing(batch_sizes: &[i64], rows: usize) -> PyResult<Packing> {
+pub fn packing(batch_sizes: &[i64], rows: usize) -> PyResult<Packing> {
     let total = batch_sizes.iter().try_fold(0usize, |sum, &size| {
         sum.checked_add(usize::try_from(size).ok()?)
     });
@@ -72,13 +83,7 @@ pub fn forward<'py>(
     hardware: Hardware,
 ) -> PyResult<(Made<'py>, State<Made<'py>>, Option<Tape>)> {
     let ((mode, hidden), (input, batch_sizes)) = (layer, packed);
-    let cell = match &*mode {
-        "RNN_TANH" => Cell::RnnTanh,
-        "RNN_RELU" => Cell::RnnRelu,
-        "LSTM" => Cell::Lstm,
-        "GRU" => Cell::Gru,
-        _ => return Err(invalid(format!("there is no cell {mode}"))),
-    };
+    let cell = cell(&mode)?;
     let &[rows, features] = input.shape() else {
         return Err(invalid("the input must be [rows, features]"));
     };

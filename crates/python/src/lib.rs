@@ -1,6 +1,8 @@
 //! `refrain._native`: the kernels on NumPy arrays, which share their memory with tensors.
 
 mod arrays;
+#[expect(unsafe_code, reason = "a device's memory is known by its addresses")]
+mod cuda;
 mod features;
 mod head;
 #[cfg(unix)]
@@ -20,6 +22,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     #[cfg(unix)]
     host::watch_forks();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<cuda::GpuPlan>()?;
     module.add_class::<layer::Tape>()?;
     module.add_function(wrap_pyfunction!(layer::forward, module)?)?;
     module.add_function(wrap_pyfunction!(head::linear_cross_entropy, module)?)?;

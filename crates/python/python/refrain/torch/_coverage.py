@@ -53,19 +53,21 @@ def states_of(data: Any, hx: Any, is_lstm: bool) -> list[Tensor] | None:
     return states if are_tensors and len(states) in (0, 1 + is_lstm) else None
 
 
-def uncovered(tensors: Iterable[Tensor]) -> str | None:
-    """What keeps a call on these tensors from the kernels, if anything does."""
+def uncovered(tensors: Iterable[Tensor], gpu: torch.device | None = None) -> str | None:
+    """What keeps a call on these tensors from the CPU's kernels, or from those of a `gpu`."""
     if torch.compiler.is_compiling() or torch._C._is_tracing():
         return "tracing and export"
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return "torch.func and forward-mode derivatives"
-    is_cast = torch.is_autocast_enabled("cpu")
+    if gpu and torch.is_autocast_enabled(gpu.type):
+        return "autocast on a GPU"
+    is_cast = not gpu and torch.is_autocast_enabled("cpu")
     if is_cast and torch.get_autocast_dtype("cpu") != torch.bfloat16:
         return "autocast to float16"
     for tensor in tensors:
         if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
             return "sparse tensors and subclasses of Tensor"
-        if not tensor.is_cpu:
+        if tensor.device != gpu if gpu else not tensor.is_cpu:
             return f"tensors on {tensor.device.type}"
         if tensor.dtype != torch.float32 and not (is_cast and tensor.dtype == torch.bfloat16):
             return str(tensor.dtype)

@@ -51,7 +51,7 @@ def _run(
     return (tensor(steps, (*rows.shape[:-1], -1)), *states), tape
 
 
-def _in_pytorch(
+def in_pytorch(
     plan: Plan, rows: Tensor, h: Tensor | None, c: Tensor | None, *weights: Tensor
 ) -> Any:
     zeros = rows.new_zeros(plan.directions, int(plan.batch_sizes[0]), plan.state[-1])
@@ -81,7 +81,7 @@ class RefrainLayer(torch.autograd.Function):
         (_, *inputs), plan, needed = ctx.saved_tensors, ctx.plan, ctx.needs_input_grad[1:]
         if needs_own_backward(gradients):
             return None, *own_backward(
-                lambda *all: _in_pytorch(plan, *all), inputs, needed, gradients
+                lambda *all: in_pytorch(plan, *all), inputs, needed, gradients
             )
         # Hooks on saved tensors, as in checkpointing, let the tape go early.
         holder = ctx.holder()

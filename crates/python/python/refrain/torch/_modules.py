@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from . import _coverage
+from . import _coverage, _gpu
 from ._cells import GRUCell, LSTMCell, RNNCell, is_large
 from ._coverage import array, fall_back, in_bf16, states_of, uncovered
 from ._layer import Plan, run_layer
@@ -40,11 +40,23 @@ def _is_too_short(module: Any, input: Any) -> bool:
 
 
 def _stack(
-    module: Any, rows: Tensor, sizes: Any, batch: tuple[int, ...], initial: list[Tensor]
+    module: Any,
+    rows: Tensor,
+    sizes: Any,
+    batch: tuple[int, ...],
+    initial: list[Tensor],
+    kernel: Any,
 ) -> tuple[Tensor, list[Tensor]]:
     """All layers over rows in time-major order. The states are in the rows' order of sequences."""
     directions, layers = 1 + bool(module.bidirectional), module.num_layers
-    plan = Plan(module.mode, directions, (directions, *batch, module.hidden_size), sizes, in_bf16())
+    plan = Plan(
+        module.mode,
+        directions,
+        (directions, *batch, module.hidden_size),
+        sizes,
+        not kernel and in_bf16(),
+    )
+    run = _gpu.runner(kernel, plan, rows) if kernel else run_layer
     count, finals = len(module._flat_weights) // layers, []
     for layer in range(layers):
         if layer > 0 and module.dropout > 0 and module.training:
@@ -52,7 +64,7 @@ def _stack(
         own = slice(layer * directions, (layer + 1) * directions)
         h, c = (*(initial if layers == 1 else [each[own] for each in initial]), None, None)[:2]
         weights = module._flat_weights[layer * count : (layer + 1) * count]
-        rows, *final = run_layer(plan, rows, h, c, weights)
+        rows, *final = run(plan, rows, h, c, weights)
         finals.append(final)
     return rows, final if layers == 1 else [torch.cat(each) for each in zip(*finals, strict=True)]
 
@@ -68,10 +80,11 @@ def _forward(module: Any, input: Any, hx: Any) -> tuple[Any, Any] | None:
     if (initial := states_of(data, hx, is_lstm)) is None:
         return None
     module._update_flat_weights()
+    gpu = data.device if module._on_gpu and data.device.type == _gpu.DEVICE else None
     if (
         reason := "proj_size"
         if module.proj_size
-        else uncovered((data, *initial, *module._flat_weights))
+        else uncovered((data, *initial, *module._flat_weights), gpu)
     ):
         fall_back(reason)
         return None
@@ -95,12 +108,18 @@ def _forward(module: Any, input: Any, hx: Any) -> tuple[Any, Any] | None:
     if any(each.shape != shape for each in initial):
         return None
 
+    kernel = _gpu.kernel_for(module, data, sizes) if gpu else None
+    if gpu and not kernel:
+        return None
+
     output: Tensor | PackedSequence
     if is_packed:
-        rows, final = _stack(module, data, sizes, batch, _reordered(initial, input.sorted_indices))
+        rows, final = _stack(
+            module, data, sizes, batch, _reordered(initial, input.sorted_indices), kernel
+        )
         output, final = PackedSequence(rows, *input[1:]), _reordered(final, input.unsorted_indices)
     else:
-        rows, final = _stack(module, data, sizes, batch, initial)
+        rows, final = _stack(module, data, sizes, batch, initial, kernel)
         output = rows.transpose(0, 1) if is_turned else rows
     return output, tuple(final) if is_lstm else final[0]
 
@@ -138,6 +157,8 @@ def _either(module: Any, input: Any, hx: Any) -> Any:
 
 
 class _Layer(nn.Module):
+    _on_gpu = False
+
     # Type checkers keep PyTorch's overloads.
     if not TYPE_CHECKING:
 
@@ -169,11 +190,11 @@ class GRU(_Layer, nn.GRU):
 _FASTER = {each.__bases__[1]: each for each in (RNN, LSTM, GRU, RNNCell, LSTMCell, GRUCell)}
 
 
-def accelerate(model: Model) -> Model:
+def accelerate(model: Model, *, cuda: bool = False) -> Model:
     """Turns each `torch.nn.RNN`, `LSTM`, `GRU` and large cell into Refrain's, and returns `model`.
 
     The modules stay the same objects, with their parameters and hooks, so an optimiser that was
-    made earlier still works.
+    made earlier still works. With `cuda`, layers also use the GPU's kernels while they are on one.
     """
     for module in model.modules():
         faster = _FASTER.get(type(module))
@@ -181,4 +202,6 @@ def accelerate(model: Model) -> Model:
             module.__class__ = faster
         elif isinstance(module, nn.RNNBase) and not isinstance(module, (RNN, LSTM, GRU)):
             fall_back(f"{type(module).__name__}, a subclass of one of torch.nn's layers,")
+        if cuda and isinstance(module, _Layer):
+            module._on_gpu = True
     return model
