@@ -55,7 +55,9 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
     program->path = name + ".so";
     if (!access(program->path.c_str(), F_OK)) return {};
     std::ofstream(name + ".cpp") << source;
-    return nvrtcResult(system(("env -u LD_PRELOAD " COMPILER + defines + " '" + name + ".cpp' -o '" + program->path + "'").c_str()) != 0);
+    // A sanitizer is for this process alone.
+    unsetenv("LD_PRELOAD");
+    return nvrtcResult(system((COMPILER + defines + " '" + name + ".cpp' -o '" + program->path + "'").c_str()) != 0);
 }
 
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram, size_t* size) { return *size = 1, nvrtcResult(); }

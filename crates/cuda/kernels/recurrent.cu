@@ -55,11 +55,10 @@ struct Lane {
         return vectors + ((turn % 2 * SEQUENCES + sequence) * GATES + gate) * width;
     }
 
-    // The row that this thread works on in a turn, or -1.
-    INLINE long long row(const Pass& pass, int turn, bool is_backward, int unit) const {
+    // The first row of a turn's step, or -1 if this thread's sequence has no such step.
+    INLINE int start(const Pass& pass, int turn, bool is_backward) const {
         int step = (direction == 1) != is_backward ? turns - 1 - turn : turn;
-        bool is_active = turn < turns && step < length && unit < pass.hidden;
-        return is_active ? static_cast<long long>(__ldg(pass.table + step)) + rank : -1;
+        return turn < turns && step < length ? int(__ldg(pass.table + step)) : -1;
     }
 
     // The place of a unit in a state of the caller's, or -1.
@@ -149,38 +148,52 @@ template <bool BACK> struct Weights {
     }
 };
 
-// What a step reads from global memory. A thread with one unit asks for it a step early.
-template <bool BACK> struct Reading {
-    long long row;
+// A thread's row in one step, and what it reads of that from global memory.
+template <bool BACK> struct Step {
+    int row, unit;
     // The sums from the input, or going BACK the kept values, the previous h and the output's gradient.
     float values[BACK ? KEPT + 2 : GATES] = {};
 
-    INLINE Reading(const Pass& pass, const Lane& lane, int turn, int unit) : row(lane.row(pass, turn, BACK, unit)) {
+    INLINE Step(const Pass& pass, const Lane& lane, int start, int unit)
+        : row(start >= 0 && unit < pass.hidden ? start + lane.rank : -1), unit(unit) {
         if (row < 0) return;
         if constexpr (BACK) {
-            EACH(slot, KEPT) values[slot] = __ldg(by_row(pass, pass.kept, KEPT, slot) + unit);
-            values[KEPT] = __ldg(by_direction(pass, pass.previous, 1, 0) + unit);
-            if (pass.steps) values[KEPT + 1] = __ldg(by_row(pass, pass.steps, 1, 0) + unit);
+            EACH(slot, KEPT) values[slot] = __ldg(by_row(pass, pass.kept, KEPT, slot));
+            values[KEPT] = __ldg(by_direction(pass, pass.previous, 1, 0));
+            if (pass.steps) values[KEPT + 1] = __ldg(by_row(pass, pass.steps, 1, 0));
         } else {
-            EACH(gate, GATES) values[gate] = __ldg(by_row(pass, pass.sums, GATES, gate) + unit);
+            EACH(gate, GATES) values[gate] = __ldg(by_row(pass, pass.sums, GATES, gate));
         }
     }
 
-    // A slot of this row in an array of [rows, directions, slots, hidden].
+    // Its unit in a slot of an array of [rows, directions, slots, hidden]. Only the last term
+    // changes from step to step.
     INLINE float* by_row(const Pass& pass, float* array, int slots, int slot) const {
-        return array + ((row * gridDim.y + blockIdx.y) * slots + slot) * pass.hidden;
+        int size = slots * pass.hidden, directions = gridDim.y;
+        return array + (blockIdx.y * size + unit) + 1ll * row * (directions * size) + slot * pass.hidden;
     }
 
     // The same in one of [directions, rows, slots, hidden].
     INLINE float* by_direction(const Pass& pass, float* array, int slots, int slot) const {
-        return array + ((row + blockIdx.y * pass.rows) * slots + slot) * pass.hidden;
+        int size = slots * pass.hidden;
+        return array + (1ll * blockIdx.y * pass.rows * size + unit) + 1ll * row * size + slot * pass.hidden;
     }
+};
 
-    // That of a turn, where this is the one that was asked for early.
-    INLINE Reading take(const Pass& pass, const Lane& lane, int turn, int unit) {
-        if constexpr (WIDTH == 0) return Reading(pass, lane, turn, unit);
-        Reading ready = *this;
-        *this = Reading(pass, lane, turn + 1, unit);
+// A thread with one unit asks for a step's values one step early, and for their row two, so that
+// it does not wait for memory.
+template <bool BACK> struct Steps {
+    Step<BACK> next;
+    int later;
+
+    INLINE Steps(const Pass& pass, const Lane& lane)
+        : next(pass, lane, lane.start(pass, 0, BACK), threadIdx.x / 4), later(lane.start(pass, 1, BACK)) {}
+
+    INLINE Step<BACK> take(const Pass& pass, const Lane& lane, int turn, int unit) {
+        if constexpr (WIDTH == 0) return {pass, lane, lane.start(pass, turn, BACK), unit};
+        Step<BACK> ready = next;
+        next = {pass, lane, later, unit};
+        later = lane.start(pass, turn + 2, BACK);
         return ready;
     }
 };
@@ -190,7 +203,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(Pass pass) {
     const Weights<false> weights(pass, lane);
     const float* bias_ih = lane.direction ? pass.reverse_bias_ih : pass.bias_ih;
     const float* bias_hh = lane.direction ? pass.reverse_bias_hh : pass.bias_hh;
-    Reading<false> early(pass, lane, 0, threadIdx.x / 4);
+    Steps<false> steps(pass, lane);
     EACH_UNIT(unit) if (lane.is_owner) {
         lane.enter(pass, unit);
         lane.vector(0, lane.quarter, 0)[unit] = lane.h[unit];
@@ -198,7 +211,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(Pass pass) {
     for (int turn = 0; turn < lane.turns; turn++) {
         __syncthreads();
         EACH_UNIT(unit) {
-            Reading<false> step = early.take(pass, lane, turn, unit);
+            Step<false> step = steps.take(pass, lane, turn, unit);
             float parts[GATES][SEQUENCES] = {}, sums[GATES] = {}, kept[KEPT];
             if (step.row >= 0 && bias_ih) EACH(gate, GATES) {
                 step.values[gate] += __ldg(bias_ih + gate * pass.hidden + unit);
@@ -210,12 +223,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(Pass pass) {
             float previous = lane.h[unit], h = previous;
             if (step.row >= 0) {
                 CELL::forward(step.values, sums, h, lane.c[unit], kept);
-                step.by_row(pass, pass.steps, 1, 0)[unit] = h;
+                *step.by_row(pass, pass.steps, 1, 0) = h;
             }
             lane.vector(turn + 1, lane.quarter, 0)[unit] = lane.h[unit] = h;
             if (step.row >= 0 && pass.kept) {
-                EACH(slot, KEPT) step.by_row(pass, pass.kept, KEPT, slot)[unit] = kept[slot];
-                step.by_direction(pass, pass.previous, 1, 0)[unit] = previous;
+                EACH(slot, KEPT) *step.by_row(pass, pass.kept, KEPT, slot) = kept[slot];
+                *step.by_direction(pass, pass.previous, 1, 0) = previous;
             }
         }
     }
@@ -225,18 +238,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) forward(Pass pass) {
 extern "C" __global__ void __launch_bounds__(THREADS, 1) backward(Pass pass) {
     const Lane lane(pass);
     const Weights<true> weights(pass, lane);
-    Reading<true> early(pass, lane, 0, threadIdx.x / 4);
+    Steps<true> steps(pass, lane);
     EACH_UNIT(unit) if (lane.is_owner) lane.enter(pass, unit);
     for (int turn = 0; turn < lane.turns; turn++) {
         EACH_UNIT(unit) if (lane.is_owner) {
-            const Reading<true> step = early.take(pass, lane, turn, unit);
+            const Step<true> step = steps.take(pass, lane, turn, unit);
             float d_input[GATES], d_state[GATES] = {};
             if (step.row >= 0) {
                 lane.h[unit] += step.values[KEPT + 1];
                 CELL::backward(step.values, step.values[KEPT], lane.h[unit], lane.c[unit], d_input, d_state);
                 EACH(gate, GATES) {
-                    step.by_row(pass, pass.sums, GATES, gate)[unit] = d_input[gate];
-                    step.by_direction(pass, pass.d_hidden, GATES, gate)[unit] = d_state[gate];
+                    *step.by_row(pass, pass.sums, GATES, gate) = d_input[gate];
+                    *step.by_direction(pass, pass.d_hidden, GATES, gate) = d_state[gate];
                 }
             }
             EACH(gate, GATES) lane.vector(turn, lane.quarter, gate)[unit] = d_state[gate];

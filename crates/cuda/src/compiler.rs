@@ -27,6 +27,18 @@ pub(crate) struct Source {
     pub macros: String,
 }
 
+impl Source {
+    /// That of an optimiser's step.
+    #[cfg(any(test, feature = "candle"))]
+    pub fn update() -> Self {
+        Self {
+            text: include_str!("../kernels/update.cu"),
+            threads: 256,
+            macros: String::new(),
+        }
+    }
+}
+
 pub(crate) struct Compiler(Nvrtc);
 
 impl Compiler {

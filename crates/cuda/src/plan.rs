@@ -144,9 +144,8 @@ mod tests {
                 (1..=4096).filter_map(move |hidden| Block::new(cell, hidden, kib << 10))
             });
             let mut sources = HashSet::<_>::from_iter(blocks.map(|block| block.source));
-            #[cfg(feature = "candle")]
-            sources.insert(crate::update::source());
-            for source in sources.drain() {
+            sources.insert(Source::update());
+            for source in sources {
                 let (_, log) = compiler.compile(&source, capability).unwrap();
                 let words = Vec::from_iter(log.split([' ', '\n']));
                 let before = |next: &[&str]| {

@@ -12,14 +12,6 @@ use crate::tensors::{address, stream};
 #[repr(C)]
 struct Update([u64; 7], [f32; 10]);
 
-pub(crate) fn source() -> Source {
-    Source {
-        text: include_str!("../kernels/update.cu"),
-        threads: 256,
-        macros: String::new(),
-    }
-}
-
 /// The factors of one step, and how many moments it has.
 #[derive(Clone, Copy)]
 pub struct Step([f64; 10], usize);
@@ -115,7 +107,7 @@ impl Step {
             count as u64,
             width as u64,
         ];
-        let source = &source();
+        let source = &Source::update();
         let launch = Launch {
             source,
             name: c"update",
