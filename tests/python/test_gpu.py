@@ -23,7 +23,8 @@ theirs, source = nn.GRU(3, 5), torch.randn(16, 2, 3)
 ours = refrain.torch.accelerate(copy.deepcopy(theirs), cuda=True)
 
 def is_on_gpu(layer, source):
-    return "Gpu" in layer(source)[0].data.grad_fn.name() if isinstance(source, tuple) else "Gpu" in layer(source)[0].grad_fn.name()
+    output = layer(source)[0]
+    return "Gpu" in (output.data if isinstance(source, tuple) else output).grad_fn.name()
 """
 
 

@@ -1,7 +1,9 @@
 """One layer as one launch on a GPU, and one more going backward. PyTorch does the other products."""
 
+import ctypes
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -142,6 +144,9 @@ def _agrees(kernel: GpuPlan, device: torch.device, mode: str, hidden: int) -> bo
 @functools.cache
 def _checked(device: torch.device, mode: str, hidden: int) -> GpuPlan | None:
     try:
+        # pip puts NVRTC beside PyTorch, whose older versions do not load it until they need it.
+        for path in sorted(Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*")):
+            ctypes.CDLL(str(path))
         kernel = GpuPlan(device.index or 0, mode, hidden)
         if kernel.layout()[0] == "Cache":
             return None
@@ -152,7 +157,7 @@ def _checked(device: torch.device, mode: str, hidden: int) -> GpuPlan | None:
             if _agrees(kernel, device, mode, hidden):
                 return kernel
         cause = "its results differ from PyTorch's"
-    except RuntimeError as error:
+    except (OSError, RuntimeError) as error:
         cause = str(error).splitlines()[0]
     fall_back(f"{mode} layers of {hidden} on {device} ({cause})")
     return None

@@ -164,9 +164,12 @@ class _Layer(nn.Module):
 
         def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
             # `torch.compile` leaves the layer out of its graph, as it does PyTorch's own.
-            if torch.compiler.is_dynamo_compiling():
-                return torch.compiler.disable(_either)(self, input, hx)
-            return _either(self, input, hx)
+            if not torch.compiler.is_dynamo_compiling():
+                return _either(self, input, hx)
+            # A strict export sets this, and must have the layer in its graph.
+            if torch._dynamo.config.allow_rnn:
+                return super().forward(input, hx)
+            return torch.compiler.disable(_either)(self, input, hx)
 
 
 class RNN(_Layer, nn.RNN):
