@@ -181,10 +181,9 @@ def test_what_the_kernels_lack_goes_to_pytorch_with_one_warning(options):
     assert found.is_meta or torch.equal(found, theirs(source)[0])
 
 
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="there, export comes before accelerate")
 @pytest.mark.parametrize("strict", [False, True])
 def test_an_export_follows_new_input(strict):
-    if not strict and torch.__version__ < "2.6":
-        pytest.skip("PyTorch cannot export its own layers so")
     ours, theirs = twins("LSTM", 3, 4)
     with contextlib.nullcontext() if strict else pytest.warns(FallbackWarning, match="export"):
         exported = torch.export.export(ours, (torch.randn(5, 2, 3),), strict=strict).module()
