@@ -63,6 +63,8 @@ except RuntimeError:
 
 def test_checkpoints_and_second_derivatives_are_pytorchs(tmp_path):
     script = """
+if hasattr(torch.backends.cudnn, "conv"):
+    torch.backends.cudnn.conv.fp32_precision = "ieee"
 def gradients(layer):
     first = torch.autograd.grad(checkpoint(layer, source, use_reentrant=False)[0].sum(), layer.weight_hh_l0)
     (again,) = torch.autograd.grad(layer(source)[0].sum(), layer.weight_hh_l0, create_graph=True)

@@ -16,6 +16,7 @@ from typing import Any
 import refrain.torch
 import torch
 from contest import Contest, binary, export, print_row
+from refrain._native import GpuPlan
 from refrain.torch._gpu import DEVICE
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
@@ -66,22 +67,20 @@ def check(
         )
         steps, last = layer.to(place)(packed, tuple(initial) if cell == "LSTM" else initial[0])
         outputs = [steps.data if is_ragged else steps, *(last if cell == "LSTM" else [last])]
-        if place == DEVICE and "Gpu" not in outputs[0].grad_fn.name() + str(
-            outputs[0].grad_fn.next_functions
-        ):
-            sys.exit(f"{layer} did not run on the kernels")
         loss = torch.stack([each.sin().sum() for each in outputs]).sum()
         return [
             each.cpu()
             for each in (*outputs, *torch.autograd.grad(loss, [*leaves, *layer.parameters()]))
         ]
 
-    ours = refrain.torch.accelerate(copy.deepcopy(plain), cuda=True)
+    ours, before = refrain.torch.accelerate(copy.deepcopy(plain), cuda=True), GpuPlan.launches(0)
     found, again, expected = (
         results(ours, DEVICE),
         results(ours, DEVICE),
         results(plain, torch.float64),
     )
+    if GpuPlan.launches(0) - before < 4 * layers:
+        sys.exit(f"{plain} did not run on the kernels")
     errors = [(a - b).abs().max() / b.abs().max() for a, b in zip(found, expected, strict=True)]
     error = torch.stack(errors).max().item()
     print(f"{plain} on {len(lengths)} sequences: largest error {error:.1e}")
@@ -89,10 +88,16 @@ def check(
         sys.exit("the results are wrong or do not repeat, so nothing is timed")
 
 
-def in_turns(steps: Sequence[Step], seconds: float) -> list[float]:
-    """The median milliseconds of each, over three rounds after one to warm up."""
+def in_turns(steps: Sequence[Step], seconds: float) -> list[str]:
+    """The median milliseconds of each, over three rounds after one to warm up. Every second step is
+    Refrain's, and has a star if it was left to cuDNN."""
     rounds = [[statistics.median(time_steps(step, 3, seconds)) for step in steps] for _ in range(4)]
-    return [statistics.median(times[1:]) for times in zip(*rounds, strict=True)]
+    cells = [f"{statistics.median(times[1:]):.3g}" for times in zip(*rounds, strict=True)]
+    for at in range(1, len(steps), 2):
+        before = GpuPlan.launches(0)
+        steps[at]()
+        cells[at] += "*" * (GpuPlan.launches(0) == before)
+    return cells
 
 
 def layer_steps(
@@ -138,12 +143,14 @@ def main() -> None:
     if candle.returncode and "built without CUDA" not in candle.stderr:
         sys.exit("the check failed, so nothing is timed")
 
+    card = torch.cuda.get_device_name() if DEVICE == "cuda" else "A stand-in"
+    print(f"{card}. cuDNN may use TF32, and Refrain does not. A star was left to cuDNN.\n")
     forms = [f"{who} {form}, ms" for form in ("padded", "packed") for who in ("cuDNN", "Refrain")]
     print_row(["Layer or training step", *forms, "In candle, ms"])
     print("|---" * 6 + "|")
     for shape in [] if flags.workloads else LAYERS:
         times = in_turns(layer_steps(*shape), flags.seconds)
-        print_row([f"`{','.join(map(str, shape))}`", *(f"{time:.3g}" for time in times), ""])
+        print_row([f"`{','.join(map(str, shape))}`", *times, ""])
     threads = torch.get_num_threads()
     for name in flags.workloads or WORKLOADS:
         workload = Workload(export(name, features="cuda"))
@@ -154,12 +161,9 @@ def main() -> None:
         ]
         times = in_turns([prepare(workload, each, threads) for each in variants], flags.seconds)
         if candle.returncode == 0:
-            times.append(
-                Contest(threads, 5 * flags.seconds, 1, "cuda").refrain(name, "--device=cuda")[
-                    "median_ms"
-                ]
-            )
-        print_row([f"`{name}`", *(f"{time:.3g}" for time in times)])
+            timed = Contest(threads, 5 * flags.seconds, 1, "cuda").refrain(name, "--device=cuda")
+            times.append(f"{timed['median_ms']:.3g}")
+        print_row([f"`{name}`", *times])
 
 
 if __name__ == "__main__":

@@ -8,6 +8,18 @@ use refrain_kernels::{Packing, Weights};
 
 use crate::{Gpu, Plan, is_on_host, table};
 
+/// candle's device of this number, with one stream for all threads. With candle's usual stream for
+/// each thread, nothing would order their work on a tensor that they share.
+pub fn device(number: usize) -> Result<Device> {
+    let device = Device::new_cuda_with_stream(number)?;
+    #[cfg(feature = "cuda")]
+    // SAFETY: events only order the work of several streams, and this device has one.
+    unsafe {
+        device.as_cuda_device()?.disable_event_tracking();
+    }
+    Ok(device)
+}
+
 /// The number of the GPU that has a device's memory.
 fn ordinal(device: &Device) -> Option<usize> {
     match device.location() {

@@ -50,6 +50,12 @@ impl GpuPlan {
         Ok(signed.into_pyarray(batch_sizes.py()))
     }
 
+    /// How many kernels this process has launched on a device.
+    #[staticmethod]
+    fn launches(ordinal: usize) -> usize {
+        Gpu::get(ordinal).map_or(0, Gpu::launches)
+    }
+
     /// Whether the kernels run on the CPU and its memory, to be checked without a GPU.
     #[staticmethod]
     fn is_on_host() -> bool {

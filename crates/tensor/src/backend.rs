@@ -41,7 +41,7 @@ impl Backend {
             Self::Cuda(_) if !candle_core::utils::cuda_is_available() => {
                 return Err(invalid("this program was built without CUDA; build it with `--features cuda`, or use the CPU"));
             }
-            Self::Cuda(number) => Device::new_cuda(number).map_err(|error| {
+            Self::Cuda(number) => refrain_cuda::tensors::device(number).map_err(|error| {
                 let cause = error.to_string();
                 invalid(format!("there is no CUDA device {number} to use; nvidia-smi lists those that the driver sees ({})", cause.lines().next().unwrap_or_default()))
             })?,

@@ -71,9 +71,12 @@ class RefrainGpuLayer(torch.autograd.Function):
         (kernel, plan, table, _), (rows, _, _, *weights) = ctx.call, inputs
         if needs_own_backward(gradients):
             # cuDNN has no second derivatives.
-            with torch.backends.cudnn.flags(enabled=False):
+            was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+            try:
                 again = functools.partial(in_pytorch, plan)
                 return None, *own_backward(again, inputs, needed, gradients)
+            finally:
+                torch.backends.cudnn.enabled = was_enabled
         directions, (d_steps, *d_last) = plan.directions, (*gradients, None)[:3]
         d_sums = rows.new_empty(len(kept), len(joined))
         d_hidden = rows.new_empty(directions, len(kept), len(weights[0]))
@@ -117,10 +120,13 @@ def _agrees(kernel: GpuPlan, device: torch.device, mode: str, hidden: int) -> bo
     )
     shapes = [(5, 3), plan.state, plan.state, *[(size, 3), (size, hidden), (size,), (size,)] * 2]
     rng = np.random.default_rng(0)
-    drawn = [rng.integers(-8, 9, shape).astype(np.float32) / 64 for shape in shapes]
+    drawn = [rng.integers(-8, 9, shape) / 64 for shape in shapes]
 
     def results(place: torch.device, is_ours: bool) -> list[Tensor]:
-        inputs: list[Any] = [torch.tensor(each, device=place, requires_grad=True) for each in drawn]
+        kind = torch.float32 if is_ours else torch.float64
+        inputs: list[Any] = [
+            torch.tensor(each, dtype=kind, device=place, requires_grad=True) for each in drawn
+        ]
         rows, h, c, *weights = inputs
         c = c if mode == "LSTM" else None
         if is_ours:
@@ -130,7 +136,7 @@ def _agrees(kernel: GpuPlan, device: torch.device, mode: str, hidden: int) -> bo
         wanted = [each for each in (rows, h, c, *weights) if each is not None]
         return [
             *outputs,
-            *torch.autograd.grad(sum(each.square().sum() for each in outputs), wanted),
+            *torch.autograd.grad([each.square().sum() for each in outputs], wanted),
         ]
 
     pairs = zip(results(device, True), results(torch.device("cpu"), False), strict=True)
@@ -152,8 +158,7 @@ def _checked(device: torch.device, mode: str, hidden: int) -> GpuPlan | None:
             return None
         # The caller's modes and hooks, as of checkpointing, are not for the check.
         unhooked = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda each: each)
-        uncast = torch.autocast("cpu", enabled=False)
-        with torch.inference_mode(False), torch.enable_grad(), unhooked, uncast:
+        with torch.inference_mode(False), torch.enable_grad(), unhooked:
             if _agrees(kernel, device, mode, hidden):
                 return kernel
         cause = "its results differ from PyTorch's"
