@@ -66,16 +66,17 @@ impl Tap {
             };
             let values: Vec<f32> = filter.weight.chunks_exact(width).map(mix).collect();
             let matrix = Matrix::dense(&values, inputs);
-            let factors = [
-                (outputs, Blocks::transpose_of(matrix)),
-                (inputs, Blocks::of(matrix)),
-            ];
+            // With 16 bits, forward would tip a hundred times as many ReLUs over zero.
+            let forward = products
+                .uncut()
+                .pack(&Blocks::transpose_of(matrix), TILE_ROWS);
+            let backward = products.pack(&Blocks::of(matrix), TILE_ROWS);
             Self {
                 parts,
                 route,
                 positions,
                 products,
-                factors: factors.map(|(size, factor)| (size, products.pack(&factor, TILE_ROWS))),
+                factors: [(outputs, forward), (inputs, backward)],
             }
         };
         // On tiles, the few rows of a group of pairs would waste what pairs save.

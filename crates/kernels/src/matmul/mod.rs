@@ -44,6 +44,12 @@ impl Products {
         Self { halves, ..self }
     }
 
+    /// Without tiles, unless bf16 was asked for.
+    pub fn uncut(self) -> Self {
+        let halves = self.halves.filter(|halves| halves.is_rounded);
+        Self { halves, ..self }
+    }
+
     /// Whether tiles take a product of these rows, depth and columns.
     pub fn are_tiled(self, shape: [usize; 3]) -> bool {
         self.halves.is_some_and(|halves| halves.pay(shape))

@@ -75,7 +75,7 @@ fn sample(unit: &dyn Unit) -> Vec<f32> {
 #[derive(Clone, Copy)]
 pub(super) struct Halves {
     tiles: Tiles,
-    is_rounded: bool,
+    pub is_rounded: bool,
 }
 
 impl Halves {
