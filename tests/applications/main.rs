@@ -7,6 +7,7 @@ mod asr_frames;
 mod bench;
 mod defaults;
 mod devices;
+mod ensembles;
 mod examples;
 mod exchange;
 mod fine_tuning;

@@ -36,6 +36,14 @@ pub fn trainings(dropout: f64) -> Vec<(Scratch, String)> {
             "field.csv --target flux --model lstm --horizon 2 --window 20 --batch-size 5 --accumulate 2",
         ),
         (
+            series::with_field(),
+            "field.csv --target flux --horizon 2 --known heat --members 2 --batch-size 25 --folds 2",
+        ),
+        (
+            series::with_field(),
+            "field.csv --target flux --fill --interval 0.5 --window 20 --batch-size 4",
+        ),
+        (
             tagger::with_nights(),
             "all.csv --id night --batch-size 4 --folds 2",
         ),

@@ -19,6 +19,7 @@ from programs import (
     write_table,
 )
 
+CYCLES = {"time of day": 1, "time of week": 7, "time of year": 365.2425}
 TRAIN = "--out run --epochs 2 --hidden 7 --lr 0.02 --config config.toml"
 
 
@@ -65,6 +66,7 @@ def check_sequences(session, sequences, expected):
         ("--unidirectional --cell lstm --stack 3", dict(deltas=2)),
         ("--cell rnn --features mfcc --stack 1", dict(deltas=0, normalization="utterance")),
         ("--features mfcc", dict(normalization="utterance-mean")),
+        ("--members 2 --unidirectional", {}),
     ],
 )
 def test_speech(flags, features):
@@ -81,11 +83,12 @@ def test_speech(flags, features):
 
 def as_arrays(rows, key, notes):
     def value(row, column):
-        if column in ("time", "time of day"):
-            seconds = (np.datetime64(row["time"]) - np.datetime64("2020-01-01")) / np.timedelta64(
-                1, "s"
-            )
-            return seconds if column == "time" else seconds / 86400 % 1
+        if column == "time" or column in CYCLES:
+            seconds = (
+                np.datetime64(row["time"])
+                - np.datetime64("2020-01-01" if column == "time" else "1970-01-01")
+            ) / np.timedelta64(1, "s")
+            return seconds if column == "time" else seconds / 86400 / CYCLES[column] % 1
         if row[column] == "":
             return np.nan
         return (
@@ -110,6 +113,7 @@ def grouped(rows, key, values):
         "--unidirectional --cell rnn",
         "--cell rnn-relu",
         "--per sequence",
+        "--members 3",
     ],
 )
 def test_tagger(flags):
@@ -124,6 +128,35 @@ def test_tagger(flags):
     check_sequences(session, as_arrays(rows, "night", notes), expected)
 
 
+def trained_series(flags):
+    """The graph's session and metadata, each site's rows, and each output that `predict` gives."""
+    rows = recordings([600, 40, 77, 25], "site")
+    for row in rows:
+        row["sales"] = round((5 + row["y"]) / 6 ** int(row["site"][1:]), 5)
+    write_table("all.csv", rows)
+    write_config()
+    run("series", f"train all.csv --layered wet --inputs skewed,level,kind {TRAIN} {flags}")
+    session, notes = exported("series")
+    written, expected = predicted("series", "run all.csv"), {}
+    for output in session.get_outputs():
+        ending = output.name.replace("predictions", "predicted")
+        names = [f"{name}_{ending}" for name in notes["labels"]]
+        expected[output.name] = grouped(
+            written, "site", lambda row, own=names: [row[name] for name in own]
+        )
+    assert len(expected) == (3 if "--interval" in flags else 1)
+    return session, notes, as_arrays(rows, "site", notes), expected
+
+
+def assert_close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * max(1, np.abs(expected).max()))
+
+
+def fed(sequences):
+    inputs = padded([each.astype(np.float32) for each in sequences], 1e9)
+    return dict(inputs=inputs, lengths=np.array([len(each) for each in sequences]))
+
+
 @pytest.mark.parametrize(
     "flags",
     [
@@ -134,24 +167,79 @@ def test_tagger(flags):
     ],
 )
 def test_series(flags):
-    rows = recordings([300, 40, 77, 25], "site")
-    for row in rows:
-        row["sales"] = round((5 + row["y"]) / 6 ** int(row["site"][1:]), 5)
-    write_table("all.csv", rows)
-    write_config()
-    run("series", f"train all.csv --layered wet --inputs skewed,level,kind {TRAIN} {flags}")
-    session, notes = exported("series")
-    sequences = as_arrays(rows, "site", notes)
-    values = grouped(
-        predicted("series", "run all.csv"),
-        "site",
-        lambda row: [row[f"{name}_predicted"] for name in notes["labels"]],
+    session, _, sequences, expected = trained_series(flags)
+    each = zip(expected["predictions"], sequences, strict=True)
+    check_sequences(session, sequences, [values.reshape(len(own), -1) for values, own in each])
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--target y --transform asinh --interval 0.8",
+        "--target y,z --model lstm --members 2",
+        "--target sales,z --model gru --horizon 2 --members 2 --interval 0.8",
+    ],
+)
+def test_series_in_parts(flags):
+    _, _, sequences, expected = trained_series(flags)
+    run("series", "export run --out parts.onnx --state")
+    onnx.checker.check_model("parts.onnx", full_check=True)
+    session = onnxruntime.InferenceSession("parts.onnx")
+    shapes = {
+        own.name: [4 if size == "batch" else size for size in own.shape]
+        for own in session.get_inputs()
+    }
+    state, history = (
+        np.zeros(shapes["state"], np.float32),
+        np.full(shapes["history"], np.nan, np.float32),
     )
-    check_sequences(
-        session,
-        sequences,
-        [each.reshape(len(own), -1) for each, own in zip(values, sequences, strict=True)],
-    )
+    # The second site pauses, and the others end at different times.
+    starts = [0] * 4
+    for ends in ([1, 1, 1, 1], [30, 1, 30, 30], [31, 20, 31, 31], [400] * 4, [600] * 4):
+        parts = [own[start:end] for own, start, end in zip(sequences, starts, ends, strict=True)]
+        *outputs, state, history = session.run(
+            [*expected, "next_state", "next_history"],
+            fed(parts) | dict(state=state, history=history),
+        )
+        for output, wanted in zip(outputs, expected.values(), strict=True):
+            for site in (site for site in range(4) if len(parts[site])):
+                own = wanted[site].reshape(len(sequences[site]), -1)[starts[site] : ends[site]]
+                assert_close(output[site, : len(own)], own)
+        starts = ends
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--target z,y --interval 0.8 --members 2", "--target z --model lstm --transform asinh"],
+)
+def test_filling(flags):
+    session, _, sequences, expected = trained_series(f"--fill {flags}")
+    for output, wanted in zip(session.run(None, fed(sequences)), expected.values(), strict=True):
+        for found, own in zip(output, wanted, strict=True):
+            assert_close(found[: len(own)], own)
+    assert "no state" in run("series", "export run --out parts.onnx --state", 1)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--target z --window 200",
+        "--target z,sales --known kind,wet --members 2 --interval 0.8 --layers 2",
+    ],
+)
+def test_segments(flags):
+    session, notes, sequences, expected = trained_series(f"--horizon 5 {flags}")
+    assert any(notes["model"]["calibration"]["trust"])
+    for lengths in ([500, 30, 70, 19], [3, 4, 5, 6]):
+        given = fed([own[:length] for own, length in zip(sequences, lengths, strict=True)])
+        if "ahead" in [own.name for own in session.get_inputs()]:
+            ahead = [
+                own[length : length + 5] for own, length in zip(sequences, lengths, strict=True)
+            ]
+            given["ahead"] = np.array(ahead, np.float32)
+        for output, wanted in zip(session.run(None, given), expected.values(), strict=True):
+            for found, own, length in zip(output, wanted, lengths, strict=True):
+                assert_close(found[0], own[5 * (length - 1) : 5 * length].ravel())
 
 
 @pytest.mark.parametrize(

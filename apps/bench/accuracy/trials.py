@@ -115,11 +115,41 @@ def regression(table: str, tested: str, run: Run) -> Scores:
     }
 
 
-def forecast(run: Run) -> Scores:
-    scores = run.eval("data/ett/ETTh1.csv --after 2017-10-24 --before 2018-02-21")
-    names = {"Persistence": "persistence", "Ridge on lags": "lags", "Ridge": "ridge"}
-    others = {name: f"{scores['baselines'][key]['rmse']:.2f}" for name, key in names.items()}
-    return {"RMSE": f"{scores['rmse']:.2f}"} | others
+def coverage(scores: Any) -> Scores:
+    return {"In the 90% interval": percent(scores["coverage"])}
+
+
+def ensemble(table: str, tested: str, run: Run) -> Scores:
+    return regression(table, tested, run) | coverage(run.eval(f"{table} {tested}"))
+
+
+def forecast(table: str, trained: int, tested: str, run: Run) -> Scores:
+    """Squared errors in units of each column's deviation in the first `trained` rows."""
+    scores = run.eval(f"{table} {tested}")
+    with (run.work / table).open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))[:trained]
+    errors: dict[str, list[float]] = {}
+    for target, own in scores["targets"].items():
+        variance = statistics.pvariance(float(row[target]) for row in rows)
+        for key, each in (own["baselines"] | {"model": own}).items():
+            errors.setdefault(key, []).append(each["rmse"] ** 2 / variance)
+    names = {
+        "MSE": "model",
+        "Persistence": "persistence",
+        "Ridge on lags": "lags",
+        "Seasonal mean": "seasonal_mean",
+    }
+    cells = {
+        name: f"{statistics.mean(errors[key]):.3f}" if key in errors else "none"
+        for name, key in names.items()
+    }
+    return cells | coverage(scores)
+
+
+def gaps(run: Run) -> Scores:
+    scores = run.eval("data/fluxnet/daily.csv --after 2012-01-01")
+    line = scores["baselines"]["interpolation"]
+    return {"NSE": f"{scores['nse']:.2f}", "Interpolation": f"{line['nse']:.2f}"} | coverage(scores)
 
 
 def stages(scores: Any) -> Scores:
@@ -155,6 +185,18 @@ def series(key: str, label: str, table: str, arguments: str, tested: str) -> Tri
     return Trial(key, "Time series", label, "series", arguments, score)
 
 
+def forecasts(key: str, label: str, arguments: str, trained: int, times: str) -> Trial:
+    """`times` are the starts of validation and of the test, and perhaps the test's end."""
+    table, (valid, test, *end) = arguments.split()[0], times.split()
+    tested = f"--after {test} " + "".join(f"--before {time}" for time in end)
+    arguments += f" --interval 0.9 --valid-after {valid} --test-after {test}"
+    return Trial(
+        key, "Forecasts", label, "series", arguments, partial(forecast, table, trained, tested)
+    )
+
+
+ETT = "data/ett/ETTh1.csv --target"
+ETT_SPLIT = 8640, "2017-06-26 2017-10-24 2018-02-21"
 DIGITS = "data/fsdd/train.csv"
 QUORA = "data/quora/train.csv --vectors data/glove/glove.6B.50d.top100k.txt.gz"
 N2O = "n2o/chambers.csv", "--target n2o --layered moisture,temperature"
@@ -196,13 +238,40 @@ TRIALS = [
         "sites DE-Kli,US-CRT,IT-Col,CN-Cng,US-Var,US-Atq",
     ),
     Trial(
-        "ett",
-        "Forecasts",
-        "ETTh1, 24 hours ahead",
+        "camels-5",
+        "Ensembles",
+        "River flow, five members",
         "series",
-        "data/ett/ETTh1.csv --target OT --horizon 24 --valid-after 2017-06-26"
-        " --test-after 2017-10-24",
-        forecast,
+        "data/camels-us/daily.csv --target q --static data/camels-us/attributes.csv"
+        " --members 5 --interval 0.9 --test-after 2008-10-01",
+        partial(ensemble, "data/camels-us/daily.csv", "--after 2008-10-01"),
+    ),
+    forecasts(
+        "ett", "ETTh1, 96 hours", f"{ETT} HUFL,HULL,MUFL,MULL,LUFL,LULL,OT --horizon 96", *ETT_SPLIT
+    ),
+    forecasts("ett-oil", "Its oil temperature, 24 hours", f"{ETT} OT --horizon 24", *ETT_SPLIT),
+    forecasts(
+        "exchange",
+        "Exchange rates, 96 days",
+        "data/forecasting/exchange_rate.csv --target 0,1,2,3,4,5,6,OT --horizon 96",
+        5311,
+        "2004-07-17 2006-08-16",
+    ),
+    forecasts(
+        "illness",
+        "Influenza visits, 24 weeks",
+        "data/forecasting/national_illness.csv --target ILITOTAL --horizon 24",
+        676,
+        "2014-12-16 2016-10-25",
+    ),
+    Trial(
+        "gaps",
+        "Gaps",
+        "Carbon exchange at 24 towers",
+        "series",
+        f"data/fluxnet/daily.csv --target NEE_VUT_REF --inputs {WEATHER} --fill --interval 0.9"
+        " --test-after 2012-01-01",
+        gaps,
     ),
     Trial(
         "sleep",

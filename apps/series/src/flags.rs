@@ -13,11 +13,13 @@ Examples:
   refrain-series train                         Train on the built-in simulated sample
   refrain-series train soil.csv --target n2o --layered moisture,temperature --test-sites A,B --out runs/soil
   refrain-series train load.csv --target demand --horizon 24 --test-after 2024-01-01
+  refrain-series train flux.csv --target nee --fill --interval 0.9
   refrain-series train X.npy --targets Y.npy
   refrain-series eval runs/soil soil.csv --sites A,B
-  refrain-series predict runs/soil new.csv --out predicted.csv";
+  refrain-series predict runs/soil new.csv --out predicted.csv
+  refrain-series predict runs/load load.csv --last";
 
-/// Regress and forecast time series with a CNN-GRU on a CPU
+/// Regress, forecast and fill time series with recurrent networks
 #[derive(Parser)]
 #[command(name = "refrain-series", version, after_help = EXAMPLES)]
 pub struct Flags {
@@ -40,6 +42,12 @@ pub enum Command {
         /// Write to this file instead of standard output. A .npy takes the predictions for an array
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
+        /// Predict from each site's last row alone. For a forecast, that is the last with a target
+        #[arg(long, conflicts_with = "after")]
+        last: bool,
+        /// Predict from the rows from this time on. Earlier rows are still read
+        #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+        after: Option<String>,
     },
     /// Make a model of weights that were trained in PyTorch
     Import(ImportFlags),
@@ -117,13 +125,22 @@ pub struct Train {
     /// The targets of the array in --valid
     #[arg(long, value_name = "Y.npy")]
     pub valid_targets: Option<PathBuf>,
-    /// The network [default: cnn-gru for layers, else gru]
-    #[arg(long, value_parser = ["cnn-gru", "gru", "lstm"])]
+    /// The network [default: segrnn for a forecast, else cnn-gru for layers, else gru]
+    #[arg(long, value_parser = ["cnn-gru", "gru", "lstm", "segrnn"])]
     pub model: Option<String>,
     /// Forecast this many steps from each row, with past targets as inputs
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=10_000))]
     pub horizon: Option<u32>,
-    /// Steps that gradients go back through. The state is carried further
+    /// The inputs of a forecast whose future is known, such as holidays or a weather forecast
+    #[arg(long, value_name = "COLS", value_delimiter = ',', value_parser = names)]
+    pub known: Option<Vec<String>>,
+    /// Estimate the gaps in the targets, from the rows on both sides
+    #[arg(long)]
+    pub fill: bool,
+    /// Give each prediction an interval that holds this share of the values, such as 0.9
+    #[arg(long, value_name = "SHARE")]
+    pub interval: Option<f64>,
+    /// The look-back of segrnn. For the others, the steps that gradients go back through
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub window: Option<u32>,
     /// The curve between the network's output and the targets [default: asinh if they are strongly skewed]

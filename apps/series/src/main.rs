@@ -1,4 +1,4 @@
-//! `refrain-series`: regress and forecast time series with a CNN-GRU on a CPU.
+//! `refrain-series`: regress, forecast and fill time series with recurrent networks.
 
 mod flags;
 mod scores;
@@ -12,11 +12,11 @@ use flags::{Command, Eval, Flags, Input, Train};
 use refrain_cli::{CsvOutput, check_output, conclude, print, suggest_prediction, write_file};
 use refrain_data::write_npy;
 use refrain_recipes_series::{
-    self as series, APPLICATION, Data, Predictor, Selection, Settings, sample_table,
+    self as series, APPLICATION, Data, Origins, Predictor, Selection, Settings, sample_table,
 };
 use refrain_tensor::Recycler;
 use refrain_train::{Progress, Ranks, Run};
-use scores::print_scores;
+use scores::{print_scores, print_steps};
 
 #[global_allocator]
 static ALLOCATOR: Recycler = Recycler::new();
@@ -39,7 +39,20 @@ fn main() -> ExitCode {
         Command::Import(flags) => flags.run(series::import, progress),
         Command::Export(flags) => flags.run(series::export),
         Command::Eval(flags) => evaluate(flags, progress),
-        Command::Predict { input, out } => predict(input, out.as_deref(), progress),
+        Command::Predict {
+            input,
+            out,
+            last,
+            after,
+        } => {
+            let usual = if last { Origins::Last } else { Origins::All };
+            predict(
+                input,
+                &after.map_or(usual, Origins::After),
+                out.as_deref(),
+                progress,
+            )
+        }
     })
 }
 
@@ -58,6 +71,9 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         overrides.set("split", "test_sites", flags.test_sites);
         overrides.set("split", "test_after", flags.test_after);
         overrides.set("series", "horizon", flags.horizon);
+        overrides.set("columns", "known", flags.known);
+        overrides.set("series", "fill", flags.fill.then_some(true));
+        overrides.set("series", "interval", flags.interval);
         overrides.set("series", "window", flags.window);
         overrides.set("series", "transform", flags.transform);
         overrides.set("model", "kind", flags.model);
@@ -99,6 +115,7 @@ fn evaluate(flags: Eval, progress: &dyn Progress) -> Result<()> {
     (selection.sites, selection.after, selection.before) = (flags.sites, flags.after, flags.before);
     let evaluation = predictor.evaluate(&data, &selection, progress)?;
     if !flags.json {
+        print_steps(&evaluation)?;
         return print_scores("values", &evaluation, usize::MAX);
     }
     for line in evaluation.losses() {
@@ -107,7 +124,12 @@ fn evaluate(flags: Eval, progress: &dyn Progress) -> Result<()> {
     print(&serde_json::to_string(&evaluation)?)
 }
 
-fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
+fn predict(
+    input: Input,
+    origins: &Origins,
+    out: Option<&Path>,
+    progress: &dyn Progress,
+) -> Result<()> {
     let extension = out.and_then(Path::extension).unwrap_or_default();
     let has_extension = |name: &str| out.filter(|_| extension.eq_ignore_ascii_case(name));
     if let Some(out) = out {
@@ -124,7 +146,7 @@ fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<
         );
     }
     let (predictor, data) = open(input)?;
-    let predictions = predictor.predict(&data, progress)?;
+    let predictions = predictor.predict_from(&data, origins, progress)?;
     if let Some(out) = has_extension("npy") {
         let (shape, values) = predictions
             .array()

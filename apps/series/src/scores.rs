@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use refrain_cli::{print, print_columns};
-use refrain_recipes_series::{Evaluation, Metrics};
+use refrain_recipes_series::{Evaluation, Metrics, StepAhead};
 
 /// Four decimals, or five significant digits where those would show too few or too many.
 fn cell(value: f64) -> String {
@@ -32,8 +32,41 @@ pub fn print_scores(rows_are: &str, evaluation: &Evaluation, most_sites: usize) 
         rows.insert(0, header.collect());
         show(&format!("{target}, {} {rows_are}", summary.overall.count))?;
         print_columns(&rows)?;
+        summary
+            .overall
+            .intervals
+            .iter()
+            .try_for_each(|own| print(&own.to_string()))?;
     }
     evaluation.losses().iter().try_for_each(|line| show(line))
+}
+
+/// Prints a forecast's RMSE at each step ahead beside the baselines', as the mean over its targets.
+pub fn print_steps(evaluation: &Evaluation) -> Result<()> {
+    let mut rows = Vec::new();
+    for StepAhead { step, scores, .. } in &evaluation.summary.steps {
+        let mut cells = Vec::from_iter(scores.rows().map(|(name, own)| (name, own.rmse)));
+        cells.extend(
+            scores
+                .intervals
+                .iter()
+                .flat_map(|own| [("coverage", own.coverage), ("width", own.width)]),
+        );
+        if rows.is_empty() {
+            let names = ["RMSE at step"]
+                .into_iter()
+                .chain(cells.iter().map(|own| own.0));
+            rows.push(names.map(String::from).collect());
+        }
+        rows.push(
+            [step.to_string()]
+                .into_iter()
+                .chain(cells.iter().map(|own| cell(own.1)))
+                .collect(),
+        );
+    }
+    rows.extend((!rows.is_empty()).then(Vec::new));
+    print_columns(&rows)
 }
 
 /// Names come from the user's file, and must not steer the terminal.

@@ -132,7 +132,4 @@ pub struct Train {
     /// Train on pieces of about this many steps, where recordings are longer
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub window: Option<u32>,
-    /// Also cross-validate in this many parts
-    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(2..))]
-    pub folds: Option<u32>,
 }

@@ -60,7 +60,6 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
         overrides.set("labels", "weights", flags.class_weights);
         overrides.set("tagging", "normalize", flags.normalize);
         overrides.set("tagging", "window", flags.window);
-        overrides.set("tagging", "folds", flags.folds);
         overrides.set("sleep", "wake", flags.reading.wake);
         overrides.set("sleep", "step_seconds", flags.reading.step_seconds);
         overrides.set("model", "per", flags.per);

@@ -23,7 +23,7 @@ const LONGEST_SECONDS: f64 = 3600.0;
 /// and the variation, so a change to any of them is a new entry. It is written atomically and has a
 /// checksum; one that is damaged or gone is computed again. Any number of runs may share a folder,
 /// which [`trim_cache`](crate::trim_cache) keeps to a size.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cache {
     folder: Option<PathBuf>,
     extractor: Extractor,

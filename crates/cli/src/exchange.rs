@@ -44,6 +44,9 @@ pub struct ExportFlags {
     /// FILE.onnx for ONNX Runtime and the like, or FILE.safetensors for PyTorch
     #[arg(long, value_name = "FILE", value_parser = exported)]
     out: PathBuf,
+    /// Give the ONNX graph a state that goes in and comes out, to run a sequence in parts
+    #[arg(long)]
+    state: bool,
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
@@ -61,6 +64,10 @@ impl ExportFlags {
     /// Writes what a recipe's `export` gives for the format that the name ends in.
     pub fn run(&self, export: impl FnOnce(&Path, Format) -> Result<Vec<u8>, Error>) -> Result<()> {
         let is_onnx = has_extension(&self.out, "onnx");
+        ensure!(
+            is_onnx || !self.state,
+            "--state is for a graph, so name the file .onnx"
+        );
         // It may be the only copy of another model.
         ensure!(
             is_onnx || !self.out.exists(),
@@ -69,6 +76,7 @@ impl ExportFlags {
         );
         check_output(&self.out, &[Run::model_of(&self.run)])?;
         let format = match is_onnx {
+            true if self.state => Format::OnnxWithState,
             true => Format::Onnx,
             false => Format::Safetensors,
         };

@@ -69,6 +69,12 @@ pub struct TrainFlags {
     /// Recurrent layers
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=32))]
     layers: Option<u32>,
+    /// Train this many networks side by side, and average their outputs
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=16))]
+    members: Option<u32>,
+    /// Also cross-validate in this many parts
+    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(2..))]
+    folds: Option<u32>,
     /// The seed of every random choice
     #[arg(long, value_name = "N", value_parser = value_parser!(i64).range(0..))]
     seed: Option<i64>,
@@ -134,6 +140,13 @@ impl TrainFlags {
         overrides.set("train", "freeze", prefixes.map(Vec::from_iter));
         overrides.set("model", "hidden", self.hidden);
         overrides.set("model", "layers", self.layers);
+        overrides.set("model", "members", self.members);
+        let section = if application == "tagger" {
+            "tagging"
+        } else {
+            "split"
+        };
+        overrides.set(section, "folds", self.folds);
         adjust(&mut overrides);
         run.sketch(&overrides)?;
         Ok((run.profile(self.profile), overrides))

@@ -3,7 +3,8 @@
 use refrain_train::Error;
 
 /// The names whose flag is not their last part.
-const ALIASES: [(&str, &str); 6] = [
+const ALIASES: [(&str, &str); 7] = [
+    ("model.kind = segrnn", "--model segrnn"),
     ("labels.weights", "--class-weights"),
     ("output.normalize = false", "--as-written"),
     ("Index::new", "--index"),

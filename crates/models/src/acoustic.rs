@@ -3,10 +3,13 @@
 use candle_core::{Result, Tensor, bail};
 use candle_nn::VarBuilder;
 use refrain_rnn::{Recurrent, RecurrentConfig, State};
-use refrain_tensor::{CrossEntropy, Ctc, Linear, Loss, Packed, Packing, Seed, ctc, pick_rows};
+use refrain_tensor::{
+    CrossEntropy, Ctc, Linear, Loss, Packed, Packing, Seed, ctc, join, pick_rows,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::CellKind;
+use crate::members::{Members, mean_loss, mean_output};
 use crate::spectral::Spectral;
 use crate::stack::encode;
 
@@ -32,6 +35,8 @@ pub struct AcousticConfig {
     /// The later frames that a unidirectional model reads before it scores a frame, at most 1000.
     /// Without any, CTC can settle on guessing a word from its first sound.
     pub look_ahead: usize,
+    /// The networks that train side by side, and whose outputs are averaged.
+    pub members: usize,
 }
 
 impl Default for AcousticConfig {
@@ -44,6 +49,7 @@ impl Default for AcousticConfig {
             dropout: 0.1,
             channels: 0,
             look_ahead: 0,
+            members: 1,
         }
     }
 }
@@ -55,10 +61,46 @@ impl Default for AcousticConfig {
 /// Each method takes a seed for the dropout when training, and `None` when evaluating.
 #[derive(Clone, Debug)]
 pub struct Acoustic {
+    members: Members<Member>,
+    look_ahead: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Member {
     convolutions: Option<Spectral>,
     rnn: Recurrent,
     head: Linear,
-    look_ahead: usize,
+}
+
+impl Member {
+    fn convolve(&self, frames: &Packed) -> Result<Packed> {
+        let frames = frames.to_device(self.head.weight().device())?;
+        match &self.convolutions {
+            Some(convolutions) => frames.apply(convolutions),
+            None => Ok(frames),
+        }
+    }
+
+    fn hidden(&self, frames: &Packed, look_ahead: usize, seed: Option<Seed>) -> Result<Packed> {
+        if look_ahead == 0 {
+            return encode(&self.rnn, &self.convolve(frames)?, seed);
+        }
+        let longer = followed_by_zeros(frames, look_ahead)?;
+        let late = encode(&self.rnn, &self.convolve(&longer)?, seed)?;
+        // Every sequence has the first steps, so they are the first rows.
+        let packing = frames.packing();
+        let early = look_ahead * packing.sequences();
+        let rows = late.rows().narrow(0, early, packing.rows())?;
+        Packed::new(rows, packing.clone())
+    }
+}
+
+/// The members' `rows` side by side.
+fn side_by_side(rows: &[Tensor]) -> Result<Tensor> {
+    match rows {
+        [only] => Ok(only.clone()),
+        all => join(all[0].dim(0)?, &Vec::from_iter(all)),
+    }
 }
 
 impl Acoustic {
@@ -87,64 +129,83 @@ impl Acoustic {
             let steps = config.look_ahead;
             bail!("look_ahead must be at most {MOST_LOOK_AHEAD}, not {steps}");
         }
-        let convolutions = (config.channels > 0)
-            .then(|| Spectral::new(shape, config.channels, &builder))
-            .transpose()?;
-        let features = convolutions
-            .as_ref()
-            .map_or(planes.saturating_mul(bands), Spectral::outputs);
-        let stack = RecurrentConfig::new(features, config.hidden)
-            .layers(config.layers)
-            .bidirectional(config.bidirectional)
-            .dropout(config.dropout as f32);
-        let rnn = Recurrent::new(config.cell.into(), stack, builder.pp("rnn"))?;
+        let members = Members::new(config.members, &builder, |builder| {
+            let convolutions = (config.channels > 0)
+                .then(|| Spectral::new(shape, config.channels, &builder))
+                .transpose()?;
+            let features = convolutions
+                .as_ref()
+                .map_or(planes.saturating_mul(bands), Spectral::outputs);
+            let stack = RecurrentConfig::new(features, config.hidden)
+                .layers(config.layers)
+                .bidirectional(config.bidirectional)
+                .dropout(config.dropout as f32);
+            let rnn = Recurrent::new(config.cell.into(), stack, builder.pp("rnn"))?;
+            let head = Linear::new(stack.output(), classes, builder.pp("fc1"))?;
+            Ok(Member {
+                convolutions,
+                rnn,
+                head,
+            })
+        })?;
         Ok(Self {
-            convolutions,
-            rnn,
-            head: Linear::new(stack.output(), classes, builder.pp("fc1"))?,
+            members,
             look_ahead: config.look_ahead,
         })
     }
 
     /// What the [`head`](Self::head) reads at every frame.
     pub fn hidden(&self, frames: &Packed, training: Option<Seed>) -> Result<Packed> {
-        if self.look_ahead == 0 {
-            return encode(&self.rnn, &self.convolve(frames)?, training);
-        }
-        let longer = followed_by_zeros(frames, self.look_ahead)?;
-        let late = encode(&self.rnn, &self.convolve(&longer)?, training)?;
-        // Every sequence has the first steps, so they are the first rows.
-        let packing = frames.packing();
-        let early = self.look_ahead * packing.sequences();
-        let rows = late.rows().narrow(0, early, packing.rows())?;
-        Packed::new(rows, packing.clone())
+        let each = self.members.each(training, |member, seed| {
+            Ok(member.hidden(frames, self.look_ahead, seed)?.rows().clone())
+        })?;
+        Packed::new(side_by_side(&each)?, frames.packing().clone())
     }
 
     /// The same for the next frames of a unidirectional model's streams, whose `state` it advances.
     /// A stream starts from `None`. Its rows come `look_ahead` steps late: drop that many at the
     /// start, and end it with as many frames of zeros.
     pub fn hidden_after(&self, frames: &Packed, state: &mut Option<State>) -> Result<Packed> {
-        let output = self.rnn.forward(&self.convolve(frames)?, state.as_ref())?;
-        *state = Some(output.last.carry()?);
-        Ok(output.steps)
+        let (each, last) = self
+            .members
+            .each_from(state.as_ref(), None, |member, state, _| {
+                let output = member.rnn.forward(&member.convolve(frames)?, state)?;
+                Ok((output.steps.rows().clone(), output.last))
+            })?;
+        *state = Some(last.carry()?);
+        Packed::new(side_by_side(&each)?, frames.packing().clone())
     }
 
-    /// The layer that gives the logits.
-    pub fn head(&self) -> &Linear {
-        &self.head
-    }
-
-    fn convolve(&self, frames: &Packed) -> Result<Packed> {
-        let frames = frames.to_device(self.head.weight().device())?;
-        match &self.convolutions {
-            Some(convolutions) => frames.apply(convolutions),
-            None => Ok(frames),
+    /// The layer that gives the logits, which are the mean of the members'.
+    pub fn head(&self) -> Result<Linear> {
+        let heads = self.members.each(None, |own, _| Ok(own.head.clone()))?;
+        if let [only] = &heads[..] {
+            return Ok(only.clone());
         }
+        let weights = Vec::from_iter(heads.iter().map(|head| head.weight().clone()));
+        let biases = Vec::from_iter(heads.iter().flat_map(|head| head.bias().cloned()));
+        let weight = (side_by_side(&weights)? / heads.len() as f64)?;
+        Linear::from_weights(weight, Some(mean_output(&biases)?))
     }
 
     /// The logits of every frame.
     pub fn logits(&self, frames: &Packed, training: Option<Seed>) -> Result<Packed> {
-        self.hidden(frames, training)?.apply(&self.head)
+        self.hidden(frames, training)?.apply(&self.head()?)
+    }
+
+    /// The logits that CTC trains: each member's, and of several also their mean. Left alone, they
+    /// would give a symbol at different frames, and the mean would lose it.
+    pub fn each_logits(&self, frames: &Packed, training: Option<Seed>) -> Result<Vec<Packed>> {
+        let mut each = self.members.each(training, |member, seed| {
+            member
+                .hidden(frames, self.look_ahead, seed)?
+                .apply(&member.head)
+        })?;
+        if each.len() > 1 {
+            let rows = Vec::from_iter(each.iter().map(|own| own.rows().clone()));
+            each.push(Packed::new(mean_output(&rows)?, frames.packing().clone())?);
+        }
+        Ok(each)
     }
 
     /// Cross-entropy against a label for each frame. The logits are never held all at once.
@@ -154,7 +215,21 @@ impl Acoustic {
         labels: &Packed,
         training: Option<Seed>,
     ) -> Result<Loss> {
-        CrossEntropy::default().of_linear(&self.head, &self.hidden(frames, training)?, labels)
+        self.frame_loss_by(&CrossEntropy::default(), frames, labels, training)
+    }
+
+    /// The same by another `criterion`. Each member is scored on its own.
+    pub fn frame_loss_by(
+        &self,
+        criterion: &CrossEntropy,
+        frames: &Packed,
+        labels: &Packed,
+        training: Option<Seed>,
+    ) -> Result<Loss> {
+        mean_loss(&self.members.each(training, |member, seed| {
+            let hidden = member.hidden(frames, self.look_ahead, seed)?;
+            criterion.of_linear(&member.head, &hidden, labels)
+        })?)
     }
 
     /// The CTC loss against each sequence's labels, none of which is [`BLANK`](Self::BLANK).

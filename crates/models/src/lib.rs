@@ -23,6 +23,8 @@
 
 mod acoustic;
 mod cell_kind;
+mod forecaster;
+mod members;
 mod regressor;
 mod siamese;
 mod spectral;
@@ -31,6 +33,8 @@ mod tagger;
 
 pub use acoustic::{Acoustic, AcousticConfig};
 pub use cell_kind::CellKind;
-pub use regressor::{Regressor, RegressorConfig, RegressorKind};
+pub use forecaster::{ForecastShape, Forecaster, LookBacks};
+pub use members::{MOST_MEMBERS, mean_loss};
+pub use regressor::{Estimates, Regressor, RegressorConfig, RegressorKind, RegressorOptions};
 pub use siamese::{Siamese, SiameseConfig, SiameseKind};
 pub use tagger::{Per, Tagger, TaggerConfig};

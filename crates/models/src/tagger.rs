@@ -7,6 +7,7 @@ use refrain_tensor::{CrossEntropy, Linear, Loss, Packed, Packing, Pooling, Seed,
 use serde::{Deserialize, Serialize};
 
 use crate::CellKind;
+use crate::members::{Members, mean_loss, mean_output};
 use crate::stack::encode;
 
 /// What gets a label.
@@ -36,6 +37,8 @@ pub struct TaggerConfig {
     pub bidirectional: bool,
     /// The dropout after each recurrent layer, in training.
     pub dropout: f64,
+    /// The networks that train side by side, and whose outputs are averaged.
+    pub members: usize,
 }
 
 impl Default for TaggerConfig {
@@ -47,6 +50,7 @@ impl Default for TaggerConfig {
             layers: 2,
             bidirectional: true,
             dropout: 0.4,
+            members: 1,
         }
     }
 }
@@ -58,8 +62,7 @@ impl Default for TaggerConfig {
 /// [`Per::Sequence`], logits and labels are packed as sequences of one step.
 #[derive(Clone, Debug)]
 pub struct Tagger {
-    rnn: Recurrent,
-    head: Linear,
+    members: Members<(Recurrent, Linear)>,
     per: Per,
 }
 
@@ -83,21 +86,27 @@ impl Tagger {
             CellKind::Lstm => "lstm",
             CellKind::Gru => "gru",
         };
-        let rnn = Recurrent::new(config.cell.into(), stack, builder.pp(name))?;
         let width = stack.output() * if config.per == Per::Sequence { 2 } else { 1 };
+        let members = Members::new(config.members, &builder, |builder| {
+            let rnn = Recurrent::new(config.cell.into(), stack, builder.pp(name))?;
+            Ok((rnn, Linear::new(width, classes, builder.pp("out"))?))
+        })?;
         Ok(Self {
-            rnn,
-            head: Linear::new(width, classes, builder.pp("out"))?,
+            members,
             per: config.per,
         })
     }
 
     /// The logits of all that gets a label.
     pub fn logits(&self, input: &Packed, training: Option<Seed>) -> Result<Packed> {
-        self.encode(input, training)?.apply(&self.head)
+        let each = self.members.each(training, |member, seed| {
+            self.encode(member, input, seed)?.apply(&member.1)
+        })?;
+        let rows = Vec::from_iter(each.iter().map(|own| own.rows().clone()));
+        Packed::new(mean_output(&rows)?, each[0].packing().clone())
     }
 
-    /// The `criterion` of those logits against `labels`.
+    /// The `criterion` of each member's logits against `labels`.
     pub fn loss(
         &self,
         input: &Packed,
@@ -105,12 +114,19 @@ impl Tagger {
         criterion: &CrossEntropy,
         training: Option<Seed>,
     ) -> Result<Loss> {
-        criterion.of_linear(&self.head, &self.encode(input, training)?, labels)
+        mean_loss(&self.members.each(training, |member, seed| {
+            criterion.of_linear(&member.1, &self.encode(member, input, seed)?, labels)
+        })?)
     }
 
-    fn encode(&self, input: &Packed, training: Option<Seed>) -> Result<Packed> {
-        let input = &input.to_device(self.head.weight().device())?;
-        let (steps, count) = (encode(&self.rnn, input, training)?, input.lengths().len());
+    fn encode(
+        &self,
+        (rnn, head): &(Recurrent, Linear),
+        input: &Packed,
+        training: Option<Seed>,
+    ) -> Result<Packed> {
+        let input = &input.to_device(head.weight().device())?;
+        let (steps, count) = (encode(rnn, input, training)?, input.lengths().len());
         if self.per == Per::Step {
             return Ok(steps);
         }

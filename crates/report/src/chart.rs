@@ -50,7 +50,14 @@ pub struct Chart {
 struct Line {
     name: String,
     points: Vec<(f64, f64)>,
-    is_joined: bool,
+    mark: Mark,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mark {
+    Line,
+    Dots,
+    Area,
 }
 
 impl Chart {
@@ -67,24 +74,31 @@ impl Chart {
 
     /// Adds a line through `(x, y)` points.
     #[must_use]
-    pub fn line(mut self, name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        let is_shown = |(x, y): &(f64, f64)| x.abs() < LARGEST && y.abs() < LARGEST;
-        self.lines.push(Line {
-            name: name.to_owned(),
-            points: points.into_iter().filter(is_shown).collect(),
-            is_joined: true,
-        });
-        self
+    pub fn line(self, name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
+        self.add(name, points, Mark::Line)
     }
 
     /// Adds `(x, y)` points without a line through them.
     #[must_use]
     pub fn dots(self, name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        let mut chart = self.line(name, points);
-        if let Some(line) = chart.lines.last_mut() {
-            line.is_joined = false;
-        }
-        chart
+        self.add(name, points, Mark::Dots)
+    }
+
+    /// Shades what lies between a lower and an upper value at each `x`.
+    #[must_use]
+    pub fn band(self, name: &str, ranges: &[(f64, [f64; 2])]) -> Self {
+        let edge = |end: usize| ranges.iter().map(move |(x, ends)| (*x, ends[end]));
+        self.add(name, edge(0).chain(edge(1).rev()), Mark::Area)
+    }
+
+    fn add(mut self, name: &str, points: impl IntoIterator<Item = (f64, f64)>, mark: Mark) -> Self {
+        let is_shown = |(x, y): &(f64, f64)| x.abs() < LARGEST && y.abs() < LARGEST;
+        self.lines.push(Line {
+            name: name.to_owned(),
+            points: points.into_iter().filter(is_shown).collect(),
+            mark,
+        });
+        self
     }
 
     /// Fits the vertical axis to the values, whether or not that takes in zero.
@@ -194,14 +208,20 @@ impl Chart {
             .draw()?;
         for (line, colour) in self.lines.iter().zip(COLOURS.iter().cycle()) {
             let points = line.points.iter().map(|&(x, y)| (x, scaled(y)));
-            if line.is_joined {
-                let dot = if points.len() <= MOST_DOTS { 2 } else { 0 };
-                let series = LineSeries::new(points, colour.filled().stroke_width(2));
-                chart.draw_series(series.point_size(dot))?;
-            } else {
-                let style = colour.mix(0.45).filled();
-                chart.draw_series(points.map(|at| Circle::new(at, 2, style)))?;
-            }
+            match line.mark {
+                Mark::Line => {
+                    let dot = if points.len() <= MOST_DOTS { 2 } else { 0 };
+                    let series = LineSeries::new(points, colour.filled().stroke_width(2));
+                    chart.draw_series(series.point_size(dot))?
+                }
+                Mark::Dots => {
+                    let style = colour.mix(0.45).filled();
+                    chart.draw_series(points.map(|at| Circle::new(at, 2, style)))?
+                }
+                Mark::Area => {
+                    chart.draw_series([Polygon::new(Vec::from_iter(points), colour.mix(0.25))])?
+                }
+            };
         }
         Ok(area.present()?)
     }

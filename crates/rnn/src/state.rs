@@ -14,6 +14,13 @@ pub struct Output<Steps = Packed> {
     pub last: FinalState,
 }
 
+impl<Steps> Output<Steps> {
+    /// That of a model which is made of stacks.
+    pub fn new(steps: Steps, last: FinalState) -> Self {
+        Self { steps, last }
+    }
+}
+
 /// `h` and, for an LSTM, `c`.
 #[derive(Clone, Debug)]
 pub(crate) struct Vectors {
@@ -96,6 +103,13 @@ impl State {
         Ok(Self(Vectors { h, c }))
     }
 
+    /// The states of `count` stacks of one size, whose final states were [joined](FinalState::join).
+    pub fn split(&self, count: usize) -> Result<Vec<Self>> {
+        let layers = self.0.h.dim(0)? / count.max(1);
+        let part = |index| self.0.map(|all| all.narrow(0, index * layers, layers));
+        (0..count).map(|index| part(index).map(Self)).collect()
+    }
+
     /// The hidden vectors.
     pub fn h(&self) -> &Tensor {
         &self.0.h
@@ -115,6 +129,12 @@ pub struct FinalState {
 }
 
 impl FinalState {
+    /// The layers of several stacks of one size as one state, such as those of an ensemble.
+    pub fn join(states: impl IntoIterator<Item = Self>) -> Self {
+        let layers = states.into_iter().flat_map(|own| own.layers).collect();
+        Self { layers }
+    }
+
     /// The hidden vectors, `[layers × directions, sequences, hidden]`.
     pub fn h(&self) -> Result<Tensor> {
         Ok(Vectors::join(&self.layers)?.h)

@@ -47,8 +47,14 @@ pub(crate) fn layer_name(parameter: &str) -> String {
     format!("{path}.{last}").trim_matches('.').to_owned()
 }
 
-/// A `*` in `prefix` stands for any characters.
+/// A `*` in `prefix` stands for any characters. A layer's name means it in every member of an ensemble.
 fn begins_with(name: &str, prefix: &str) -> bool {
+    let within = name
+        .strip_prefix("members.")
+        .and_then(|rest| rest.split_once('.'));
+    if within.is_some_and(|(_, own)| begins_with(own, prefix)) {
+        return true;
+    }
     let mut parts = prefix.split('*');
     let rest = name.strip_prefix(parts.next().unwrap_or_default());
     let rest =

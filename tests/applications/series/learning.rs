@@ -95,6 +95,7 @@ fn test_rows_take_no_part_and_later_rows_change_no_earlier_prediction() {
     for flags in [
         "--layered wet --transform asinh",
         "--horizon 3 --model lstm",
+        "--horizon 3",
     ] {
         let (scratch, flags) = (
             with_field(),

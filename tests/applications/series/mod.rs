@@ -2,6 +2,7 @@
 
 mod calendars;
 mod faults;
+mod forecasting;
 mod formats;
 mod learning;
 mod reading;

@@ -8,9 +8,10 @@ mod pooled;
 
 use candle_core::{Device, Result, Tensor};
 use candle_nn::VarBuilder;
-use refrain_tensor::fused::{invalid, try_map};
+use refrain_tensor::fused::invalid;
 use refrain_tensor::{CrossEntropy, Embedding, Loss, Packed, Packing, Pooling, Seed};
 
+use crate::members::{Members, mean_output};
 use concat::Concat;
 pub use config::{SiameseConfig, SiameseKind};
 use noise::Noise;
@@ -64,8 +65,7 @@ impl Member {
 #[derive(Clone, Debug)]
 pub struct Siamese {
     config: SiameseConfig,
-    /// At least one.
-    members: Vec<Member>,
+    members: Members<Member>,
 }
 
 impl Siamese {
@@ -76,19 +76,16 @@ impl Siamese {
 
     /// A model of ids below `rows`.
     pub fn new(config: &SiameseConfig, rows: usize, builder: VarBuilder) -> Result<Self> {
-        if config.members == 0 || config.members > 1 && config.kind.compares_encodings() {
+        if config.members > 1 && config.kind.compares_encodings() {
+            let count = config.members;
             return Err(invalid(format!(
-                "a pooled model has one member and any other at least one, not {}",
-                config.members
+                "a pooled model has one member, not {count}"
             )));
         }
-        let member = |index| match index {
-            0 => Member::new(config, rows, builder.clone()),
-            _ => Member::new(config, rows, builder.pp("members").pp(index)),
-        };
+        let member = |builder: VarBuilder| Member::new(config, rows, builder);
         Ok(Self {
             config: *config,
-            members: (0..config.members).map(member).collect::<Result<_>>()?,
+            members: Members::new(config.members, &builder, member)?,
         })
     }
 
@@ -120,14 +117,10 @@ impl Siamese {
 
     /// `[pairs, 2]` from a [`pack`](Self::pack)ed batch. Pass a seed for the dropout when training.
     pub fn logits(&self, ids: &Packed, training: Option<Seed>) -> Result<Tensor> {
-        match &self.members_logits(ids, training)?[..] {
-            [only] => Ok(only.clone()),
-            all => Tensor::stack(all, 0)?.mean(0),
-        }
+        mean_output(&self.members_logits(ids, training)?)
     }
 
-    /// The cross-entropy against a label for each pair. Each member is scored on its own, since
-    /// members that learn to make up for each other gain nothing from being several.
+    /// The cross-entropy against a label for each pair. Each member is scored on its own.
     pub fn loss(&self, ids: &Packed, labels: &Tensor, training: Option<Seed>) -> Result<Loss> {
         let logits = self.members_logits(ids, training)?;
         let labels = Tensor::cat(&vec![labels; logits.len()], 0)?;
@@ -140,8 +133,7 @@ impl Siamese {
             return Err(invalid(format!("{questions} questions do not make pairs")));
         }
         let both_orders = self.config.both_orders && training.is_none();
-        try_map((0..).zip(&self.members), |(index, member)| {
-            let seed = training.map(|seed| if index == 0 { seed } else { seed.at(index) });
+        self.members.each(training, |member, seed| {
             member.logits(ids, Noise(self.config.dropout as f32, seed), both_orders)
         })
     }
@@ -149,7 +141,7 @@ impl Siamese {
     /// `[questions, encoding_width]`: a vector of each question alone, near to those of similar
     /// ones. For a kind that cannot [`compare`](Self::compare) them, it is the mean of the tokens'.
     pub fn encode(&self, ids: &Packed) -> Result<Tensor> {
-        let words = ids.apply(&self.members[0].embedding)?;
+        let words = ids.apply(&self.members.first().embedding)?;
         match self.comparing() {
             Some(network) => network.encode(&words, Noise(0.0, None)),
             None => words.pool(Pooling::Mean),
@@ -167,13 +159,13 @@ impl Siamese {
         let Some(network) = self.comparing() else {
             return Err(invalid("only a pooled model can compare encodings"));
         };
-        let device = self.members[0].embedding.weight().device();
+        let device = self.members.first().embedding.weight().device();
         let (left, right) = (left.to_device(device)?, right.to_device(device)?);
         network.compare(&left, &right, Noise(0.0, None))
     }
 
     fn comparing(&self) -> Option<&Pooled> {
-        match &self.members[0].network {
+        match &self.members.first().network {
             Network::Pooled(network) => Some(network),
             _ => None,
         }

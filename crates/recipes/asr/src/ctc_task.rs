@@ -6,7 +6,7 @@ use std::path::Path;
 
 use candle_core::{Device, Tensor};
 use refrain_decode::{Decoder, ErrorCounts, Word};
-use refrain_models::Acoustic;
+use refrain_models::{Acoustic, mean_loss};
 use refrain_recipes_core::{Result, interval};
 use refrain_report::Figure;
 use refrain_report::words::counted;
@@ -38,6 +38,44 @@ pub(crate) struct CtcTask {
 }
 
 impl CtcTask {
+    /// Added silence must be blank. CTC alone would let a bidirectional model give a word at any
+    /// step, and it would settle on the first.
+    fn loss_of(&self, logits: &Packed, said: &[Said]) -> TaskResult<Loss> {
+        let stack = self.examples.settings.input.stack;
+        let (mut spoken, mut silent) = (vec![Vec::new(); said.len()], Vec::new());
+        for (sequence, Said { spans, .. }) in said.iter().enumerate() {
+            let steps = |span: &Range<usize>| span.start / stack..span.end.div_ceil(stack);
+            for (step, row) in logits.packing().rows_of(sequence).enumerate() {
+                if spans.is_empty() || spans.iter().any(|span| steps(span).contains(&step)) {
+                    spoken[sequence].push(row);
+                } else {
+                    silent.push(row);
+                }
+            }
+        }
+        let targets = Vec::from_iter(said.iter().map(|said| &said.classes));
+        if silent.is_empty() {
+            return Ok(ctc(logits, &targets, Acoustic::BLANK)?.loss);
+        }
+        let packing = Packing::new(&Vec::from_iter(spoken.iter().map(Vec::len)));
+        let mut order = vec![0; packing.rows()];
+        for (sequence, rows) in spoken.iter().enumerate() {
+            for (to, &from) in packing.rows_of(sequence).zip(rows) {
+                order[to] = from;
+            }
+        }
+        let pick = |rows: &[usize]| {
+            let shape = (rows.len(), self.vocabulary.classes());
+            pick_rows(&[logits.rows()], rows.iter().copied(), shape)
+        };
+        let speech = Packed::new(pick(&order)?, packing)?;
+        let words = ctc(&speech, &targets, Acoustic::BLANK)?.loss;
+        let blanks = Tensor::new(vec![Acoustic::BLANK; silent.len()], &Device::Cpu)?;
+        let silence = CrossEntropy::default().of_logits(&pick(&silent)?, &blanks)?;
+        let silence = (silence.sum().to_device(words.sum().device())? / self.symbols)?;
+        Ok(Loss::new((words.sum() + silence)?, words.weight())?)
+    }
+
     /// The words of each sequence.
     fn decode(&self, hidden: &Packed) -> Result<Vec<Vec<Word>>> {
         let words = |hidden| {
@@ -131,43 +169,13 @@ impl Task for CtcTask {
         Ok(self.examples.load(examples, seed, least, label)?)
     }
 
-    /// Added silence must be blank. CTC alone would let a bidirectional model give a word at any
-    /// step, and it would settle on the first.
     fn loss(&self, (frames, said): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
-        let logits = self.examples.model.logits(&frames, Some(step.seed()))?;
-        let stack = self.examples.settings.input.stack;
-        let (mut spoken, mut silent) = (vec![Vec::new(); said.len()], Vec::new());
-        for (sequence, Said { spans, .. }) in said.iter().enumerate() {
-            let steps = |span: &Range<usize>| span.start / stack..span.end.div_ceil(stack);
-            for (step, row) in logits.packing().rows_of(sequence).enumerate() {
-                if spans.is_empty() || spans.iter().any(|span| steps(span).contains(&step)) {
-                    spoken[sequence].push(row);
-                } else {
-                    silent.push(row);
-                }
-            }
-        }
-        let targets = Vec::from_iter(said.iter().map(|said| &said.classes));
-        if silent.is_empty() {
-            return Ok(ctc(&logits, &targets, Acoustic::BLANK)?.loss);
-        }
-        let packing = Packing::new(&Vec::from_iter(spoken.iter().map(Vec::len)));
-        let mut order = vec![0; packing.rows()];
-        for (sequence, rows) in spoken.iter().enumerate() {
-            for (to, &from) in packing.rows_of(sequence).zip(rows) {
-                order[to] = from;
-            }
-        }
-        let pick = |rows: &[usize]| {
-            let shape = (rows.len(), self.vocabulary.classes());
-            pick_rows(&[logits.rows()], rows.iter().copied(), shape)
-        };
-        let speech = Packed::new(pick(&order)?, packing)?;
-        let words = ctc(&speech, &targets, Acoustic::BLANK)?.loss;
-        let blanks = Tensor::new(vec![Acoustic::BLANK; silent.len()], &Device::Cpu)?;
-        let silence = CrossEntropy::default().of_logits(&pick(&silent)?, &blanks)?;
-        let silence = (silence.sum().to_device(words.sum().device())? / self.symbols)?;
-        Ok(Loss::new((words.sum() + silence)?, words.weight())?)
+        let each = self
+            .examples
+            .model
+            .each_logits(&frames, Some(step.seed()))?;
+        let each = each.iter().map(|logits| self.loss_of(logits, &said));
+        Ok(mean_loss(&each.collect::<TaskResult<Vec<_>>>()?)?)
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
@@ -189,7 +197,7 @@ impl Task for CtcTask {
         let targets = Vec::from_iter(texts.iter().map(|text| self.vocabulary.encode(text).ok()));
         let known = targets.iter().map(Option::as_deref);
         let spelt = Vec::from_iter(known.map(Option::unwrap_or_default));
-        let logits = hidden.apply(self.examples.recognizer.model.head())?;
+        let logits = hidden.apply(&self.examples.recognizer.model.head()?)?;
         let losses = ctc(&logits, &spelt, Acoustic::BLANK)?.per_sequence;
         tally.add(Tally::LOSS, 0.0, 0.0);
         for (loss, target) in losses.into_iter().zip(&targets) {

@@ -99,10 +99,11 @@ impl Task for FrameTask {
     }
 
     fn loss(&self, (frames, labels): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
-        let model = &self.examples.model;
-        let hidden = model.hidden(&frames, Some(step.seed()))?;
-        let criterion = CrossEntropy::default().ignore(TRIMMED);
-        Ok(criterion.of_linear(model.head(), &hidden, &labels)?)
+        let (model, criterion) = (
+            &self.examples.model,
+            CrossEntropy::default().ignore(TRIMMED),
+        );
+        Ok(model.frame_loss_by(&criterion, &frames, &labels, Some(step.seed()))?)
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
@@ -115,7 +116,7 @@ impl Task for FrameTask {
         let labels_of = |entry: &Entry| Self::labels(entry, entry.frames()).collect();
         let labels = self.pack(&Vec::from_iter(entries.clone().map(labels_of)))?;
         let criterion = CrossEntropy::default().ignore(TRIMMED);
-        let loss = criterion.of_linear(recognizer.model.head(), &hidden, &labels)?;
+        let loss = criterion.of_linear(&recognizer.model.head()?, &hidden, &labels)?;
         let weight = loss.weight();
         tally.add(Tally::LOSS, f64::from(loss.value()?) * weight, weight);
         for (entry, hidden) in entries.zip(hidden.to_sequences()?) {

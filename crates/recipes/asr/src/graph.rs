@@ -26,25 +26,28 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
 
     let look_ahead = network.look_ahead as i64;
     let padding = [0, 0, 0, 0, look_ahead, 0];
-    let mut input = Batch {
+    let input = Batch {
         steps: steps.masked().pad(&padding, graph.float(0.0)),
         lengths: steps.lengths + graph.integer(look_ahead),
     };
-    if network.channels > 0 {
-        let groups = || Attribute::Integers(&[POOLED_BANDS]);
-        let pooling = [
-            ("kernel_shape", groups()),
-            ("strides", groups()),
-            ("ceil_mode", Attribute::Integer(1)),
-        ];
-        let shape = [front_end.width() / front_end.raw_width, front_end.raw_width];
-        input = input.each_step(shape, |items| {
-            let pooled = items.convolve("conv1").through("MaxPool", &[], &pooling);
-            pooled.convolve("conv2")
-        });
-    }
-    let (hidden, _) = input.recurrent("rnn", onnx_cell(network.cell));
-    let logits = hidden.steps.slice(1, look_ahead..i64::MAX).linear("fc1");
+    let logits = graph.members(network.members, |_| {
+        let mut input = input;
+        if network.channels > 0 {
+            let groups = || Attribute::Integers(&[POOLED_BANDS]);
+            let pooling = [
+                ("kernel_shape", groups()),
+                ("strides", groups()),
+                ("ceil_mode", Attribute::Integer(1)),
+            ];
+            let shape = [front_end.width() / front_end.raw_width, front_end.raw_width];
+            input = input.each_step(shape, |items| {
+                let pooled = items.convolve("conv1").through("MaxPool", &[], &pooling);
+                pooled.convolve("conv2")
+            });
+        }
+        let (hidden, _) = input.recurrent("rnn", onnx_cell(network.cell));
+        hidden.steps.slice(1, look_ahead..i64::MAX).linear("fc1")
+    });
     let classes = description.output.classes();
     let axes = [Axis::BATCH, Axis::Free("steps"), Axis::Fixed(classes)];
     let scores = steps.with(logits.map("LogSoftmax")).masked();

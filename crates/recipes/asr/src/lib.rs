@@ -9,6 +9,7 @@ mod defaults;
 mod evaluation;
 mod examples;
 mod figures;
+mod folds;
 mod frame_labels;
 mod frame_task;
 mod front_end;

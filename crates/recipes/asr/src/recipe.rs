@@ -9,6 +9,7 @@ use refrain_recipes_core::{
 use refrain_store::onnx::Graph;
 use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
 
+use crate::folds::Plan;
 use crate::recognizer::Description;
 use crate::targets::{normalized, with_alignments, with_transcripts};
 use crate::training::{self, Speech};
@@ -57,7 +58,7 @@ impl Recipe for Speech {
     type Settings = Settings;
     type Description = Description;
     type Input<'a> = &'a Corpus;
-    type Divided = Self;
+    type Divided = (Self, Option<(Plan, Inventory)>);
     type Trained = Outcome;
 
     const FREE: &[&str] = &["model.dropout", "output."];
@@ -124,17 +125,25 @@ impl Recipe for Speech {
         }
     }
 
-    fn split(mut self, context: &mut Context<Self>) -> Result<(Self, Inventory)> {
+    fn split(mut self, context: &mut Context<Self>) -> Result<(Self::Divided, Inventory)> {
         let settings = &context.settings;
         let inventory = self.split.inventory();
+        let plan = (settings.split.folds > 0).then(|| Plan::new(&self, settings));
+        let folds = plan.transpose()?.map(|plan| (plan, inventory.clone()));
         self.split
             .hold_out(&self.copies, settings, context.progress)?;
-        Ok((self, inventory))
+        Ok(((self, folds), inventory))
     }
 
-    fn learn(speech: Self, context: Context<Self>, run: Run) -> Result<Outcome> {
+    fn learn((speech, folds): Self::Divided, context: Context<Self>, run: Run) -> Result<Outcome> {
         let (settings, progress) = (&context.settings, context.progress);
-        training::learn(speech, settings, context.start, run, progress)
+        let folder = run.path().to_owned();
+        let mut outcome = training::learn(speech, settings, &context.start, run, progress)?;
+        if let Some((plan, inventory)) = &folds {
+            let folds = context.folds(settings.split.folds, &folder, inventory);
+            outcome.folds = plan.validate(&folds, &context.start)?;
+        }
+        Ok(outcome)
     }
 
     fn sizes(foreign: &ForeignWeights) -> Overrides {

@@ -229,9 +229,10 @@ impl Recognizer {
     ) -> Result<()> {
         let steps = hidden.dim(0)?;
         let at_once = LOGITS_AT_ONCE / self.description.output.classes() + 1;
+        let head = self.model.head()?;
         for first in (0..steps).step_by(at_once) {
             let part = hidden.narrow(0, first, at_once.min(steps - first))?;
-            take(self.model.head().forward(&part)?.flatten_all()?.to_vec1()?)?;
+            take(head.forward(&part)?.flatten_all()?.to_vec1()?)?;
         }
         Ok(())
     }

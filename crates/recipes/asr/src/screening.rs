@@ -30,6 +30,7 @@ pub(crate) struct Entry {
 }
 
 /// The entries to train and to validate on.
+#[derive(Clone)]
 pub(crate) struct Split {
     pub train: Vec<Entry>,
     pub valid: Vec<Entry>,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use refrain_audio::{FeatureConfig, Masking};
 use refrain_models::AcousticConfig;
-use refrain_recipes_core::limits::{check_layers, check_share, check_within};
+use refrain_recipes_core::limits::{check_folds, check_layers, check_share, check_within};
 use refrain_recipes_core::{HoldoutSettings, ImportSettings, Result, ensure_settings};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
@@ -185,7 +185,8 @@ impl Settings {
         self.features.validate()?;
         let (model, output, files) = (&self.model, &self.output, &self.files);
         let (augment, masking) = (&self.augment, &self.masking);
-        check_layers(model.layers, model.hidden)?;
+        check_layers(model.layers, model.hidden, model.members)?;
+        check_folds(self.split.folds)?;
         for (name, value, allowed) in [
             ("model.channels", model.channels, 0..=256),
             ("model.look_ahead", model.look_ahead, 0..=100),

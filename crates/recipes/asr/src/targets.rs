@@ -18,6 +18,7 @@ use crate::{Corpus, LossKind, Settings};
 const MOST_CTC_CELLS: usize = 1 << 27;
 
 /// What is known of the output before anything is held out.
+#[derive(Clone)]
 pub(crate) enum Kind {
     Text(Lexicon),
     Labels(usize),

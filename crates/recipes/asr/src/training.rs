@@ -21,6 +21,7 @@ use crate::{Decoding, Settings};
 const HEAD: [&str; 2] = ["fc1.weight", "fc1.bias"];
 
 /// The usable utterances of a run, with their features.
+#[derive(Clone)]
 pub(crate) struct Speech {
     pub split: Split,
     pub cache: Cache,
@@ -36,7 +37,7 @@ pub(crate) struct Speech {
 pub(crate) fn learn(
     speech: Speech,
     settings: &Settings,
-    start: Start<Description>,
+    start: &Start<Description>,
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
@@ -123,7 +124,7 @@ fn assemble(
     cache: Cache,
     output: Output,
     settings: &Settings,
-    start: Start<Description>,
+    start: &Start<Description>,
     run: &Run,
     progress: &dyn Progress,
 ) -> Result<Examples> {

@@ -24,6 +24,8 @@ pub const UNFITTED: &str =
 pub enum Format {
     /// A graph from raw inputs to results, with its scalers.
     Onnx,
+    /// The same with a state that goes in and comes out, so that a sequence can be run in parts.
+    OnnxWithState,
     /// The weights under PyTorch's names, with the description in the metadata.
     Safetensors,
 }
@@ -100,10 +102,16 @@ pub fn export<R: Recipe>(run: &Path, format: Format) -> Result<Vec<u8>> {
     if format == Format::Safetensors {
         return std::fs::read(&model.path).map_err(Error::reading(&model.path));
     }
-    let graph = Graph::new(arrays(&weights)?);
+    let mut graph = Graph::new(arrays(&weights)?);
+    graph.wants_state = format == Format::OnnxWithState;
     graph.note("application", R::Description::APPLICATION);
     graph.note("model", &model.description);
     R::draw(&model.description, &graph)?;
+    ensure_settings!(
+        graph.has_state() == graph.wants_state,
+        "{}: this model's graph carries no state from one call to the next; leave out `export.state`",
+        model.path.display()
+    );
     graph.finish().map_err(|cause| Error::Model(cause.into()))
 }
 

@@ -112,7 +112,7 @@ impl ForeignWeights {
         names.any(|name| name.ends_with("_l0_reverse"))
     }
 
-    /// `model.hidden` and `model.layers`, as the weights have them.
+    /// `model.hidden`, `model.layers` and `model.members`, as the weights have them.
     pub fn sizes(&self) -> Overrides {
         let mut sizes = Overrides::default();
         if let Some(stack) = self.stack() {
@@ -120,6 +120,9 @@ impl ForeignWeights {
             sizes.set("model", "hidden", hidden(0).map(|hidden| hidden as i64));
             let layers = (0..).map_while(hidden).count();
             sizes.set("model", "layers", Some(layers as i64));
+            let has = |member| self.size(&format!("members.{member}.{stack}.weight_hh_l0"), 1);
+            let members = 1 + (1..).map_while(has).count();
+            sizes.set("model", "members", Some(members as i64));
         }
         sizes
     }

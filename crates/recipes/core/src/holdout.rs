@@ -25,6 +25,13 @@ const REFIT: f64 = 0.34;
 pub struct HoldoutSettings {
     /// Whether an example that the data repeats stays on one side. A new run sets it.
     pub group_copies: bool,
+    /// The parts of a cross-validation, or 0 for none. The tagger has `tagging.folds` instead.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub folds: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// Sets the defaults of a run whose validation data is too little to choose an epoch. If that data

@@ -14,6 +14,8 @@ mod training;
 #[doc(hidden)]
 pub mod batches;
 #[doc(hidden)]
+pub mod folds;
+#[doc(hidden)]
 pub mod holdout;
 #[doc(hidden)]
 pub mod interval;

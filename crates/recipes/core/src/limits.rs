@@ -26,13 +26,19 @@ pub fn check_share(name: &str, value: f64) -> Result<()> {
     Ok(())
 }
 
-pub fn check_layers(layers: usize, hidden: usize) -> Result<()> {
+pub fn check_layers(layers: usize, hidden: usize, members: usize) -> Result<()> {
+    check_within("model.members", members, 1..=refrain_models::MOST_MEMBERS)?;
     check_within("model.hidden", hidden, 1..=MOST_HIDDEN)?;
     check_within("model.layers", layers, 1..=MOST_LAYERS)?;
     ensure_settings!(
         layers * hidden * hidden <= MOST_SIZE,
         "{layers} layers of {hidden} units are too large; layers × hidden² may be at most {MOST_SIZE}"
     );
+    Ok(())
+}
+
+pub fn check_folds(folds: usize) -> Result<()> {
+    ensure_settings!(folds != 1, "split.folds is 1, but must be 0 or at least 2");
     Ok(())
 }
 

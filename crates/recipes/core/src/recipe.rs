@@ -7,6 +7,7 @@ use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::folds::Folds;
 use crate::{Description, ForeignWeights, ImportSettings, Result, Start, fault};
 
 /// What a run will validate on, which decides how its model is chosen.
@@ -32,6 +33,26 @@ pub struct Context<'a, R: Recipe> {
     pub start: Start<R::Description>,
     /// Where news goes.
     pub progress: &'a dyn Progress,
+}
+
+impl<R: Recipe> Context<'_, R> {
+    /// The `count` folds of the run in `folder`, which has the data of `inventory`.
+    #[doc(hidden)]
+    pub fn folds<'a>(
+        &'a self,
+        count: usize,
+        folder: &'a Path,
+        inventory: &'a Inventory,
+    ) -> Folds<'a, R::Settings> {
+        Folds {
+            count,
+            folder,
+            application: R::Description::APPLICATION,
+            settings: &self.settings,
+            inventory,
+            progress: self.progress,
+        }
+    }
 }
 
 /// An application, as the data that a run has read. [`train`](crate::train) calls the methods from

@@ -10,7 +10,7 @@ use refrain_train::Progress;
 use crate::{ForeignWeights, Result, ensure_settings};
 
 /// What a run starts from. `D` is its application's description of a model.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Start<D> {
     /// Random weights.
     Fresh,
@@ -53,14 +53,14 @@ impl<D> Start<D> {
         };
         let classes = classes(earlier);
         let (fresh, mut loaded) = (parameters.snapshot()?, weights.clone());
-        for name in head {
+        for name in head.iter().flat_map(|name| parameters.matching(name)) {
             let row = |(class, earlier): (usize, &Option<usize>)| match earlier {
-                Some(earlier) => weights[name].get(*earlier),
-                None => fresh[name].get(class)?.to_device(weights[name].device()),
+                Some(earlier) => weights[&name].get(*earlier),
+                None => fresh[&name].get(class)?.to_device(weights[&name].device()),
             };
             let rows = classes.iter().enumerate().map(row);
             let rows = rows.collect::<Result<Vec<_>, _>>()?;
-            loaded.insert(name.to_owned(), Tensor::stack(&rows, 0)?);
+            loaded.insert(name, Tensor::stack(&rows, 0)?);
         }
         parameters.load(&loaded)?;
 

@@ -22,12 +22,7 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
             _ => input(Axis::Free(axis)).slice(1, 0..tokens as i64),
         }
     });
-    let prefixes = (0..network.members).map(|index| match index {
-        0 => String::new(),
-        _ => format!("members.{index}."),
-    });
-    let members = Vec::from_iter(prefixes.map(|prefix| Member { network, prefix }.logits(sides)));
-    let logits = members[0].through("Mean", &members[1..], &[]);
+    let logits = graph.members(network.members, |_| Member { network }.logits(sides));
     let chance = logits.map("Softmax").pick([1]);
     let probability = chance.with("Max", are_same(sides, tokens)).reshape(&[-1]);
     graph.output("probability", probability, Kind::Float, &[Axis::BATCH]);
@@ -51,20 +46,14 @@ fn are_same(sides: [Value; 2], tokens: usize) -> Value {
 
 struct Member<'a> {
     network: &'a SiameseConfig,
-    /// What its parameters' names begin with.
-    prefix: String,
 }
 
 impl Member<'_> {
-    fn name(&self, layer: &str) -> String {
-        format!("{}{layer}", self.prefix)
-    }
-
     /// Padding counts as a step in `concat` alone.
     fn embed<'g>(&self, ids: Value<'g>) -> Batch<'g> {
         let graph = ids.graph;
         let least = graph.integer(i64::from(self.network.kind != SiameseKind::Concat));
-        let table = graph.weight(&self.name(Siamese::EMBEDDING));
+        let table = graph.weight(Siamese::EMBEDDING);
         let steps = table.along("Gather", 0, &[ids]);
         let counted = ids.with("GreaterOrEqual", least).cast(Kind::Int64);
         let lengths = counted.sum(1).reshape(&[-1]);
@@ -72,19 +61,19 @@ impl Member<'_> {
     }
 
     fn logits<'g>(&self, [left, right]: [Value<'g>; 2]) -> Value<'g> {
-        let (kind, lstm) = (self.network.kind, self.name("lstm"));
+        let kind = self.network.kind;
         let head = |parts: &[Value<'g>]| {
-            let hidden = Value::join(parts).linear(&self.name("fc1.0")).map("Relu");
-            hidden.linear(&self.name("fc1.2"))
+            let hidden = Value::join(parts).linear("fc1.0").map("Relu");
+            hidden.linear("fc1.2")
         };
         if kind == SiameseKind::Concat {
             let [left, right] = [left, right].map(|ids| {
-                let (output, states) = self.embed(ids).recurrent(&lstm, Cell::Lstm);
+                let (output, states) = self.embed(ids).recurrent("lstm", Cell::Lstm);
                 let all = states.iter().map(|state| state.transpose(&[1, 0, 2]));
                 let joined = output.steps.along("Concat", 1, &Vec::from_iter(all));
                 joined.reshape(&[0, -1])
             });
-            let ordered = |parts: [Value<'g>; 2]| head(&parts).linear(&self.name("fc1.3"));
+            let ordered = |parts: [Value<'g>; 2]| head(&parts).linear("fc1.3");
             let logits = ordered([left, right]);
             return match self.network.both_orders {
                 true => logits.with("Mean", ordered([right, left])),
@@ -96,7 +85,7 @@ impl Member<'_> {
                 SiameseKind::Aligned => self.marked(own, other),
                 _ => self.embed(own),
             };
-            let (output, _) = input.recurrent(&lstm, Cell::Lstm);
+            let (output, _) = input.recurrent("lstm", Cell::Lstm);
             Value::join(&[output.pooled(), input.pooled()])
         });
         let mut parts = vec![(left - right).map("Abs"), left * right];

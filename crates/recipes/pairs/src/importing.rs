@@ -27,8 +27,6 @@ pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
         |name: fn(i64) -> String| (1..).find(|&index| !foreign.weights.contains_key(&name(index)));
     sizes.set("model", "kind", Some(kind));
     sizes.set("model", "embedding", embedding);
-    let members = count(|member| format!("members.{member}.fc1.0.weight"));
-    sizes.set("model", "members", members);
     let tokens = || {
         let joined = size("fc1.0.weight", 1)? / (2 * size("lstm.weight_hh_l0", 1)?);
         Some(joined - 2 * count(|layer| format!("lstm.weight_hh_l{layer}"))?)

@@ -4,6 +4,7 @@ mod corpus;
 mod encodings;
 mod evaluation;
 mod figures;
+mod folds;
 mod graph;
 mod importing;
 mod lexicon;

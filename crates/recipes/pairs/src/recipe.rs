@@ -5,18 +5,17 @@ use std::path::Path;
 use refrain_models::SiameseConfig;
 use refrain_recipes_core::holdout::{ENOUGH, ONE_IN, distinct};
 use refrain_recipes_core::inventory::add_file;
-use refrain_recipes_core::memory::check_batches;
 use refrain_recipes_core::{
     Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Validation, ensure_data,
-    ensure_settings, teach,
+    ensure_settings,
 };
 use refrain_store::onnx::Graph;
-use refrain_train::{Inventory, LoadSaved, Outcome, Overrides, Progress, Run, TrainSettings};
+use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
 
 use crate::corpus::labelled;
-use crate::lexicon::Lexicon;
+use crate::folds::Plan;
 use crate::matcher::Description;
-use crate::training::prepare;
+use crate::training::{Divided, learn};
 use crate::{Corpus, Settings, TextSettings, importing};
 
 /// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
@@ -57,8 +56,7 @@ impl Recipe for Pairs {
     type Settings = Settings;
     type Description = Description;
     type Input<'a> = Corpus;
-    /// With the number of training pairs before those of a refit.
-    type Divided = (Corpus, usize, Lexicon);
+    type Divided = (Divided, Option<Plan>);
     type Trained = Outcome;
 
     const FREE: &[&str] = &["model.dropout", "model.both_orders", "text.columns"];
@@ -137,51 +135,36 @@ impl Recipe for Pairs {
             );
             add_file(&mut inventory, noun, path)?;
         }
-        let is_refitted = self.corpus.valid.is_empty() && settings.train.refit > 0.0;
-        let mut corpus = self
-            .corpus
-            .with_validation(&self.copies, settings, context.progress)?;
-        let own = corpus.train.len();
-        if is_refitted {
-            corpus.train.extend(corpus.valid.clone());
-        }
-        let lexicon = match context.start.earlier() {
-            Some(earlier) => Lexicon {
-                tokenizer: earlier.tokenizer.clone(),
-                vectors: None,
-            },
-            None => Lexicon::fit(&corpus, settings)?,
-        };
-        if let Some(vectors) = &lexicon.vectors {
-            context.defaults.model.embedding = vectors.width();
-        }
-        Ok(((corpus, own, lexicon), inventory))
-    }
-
-    fn learn(
-        (corpus, own, lexicon): Self::Divided,
-        context: Context<Self>,
-        run: Run,
-    ) -> Result<Outcome> {
-        let given = context.settings.model.embedding;
-        let width = lexicon.vectors.as_ref().map_or(given, |own| own.width());
-        ensure_settings!(
-            given == width,
-            "model.embedding is {given}, but the vectors have {width} values; leave it out"
-        );
-        let task = prepare(
-            corpus,
-            own,
-            &context.settings,
-            lexicon,
-            context.start,
-            &run,
+        let plan = (settings.split.folds > 0)
+            .then(|| Plan::new(&self.corpus, &self.copies, settings, &inventory));
+        let plan = plan.transpose()?;
+        let divided = Divided::new(
+            self.corpus,
+            &self.copies,
+            settings,
+            &context.start,
             context.progress,
         )?;
-        let remedy = "lower `train.batch_size` or `model.max_tokens`";
-        check_batches(&task, &context.settings.train, 1, 0, remedy)?;
-        let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
-        Ok(teach(&task, &context.settings.train, run, context.progress, judge)?.0)
+        if let Some(vectors) = &divided.lexicon.vectors {
+            context.defaults.model.embedding = vectors.width();
+        }
+        Ok(((divided, plan), inventory))
+    }
+
+    fn learn((divided, plan): Self::Divided, context: Context<Self>, run: Run) -> Result<Outcome> {
+        let (settings, folder) = (&context.settings, run.path().to_owned());
+        let mut outcome = learn(
+            divided,
+            settings,
+            context.start.clone(),
+            run,
+            context.progress,
+        )?;
+        if let Some(plan) = plan {
+            let folds = context.folds(settings.split.folds, &folder, &plan.inventory);
+            outcome.folds = plan.validate(&folds, &context.start)?;
+        }
+        Ok(outcome)
     }
 
     fn sizes(foreign: &ForeignWeights) -> Overrides {

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use refrain_models::{SiameseConfig, SiameseKind};
-use refrain_recipes_core::limits::{check_layers, check_share, check_within, epochs_for};
+use refrain_recipes_core::limits::{
+    check_folds, check_layers, check_share, check_within, epochs_for,
+};
 use refrain_recipes_core::{HoldoutSettings, ImportSettings, Result, ensure_settings};
 use refrain_text::Normalizer;
 use refrain_train::{RunSettings, TrainSettings};
@@ -158,10 +160,10 @@ impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
         self.train.validate()?;
         let (model, text, files) = (&self.model, &self.text, &self.files);
-        check_layers(model.layers, model.hidden)?;
+        check_layers(model.layers, model.hidden, model.members)?;
+        check_folds(self.split.folds)?;
         check_within("model.embedding", model.embedding, 1..=4096)?;
         check_within("model.max_tokens", model.max_tokens, 1..=10_000)?;
-        check_within("model.members", model.members, 1..=16)?;
         ensure_settings!(
             model.members == 1 || !model.kind.compares_encodings(),
             "model.members is {}, but a pooled model has one",

@@ -1,10 +1,11 @@
-//! From divided pairs to the task that trains a model.
+//! From divided pairs to a trained model.
 
 use refrain_models::Siamese;
-use refrain_recipes_core::{Result, Start, Trainee};
+use refrain_recipes_core::memory::check_batches;
+use refrain_recipes_core::{Result, Start, Trainee, ensure_settings, teach};
 use refrain_report::words::counted;
 use refrain_tensor::Seed;
-use refrain_train::{Keep, Progress, Run};
+use refrain_train::{Keep, LoadSaved, Outcome, Progress, Run};
 
 use crate::corpus::is_duplicate;
 use crate::importing::keep_unfit_embeddings;
@@ -14,13 +15,72 @@ use crate::negatives::Strangers;
 use crate::task::{Example, PairTask};
 use crate::{Corpus, Settings};
 
-/// The training pairs after the first `own` are those of a refit. Without an earlier model, the
-/// embeddings start from the lexicon's vectors.
-pub(crate) fn prepare(
+/// The pairs of one model, and its words.
+pub(crate) struct Divided {
     corpus: Corpus,
+    /// The training pairs after this many are those of a refit.
     own: usize,
+    pub lexicon: Lexicon,
+}
+
+impl Divided {
+    /// Holds out what validation needs. `copies` are the corpus's originals.
+    pub fn new(
+        corpus: Corpus,
+        copies: &[usize],
+        settings: &Settings,
+        start: &Start<Description>,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let is_refitted = corpus.valid.is_empty() && settings.train.refit > 0.0;
+        let mut corpus = corpus.with_validation(copies, settings, progress)?;
+        let own = corpus.train.len();
+        if is_refitted {
+            corpus.train.extend(corpus.valid.clone());
+        }
+        let lexicon = match start.earlier() {
+            Some(earlier) => Lexicon {
+                tokenizer: earlier.tokenizer.clone(),
+                vectors: None,
+            },
+            None => Lexicon::fit(&corpus, settings)?,
+        };
+        Ok(Self {
+            corpus,
+            own,
+            lexicon,
+        })
+    }
+}
+
+pub(crate) fn learn(
+    divided: Divided,
     settings: &Settings,
-    lexicon: Lexicon,
+    start: Start<Description>,
+    run: Run,
+    progress: &dyn Progress,
+) -> Result<Outcome> {
+    let (given, vectors) = (settings.model.embedding, divided.lexicon.vectors.as_ref());
+    let width = vectors.map_or(given, |own| own.width());
+    ensure_settings!(
+        given == width,
+        "model.embedding is {given}, but the vectors have {width} values; leave it out"
+    );
+    let task = prepare(divided, settings, start, &run, progress)?;
+    let remedy = "lower `train.batch_size` or `model.max_tokens`";
+    check_batches(&task, &settings.train, 1, 0, remedy)?;
+    let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
+    Ok(teach(&task, &settings.train, run, progress, judge)?.0)
+}
+
+/// Without an earlier model, the embeddings start from the lexicon's vectors.
+fn prepare(
+    Divided {
+        corpus,
+        own,
+        lexicon,
+    }: Divided,
+    settings: &Settings,
     mut start: Start<Description>,
     run: &Run,
     progress: &dyn Progress,

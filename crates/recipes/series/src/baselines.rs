@@ -2,7 +2,7 @@
 
 use refrain_data::Moments;
 use refrain_dataset::Dataset;
-use refrain_recipes_core::{Result, ensure_data};
+use refrain_recipes_core::Result;
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,7 @@ pub(crate) struct BaselineRules {
     /// Of each target.
     pub means: Vec<f64>,
     /// For each output, a weight for each value of an encoded row, and then the intercept.
+    /// Without any, the ridge is the mean.
     pub ridge: Vec<Vec<f64>>,
     /// Those of a forecast.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -44,15 +45,17 @@ impl BaselineRules {
     ) -> Result<Self> {
         let values = split.training_targets(dataset).into_iter();
         let means = Vec::from_iter(values.map(|values| Moments::from_iter(values).mean()));
-        let size = encoder.width(&dataset.layout) + 1;
+        let (width, groups) = (
+            encoder.width(&dataset.layout),
+            encoder.groups(&dataset.layout),
+        );
+        // The targets that a model which fills gaps reads are what the ridge is asked for.
+        let size = 1 + encoder
+            .fill
+            .as_ref()
+            .map_or(width, |_| groups[dataset.layout.inputs.len()].values.start);
         let outputs = encoder.outputs();
         let reach = split.reach(dataset, Role::Train);
-        ensure_data!(
-            size.saturating_mul(outputs) <= MOST_WEIGHTS,
-            "{}: {} inputs times {outputs} outputs are over {MOST_WEIGHTS}; use fewer columns, targets or steps of `series.horizon`",
-            dataset.name,
-            size - 1
-        );
         let forecast = encoder.forecast.as_ref();
         let history = forecast.map(|forecast| History::fit(dataset, split, forecast, spreads));
         let is_trained = split.has_role(Role::Train);
@@ -65,12 +68,12 @@ impl BaselineRules {
         let most_rows = (MOST_VALUES / (size + outputs)).max(1);
         let count = used.clone().count();
         let stride = count.div_ceil(most_rows);
-        if outputs as f64 * (size.min(count).min(most_rows) as f64).powi(3) > MOST_WORK {
+        if size.saturating_mul(outputs) > MOST_WEIGHTS
+            || outputs as f64 * (size.min(count).min(most_rows) as f64).powi(3) > MOST_WORK
+        {
             progress.warn("a ridge regression on so many inputs and outputs would take too long, so that baseline is the mean too");
-            let constant =
-                |output: usize| [vec![0.0; size - 1], vec![means[output % means.len()]]].concat();
             return Ok(Self {
-                ridge: (0..outputs).map(constant).collect(),
+                ridge: Vec::new(),
                 means,
                 history,
             });
@@ -83,7 +86,7 @@ impl BaselineRules {
             let (site, first) = run[0];
             let encoded = encoder.encode(dataset, site, first..run[run.len() - 1].1 + 1)?;
             for &(_, step) in run {
-                let row = &encoded[(step - first) * (size - 1)..][..size - 1];
+                let row = &encoded[(step - first) * width..][..size - 1];
                 rows.extend(row.iter().map(|&value| f64::from(value)).chain([1.0]));
                 let start = targets.len();
                 targets.resize(start + outputs, f64::NAN);
@@ -105,10 +108,14 @@ impl BaselineRules {
     }
 
     pub fn ridge(&self, output: usize, row: &[f32]) -> f64 {
-        self.ridge[output]
+        let Some((intercept, weights)) = self.ridge.get(output).and_then(|own| own.split_last())
+        else {
+            return self.means[output % self.means.len()];
+        };
+        let terms = weights
             .iter()
-            .zip(row.iter().chain(&[1.0]))
-            .map(|(weight, &value)| weight * f64::from(value))
-            .sum()
+            .zip(row)
+            .map(|(weight, &value)| weight * f64::from(value));
+        terms.sum::<f64>() + intercept
     }
 }

@@ -60,15 +60,15 @@ pub(crate) fn weighed(
     scores: &Evaluation,
     rows @ (_, _, role): (&Dataset, &Split, Role),
     is_by_site: bool,
-    is_forecast: bool,
+    reads_targets: bool,
 ) -> Evidence {
     let noun = match role {
         Role::Test => "test value",
         _ => "held-out value",
     };
     let mut evidence = scores.evidence(noun, is_by_site);
-    if is_forecast {
-        // Persistence already knows each site's level.
+    if reads_targets {
+        // Persistence and interpolation already know each site's level.
         return evidence;
     }
     let levels = nse(rows, is_by_site, |_, mean, _| mean);

@@ -8,14 +8,11 @@ use refrain_recipes_core::{Result, ensure_data};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
+use crate::fill::{self, Fill, Hiding};
 use crate::forecast::Forecast;
 use crate::split::{Role, Split};
 use crate::spreads::Spreads;
 use crate::{Settings, Transform};
-
-/// A past target drifts this many times as far as other inputs. A model that can read its level
-/// pulls each forecast back to the training mean, long after the series has left it.
-const TARGET_DRIFT: f32 = 6.0;
 
 /// The share of a target's median size from which asinh is logarithmic. A low one gives small
 /// sites the same relative precision as large ones.
@@ -29,6 +26,8 @@ pub(crate) struct Encoder {
     pub features: Features,
     pub targets: Vec<Scaler>,
     pub forecast: Option<Forecast>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fill: Option<Fill>,
     /// The targets that are never predicted below 0.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub never_negative: Vec<usize>,
@@ -82,6 +81,10 @@ impl Encoder {
             features,
             targets,
             forecast,
+            fill: settings
+                .fill
+                .then(|| Fill::fit(dataset, split))
+                .transpose()?,
             never_negative: Vec::new(),
             gains: Vec::new(),
         };
@@ -97,11 +100,20 @@ impl Encoder {
     pub fn fits(&self, layout: &Layout) -> bool {
         self.features.fit_layout(layout)
             && self.targets.len() == layout.targets.len()
+            && self
+                .fill
+                .iter()
+                .all(|fill| (1..=fill::FURTHEST).contains(&fill.gap) && self.forecast.is_none())
             && self.forecast.as_ref().is_none_or(|forecast| {
                 forecast.past.len() == self.targets.len()
                     && forecast.horizon > 0
                     && forecast.calendar.iter().all(Calendar::is_sound)
             })
+    }
+
+    /// Whether the targets are inputs too.
+    pub fn reads_targets(&self) -> bool {
+        self.forecast.is_some() || self.fill.is_some()
     }
 
     pub fn groups(&self, layout: &Layout) -> Vec<Group> {
@@ -122,8 +134,15 @@ impl Encoder {
                 add(format!("past {name}"), past.channels(), 1);
             }
             if forecast.clock_channels() > 0 {
-                add("time of day".into(), forecast.clock_channels(), 1);
+                let name = forecast
+                    .segments
+                    .as_ref()
+                    .map_or("time of day", |_| "the calendar");
+                add(name.into(), forecast.clock_channels(), 1);
             }
+        }
+        for name in layout.targets.iter().filter(|_| self.fill.is_some()) {
+            add(format!("nearby {name}"), fill::CHANNELS, 1);
         }
         groups
     }
@@ -147,21 +166,61 @@ impl Encoder {
 
     /// The encoded rows of some steps. Each depends on that step and those before it alone. An
     /// input that has had no value yet is at its training mean.
-    pub fn encode(&self, dataset: &Dataset, site: usize, steps: Range<usize>) -> Result<Vec<f32>> {
+    ///
+    /// A model that fills gaps also reads the targets on both sides, in the rows that are `shown`
+    /// and that `hiding` leaves.
+    pub fn encode_hiding(
+        &self,
+        dataset: &Dataset,
+        site: usize,
+        steps: Range<usize>,
+        hiding: Option<Hiding>,
+        shown: impl Fn(usize) -> bool,
+    ) -> Result<Vec<f32>> {
         let (site, layout) = (&dataset.sites[site], &dataset.layout);
         let mut encoded = Vec::with_capacity(steps.len() * self.width(layout));
         let mut known = match self.forecast {
             Some(_) => site.targets_before(steps.start),
             None => Vec::new(),
         };
+        let filled = self
+            .targets
+            .iter()
+            .enumerate()
+            .filter(|_| self.fill.is_some());
+        let nearby = Vec::from_iter(filled.map(|own| {
+            let shown =
+                |step| shown(step) && !hiding.is_some_and(|hiding| hiding.hides(step, own.0));
+            fill::channels(site, own, steps.clone(), shown)
+        }));
+        let (first, mut left, mut last) = (steps.start, Vec::new(), Vec::new());
         site.each_row(steps, |step, row, latest| {
             let mut push = |value| encoded.push(bounded(value));
+            let (mut row, mut latest) = (row, latest);
+            if let Some((fill, hiding)) = self.fill.as_ref().zip(hiding) {
+                row.clone_into(&mut left);
+                fill.hide_inputs(hiding, step, &mut left);
+                last.extend_from_slice(&latest[last.len()..]);
+                for (last, &value) in last.iter_mut().zip(&left).filter(|own| !own.1.is_nan()) {
+                    *last = value;
+                }
+                (row, latest) = (&left, &last);
+            }
             self.features.encode(dataset, row, latest, &mut push);
+            nearby
+                .iter()
+                .flat_map(|own| own[step - first])
+                .for_each(&mut push);
             if let Some(forecast) = &self.forecast {
                 forecast.encode(site, step, &self.targets, &mut known, push);
             }
         })?;
         Ok(encoded)
+    }
+
+    /// The same with no target shown on either side.
+    pub fn encode(&self, dataset: &Dataset, site: usize, steps: Range<usize>) -> Result<Vec<f32>> {
+        self.encode_hiding(dataset, site, steps, None, |_| false)
     }
 
     /// The values that the network writes for a row: each target at each step ahead.
@@ -172,10 +231,11 @@ impl Encoder {
 
     /// For each target, the place in an encoded row of what its outputs are added to. A forecast
     /// starts from the latest value, so that it follows levels which training never saw.
+    /// A gap starts from the line across it.
     pub fn bases(&self, layout: &Layout) -> Vec<Option<usize>> {
         let groups = self.groups(layout);
         let start = |target: usize| groups[layout.inputs.len() + target].values.start;
-        let base = |target| self.forecast.is_some().then(|| start(target));
+        let base = |target| self.reads_targets().then(|| start(target));
         (0..self.targets.len()).map(base).collect()
     }
 
@@ -204,21 +264,6 @@ impl Encoder {
             true => value.max(0.0),
             false => value,
         }
-    }
-
-    /// All outputs of a step likewise.
-    pub fn all_predicted(&self, scaled: &[f64]) -> impl Iterator<Item = f64> {
-        (0..scaled.len()).map(|output| self.predicted(output, scaled[output]))
-    }
-
-    /// The places in an encoded row of the levels that can drift, which are measured inputs and past
-    /// targets, and how far each does.
-    pub fn levels(&self, layout: &Layout) -> Vec<(usize, f32)> {
-        let measured = self.features.measured(layout).into_iter();
-        let bases = self.bases(layout).into_iter().flatten();
-        let mut levels = Vec::from_iter(measured.map(|place| (place, 1.0)));
-        levels.extend(bases.map(|place| (place, TARGET_DRIFT)));
-        levels
     }
 
     /// Calls `visit` with each output of `step`, at the site `index`, whose value is known from a

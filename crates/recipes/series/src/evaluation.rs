@@ -1,16 +1,17 @@
 //! A model's scores beside those of its baselines, overall and for each site.
 
 use std::collections::BTreeMap;
+use std::fmt::{Display, Formatter};
 
 use refrain_dataset::Dataset;
-use refrain_report::words::{a_few, counted};
+use refrain_report::words::{a_few, counted, number};
 use refrain_train::Evidence;
 use serde::Serialize;
 
 use crate::metrics::{Metrics, Sums, mean, median};
 
 /// The model and the baselines, as a table names them.
-const NAMES: [&str; 7] = [
+const NAMES: [&str; 8] = [
     "model",
     "ridge",
     "mean",
@@ -18,6 +19,7 @@ const NAMES: [&str; 7] = [
     "lags",
     "seasonal",
     "seasonal mean",
+    "interpolation",
 ];
 
 /// The scores of simple models.
@@ -40,6 +42,43 @@ pub struct Baselines {
     /// Its mean at that point of the last 14 seasons.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seasonal_mean: Option<Metrics>,
+    /// For a model that fills gaps: the straight line across each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interpolation: Option<Metrics>,
+}
+
+/// How well some intervals did.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// The share of the observed values that lie within theirs.
+    pub coverage: f64,
+    /// Their mean width, in the target's units.
+    pub width: f64,
+    /// Winkler's score: the width, plus 2 / (1 - level) times the distance of a value that lies outside.
+    pub interval_score: f64,
+}
+
+impl Display for Coverage {
+    fn fmt(&self, formatter: &mut Formatter) -> std::fmt::Result {
+        let [width, score] = [self.width, self.interval_score].map(number);
+        let percent = 100.0 * self.coverage;
+        write!(
+            formatter,
+            "the intervals hold {percent:.1}% of the values, with a mean width of {width} and a score of {score}"
+        )
+    }
+}
+
+/// The scores of one step of a forecast.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepAhead {
+    /// From 1.
+    pub step: usize,
+    /// All sites pooled.
+    #[serde(flatten)]
+    pub scores: Comparison,
 }
 
 /// The model and the baselines on the same values.
@@ -51,6 +90,9 @@ pub struct Comparison {
     /// The model's scores.
     #[serde(flatten)]
     pub model: Metrics,
+    /// Those of its intervals, if it has any.
+    #[serde(flatten)]
+    pub intervals: Option<Coverage>,
     /// Those of the baselines.
     pub baselines: Baselines,
 }
@@ -66,6 +108,9 @@ pub struct Summary {
     pub median: Comparison,
     /// Each site that has a scored value.
     pub sites: BTreeMap<String, Comparison>,
+    /// Each step of a forecast that has one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepAhead>,
 }
 
 /// How well a model did.
@@ -77,17 +122,64 @@ pub struct Evaluation {
     pub summary: Summary,
     /// That of each target that has a scored value.
     pub targets: BTreeMap<String, Summary>,
-    /// Those of the pooled and of the median NSE.
+    /// The share of values that the model's intervals should hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<f64>,
+    /// The confidence intervals of the pooled and of the median NSE.
     #[serde(skip)]
     pub(crate) intervals: [[f64; 2]; 2],
 }
 
-/// In the order of [`NAMES`].
-pub(crate) type Contest = [Sums; NAMES.len()];
+/// Sums over some scored values.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Contest {
+    /// In the order of [`NAMES`].
+    pub sums: [Sums; NAMES.len()],
+    /// The number of intervals, and the sums of a [`Coverage`].
+    intervals: [f64; 4],
+}
+
+impl Contest {
+    pub fn add(&mut self, observed: f64, predictions: [Option<f64>; NAMES.len()], centre: f64) {
+        for (sums, predicted) in self.sums.iter_mut().zip(predictions) {
+            if let Some(predicted) = predicted {
+                sums.add(observed, predicted, centre);
+            }
+        }
+    }
+
+    pub fn add_interval(&mut self, observed: f64, [lower, upper]: [f64; 2], level: f64) {
+        let (width, miss) = (
+            upper - lower,
+            (lower - observed).max(observed - upper).max(0.0),
+        );
+        self.add_intervals([
+            1.0,
+            f64::from(miss == 0.0),
+            width,
+            width + 2.0 * miss / (1.0 - level),
+        ]);
+    }
+
+    fn add_intervals(&mut self, terms: [f64; 4]) {
+        self.intervals = std::array::from_fn(|index| self.intervals[index] + terms[index]);
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.add_intervals(other.intervals);
+        for (total, sums) in self.sums.iter_mut().zip(&other.sums) {
+            total.merge(sums);
+        }
+    }
+}
 
 impl Comparison {
     /// `scores` gives those of each place in [`NAMES`], if it has any.
-    fn new(count: usize, scores: impl FnMut(usize) -> Option<Metrics>) -> Self {
+    fn new(
+        count: usize,
+        intervals: Option<[f64; 3]>,
+        scores: impl FnMut(usize) -> Option<Metrics>,
+    ) -> Self {
         let [
             model,
             ridge,
@@ -96,12 +188,18 @@ impl Comparison {
             lags,
             seasonal,
             seasonal_mean,
+            interpolation,
         ] = std::array::from_fn(scores);
         let [model, ridge, mean] = [model, ridge, mean]
             .map(|metrics| metrics.unwrap_or_else(|| Sums::default().metrics(0.0)));
         Self {
             count,
             model,
+            intervals: intervals.map(|[coverage, width, interval_score]| Coverage {
+                coverage,
+                width,
+                interval_score,
+            }),
             baselines: Baselines {
                 mean,
                 ridge,
@@ -109,13 +207,16 @@ impl Comparison {
                 lags,
                 seasonal,
                 seasonal_mean,
+                interpolation,
             },
         }
     }
 
     fn of(contest: &Contest, centre: f64) -> Self {
-        Self::new(contest[0].count(), |place| {
-            (contest[place].count() > 0).then(|| contest[place].metrics(centre))
+        let (sums, [count, totals @ ..]) = (&contest.sums, contest.intervals);
+        let intervals = (count > 0.0).then(|| totals.map(|total| total / count));
+        Self::new(sums[0].count(), intervals, |place| {
+            (sums[place].count() > 0).then(|| sums[place].metrics(centre))
         })
     }
 
@@ -123,10 +224,21 @@ impl Comparison {
         all: impl Iterator<Item = &'a Self> + Clone,
         statistic: fn(Vec<f64>) -> f64,
     ) -> Self {
-        Self::new(all.clone().map(|each| each.count).sum(), |place| {
-            let scores = Vec::from_iter(all.clone().filter_map(|each| each.scores()[place]));
-            (!scores.is_empty()).then(|| Metrics::across(&scores, statistic))
-        })
+        let own = Vec::from_iter(
+            all.clone()
+                .flat_map(|each| each.intervals)
+                .map(|own| [own.coverage, own.width, own.interval_score]),
+        );
+        let intervals = (!own.is_empty())
+            .then(|| [0, 1, 2].map(|score| statistic(own.iter().map(|own| own[score]).collect())));
+        Self::new(
+            all.clone().map(|each| each.count).sum(),
+            intervals,
+            |place| {
+                let scores = Vec::from_iter(all.clone().filter_map(|each| each.scores()[place]));
+                (!scores.is_empty()).then(|| Metrics::across(&scores, statistic))
+            },
+        )
     }
 
     fn scores(&self) -> [Option<Metrics>; NAMES.len()] {
@@ -138,6 +250,7 @@ impl Comparison {
             self.baselines.lags,
             self.baselines.seasonal,
             self.baselines.seasonal_mean,
+            self.baselines.interpolation,
         ]
     }
 
@@ -155,23 +268,26 @@ impl Comparison {
 }
 
 impl Summary {
-    /// That of one target, from each site's contest, unless none has a scored value.
-    fn new(dataset: &Dataset, contests: &[Contest], centre: f64) -> Option<Self> {
+    /// That of one target, from the contests of each site and of each step, unless none has a scored value.
+    fn new(dataset: &Dataset, [contests, steps]: &[Vec<Contest>; 2], centre: f64) -> Option<Self> {
         let mut overall = Contest::default();
         let mut by_name = BTreeMap::<&String, Contest>::new();
         let all = dataset.sites.iter().zip(contests);
-        for (site, own) in all.filter(|(_, own)| own[0].count() > 0) {
+        for (site, own) in all.filter(|(_, own)| own.sums[0].count() > 0) {
             for contest in [&mut overall, by_name.entry(&site.name).or_default()] {
-                for (total, sums) in contest.iter_mut().zip(own) {
-                    total.merge(sums);
-                }
+                contest.merge(own);
             }
         }
         let mut sites = BTreeMap::new();
         for (name, contest) in by_name {
             sites.insert(name.clone(), Comparison::of(&contest, centre));
         }
+        let steps = (1..).zip(steps).map(|(step, own)| StepAhead {
+            step,
+            scores: Comparison::of(own, centre),
+        });
         (!sites.is_empty()).then(|| Self {
+            steps: steps.filter(|own| own.scores.count > 0).collect(),
             overall: Comparison::of(&overall, centre),
             median: Comparison::across(sites.values(), median),
             sites,
@@ -187,8 +303,13 @@ impl Summary {
 }
 
 impl Evaluation {
-    /// `contests` has those of each site, for each target. The sums are about the targets' `centres`.
-    pub(crate) fn new(dataset: &Dataset, contests: &[Vec<Contest>], centres: &[f64]) -> Self {
+    /// `contests` has those of each site and of each step, for each target. The sums are about the targets' `centres`.
+    pub(crate) fn new(
+        dataset: &Dataset,
+        contests: &[[Vec<Contest>; 2]],
+        centres: &[f64],
+        interval: Option<f64>,
+    ) -> Self {
         let mut targets = BTreeMap::new();
         let names = dataset.layout.targets.iter();
         for ((name, contests), &centre) in names.zip(contests).zip(centres) {
@@ -201,7 +322,16 @@ impl Evaluation {
             (name.clone(), Comparison::across(scores, mean))
         };
         let sites = targets.values().flat_map(|summary| summary.sites.keys());
+        let mut steps = BTreeMap::<usize, Vec<_>>::new();
+        for own in targets.values().flat_map(|summary| &summary.steps) {
+            steps.entry(own.step).or_default().push(own.scores);
+        }
+        let of_step = |(step, all): (usize, Vec<_>)| StepAhead {
+            step,
+            scores: Comparison::across(all.iter(), mean),
+        };
         let summary = Summary {
+            steps: steps.into_iter().map(of_step).collect(),
             overall: Comparison::across(targets.values().map(|summary| &summary.overall), mean),
             median: Comparison::across(targets.values().map(|summary| &summary.median), mean),
             sites: sites.map(of_site).collect(),
@@ -209,6 +339,7 @@ impl Evaluation {
         Self {
             summary,
             targets,
+            interval,
             intervals: [[f64::NAN; 2]; 2],
         }
     }

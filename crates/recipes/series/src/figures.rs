@@ -10,10 +10,12 @@ use refrain_report::{Chart, Figure};
 use refrain_tensor::Seed;
 use refrain_train::Quiet;
 
+use crate::fill::PASSES;
 use crate::metrics::{Metrics, Sums, mean};
+use crate::running::{Span, Way};
 use crate::split::Role;
-use crate::study::SeriesTask;
-use crate::{Comparison, Evaluation};
+use crate::study::{LOOK_BACKS, SeriesTask};
+use crate::{Comparison, Evaluation, Predictor, Summary};
 
 /// The pictures are made from the last rows of a few sites, since each input takes a pass of its own.
 const MOST_SITES: usize = 8;
@@ -25,47 +27,103 @@ const MOST_LISTED: usize = 30;
 /// Each input takes a pass over all inputs, so the time grows with their square.
 const MOST_SHUFFLED: usize = 100;
 
-/// The last validation rows of a site, and the rows before them that warm the state.
-struct Excerpt {
-    site: usize,
-    steps: Range<usize>,
-    encoded: Vec<f32>,
+/// What the model makes of the last validation rows of some sites.
+struct Excerpts {
+    /// Those rows, and the rows before them that warm the state.
+    spans: Vec<Span>,
+    /// For each span and target: each step, its furthest prediction and that one's interval.
+    lines: Vec<Vec<Vec<(usize, f64, Option<[f64; 2]>)>>>,
+    /// For each target, what was observed and predicted.
+    pairs: Vec<Vec<(f64, f64)>>,
+    /// The encoded rows.
+    rows: Vec<Vec<f32>>,
 }
 
 pub(crate) fn draw(task: &SeriesTask) -> Result<Vec<Figure>> {
-    let (dataset, description) = (&task.dataset, &task.predictor.description);
-    let is_valid = task.split.has_role(Role::Valid);
-    let mut figures = tables(&task.finished(false)?.score(dataset, is_valid, &Quiet)?);
-
-    let mut excerpts = Vec::new();
-    let stride = task.valid.len().div_ceil(MOST_SITES);
-    for &(site, Range { end, .. }) in task.valid.iter().step_by(stride) {
-        let steps = end.saturating_sub(MOST_ROWS)..end;
-        excerpts.push(Excerpt {
-            site,
-            encoded: description.encoder.encode(dataset, site, steps.clone())?,
-            steps,
-        });
-    }
-    let predicted = predict(task, &excerpts, rows_of(&excerpts))?;
-    let targets = &description.layout.targets;
+    let (model, targets) = (task.calibrated()?, &task.dataset.layout.targets);
+    let mut figures =
+        tables(&model.score(&task.dataset, task.split.has_role(Role::Valid), &Quiet)?);
+    let mut excerpts = excerpts(task, &model)?;
     for (target, name) in targets.iter().enumerate().take(MOST_TARGETS_DRAWN) {
-        for (excerpt, predicted) in excerpts.iter().zip(&predicted).take(MOST_SITES_DRAWN) {
-            figures.push(over_time(task, excerpt, predicted, target));
+        for index in 0..excerpts.spans.len().min(MOST_SITES_DRAWN) {
+            figures.push(over_time(task, &excerpts, index, target));
         }
-        let mut pairs = Vec::new();
-        each_pair(task, &excerpts, &predicted, |which, observed, predicted| {
-            pairs.extend((which == target).then_some((observed, predicted)))
-        });
-        figures.push(scatter(name, &pairs));
+        figures.push(scatter(name, &excerpts.pairs[target]));
     }
-    figures.push(importance(task, &excerpts, &predicted)?);
+    excerpts.rows.shuffle(&mut Seed::new(0).rng());
+    figures.push(importance(task, &model, &excerpts)?);
     Ok(figures)
 }
 
-/// A copy of each excerpt's encoded rows.
-fn rows_of(excerpts: &[Excerpt]) -> Vec<Vec<f32>> {
-    Vec::from_iter(excerpts.iter().map(|excerpt| excerpt.encoded.clone()))
+fn excerpts(task: &SeriesTask, model: &Predictor) -> Result<Excerpts> {
+    let (description, encoder) = (&model.description, &model.description.encoder);
+    let sites = task
+        .valid
+        .iter()
+        .step_by(task.valid.len().div_ceil(MOST_SITES));
+    let spans = Vec::from_iter(
+        sites.map(|(site, steps)| (*site, steps.end.saturating_sub(MOST_ROWS)..steps.end)),
+    );
+    let targets = encoder.targets.len();
+    let (mut lines, mut pairs, mut rows) = (
+        vec![vec![Vec::new(); targets]; spans.len()],
+        vec![Vec::new(); targets],
+        Vec::new(),
+    );
+    model.run(
+        &task.dataset,
+        &spans,
+        Way {
+            passes: PASSES,
+            ..Way::ALL
+        },
+        |site, seen| {
+            rows.push(seen.encoded.to_vec());
+            for (output, line) in (encoder.outputs() - targets..).zip(&mut lines[seen.sequence]) {
+                let (scaled, scale) = (seen.outputs[output], seen.scales.get(output));
+                let bounds = scale.and_then(|&scale| description.bounds(output, scaled, scale));
+                line.extend(
+                    (!scaled.is_nan())
+                        .then(|| (seen.step, encoder.predicted(output, scaled), bounds)),
+                );
+            }
+            task.each_valid(site, &seen, |output, observed| {
+                if output % targets < MOST_TARGETS_DRAWN {
+                    pairs[output % targets]
+                        .push((observed, encoder.predicted(output, seen.outputs[output])));
+                }
+            });
+        },
+    )?;
+    lines
+        .iter_mut()
+        .flatten()
+        .for_each(|line| line.sort_by_key(|own| own.0));
+    Ok(Excerpts {
+        spans,
+        lines,
+        pairs,
+        rows,
+    })
+}
+
+/// The RMSE of the model and of each baseline.
+fn by_step(target: &str, summary: &Summary) -> Figure {
+    let mut chart = Chart::new("steps ahead");
+    for (name, _) in summary
+        .overall
+        .rows()
+        .filter(|own| !["mean", "ridge"].contains(&own.0))
+    {
+        let errors = summary.steps.iter().filter_map(|own| {
+            Some((
+                own.step as f64,
+                own.scores.rows().find(|row| row.0 == name)?.1.rmse,
+            ))
+        });
+        chart = chart.line(name, errors);
+    }
+    Figure::chart(&format!("{target}: RMSE by step"), &chart)
 }
 
 fn tables(evaluation: &Evaluation) -> Vec<Figure> {
@@ -82,7 +140,10 @@ fn tables(evaluation: &Evaluation) -> Vec<Figure> {
     for (target, summary) in evaluation.targets.iter().take(MOST_LISTED) {
         let rows = summary.rows().map(|(name, metrics)| cells(name, metrics));
         let table = Figure::table(&format!("{target} on the validation rows"), &header, rows);
-        figures.push(table.note(&counted(summary.overall.count, "value")));
+        let mut note = counted(summary.overall.count, "value");
+        note.extend(summary.overall.intervals.map(|own| format!("; {own}")));
+        figures.push(table.note(&note));
+        figures.extend((summary.steps.len() > 1).then(|| by_step(target, summary)));
         if summary.sites.len() > 1 {
             let mut sites: Vec<(&String, &Comparison)> = summary.sites.iter().collect();
             sites.sort_by(|a, b| b.1.model.rmse.total_cmp(&a.1.model.rmse));
@@ -95,45 +156,13 @@ fn tables(evaluation: &Evaluation) -> Vec<Figure> {
     figures
 }
 
-/// Each excerpt's outputs in the targets' units, from these encoded rows.
-fn predict(task: &SeriesTask, excerpts: &[Excerpt], rows: Vec<Vec<f32>>) -> Result<Vec<Vec<f64>>> {
-    let predictor = task.finished(false)?;
-    let (description, mut predicted) = (&predictor.description, vec![Vec::new(); excerpts.len()]);
-    let width = description.width();
-    let lengths = Vec::from_iter(excerpts.iter().map(|excerpt| excerpt.steps.len()));
-    let encode = |sequence: usize, steps: Range<usize>| {
-        Ok(rows[sequence][steps.start * width..steps.end * width].to_vec())
-    };
-    task.predictor.run(&lengths, encode, |seen| {
-        predicted[seen.sequence].extend(description.encoder.all_predicted(seen.outputs));
-    })?;
-    Ok(predicted)
-}
-
-/// Calls `visit` with the target, the observed and the predicted value of each validation value.
-fn each_pair(
-    task: &SeriesTask,
-    excerpts: &[Excerpt],
-    predicted: &[Vec<f64>],
-    mut visit: impl FnMut(usize, f64, f64),
-) {
-    let encoder = &task.predictor.description.encoder;
-    let is_valid = task.split.has_role(Role::Valid);
-    for (Excerpt { site, steps, .. }, predicted) in excerpts.iter().zip(predicted) {
-        for (step, outputs) in steps.clone().zip(predicted.chunks_exact(encoder.outputs())) {
-            encoder.each_observed(&task.dataset, *site, step, is_valid, |output, value| {
-                visit(output % encoder.targets.len(), value, outputs[output]);
-            });
-        }
-    }
-}
-
-fn over_time(task: &SeriesTask, excerpt: &Excerpt, predicted: &[f64], target: usize) -> Figure {
-    let (description, steps) = (&task.predictor.description, &excerpt.steps);
+fn over_time(task: &SeriesTask, excerpts: &Excerpts, index: usize, target: usize) -> Figure {
+    let (description, line) = (&task.predictor.description, &excerpts.lines[index][target]);
     let (encoder, targets) = (&description.encoder, &description.layout.targets);
-    let site = &task.dataset.sites[excerpt.site];
+    let (index, steps) = &excerpts.spans[index];
+    let site = &task.dataset.sites[*index];
     let observed = |role| {
-        let has_role = move |&step: &usize| task.split.is(role, excerpt.site, step);
+        let has_role = move |&step: &usize| task.split.is(role, *index, step);
         let steps = steps.clone().filter(has_role);
         steps.map(|step| (site.times[step], site.targets(step)[target]))
     };
@@ -143,14 +172,15 @@ fn over_time(task: &SeriesTask, excerpt: &Excerpt, predicted: &[f64], target: us
         format!("forecast {} ahead", counted(forecast.horizon, "step"))
     });
     let lead = |step| forecast.map_or(0.0, |own| own.lead(site, step, own.horizon));
-    let times = steps.clone().map(|step| site.times[step] + lead(step));
-    let last = predicted
-        .chunks_exact(encoder.outputs())
-        .map(|outputs| outputs[outputs.len() - targets.len() + target]);
+    let time = |step: usize| site.times[step] + lead(step);
     let mut chart = Chart::new("time")
         .tight()
         .dots("observed, held out", observed(Role::Valid))
-        .line(&name, times.zip(last));
+        .line(&name, line.iter().map(|own| (time(own.0), own.1)));
+    if let Some(level) = description.interval {
+        let ranges = Vec::from_iter(line.iter().filter_map(|own| Some((time(own.0), own.2?))));
+        chart = chart.band(&format!("{}% interval", number(100.0 * level)), &ranges);
+    }
     if observed(Role::Train).next().is_some() {
         chart = chart.dots("observed, trained on", observed(Role::Train));
     }
@@ -172,7 +202,7 @@ fn scatter(name: &str, pairs: &[(f64, f64)]) -> Figure {
     Figure::chart(&format!("{name}: predicted against observed"), &chart)
 }
 
-fn importance(task: &SeriesTask, excerpts: &[Excerpt], predicted: &[Vec<f64>]) -> Result<Figure> {
+fn importance(task: &SeriesTask, model: &Predictor, excerpts: &Excerpts) -> Result<Figure> {
     let description = &task.predictor.description;
     let groups = description.encoder.groups(&description.layout);
     if groups.len() > MOST_SHUFFLED {
@@ -180,26 +210,44 @@ fn importance(task: &SeriesTask, excerpts: &[Excerpt], predicted: &[Vec<f64>]) -
         return Ok(Figure::text("Permutation importance", &[note]));
     }
     let means = &description.baselines.means;
-    let nse = |predicted: &[Vec<f64>]| {
-        let mut sums = vec![Sums::default(); means.len()];
-        each_pair(task, excerpts, predicted, |target, observed, predicted| {
-            sums[target].add(observed, predicted, means[target])
-        });
-        mean((0..means.len()).map(|target| sums[target].metrics(means[target]).nse))
+    let (rows, spans) = (&excerpts.rows, &excerpts.spans);
+    let read: usize = spans.iter().map(|(_, steps)| steps.len()).sum();
+    let wanted = task.sample(description.gatherer().map_or(usize::MAX, |_| {
+        (LOOK_BACKS / 2 / means.len()).max(32) * task.valid_rows().div_ceil(read)
+    }));
+    let nse = |values: Range<usize>| -> Result<f64> {
+        let alter = |site: usize, step: usize, row: &mut [f32]| {
+            let donor = &rows[(site * MOST_ROWS + step) % rows.len()];
+            row[values.clone()].copy_from_slice(&donor[values.clone()]);
+        };
+        let (way, mut sums) = (Way::of(&wanted, PASSES), vec![Sums::default(); means.len()]);
+        model.run(
+            &task.dataset,
+            spans,
+            Way {
+                alter: Some(&alter),
+                ..way
+            },
+            |site, seen| {
+                task.each_valid(site, &seen, |output, observed| {
+                    let (target, predicted) = (
+                        output % means.len(),
+                        model
+                            .description
+                            .encoder
+                            .predicted(output, seen.outputs[output]),
+                    );
+                    sums[target].add(observed, predicted, means[target]);
+                });
+            },
+        )?;
+        Ok(mean(
+            (0..means.len()).map(|target| sums[target].metrics(means[target]).nse),
+        ))
     };
-    let (width, whole, mut falls) = (description.width(), nse(predicted), Vec::new());
-    let mut donors: Vec<&[f32]> = excerpts
-        .iter()
-        .flat_map(|excerpt| excerpt.encoded.chunks_exact(width))
-        .collect();
-    donors.shuffle(&mut Seed::new(0).rng());
+    let (whole, mut falls) = (nse(0..0)?, Vec::new());
     for group in groups {
-        let mut rows = rows_of(excerpts);
-        let takers = rows.iter_mut().flat_map(|own| own.chunks_exact_mut(width));
-        for (row, donor) in takers.zip(&donors) {
-            row[group.values.clone()].copy_from_slice(&donor[group.values.clone()]);
-        }
-        falls.push((group.name, whole - nse(&predict(task, excerpts, rows)?)));
+        falls.push((group.name, whole - nse(group.values)?));
     }
     falls.sort_by(|a, b| b.1.total_cmp(&a.1));
     falls.truncate(MOST_LISTED);

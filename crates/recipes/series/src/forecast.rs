@@ -3,11 +3,14 @@
 use std::f64::consts::TAU;
 
 use refrain_data::{Moments, Scaler};
-use refrain_dataset::{Calendar, Dataset, Interval, Site, business_month};
+use refrain_dataset::{Calendar, Dataset, Interval, Layout, Site, business_month, fold};
+use refrain_models::RegressorKind;
 use refrain_recipes_core::{Result, ensure_data, fault};
+use refrain_report::words::a_few;
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
+use crate::cycles::{Cycle, HARMONICS};
 use crate::split::{Role, Split, steps_of};
 use crate::spreads::Spreads;
 
@@ -27,6 +30,19 @@ pub(crate) struct Forecast {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub calendar: Option<Calendar>,
     pub past: Vec<Past>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub segments: Option<Segments>,
+}
+
+/// What a forecaster of segments reads.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Segments {
+    pub look_back: usize,
+    pub segment: usize,
+    /// The inputs whose future is known.
+    pub known: Vec<String>,
+    pub cycles: Vec<Cycle>,
 }
 
 /// How a target becomes inputs: its latest value, how far that is from its recent means, maybe
@@ -82,6 +98,22 @@ fn changes(
     })
 }
 
+/// The inputs that `columns.known` names, as the layout spells them.
+pub(crate) fn known_inputs(layout: &Layout, settings: &Settings) -> Result<Vec<String>> {
+    let names = Vec::from_iter(layout.inputs.iter().map(|input| input.name.clone()));
+    let input = |name: &String| {
+        let found = names.iter().find(|own| fold(own) == fold(name));
+        let names = a_few(&names);
+        found.cloned().ok_or_else(|| {
+            fault!(
+                Settings,
+                "`columns.known` names {name:?}, which is no input; the inputs are {names}"
+            )
+        })
+    };
+    settings.columns.known.iter().map(input).collect()
+}
+
 impl Past {
     pub fn channels(&self) -> usize {
         1 + SPANS.len() + usize::from(self.is_flagged) + usize::from(self.size.is_some())
@@ -135,18 +167,34 @@ impl Forecast {
         let spans = reach
             .iter()
             .map(|&(site, end)| dataset.sites[site].times[end - 1] - dataset.sites[site].times[0]);
-        let longest = (spans.fold(0.0, f64::max) / interval.length()).round() as usize;
+        let span = spans.fold(0.0, f64::max);
+        let longest = (span / interval.length()).round() as usize;
         ensure_data!(
             horizon <= longest,
             "{}: `series.horizon` is {horizon}, but the training rows of a site span at most {longest} steps",
             dataset.name
         );
+        let (known, series) = (known_inputs(&dataset.layout, settings)?, settings.series);
         let times = steps_of(&reach).map(|(site, step)| dataset.sites[site].local(step));
         Ok(Self {
             horizon,
             interval,
             calendar: Calendar::of(interval, times).filter(|_| settings.columns.find_calendar),
             past: past.collect(),
+            segments: (settings.model.kind == RegressorKind::Segrnn).then(|| Segments {
+                look_back: series
+                    .window
+                    .min(longest + 1)
+                    .next_multiple_of(series.segment),
+                segment: series.segment,
+                // The effect of a known input may depend on any of them.
+                cycles: Cycle::within(
+                    interval,
+                    span,
+                    if known.is_empty() { series.window } else { 0 },
+                ),
+                known,
+            }),
         })
     }
 
@@ -159,6 +207,16 @@ impl Forecast {
             }
             None => (site.times[to] - site.times[from]) / length,
         }
+    }
+
+    /// Those from the row before, rounded, and at least one.
+    pub fn whole_steps(&self, site: &Site, row: usize) -> usize {
+        (self.steps(site, row.saturating_sub(1), row).round() as usize).max(1)
+    }
+
+    /// Whether it reads inputs of the steps ahead.
+    pub fn has_known(&self) -> bool {
+        self.segments.iter().any(|own| !own.known.is_empty())
     }
 
     /// The time from a row to so many `steps` after it. A month counts by its mean length.
@@ -198,7 +256,7 @@ impl Forecast {
         let row = site.times.partition_point(|&own| own < then + length / 2.0);
         let offset = site.offset(row.saturating_sub(1)).unwrap_or(own);
         // Hours pass alike under any offset, while days and longer steps follow the clock.
-        let is_absolute = self.clock_channels() > 0 && self.calendar.is_none();
+        let is_absolute = self.interval.time_of_day(0.0).is_some() && self.calendar.is_none();
         let mut time = after(local + f64::from(if is_absolute { offset - own } else { 0 }));
         time += if time.contains(':') { "" } else { " 00:00:00" };
         let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60);
@@ -210,9 +268,19 @@ impl Forecast {
         if is_iso { time.replace(' ', "T") } else { time }
     }
 
-    /// The channels that tell the time of day.
+    /// The channels that tell the time: of each cycle for a forecaster of segments, and else of day.
     pub fn clock_channels(&self) -> usize {
-        2 * usize::from(self.interval.time_of_day(0.0).is_some())
+        match &self.segments {
+            Some(segments) => 2 * HARMONICS * segments.cycles.len(),
+            None => 2 * usize::from(self.interval.time_of_day(0.0).is_some()),
+        }
+    }
+
+    /// Appends those of the cycles, at a local `time`.
+    pub fn encode_calendar(&self, time: f64, mut push: impl FnMut(f64)) {
+        for cycle in self.segments.iter().flat_map(|own| &own.cycles) {
+            cycle.encode(time, &mut push);
+        }
     }
 
     /// Appends the inputs of `step`, and brings `latest`, the targets before it, up to that step.
@@ -243,7 +311,9 @@ impl Forecast {
                 push(unit);
             }
         }
-        if let Some(share) = self.interval.time_of_day(site.times[step]) {
+        if self.segments.is_some() {
+            self.encode_calendar(site.local(step), push);
+        } else if let Some(share) = self.interval.time_of_day(site.times[step]) {
             let (sine, cosine) = (TAU * share).sin_cos();
             push(sine);
             push(cosine);

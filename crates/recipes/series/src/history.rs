@@ -1,5 +1,6 @@
 //! Baselines that forecast a target from its own past: by its season, and by a ridge on its lags.
 
+use refrain_data::Moments;
 use refrain_dataset::{Dataset, Site};
 use serde::{Deserialize, Serialize};
 
@@ -44,8 +45,7 @@ pub(crate) struct Grid {
 impl Grid {
     /// `unknown` stands before the first value. Rows that are mostly gaps count as one step each.
     pub fn new(site: &Site, target: usize, forecast: &Forecast, unknown: f64) -> Self {
-        let step =
-            |row: usize| (forecast.steps(site, row.saturating_sub(1), row).round() as usize).max(1);
+        let step = |row: usize| forecast.whole_steps(site, row);
         let is_regular = (0..site.len()).map(step).fold(0, usize::saturating_add) <= 4 * site.len();
         let (mut values, mut places) = (Vec::new(), Vec::new());
         for (row, value) in site.target(target, 0..site.len()).enumerate() {
@@ -90,6 +90,35 @@ fn season<'a>(series: impl Iterator<Item = (&'a [f64], f64)> + Clone) -> Option<
     let mut dips = (2..=longest).filter(is_dip);
     let least = dips.clone().map(|lag| errors[lag]).reduce(f64::min)?;
     dips.find(|&lag| errors[lag] <= (1.0 + ALIKE) * least)
+}
+
+/// The season of the training rows, counted in rows and so without regard to gaps.
+pub(crate) fn usual_season(dataset: &Dataset, split: &Split) -> Option<usize> {
+    let (reach, targets) = (
+        split.reach(dataset, Role::Train),
+        dataset.layout.targets.len(),
+    );
+    let count = reach.len() * targets;
+    let searched = Vec::from_iter(
+        (0..count)
+            .step_by(count.div_ceil(SEARCHED[0]))
+            .map(|index| {
+                let ((site, end), mut latest) = (reach[index / targets], f64::NAN);
+                let values = dataset.sites[site]
+                    .target(index % targets, end.saturating_sub(SEARCHED[1])..end);
+                let carried = values.map(|value| {
+                    latest = if value.is_nan() { latest } else { value };
+                    latest
+                });
+                let values = Vec::from_iter(carried.filter(|value| !value.is_nan()));
+                (
+                    Moments::from_iter(values.iter().copied()).deviation(),
+                    values,
+                )
+            }),
+    );
+    let varying = searched.iter().filter(|own| own.0 > 0.0);
+    season(varying.map(|(spread, values)| (&values[..], *spread)))
 }
 
 impl History {

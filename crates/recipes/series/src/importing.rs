@@ -6,9 +6,9 @@ use refrain_recipes_core::{ForeignWeights, Result, ensure_settings};
 use refrain_train::Overrides;
 
 use crate::baselines::BaselineRules;
+use crate::description::Description;
 use crate::encoder::Encoder;
 use crate::inference::or_numbered;
-use crate::predictor::Description;
 use crate::{Settings, Transform};
 
 pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
@@ -27,9 +27,11 @@ pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Res
     let (columns, series, import) = (&settings.columns, &settings.series, &settings.import);
     ensure_settings!(
         series.horizon == 0
+            && !series.fill
+            && series.interval.is_none()
             && series.transform == Transform::None
             && columns.categorical.is_empty(),
-        "an imported model reads numbers and predicts its own step, so leave out series.horizon, series.transform and columns.categorical"
+        "an imported model reads numbers and predicts its own step, so leave out series.horizon, series.fill, series.interval, series.transform and columns.categorical"
     );
     let inputs = inputs(settings, foreign)?;
     let targets = or_numbered(&columns.target, "y", foreign.needed("out.weight", 0)?);
@@ -38,6 +40,7 @@ pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Res
         features: Features::imported(&inputs, import.input_scalers(&widths)?),
         targets: import.target_scalers(targets.len())?,
         forecast: None,
+        fill: None,
         never_negative: Vec::new(),
         gains: Vec::new(),
     };
@@ -54,7 +57,7 @@ pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Res
     };
     let baselines = BaselineRules {
         means: encoder.targets.iter().map(|scaler| scaler.mean()).collect(),
-        ridge: vec![vec![0.0; encoder.width(&layout) + 1]; encoder.outputs()],
+        ridge: Vec::new(),
         history: None,
     };
     Ok(Description {
@@ -64,6 +67,8 @@ pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Res
         network: settings.model,
         baselines,
         imported: true,
+        interval: None,
+        calibration: Default::default(),
     })
 }
 

@@ -93,7 +93,7 @@ pub(crate) fn infer(
     settings: &Settings,
     progress: &dyn Progress,
 ) -> Result<Layout> {
-    let (mut columns, is_forecast) = (settings.columns.clone(), settings.series.horizon > 0);
+    let mut columns = settings.columns.clone();
     let mut layout = Layout {
         site: columns.site.clone(),
         missing: columns.missing.clone(),
@@ -104,6 +104,16 @@ pub(crate) fn infer(
     let mut all = Vec::from_iter(table);
     let is_attribute = |name: &mut String| table.is_some_and(|table| table.column(&[name]).is_ok());
     let is_listed = !columns.inputs.is_empty();
+    for name in &columns.known {
+        let is_in = |names: &[String]| names.iter().any(|own| fold(own) == fold(name));
+        ensure_settings!(
+            !is_in(&columns.target),
+            "`columns.known` names the target {name:?}, whose future is what is forecast"
+        );
+        if is_listed && !is_in(&columns.inputs) {
+            columns.inputs.push(name.clone());
+        }
+    }
     if let Series::Tables(tables) = &files.series {
         all.push(&tables[0]);
         let usual = tables[0].find_column(&SITES)?;
@@ -120,8 +130,8 @@ pub(crate) fn infer(
     let attributes = Vec::from_iter(columns.inputs.extract_if(.., is_attribute));
     match &files.series {
         Series::Tables(tables) => {
-            // A forecast reads its targets whether or not they are listed.
-            if is_forecast {
+            // These read their targets whether or not they are listed.
+            if settings.series.horizon > 0 || settings.series.fill {
                 let targets = Vec::from_iter(columns.target.iter().map(|target| fold(target)));
                 columns.inputs.retain(|name| !targets.contains(&fold(name)));
             }
@@ -180,7 +190,11 @@ fn infer_columns(
     }
     layout.site = free.given_or_usual(layout.site.as_deref(), &[])?;
     let may_be_split = |name: &str| {
-        let mut named = settings.inputs.iter().chain(&settings.categorical);
+        let mut named = settings
+            .inputs
+            .iter()
+            .chain(&settings.categorical)
+            .chain(&settings.known);
         settings.find_calendar && !named.any(|own| fold(own) == fold(name))
     };
     let (time, site) = (settings.time.as_deref(), layout.site.as_deref());

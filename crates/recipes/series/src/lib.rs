@@ -1,10 +1,17 @@
 //! Time-series regression and forecasting on many sites, with or without a layer axis.
 
 mod baselines;
+mod batch;
 mod blind;
+mod calibration;
+mod cycles;
+mod defaults;
+mod description;
 mod encoder;
 mod evaluation;
 mod figures;
+mod fill;
+mod folds;
 mod forecast;
 mod graph;
 mod history;
@@ -17,7 +24,9 @@ mod predictions;
 mod predictor;
 mod recipe;
 mod ridge;
+mod running;
 mod scoring;
+mod segments;
 mod settings;
 mod source;
 mod split;
@@ -28,10 +37,11 @@ mod totals;
 mod training;
 mod warm_up;
 
-pub use evaluation::{Baselines, Comparison, Evaluation, Summary};
+pub use description::APPLICATION;
+pub use evaluation::{Baselines, Comparison, Coverage, Evaluation, StepAhead, Summary};
 pub use metrics::Metrics;
-pub use predictions::{Prediction, Predictions};
-pub use predictor::{APPLICATION, Predictor};
+pub use predictions::{Origins, Prediction, Predictions};
+pub use predictor::Predictor;
 pub use recipe::{export, import, train, train_on};
 pub use refrain_recipes_core::{Error, Format, Result};
 pub use scoring::Selection;

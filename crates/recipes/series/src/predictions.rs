@@ -1,22 +1,44 @@
 //! Predictions as rows of a table, or as an array.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use refrain_dataset::{Dataset, Site};
-use refrain_recipes_core::Result;
+use refrain_recipes_core::{Result, ensure_data};
+use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
 use crate::forecast::Forecast;
-use crate::predictor::SITES;
+use crate::running::{SITES, Seen, Way};
 use crate::{Data, Predictor};
 
-/// What a model predicts from every row of some data, in the targets' units.
+/// The rows that a forecast which carries a state should have seen.
+const WARMING_ROWS: usize = 32;
+
+/// The rows that predictions are made from. Those before them are still read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origins {
+    /// Every row.
+    #[default]
+    All,
+    /// Each site's last row, or for a forecast the last that has a target.
+    Last,
+    /// The rows from this time on.
+    After(String),
+}
+
+/// What a model predicts from some rows of some data, in the targets' units.
 pub struct Predictions {
     dataset: Dataset,
     forecast: Option<Forecast>,
-    /// For each site, the outputs of each step.
+    /// For each site, the steps that were predicted from.
+    steps: Vec<Range<usize>>,
+    /// And for each of those and each step ahead: the targets' predictions, and with intervals then
+    /// their lower and their upper ends. They are NaN where the known inputs have no row.
     values: Vec<Vec<f64>>,
-    outputs: usize,
+    /// 3 with intervals, and else 1.
+    parts: usize,
 }
 
 /// What a model predicts for one site and time.
@@ -31,29 +53,175 @@ pub struct Prediction<'a> {
     pub origin: Option<(Cow<'a, str>, usize)>,
     /// A value for each of the [targets](Predictions::targets).
     pub values: &'a [f64],
+    /// The lower and the upper ends of their intervals, if the model has any.
+    pub bounds: Option<[&'a [f64]; 2]>,
+}
+
+/// The end of a site's last row that has a target.
+fn observed(site: &Site) -> usize {
+    let has_target = |&step: &usize| site.targets(step).iter().any(|value| !value.is_nan());
+    (0..site.len()).rfind(has_target).map_or(0, |last| last + 1)
+}
+
+/// The steps ahead of `origin` that the site's rows reach.
+fn reached(forecast: &Forecast, site: &Site, origin: usize) -> usize {
+    (forecast.steps(site, origin, site.len() - 1).round() as usize).min(forecast.horizon)
 }
 
 impl Predictor {
-    /// Predicts from every row. Only a forecast needs the targets.
+    /// Predicts from every row. Only a forecast and a model that fills gaps need the targets.
     pub fn predict(&self, data: &Data, progress: &dyn Progress) -> Result<Predictions> {
+        self.predict_from(data, &Origins::All, progress)
+    }
+
+    /// Predicts from some rows.
+    pub fn predict_from(
+        &self,
+        data: &Data,
+        origins: &Origins,
+        progress: &dyn Progress,
+    ) -> Result<Predictions> {
         let (dataset, encoder) = (self.read(data, false, progress)?, &self.description.encoder);
-        let whole = Vec::from_iter(dataset.sites.iter().map(Site::len).enumerate());
-        let mut values = vec![Vec::new(); whole.len()];
-        progress.begin("predicting", whole.len());
-        for sites in whole.chunks(SITES) {
-            self.run_sites(&dataset, sites, |site, seen| {
-                values[site].extend(encoder.all_predicted(seen.outputs));
+        let steps = self.steps(&dataset, origins)?;
+        if let Some(forecast) = &encoder.forecast {
+            check_rows(forecast, &dataset, &steps, origins, progress)?;
+        }
+        let spans = Vec::from_iter(dataset.sites.iter().map(|site| 0..site.len()).enumerate());
+        let wanted = |site: usize, step: usize| steps[site].contains(&step);
+        let parts = if self.description.calibration.ends.is_empty() {
+            1
+        } else {
+            3
+        };
+        let mut values = vec![Vec::new(); spans.len()];
+        progress.begin("predicting", spans.len());
+        for spans in spans.chunks(SITES) {
+            self.run(&dataset, spans, Way::of(&wanted, 0), |site, seen| {
+                self.append(&dataset.sites[site], &seen, parts, &mut values[site]);
             })?;
-            progress.advance(sites.len(), "");
+            progress.advance(spans.len(), "");
         }
         progress.end();
         Ok(Predictions {
             dataset,
             forecast: encoder.forecast.clone(),
+            steps,
             values,
-            outputs: encoder.outputs(),
+            parts,
         })
     }
+
+    fn steps(&self, dataset: &Dataset, origins: &Origins) -> Result<Vec<Range<usize>>> {
+        let forecast = self.description.encoder.forecast.as_ref();
+        let after = match origins {
+            Origins::After(time) => dataset.time("`origins.after`", Some(time))?,
+            _ => None,
+        };
+        let steps = Vec::from_iter(dataset.sites.iter().map(|site| {
+            let is_last = *origins == Origins::Last;
+            let end = match forecast.is_some_and(|own| is_last || own.has_known()) {
+                true => observed(site),
+                false => site.len(),
+            };
+            let first = site
+                .times
+                .partition_point(|&time| after.is_some_and(|after| time < after));
+            if is_last {
+                end.saturating_sub(1)..end
+            } else {
+                first.min(end)..end
+            }
+        }));
+        ensure_data!(
+            steps.iter().any(|own| !own.is_empty()),
+            "{}: there is no row to predict from; the times run from {}, and a forecast needs a target",
+            dataset.name,
+            dataset.span()
+        );
+        Ok(steps)
+    }
+
+    /// Appends the values of one step.
+    fn append(&self, site: &Site, seen: &Seen, parts: usize, values: &mut Vec<f64>) {
+        let (encoder, start) = (&self.description.encoder, values.len());
+        let (targets, known) = (
+            encoder.targets.len(),
+            encoder.forecast.as_ref().filter(|own| own.has_known()),
+        );
+        values.resize(start + parts * seen.outputs.len(), f64::NAN);
+        let count = known.map_or(usize::MAX, |own| targets * reached(own, site, seen.step));
+        for (output, &scaled) in seen.outputs.iter().enumerate().take(count) {
+            let bounds = seen
+                .scales
+                .get(output)
+                .and_then(|&scale| self.description.bounds(output, scaled, scale));
+            let given = encoder
+                .fill
+                .as_ref()
+                .map(|_| site.targets(seen.step)[output]);
+            let own = [encoder.predicted(output, scaled)]
+                .into_iter()
+                .chain(bounds.into_iter().flatten());
+            for (part, value) in own.enumerate() {
+                let place = (output / targets * parts + part) * targets + output % targets;
+                values[start + place] = given.filter(|own| !own.is_nan()).unwrap_or(value);
+            }
+        }
+    }
+}
+
+/// Names the sites that have too little history, or too few rows of known inputs.
+fn check_rows(
+    forecast: &Forecast,
+    dataset: &Dataset,
+    steps: &[Range<usize>],
+    origins: &Origins,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let needed = forecast
+        .segments
+        .as_ref()
+        .map_or(WARMING_ROWS, |own| own.look_back);
+    let (name, mut short, mut ended, mut has_any) = (&dataset.name, Vec::new(), Vec::new(), false);
+    for (site, steps) in dataset.sites.iter().zip(steps) {
+        // Of all rows the first have no history, so that only the last says anything.
+        let origin = if *origins == Origins::All {
+            steps.end
+        } else {
+            steps.start + 1
+        }
+        .min(site.len());
+        let first =
+            (0..origin).find(|&step| site.targets(step).iter().any(|value| !value.is_nan()));
+        let had = first.map_or(0, |first| {
+            forecast.steps(site, first, origin - 1).round() as usize + 1
+        });
+        if had < needed && !(steps.is_empty() && had > 0) {
+            short.push(format!("{} has {had}", site.label()));
+        }
+        if forecast.has_known() && !steps.is_empty() {
+            let count = reached(forecast, site, steps.end - 1);
+            ended.extend(
+                (count < forecast.horizon).then(|| format!("{} has {count}", site.label())),
+            );
+            has_any |= reached(forecast, site, steps.start) > 0;
+        }
+    }
+    if !short.is_empty() {
+        let (needed, short) = (counted(needed, "step"), a_few(&short));
+        progress.warn(&format!("{name}: too little history: the model reads the {needed} up to a forecast, and does worse with fewer, but {short}"));
+    }
+    if !ended.is_empty() {
+        let known = forecast.segments.iter().map(|own| a_few(&own.known));
+        let (known, rows) = (String::from_iter(known), counted(forecast.horizon, "row"));
+        let need = format!(
+            "a forecast needs {rows} after the last target, with {known} and an empty target, but {}",
+            a_few(&ended)
+        );
+        ensure_data!(has_any, "{name}: {need}");
+        progress.warn(&format!("{name}: {need}; the steps beyond are left out"));
+    }
+    Ok(())
 }
 
 /// Nine significant digits, which is more than the network has.
@@ -63,14 +231,15 @@ fn format_value(value: f64) -> String {
 }
 
 impl Predictions {
-    /// `site`, `time` and a column for each target. A forecast has `site`, `origin`, `time` and `step`.
+    /// `site`, `time` and the columns of each target. A forecast has `site`, `origin`, `time` and `step`.
     pub fn header(&self) -> Vec<String> {
         let mut header: Vec<String> = match self.forecast {
             Some(_) => ["site", "origin", "time", "step"].map(String::from).into(),
             None => ["site", "time"].map(String::from).into(),
         };
         for name in self.targets() {
-            header.push(format!("{name}_predicted"));
+            let parts = ["predicted", "lower", "upper"].into_iter().take(self.parts);
+            header.extend(parts.map(|part| format!("{name}_{part}")));
         }
         header
     }
@@ -81,8 +250,16 @@ impl Predictions {
         (0..sites[0].len()).flat_map(|step| (0..sites.len()).map(move |site| (site, step)))
     }
 
+    /// The values of a step, which has none unless it was predicted from.
     fn of(&self, site: usize, step: usize) -> &[f64] {
-        &self.values[site][step * self.outputs..][..self.outputs]
+        let (steps, values) = (&self.steps[site], &self.values[site]);
+        match steps.contains(&step) {
+            true => {
+                &values[(step - steps.start) * (values.len() / steps.len())..]
+                    [..values.len() / steps.len()]
+            }
+            false => &[],
+        }
     }
 
     /// Every prediction, in the order of the input. A forecast has one for each step ahead of each row.
@@ -98,17 +275,24 @@ impl Predictions {
         let rows = written.chain(counted);
         rows.flat_map(move |(index, step, written)| {
             let site = &self.dataset.sites[index];
-            let each = self.of(index, step).chunks(self.targets().len());
-            (1..).zip(each).map(move |(ahead, values)| {
-                let forecast = self.forecast.as_ref();
-                let later = forecast.map(|own| Cow::from(own.date(site, step, ahead, &written)));
-                Prediction {
-                    site: &site.name,
-                    origin: later.is_some().then(|| (written.clone(), ahead)),
-                    time: later.unwrap_or_else(|| written.clone()),
-                    values,
-                }
-            })
+            let targets = self.targets().len();
+            let each = self.of(index, step).chunks(targets * self.parts);
+            (1..)
+                .zip(each)
+                .filter(|own| !own.1[0].is_nan())
+                .map(move |(ahead, all)| {
+                    let (values, bounds) = all.split_at(targets);
+                    let forecast = self.forecast.as_ref();
+                    let later =
+                        forecast.map(|own| Cow::from(own.date(site, step, ahead, &written)));
+                    Prediction {
+                        site: &site.name,
+                        origin: later.is_some().then(|| (written.clone(), ahead)),
+                        time: later.unwrap_or_else(|| written.clone()),
+                        values,
+                        bounds: bounds.split_at_checked(targets).map(Into::into),
+                    }
+                })
         })
     }
 
@@ -124,7 +308,14 @@ impl Predictions {
     ) -> anyhow::Result<()> {
         self.rows().try_for_each(|row| {
             let ahead = row.origin.iter().map(|(_, ahead)| ahead.to_string());
-            let made = Vec::from_iter(ahead.chain(row.values.iter().copied().map(format_value)));
+            let parts = Vec::from_iter(
+                [row.values]
+                    .into_iter()
+                    .chain(row.bounds.into_iter().flatten()),
+            );
+            let values =
+                (0..row.values.len()).flat_map(|target| parts.iter().map(move |part| part[target]));
+            let made = Vec::from_iter(ahead.chain(values.map(format_value)));
             let mut cells = vec![row.site];
             cells.extend(row.origin.iter().map(|(origin, _)| &**origin));
             cells.push(&row.time);
@@ -134,14 +325,21 @@ impl Predictions {
     }
 
     /// If the input was an array: the shape `[time, site, target]`, or `[time, site, step, target]`
-    /// for a forecast, and the values in C order.
+    /// for a forecast, and the values in C order. With intervals, an axis before the targets has the
+    /// prediction, the lower end and the upper end.
     pub fn array(&self) -> Option<(Vec<usize>, impl Iterator<Item = f32>)> {
-        let sites = &self.dataset.sites;
-        let mut shape = vec![sites[0].len(), sites.len()];
+        let times = self.steps.iter().map(Range::len).fold(0, usize::max);
+        let mut shape = vec![times, self.steps.len()];
         shape.extend(self.forecast.iter().map(|forecast| forecast.horizon));
+        shape.extend((self.parts > 1).then_some(self.parts));
         shape.push(self.targets().len());
-        let rows = self.array_rows().map(|(site, step)| self.of(site, step));
-        let values = rows.flatten().map(|&value| value as f32);
+        let width: usize = shape[2..].iter().product();
+        let rows = (0..times)
+            .flat_map(move |time| self.values.iter().map(move |site| (site, time * width)));
+        let values = rows.flat_map(move |(site, start)| {
+            (start..start + width)
+                .map(|place| site.get(place).map_or(f32::NAN, |&value| value as f32))
+        });
         self.dataset.written.is_empty().then_some((shape, values))
     }
 }

@@ -1,18 +1,24 @@
 //! Time series in the sequence that all applications share.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use refrain_data::is_skewed;
+use refrain_models::RegressorKind;
+use refrain_recipes_core::folds::json_of;
 use refrain_recipes_core::{
     Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Validation, ensure_settings,
 };
 use refrain_store::onnx::Graph;
 use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
 
+use crate::defaults::{Extent, is_lopsided};
+use crate::description::Description;
+use crate::fill::Fill;
+use crate::folds::{self, Fold};
+use crate::history::usual_season;
 use crate::inference::{infer, inherit};
 use crate::memory::memory;
-use crate::predictor::Description;
-use crate::settings::Extent;
 use crate::source::{Source, sample, sample_settings};
 use crate::split::{Role, Split};
 use crate::training::{self, Rows};
@@ -54,8 +60,12 @@ pub fn export(run: &Path, format: Format) -> Result<Vec<u8>> {
 struct Series {
     rows: Rows,
     is_few: bool,
+    are_folds_by_site: bool,
     inventory: Inventory,
 }
+
+/// The scores of a fold that are shown.
+const HEADLINE: [&str; 5] = ["nse", "median/nse", "rmse", "mae", "coverage"];
 
 /// The data that is `given`, or else that in `paths`, with the file of its `targets`.
 fn data_of(given: Option<&Data>, paths: &[PathBuf], targets: &Option<PathBuf>) -> Result<Data> {
@@ -73,7 +83,7 @@ impl Recipe for Series {
     type Settings = Settings;
     type Description = Description;
     type Input<'a> = [Option<&'a Data>; 2];
-    type Divided = Rows;
+    type Divided = (Self, Vec<Fold>);
     type Trained = Trained;
 
     const FREE: &[&str] = &["model.dropout", "model.activations_mb", "columns."];
@@ -91,7 +101,14 @@ impl Recipe for Series {
         settings.series.transform = earlier.transform;
         let forecast = earlier.encoder.forecast.as_ref();
         settings.series.horizon = forecast.map_or(0, |forecast| forecast.horizon);
+        (settings.series.fill, settings.series.interval) =
+            (earlier.encoder.fill.is_some(), earlier.interval);
+        let segments = forecast.and_then(|forecast| forecast.segments.as_ref());
+        if let Some(own) = segments {
+            (settings.series.window, settings.series.segment) = (own.look_back, own.segment);
+        }
         settings.columns = ColumnSettings {
+            known: segments.map_or(Vec::new(), |own| own.known.clone()),
             target: earlier.layout.targets.clone(),
             missing: earlier.layout.missing.clone(),
             find_codes: earlier.layout.finds_codes,
@@ -110,6 +127,10 @@ impl Recipe for Series {
             settings = sample_settings();
         }
         (settings.columns.find_codes, settings.columns.find_calendar) = (true, true);
+        if overrides.apply(&settings)?.series.horizon > 0 {
+            // A window of the least length stands for none being given.
+            (settings.model.kind, settings.series.window) = (RegressorKind::Segrnn, 1);
+        }
         Ok(settings)
     }
 
@@ -144,31 +165,51 @@ impl Recipe for Series {
 
         let split = Split::new(&dataset, own, given)?;
         split.check_overlap(&dataset, own, progress)?;
-        let (part, is_few) = split.plan(&dataset, given);
+        let (named, series) = (&given.split, given.series);
+        let are_folds_by_site = folds::are_by_site(&dataset, &split, given);
+        let is_for_new_sites = !named.test_sites.is_empty() || are_folds_by_site;
+        let (part, is_few) = split.plan(&dataset, given, is_for_new_sites);
         context.defaults.split.held_out = part;
-        let reach = split.reach(&dataset, Role::Train);
-        let targets = split.training_targets(&dataset);
-        let (is_forecast, named) = (given.series.horizon > 0, &given.split);
-        context.defaults.fit(Extent {
-            rows: reach.iter().map(|&(_, end)| end).sum(),
+        let mut ends = Vec::from_iter(split.reach(&dataset, Role::Train).iter().map(|own| own.1));
+        ends.sort_unstable();
+        let (targets, is_segrnn) = (
+            split.training_targets(&dataset),
+            given.model.kind == RegressorKind::Segrnn,
+        );
+        let extent = Extent {
+            rows: ends.iter().sum(),
+            site_rows: ends[ends.len() / 2],
             is_skewed: targets.iter().all(|values| is_skewed(values)),
-            memory: match is_forecast {
-                true => 1,
-                false => memory(&dataset, &split)?,
+            is_lopsided: 2 * targets.iter().filter(|values| is_lopsided(values)).count()
+                >= targets.len(),
+            memory: match series.horizon {
+                0 if series.fill => 4 * Fill::fit(&dataset, &split)?.gap,
+                0 => memory(&dataset, &split)?,
+                _ => 1,
             },
-            is_forecast,
-            is_for_new_sites: !(named.test_sites.is_empty() && named.valid_sites.is_empty()),
+            horizon: series.horizon,
+            targets: targets.len(),
+            season: is_segrnn.then(|| usual_season(&dataset, &split)).flatten(),
+            is_for_new_sites: is_for_new_sites || !named.valid_sites.is_empty(),
+            is_ensemble: given.model.members > 1,
             is_layered: dataset.layout.layers() > 1,
-        });
+        };
+        match is_segrnn {
+            true => context
+                .defaults
+                .fit_segments(extent, Some(series.window).filter(|&steps| steps > 1)),
+            false => context.defaults.fit(extent),
+        }
         let is_held_out = split.lacks_validation(&dataset);
         let rows = Rows {
-            dataset,
+            dataset: Arc::new(dataset),
             split,
             is_held_out,
         };
         Ok(Self {
             rows,
             is_few,
+            are_folds_by_site,
             inventory,
         })
     }
@@ -181,18 +222,48 @@ impl Recipe for Series {
         }
     }
 
-    fn split(self, context: &mut Context<Self>) -> Result<(Rows, Inventory)> {
-        let (settings, progress) = (&context.settings, context.progress);
-        let mut rows = self.rows;
+    fn split(mut self, context: &mut Context<Self>) -> Result<(Self::Divided, Inventory)> {
+        let (settings, rows, inventory) =
+            (&context.settings, &mut self.rows, self.inventory.clone());
+        let folds = folds::plan(&rows.dataset, &rows.split, settings)?;
         if rows.is_held_out {
-            rows.split.hold_out(&rows.dataset, settings, progress)?;
+            rows.split
+                .hold_out(&rows.dataset, settings, context.progress)?;
         }
-        Ok((rows, self.inventory))
+        Ok(((self, folds), inventory))
     }
 
-    fn learn(rows: Rows, context: Context<Self>, run: Run) -> Result<Trained> {
-        let (settings, progress) = (&context.settings, context.progress);
-        training::learn(rows, settings, context.start, run, progress)
+    fn learn((all, folds): Self::Divided, context: Context<Self>, run: Run) -> Result<Trained> {
+        let (settings, start, folder) = (&context.settings, &context.start, run.path().to_owned());
+        let (dataset, runs) = (
+            all.rows.dataset.clone(),
+            context.folds(folds.len(), &folder, &all.inventory),
+        );
+
+        let mut trained = training::learn(all.rows, settings, start, run, context.progress)?;
+        let (mut folds, noun) = (
+            folds.into_iter(),
+            if all.are_folds_by_site {
+                "site"
+            } else {
+                "time"
+            },
+        );
+        trained.outcome.folds = runs.validate(noun, &HEADLINE, |_, run, progress| {
+            let Fold {
+                split,
+                is_held_out,
+                tested,
+            } = folds.next().expect("each was planned");
+            let rows = Rows {
+                dataset: dataset.clone(),
+                split,
+                is_held_out,
+            };
+            let scores = training::learn(rows, settings, start, run, progress)?.test;
+            Ok((tested, json_of(&scores)?))
+        })?;
+        Ok(trained)
     }
 
     fn sizes(foreign: &ForeignWeights) -> Overrides {

@@ -7,9 +7,10 @@ use refrain_recipes_core::{Result, ensure_data, interval};
 use refrain_train::Progress;
 
 use crate::evaluation::{Contest, Evaluation};
+use crate::fill::PASSES;
 use crate::history::Grid;
 use crate::metrics::{Sums, mean, median};
-use crate::predictor::SITES;
+use crate::running::{SITES, Way};
 use crate::{Data, Predictor};
 
 /// With this many sites, they are what an interval resamples. Fewer are cut into stretches of time.
@@ -54,12 +55,20 @@ impl Predictor {
     pub(crate) fn score(
         &self,
         dataset: &Dataset,
-        chosen: impl Fn(usize, usize) -> bool,
+        chosen: impl Fn(usize, usize) -> bool + Sync,
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
         let (encoder, rules) = (&self.description.encoder, &self.description.baselines);
         let (reach, targets) = (crate::split::reach(dataset, &chosen), rules.means.len());
-        let mut contests = vec![vec![Contest::default(); dataset.sites.len()]; targets];
+        let (description, bases) = (&self.description, encoder.bases(&dataset.layout));
+        let level = description
+            .interval
+            .filter(|_| !description.calibration.ends.is_empty());
+        let counts = [
+            dataset.sites.len(),
+            encoder.forecast.as_ref().map_or(0, |own| own.horizon),
+        ];
+        let mut contests = vec![counts.map(|count| vec![Contest::default(); count]); targets];
         // The model's sums by stretch, target and site.
         let mut stretches = vec![vec![BTreeMap::<usize, Sums>::new(); targets]; STRETCHES];
         progress.begin("scoring", reach.len());
@@ -75,13 +84,22 @@ impl Predictor {
                 (grids, steps)
             };
             let prepared = Vec::from_iter(sites.iter().map(prepare));
-            self.run_sites(dataset, sites, |index, seen| {
+            let spans = Vec::from_iter(sites.iter().map(|&(site, end)| (site, 0..end)));
+            self.run(dataset, &spans, Way::of(&chosen, PASSES), |index, seen| {
                 let (grids, steps) = &prepared[seen.sequence];
                 let stretch =
                     steps.partition_point(|&step| step < seen.step) * STRETCHES / steps.len();
                 encoder.each_observed(dataset, index, seen.step, &chosen, |output, observed| {
-                    let target = output % targets;
-                    let own = encoder.predicted(output, seen.outputs[output]);
+                    let (target, scaled) = (output % targets, seen.outputs[output]);
+                    if scaled.is_nan() {
+                        return;
+                    }
+                    let own = encoder.predicted(output, scaled);
+                    let line = encoder
+                        .fill
+                        .as_ref()
+                        .and(bases[target])
+                        .map(|base| seen.encoded[base]);
                     let centre = rules.means[target];
                     let past = grids.get(target).map(|grid| grid.until(seen.step));
                     let [lags, seasonal, seasonal_mean] = match (&rules.history, past) {
@@ -97,11 +115,24 @@ impl Predictor {
                         lags,
                         seasonal,
                         seasonal_mean,
+                        line.map(|line| encoder.targets[target].invert(line.into())),
                     ];
-                    for (sums, predicted) in contests[target][index].iter_mut().zip(predictions) {
-                        if let Some(predicted) = predicted {
-                            sums.add(observed, predicted, centre);
-                        }
+                    let bounds = level.and_then(|level| {
+                        Some((
+                            description.bounds(output, scaled, seen.scales[output])?,
+                            level,
+                        ))
+                    });
+                    let [by_site, by_step] = &mut contests[target];
+                    for contest in by_step
+                        .get_mut(output / targets)
+                        .into_iter()
+                        .chain([&mut by_site[index]])
+                    {
+                        contest.add(observed, predictions, centre);
+                        bounds.inspect(|&(bounds, level)| {
+                            contest.add_interval(observed, bounds, level)
+                        });
                     }
                     let sums = stretches[stretch][target].entry(index).or_default();
                     sums.add(observed, own, centre);
@@ -111,7 +142,7 @@ impl Predictor {
         }
         progress.end();
 
-        let mut evaluation = Evaluation::new(dataset, &contests, &rules.means);
+        let mut evaluation = Evaluation::new(dataset, &contests, &rules.means, level);
         ensure_data!(
             !evaluation.targets.is_empty(),
             "{}: there is nothing to score, since none of the chosen sites and times has a target to predict",
@@ -142,7 +173,11 @@ impl Predictor {
                 }),
                 _ => interval::resampled(&reach, |drawn| {
                     nse(is_by_site, &|target| {
-                        Vec::from_iter(drawn.iter().map(|(site, _)| contests[target][*site][0]))
+                        Vec::from_iter(
+                            drawn
+                                .iter()
+                                .map(|(site, _)| contests[target][0][*site].sums[0]),
+                        )
                     })
                 }),
             };

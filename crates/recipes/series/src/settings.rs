@@ -1,4 +1,4 @@
-//! The settings of a run on time series, and defaults that fit the data.
+//! The settings of a run on time series.
 
 use std::path::PathBuf;
 
@@ -6,27 +6,12 @@ use refrain_data::DateOrder;
 use refrain_dataset::{Code, MISSING_CODE};
 use refrain_models::{RegressorConfig, RegressorKind};
 use refrain_recipes_core::limits::{
-    check_layers, check_share, check_spread, check_within, epochs_for,
+    check_folds, check_layers, check_share, check_spread, check_within,
 };
 use refrain_recipes_core::{ImportSettings, Result, ensure_settings};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
-/// More data gets longer windows and then larger batches, while an epoch still has this many steps.
-const STEPS_PER_EPOCH: usize = 32;
-/// Less data gets more epochs, until the run has about this many.
-const STEPS: usize = 1000;
-/// The least and the most of each default.
-const WINDOWS: [usize; 2] = [32, 256];
-const BATCHES: [usize; 2] = [8, 32];
-const LEAST_EPOCHS: usize = 20;
-/// From this many rows on, the model is one wide layer.
-const MANY_ROWS: usize = 20_000;
-
-const LEARNING_RATE: f64 = 5e-3;
-const FORECAST_RATE: f64 = 2e-3;
-/// A forecast is used on later times, whose levels have often moved.
-const FORECAST_DRIFT: f64 = 0.5;
 const MOST_HORIZON: usize = 10_000;
 
 /// Every setting of a run, in the sections of its `config.toml`.
@@ -115,6 +100,8 @@ pub struct ColumnSettings {
     pub layered: Vec<String>,
     /// Inputs whose numbers are codes of categories. Those with text are known without this.
     pub categorical: Vec<String>,
+    /// The inputs of a forecast whose future is known.
+    pub known: Vec<String>,
     /// What comes first in dates that could be read both ways.
     pub dates: Option<DateOrder>,
     /// Numbers and words that stand for a missing value.
@@ -139,6 +126,7 @@ impl Default for ColumnSettings {
             inputs: Vec::new(),
             layered: Vec::new(),
             categorical: Vec::new(),
+            known: Vec::new(),
             dates: None,
             missing: vec![MISSING_CODE],
             exclude: Vec::new(),
@@ -163,6 +151,8 @@ pub struct SplitSettings {
     pub test_after: Option<String>,
     /// What is validated on if no flag names it.
     pub held_out: HeldOut,
+    /// The parts of a cross-validation, or 0 for none.
+    pub folds: usize,
 }
 
 /// The part of the training data that a run validates on.
@@ -198,8 +188,19 @@ pub enum Transform {
 pub struct SeriesSettings {
     /// The steps ahead to forecast from each row, or 0 to predict that row's own targets.
     pub horizon: usize,
-    /// The steps that gradients go back through.
+    /// Whether the model estimates gaps in the targets, from the rows on both sides.
+    pub fill: bool,
+    /// The share of values that each prediction's interval should hold.
+    pub interval: Option<f64>,
+    /// The steps that gradients go back through. For `segrnn`, it is the look-back.
     pub window: usize,
+    /// The steps that `segrnn` reads at once.
+    pub segment: usize,
+    /// An epoch of `segrnn` forecasts from one row in this many, at random.
+    pub stride: usize,
+    /// Errors beyond this many of a site's deviations count in proportion, and not by their square.
+    /// With 0, none do.
+    pub huber: f64,
     /// What is done to the targets.
     pub transform: Transform,
     /// The deviation of a random offset that training adds to each scaled input for a whole
@@ -216,7 +217,12 @@ impl Default for SeriesSettings {
     fn default() -> Self {
         Self {
             horizon: 0,
-            window: WINDOWS[0],
+            window: 32,
+            segment: 1,
+            stride: 1,
+            huber: 0.0,
+            interval: None,
+            fill: false,
             transform: Transform::None,
             drift: 0.0,
             unbiased: false,
@@ -225,63 +231,39 @@ impl Default for SeriesSettings {
     }
 }
 
-/// What defaults are fitted to.
-#[derive(Clone, Copy)]
-pub(crate) struct Extent {
-    /// The rows that an epoch goes through.
-    pub rows: usize,
-    pub is_layered: bool,
-    /// The steps for which an input bears on the targets.
-    pub memory: usize,
-    pub is_skewed: bool,
-    pub is_forecast: bool,
-    /// Whether the model is meant for sites that it has not seen.
-    pub is_for_new_sites: bool,
-}
-
 impl Settings {
-    /// Sets the defaults for this data.
-    pub(crate) fn fit(&mut self, extent: Extent) {
-        self.model.kind = match extent.is_layered {
-            true => RegressorKind::CnnGru,
-            false => RegressorKind::Gru,
-        };
-        if extent.is_skewed && !extent.is_forecast {
-            self.series.transform = Transform::Asinh;
+    fn validate_task(&self) -> Result<()> {
+        let (series, is_segrnn) = (&self.series, self.model.kind == RegressorKind::Segrnn);
+        check_spread("series.huber", series.huber)?;
+        check_within("series.stride", series.stride, 1..=u32::MAX as usize)?;
+        if is_segrnn {
+            ensure_settings!(
+                series.horizon > 0,
+                "`model.kind = segrnn` forecasts, so it needs `series.horizon`"
+            );
+            check_within("series.segment", series.segment, 1..=MOST_HORIZON)?;
         }
-        (self.series.unbiased, self.series.keep_sign) = (true, true);
-        self.series.drift = match extent.is_forecast {
-            true => FORECAST_DRIFT,
-            false => 0.0,
-        };
-        let rows_per_step = 1 << (extent.rows / STEPS_PER_EPOCH).max(1).ilog2();
-        let needed = (2 * extent.memory).min(1 << (extent.rows / BATCHES[0]).max(1).ilog2());
-        let wanted = (rows_per_step / BATCHES[0]).max(needed);
-        let window = wanted.clamp(WINDOWS[0], WINDOWS[1]);
-        let batch_size = (rows_per_step / window).clamp(BATCHES[0], BATCHES[1]);
-        let batches = extent.rows.div_ceil(window * batch_size);
-        (self.series.window, self.train.batch_size) = (window, batch_size);
-        self.train.epochs = epochs_for(STEPS, batches, LEAST_EPOCHS);
-        self.train.lr = FORECAST_RATE;
-        // A forecast starts from the latest value, and has less to learn. And what long training
-        // adds is each site's own ways, which mislead at a new one.
-        if !extent.is_forecast && !extent.is_for_new_sites {
-            let longer = epochs_for(3 * STEPS, batches, LEAST_EPOCHS).min(100);
-            self.train.epochs = self.train.epochs.max(longer);
-        }
-        if !extent.is_forecast {
-            (self.train.lr, self.train.weight_decay, self.model.dropout) =
-                (LEARNING_RATE, 0.1, 0.3);
-            if !extent.is_layered && extent.rows >= MANY_ROWS {
-                // Each unit holds one store, such as snow or soil water, and much data can teach many.
-                (self.model.layers, self.model.hidden, self.model.dropout) = (1, 128, 0.4);
-            }
-        }
+        ensure_settings!(
+            is_segrnn || self.columns.known.is_empty(),
+            "`columns.known` needs a forecast by `model.kind = segrnn`, which is the default with `series.horizon`"
+        );
+        ensure_settings!(
+            !series.fill || series.horizon == 0,
+            "`series.fill` reads later rows, so it does not go with `series.horizon`"
+        );
+        let level = series.interval.unwrap_or(0.5);
+        ensure_settings!(
+            level > 0.0 && level < 1.0,
+            "`series.interval` is {level}, but must be a share between 0 and 1, such as 0.9"
+        );
+        Ok(())
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
         self.train.validate()?;
-        check_layers(self.model.layers, self.model.hidden)?;
+        check_layers(self.model.layers, self.model.hidden, self.model.members)?;
+        check_folds(self.split.folds)?;
+        self.validate_task()?;
         check_share("model.dropout", self.model.dropout)?;
         check_within("series.horizon", self.series.horizon, 0..=MOST_HORIZON)?;
         check_spread("series.drift", self.series.drift)?;

@@ -32,6 +32,8 @@ pub(crate) enum Role {
     Train,
     Valid,
     Test,
+    /// In a fold, the rows that it must not see, and is not tested on.
+    Unused,
 }
 
 /// The role of each row of each site.
@@ -85,6 +87,18 @@ impl Split {
         Ok(split)
     }
 
+    /// With the role that `change` gives for each site, step and role.
+    pub fn changed(&self, change: impl Fn(usize, usize, Role) -> Role) -> Self {
+        let of_site = |(site, roles): (usize, &Vec<Role>)| {
+            Vec::from_iter(
+                (0..)
+                    .zip(roles)
+                    .map(|(step, &role)| change(site, step, role)),
+            )
+        };
+        Self(self.0.iter().enumerate().map(of_site).collect())
+    }
+
     /// The number of rows in this role that have a target, at each site that has any.
     fn counts(&self, dataset: &Dataset, role: Role) -> Vec<usize> {
         let count = |(site, end)| {
@@ -107,7 +121,12 @@ impl Split {
 
     /// The validation that mirrors the test, and whether it is too little to choose an epoch, or
     /// takes sites that the final model must see.
-    pub fn plan(&self, dataset: &Dataset, settings: &Settings) -> (HeldOut, bool) {
+    pub fn plan(
+        &self,
+        dataset: &Dataset,
+        settings: &Settings,
+        is_for_new_sites: bool,
+    ) -> (HeldOut, bool) {
         if !self.lacks_validation(dataset) {
             let rows: usize = self.counts(dataset, Role::Valid).iter().sum();
             return (HeldOut::Sites, rows < ENOUGH_ROWS);
@@ -116,11 +135,11 @@ impl Split {
         counts.sort_unstable();
         let is_few = counts.iter().sum::<usize>() < ENOUGH_ROWS * ONE_IN;
         let sites = counts.len();
-        if sites >= FEWEST_SITES && given.test_after.is_none() && !given.test_sites.is_empty() {
+        if sites >= FEWEST_SITES && given.test_after.is_none() && is_for_new_sites {
             (HeldOut::Sites, is_few || sites < ENOUGH_SITES * ONE_IN)
         } else if sites >= ONE_IN && counts[sites / 2] < FEWEST_TIMES {
             (HeldOut::Sites, true)
-        } else if given.test_after.is_some() || settings.series.horizon > 0 {
+        } else if given.test_after.is_some() || settings.series.horizon > 0 || given.folds > 0 {
             (HeldOut::End, is_few)
         } else {
             (HeldOut::Blocks, is_few)
@@ -136,6 +155,11 @@ impl Split {
     ) -> Result<()> {
         let seed = Seed::new(settings.train.seed).named("holdout");
         let reach = self.reach(dataset, Role::Train);
+        ensure_data!(
+            !reach.is_empty(),
+            "{}: no row with a target is left to train on",
+            dataset.name
+        );
         let names = BTreeSet::from_iter(reach.iter().map(|&(site, _)| &dataset.sites[site].name));
         let is_refitted = settings.train.refit > 0.0;
         let fewest = if is_refitted { FEWEST_SITES } else { ONE_IN };

@@ -49,11 +49,11 @@ impl Spreads {
     pub fn new(
         dataset: &Dataset,
         split: &Split,
-        is_forecast: bool,
+        reads_targets: bool,
         proportional: bool,
     ) -> Result<Self> {
-        let mut spreads = Self::of_sites(dataset, split, is_forecast && proportional);
-        spreads.is_by_site = is_forecast || spreads.show_in_inputs(dataset, split)?;
+        let mut spreads = Self::of_sites(dataset, split, proportional);
+        spreads.is_by_site = reads_targets || spreads.show_in_inputs(dataset, split)?;
         if !spreads.is_by_site {
             for (target, all) in spreads.all.iter_mut().enumerate() {
                 all.fill(pooled(dataset, split, target));

@@ -2,52 +2,50 @@
 
 use std::path::Path;
 
-use candle_core::{Device, Tensor};
-use rand::Rng;
+use candle_core::Tensor;
+use rand::seq::SliceRandom;
 use refrain_data::Window;
+use refrain_models::{Estimates, Regressor, mean_loss};
 use refrain_report::Figure;
 use refrain_rnn::State;
-use refrain_tensor::{Loss, Packed, Parameters, Seed, masked_mse};
+use refrain_tensor::{Loss, Packed, Parameters, Seed};
 use refrain_train::{Goal, Scores, Step, Tally, Task, TaskResult, save_model};
 
+use crate::batch::{Batch, Inputs, weight};
+use crate::description::{APPLICATION, Network};
+use crate::fill::PASSES;
 use crate::metrics::{Metrics, Sums, mean, median};
-use crate::predictor::{APPLICATION, SITES};
+use crate::running::{SITES, Way};
 use crate::split::Role;
-use crate::study::SeriesTask;
+use crate::study::{LOOK_BACKS, SeriesTask};
 
+const GEOMETRIC_NSE: &str = "geometric_nse";
 const MEDIAN_NSE: &str = "median_nse";
-/// The asinh of a prediction is held within this in training, so that its square is finite.
-const LARGEST_ASINH: f64 = 20.0;
-
-pub(crate) struct Batch {
-    /// For each window, 1 if it goes on from the carried state, and 0 if it starts afresh.
-    goes_on: Tensor,
-    inputs: Packed,
-    /// The loss compares these, which are NaN where there is nothing to learn, with the outputs
-    /// times the `factors`.
-    targets: Packed,
-    factors: Packed,
-    /// Under asinh, the slopes and offsets that the outputs first go through, before their sinh.
-    curve: Option<[Packed; 2]>,
-}
+/// On more rows, an epoch's validation hides one set of artificial gaps, and not all in turn.
+const MANY_ROWS: usize = 50_000;
 
 impl SeriesTask {
+    /// Whether an epoch is chosen by the geometric mean of the sites' errors. These models start
+    /// near their best, so that the median site would choose by luck.
+    fn is_geometric(&self) -> bool {
+        self.series.fill || matches!(self.model, Network::Segments(_))
+    }
+
     fn write(&self, path: &Path, is_refitted: bool) -> TaskResult<()> {
         let description = &self.finished(is_refitted)?.description;
         save_model(path, APPLICATION, description, &self.parameters)?;
         Ok(())
     }
 
-    /// An example is a window's number times the number of courses, plus that of its course.
-    fn window(&self, example: usize) -> (usize, Window) {
-        let course = &self.courses[example % self.courses.len()];
-        let window = course.windows.get(example / self.courses.len());
-        (course.sites[window.sequence], window)
-    }
-
     fn batches_of(&self, course: usize, batch_size: usize, seed: Seed) -> Option<Vec<Vec<usize>>> {
         let windows = &self.courses.get(course)?.windows;
         let mut batches = windows.staggered(batch_size, seed);
+        if let Network::Segments(_) = self.model {
+            // No state ties an origin to the one before.
+            let mut all = batches.concat();
+            all.shuffle(&mut seed.named("origins").rng());
+            batches = all.chunks(batch_size).map(Vec::from).collect();
+        }
         for number in batches.iter_mut().flatten() {
             *number = *number * self.courses.len() + course;
         }
@@ -55,10 +53,30 @@ impl SeriesTask {
     }
 }
 
-/// What an error under asinh is multiplied by, where `predicted` was. Its square divides by the
-/// curve's slope, as in Poisson regression: the errors then sum to zero, and peaks drown nothing.
-fn weight(spread: f64, knee: f64, predicted: f64) -> f64 {
-    (knee.hypot(spread) / knee.hypot(predicted)).sqrt() / spread
+/// The outputs of some windows, each from the carried state if it `goes_on`.
+fn carrying(
+    model: &Regressor,
+    rows: &Packed,
+    goes_on: &Tensor,
+    step: &mut Step,
+) -> TaskResult<Vec<Estimates>> {
+    let carried = |name| {
+        let going_on = |all: &Tensor| {
+            let own = all.narrow(1, 0, goes_on.elem_count())?;
+            let goes_on = goes_on.to_device(own.device())?.unsqueeze(1)?;
+            let mask = goes_on.broadcast_as(own.shape())?;
+            mask.where_cond(&own, &own.zeros_like()?)
+        };
+        step.carried(name).map(going_on).transpose()
+    };
+    let (h, c) = (carried("h")?, carried("c")?);
+    let state = h.map(|h| State::new(&h, c.as_ref())).transpose()?;
+    let (members, last) = model.each(rows, state.as_ref(), Some(step.seed()))?;
+    step.carry("h", &last.h()?)?;
+    if let Some(c) = last.c()? {
+        step.carry("c", &c)?;
+    }
+    Ok(members)
 }
 
 fn sum_name(target: usize, index: usize) -> String {
@@ -81,106 +99,24 @@ impl Task for SeriesTask {
     }
 
     fn load(&self, examples: &[usize], seed: Seed) -> TaskResult<Batch> {
-        let (dataset, description) = (&self.dataset, &self.predictor.description);
-        let (encoder, layout) = (&description.encoder, &description.layout);
-        let width = description.width();
-        let outputs = encoder.outputs();
-        let bases = encoder.bases(layout);
-        let (units, levels, count) = (encoder.units(layout), encoder.levels(layout), bases.len());
-        let (mut inputs, mut parts) = (Vec::new(), [const { Vec::new() }; 4]);
-        for &example in examples {
-            let (site, Window { steps, .. }) = self.window(example);
-            let is_refit = !example.is_multiple_of(self.courses.len());
-            let is_trained = |site, row| self.is_trained(is_refit, site, row);
-            let mut encoded = encoder.encode(dataset, site, steps.clone())?;
-            let mut own =
-                [f32::NAN, 0.0, 0.0, 0.0].map(|filler| vec![filler; steps.len() * outputs]);
-            for (index, (step, row)) in steps.zip(encoded.chunks_exact(width)).enumerate() {
-                encoder.each_observed(dataset, site, step, is_trained, |output, value| {
-                    let (scaler, target) = (encoder.scaler_of(output), output % count);
-                    let base = bases[target].map_or(0.0, |base| f64::from(row[base]));
-                    let unit = units[target].map_or(1.0, |unit| f64::from(row[unit]));
-                    let spread = self.spreads.as_ref().map(|all| all.of(site, target));
-                    let values = match (spread, scaler.asinh_unit()) {
-                        (Some(spread), Some(knee)) => [
-                            value * weight(spread, knee, 0.0),
-                            knee * weight(spread, knee, 0.0),
-                            scaler.deviation(),
-                            scaler.mean() + base * scaler.deviation(),
-                        ],
-                        _ => {
-                            let weight = spread
-                                .filter(|_| !scaler.is_constant())
-                                .map_or(1.0, |spread| scaler.deviation() / spread);
-                            let wanted = weight * (scaler.apply(value) - base);
-                            [wanted, weight * unit, 0.0, 0.0]
-                        }
-                    };
-                    for (part, value) in own.iter_mut().zip(values) {
-                        part[index * outputs + output] = value as f32;
-                    }
-                });
-            }
-            let mut rng = seed.at(example as u64).rng();
-            for &(place, share) in levels.iter().filter(|_| self.drift > 0.0) {
-                let offset = share * self.drift * 3f32.sqrt() * rng.random_range(-1.0..1.0);
-                for value in encoded[place..].iter_mut().step_by(width) {
-                    *value += offset;
-                }
-            }
-            inputs.push(encoded);
-            for (part, own) in parts.iter_mut().zip(own) {
-                part.push(own);
-            }
-        }
-        let part = |index: usize| refrain_recipes_core::batches::pack(&parts[index], outputs);
-        let goes_on = |&example: &usize| u8::from(!self.window(example).1.is_first);
-        Ok(Batch {
-            goes_on: Tensor::from_iter(examples.iter().map(goes_on), &Device::Cpu)?,
-            inputs: description.pack(&inputs)?,
-            targets: part(0)?,
-            factors: part(1)?,
-            curve: match self.is_curved() {
-                true => Some([part(2)?, part(3)?]),
-                false => None,
-            },
-        })
+        Ok(self.batch(examples, seed)?)
     }
 
     fn loss(&self, batch: Batch, step: &mut Step) -> TaskResult<Loss> {
-        let carried = |name| {
-            let going_on = |all: &Tensor| {
-                let own = all.narrow(1, 0, batch.goes_on.elem_count())?;
-                let goes_on = batch.goes_on.to_device(own.device())?.unsqueeze(1)?;
-                let mask = goes_on.broadcast_as(own.shape())?;
-                mask.where_cond(&own, &own.zeros_like()?)
-            };
-            step.carried(name).map(going_on).transpose()
-        };
-        let (h, c) = (carried("h")?, carried("c")?);
-        let state = h.map(|h| State::new(&h, c.as_ref())).transpose()?;
         let seed = Some(step.seed());
-        let output = self.model.forward(&batch.inputs, state.as_ref(), seed)?;
-        step.carry("h", &output.last.h()?)?;
-        if let Some(c) = output.last.c()? {
-            step.carry("c", &c)?;
-        }
-        let mut targets = batch.targets.rows().clone();
-        let mut predicted = output.steps.rows().clone();
-        let device = predicted.device().clone();
-        if let Some([slopes, offsets]) = &batch.curve {
-            let inner = ((predicted * slopes.rows().to_device(&device)?)?
-                + offsets.rows().to_device(&device)?)?
-            .clamp(-LARGEST_ASINH, LARGEST_ASINH)?;
-            let (up, down) = (inner.exp()?, inner.neg()?.exp()?);
-            // The part of `weight` that depends on the prediction.
-            let weights = ((&up + &down)? / 2.0)?.detach().powf(-0.5)?;
-            predicted = (((up - down)? / 2.0)? * &weights)?;
-            targets = (targets * weights.to_device(&Device::Cpu)?)?;
-        }
-        let predicted = (predicted * batch.factors.rows().to_device(&device)?)?;
-        // NaN alone differs from itself.
-        Ok(masked_mse(&predicted, &targets, &targets.eq(&targets)?)?)
+        let members = match (&self.model, &batch.inputs) {
+            (Network::Steps(model), Inputs::Steps(rows, _)) if self.series.fill => {
+                model.each(rows, None, seed)?.0
+            }
+            (Network::Steps(model), Inputs::Steps(rows, goes_on)) => {
+                carrying(model, rows, goes_on, step)?
+            }
+            (Network::Segments(model), Inputs::Origins(given)) => model.each(given, seed)?,
+            _ => unreachable!("a batch is loaded for its network"),
+        };
+        let (huber, level) = (self.series.huber, self.series.interval.unwrap_or(0.0));
+        let losses = members.iter().map(|own| batch.loss(own, huber, level));
+        Ok(mean_loss(&losses.collect::<Result<Vec<_>, _>>()?)?)
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {
@@ -199,6 +135,9 @@ impl Task for SeriesTask {
         let mut score = |place: usize, step, outputs: &[f64]| {
             let site = sites[place].0;
             encoder.each_observed(dataset, site, step, is_valid, |output, observed| {
+                if outputs[output].is_nan() {
+                    return;
+                }
                 let target = output % means.len();
                 let predicted = encoder.predicted(output, outputs[output]);
                 let error = match &self.spreads {
@@ -215,7 +154,7 @@ impl Task for SeriesTask {
             });
         };
         let (pass, mut left) = (
-            self.is_curved().then(|| self.pass(false)).transpose()?,
+            self.has_gains().then(|| self.pass(false)).transpose()?,
             Vec::new(),
         );
         for (place, (site, _)) in sites.iter().enumerate() {
@@ -228,7 +167,16 @@ impl Task for SeriesTask {
         }
         let spans = Vec::from_iter(left.iter().map(|&place| sites[place].clone()));
         let spans = crate::warm_up::warmed(&predictor, dataset, &spans)?;
-        predictor.run_spans(dataset, &spans, |_, seen| {
+        let wanted = self.sample(match self.model {
+            Network::Segments(_) => (LOOK_BACKS / means.len()).max(64),
+            Network::Steps(_) => usize::MAX,
+        });
+        let passes = if self.valid_rows() > MANY_ROWS {
+            1
+        } else {
+            PASSES
+        };
+        predictor.run(dataset, &spans, Way::of(&wanted, passes), |_, seen| {
             score(left[seen.sequence], seen.step, seen.outputs)
         })?;
         tally.add(Tally::LOSS, squares, count);
@@ -252,6 +200,9 @@ impl Task for SeriesTask {
         let medians =
             (0..means.len()).map(|target| median(tally.list(&target.to_string()).iter().copied()));
         let (sum, weight) = tally.get(Tally::LOSS);
+        let all = (0..means.len()).flat_map(|target| tally.list(&target.to_string()));
+        let geometric = 1.0 - mean(all.map(|nse| (1.0 - nse).clamp(1e-6, f64::MAX).ln())).exp();
+        let geometric = self.is_geometric().then_some((GEOMETRIC_NSE, geometric));
         [
             (Tally::LOSS, sum / weight),
             (MEDIAN_NSE, mean(medians)),
@@ -259,8 +210,10 @@ impl Task for SeriesTask {
             ("r2", metrics.r2),
             ("rmse", metrics.rmse),
         ]
+        .into_iter()
+        .chain(geometric)
         .map(|(name, score)| (name.to_owned(), score))
-        .into()
+        .collect()
     }
 
     fn goals(&self) -> Vec<Goal<'_>> {
@@ -268,13 +221,17 @@ impl Task for SeriesTask {
             true => [MEDIAN_NSE, "nse"],
             false => ["nse", MEDIAN_NSE],
         };
-        vec![
+        let mut goals = vec![
             Goal::Highest(first),
             Goal::Lowest(Tally::LOSS),
             Goal::Highest(second),
             Goal::Highest("r2"),
             Goal::Lowest("rmse"),
-        ]
+        ];
+        if self.is_geometric() {
+            goals.insert(0, Goal::Highest(GEOMETRIC_NSE));
+        }
+        goals
     }
 
     fn name(&self, example: usize) -> String {
@@ -284,11 +241,25 @@ impl Task for SeriesTask {
     }
 
     fn size(&self, example: usize) -> usize {
-        self.window(example).1.steps.len()
+        match self
+            .predictor
+            .description
+            .encoder
+            .forecast
+            .iter()
+            .flat_map(|own| &own.segments)
+            .next()
+        {
+            Some(own) => (own.look_back + self.series.horizon) * self.dataset.layout.targets.len(),
+            None => self.window(example).1.steps.len(),
+        }
     }
 
     fn item(&self) -> &str {
-        "row"
+        match self.model {
+            Network::Segments(_) => "value",
+            Network::Steps(_) => "row",
+        }
     }
 
     fn figures(&self) -> TaskResult<Vec<Figure>> {

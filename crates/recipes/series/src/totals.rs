@@ -13,6 +13,7 @@ use refrain_tensor::Parameters;
 use refrain_train::Digest;
 
 use crate::Predictor;
+use crate::running::Way;
 use crate::split::{Role, Split, reach};
 
 /// More rows than this are represented by some of their sites.
@@ -52,7 +53,8 @@ impl Pass {
         }
         // The sums of what was observed, of its size, and of what was predicted.
         let mut sums = vec![[0.0; 3]; encoder.targets.len()];
-        predictor.run_sites(dataset, &sites, |site, seen| {
+        let sites = Vec::from_iter(sites.into_iter().map(|(site, end)| (site, 0..end)));
+        predictor.run(dataset, &sites, Way::ALL, |site, seen| {
             encoder.each_observed(dataset, site, seen.step, &chosen, |output, value| {
                 let [observed, size, predicted] = &mut sums[output % encoder.targets.len()];
                 *observed += value;

@@ -6,6 +6,7 @@ use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 
 use crate::Predictor;
+use crate::running::Way;
 
 /// The rows that are enough for a model that has forgotten the first half of them.
 const ROWS: usize = 512;
@@ -20,14 +21,17 @@ pub(crate) fn warmed(
     dataset: &Dataset,
     spans: &[(usize, Range<usize>)],
 ) -> Result<Vec<(usize, Range<usize>)>> {
-    let late = Vec::from_iter((0..spans.len()).filter(|&at| spans[at].1.start > 4 * ROWS));
+    let carries =
+        predictor.description.gatherer().is_none() && predictor.description.encoder.fill.is_none();
+    let late =
+        Vec::from_iter((0..spans.len()).filter(|&at| carries && spans[at].1.start > 4 * ROWS));
     let trials = |&at: &usize| {
         let (site, first) = (spans[at].0, spans[at].1.start);
         [ROWS, ROWS / 2].map(|rows| (site, first - rows..first))
     };
     let trials = Vec::from_iter(late.iter().flat_map(trials));
     let mut outputs = vec![Vec::new(); trials.len()];
-    predictor.run_spans(dataset, &trials, |_, seen| {
+    predictor.run(dataset, &trials, Way::ALL, |_, seen| {
         if seen.step + COMPARED >= trials[seen.sequence].1.end {
             outputs[seen.sequence].extend_from_slice(seen.outputs);
         }

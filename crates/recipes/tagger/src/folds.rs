@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use refrain_data::Moments;
-use refrain_recipes_core::{Error, Result, fault, teach};
+use refrain_recipes_core::folds::{Folds, mean_and_deviation};
+use refrain_recipes_core::{Result, fault, teach};
 use refrain_report::words::counted;
 use refrain_tensor::Seed;
-use refrain_train::Error::Interrupted;
 use refrain_train::{Evidence, Progress, Quiet, Run};
 use serde::Serialize;
 
@@ -125,45 +124,13 @@ pub(crate) fn plan(study: &Study) -> Result<Vec<Fold>> {
     (0..parts).map(fold).collect()
 }
 
-/// Passes on all but the line of each epoch, which the fold's own log has.
-struct Terse<'a>(&'a dyn Progress, &'a str);
-
-impl Progress for Terse<'_> {
-    fn begin(&self, stage: &str, total: usize) {
-        self.0.begin(&format!("{}, {stage}", self.1), total);
-    }
-
-    fn advance(&self, items: usize, detail: &str) {
-        self.0.advance(items, detail);
-    }
-
-    fn end(&self) {
-        self.0.end();
-    }
-
-    fn warn(&self, line: &str) {
-        self.0.warn(&format!("{}: {line}", self.1));
-    }
-
-    fn should_stop(&self) -> bool {
-        self.0.should_stop()
-    }
-}
-
 fn train_fold(
     study: &Study,
     fold: &Fold,
-    folder: &Path,
+    run: Run,
     progress: &dyn Progress,
 ) -> Result<Predictions> {
-    let open = if Run::exists(folder) {
-        Run::resume
-    } else {
-        Run::create
-    };
-    let mut run = open(folder, APPLICATION)?;
-    let task = study.prepare(&fold.division, folder, &Quiet)?;
-    run.declare(&study.settings, &study.corpus.inventory)?;
+    let task = study.prepare(&fold.division, run.path(), &Quiet)?;
     let (_, tested) = teach(&task, &study.settings.train, run, progress, |load_saved| {
         load_saved()?;
         let tested = task.predictions(&fold.tested.recordings(), progress)?;
@@ -185,17 +152,17 @@ pub(crate) fn cross_validate(
         progress.warn("the folds are divided by recording, since no column names the subjects. If a subject has several recordings, the scores flatter the model: name that column with `columns.subject`");
     }
     let mut fold_of = vec![0; study.corpus.recordings.labels.len()];
+    let runs = Folds {
+        count: folds.len(),
+        folder: run,
+        application: APPLICATION,
+        settings: &study.settings,
+        inventory: &study.corpus.inventory,
+        progress,
+    };
     for (number, fold) in (1..).zip(folds) {
         let name = format!("fold {number}/{}", folds.len());
-        let folder = run.join(format!("fold-{number}"));
-        let trained = train_fold(study, fold, &folder, &Terse(progress, &name));
-        let predictions = trained.map_err(|mut error| {
-            // It is the whole run that the user resumes.
-            if let Error::Run(Interrupted { folder, .. }) = &mut error {
-                *folder = run.to_owned();
-            }
-            error
-        })?;
+        let predictions = runs.train(number - 1, |run, own| train_fold(study, fold, run, own))?;
         let (tested, listed) = (fold.tested.recordings(), fold.tested.listed());
         let (metrics, _) = predictions.metrics(&tested);
         progress.note(&format!("{name}  kappa {:.3} on {listed}", metrics.kappa));
@@ -208,20 +175,14 @@ pub(crate) fn cross_validate(
             None => all = Some(predictions),
         }
     }
-    let spread = |statistic: fn(Moments) -> f64| {
-        let of = |score: fn(&Metrics) -> f64| statistic(scores.iter().map(score).collect());
+    let [mean, deviation] = [0, 1].map(|statistic| {
+        let of =
+            |score: fn(&Metrics) -> f64| mean_and_deviation(scores.iter().map(score))[statistic];
         Spread {
             accuracy: of(|metrics| metrics.accuracy),
             kappa: of(|metrics| metrics.kappa),
             macro_f1: of(|metrics| metrics.macro_f1),
         }
-    };
-    let mean = spread(|moments| match moments.count() {
-        0 => f64::NAN,
-        _ => moments.mean(),
-    });
-    let deviation = spread(|moments| {
-        moments.deviation() * (moments.count() as f64 / (moments.count().max(1) - 1) as f64).sqrt()
     });
     Ok(all.map(|predictions| CrossValidation {
         divided_by: study.corpus.groups.noun,

@@ -50,23 +50,26 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         _ => "rnn",
     };
     let cell = refrain_recipes_core::onnx_cell(network.cell);
-    let steps = input.with(rows).recurrent(stack, cell).0;
+    let logits = graph.members(network.members, |_| {
+        let steps = input.with(rows).recurrent(stack, cell).0;
+        match network.per {
+            Per::Step => steps.steps.linear("out"),
+            Per::Sequence => steps.pooled().linear("out"),
+        }
+    });
     let classes = Axis::Fixed(classes.len());
-    let unweighted = |logits| match &description.log_weights[..] {
+    let unweighted = match &description.log_weights[..] {
         [] => logits,
         weights => logits - graph.floats(weights.iter().map(|&weight| weight.into())),
     };
     graph.note("offsets", &description.offsets);
+    let all = unweighted.map("Softmax");
     let (probabilities, axes) = match network.per {
-        Per::Step => {
-            let all = unweighted(steps.steps.linear("out")).map("Softmax");
-            let axes = vec![Axis::BATCH, Axis::TIME, classes];
-            (steps.with(all).masked(), axes)
-        }
-        Per::Sequence => {
-            let logits = unweighted(steps.pooled().linear("out"));
-            (logits.map("Softmax"), vec![Axis::BATCH, classes])
-        }
+        Per::Step => (
+            input.with(all).masked(),
+            vec![Axis::BATCH, Axis::TIME, classes],
+        ),
+        Per::Sequence => (all, vec![Axis::BATCH, classes]),
     };
     graph.output("probabilities", probabilities, Kind::Float, &axes);
     Ok(())

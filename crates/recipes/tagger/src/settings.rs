@@ -215,13 +215,17 @@ impl Settings {
     pub(crate) fn validate(&self) -> Result<()> {
         let Self { model, tagging, .. } = self;
         self.train.validate()?;
-        check_layers(model.layers, model.hidden)?;
+        check_layers(model.layers, model.hidden, model.members)?;
         check_share("model.dropout", model.dropout)?;
         check_spread("tagging.noise", tagging.noise)?;
         check_spread("tagging.drift", tagging.drift)?;
         ensure_settings!(
             tagging.window > 0,
             "tagging.window is 0, but must be at least 1"
+        );
+        ensure_settings!(
+            self.split.folds == 0,
+            "the tagger takes tagging.folds in place of split.folds"
         );
         ensure_settings!(
             tagging.folds != 1,

@@ -64,8 +64,12 @@ pub struct Value<'g> {
 
 #[derive(Default)]
 pub struct Graph {
+    /// Whether a model that can should take an input `state`, and give `next_state`.
+    pub wants_state: bool,
     /// All that the model's layers have asked for is here.
-    pub(super) weights: BTreeMap<String, Array>,
+    weights: BTreeMap<String, Array>,
+    /// What the names of the weights begin with, in the member that is being drawn.
+    member: RefCell<String>,
     /// The name of each value.
     names: RefCell<Vec<String>>,
     graph: RefCell<proto::Graph>,
@@ -96,6 +100,14 @@ impl Graph {
             weights,
             ..Self::default()
         }
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.graph
+            .borrow()
+            .input
+            .iter()
+            .any(|own| own.name == "state")
     }
 
     /// A new value, and its name.
@@ -129,7 +141,11 @@ impl Graph {
             op_type: "Identity".into(),
             attribute: Vec::new(),
         });
-        graph.output.push(described(name, kind, axes));
+        // The results come before what is only handed on to the next call.
+        let place = graph
+            .output
+            .partition_point(|own| name.starts_with("next_") || !own.name.starts_with("next_"));
+        graph.output.insert(place, described(name, kind, axes));
     }
 
     fn constant(&self, name: Option<&str>, kind: Kind, shape: &[usize], raw: Vec<u8>) -> Value<'_> {
@@ -146,6 +162,7 @@ impl Graph {
 
     /// The constant of this name, which is made when it is first asked for.
     pub(super) fn named(&self, name: &str, make: impl FnOnce() -> Array) -> Value<'_> {
+        let name = &format!("{}{name}", self.member.borrow());
         if let Some(id) = self.names.borrow().iter().position(|known| known == name) {
             return Value { graph: self, id };
         }
@@ -154,8 +171,31 @@ impl Graph {
         self.constant(Some(name), Kind::Float, &shape, bytes)
     }
 
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.weights
+            .contains_key(&format!("{}{name}", self.member.borrow()))
+    }
+
+    pub fn array(&self, name: &str) -> &Array {
+        &self.weights[&format!("{}{name}", self.member.borrow())]
+    }
+
     pub fn weight(&self, name: &str) -> Value<'_> {
-        self.named(name, || self.weights[name].clone())
+        self.named(name, || self.array(name).clone())
+    }
+
+    /// The mean of what `draw` makes of each of an ensemble's `count` members, with its weights.
+    pub fn members<'g>(&self, count: usize, mut draw: impl FnMut(usize) -> Value<'g>) -> Value<'g> {
+        let first = draw(0);
+        let others = Vec::from_iter((1..count).map(|member| {
+            self.member.replace(format!("members.{member}."));
+            draw(member)
+        }));
+        self.member.take();
+        match count {
+            1 => first,
+            _ => first.through("Mean", &others, &[]),
+        }
     }
 
     pub fn floats(&self, values: impl IntoIterator<Item = f64>) -> Value<'_> {

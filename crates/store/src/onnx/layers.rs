@@ -31,7 +31,7 @@ impl Value<'_> {
     /// A convolution of `[items, channels, positions]` that keeps the positions, and ReLU.
     pub fn convolve(self, layer: &str) -> Self {
         let names = ["weight", "bias"].map(|part| format!("{layer}.{part}"));
-        let pads = [self.graph.weights[&names[0]].shape[2] as i64 / 2; 2];
+        let pads = [self.graph.array(&names[0]).shape[2] as i64 / 2; 2];
         let weights = names.map(|name| self.graph.weight(&name));
         let attributes = [("pads", Attribute::Integers(&pads))];
         self.through("Conv", &weights, &attributes).map("Relu")
@@ -102,9 +102,19 @@ impl<'g> Batch<'g> {
     /// The outputs of a recurrent stack, and its final states as `[directions, batch, hidden]`:
     /// each layer's `h`, and then each layer's `c`.
     pub fn recurrent(self, stack: &str, cell: Cell) -> (Self, Vec<Value<'g>>) {
+        self.recurrent_from(stack, cell, &[])
+    }
+
+    /// The same from such `initial` states, if there are any.
+    pub fn recurrent_from(
+        self,
+        stack: &str,
+        cell: Cell,
+        initial: &[Value<'g>],
+    ) -> (Self, Vec<Value<'g>>) {
         let (graph, lengths) = (self.steps.graph, self.lengths.cast(Kind::Int32));
-        let has = |name: &str| graph.weights.contains_key(&format!("{stack}.{name}"));
-        let shape = &graph.weights[&format!("{stack}.weight_hh_l0")].shape;
+        let has = |name: &str| graph.has(&format!("{stack}.{name}"));
+        let shape = &graph.array(&format!("{stack}.weight_hh_l0")).shape;
         let hidden = shape[1];
         let directions = &["", "_reverse"][..1 + usize::from(has("weight_hh_l0_reverse"))];
         // ONNX has the gates in another order.
@@ -124,12 +134,15 @@ impl<'g> Batch<'g> {
         attributes.extend((cell == Cell::RnnRelu).then_some(("activations", relu)));
 
         let (mut steps, mut h, mut c) = (self.steps.transpose(&[1, 0, 2]), Vec::new(), Vec::new());
-        for layer in (0..).take_while(|layer| has(&format!("weight_hh_l{layer}"))) {
+        let layers = (0..)
+            .take_while(|layer| has(&format!("weight_hh_l{layer}")))
+            .count();
+        for layer in 0..layers {
             let stacked = |parts: &[&str]| {
                 graph.named(&format!("{stack}.{}_l{layer}", parts[0]), || {
                     let arrays = Vec::from_iter(directions.iter().flat_map(|direction| {
                         parts.iter().map(move |part| {
-                            &graph.weights[&format!("{stack}.{part}_l{layer}{direction}")]
+                            graph.array(&format!("{stack}.{part}_l{layer}{direction}"))
                         })
                     }));
                     let blocks = arrays.iter().flat_map(|array| {
@@ -146,7 +159,8 @@ impl<'g> Batch<'g> {
             };
             let (of_input, of_hidden) = (stacked(&["weight_ih"]), stacked(&["weight_hh"]));
             let biases = stacked(&["bias_ih", "bias_hh"]);
-            let inputs = [steps, of_input, of_hidden, biases, lengths];
+            let mut inputs = vec![steps, of_input, of_hidden, biases, lengths];
+            inputs.extend(initial.iter().skip(layer).step_by(layers));
             let count = 2 + usize::from(cell == Cell::Lstm);
             let outputs = graph.node(operator, &inputs, &attributes, count);
             steps = outputs[0].transpose(&[0, 2, 1, 3]).reshape(&[0, 0, -1]);

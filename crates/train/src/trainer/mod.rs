@@ -18,7 +18,8 @@ use crate::diagnosis::Watch;
 use crate::journal::Journal;
 use crate::verdict::Course;
 use crate::{
-    Best, Digest, Error, Evidence, Inventory, Progress, Run, Task, Times, TrainSettings, Verdict,
+    Best, Digest, Error, Evidence, Inventory, Progress, Run, Scores, Task, Times, TrainSettings,
+    Verdict,
 };
 use clock::{MemoryGauge, Pace, Stopwatch};
 use learner::{Learner, Plan};
@@ -42,6 +43,8 @@ pub struct Outcome {
     pub times: Times,
     /// The trainer's warnings.
     pub warnings: Vec<String>,
+    /// With `split.folds`: the main scores of each fold, and then their `mean` and `deviation`.
+    pub folds: Vec<(String, Scores)>,
 }
 
 /// Puts the weights of the saved model in place of those that were validated. Returns whether it
@@ -189,6 +192,7 @@ impl<T: Task> Trainer<'_, T> {
             epochs: standing.epochs,
             times: self.journal.totals().times,
             warnings: self.journal.warnings(),
+            folds: Vec::new(),
         })
     }
 

@@ -1,0 +1,57 @@
+//! Cross-validation by pair.
+
+use refrain_recipes_core::folds::{Folds, deal, json_of};
+use refrain_recipes_core::{Result, Start};
+use refrain_report::words::counted;
+use refrain_train::{Inventory, Quiet, Ranks, Scores};
+
+use crate::matcher::Description;
+use crate::training::{Divided, learn};
+use crate::{Corpus, Matcher, Settings};
+
+/// The pairs before any is held out, and the fold of each training one.
+pub(crate) struct Plan {
+    corpus: Corpus,
+    fold_of: Vec<usize>,
+    pub inventory: Inventory,
+}
+
+impl Plan {
+    /// Pairs with the same entry in `copies` stay together.
+    pub fn new(
+        corpus: &Corpus,
+        copies: &[usize],
+        settings: &Settings,
+        inventory: &Inventory,
+    ) -> Result<Self> {
+        let copies = &copies[..corpus.train.len()];
+        Ok(Self {
+            fold_of: deal(copies, "pair", settings.split.folds, settings.train.seed)?,
+            corpus: corpus.clone(),
+            inventory: inventory.clone(),
+        })
+    }
+
+    pub fn validate(
+        &self,
+        folds: &Folds<Settings>,
+        start: &Start<Description>,
+    ) -> Result<Vec<(String, Scores)>> {
+        folds.validate("pair", &["accuracy", "auc", "f1"], |fold, run, progress| {
+            let (mut corpus, mut places) = (self.corpus.clone(), self.fold_of.iter());
+            let tested = Vec::from_iter(
+                corpus
+                    .train
+                    .extract_if(.., |_| places.next() == Some(&fold)),
+            );
+            let (copies, folder) = (corpus.originals(), run.path().to_owned());
+            let divided = Divided::new(corpus, &copies, folds.settings, start, &Quiet)?;
+            learn(divided, folds.settings, start.clone(), run, progress)?;
+            if !Ranks::current().is_first() {
+                return Ok(Default::default());
+            }
+            let scores = Matcher::open(&folder)?.evaluate_pairs(&tested, progress)?;
+            Ok((counted(tested.len(), "pair"), json_of(&scores)?))
+        })
+    }
+}
