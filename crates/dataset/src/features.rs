@@ -74,7 +74,10 @@ impl Features {
             })?;
         }
         let columns = layout.inputs.iter().flat_map(|input| &input.columns);
-        let constant = columns.zip(&moments).filter(|own| own.1.deviation() == 0.0);
+        // One that is sometimes empty still tells when it is.
+        let is_constant =
+            |own: &Moments| own.deviation() == 0.0 && [0, rows].contains(&own.count());
+        let constant = columns.zip(&moments).filter(|own| is_constant(own.1));
         let constant: Vec<String> = constant.map(|(name, _)| name.clone()).collect();
         if !constant.is_empty() {
             progress.warn(&format!("these inputs are constant or empty in the training rows, so their values have no effect: {}", a_few(&constant)));

@@ -7,7 +7,7 @@ use refrain_tensor::{Embedding, Linear, Packed, Packing, Seed, dropout, join, pi
 
 use crate::members::Members;
 use crate::regressor::silent;
-use crate::{Estimates, RegressorConfig};
+use crate::{Estimates, Regressor, RegressorConfig};
 
 /// The units of the layer that finds the effect of the known inputs.
 const EFFECT_UNITS: usize = 32;
@@ -95,6 +95,27 @@ pub struct Forecaster {
     members: Members<Member>,
 }
 
+/// What the size of an error is told by, which the GRU has no reason to remember: the mean step in
+/// each segment of the `past`, and the latest `inputs`. And the logarithm of the mean of all steps.
+fn roughness(shape: ForecastShape, past: &Tensor, inputs: &Tensor) -> Result<(Tensor, Tensor)> {
+    let ((series, look_back), targets) = (past.dims2()?, shape.targets);
+
+    let before = past.pad_with_same(1, 1, 0)?.narrow(1, 0, look_back)?;
+    let sizes = (past - before)?
+        .abs()?
+        .reshape((series, (), shape.segment))?;
+    let roughness = (sizes.mean(2)? + ForecastShape::LEAST_DEVIATION)?;
+    // An error starts as large as the mean step, and each segment is measured against that.
+    let usual = roughness.mean_keepdim(1)?.log()?;
+    let mut read = roughness.log()?.broadcast_sub(&usual)?;
+    if shape.inputs > 0 {
+        let latest = (0..series).map(|own| own / targets * shape.steps() + look_back - 1);
+        let inputs = pick_rows(&[inputs], latest, (series, shape.inputs))?;
+        read = Tensor::cat(&[read, inputs], 1)?;
+    }
+    Ok(((&read * Regressor::scale_factor(read.dim(1)?))?, usual))
+}
+
 impl Member {
     fn new(config: &RegressorConfig, shape: ForecastShape, at: VarBuilder) -> Result<Self> {
         let (hidden, segment) = (config.hidden, shape.segment);
@@ -111,7 +132,11 @@ impl Member {
             Ok([first, silent(reduced * segment, hidden, at.pp("inputs2"))?])
         };
         let scale = || -> Result<_> {
-            let roughness = silent(shape.look_back / segment, shape.horizon, at.pp("roughness"))?;
+            let roughness = silent(
+                shape.look_back / segment + shape.inputs,
+                shape.horizon,
+                at.pp("roughness"),
+            )?;
             Ok([silent(hidden, segment, at.pp("scale"))?, roughness])
         };
         let stack = RecurrentConfig::new(hidden, hidden)
@@ -239,15 +264,10 @@ impl Member {
             values = (values + effect)?;
         }
         let scales = self.scale.as_ref().map(|[of_hidden, of_roughness]| {
-            // The mean size of each segment's steps, which the GRU has no reason to remember.
-            let past = past.detach();
-            let before = past.pad_with_same(1, 1, 0)?.narrow(1, 0, look_back)?;
-            let sizes = (past - before)?
-                .abs()?
-                .reshape((origins * targets, (), shape.segment))?;
-            let roughness = (sizes.mean(2)? + ForecastShape::LEAST_DEVIATION)?.log()?;
+            let (read, usual) = roughness(shape, &past.detach(), &on(&given.inputs)?)?;
             let own = of_roughness
-                .forward(&roughness)?
+                .forward(&read)?
+                .broadcast_add(&usual)?
                 .reshape((origins, targets, horizon))?;
             let sum = (own + by_series(of_hidden.forward(&hidden.detach())?)?)?;
             by_step(sum.broadcast_add(&deviation.log()?)?)

@@ -1,13 +1,16 @@
 //! The forecaster of segments, known inputs, intervals, gaps, members and folds, on synthetic data.
 
+use rand::Rng;
+use refrain_tensor::Seed;
 use serde_json::Value;
 
 use super::{SMALL, date, edited, field, number, predict, rmse, scores, train, with_field};
-use crate::scratch::{Rows, Scratch, csv, noise, parsed};
+use crate::scratch::{Rows, Scratch, csv, parsed};
 
-/// Noise with a deviation of about 0.58, which does not repeat within 100,000 steps.
+/// Noise from -1 to 1, of which its own past tells nothing.
 fn shock(step: usize, column: usize) -> f64 {
-    noise(step / 1000, step % 1000, column)
+    let seed = Seed::new(column as u64).at(step as u64);
+    f64::from(seed.rng().random_range(-100..=100)) / 100.0
 }
 
 /// The `index`th day from Monday, 1 January 2018.
@@ -122,13 +125,26 @@ fn known_inputs_and_the_calendar_reach_a_forecast_and_no_other_future_value_does
             && printed.err.contains("has 2")
     );
 
+    scratch.write(
+        "blank.csv",
+        demand(803, 800, |index, cells| {
+            cells[1].truncate(if index == 801 { 0 } else { 9 })
+        }),
+    );
+    assert!(
+        scratch
+            .succeeds("predict run blank.csv --last")
+            .err
+            .contains("known inputs are empty")
+    );
+
     for (more, parts) in [
         ("--known demand", &["--known", "target"][..]),
         ("--known snow", &["--known", "snow", "cold"]),
         ("--known cold --model gru", &["--known", "segrnn"]),
         ("--fill", &["--fill", "--horizon"]),
         ("--interval 90", &["--interval", "0.9"]),
-        ("--interval 0.999", &["--interval", "validation values"]),
+        ("--interval 0.999", &["--interval", "validation rows"]),
         ("--folds 400", &["--folds 400"]),
     ] {
         scratch.fails(&format!("{flags} {more} --out refused"), 1, parts);
@@ -150,6 +166,57 @@ fn a_random_walk_is_not_forecast_worse_than_by_its_latest_value() {
     assert!(
         get(&found, "/rmse") < 1.01 * get(&found, "/baselines/persistence/rmse"),
         "{found}"
+    );
+}
+
+#[test]
+fn a_short_series_with_a_trend_and_a_season_is_learned() {
+    let scratch = Scratch::new("refrain-series");
+    let rows = (0..80).map(|step| {
+        format!(
+            "{step},{:.2}",
+            100.0 + 2.0 * step as f64 + [10.0, -5.0, -15.0, 10.0][step % 4] + shock(step, 0)
+        )
+    });
+    scratch.write("few.csv", table("time,y", rows));
+    scratch.succeeds("train few.csv --target y --horizon 4 --test-after 64 --out run");
+    let found = scores(&scratch, "run few.csv --after 64");
+    assert!(get(&found, "/rmse") < 2.5, "{found}");
+}
+
+#[test]
+fn a_gap_on_a_holiday_is_filled_as_one() {
+    let (scratch, is_holiday) = (Scratch::new("refrain-series"), |step: usize| {
+        shock(step, 0) > 0.85
+    });
+    let (value, is_gap) = (
+        |step: usize| 100.0 - 40.0 * f64::from(is_holiday(step)) + shock(step, 1),
+        |step: usize| step % 7 == 3,
+    );
+    let text = table(
+        "time,holiday,y",
+        (0..900).map(|step| {
+            let y = if is_gap(step) {
+                String::new()
+            } else {
+                value(step).to_string()
+            };
+            format!("{step},{},{y}", if is_holiday(step) { "feast" } else { "" })
+        }),
+    );
+    scratch.write("all.csv", &text);
+    let said = scratch
+        .succeeds("train all.csv --target y --fill --hidden 16 --layers 1 --out run")
+        .err;
+    let rows = predict(&scratch, text, "");
+    let error = rmse(
+        (0..900)
+            .filter(|&step| is_gap(step) && is_holiday(step))
+            .map(|step| number(&rows[1 + step][2]) - value(step)),
+    );
+    assert!(
+        error < 10.0 && !said.contains("no effect"),
+        "{error} {said}"
     );
 }
 

@@ -1,8 +1,11 @@
 //! What the validation rows say of a trained model: how far to trust its forecasts, and how wide
 //! its intervals must be.
 
+use refrain_dataset::Dataset;
 use refrain_recipes_core::{Result, ensure_data};
 use serde::{Deserialize, Serialize};
+
+use crate::split::{Role, Split};
 
 /// An output with fewer validation values shares its factors with its target's other steps.
 const ENOUGH: usize = 200;
@@ -32,8 +35,24 @@ pub(crate) struct Trial {
 }
 
 /// The validation values that an interval of this `level` needs, so that one lies beyond each end.
-pub(crate) fn least_values(level: f64) -> usize {
+fn least_values(level: f64) -> usize {
     (2.0 / (1.0 - level) - 1.0 - 1e-9).ceil() as usize
+}
+
+/// Fails unless there are that many for each target.
+pub(crate) fn check_validation(dataset: &Dataset, split: &Split, level: Option<f64>) -> Result<()> {
+    let Some(level) = level else { return Ok(()) };
+    for (target, name) in dataset.layout.targets.iter().enumerate() {
+        let values = (0..dataset.sites.len())
+            .flat_map(|site| split.values(dataset, Role::Valid, site, target));
+        let (count, least) = (values.count(), least_values(level));
+        ensure_data!(
+            count >= least,
+            "{}: `series.interval = {level}` needs {least} validation rows with {name:?}, and there are {count}; hold out more, or ask for less",
+            dataset.name
+        );
+    }
+    Ok(())
 }
 
 /// The slope of the observed changes on the predicted ones, and its standard error by the jackknife.
@@ -84,9 +103,13 @@ fn trust(trials: &[Trial], targets: usize, horizon: usize) -> Vec<f64> {
 }
 
 /// The quantiles of split conformal prediction, at both ends. The prediction lies between them.
-fn ends(mut errors: Vec<f64>, level: f64) -> [f64; 2] {
+///
+/// Forecasts from neighbouring origins share their errors, so that an error which is the same as
+/// `overlap` others says less, and the ends move out.
+fn ends(mut errors: Vec<f64>, level: f64, overlap: usize) -> [f64; 2] {
     errors.sort_by(f64::total_cmp);
-    let beyond = (((errors.len() + 1) as f64 * (1.0 - level) / 2.0 + 1e-9) as usize).max(1);
+    let tail = (1.0 - level) / 2.0 * errors.len() as f64 / (errors.len() + 10 * overlap) as f64;
+    let beyond = (((errors.len() + 1) as f64 * tail + 1e-9) as usize).max(1);
     [
         errors[beyond - 1].min(0.0),
         errors[errors.len() - beyond].max(0.0),
@@ -112,7 +135,7 @@ impl Calibration {
             let predicted = own.trusted(trial.output, trial.predicted, trial.latest);
             errors[trial.output].push((trial.observed - predicted) / trial.scale);
         }
-        let mut pooled = Vec::new();
+        let (mut pooled, horizon) = (Vec::new(), outputs / targets.len());
         for (target, name) in targets.iter().enumerate() {
             let all = Vec::from_iter(
                 errors[target..]
@@ -125,18 +148,14 @@ impl Calibration {
                 !all.is_empty(),
                 "{name:?} has no validation value to calibrate `series.interval` on"
             );
-            pooled.push(ends(all, level));
+            pooled.push(ends(all, level, horizon * (horizon - 1) / 2));
         }
         let enough = ENOUGH.max(4 * least_values(level));
-        let of_output = |(errors, pooled): (Vec<f64>, &[f64; 2])| match errors.len() < enough {
-            true => *pooled,
-            false => ends(errors, level),
+        let of_output = |(output, errors): (usize, Vec<f64>)| match errors.len() < enough {
+            true => pooled[output % targets.len()],
+            false => ends(errors, level, output / targets.len()),
         };
-        own.ends = errors
-            .into_iter()
-            .zip(pooled.iter().cycle())
-            .map(of_output)
-            .collect();
+        own.ends = errors.into_iter().enumerate().map(of_output).collect();
         Ok(own)
     }
 
@@ -161,9 +180,10 @@ mod tests {
     fn the_ends_are_the_conformal_ranks() {
         let errors = |count: i32| Vec::from_iter((1..=count).map(|rank| f64::from(rank - 10)));
         assert_eq!(
-            (least_values(0.9), ends(errors(19), 0.9)),
+            (least_values(0.9), ends(errors(19), 0.9, 0)),
             (19, [-9.0, 9.0])
         );
-        assert_eq!(ends(errors(99), 0.9), [-5.0, 85.0]);
+        assert_eq!(ends(errors(99), 0.9, 0), [-5.0, 85.0]);
+        assert_eq!(ends(errors(99), 0.9, 9), [-8.0, 88.0]);
     }
 }

@@ -53,7 +53,6 @@ pub(crate) struct Extent {
     /// The rows that an epoch goes through.
     pub rows: usize,
     pub is_layered: bool,
-    pub is_ensemble: bool,
     /// The steps for which an input bears on the targets, or that a model which fills gaps must span.
     pub memory: usize,
     pub is_skewed: bool,
@@ -106,10 +105,6 @@ impl Settings {
             if !extent.is_layered && extent.rows >= MANY_ROWS {
                 // Each unit holds one store, such as snow or soil water, and much data can teach many.
                 (self.model.layers, self.model.hidden, self.model.dropout) = (1, 128, 0.4);
-                if extent.is_ensemble && !extent.is_for_new_sites {
-                    // The mean evens out what each member has learned by heart.
-                    self.train.weight_decay = 0.02;
-                }
             }
         }
     }
@@ -143,7 +138,10 @@ impl Settings {
             season.is_some_and(|season| season.is_multiple_of(own) || own.is_multiple_of(season))
         });
         let segment = near.min_by_key(|own| own.abs_diff(usual)).unwrap_or(usual);
-        let batch_size = LOOK_BACKS_IN_BATCH.div_ceil(targets).clamp(4, 64);
+        let batch_size = LOOK_BACKS_IN_BATCH
+            .div_ceil(targets)
+            .min(rows / 4)
+            .clamp(4, 64);
         let steps = (rows * targets / 30).clamp(SEGMENT_STEPS[0], SEGMENT_STEPS[1]);
         let stride = (rows * LEAST_EPOCHS / (steps * batch_size)).max(1);
         let (series, train, model) = (&mut self.series, &mut self.train, &mut self.model);
@@ -152,7 +150,7 @@ impl Settings {
         (series.unbiased, series.keep_sign, series.drift) = (true, true, FORECAST_DRIFT);
         series.huber = if extent.is_lopsided { 0.0 } else { HUBER };
         let batches = rows.div_ceil(stride * batch_size);
-        (train.batch_size, train.epochs) = (batch_size, epochs_for(steps, batches, 1).min(100));
+        (train.batch_size, train.epochs) = (batch_size, epochs_for(steps, batches, 1));
         (train.lr, train.weight_decay) = (FORECAST_RATE, 1.0);
         (model.layers, model.hidden, model.dropout) = match rows * targets {
             ..MANY_ROWS => (1, 64, 0.3),

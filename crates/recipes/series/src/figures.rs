@@ -27,12 +27,15 @@ const MOST_LISTED: usize = 30;
 /// Each input takes a pass over all inputs, so the time grows with their square.
 const MOST_SHUFFLED: usize = 100;
 
+/// A step, its furthest prediction, and that one's interval.
+type Point = (usize, f64, Option<[f64; 2]>);
+
 /// What the model makes of the last validation rows of some sites.
 struct Excerpts {
     /// Those rows, and the rows before them that warm the state.
     spans: Vec<Span>,
-    /// For each span and target: each step, its furthest prediction and that one's interval.
-    lines: Vec<Vec<Vec<(usize, f64, Option<[f64; 2]>)>>>,
+    /// For each span and target.
+    lines: Vec<Vec<Vec<Point>>>,
     /// For each target, what was observed and predicted.
     pairs: Vec<Vec<(f64, f64)>>,
     /// The encoded rows.

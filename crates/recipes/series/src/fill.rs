@@ -28,7 +28,7 @@ pub(crate) struct Fill {
     pub gap: usize,
     /// Whether a row that lacks one target mostly has another.
     pub are_apart: bool,
-    /// For each column of inputs, the share of those rows that lack it too.
+    /// For each column of inputs, the share of its values that are lost with the target.
     pub outages: Vec<f64>,
 }
 
@@ -53,7 +53,9 @@ impl Hiding {
 impl Fill {
     pub fn fit(dataset: &Dataset, split: &Split) -> Result<Self> {
         let (reach, mut gaps) = (split.reach(dataset, Role::Train), Vec::new());
-        let (mut lacking, mut apart, mut outages) = (0.0, 0.0, vec![0.0; dataset.layout.width()]);
+        // Of the whole rows and of those in gaps: their number, and each column's missing values.
+        let (mut counts, mut missing) = ([0.0f64; 2], vec![[0.0; 2]; dataset.layout.width()]);
+        let mut apart = 0.0;
         for &(index, end) in &reach {
             let site = &dataset.sites[index];
             for target in 0..dataset.layout.targets.len() {
@@ -62,25 +64,31 @@ impl Fill {
                 gaps.extend(runs.flat_map(|run| std::iter::repeat_n(run.len(), run.len())));
             }
             site.each_row(0..end, |step, row, _| {
-                if site.targets(step).iter().any(|value| value.is_nan()) {
-                    lacking += 1.0;
-                    apart += f64::from(site.targets(step).iter().any(|value| !value.is_nan()));
-                    for (count, value) in outages.iter_mut().zip(row) {
-                        *count += f64::from(value.is_nan());
-                    }
+                let is_gap = site.targets(step).iter().any(|value| value.is_nan());
+                counts[usize::from(is_gap)] += 1.0;
+                apart +=
+                    f64::from(is_gap && site.targets(step).iter().any(|value| !value.is_nan()));
+                for (count, value) in missing.iter_mut().zip(row) {
+                    count[usize::from(is_gap)] += f64::from(value.is_nan());
                 }
             })?;
         }
         gaps.sort_unstable();
         let rows = reach.iter().map(|&(_, end)| end).sum::<usize>() / reach.len();
         let gap = gaps.get(gaps.len() / 2).unwrap_or(&GAPS[0]);
+        let outage = |missing: [f64; 2]| {
+            let [whole, gaps] = [0, 1].map(|kind| 1.0 - missing[kind] / counts[kind].max(1.0));
+            // A column that is mostly empty anyway, as one of holidays is, says little by being so.
+            if whole > 0.5 {
+                (1.0 - gaps / whole).max(0.0)
+            } else {
+                0.0
+            }
+        };
         Ok(Self {
             gap: (rows / (4 * PASSES)).min(*gap).clamp(1, GAPS[1]),
-            are_apart: 2.0 * apart > lacking,
-            outages: outages
-                .iter()
-                .map(|count| count / f64::max(lacking, 1.0))
-                .collect(),
+            are_apart: 2.0 * apart > counts[1],
+            outages: missing.into_iter().map(outage).collect(),
         })
     }
 

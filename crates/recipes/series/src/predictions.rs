@@ -4,29 +4,13 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use refrain_dataset::{Dataset, Site};
-use refrain_recipes_core::{Result, ensure_data};
-use refrain_report::words::{a_few, counted};
+use refrain_recipes_core::Result;
 use refrain_train::Progress;
 
 use crate::forecast::Forecast;
+use crate::origins::{Origins, check_rows, reached};
 use crate::running::{SITES, Seen, Way};
 use crate::{Data, Predictor};
-
-/// The rows that a forecast which carries a state should have seen.
-const WARMING_ROWS: usize = 32;
-
-/// The rows that predictions are made from. Those before them are still read.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Origins {
-    /// Every row.
-    #[default]
-    All,
-    /// Each site's last row, or for a forecast the last that has a target.
-    Last,
-    /// The rows from this time on.
-    After(String),
-}
 
 /// What a model predicts from some rows of some data, in the targets' units.
 pub struct Predictions {
@@ -57,17 +41,6 @@ pub struct Prediction<'a> {
     pub bounds: Option<[&'a [f64]; 2]>,
 }
 
-/// The end of a site's last row that has a target.
-fn observed(site: &Site) -> usize {
-    let has_target = |&step: &usize| site.targets(step).iter().any(|value| !value.is_nan());
-    (0..site.len()).rfind(has_target).map_or(0, |last| last + 1)
-}
-
-/// The steps ahead of `origin` that the site's rows reach.
-fn reached(forecast: &Forecast, site: &Site, origin: usize) -> usize {
-    (forecast.steps(site, origin, site.len() - 1).round() as usize).min(forecast.horizon)
-}
-
 impl Predictor {
     /// Predicts from every row. Only a forecast and a model that fills gaps need the targets.
     pub fn predict(&self, data: &Data, progress: &dyn Progress) -> Result<Predictions> {
@@ -82,7 +55,7 @@ impl Predictor {
         progress: &dyn Progress,
     ) -> Result<Predictions> {
         let (dataset, encoder) = (self.read(data, false, progress)?, &self.description.encoder);
-        let steps = self.steps(&dataset, origins)?;
+        let steps = origins.steps(&dataset, encoder.forecast.as_ref())?;
         if let Some(forecast) = &encoder.forecast {
             check_rows(forecast, &dataset, &steps, origins, progress)?;
         }
@@ -109,36 +82,6 @@ impl Predictor {
             values,
             parts,
         })
-    }
-
-    fn steps(&self, dataset: &Dataset, origins: &Origins) -> Result<Vec<Range<usize>>> {
-        let forecast = self.description.encoder.forecast.as_ref();
-        let after = match origins {
-            Origins::After(time) => dataset.time("`origins.after`", Some(time))?,
-            _ => None,
-        };
-        let steps = Vec::from_iter(dataset.sites.iter().map(|site| {
-            let is_last = *origins == Origins::Last;
-            let end = match forecast.is_some_and(|own| is_last || own.has_known()) {
-                true => observed(site),
-                false => site.len(),
-            };
-            let first = site
-                .times
-                .partition_point(|&time| after.is_some_and(|after| time < after));
-            if is_last {
-                end.saturating_sub(1)..end
-            } else {
-                first.min(end)..end
-            }
-        }));
-        ensure_data!(
-            steps.iter().any(|own| !own.is_empty()),
-            "{}: there is no row to predict from; the times run from {}, and a forecast needs a target",
-            dataset.name,
-            dataset.span()
-        );
-        Ok(steps)
     }
 
     /// Appends the values of one step.
@@ -168,60 +111,6 @@ impl Predictor {
             }
         }
     }
-}
-
-/// Names the sites that have too little history, or too few rows of known inputs.
-fn check_rows(
-    forecast: &Forecast,
-    dataset: &Dataset,
-    steps: &[Range<usize>],
-    origins: &Origins,
-    progress: &dyn Progress,
-) -> Result<()> {
-    let needed = forecast
-        .segments
-        .as_ref()
-        .map_or(WARMING_ROWS, |own| own.look_back);
-    let (name, mut short, mut ended, mut has_any) = (&dataset.name, Vec::new(), Vec::new(), false);
-    for (site, steps) in dataset.sites.iter().zip(steps) {
-        // Of all rows the first have no history, so that only the last says anything.
-        let origin = if *origins == Origins::All {
-            steps.end
-        } else {
-            steps.start + 1
-        }
-        .min(site.len());
-        let first =
-            (0..origin).find(|&step| site.targets(step).iter().any(|value| !value.is_nan()));
-        let had = first.map_or(0, |first| {
-            forecast.steps(site, first, origin - 1).round() as usize + 1
-        });
-        if had < needed && !(steps.is_empty() && had > 0) {
-            short.push(format!("{} has {had}", site.label()));
-        }
-        if forecast.has_known() && !steps.is_empty() {
-            let count = reached(forecast, site, steps.end - 1);
-            ended.extend(
-                (count < forecast.horizon).then(|| format!("{} has {count}", site.label())),
-            );
-            has_any |= reached(forecast, site, steps.start) > 0;
-        }
-    }
-    if !short.is_empty() {
-        let (needed, short) = (counted(needed, "step"), a_few(&short));
-        progress.warn(&format!("{name}: too little history: the model reads the {needed} up to a forecast, and does worse with fewer, but {short}"));
-    }
-    if !ended.is_empty() {
-        let known = forecast.segments.iter().map(|own| a_few(&own.known));
-        let (known, rows) = (String::from_iter(known), counted(forecast.horizon, "row"));
-        let need = format!(
-            "a forecast needs {rows} after the last target, with {known} and an empty target, but {}",
-            a_few(&ended)
-        );
-        ensure_data!(has_any, "{name}: {need}");
-        progress.warn(&format!("{name}: {need}; the steps beyond are left out"));
-    }
-    Ok(())
 }
 
 /// Nine significant digits, which is more than the network has.

@@ -12,6 +12,7 @@ use refrain_recipes_core::{
 use refrain_store::onnx::Graph;
 use refrain_train::{Inventory, Overrides, Progress, Run, TrainSettings};
 
+use crate::calibration::check_validation;
 use crate::defaults::{Extent, is_lopsided};
 use crate::description::Description;
 use crate::fill::Fill;
@@ -191,7 +192,7 @@ impl Recipe for Series {
             targets: targets.len(),
             season: is_segrnn.then(|| usual_season(&dataset, &split)).flatten(),
             is_for_new_sites: is_for_new_sites || !named.valid_sites.is_empty(),
-            is_ensemble: given.model.members > 1,
+
             is_layered: dataset.layout.layers() > 1,
         };
         match is_segrnn {
@@ -229,6 +230,11 @@ impl Recipe for Series {
         if rows.is_held_out {
             rows.split
                 .hold_out(&rows.dataset, settings, context.progress)?;
+        }
+        check_validation(&rows.dataset, &rows.split, settings.series.interval)?;
+        for (number, fold) in (1..).zip(&folds) {
+            let checked = check_validation(&rows.dataset, &fold.split, settings.series.interval);
+            checked.map_err(|error| error.at(format!("fold {number}")))?;
         }
         Ok(((self, folds), inventory))
     }

@@ -34,6 +34,8 @@ pub(crate) struct Seen<'a> {
     pub scales: &'a [f64],
 }
 
+type Change<'a> = &'a (dyn Fn(usize, usize, &mut [f32]) + Sync);
+
 /// How a model is run.
 #[derive(Clone, Copy)]
 pub(crate) struct Way<'a> {
@@ -42,7 +44,7 @@ pub(crate) struct Way<'a> {
     /// The passes of artificial gaps, for a model that fills them. Without any, it sees all.
     pub passes: usize,
     /// What is done to the encoded row of a site and a step.
-    pub alter: Option<&'a (dyn Fn(usize, usize, &mut [f32]) + Sync)>,
+    pub alter: Option<Change<'a>>,
 }
 
 impl<'a> Way<'a> {

@@ -13,7 +13,6 @@ use refrain_train::{Outcome, Progress, Ranks, Run, save_model};
 
 use crate::baselines::BaselineRules;
 use crate::blind::weighed;
-use crate::calibration::least_values;
 use crate::description::{APPLICATION, Description};
 use crate::encoder::Encoder;
 use crate::forecast::known_inputs;
@@ -196,19 +195,6 @@ fn prepare(
         "{}: a forecast needs rows that follow each other within the training, the validation and the test rows; there are too few",
         dataset.name
     );
-    if let Some(level) = settings.series.interval {
-        for (target, name) in dataset.layout.targets.iter().enumerate() {
-            let values = valid
-                .iter()
-                .flat_map(|own| split.values(&dataset, Role::Valid, own.0, target));
-            let (count, least) = (values.count(), least_values(level));
-            ensure_data!(
-                count >= least,
-                "{}: `series.interval = {level}` needs {least} validation values of {name:?}, and there are {count}; hold out more, or ask for less",
-                dataset.name
-            );
-        }
-    }
     let description = Description {
         interval: settings.series.interval,
         calibration: Default::default(),

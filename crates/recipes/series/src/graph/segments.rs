@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use refrain_dataset::graph::{bounded, carried, scaled};
-use refrain_models::ForecastShape;
+use refrain_models::{ForecastShape, Regressor};
 use refrain_store::onnx::{Axis, Batch, Cell, Kind, Value};
 
 use crate::cycles::HARMONICS;
@@ -170,12 +170,16 @@ pub(super) fn draw<'g>(
                 .reshape(&[0, 0, -1, segment])
                 .sum(3)
                 / graph.float(segment as f64);
-            let roughness = (sizes.reshape(&[0, 0, -1])
-                + graph.float(ForecastShape::LEAST_DEVIATION))
-            .map("Log");
-            head("scale")
-                + roughness.linear("roughness").transpose(&[0, 2, 1])
-                + deviation.map("Log")
+            let roughness =
+                sizes.reshape(&[0, 0, -1]) + graph.float(ForecastShape::LEAST_DEVIATION);
+            let usual = (roughness.sum(2) / graph.float((look_back / segment) as f64)).map("Log");
+            let mut read = vec![roughness.map("Log") - usual];
+            read.extend(
+                (shape.inputs > 0).then(|| origin.pick(0..shape.inputs) + usual * graph.float(0.0)),
+            );
+            let factor = Regressor::scale_factor(shape.look_back / shape.segment + shape.inputs);
+            let own = (Value::join(&read) * graph.float(factor)).linear("roughness") + usual;
+            head("scale") + own.transpose(&[0, 2, 1]) + deviation.map("Log")
         });
         Value::join(&Vec::from_iter(
             [values]
