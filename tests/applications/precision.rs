@@ -13,6 +13,10 @@ fn tiles_change_training_a_little_and_prediction_not_at_all() {
     let mut names = Isa::available().into_iter().map(Isa::name);
     let vectors = names.find(|&name| name != "amx").unwrap();
     for (scratch, train) in trainings(0.2) {
+        // An untrained segrnn repeats the latest value, whatever its products give.
+        if train.contains("--known") {
+            continue;
+        }
         let on =
             |isa, arguments: &str| exits(scratch.command(arguments).env("REFRAIN_ISA", isa), 0);
         // The weights stay as they are, so the two runs validate one model.

@@ -121,10 +121,10 @@ impl Member {
         let (hidden, segment) = (config.hidden, shape.segment);
         let effect = || -> Result<_> {
             let first = Linear::new(shape.known, EFFECT_UNITS, at.pp("effect1"))?;
-            Ok([
-                first,
-                silent(EFFECT_UNITS, shape.targets, at.pp("effect2"))?,
-            ])
+            // A bias would be taken away and added again.
+            let size = (shape.targets, EFFECT_UNITS);
+            let weight = at.get_with_hints(size, "effect2.weight", candle_nn::init::ZERO)?;
+            Ok([first, Linear::from_weights(weight, None)?])
         };
         let inputs = || -> Result<_> {
             let reduced = shape.inputs.min(REDUCED);

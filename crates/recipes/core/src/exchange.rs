@@ -109,7 +109,7 @@ pub fn export<R: Recipe>(run: &Path, format: Format) -> Result<Vec<u8>> {
     R::draw(&model.description, &graph)?;
     ensure_settings!(
         graph.has_state() == graph.wants_state,
-        "{}: this model's graph carries no state from one call to the next; leave out `export.state`",
+        "{}: this model's graph carries no state from one call to the next; export it without one",
         model.path.display()
     );
     graph.finish().map_err(|cause| Error::Model(cause.into()))
