@@ -38,6 +38,8 @@ pub struct ForecastShape {
 impl ForecastShape {
     /// The least deviation that a look-back is taken to have, in its target's unit.
     pub const LEAST_DEVIATION: f64 = 1e-2;
+    /// What the inputs of the scale's layers are multiplied by. Faster ones learn the training errors.
+    pub const SCALE_PACE: f64 = 0.25;
 
     /// The steps of the look-back and of the segments that cover the horizon.
     pub fn steps(&self) -> usize {
@@ -96,7 +98,9 @@ pub struct Forecaster {
 }
 
 /// What the size of an error is told by, which the GRU has no reason to remember: the mean step in
-/// each segment of the `past`, and the latest `inputs`. And the logarithm of the mean of all steps.
+/// each segment of the `past`, and the latest `inputs`. And the logarithm of the size that it starts
+/// from: halfway between the mean step and the deviation. The step alone makes intervals too narrow
+/// in a calm season, and the deviation alone suits no random walk.
 fn roughness(shape: ForecastShape, past: &Tensor, inputs: &Tensor) -> Result<(Tensor, Tensor)> {
     let ((series, look_back), targets) = (past.dims2()?, shape.targets);
 
@@ -105,7 +109,6 @@ fn roughness(shape: ForecastShape, past: &Tensor, inputs: &Tensor) -> Result<(Te
         .abs()?
         .reshape((series, (), shape.segment))?;
     let roughness = (sizes.mean(2)? + ForecastShape::LEAST_DEVIATION)?;
-    // An error starts as large as the mean step, and each segment is measured against that.
     let usual = roughness.mean_keepdim(1)?.log()?;
     let mut read = roughness.log()?.broadcast_sub(&usual)?;
     if shape.inputs > 0 {
@@ -113,7 +116,8 @@ fn roughness(shape: ForecastShape, past: &Tensor, inputs: &Tensor) -> Result<(Te
         let inputs = pick_rows(&[inputs], latest, (series, shape.inputs))?;
         read = Tensor::cat(&[read, inputs], 1)?;
     }
-    Ok(((&read * Regressor::scale_factor(read.dim(1)?))?, usual))
+    let factor = ForecastShape::SCALE_PACE * Regressor::scale_factor(read.dim(1)?);
+    Ok(((read * factor)?, (usual / 2.0)?))
 }
 
 impl Member {
@@ -269,7 +273,8 @@ impl Member {
                 .forward(&read)?
                 .broadcast_add(&usual)?
                 .reshape((origins, targets, horizon))?;
-            let sum = (own + by_series(of_hidden.forward(&hidden.detach())?)?)?;
+            let sum = (own
+                + by_series(of_hidden.forward(&(hidden.detach() * ForecastShape::SCALE_PACE)?)?)?)?;
             by_step(sum.broadcast_add(&deviation.log()?)?)
         });
         Ok(Estimates {

@@ -33,8 +33,14 @@ mod tagger;
 
 pub use acoustic::{Acoustic, AcousticConfig};
 pub use cell_kind::CellKind;
-pub use forecaster::{ForecastShape, Forecaster, LookBacks};
-pub use members::{MOST_MEMBERS, mean_loss};
-pub use regressor::{Estimates, Regressor, RegressorConfig, RegressorKind, RegressorOptions};
+pub use regressor::{Regressor, RegressorConfig, RegressorKind};
 pub use siamese::{Siamese, SiameseConfig, SiameseKind};
 pub use tagger::{Per, Tagger, TaggerConfig};
+
+// What the other Refrain crates need, and no release promises.
+#[doc(hidden)]
+pub use {
+    forecaster::{ForecastShape, Forecaster, LookBacks},
+    members::{MOST_MEMBERS, mean_loss},
+    regressor::{Estimates, RegressorOptions},
+};

@@ -148,15 +148,15 @@ pub(super) fn draw<'g>(
         .recurrent("gru", Cell::Gru)
         .0
         .steps;
-        let head = |layer| {
-            let values = hidden.slice(1, look_back / segment..i64::MAX).linear(layer);
-            values
+        let head = |layer, pace| {
+            (hidden.slice(1, look_back / segment..i64::MAX) * graph.float(pace))
+                .linear(layer)
                 .reshape(&[-1, targets, steps - look_back])
                 .slice(2, 0..horizon)
                 .transpose(&[0, 2, 1])
         };
         let straight = rest.linear("skip").transpose(&[0, 2, 1]) * graph.float(shape.skip_factor());
-        let mut values = (head("out") + straight) * deviation + last;
+        let mut values = (head("out", 1.0) + straight) * deviation + last;
         values = effect.map_or(values, |own| {
             values + own.slice(1, look_back..look_back + horizon)
         });
@@ -177,9 +177,12 @@ pub(super) fn draw<'g>(
             read.extend(
                 (shape.inputs > 0).then(|| origin.pick(0..shape.inputs) + usual * graph.float(0.0)),
             );
-            let factor = Regressor::scale_factor(shape.look_back / shape.segment + shape.inputs);
-            let own = (Value::join(&read) * graph.float(factor)).linear("roughness") + usual;
-            head("scale") + own.transpose(&[0, 2, 1]) + deviation.map("Log")
+            let pace = ForecastShape::SCALE_PACE;
+            let factor =
+                pace * Regressor::scale_factor(shape.look_back / shape.segment + shape.inputs);
+            let own = (Value::join(&read) * graph.float(factor)).linear("roughness")
+                + usual / graph.float(2.0);
+            head("scale", pace) + own.transpose(&[0, 2, 1]) + deviation.map("Log")
         });
         Value::join(&Vec::from_iter(
             [values]
