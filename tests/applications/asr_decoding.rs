@@ -11,7 +11,7 @@ use crate::scratch::Scratch;
 
 /// With the sample's held-out clips as the Kaldi folder `held`, and the first 40 of them joined as
 /// `long.wav`, which `long.csv` lists and whose samples are returned.
-fn with_held_out() -> (Scratch, Vec<u8>) {
+pub fn with_held_out() -> (Scratch, Vec<u8>) {
     let (scratch, mut tables) = (Scratch::new("refrain-asr"), [const { String::new() }; 3]);
     let spec = hound::WavSpec {
         channels: 1,
@@ -54,7 +54,7 @@ fn with_held_out() -> (Scratch, Vec<u8>) {
     (scratch, samples)
 }
 
-fn json(scratch: &Scratch, arguments: &str) -> Value {
+pub fn json(scratch: &Scratch, arguments: &str) -> Value {
     serde_json::from_str(&scratch.succeeds(&format!("{arguments} --json")).out).unwrap()
 }
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 BINARIES = Path(__file__).parents[2] / "target" / "debug"
+WHISPER = "openai/whisper-tiny"
 
 
 def run(application, arguments, code=0):
@@ -49,8 +50,8 @@ def write_config(name="config.toml", **sections):
     Path(name).write_text("".join(lines))
 
 
-def write_speech(lengths):
-    """Noise as `0.wav` and so on at 8 kHz, which `list.csv` lists. Returns the samples."""
+def write_speech(lengths, rate=8000):
+    """Noise as `0.wav` and so on, which `list.csv` lists. Returns the samples."""
     generator = np.random.default_rng(0)
     clips = [
         (generator.normal(0, 3000, count) * np.sin(np.arange(count) / 300)).astype("<i2")
@@ -58,7 +59,7 @@ def write_speech(lengths):
     ]
     for index, clip in enumerate(clips):
         with wave.open(f"{index}.wav", "wb") as file:
-            file.setparams((1, 2, 8000, 0, "NONE", ""))
+            file.setparams((1, 2, rate, 0, "NONE", ""))
             file.writeframes(clip.tobytes())
     write_table(
         "list.csv",

@@ -9,6 +9,7 @@ import pytest
 import refrain
 import xxhash
 from programs import (
+    WHISPER,
     posteriors,
     predicted,
     questions,
@@ -23,8 +24,8 @@ CYCLES = {"time of day": 1, "time of week": 7, "time of year": 365.2425}
 TRAIN = "--out run --epochs 2 --hidden 7 --lr 0.02 --config config.toml"
 
 
-def exported(application):
-    run(application, "export run --out model.onnx")
+def exported(application, flags=""):
+    run(application, f"export run --out model.onnx {flags}")
     onnx.checker.check_model("model.onnx", full_check=True)
     session = onnxruntime.InferenceSession("model.onnx")
     return session, {
@@ -79,6 +80,30 @@ def test_speech(flags, features):
     check_sequences(
         session, [extract(clip, 8000, mel_bins=bins) for clip in clips], posteriors("run")
     )
+    clips, expected = [clip / np.float32(32768) for clip in clips], posteriors("run")
+    check_sequences(exported("asr", "--samples")[0], clips, expected)
+    if "--unidirectional" not in flags:
+        assert "unidirectional" in run("asr", "export run --out model.onnx --state", 1)
+        return
+    session, _ = exported("asr", "--state")
+    for clip, whole in zip(clips, expected, strict=True):
+        for size, ends_empty in [(57, False), (800, True), (10_000, False), (10_000, True)]:
+            parts = np.split(clip, range(size, len(clip), size)) + [clip[:0]] * ends_empty
+            state, found = np.zeros(0, "f"), []
+            for part in parts:
+                given = dict(samples=part, state=state, is_last=np.array(part is parts[-1]))
+                scores, state = session.run(None, given)
+                found.append(scores)
+                assert len(state) < 1200
+            np.testing.assert_allclose(np.concatenate(found), whole, rtol=0, atol=1e-4)
+
+
+def test_speech_with_an_encoder():
+    clips = write_speech([8000, 5000, 15555, 6200], 16000)
+    write_config()
+    run("asr", f"train list.csv --valid list.csv --units chars {TRAIN} --encoder {WHISPER}")
+    clips = [clip / np.float32(32768) for clip in clips]
+    check_sequences(exported("asr")[0], clips, posteriors("run"))
 
 
 def as_arrays(rows, key, notes):

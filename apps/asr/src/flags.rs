@@ -35,18 +35,7 @@ pub enum Command {
     /// Train a model. Settings that you leave out are fitted to the data
     Train(Box<Train>),
     /// Score a model: word and character error rates, or frame accuracy
-    Eval {
-        #[command(flatten)]
-        input: Input,
-        #[command(flatten)]
-        search: Search,
-        /// The labels, for a model trained with --loss frame. May be repeated
-        #[arg(long, value_name = "FILE", conflicts_with_all = ["beam", "lm", "words"])]
-        alignments: Vec<PathBuf>,
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-    },
+    Eval(Eval),
     /// Print an id, a tab and the text for each utterance. With - as DATA, listen to standard input
     Transcribe(Transcribe),
     /// Place transcripts in time: write words.ctm, alignments.txt and symbols.txt
@@ -102,11 +91,20 @@ pub enum Command {
         /// 13 cepstra or 23 log-mel energies
         #[arg(long, value_parser = ["mfcc", "fbank"], default_value = "mfcc")]
         kind: String,
+        /// Save what this pretrained encoder makes of it instead
+        #[arg(long, value_name = "NAME_OR_FOLDER", conflicts_with = "kind")]
+        encoder: Option<String>,
     },
     /// Make a model of weights that were trained in PyTorch
     Import(ImportFlags),
     /// Write a model as ONNX, or as weights for PyTorch
-    Export(ExportFlags),
+    Export {
+        #[command(flatten)]
+        flags: ExportFlags,
+        /// Let the graph take samples in place of features, as it does with --state or an encoder
+        #[arg(long)]
+        samples: bool,
+    },
     /// Print a script that completes these commands in a shell
     Completions(CompletionFlags),
 }
@@ -115,6 +113,18 @@ pub enum Command {
 pub struct Train {
     #[command(flatten)]
     pub common: TrainFlags,
+    /// A frozen pretrained encoder in front of the model, such as openai/whisper-tiny
+    #[arg(long, value_name = "NAME_OR_FOLDER")]
+    pub encoder: Option<String>,
+    /// Audio that must give no words. May be repeated
+    #[arg(long, value_name = "DATA")]
+    pub negatives: Vec<PathBuf>,
+    /// Recordings of noise to mix into the speech. May be repeated
+    #[arg(long, value_name = "DATA")]
+    pub noise: Vec<PathBuf>,
+    /// Hear most noisy copies of the speech in simulated rooms
+    #[arg(long)]
+    pub rooms: bool,
     /// The recurrent cell
     #[arg(long, value_parser = ["rnn", "rnn-relu", "lstm", "gru"])]
     pub cell: Option<String>,
@@ -159,7 +169,7 @@ pub struct Train {
     pub as_written: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Input {
     /// A run folder, or its model file
     pub run: PathBuf,
@@ -169,12 +179,33 @@ pub struct Input {
 }
 
 #[derive(Args)]
+#[command(mut_arg("data", |data| data.required(false).required_unless_present("negatives")))]
+pub struct Eval {
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub search: Search,
+    /// The labels, for a model trained with --loss frame. May be repeated
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["beam", "lm", "words", "negatives", "errors"])]
+    pub alignments: Vec<PathBuf>,
+    /// Audio that must give no words, for the false alarms an hour. May be repeated
+    #[arg(long, value_name = "DATA")]
+    pub negatives: Vec<PathBuf>,
+    /// List each utterance that has errors, with its words aligned
+    #[arg(long)]
+    pub errors: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
 pub struct Transcribe {
     #[command(flatten)]
     pub input: Input,
     #[command(flatten)]
     pub search: Search,
-    /// Write to this file instead of standard output. A .json or .jsonl name implies --json
+    /// Write to this file instead of standard output. A .json or .jsonl name implies --json, and .srt or .vtt gives subtitles
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Print a JSON object for each utterance, with the times and confidence of its words

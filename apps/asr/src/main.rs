@@ -4,6 +4,7 @@ mod flags;
 mod names;
 mod opened;
 mod reports;
+mod subtitles;
 mod transcripts;
 mod writing;
 
@@ -16,7 +17,7 @@ use flags::{Command, Flags, Train};
 use opened::Opened;
 use refrain_audio::{Reading, Source};
 use refrain_cli::{conclude, next_command, print, shell_word};
-use refrain_recipes_asr::{self as asr, APPLICATION, Corpus, Recognizer, Settings};
+use refrain_recipes_asr::{self as asr, APPLICATION, Corpus, Format, Recognizer, Settings};
 use refrain_tensor::Recycler;
 use refrain_train::{Progress, Ranks};
 
@@ -40,13 +41,17 @@ fn main() -> ExitCode {
             Command::Train(flags) => train(*flags, reading, progress),
             Command::Completions(flags) => flags.print::<Flags>(),
             Command::Import(flags) => flags.run(asr::import, progress),
-            Command::Export(flags) => flags.run(asr::export),
-            Command::Eval {
-                input,
-                search,
-                alignments,
-                json,
-            } => reports::evaluate(&open(input)?, &search.decoding(), &alignments, json),
+            Command::Export { flags, samples } => {
+                anyhow::ensure!(
+                    flags.is_onnx() || !samples,
+                    "--samples is for a graph, so name the file .onnx"
+                );
+                flags.run(|run, format| match format {
+                    Format::Onnx if samples => asr::export(run, Format::OnnxFromSamples),
+                    _ => asr::export(run, format),
+                })
+            }
+            Command::Eval(flags) => reports::evaluate(&open(flags.input.clone())?, flags),
             Command::Transcribe(flags) => transcripts::transcribe(
                 &open(flags.input)?,
                 &flags.search.decoding(),
@@ -69,15 +74,26 @@ fn main() -> ExitCode {
             Command::Check { data, json } => {
                 reports::check(&asr::check(&data, reading, progress)?, json)
             }
-            Command::Features { audio, out, kind } => {
-                writing::features(&audio, &out, &kind, progress)
-            }
+            Command::Features {
+                audio,
+                out,
+                kind,
+                encoder,
+            } => writing::features(&audio, &out, &kind, encoder.as_deref(), progress),
         }
     })
 }
 
 fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<()> {
     let (mut run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
+        overrides.set(
+            "pretrained",
+            "encoder",
+            flags.encoder.map(refrain_cli::encoder_name),
+        );
+        overrides.set_paths("files", "negatives", &flags.negatives);
+        overrides.set_paths("files", "noise", &flags.noise);
+        overrides.set("augment", "rooms", flags.rooms.then_some(0.7));
         overrides.set("model", "cell", flags.cell);
         let bidirectional = flags.unidirectional.then_some(false);
         overrides.set("model", "bidirectional", bidirectional);
@@ -98,6 +114,11 @@ fn train(flags: Train, mut reading: Reading, progress: &dyn Progress) -> Result<
     if let Some(Ok(earlier)) = initial.as_deref().map(Recognizer::open) {
         reading.prefer_audio = earlier.reading().prefer_audio;
     }
+    reading.prefer_audio |= overrides
+        .apply(&Settings::default())?
+        .pretrained
+        .encoder
+        .is_some();
     let mut corpus = Corpus::read(&files, reading, progress)?;
     if !flags.no_cache && !files.data.is_empty() {
         corpus.cache = flags.cache.or_else(default_cache);

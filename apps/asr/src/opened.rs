@@ -30,9 +30,13 @@ impl<'a> Opened<'a> {
     }
 
     pub fn list(&self) -> Result<Listing> {
+        self.list_of(&self.input.data)
+    }
+
+    pub fn list_of(&self, paths: &[PathBuf]) -> Result<Listing> {
         let mut reading = self.recognizer.reading();
         reading.allow_commands = self.allow_commands;
-        Ok(list_all(&self.input.data, reading, self.progress)?)
+        Ok(list_all(paths, reading, self.progress)?)
     }
 
     /// `others` are further files that the command reads.

@@ -1,27 +1,25 @@
 //! Printing scores, and what a corpus holds.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 use refrain_audio::Subset;
 use refrain_cli::{print, print_columns};
-use refrain_recipes_asr::{Checked, Decoding, Errors, Evaluation, keep_held_out};
+use refrain_decode::ErrorCounts;
+use refrain_recipes_asr::{Checked, Errors, Evaluation, keep_held_out};
 use serde_json::{Map, Value, json};
 
+use crate::flags::Eval;
 use crate::opened::Opened;
 
-pub fn evaluate(
-    opened: &Opened,
-    decoding: &Decoding,
-    alignments: &[PathBuf],
-    json: bool,
-) -> Result<()> {
+pub fn evaluate(opened: &Opened, flags: Eval) -> Result<()> {
+    let (alignments, json) = (&flags.alignments, flags.json);
     let (recognizer, progress) = (&opened.recognizer, opened.progress);
     let mut utterances = opened.list()?.sound()?;
     keep_held_out(&mut utterances, Subset::Test, progress);
-    if alignments.is_empty() && !recognizer.labels_frames() {
-        let transcriber = recognizer.transcriber(decoding, progress)?;
-        return error_rates(&transcriber.evaluate(&utterances, progress)?, json);
+    if alignments.is_empty() && (!recognizer.labels_frames() || !flags.negatives.is_empty()) {
+        let transcriber = recognizer.transcriber(&flags.search.decoding(), progress)?;
+        let negatives = opened.list_of(&flags.negatives)?.sound()?;
+        let evaluation = transcriber.evaluate_with(&utterances, &negatives, progress)?;
+        return error_rates(&evaluation, flags.errors, json);
     }
     let scores = recognizer.evaluate_frames(&utterances, alignments, progress)?;
     print(&match json {
@@ -33,7 +31,42 @@ pub fn evaluate(
     })
 }
 
-fn error_rates(Evaluation { all, speakers, .. }: &Evaluation, json: bool) -> Result<()> {
+fn aligned<'a>(said: &'a str, heard: &'a str) -> Vec<[Option<&'a str>; 2]> {
+    let [said, heard] = [said, heard].map(|text| Vec::from_iter(text.split_whitespace()));
+    ErrorCounts::aligned(&said, &heard)
+}
+
+/// What was said above what was heard, and a letter under each error.
+fn print_errors([id, said, heard]: &[String; 3]) -> Result<()> {
+    let mut rows = ["said", "heard", ""].map(|name| vec![name.to_owned()]);
+    for pair in aligned(said, heard) {
+        let mark = match pair {
+            [None, _] => "I",
+            [_, None] => "D",
+            [said, heard] if said != heard => "S",
+            _ => "",
+        };
+        for (row, word) in rows.iter_mut().zip([pair[0], pair[1], Some(mark)]) {
+            row.push(word.unwrap_or("*").into());
+        }
+    }
+    print(&id.replace(char::is_control, " "))?;
+    print_columns(&rows)?;
+    print("")
+}
+
+fn error_rates(
+    Evaluation {
+        all,
+        speakers,
+        wrong,
+        wordless,
+        ..
+    }: &Evaluation,
+    lists_errors: bool,
+    json: bool,
+) -> Result<()> {
+    let per_hour = wordless.false_alarms as f64 / wordless.hours;
     if json {
         let object = |errors: &Errors| {
             let (count, words, characters) = (errors.count, errors.words, errors.characters);
@@ -45,7 +78,32 @@ fn error_rates(Evaluation { all, speakers, .. }: &Evaluation, json: bool) -> Res
         let mut whole = object(all);
         let entry = |(name, errors): (&String, _)| (name.clone(), object(errors));
         whole["speakers"] = Map::from_iter(speakers.iter().map(entry)).into();
+        if wordless.count > 0 {
+            whole["wordless"] = json!({
+                "count": wordless.count, "hours": wordless.hours, "with_words": wordless.with_words,
+                "false_alarms": wordless.false_alarms, "false_alarms_per_hour": per_hour,
+            });
+        }
+        if lists_errors {
+            let entry = |[id, said, heard]: &[String; 3]| json!({ "id": id, "words": aligned(said, heard) });
+            whole["errors"] = wrong.iter().map(entry).collect();
+        }
         return print(&whole.to_string());
+    }
+    if lists_errors {
+        wrong.iter().try_for_each(print_errors)?;
+    }
+    if wordless.count > 0 {
+        print(&format!(
+            "no words    {} of {} such utterances gave a word: {per_hour:.1} false alarms an hour, {} in {:.1} minutes",
+            wordless.with_words,
+            wordless.count,
+            wordless.false_alarms,
+            60.0 * wordless.hours
+        ))?;
+    }
+    if all.count == 0 {
+        return Ok(());
     }
     print(&format!("utterances  {}", all.count))?;
     for (name, unit, counts) in [

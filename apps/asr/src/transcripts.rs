@@ -12,6 +12,7 @@ use crate::names::{JSON, check_format, extension};
 use crate::opened::Opened;
 
 const STDIN: &str = "stdin";
+const SUBTITLES: [&str; 2] = ["srt", "vtt"];
 
 /// An entry that cannot be read is named, and fails the command once the others are done.
 pub fn transcribe(
@@ -36,11 +37,22 @@ pub fn transcribe(
         true => Default::default(),
         false => opened.list()?,
     };
+    let subtitles = out
+        .map(extension)
+        .filter(|own| !json && SUBTITLES.contains(&own.as_str()));
+    let is_one = listing
+        .utterances
+        .windows(2)
+        .all(|two| two[0].source == two[1].source);
+    ensure!(
+        subtitles.is_none() || is_one && !is_live,
+        "subtitles are for one recording in a file; give each its own command and --out"
+    );
     if let Some(out) = out {
         let others = decoding.lm.iter().chain(&decoding.words);
         opened.check_output(out, &listing.utterances, others)?;
-        let plain = ["tsv", "txt", "jsonl"];
-        check_format(out, if json { &JSON } else { &plain })?;
+        let plain = ["tsv", "txt", "jsonl", "srt", "vtt"];
+        check_format(out, if json { &JSON[..] } else { &plain })?;
     }
     let transcriber = recognizer.transcriber(decoding, progress)?;
     let mut output = Output::create(out)?;
@@ -56,10 +68,17 @@ pub fn transcribe(
     }
 
     let mut faults = Vec::from_iter(listing.faults.into_iter().map(anyhow::Error::from));
-    let mut done = 0;
+    let (mut done, mut words) = (0, Vec::new());
     transcriber.transcribe(&listing.utterances, progress, |utterance, transcript| {
         done += usize::from(transcript.is_ok());
         match transcript {
+            Ok(transcript) if subtitles.is_some() => {
+                let offset = utterance.segment.map_or(0.0, |own| own.offset);
+                for mut word in transcript.words {
+                    (word.start, word.end) = (word.start + offset, word.end + offset);
+                    words.push(word);
+                }
+            }
             Ok(transcript) if json => writeln!(output, "{}", object(&utterance.id, &transcript))?,
             Ok(transcript) => {
                 let id = table_cell(&utterance.id);
@@ -69,6 +88,10 @@ pub fn transcribe(
         }
         Ok(output.flush()?)
     })?;
+    if let Some(format) = subtitles {
+        words.sort_by(|one, other| one.start.total_cmp(&other.start));
+        crate::subtitles::write(&mut output, &words, format == "vtt")?;
+    }
     if done > 0 {
         output.finish()?;
     }

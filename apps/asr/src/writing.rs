@@ -97,7 +97,13 @@ pub fn language_model(
     Ok(())
 }
 
-pub fn features(path: &Path, out: &Path, kind: &str, progress: &dyn Progress) -> Result<()> {
+pub fn features(
+    path: &Path,
+    out: &Path,
+    kind: &str,
+    encoder: Option<&str>,
+    progress: &dyn Progress,
+) -> Result<()> {
     anyhow::ensure!(
         out != "-",
         "an array is not written to standard output; give --out a file"
@@ -111,8 +117,11 @@ pub fn features(path: &Path, out: &Path, kind: &str, progress: &dyn Progress) ->
         _ => FeatureKind::Mfcc,
     };
     config.sample_rate = audio.rate();
-    let features = Extractor::new(&config).and_then(|extractor| extractor.extract(&audio));
-    let features = features.with_context(|| path.display().to_string())?;
+    let own = || Extractor::new(&config).and_then(|extractor| extractor.extract(&audio));
+    let features = match encoder {
+        Some(name) => refrain_recipes_asr::encode(name, &audio)?,
+        None => own().with_context(|| path.display().to_string())?,
+    };
     if features.frames() == 0 {
         progress.warn(&format!(
             "{} is shorter than one window, so it has no frames",

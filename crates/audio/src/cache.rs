@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use refrain_data::Seed;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
@@ -10,12 +11,23 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
 use crate::cutting::{by_recording, map_audio};
 use crate::eviction::mark_used;
 use crate::file::Input;
-use crate::{Audio, AudioError, Error, Extractor, Features, Source, Utterance, Variation};
+use crate::{
+    Audio, AudioError, Error, Extractor, Features, Source, Surroundings, Utterance, Variation,
+};
 
 /// Part of every key. Change it with the layout of a file, or with any computed value.
 const VERSION: u32 = 2;
 /// The longest utterance that is trained on.
 const LONGEST_SECONDS: f64 = 3600.0;
+
+/// What turns a whole utterance's features into those that are kept. Its `Debug` text is part of
+/// every key.
+pub trait Encoder: std::fmt::Debug + Send + Sync {
+    /// The values in a frame of the result.
+    fn width(&self) -> usize;
+    /// The result.
+    fn encode(&self, raw: Features) -> Result<Features, Error>;
+}
 
 /// Computes features once, and hands them out again.
 ///
@@ -28,6 +40,8 @@ pub struct Cache {
     folder: Option<PathBuf>,
     extractor: Extractor,
     variations: Vec<Variation>,
+    surroundings: Arc<Surroundings>,
+    encoder: Option<Arc<dyn Encoder>>,
 }
 
 /// The features of an utterance, ready to [load](Cache::load).
@@ -76,7 +90,24 @@ impl Cache {
             folder: folder.map(Into::into),
             extractor,
             variations,
+            surroundings: Arc::default(),
+            encoder: None,
         })
+    }
+
+    /// The same with its variations in these `surroundings`, and any `encoder` after the extractor.
+    #[must_use]
+    pub fn with(self, surroundings: Surroundings, encoder: Option<Arc<dyn Encoder>>) -> Self {
+        Self {
+            surroundings: surroundings.into(),
+            encoder,
+            ..self
+        }
+    }
+
+    fn width(&self) -> usize {
+        let raw = self.extractor.config().raw_width();
+        self.encoder.as_ref().map_or(raw, |encoder| encoder.width())
     }
 
     /// Whether it has a folder.
@@ -116,7 +147,7 @@ impl Cache {
         on_done: &impl Fn(bool),
     ) -> Result<Vec<Result<Cached, Error>>, AudioError> {
         let mut input = group[0].source.open()?;
-        let (digest, width) = (digest_of(&mut input)?, self.extractor.config().raw_width());
+        let (digest, width) = (digest_of(&mut input)?, self.width());
         let look_up = |utterance: &&Utterance| {
             let frames = |variation| {
                 let path = self.path(utterance, digest, variation)?;
@@ -193,9 +224,17 @@ impl Cache {
         variation: &Variation,
     ) -> Result<Features, Error> {
         let seed = Seed::new(digest).named(&format!("{:?} {variation:?}", utterance.segment));
-        let varied = variation.apply(audio, self.extractor.config().sample_rate, seed);
+        let varied = variation.apply(
+            audio,
+            self.extractor.config().sample_rate,
+            seed,
+            &self.surroundings,
+        );
         let features = varied.and_then(|audio| self.extractor.compute(&audio));
-        let features = features.map_err(|cause| utterance.error(cause))?;
+        let mut features = features.map_err(|cause| utterance.error(cause))?;
+        if let Some(encoder) = &self.encoder {
+            features = encoder.encode(features)?;
+        }
         if let Some(path) = self.path(utterance, digest, variation) {
             write(&path, &encode(&features)).map_err(|cause| Error::Write { path, cause })?;
         }
@@ -209,7 +248,9 @@ impl Cache {
         let mut raw = self.extractor.config().clone();
         (raw.deltas, raw.normalization) = (0, Default::default());
         let (segment, channel) = (utterance.segment, utterance.channel);
-        let key = format!("{VERSION} {digest} {segment:?} {channel:?} {raw:?} {variation:?}");
+        let mut key = format!("{VERSION} {digest} {segment:?} {channel:?} {raw:?} {variation:?}");
+        key.extend((*variation != Variation::NONE).then(|| format!("{:?}", self.surroundings)));
+        key.extend(self.encoder.as_ref().map(|own| format!(" {own:?}")));
         let name = format!("{:032x}", xxh3_128(key.as_bytes()));
         Some(folder.join(&name[..2]).join(&name[2..]))
     }
@@ -218,8 +259,7 @@ impl Cache {
         let bytes = fs::read(path).ok()?;
         let (values, checksum) = bytes.split_last_chunk()?;
         let numbers = values.as_chunks().0.iter().copied().map(f32::from_le_bytes);
-        let width = self.extractor.config().raw_width();
-        let features = Features::new(numbers.collect(), width).ok()?;
+        let features = Features::new(numbers.collect(), self.width()).ok()?;
         (xxh3_64(values).to_le_bytes() == *checksum).then_some(features)
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rand::Rng;
 use refrain_data::Seed;
 
-use crate::{Audio, AudioError};
+use crate::{Audio, AudioError, Surroundings};
 
 /// A way to change audio before its features are computed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,8 +13,8 @@ use crate::{Audio, AudioError};
 pub struct Variation {
     /// How much faster and higher it is played, from 0.5 to 2 in steps of 0.01.
     pub speed: f64,
-    /// The lowest and highest ratio of signal to added noise, in decibels. The noise is synthetic,
-    /// and anything from white to a low rumble.
+    /// The lowest and highest ratio of signal to added noise, in decibels. Unless the
+    /// surroundings have recorded noise, it is synthetic, and anything from white to a low rumble.
     pub noise: Option<[f64; 2]>,
 }
 
@@ -33,6 +33,7 @@ impl Variation {
         audio: &'a Audio,
         rate: u32,
         seed: Seed,
+        surroundings: &Surroundings,
     ) -> Result<Cow<'a, Audio>, AudioError> {
         if *self == Self::NONE {
             return Ok(Cow::Borrowed(audio));
@@ -40,8 +41,11 @@ impl Variation {
         let hundredths = (self.speed.clamp(0.5, 2.0) * 100.0).round() as u32;
         let mut played = audio.clone();
         played.rate = audio.rate * hundredths / 100;
-        let mut audio = played.at(rate)?;
+        let (mut audio, mut around) = (played.at(rate)?, seed.named("surroundings").rng());
+        let spoken = audio.samples.len();
+        surroundings.pad(&mut audio.samples, rate, &mut around);
         if let Some([lowest, highest]) = self.noise {
+            surroundings.echo(&mut audio.samples, rate, &mut around);
             let mut rng = seed.rng();
             let ratio = 10f64.powf((lowest + (highest - lowest) * rng.random::<f64>()) / 10.0);
             let (smoothing, mut level) = (1.0 - 0.01f32.powf(rng.random()), 0.0);
@@ -49,9 +53,11 @@ impl Variation {
                 level = smoothing * level + rng.random_range(-1.0..1.0);
                 level
             };
-            let noise: Vec<f32> = audio.samples.iter().map(next).collect();
-            let power = energy(&audio.samples) / energy(&noise).max(f64::MIN_POSITIVE) / ratio;
-            let gain = power.sqrt() as f32;
+            let recorded = surroundings.noise(audio.samples.len(), &mut around);
+            let noise = recorded.unwrap_or_else(|| audio.samples.iter().map(next).collect());
+            let power = energy(&audio.samples) / energy(&noise) / ratio;
+            let gain = (power * (noise.len() as f64 / spoken as f64)).sqrt() as f32;
+            let gain = if gain.is_finite() { gain } else { 0.0 };
             for (sample, noise) in audio.samples.iter_mut().zip(noise) {
                 *sample += gain * noise;
             }
@@ -79,7 +85,7 @@ mod tests {
         let audio = Audio::new(tone(0.1, 8800), 8000).unwrap();
         let vary = |speed, noise| {
             Variation::new(speed, noise)
-                .apply(&audio, 8000, Seed::new(1))
+                .apply(&audio, 8000, Seed::new(1), &Surroundings::default())
                 .unwrap()
         };
         let difference = |left: &[f32], right: &[f32]| {

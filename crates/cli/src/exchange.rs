@@ -61,9 +61,14 @@ fn exported(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 impl ExportFlags {
+    /// Whether the name is that of a graph.
+    pub fn is_onnx(&self) -> bool {
+        has_extension(&self.out, "onnx")
+    }
+
     /// Writes what a recipe's `export` gives for the format that the name ends in.
     pub fn run(&self, export: impl FnOnce(&Path, Format) -> Result<Vec<u8>, Error>) -> Result<()> {
-        let is_onnx = has_extension(&self.out, "onnx");
+        let is_onnx = self.is_onnx();
         ensure!(
             is_onnx || !self.state,
             "--state is for a graph, so name the file .onnx"
@@ -84,4 +89,12 @@ impl ExportFlags {
         write_file(&self.out, |file| file.write_all(&bytes))?;
         print(&format!("exported to {}", self.out.display()))
     }
+}
+
+/// What `--encoder` stands for in the settings. A folder's path must hold from anywhere.
+pub fn encoder_name(given: String) -> String {
+    let folder = std::path::absolute(&given)
+        .ok()
+        .filter(|path| path.is_dir());
+    folder.map_or(given, |path| path.display().to_string())
 }

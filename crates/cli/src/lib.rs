@@ -36,7 +36,7 @@ pub use {
     columns::{ColumnFlags, DatesFlag, names},
     conclusion::conclude,
     csv_output::CsvOutput,
-    exchange::{ExportFlags, ImportFlags},
+    exchange::{ExportFlags, ImportFlags, encoder_name},
     flags::positive,
     output::{
         check_output, next_command, print_columns, shell_word, suggest_prediction, table_cell,

@@ -36,6 +36,38 @@ impl ErrorCounts {
 
     /// Compares sequences of any unit, in memory proportional to the hypothesis.
     pub fn between<T: PartialEq>(reference: &[T], hypothesis: &[T]) -> Self {
+        Self::search(reference, hypothesis, |_| ()).0
+    }
+
+    /// The same alignment, as pairs in order. A deleted or inserted unit has no partner.
+    pub fn aligned<T: PartialEq + Copy>(reference: &[T], hypothesis: &[T]) -> Vec<[Option<T>; 2]> {
+        let mut moves = Vec::new();
+        let (_, [start, end]) = Self::search(reference, hypothesis, |own| moves.push(own));
+        let (mut left, mut pairs) = ([reference.len(), hypothesis.len()], Vec::new());
+        let width = hypothesis.len() - start - end;
+        while left != [0, 0] {
+            let takes = match left.map(|own| own.saturating_sub(start)) {
+                _ if pairs.len() < end => [true; 2],
+                [0, 0] => [true; 2],
+                [row, column] if row * column == 0 => [row > 0, column > 0],
+                [row, column] => moves[(row - 1) * width + column - 1],
+            };
+            left = [0, 1].map(|side| left[side] - usize::from(takes[side]));
+            pairs.push(
+                [0, 1].map(|side| takes[side].then(|| [reference, hypothesis][side][left[side]])),
+            );
+        }
+        pairs.reverse();
+        pairs
+    }
+
+    /// Also gives the units that agree at the start and at the end. For each pair of the others,
+    /// `moved` is told from which sides the best way there takes its last unit.
+    fn search<T: PartialEq>(
+        reference: &[T],
+        hypothesis: &[T],
+        mut moved: impl FnMut([bool; 2]),
+    ) -> (Self, [usize; 2]) {
         let (reference_length, same) = (reference.len(), |(left, right): &(&T, &T)| left == right);
         let start = reference.iter().zip(hypothesis).take_while(same).count();
         let (reference, hypothesis) = (&reference[start..], &hypothesis[start..]);
@@ -59,14 +91,19 @@ impl ErrorCounts {
                 inserted.insertions += 1;
                 let prefers_insertion = row[j].errors() < diagonal.errors();
                 let gapless = if prefers_insertion { inserted } else { paired };
+                let is_deleted = deleted.errors() <= gapless.errors();
+                moved([is_deleted || !prefers_insertion, !is_deleted]);
                 diagonal = row[j + 1];
-                row[j + 1] = std::cmp::min_by_key(deleted, gapless, Self::errors);
+                row[j + 1] = if is_deleted { deleted } else { gapless };
             }
         }
-        Self {
-            reference_length,
-            ..row[hypothesis.len()]
-        }
+        (
+            Self {
+                reference_length,
+                ..row[hypothesis.len()]
+            },
+            [start, end],
+        )
     }
 
     /// The edit distance: substitutions, insertions and deletions together.
@@ -108,10 +145,6 @@ impl Sum for ErrorCounts {
 
 #[cfg(test)]
 mod tests {
-    use proptest::collection::vec;
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
     #[test]
@@ -187,4 +220,34 @@ mod tests {
             prop_assert_eq!(left.len() + counts.insertions - counts.deletions, right.len());
         }
     }
+
+    #[test]
+    fn an_alignment_has_both_texts_and_the_counted_errors() {
+        let text =
+            |number: u32| Vec::from_iter(number.to_string().bytes().skip(1).map(|own| own % 3));
+        for (said, heard) in
+            (1..1400).flat_map(|one| (1..200).map(move |other| (text(one), text(other * 67))))
+        {
+            let (pairs, counts) = (
+                ErrorCounts::aligned(&said, &heard),
+                ErrorCounts::between(&said, &heard),
+            );
+            assert_eq!(
+                [0, 1].map(|side| Vec::from_iter(pairs.iter().filter_map(|own| own[side]))),
+                [said, heard]
+            );
+            assert_eq!(
+                pairs.iter().filter(|own| own[0] != own[1]).count(),
+                counts.errors()
+            );
+            assert_eq!(
+                pairs.iter().filter(|own| own[0].is_none()).count(),
+                counts.insertions
+            );
+        }
+    }
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 }

@@ -30,6 +30,7 @@
 mod agreement;
 
 mod allocator;
+mod attention;
 mod buffer;
 mod convolution;
 mod cosines;
@@ -69,6 +70,7 @@ pub use seed::Seed;
 // What the other Refrain crates need, and no release promises.
 #[doc(hidden)]
 pub use {
+    attention::{attention, gelu},
     convolution::{Activations, ConvolutionGradients, Convolutions, Filter},
     cosines::{LEAST_NORM, best_cosines},
     dropout::dropout,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use safetensors::{Dtype, View};
 use serde::Serialize;
@@ -19,6 +20,15 @@ pub struct Array {
     pub shape: Vec<usize>,
     /// As many values as the shape says.
     pub values: Vec<f32>,
+}
+
+/// The weights of a pretrained encoder, which a model file holds and training never changes.
+#[derive(Clone, Debug, Default)]
+pub struct Frozen(pub Arc<BTreeMap<String, Array>>);
+
+impl Frozen {
+    /// What their names begin with.
+    pub const PREFIX: &str = "pretrained.";
 }
 
 /// A trained model.

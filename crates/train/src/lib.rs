@@ -69,7 +69,7 @@ mod trainer;
 mod verdict;
 
 pub use error::Error;
-pub use model::{load_model, load_weights, save_model};
+pub use model::{load_model, load_weights, save_model, save_with_frozen};
 pub use ranks::Ranks;
 pub use refrain_report::{Progress, Quiet, StepRecord, Times};
 pub use run::{Digest, Inventory, Run, differences};

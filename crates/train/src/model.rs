@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use candle_core::{DType, Device, Tensor};
-use refrain_store::{Array, ModelFile, read_weights};
+use refrain_store::{Array, Frozen, ModelFile, read_weights};
 use refrain_tensor::Parameters;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,9 +18,21 @@ pub fn save_model(
     description: impl Serialize,
     parameters: &Parameters,
 ) -> Result<(), Error> {
+    save_with_frozen(path, application, description, parameters, None)
+}
+
+/// The same with the weights of a pretrained encoder.
+#[doc(hidden)]
+pub fn save_with_frozen(
+    path: &Path,
+    application: &str,
+    description: impl Serialize,
+    parameters: &Parameters,
+    frozen: Option<&Frozen>,
+) -> Result<(), Error> {
     let mut file = ModelFile {
         description,
-        weights: Default::default(),
+        weights: frozen.map(|own| (*own.0).clone()).unwrap_or_default(),
     };
     for (name, var) in parameters.named() {
         let flat = var.as_tensor().detach().flatten_all()?;

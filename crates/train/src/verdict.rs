@@ -32,6 +32,8 @@ pub struct Evidence {
     pub baselines: Vec<(String, f64)>,
     /// What the user would get more of, as in `recordings`.
     pub data: String,
+    /// What would help more than a longer run, where the data is too little.
+    pub shortcut: Option<String>,
     /// What to look at if the model has learned nothing.
     pub check: String,
     /// Why even a good score would prove nothing here, and what to try instead.
@@ -148,8 +150,15 @@ impl Verdict {
         });
         let better = better.min_by(|a, b| evidence.error(a.1).total_cmp(&evidence.error(b.1)));
         let rerun = |epochs: usize| format!("Try a new run with `train.epochs = {epochs}`.");
-        let longer = rerun(course.length.saturating_mul(3));
-        let more = format!("Try more {data}.");
+        let longer = match &evidence.shortcut {
+            Some(shortcut) => format!("Try {shortcut}."),
+            None => rerun(course.length.saturating_mul(3)),
+        };
+        let more = evidence
+            .shortcut
+            .as_ref()
+            .map_or(String::new(), |own| format!(", or {own}"));
+        let more = format!("Try more {data}{more}.");
         let has_memorised = course.has_memorised();
         let is_improving = course.is_improving() && !has_memorised;
         let longer_or = |advice| if is_improving { longer.clone() } else { advice };
@@ -157,7 +166,11 @@ impl Verdict {
 
         let (finding, conclusion, advice) = if error >= plainest {
             let conclusion = "The model has learned nothing that carries over to new data";
-            let advice = longer_or(format!("Check {check}."));
+            let also = evidence
+                .shortcut
+                .as_ref()
+                .map_or(String::new(), |own| format!(" Then try {own}."));
+            let advice = longer_or(format!("Check {check}.{also}"));
             (Finding::LearnedNothing, conclusion.into(), advice)
         } else if let Some([reason, advice]) = evidence.doubt.clone() {
             (Finding::Unclear, format!("{UNCLEAR} {reason}"), advice)
@@ -229,6 +242,7 @@ mod tests {
             baselines: vec![("a constant".into(), 0.5), ("a rule".into(), 0.7)],
             data: "pairs".into(),
             check: "the labels".into(),
+            shortcut: None,
             doubt: None,
         };
         Verdict::new(

@@ -20,6 +20,8 @@ pub enum FeatureKind {
     Mfcc,
     /// Log-mel filter bank energies.
     Fbank,
+    /// The samples themselves, from -1 to 1, for a pretrained encoder.
+    Samples,
 }
 
 /// Feature settings. The defaults are Kaldi's, except that there is no dither.
@@ -105,6 +107,7 @@ impl FeatureConfig {
         match self.kind {
             FeatureKind::Mfcc => self.cepstra,
             FeatureKind::Fbank => self.mel_bins,
+            FeatureKind::Samples => self.window(),
         }
     }
 
@@ -136,7 +139,8 @@ impl FeatureConfig {
         (f64::from(self.sample_rate) * self.window_ms / 1000.0) as usize
     }
 
-    pub(super) fn shift(&self) -> usize {
+    /// The samples from one frame to the next.
+    pub fn shift(&self) -> usize {
         (f64::from(self.sample_rate) * self.shift_ms / 1000.0) as usize
     }
 

@@ -15,9 +15,6 @@ use crate::audio::UNNAMED;
 use crate::resample::Resampler;
 use crate::{Audio, AudioError, Error};
 
-/// Kaldi works on samples with the range of 16-bit integers.
-const SAMPLE_SCALE: f32 = 32_768.0;
-const PREEMPHASIS: f32 = 0.97;
 /// The Povey window is the Hann window to this power.
 const POVEY_POWER: f64 = 0.85;
 
@@ -33,6 +30,30 @@ pub struct Extractor {
 }
 
 impl Extractor {
+    /// Kaldi works on samples with the range of 16-bit integers.
+    #[doc(hidden)]
+    pub const SAMPLE_SCALE: f32 = 32_768.0;
+    #[doc(hidden)]
+    pub const PREEMPHASIS: f32 = 0.97;
+
+    /// For a graph that does the same: the window, the filters as `[bins, mel_bins]`, and the cepstral
+    /// transform as `[cepstra, mel_bins]`.
+    #[doc(hidden)]
+    pub fn tables(&self) -> (Vec<f64>, Vec<f32>, Vec<f32>) {
+        let (bins, bands) = (self.config.transform_length() / 2 + 1, self.config.mel_bins);
+        let filters = (0..bins).flat_map(|bin| {
+            let power = Vec::from_iter((0..bins + LANES).map(|own| f32::from(own == bin)));
+            Vec::from_iter(self.bank.energies(&power))
+        });
+        let rows = self.cepstral_rows.chunks(bands.next_multiple_of(LANES));
+        let cepstra = rows.flat_map(|row| &row[..bands]).copied().collect();
+        (
+            self.window.iter().map(|&own| own.into()).collect(),
+            filters.collect(),
+            cepstra,
+        )
+    }
+
     /// Validates `config` and prepares for it.
     pub fn new(config: &FeatureConfig) -> Result<Self, Error> {
         config.validate()?;
@@ -45,7 +66,7 @@ impl Extractor {
             bank: config.mel_bank(),
             cepstral_rows: match config.kind {
                 FeatureKind::Mfcc => cepstral_rows(config.cepstra, config.mel_bins),
-                FeatureKind::Fbank => Vec::new(),
+                _ => Vec::new(),
             },
         })
     }
@@ -77,12 +98,16 @@ impl Extractor {
 
     /// The features of each whole window of `samples`, of which the first is frame `first`.
     fn frames(&self, samples: &[f32], full_scale: f32, first: u64) -> Features {
-        let (config, gain) = (&self.config, SAMPLE_SCALE / full_scale);
+        let (config, gain) = (&self.config, Self::SAMPLE_SCALE / full_scale);
         let frames = samples.windows(self.window.len()).step_by(config.shift());
         let seed = Seed::new(config.dither_seed).named("dither");
 
         let width = config.raw_width();
         let mut values = Vec::with_capacity(frames.len() * width);
+        if config.kind == FeatureKind::Samples {
+            values.extend(frames.flatten().map(|sample| sample / full_scale));
+            return Features { values, width };
+        }
         let mut frame = vec![0.0; self.window.len()];
         let mut padded = self.transform.make_input_vec();
         let mut spectrum = self.transform.make_output_vec();
@@ -115,7 +140,9 @@ impl Extractor {
             }
 
             match config.kind {
-                FeatureKind::Fbank => values.extend_from_slice(&log_mel[..width]),
+                FeatureKind::Fbank | FeatureKind::Samples => {
+                    values.extend_from_slice(&log_mel[..width])
+                }
                 FeatureKind::Mfcc => {
                     if config.energy {
                         values.push(floored_log(sum_of(&frame, |value| value * value)));
@@ -136,7 +163,7 @@ impl Extractor {
         let pairs = frame[1..].iter().zip(frame);
         let outputs = padded[1..].iter_mut().zip(&self.window[1..]);
         for ((output, weight), (value, previous)) in outputs.zip(pairs) {
-            *output = (value - PREEMPHASIS * previous) * weight;
+            *output = (value - Self::PREEMPHASIS * previous) * weight;
         }
         padded[frame.len()..].fill(0.0);
     }

@@ -40,7 +40,7 @@ impl AugmentSettings {
 /// Varies raw features.
 pub(crate) struct Augmenter {
     settings: AugmentSettings,
-    /// `None` if the model reads archives whose features are not known.
+    /// `None` if the model reads archives whose features are not known, or an encoder's.
     backgrounds: Option<Backgrounds>,
 }
 
@@ -69,7 +69,8 @@ impl Augmenter {
                 config,
             })
         };
-        let takes_audio = recognizer.description.front_end.takes_audio;
+        let takes_audio = recognizer.description.front_end.takes_audio
+            && extractor.config().kind != FeatureKind::Samples;
         Ok(Self {
             settings: settings.clone(),
             backgrounds: takes_audio.then(backgrounds).transpose()?,

@@ -25,6 +25,8 @@ pub struct Corpus {
     pub cache: Option<PathBuf>,
     /// The gigabytes that the folder may keep, if not 20. What was used least recently goes first.
     pub cache_limit: Option<f64>,
+    /// How the other audio that the settings name is read.
+    pub(crate) reading: Reading,
 }
 
 /// The entries of some corpora and recordings, in order.
@@ -113,7 +115,17 @@ impl Corpus {
             corpus.valid.extend(corpus.train.extract_if(.., is_valid));
         }
         keep_subsets(&mut corpus.train, &[Subset::Train], progress);
-        Ok(Self { faults, ..corpus })
+        Ok(Self {
+            faults,
+            reading,
+            ..corpus
+        })
+    }
+
+    pub(crate) fn audio_reading(&self) -> Reading {
+        let mut reading = self.reading;
+        reading.prefer_audio = true;
+        reading
     }
 
     pub(crate) fn cache_bytes(&self) -> u64 {

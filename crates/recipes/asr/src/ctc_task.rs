@@ -7,6 +7,7 @@ use std::path::Path;
 use candle_core::{Device, Tensor};
 use refrain_decode::{Decoder, ErrorCounts, Word};
 use refrain_models::{Acoustic, mean_loss};
+use refrain_recipes_core::odds::Odds;
 use refrain_recipes_core::{Result, interval};
 use refrain_report::Figure;
 use refrain_report::words::counted;
@@ -21,6 +22,10 @@ use crate::figures::Heard;
 use crate::screening::Entry;
 use crate::transcriber::text_of;
 use crate::vocabulary::Vocabulary;
+
+/// With less speech than this and a higher error rate, the verdict suggests an encoder.
+const LITTLE_HOURS: f64 = 50.0;
+const POOR_RATE: f64 = 0.1;
 
 /// What is said in an example, and at which of its frames. The others are added silence.
 #[derive(Default)]
@@ -100,7 +105,25 @@ impl CtcTask {
         Ok(all)
     }
 
-    pub fn evidence(&self) -> Result<Evidence> {
+    /// What turns the confidence of the held-out words into the share of them that is right.
+    pub fn odds(&self, heard: &[Heard]) -> Odds {
+        let mut trials = Vec::new();
+        for Heard { index, words, .. } in heard {
+            let said = Vec::from_iter(self.examples.valid[*index].text().split_whitespace());
+            let found = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
+            let pairs = ErrorCounts::aligned(&said, &found).into_iter();
+            let are_right = pairs.filter_map(|[said, found]| Some(said == Some(found?)));
+            trials.extend(
+                words
+                    .iter()
+                    .map(|word| word.confidence.into())
+                    .zip(are_right),
+            );
+        }
+        Odds::fit(&trials)
+    }
+
+    pub fn evidence(&self, heard: &[Heard]) -> Evidence {
         let rate = |all: &[&ErrorCounts]| {
             let words: usize = all.iter().map(|counts| counts.reference_length).sum();
             all.iter().map(|counts| counts.errors()).sum::<usize>() as f64 / words.max(1) as f64
@@ -116,12 +139,20 @@ impl CtcTask {
             let errors = Vec::from_iter(texts.map(|text| ErrorCounts::words(text, guess)));
             rate(&Vec::from_iter(&errors))
         });
-        let errors = Vec::from_iter(self.hear_held_out()?.iter().map(|heard| heard.errors.words));
+        let errors = Vec::from_iter(heard.iter().map(|heard| heard.errors.words));
         let value = rate(&Vec::from_iter(&errors));
         let words = errors.iter().map(|counts| counts.reference_length).sum();
         let resampled = interval::resampled(&errors, rate);
         let [low, high] = interval::widest(resampled, interval::of_share(value, words));
-        Ok(Evidence {
+        let settings = &self.examples.settings;
+        let hours = train.iter().map(Entry::frames).sum::<usize>() as f64
+            * settings.features.frame_seconds()
+            / 3600.0;
+        let can_encode = settings.pretrained.encoder.is_none()
+            && settings.model.bidirectional
+            && !self.examples.recognizer.description.front_end.archives;
+        Evidence {
+            shortcut: (can_encode && hours < LITTLE_HOURS && value > POOR_RATE).then(|| "`pretrained.encoder = openai/whisper-tiny`, which needs far less speech".into()),
             doubt: None,
             score: "WER".into(),
             is_error: true,
@@ -134,8 +165,7 @@ impl CtcTask {
                 false => ("no words at all".into(), silent),
             }],
             data: "recordings".into(),
-            check: "that each transcript is that of its recording, and that each word is said many times".into(),
-        })
+            check: "that each transcript is that of its recording, and that each word is said many times".into(),}
     }
 }
 
@@ -160,7 +190,7 @@ impl Task for CtcTask {
             (ctc_min_frames(&entry.target) + 1) * self.examples.settings.input.stack
         };
         let label = |said: &mut Said, entry: &Entry, span| {
-            said.spans.push(span);
+            said.spans.extend((!entry.is_negative).then_some(span));
             if !said.classes.is_empty() && !entry.target.is_empty() {
                 said.classes.extend(self.vocabulary.space());
             }
@@ -236,6 +266,6 @@ impl Task for CtcTask {
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
-        Ok(self.examples.save(path)?)
+        Ok(self.examples.save(path, None)?)
     }
 }

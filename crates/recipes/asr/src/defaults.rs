@@ -32,6 +32,8 @@ const CLOSED_NOVELTY: f64 = 0.1;
 const FRAME_STEPS: usize = 1000;
 const WORD_STEPS: usize = 3000;
 const SPELLING_STEPS: usize = 6000;
+const ENCODED_STEPS: usize = 2000;
+const ENCODED_EPOCHS: usize = 30;
 /// Short utterances get more steps than that, until the model has heard this many hours.
 const WORD_HOURS: f64 = 11.0;
 /// Fewer utterances of a closed vocabulary get smaller batches.
@@ -158,11 +160,24 @@ impl Settings {
                 model.look_ahead = LOOK_AHEAD_FRAMES.div_ceil(input.stack);
             }
         }
-        let batches = utterances.len().div_ceil(train.batch_size);
-        train.epochs = epochs_for(steps, batches, train.epochs);
         if asked.files.lexicon.is_some() {
             output.units = Units::Phones;
         }
+        if !asked.files.noise.is_empty() || asked.augment.rooms > 0.0 {
+            augment.noisy_copies = 3;
+        }
+        if asked.pretrained.encoder.is_some() {
+            settings.fit_to_encoder(probe.hours);
+            let (train, batches) = (&mut settings.train, utterances.len());
+            train.epochs = epochs_for(
+                ENCODED_STEPS,
+                batches.div_ceil(train.batch_size),
+                probe.epochs(ENCODED_EPOCHS),
+            );
+            return settings;
+        }
+        let batches = utterances.len().div_ceil(train.batch_size);
+        train.epochs = epochs_for(steps, batches, train.epochs);
         if let Some(width) = probe.archive_width {
             match archive_settings(utterances, width) {
                 Ok(known) => *features = known,
@@ -175,6 +190,15 @@ impl Settings {
         // An utterance's own statistics would depend on how much silence it has.
         (features.deltas, features.normalization) = (deltas, Normalization::Corpus);
         settings
+    }
+
+    /// An encoder's frames need fewer layers, and can only be varied by varying the audio.
+    fn fit_to_encoder(&mut self, hours: f64) {
+        self.features = crate::encoder::features();
+        (self.model.layers, self.model.channels, self.input.stack) = (2, 0, 2);
+        let augment = &mut self.augment;
+        augment.noisy_copies = augment.noisy_copies.max(if hours < 1.0 { 3 } else { 1 });
+        (augment.silence, augment.noise, augment.warp, augment.gain) = (0.5, 0.0, 0.0, 0.0);
     }
 }
 

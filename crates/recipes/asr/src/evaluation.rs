@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use refrain_audio::Utterance;
+use refrain_audio::{Measured, Utterance, measure_all};
 use refrain_decode::ErrorCounts;
 use refrain_recipes_core::Result;
 use refrain_train::Progress;
@@ -50,6 +50,24 @@ pub struct Evaluation {
     pub all: Errors,
     /// The errors of each speaker who is named.
     pub speakers: BTreeMap<String, Errors>,
+    /// The id of each utterance with errors, what was said, and what was heard.
+    pub wrong: Vec<[String; 3]>,
+    /// What was heard in those with empty transcripts, and in any negatives.
+    pub wordless: Wordless,
+}
+
+/// The false alarms in audio that has no words.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Wordless {
+    /// The number of utterances.
+    pub count: usize,
+    /// Their length.
+    pub hours: f64,
+    /// Those that gave a word.
+    pub with_words: usize,
+    /// The words that they gave.
+    pub false_alarms: usize,
 }
 
 impl Transcriber<'_> {
@@ -60,20 +78,62 @@ impl Transcriber<'_> {
         utterances: &[Utterance],
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
+        self.evaluate_with(utterances, &[], progress)
+    }
+
+    /// The same with `negatives`, which must give no words whatever their transcripts say. They do not
+    /// count in the error rates.
+    pub fn evaluate_with(
+        &self,
+        utterances: &[Utterance],
+        negatives: &[Utterance],
+        progress: &dyn Progress,
+    ) -> Result<Evaluation> {
         let vocabulary = self.recognizer.vocabulary()?;
         let written = transcripts(utterances, progress)?;
         let texts = Vec::from_iter(written.iter().map(|text| vocabulary.normalized(text)));
         vocabulary.warn_of_unknown(&Vec::from_iter(texts.iter().map(String::as_str)), progress);
         let mut evaluation = Evaluation::default();
-        self.transcribe(utterances, progress, |utterance, transcript| {
-            let reference = vocabulary.normalized(utterance.transcript()?);
-            let errors = evaluation.all.add(&reference, &transcript?.text());
-            if let Some(speaker) = &utterance.speaker {
-                let own = evaluation.speakers.entry(speaker.clone()).or_default();
-                own.merge(errors);
-            }
-            Ok(())
-        })?;
+        let (mut texts, mut wordless) = (texts.into_iter(), Vec::new());
+        self.transcribe(
+            &[utterances, negatives].concat(),
+            progress,
+            |utterance, transcript| {
+                let (said, transcript) = (texts.next(), transcript?);
+                let heard = transcript.text();
+                if let Some(said) = &said {
+                    let errors = evaluation.all.add(said, &heard);
+                    if let Some(speaker) = &utterance.speaker {
+                        let own = evaluation.speakers.entry(speaker.clone()).or_default();
+                        own.merge(errors);
+                    }
+                }
+                let said = said.unwrap_or_default();
+                if said.trim().is_empty() {
+                    wordless.push(utterance.clone());
+                    evaluation.wordless.with_words += usize::from(!heard.is_empty());
+                    evaluation.wordless.false_alarms += transcript.words.len();
+                }
+                if said.split_whitespace().ne(heard.split_whitespace()) {
+                    evaluation.wrong.push([utterance.id.clone(), said, heard]);
+                }
+                Ok(())
+            },
+        )?;
+        let frame_seconds = self
+            .recognizer
+            .description
+            .front_end
+            .features
+            .frame_seconds();
+        evaluation.wordless.count = wordless.len();
+        for measured in measure_all(&wordless, || ()) {
+            evaluation.wordless.hours += match measured? {
+                Measured::Audio { seconds, .. } => seconds,
+                Measured::Features { frames, .. } => frames as f64 * frame_seconds,
+                _ => 0.0,
+            } / 3600.0;
+        }
         Ok(evaluation)
     }
 }

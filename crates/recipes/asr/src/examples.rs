@@ -7,13 +7,13 @@ use rand::seq::SliceRandom;
 use refrain_audio::{Cache, Features};
 use refrain_data::even_buckets;
 use refrain_models::Acoustic;
-use refrain_recipes_core::Result;
+use refrain_recipes_core::odds::Odds;
+use refrain_recipes_core::{Description as _, Result};
 use refrain_tensor::{Packed, Parameters, Seed};
-use refrain_train::save_model;
 
 use crate::Settings;
 use crate::augment::Augmenter;
-use crate::recognizer::{APPLICATION, Recognizer, inference_batches};
+use crate::recognizer::{Description, Recognizer, inference_batches};
 use crate::screening::Entry;
 
 /// A training example is one entry, or two that are said one after the other. With `n` entries,
@@ -64,11 +64,22 @@ impl Examples {
             .then(|| self.batches_of(self.train.len(), batch_size, seed))
     }
 
-    /// Each of the first `count` entries comes once.
+    /// Each of the first `count` entries comes once, but for negatives beyond the length of the others.
     fn batches_of(&self, count: usize, batch_size: usize, seed: Seed) -> Vec<Vec<usize>> {
         let (all, mut order) = (self.train.len(), Vec::from_iter(0..count));
         order.shuffle(&mut seed.named("pairs").rng());
-        let augment = &self.settings.augment;
+        let negatives = self.train[..count].iter().filter(|entry| entry.is_negative);
+        let rejected: usize = negatives.clone().map(Entry::frames).sum();
+        let spoken = self.train[..count].iter().map(Entry::frames).sum::<usize>() - rejected;
+        let mut left = (negatives.count() * spoken).div_ceil(rejected.max(1));
+        order.retain(|&entry| {
+            !self.train[entry].is_negative || {
+                let was = left;
+                left = left.saturating_sub(1);
+                was > 0
+            }
+        });
+        let (augment, count) = (&self.settings.augment, order.len());
         let (pairs, singles) = order.split_at(2 * (augment.join * count as f64 / 2.0) as usize);
         let pairs = pairs.chunks_exact(2);
         let mut examples = Vec::from_iter(pairs.map(|pair| pair[0] + all * (pair[1] + 1)));
@@ -148,9 +159,11 @@ impl Examples {
         self.recognizer.hidden(frames.iter())
     }
 
-    pub fn save(&self, path: &std::path::Path) -> Result<()> {
-        let description = &self.recognizer.description;
-        save_model(path, APPLICATION, description, &self.parameters)?;
-        Ok(())
+    pub fn save(&self, path: &std::path::Path, odds: Option<Odds>) -> Result<()> {
+        let description = Description {
+            odds,
+            ..self.recognizer.description.clone()
+        };
+        description.save(path, &self.parameters)
     }
 }

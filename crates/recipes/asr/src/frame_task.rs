@@ -44,6 +44,7 @@ impl FrameTask {
         };
         let all = Vec::from_iter(&counts);
         Ok(Evidence {
+            shortcut: None,
             doubt: None,
             score: "frame accuracy".into(),
             is_error: false,
@@ -131,7 +132,7 @@ impl Task for FrameTask {
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
-        Ok(self.examples.save(path)?)
+        Ok(self.examples.save(path, None)?)
     }
 
     fn item(&self) -> &str {

@@ -1,12 +1,15 @@
 //! From an utterance to the rows that the model reads.
 
-use refrain_audio::{Cache, FeatureConfig, Features, Normalization, Source, Statistics, Utterance};
+use refrain_audio::{
+    Cache, Encoder as _, FeatureConfig, Features, Normalization, Source, Statistics, Utterance,
+};
 use refrain_recipes_core::{Result, ensure_data};
 use refrain_tensor::Packed;
 use serde::{Deserialize, Serialize};
 
 use crate::Settings;
 use crate::corpus::name;
+use crate::encoder::Encoder;
 use crate::screening::Entry;
 
 /// The most utterances that the statistics are taken from.
@@ -26,6 +29,9 @@ pub(crate) struct FrontEnd {
     pub statistics: Option<Statistics>,
     /// The frames that are joined into one step of the model.
     pub stack: usize,
+    /// What makes those frames, if `features` are samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoder: Option<Encoder>,
 }
 
 pub(crate) fn is_archived(utterance: &Utterance) -> bool {
@@ -34,10 +40,15 @@ pub(crate) fn is_archived(utterance: &Utterance) -> bool {
 
 impl FrontEnd {
     /// The front end for these training entries.
-    pub fn fit(settings: &Settings, entries: &[Entry], cache: &Cache) -> Result<Self> {
+    pub fn fit(
+        settings: &Settings,
+        entries: &[Entry],
+        cache: &Cache,
+        encoder: Option<Encoder>,
+    ) -> Result<Self> {
         let (features, takes_audio) = (settings.features.clone(), settings.input.takes_audio);
         let mut front_end = Self {
-            raw_width: match takes_audio {
+            raw_width: match takes_audio && encoder.is_none() {
                 true => features.raw_width(),
                 false => entries[0].cached.width,
             },
@@ -45,6 +56,7 @@ impl FrontEnd {
             features,
             takes_audio,
             statistics: None,
+            encoder,
             stack: settings.input.stack,
         };
         for entry in entries {
@@ -65,6 +77,9 @@ impl FrontEnd {
     pub fn validate(&self) -> Result<()> {
         let has_size = self.stack > 0 && self.raw_width > 0;
         ensure_data!(has_size, "its input has no size");
+        if let Some(encoder) = &self.encoder {
+            encoder.0.check()?;
+        }
         Ok(self.features.validate()?)
     }
 
@@ -82,12 +97,25 @@ impl FrontEnd {
             self.check_audio(&name(utterance))?;
         }
         ensure_data!(
+            self.encoder.is_none() || !is_archived(utterance),
+            "{}: it is in an archive of features, but an encoder needs its audio",
+            name(utterance)
+        );
+        ensure_data!(
             width == self.raw_width,
             "{}: it has {width} features a frame, but the model reads {}",
             name(utterance),
             self.raw_width
         );
         Ok(())
+    }
+
+    /// The raw features of what the extractor gave.
+    pub fn encoded(&self, extracted: Features) -> Result<Features, refrain_audio::Error> {
+        match &self.encoder {
+            Some(encoder) => encoder.encode(extracted),
+            None => Ok(extracted),
+        }
     }
 
     /// Adds deltas to raw features, and normalises them.

@@ -78,6 +78,7 @@ pub(crate) fn describe(
         archives: true,
         raw_width,
         statistics,
+        encoder: None,
         stack: input.stack,
     };
     Ok(Description {
@@ -85,6 +86,7 @@ pub(crate) fn describe(
         network: settings.model,
         output,
         longest: LONGEST,
+        odds: None,
     })
 }
 

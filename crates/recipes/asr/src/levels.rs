@@ -13,10 +13,15 @@ const FAINT: f32 = 20.0 * DECIBEL;
 /// And it is at least this long, which the closure of a stop consonant is not.
 const PAUSE_SECONDS: f64 = 0.3;
 
-/// A frame's level: the mean of its log-mel energies, or its first cepstrum.
+/// A frame's level: the mean of its log-mel energies, its energy, or its first cepstrum.
 pub(crate) fn level(row: &[f32], config: &FeatureConfig) -> f32 {
     match config.kind {
         FeatureKind::Fbank => row.iter().sum::<f32>() / row.len() as f32,
+        FeatureKind::Samples => {
+            // Steps between samples leave out hum and rumble, whose level sways from frame to frame.
+            let steps = row.windows(2).map(|pair| (pair[1] - pair[0]).powi(2));
+            steps.sum::<f32>().max(1e-12).ln()
+        }
         _ => row[0],
     }
 }

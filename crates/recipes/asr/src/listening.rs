@@ -1,6 +1,6 @@
 //! Running a model over a stream or a recording of any length, in bounded memory.
 
-use refrain_audio::{Features, Frames, Normalization};
+use refrain_audio::{Features, Frames};
 use refrain_models::Acoustic;
 use refrain_recipes_core::Result;
 
@@ -23,9 +23,7 @@ pub(crate) type Emit<'a> = &'a mut dyn FnMut(&[f32]) -> Result<()>;
 impl Recognizer {
     /// Whether a step's output depends on no more than a few later frames.
     pub fn can_stream(&self) -> bool {
-        let normalization = self.description.front_end.features.normalization;
-        !self.description.network.bidirectional
-            && matches!(normalization, Normalization::None | Normalization::Corpus)
+        self.description.can_stream()
     }
 
     /// The steps that any other model hears at once: half as many again as training has shown it.
@@ -43,7 +41,10 @@ impl Recognizer {
     /// A model that can stream runs once `least` frames are waiting. Returns the frames in all.
     pub(crate) fn listen(&self, blocks: Frames, least: usize, emit: Emit) -> Result<usize> {
         let front_end = &self.description.front_end;
-        let (mut raw, mut state) = (Features::new(Vec::new(), front_end.raw_width)?, None);
+        let (mut raw, mut state) = (
+            Features::new(Vec::new(), front_end.features.raw_width())?,
+            None,
+        );
         // The frames at the start of `raw` that have been heard, and are kept as context.
         let (mut heard, mut total) = (0, 0);
         let stack = front_end.stack;
@@ -131,7 +132,8 @@ impl Recognizer {
         is_last: bool,
         emit: Emit,
     ) -> Result<usize> {
-        let frames = self.description.front_end.finish(raw)?;
+        let front_end = &self.description.front_end;
+        let frames = front_end.finish(&front_end.encoded(raw.clone())?)?;
         let scores = self.log_probabilities(self.hidden([&frames].into_iter())?.rows())?;
         let classes = self.description.output.classes();
         let steps = scores.len() / classes;

@@ -1,29 +1,43 @@
 //! Speech in the sequence that all applications share.
 
+use refrain_pretrained::Whisper;
 use std::path::Path;
+use std::sync::Arc;
 
-use refrain_audio::{Cache, Extractor, trim_cache};
+use refrain_audio::{Cache, Extractor, Surroundings, trim_cache};
 use refrain_recipes_core::{
-    Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Start, Validation,
+    Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Start, Validation, fault,
 };
 use refrain_store::onnx::Graph;
-use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
+use refrain_train::{Digest, Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
 
+use crate::encoder::Encoder;
 use crate::folds::Plan;
 use crate::recognizer::Description;
 use crate::targets::{normalized, with_alignments, with_transcripts};
 use crate::training::{self, Speech};
-use crate::{Corpus, LossKind, Settings, importing};
+use crate::{Corpus, LossKind, Recognizer, Settings, importing, list_all, negatives};
 
 /// Trains a model in `run`, or goes on with it. Settings that `overrides` does not give are those
 /// of the model that `run.init` names, or else fitted to the corpus.
 pub fn train(
     corpus: &Corpus,
     overrides: &Overrides,
-    run: Run,
+    mut run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    let outcome = refrain_recipes_core::train::<Speech>(corpus, overrides, run, progress)?;
+    // The defaults depend on whether the earlier model has an encoder.
+    let mut all = Overrides::default();
+    if let Some(Ok(earlier)) = run
+        .initial_model(overrides)?
+        .as_deref()
+        .map(Recognizer::open)
+    {
+        let encoder = earlier.description.front_end.encoder;
+        all.set("pretrained", "encoder", encoder.map(|own| own.0.0.name));
+    }
+    all.extend(overrides);
+    let outcome = refrain_recipes_core::train::<Speech>(corpus, &all, run, progress)?;
     if let Some(folder) = &corpus.cache {
         trim_cache(folder, corpus.cache_bytes());
     }
@@ -73,6 +87,8 @@ impl Recipe for Speech {
 
     fn lend(earlier: &Description, settings: &mut Settings) {
         settings.model = earlier.network;
+        let encoder = earlier.front_end.encoder.as_ref();
+        settings.pretrained.encoder = encoder.map(|own| own.0.0.name.clone());
         settings.features = earlier.front_end.features.clone();
         settings.input.stack = earlier.front_end.stack;
         settings.input.takes_audio = earlier.front_end.takes_audio;
@@ -102,12 +118,38 @@ impl Recipe for Speech {
             .and_then(|own| own.output.vocabulary());
         let (normalized, spelling) = normalized(corpus, given, earlier, progress).unzip();
         let corpus = normalized.as_ref().unwrap_or(corpus);
-        let cache = open_cache(corpus, given, progress)?;
+        let encoder = match (context.start.earlier(), &given.pretrained.encoder) {
+            (Some(earlier), _) => earlier.front_end.encoder.clone(),
+            (None, name) => name
+                .as_deref()
+                .map(Whisper::fetch)
+                .transpose()?
+                .map(Encoder),
+        };
+        let (mut surroundings, mut others) = (Surroundings::default(), Vec::new());
+        surroundings.rooms = given.augment.rooms;
+        if let Some(encoder) = &encoder {
+            surroundings.silence = given.augment.silence;
+            others.push(("encoder", Digest::of(format!("{encoder:?}"))));
+        }
+        if !given.files.noise.is_empty() {
+            let recordings =
+                list_all(&given.files.noise, corpus.audio_reading(), progress)?.sound()?;
+            let digest = surroundings.record(&recordings, given.features.sample_rate);
+            let digest = digest.map_err(|cause| fault!(Data, "`files.noise`: {cause}"))?;
+            others.push(("noise", Digest::of(digest.to_le_bytes())));
+        }
+        let cache = open_cache(corpus, given, progress)?
+            .with(surroundings, encoder.clone().map(|own| Arc::new(own) as _));
         let (split, kind) = match given.output.loss {
             LossKind::Ctc => with_transcripts(corpus, given, &cache, progress)?,
             LossKind::Frame => with_alignments(corpus, given, &cache, progress)?,
         };
+        let negatives = negatives::read(corpus, &split.train, given, &cache, progress)?;
         Ok(Self {
+            negatives,
+            encoder,
+            others,
             copies: split.originals(&cache)?,
             is_held_out: split.valid.is_empty(),
             split,
@@ -127,7 +169,14 @@ impl Recipe for Speech {
 
     fn split(mut self, context: &mut Context<Self>) -> Result<(Self::Divided, Inventory)> {
         let settings = &context.settings;
-        let inventory = self.split.inventory();
+        let mut inventory = self.split.inventory();
+        for (noun, digest) in &self.others {
+            inventory.add(noun, "", &[("contents", *digest)]);
+        }
+        for entry in self.negatives.iter().flatten() {
+            let digest = Digest::of(entry.cached.digest.to_le_bytes());
+            inventory.add("negative", &entry.utterance.id, &[("audio", digest)]);
+        }
         let plan = (settings.split.folds > 0).then(|| Plan::new(&self, settings));
         let folds = plan.transpose()?.map(|plan| (plan, inventory.clone()));
         self.split

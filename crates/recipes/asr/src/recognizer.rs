@@ -5,10 +5,12 @@ use std::path::Path;
 use candle_core::{Module, Tensor};
 use candle_nn::VarBuilder;
 use rayon::prelude::*;
-use refrain_audio::{Extractor, Features, Reading, Utterance, extract_all};
+use refrain_audio::{Extractor, Features, Normalization, Reading, Utterance, extract_all};
 use refrain_models::{Acoustic, AcousticConfig};
+use refrain_recipes_core::odds::Odds;
 use refrain_recipes_core::{Error, Model, Result, fault};
 use refrain_report::words::{a_few, counted};
+use refrain_store::Frozen;
 use refrain_tensor::Packed;
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
@@ -62,6 +64,17 @@ pub(crate) struct Description {
     pub output: Output,
     /// The frames of the longest training utterance.
     pub longest: usize,
+    /// What calibrates the confidence of words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub odds: Option<Odds>,
+}
+
+impl Description {
+    pub fn can_stream(&self) -> bool {
+        let normalization = self.front_end.features.normalization;
+        !self.network.bidirectional
+            && matches!(normalization, Normalization::None | Normalization::Corpus)
+    }
 }
 
 impl refrain_recipes_core::Description for Description {
@@ -75,6 +88,10 @@ impl refrain_recipes_core::Description for Description {
         let classes = self.output.classes();
         let network = Acoustic::with_planes(&self.network, planes, classes, builder)?;
         Ok(network)
+    }
+
+    fn frozen(&mut self) -> Option<&mut Frozen> {
+        Some(&mut self.front_end.encoder.as_mut()?.0.0.weights)
     }
 }
 
@@ -164,6 +181,15 @@ impl Recognizer {
         for utterances in utterances.chunks(UTTERANCES_AT_ONCE) {
             let (mut ready, mut results) = (Vec::new(), Vec::new());
             let extracted = extract_all(utterances, &self.extractor, most_seconds, || ());
+            let encode = |(own, utterance): (Result<Option<Features>, _>, _)| match own? {
+                Some(raw) if !is_archived(utterance) => front_end.encoded(raw).map(Some),
+                other => Ok(other),
+            };
+            let extracted: Vec<_> = extracted
+                .into_par_iter()
+                .zip(utterances)
+                .map(encode)
+                .collect();
             for (utterance, raw) in utterances.iter().zip(extracted) {
                 let mut prepare = |raw: Option<Features>| {
                     if let Some(raw) = raw {

@@ -27,6 +27,8 @@ pub(crate) struct Entry {
     pub cached: Cached,
     /// A label for each frame, or later the classes of the transcript.
     pub target: Vec<u32>,
+    /// Whether it is there only to be rejected.
+    pub is_negative: bool,
 }
 
 /// The entries to train and to validate on.
@@ -111,6 +113,7 @@ pub(crate) fn screen(
                         utterance: utterance.clone(),
                         cached,
                         target,
+                        is_negative: false,
                     }),
                     Err(fault) => faults.push(fault),
                 },

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use refrain_audio::{FeatureConfig, Masking};
+use refrain_audio::{FeatureConfig, FeatureKind, Masking};
 use refrain_models::AcousticConfig;
 use refrain_recipes_core::limits::{check_folds, check_layers, check_share, check_within};
-use refrain_recipes_core::{HoldoutSettings, ImportSettings, Result, ensure_settings};
+use refrain_recipes_core::{
+    HoldoutSettings, ImportSettings, PretrainedSettings, Result, ensure_settings,
+};
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,8 @@ pub struct Settings {
     pub train: TrainSettings,
     /// The layers.
     pub model: AcousticConfig,
+    /// The frozen encoder in front of them.
+    pub pretrained: PretrainedSettings,
     /// The features of each frame.
     pub features: FeatureConfig,
     /// How frames reach the model.
@@ -52,6 +56,12 @@ pub struct FileSettings {
     pub lexicon: Option<PathBuf>,
     /// The labels of each utterance, for [`LossKind::Frame`].
     pub alignments: Vec<PathBuf>,
+    /// Audio that must give no words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub negatives: Vec<PathBuf>,
+    /// Recordings that are mixed into the noisy copies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub noise: Vec<PathBuf>,
 }
 
 /// How frames reach the model.
@@ -144,6 +154,8 @@ pub struct AugmentSettings {
     pub speeds: Vec<f64>,
     /// The copies of each recording with noise added. They take turns among the speeds.
     pub noisy_copies: usize,
+    /// The share of those that are heard in a simulated room.
+    pub rooms: f64,
     /// The share of the utterances whose log-mel energies get new noise each time, over any silence too.
     pub noise: f64,
     /// The lowest and the highest ratio of signal to either noise, in decibels.
@@ -167,6 +179,7 @@ impl Default for AugmentSettings {
         Self {
             speeds: Vec::new(),
             noisy_copies: 0,
+            rooms: 0.0,
             noise: 0.0,
             empty: 0.0,
             snr: [15.0, 35.0],
@@ -212,6 +225,7 @@ impl Settings {
             ("augment.noise", augment.noise),
             ("augment.empty", augment.empty),
             ("augment.join", augment.join),
+            ("augment.rooms", augment.rooms),
             ("masking.time_fraction", masking.time_fraction),
             ("masking.frequency_fraction", masking.frequency_fraction),
         ] {
@@ -236,6 +250,26 @@ impl Settings {
         ensure_settings!(
             is_frame != files.alignments.is_empty(),
             "`output.loss = frame` and `files.alignments` go together"
+        );
+        ensure_settings!(
+            augment.noisy_copies > 0 || files.noise.is_empty() && augment.rooms == 0.0,
+            "`files.noise` and `augment.rooms` change the noisy copies, so augment.noisy_copies cannot be 0"
+        );
+        ensure_settings!(
+            !is_frame || files.negatives.is_empty(),
+            "`files.negatives` is for `output.loss = ctc`"
+        );
+        let is_encoded = self.pretrained.encoder.is_some();
+        ensure_settings!(
+            !is_encoded || !is_frame && model.bidirectional,
+            "`pretrained.encoder` hears a whole utterance, in frames of its own, so it goes with neither a unidirectional model nor frame labels"
+        );
+        ensure_settings!(
+            match is_encoded {
+                true => self.features == crate::encoder::features() && model.channels == 0,
+                false => self.features.kind != FeatureKind::Samples,
+            },
+            "`pretrained.encoder` alone reads samples, and it makes its own features; leave out [features] and `model.channels`"
         );
         ensure_settings!(
             is_frame || output.classes == 0,

@@ -4,10 +4,11 @@ use refrain_audio::Cache;
 use refrain_recipes_core::memory::check_batches;
 use refrain_recipes_core::{Result, Start, Trainee, teach};
 use refrain_report::words::counted;
-use refrain_train::{LoadSaved, Outcome, Progress, Run};
+use refrain_train::{Digest, LoadSaved, Outcome, Progress, Ranks, Run};
 
 use crate::augment::Augmenter;
 use crate::ctc_task::CtcTask;
+use crate::encoder::Encoder;
 use crate::examples::Examples;
 use crate::frame_task::FrameTask;
 use crate::front_end::FrontEnd;
@@ -31,6 +32,11 @@ pub(crate) struct Speech {
     pub copies: Vec<usize>,
     /// Whether the validation utterances are taken from the training data.
     pub is_held_out: bool,
+    /// The audio to reject: that to train on, and that to validate on.
+    pub negatives: [Vec<Entry>; 2],
+    pub encoder: Option<Encoder>,
+    /// What else a resumed run must find unchanged.
+    pub others: Vec<(&'static str, Digest)>,
 }
 
 /// Builds a model for `speech`, and trains and scores it.
@@ -41,7 +47,9 @@ pub(crate) fn learn(
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    let mut split = speech.split;
+    let (mut split, [trained, held]) = (speech.split, speech.negatives);
+    split.train.extend(trained);
+    split.valid.extend(held);
     let mut returning = match speech.is_held_out && settings.train.refit > 0.0 {
         true => split.valid.clone(),
         false => Vec::new(),
@@ -71,7 +79,15 @@ pub(crate) fn learn(
     };
 
     let vocabulary = output.vocabulary().cloned();
-    let mut examples = assemble(split, speech.cache, output, settings, start, &run, progress)?;
+    let mut examples = assemble(
+        split,
+        (speech.cache, speech.encoder),
+        output,
+        settings,
+        start,
+        &run,
+        progress,
+    )?;
     examples.is_held_out = speech.is_held_out;
     examples.train.extend(returning);
 
@@ -89,11 +105,12 @@ pub(crate) fn learn(
         let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
         return Ok(teach(&task, &settings.train, run, progress, judge)?.0);
     };
-    let lengths = examples.train.iter().map(|entry| entry.target.len().max(1));
+    let spoken = examples.train.iter().filter(|entry| !entry.is_negative);
+    let lengths = spoken.map(|entry| entry.target.len().max(1));
     let recognizer = &examples.recognizer;
     let transcriber = recognizer.transcriber(&Decoding::default(), progress)?;
     let task = CtcTask {
-        symbols: lengths.sum::<usize>() as f64 / examples.train.len() as f64,
+        symbols: lengths.clone().sum::<usize>() as f64 / lengths.count() as f64,
         decoder: transcriber.decoder,
         examples,
         vocabulary,
@@ -101,7 +118,17 @@ pub(crate) fn learn(
     // CTC holds every logit and its gradient.
     let others = convolved + 2 * task.vocabulary.classes();
     check_batches(&task, &settings.train, stack, others, remedy)?;
-    let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
+    let path = Run::model_of(run.path());
+    let judge = |load_saved: LoadSaved| {
+        // A refitted model has heard the validation data, so it keeps what that said before.
+        let heard = task.hear_held_out()?;
+        let found = (task.evidence(&heard), task.odds(&heard));
+        load_saved()?;
+        if Ranks::current().is_first() {
+            task.examples.save(&path, Some(found.1))?;
+        }
+        Ok((found.0, ()))
+    };
     Ok(teach(&task, &settings.train, run, progress, judge)?.0)
 }
 
@@ -121,7 +148,7 @@ fn rows_in(earlier: &Output, own: &Output) -> Vec<Option<usize>> {
 
 fn assemble(
     Split { train, valid }: Split,
-    cache: Cache,
+    (cache, encoder): (Cache, Option<Encoder>),
     output: Output,
     settings: &Settings,
     start: &Start<Description>,
@@ -131,7 +158,7 @@ fn assemble(
     let front_end = match start.earlier() {
         // The weights expect their input on the scale that they were trained on.
         Some(earlier) => earlier.front_end.clone(),
-        None => FrontEnd::fit(settings, &train, &cache)?,
+        None => FrontEnd::fit(settings, &train, &cache, encoder)?,
     };
     for entry in train.iter().chain(&valid) {
         front_end.check(&entry.utterance, entry.cached.width)?;
@@ -142,6 +169,7 @@ fn assemble(
         network: settings.model,
         output,
         longest,
+        odds: None,
     };
     let trainee = Trainee::new(description, &settings.train, run.path())?;
     let (description, parameters) = (&trainee.model.description, trainee.parameters);
@@ -151,7 +179,8 @@ fn assemble(
     };
     let known = |earlier: &Description| rows_in(&earlier.output, &description.output);
     start.load_with_classes(&parameters, HEAD, known, noun, progress)?;
-    let frames: usize = train.iter().map(Entry::frames).sum();
+    let spoken = train.iter().filter(|entry| !entry.is_negative);
+    let frames: usize = spoken.clone().map(Entry::frames).sum();
     let minutes = frames as f64 * settings.features.frame_seconds() / 60.0;
     let source = match description.front_end.archives {
         true => "in archives".into(),
@@ -160,7 +189,7 @@ fn assemble(
     progress.note(&format!(
         "training {} on {} ({minutes:.1} minutes {source}) with {}, validating on {}",
         counted(parameters.count(), "parameter"),
-        counted(train.len(), "utterance"),
+        counted(spoken.count(), "utterance"),
         counted(outputs, noun),
         valid.len(),
     ));

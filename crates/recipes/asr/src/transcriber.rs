@@ -43,7 +43,8 @@ pub struct TimedWord {
     pub start: f64,
     /// When it ends.
     pub end: f64,
-    /// The geometric mean of the highest probability that each of its symbols had.
+    /// The probability that it is right, as calibrated on validation data. In an alignment, and
+    /// without such data, it is the geometric mean of its symbols' highest probabilities.
     pub confidence: f32,
 }
 
@@ -178,10 +179,13 @@ impl Transcriber<'_> {
 
     fn timed(&self, words: Vec<Word>) -> Transcript {
         let time = |step: usize| step as f64 * self.recognizer.description.front_end.step_seconds();
+        let odds = self.recognizer.description.odds;
         let timed = |word: Word| TimedWord {
             start: time(word.first_frame),
             end: time(word.last_frame + 1),
-            confidence: word.confidence,
+            confidence: odds.map_or(word.confidence, |own| {
+                own.apply(word.confidence.into()) as f32
+            }),
             word: word.text,
         };
         let words = words.into_iter().map(timed).collect();

@@ -167,6 +167,18 @@ impl Vocabulary {
         Alphabet::new(classes, Acoustic::BLANK as usize)
     }
 
+    /// The text of each class, with a space where a word begins.
+    pub fn pieces(&self) -> Vec<String> {
+        let piece = |symbol: &String| match self.units {
+            Units::Words | Units::Phones => format!(" {symbol}"),
+            _ => symbol.replace(WORD_START, SPACE),
+        };
+        [String::new()]
+            .into_iter()
+            .chain(self.symbols.iter().map(piece))
+            .collect()
+    }
+
     /// Each of `words` with each way to spell it in the [`alphabet`](Self::alphabet).
     pub fn spellings<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Vec<(String, String)> {
         let spellings = |word: &str| match self.units {

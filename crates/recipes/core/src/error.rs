@@ -73,6 +73,13 @@ impl From<refrain_store::Error> for Error {
     }
 }
 
+#[cfg(feature = "pretrained")]
+impl From<refrain_pretrained::Error> for Error {
+    fn from(error: refrain_pretrained::Error) -> Self {
+        Self::Model(error.into())
+    }
+}
+
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
         error.downcast().unwrap_or_else(Self::Caller)

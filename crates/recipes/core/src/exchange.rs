@@ -1,17 +1,15 @@
 //! Models from PyTorch, and to it and ONNX.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use candle_core::Tensor;
 use refrain_models::CellKind;
 use refrain_store::onnx::{Cell, Graph};
-use refrain_store::{Array, ModelFile, write_atomically};
+use refrain_store::{Frozen, write_atomically};
 use refrain_tensor::Parameters;
-use refrain_train::{Overrides, Progress, Run, save_model};
+use refrain_train::{Overrides, Progress, Run};
 
 use crate::foreign_weights::is_foreign;
-use crate::model::check_size;
+use crate::model::{arrays, check_size, load};
 use crate::{Description, Error, ForeignWeights, Model, Recipe, Result, ensure_settings, fault};
 
 /// What `eval` says of a model that has seen no data.
@@ -26,6 +24,8 @@ pub enum Format {
     Onnx,
     /// The same with a state that goes in and comes out, so that a sequence can be run in parts.
     OnnxWithState,
+    /// For speech, the same from samples in place of features.
+    OnnxFromSamples,
     /// The weights under PyTorch's names, with the description in the metadata.
     Safetensors,
 }
@@ -60,7 +60,10 @@ pub fn import<R: Recipe>(
     let describes_data = R::sections(&mut settings).1.describes_data();
     let description = match described.filter(|_| !describes_data) {
         Some(model) => {
-            let description = ModelFile::read(model, application)?.description;
+            let description = load::<R::Description>(model)?.0;
+            foreign
+                .weights
+                .retain(|name, _| !name.starts_with(Frozen::PREFIX));
             let model = model.display();
             progress.note(&format!("taking the layers, scalers and labels of {model}"));
             description
@@ -91,36 +94,31 @@ pub fn import<R: Recipe>(
         cause,
     };
     std::fs::create_dir_all(out).map_err(unwritten)?;
-    save_model(&Run::model_of(out), application, &description, &parameters)?;
+    description.save(&Run::model_of(out), &parameters)?;
     let config = toml::to_string(&settings).map_err(|cause| fault!(Settings, "{cause}"))?;
     Ok(write_atomically(&Run::config_of(out), config.as_bytes())?)
 }
 
 /// The bytes of the model in a run folder or a model file.
 pub fn export<R: Recipe>(run: &Path, format: Format) -> Result<Vec<u8>> {
-    let (model, weights) = Model::<R::Description>::open_with_weights(run)?;
+    let (mut model, weights) = Model::<R::Description>::open_with_weights(run)?;
     if format == Format::Safetensors {
         return std::fs::read(&model.path).map_err(Error::reading(&model.path));
     }
-    let mut graph = Graph::new(arrays(&weights)?);
+    let (mut weights, frozen) = (arrays(weights)?, model.description.frozen());
+    weights.extend(frozen.map(|own| (*own.0).clone()).unwrap_or_default());
+    let mut graph = Graph::new(weights);
+    graph.wants_samples = format == Format::OnnxFromSamples;
     graph.wants_state = format == Format::OnnxWithState;
     graph.note("application", R::Description::APPLICATION);
     graph.note("model", &model.description);
-    R::draw(&model.description, &graph)?;
+    R::draw(&model.description, &graph).map_err(|error| error.at(model.path.display()))?;
     ensure_settings!(
         graph.has_state() == graph.wants_state,
         "{}: this model's graph carries no state from one call to the next; export it without one",
         model.path.display()
     );
     graph.finish().map_err(|cause| Error::Model(cause.into()))
-}
-
-fn arrays(weights: &BTreeMap<String, Tensor>) -> Result<BTreeMap<String, Array>> {
-    let array = |(name, tensor): (&String, &Tensor)| {
-        let (shape, values) = (tensor.dims().to_vec(), tensor.flatten_all()?.to_vec1()?);
-        Ok((name.clone(), Array { shape, values }))
-    };
-    weights.iter().map(array).collect()
 }
 
 /// A model's cell, as its graph has it.

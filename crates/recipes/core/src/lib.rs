@@ -6,6 +6,8 @@ mod exchange;
 mod foreign_weights;
 mod import_settings;
 mod model;
+#[doc(hidden)]
+pub mod odds;
 mod recipe;
 mod start;
 mod training;
@@ -32,7 +34,7 @@ pub use exchange::{UNFITTED, onnx_cell};
 pub use foreign_weights::ForeignWeights;
 pub use holdout::HoldoutSettings;
 pub use import_settings::ImportSettings;
-pub use model::{Description, Model, Trainee};
+pub use model::{Description, Model, PretrainedSettings, Trainee};
 pub use recipe::{Context, Recipe, Validation};
 pub use start::Start;
 pub use training::{teach, train};

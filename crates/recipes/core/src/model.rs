@@ -8,10 +8,11 @@ use std::sync::{Mutex, PoisonError};
 use candle_core::{DType, Device, Shape, Tensor};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
+use refrain_store::{Array, Frozen};
 use refrain_tensor::{Backend, Parameters};
-use refrain_train::{Run, TrainSettings, load_model};
-use serde::Serialize;
+use refrain_train::{Run, TrainSettings, load_model, save_with_frozen};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::memory::check_model;
 use crate::{Result, fault};
@@ -29,6 +30,52 @@ pub trait Description: Serialize + DeserializeOwned {
     /// Makes the layers, which take their weights from `builder`. Refuses a description whose parts
     /// do not fit each other.
     fn build(&self, builder: VarBuilder) -> Result<Self::Network>;
+
+    /// The weights of its pretrained encoder, if it has one. Opening a model puts them here.
+    fn frozen(&mut self) -> Option<&mut Frozen> {
+        None
+    }
+
+    /// Writes the model file.
+    fn save(mut self, path: &Path, parameters: &Parameters) -> Result<()> {
+        let frozen = self.frozen().cloned();
+        Ok(save_with_frozen(
+            path,
+            Self::APPLICATION,
+            self,
+            parameters,
+            frozen.as_ref(),
+        )?)
+    }
+}
+
+/// The frozen encoder in front of a model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PretrainedSettings {
+    /// Its name on the Hugging Face Hub, or its folder. Without one, all is learned from the data.
+    pub encoder: Option<String>,
+}
+
+/// The description and the trained weights in a model file.
+pub(crate) fn load<D: Description>(run: &Path) -> Result<(D, HashMap<String, Tensor>)> {
+    let (mut description, mut weights) = load_model::<D>(run, D::APPLICATION)?;
+    if let Some(frozen) = description.frozen() {
+        let own = weights.extract_if(|name, _| name.starts_with(Frozen::PREFIX));
+        frozen.0 = arrays(own)?.into();
+    }
+    Ok((description, weights))
+}
+
+pub(crate) fn arrays(
+    weights: impl IntoIterator<Item = (String, Tensor)>,
+) -> Result<BTreeMap<String, Array>> {
+    let array = |(name, tensor): (String, Tensor)| {
+        let (shape, values) = (tensor.dims().to_vec(), tensor.flatten_all()?.to_vec1()?);
+        Ok((name, Array { shape, values }))
+    };
+    weights.into_iter().map(array).collect()
 }
 
 /// A model that is ready to predict.
@@ -50,7 +97,7 @@ impl<D: Description> Model<D> {
     }
 
     pub(crate) fn open_with_weights(run: &Path) -> Result<(Self, BTreeMap<String, Tensor>)> {
-        let (description, weights) = load_model::<D>(run, D::APPLICATION)?;
+        let (description, weights) = load::<D>(run)?;
         let (path, untaken) = (Run::model_of(run), Mutex::new(weights.clone()));
         let builder =
             VarBuilder::from_backend(Box::new(Untaken(&untaken)), DType::F32, Backend::device());

@@ -90,6 +90,7 @@ impl PairTask {
         let ranking = Ranking::new(self.scored(0..count)?);
         let overlap = Ranking::new(overlaps(&self.valid));
         Ok(Evidence {
+            shortcut: None,
             doubt: None,
             score: "AUC".into(),
             is_error: false,

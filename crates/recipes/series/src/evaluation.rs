@@ -391,6 +391,7 @@ impl Evaluation {
             count => (of_sites, format!(" of {}", counted(count, "site"))),
         };
         Evidence {
+            shortcut: None,
             doubt: None,
             score: score.into(),
             is_error: false,

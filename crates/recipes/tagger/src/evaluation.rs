@@ -174,6 +174,7 @@ impl Predictions {
             Per::Sequence => String::new(),
         };
         Evidence {
+            shortcut: None,
             doubt: None,
             score: "kappa".into(),
             is_error: false,

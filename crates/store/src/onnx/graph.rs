@@ -19,6 +19,7 @@ pub enum Kind {
     Float = 1,
     Int32 = 6,
     Int64 = 7,
+    Bool = 9,
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +67,8 @@ pub struct Value<'g> {
 pub struct Graph {
     /// Whether a model that can should take an input `state`, and give `next_state`.
     pub wants_state: bool,
+    /// Whether a model of speech should take samples, and not features.
+    pub wants_samples: bool,
     /// All that the model's layers have asked for is here.
     weights: BTreeMap<String, Array>,
     /// What the names of the weights begin with, in the member that is being drawn.
@@ -202,6 +205,16 @@ impl Graph {
         let values = values.into_iter().map(|value| value as f32);
         let bytes = Vec::from_iter(values.flat_map(f32::to_le_bytes));
         self.constant(None, Kind::Float, &[bytes.len() / size_of::<f32>()], bytes)
+    }
+
+    pub fn matrix(&self, values: &[f32], columns: usize) -> Value<'_> {
+        let bytes = values.iter().flat_map(|value| value.to_le_bytes());
+        self.constant(
+            None,
+            Kind::Float,
+            &[values.len() / columns, columns],
+            bytes.collect(),
+        )
     }
 
     pub fn float(&self, value: f64) -> Value<'_> {

@@ -23,9 +23,24 @@ pub struct Batch<'g> {
 
 impl Value<'_> {
     pub fn linear(self, layer: &str) -> Self {
-        let [weight, bias] =
-            ["weight", "bias"].map(|part| self.graph.weight(&format!("{layer}.{part}")));
-        self.with("MatMul", weight.transpose(&[1, 0])) + bias
+        let [weight, bias] = ["weight", "bias"].map(|part| format!("{layer}.{part}"));
+        let product = self.with("MatMul", self.graph.weight(&weight).transpose(&[1, 0]));
+        match self.graph.has(&bias) {
+            true => product + self.graph.weight(&bias),
+            false => product,
+        }
+    }
+
+    /// The power in each bin of a transform of `length` values, of frames under this `window`.
+    pub fn power_spectrum(self, window: &[f64], length: usize) -> Self {
+        let (bins, step) = (length / 2 + 1, std::f64::consts::TAU / length as f64);
+        let [real, imaginary] = [f64::cos, f64::sin].map(|wave| {
+            let weight =
+                |at: usize| window[at / bins] * wave(step * (at / bins * (at % bins)) as f64);
+            let weights = Vec::from_iter((0..window.len() * bins).map(|at| weight(at) as f32));
+            self.with("MatMul", self.graph.matrix(&weights, bins))
+        });
+        real * real + imaginary * imaginary
     }
 
     /// A convolution of `[items, channels, positions]` that keeps the positions, and ReLU.

@@ -99,7 +99,7 @@ pub(super) fn draw<'g>(
             rows.pick(known.clone())
                 .linear("effect1")
                 .map("Relu")
-                .with("MatMul", graph.weight("effect2.weight").transpose(&[1, 0]))
+                .linear("effect2")
                 * units
         });
         let less = |values: Value<'g>, first: i64| {

@@ -1,59 +1,50 @@
-//! An acoustic model in ONNX, from raw features to log-probabilities.
+//! The steps of an acoustic model in ONNX, from its raw features on.
 
 use refrain_audio::{Features, Normalization};
 use refrain_recipes_core::{Result, fault, onnx_cell};
-use refrain_store::onnx::{Attribute, Axis, Batch, Graph, Kind, Value};
+use refrain_store::onnx::{Attribute, Batch, Value};
 
 use crate::front_end::FrontEnd;
-use crate::recognizer::{Description, Output};
+use crate::recognizer::Description;
 
 /// As in the model's convolutions.
 const POOLED_BANDS: i64 = 3;
 /// As in [`refrain_audio::Statistics`].
 const LEAST_DEVIATION: f64 = 1e-4;
 
-pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
-    let (front_end, network) = (&description.front_end, &description.network);
-    let features = &front_end.features;
-    graph.note("features", front_end.takes_audio.then_some(features));
-    if let Output::Text(vocabulary) = &description.output {
-        let symbols = vocabulary.symbols.iter().map(String::as_str);
-        graph.note("labels", Vec::from_iter([""].into_iter().chain(symbols)));
-    }
-    let raw = Batch::input(graph, "features", front_end.raw_width);
-    let frames = with_deltas(raw, features.deltas)?;
-    let steps = stacked(frames.with(normalized(frames, front_end)?), front_end);
+/// Raw frames with their deltas, normalised.
+pub(super) fn finished<'g>(raw: Batch<'g>, front_end: &FrontEnd) -> Result<Batch<'g>> {
+    let frames = with_deltas(raw, front_end.features.deltas)?;
+    Ok(frames.with(normalized(frames, front_end)?))
+}
 
-    let look_ahead = network.look_ahead as i64;
-    let padding = [0, 0, 0, 0, look_ahead, 0];
-    let input = Batch {
-        steps: steps.masked().pad(&padding, graph.float(0.0)),
-        lengths: steps.lengths + graph.integer(look_ahead),
-    };
-    let logits = graph.members(network.members, |_| {
-        let mut input = input;
-        if network.channels > 0 {
-            let groups = || Attribute::Integers(&[POOLED_BANDS]);
-            let pooling = [
-                ("kernel_shape", groups()),
-                ("strides", groups()),
-                ("ceil_mode", Attribute::Integer(1)),
-            ];
-            let shape = [front_end.width() / front_end.raw_width, front_end.raw_width];
-            input = input.each_step(shape, |items| {
-                let pooled = items.convolve("conv1").through("MaxPool", &[], &pooling);
-                pooled.convolve("conv2")
-            });
-        }
-        let (hidden, _) = input.recurrent("rnn", onnx_cell(network.cell));
-        hidden.steps.slice(1, look_ahead..i64::MAX).linear("fc1")
-    });
-    let classes = description.output.classes();
-    let axes = [Axis::BATCH, Axis::Free("steps"), Axis::Fixed(classes)];
-    let scores = steps.with(logits.map("LogSoftmax")).masked();
-    graph.output("log_probabilities", scores, Kind::Float, &axes);
-    graph.output("output_lengths", steps.lengths, Kind::Int64, &[Axis::BATCH]);
-    Ok(())
+pub(super) fn convolved<'g>(mut input: Batch<'g>, description: &Description) -> Batch<'g> {
+    let (front_end, network) = (&description.front_end, &description.network);
+
+    if network.channels > 0 {
+        let groups = || Attribute::Integers(&[POOLED_BANDS]);
+        let pooling = [
+            ("kernel_shape", groups()),
+            ("strides", groups()),
+            ("ceil_mode", Attribute::Integer(1)),
+        ];
+        let shape = [front_end.width() / front_end.raw_width, front_end.raw_width];
+        input = input.each_step(shape, |items| {
+            let pooled = items.convolve("conv1").through("MaxPool", &[], &pooling);
+            pooled.convolve("conv2")
+        });
+    }
+    input
+}
+
+/// The outputs and the last states, from any `initial` ones.
+pub(super) fn recurrent<'g>(
+    input: Batch<'g>,
+    description: &Description,
+    initial: &[Value<'g>],
+) -> (Value<'g>, Vec<Value<'g>>) {
+    let (hidden, last) = input.recurrent_from("rnn", onnx_cell(description.network.cell), initial);
+    (hidden.steps, last)
 }
 
 /// The filters are the answer of [`Features::with_deltas`] to an impulse.
@@ -101,7 +92,7 @@ fn normalized<'g>(frames: Batch<'g>, front_end: &FrontEnd) -> Result<Value<'g>> 
     })
 }
 
-fn stacked<'g>(frames: Batch<'g>, front_end: &FrontEnd) -> Batch<'g> {
+pub(super) fn stacked<'g>(frames: Batch<'g>, front_end: &FrontEnd) -> Batch<'g> {
     let graph = frames.steps.graph;
     let stack = graph.integer(front_end.stack as i64);
     let steps_in = |frames: Value<'g>| (frames + stack - graph.integer(1)) / stack;

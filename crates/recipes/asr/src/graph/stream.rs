@@ -1,0 +1,98 @@
+//! A unidirectional model in ONNX, which takes one stream of samples in parts of any length.
+//!
+//! Its state is one vector that starts empty: the steps taken so far, the recurrent states, and
+//! the samples that a later step still needs.
+
+use refrain_models::CellKind;
+use refrain_recipes_core::{Result, ensure_settings};
+use refrain_store::onnx::{Axis, Batch, Graph, Kind, Value};
+
+use super::layers::{convolved, finished, recurrent};
+use crate::recognizer::Description;
+
+pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
+    let (front_end, network) = (&description.front_end, &description.network);
+    let features = &front_end.features;
+    ensure_settings!(
+        description.can_stream() && features.shift_ms <= features.window_ms,
+        "this model hears a whole utterance at once, so its graph has no state; train a unidirectional one, without an encoder"
+    );
+    let samples = graph.input("samples", Kind::Float, &[Axis::TIME]);
+    let state = graph.input("state", Kind::Float, &[Axis::Free("state")]);
+    let is_last = graph.input("is_last", Kind::Bool, &[]);
+    let integer = |value: usize| graph.integer(value as i64);
+    let (zero, stack, late) = (
+        integer(0),
+        integer(front_end.stack),
+        integer(network.look_ahead),
+    );
+    let context = integer(2 * features.deltas);
+    let vectors = network.layers * (1 + usize::from(network.cell == CellKind::Lstm));
+    let fixed = (1 + network.members * vectors * network.hidden) as i64;
+    let head = state.pad(&[0, fixed], graph.float(0.0)).slice(0, 0..fixed);
+    let taken = head.along("Gather", 0, &[zero]).cast(Kind::Int64);
+    let samples = Value::join(&[state.slice(0, fixed..i64::MAX), samples]);
+
+    let padded = Batch {
+        steps: samples.pad(&[0, 1], graph.float(0.0)).reshape(&[1, -1, 1]),
+        lengths: samples.map("Shape"),
+    };
+    let frames = finished(super::samples::features(padded, features)?, front_end)?;
+    // The first frames have been heard, and are kept for the deltas.
+    let heard = (taken * stack).with("Min", context);
+    let waiting = frames.lengths.reshape(&[]) - heard;
+    let ready = is_last.select(waiting + stack - integer(1), waiting - context);
+    let ready = ready.with("Max", zero) / stack;
+    // One step more than those, since no operator takes an empty sequence.
+    let steps = frames.at(heard + ((ready + integer(1)) * stack).range());
+    let steps = Batch {
+        steps: steps.reshape(&[1, -1, front_end.width() as i64]),
+        lengths: ready.unsqueeze(0),
+    };
+    let run = ready + is_last.select(late, zero);
+    let input = Batch {
+        steps: steps.masked().pad(
+            &[0, 0, 0, 0, network.look_ahead as i64, 0],
+            graph.float(0.0),
+        ),
+        lengths: run.unsqueeze(0),
+    };
+    let before = head.slice(0, 1..fixed);
+    let (all, mut after) = (before.reshape(&[-1, 1, network.hidden as i64]), Vec::new());
+    let logits = graph.members(network.members, |member| {
+        let own = (member * vectors..(member + 1) * vectors)
+            .map(|at| all.slice(0, at as i64..at as i64 + 1));
+        let (hidden, last) = recurrent(
+            convolved(input, description),
+            description,
+            &Vec::from_iter(own),
+        );
+        after.extend(last.iter().map(|own| own.reshape(&[-1])));
+        hidden.linear("fc1")
+    });
+    let bounds = [(late - taken).with("Max", zero), run, integer(1)].map(|own| own.unsqueeze(0));
+    let scores = logits.map("LogSoftmax").through("Slice", &bounds, &[]);
+    let axes = [
+        Axis::Free("steps"),
+        Axis::Fixed(description.output.classes()),
+    ];
+    graph.output(
+        "log_probabilities",
+        scores.along("Gather", 0, &[zero]),
+        Kind::Float,
+        &axes,
+    );
+
+    let used = (heard + ready * stack - context).with("Max", zero) * integer(features.shift());
+    let next = Value::join(&[
+        (taken + ready)
+            .with("Min", late + context)
+            .cast(Kind::Float)
+            .unsqueeze(0),
+        run.with("Greater", zero)
+            .select(Value::join(&after), before),
+        samples.through("Slice", &[used.unsqueeze(0), padded.lengths], &[]),
+    ]);
+    graph.output("next_state", next, Kind::Float, &[Axis::Free("next_state")]);
+    Ok(())
+}
