@@ -55,3 +55,38 @@ pub fn write_whisper(scratch: &Scratch) {
     let named = |(name, shape)| (format!("model.encoder.{name}"), shape);
     write_weights(scratch, layers.into_iter().map(named).collect());
 }
+
+/// The folder `encoder`, with a token for each word of the sample.
+pub fn write_bert(scratch: &Scratch) {
+    let config = json!({"model_type": "bert", "num_attention_heads": 2, "layer_norm_eps": 1e-12});
+    scratch.write("encoder/config.json", config.to_string());
+    let texts = refrain_assets::question_pairs().flat_map(|pair| [pair.left, pair.right]);
+    let words = texts
+        .flat_map(|text| text.split(|own: char| !own.is_alphanumeric()))
+        .map(str::to_lowercase);
+    let words = std::collections::BTreeSet::from_iter(words);
+    let tokens = ["[UNK]", "[CLS]", "[SEP]"]
+        .map(String::from)
+        .into_iter()
+        .chain(words);
+    let vocabulary = serde_json::Map::from_iter(tokens.zip((0..).map(|id| json!(id))));
+    let tokenizer = json!({
+        "normalizer": {"type": "Lowercase"}, "pre_tokenizer": {"type": "Whitespace"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
+        "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "[UNK]"},
+    });
+    scratch.write("encoder/tokenizer.json", tokenizer.to_string());
+    let tables = [
+        ("word", vocabulary.len()),
+        ("position", 20),
+        ("token_type", 1),
+    ];
+    let mut layers = Vec::from_iter(
+        tables.map(|(name, rows)| (format!("embeddings.{name}_embeddings"), vec![rows, WIDTH])),
+    );
+    layers.push(("embeddings.LayerNorm".into(), vec![WIDTH]));
+    for part in "attention.self.query attention.self.key attention.self.value attention.output.dense intermediate.dense output.dense attention.output.LayerNorm output.LayerNorm".split(' ') {
+        layers.push((format!("encoder.layer.0.{part}"), vec![WIDTH; if part.ends_with("Norm") { 1 } else { 2 }]));
+    }
+    write_weights(scratch, layers);
+}

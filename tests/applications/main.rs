@@ -18,6 +18,7 @@ mod formats;
 mod limits;
 mod manners;
 mod pairs;
+mod pairs_backlog;
 mod precision;
 #[cfg(feature = "mpi")]
 mod ranks;

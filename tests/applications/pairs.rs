@@ -35,7 +35,7 @@ pub fn with_pairs(training: usize) -> Scratch {
     scratch
 }
 
-fn rows(text: &str) -> Vec<Vec<String>> {
+pub fn rows(text: &str) -> Vec<Vec<String>> {
     let records = csv::Reader::from_reader(text.as_bytes()).into_records();
     records
         .map(|record| record.unwrap().iter().map(String::from).collect())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from programs import WHISPER, run, write_speech
+from programs import WHISPER, questions, run, write_speech, write_table
 
 
 @pytest.mark.parametrize("length", [640, 22_400, 480_000])
@@ -28,3 +28,18 @@ def test_a_wrong_name():
     write_speech([640], 16000)
     message = run("asr", "features 0.wav --encoder openai/whisper-tinny --out found.npy", 1)
     assert "openai/whisper-tinny" in message and "no such folder" in message
+
+
+def test_sentences():
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    texts = ["How do I learn Rust?", "Où est le café ? 你好 ☃", "Why? " * 200, "a"]
+    write_table("pairs.csv", questions(12))
+    write_table("texts.csv", [dict(text=text) for text in texts])
+    run("pairs", f"train pairs.csv --encoder {name} --out run --epochs 1")
+    run("pairs", "embed run texts.csv --out found.npy")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    given = tokenizer(texts, padding=True, truncation=True, max_length=256, return_tensors="pt")
+    with torch.no_grad():
+        tokens = transformers.AutoModel.from_pretrained(name)(**given).last_hidden_state
+    expected = torch.nn.functional.normalize((tokens * given.attention_mask[..., None]).sum(1))
+    np.testing.assert_allclose(np.load("found.npy"), expected, rtol=0, atol=1e-5)

@@ -1,12 +1,15 @@
 """ONNX Runtime against each application, with nothing but the graph's metadata to go by."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import refrain
+import soundfile
 import xxhash
 from programs import (
     WHISPER,
@@ -304,3 +307,37 @@ def test_pairs(flags):
         np.testing.assert_allclose(
             found, [float(expected[index]["probability"]) for index in batch], rtol=0, atol=1e-4
         )
+
+
+@pytest.mark.parametrize("labels", [[0.5, 1.5, 4.0, 2.2], ["more", "less", "even"]])
+def test_graded_pairs(labels):
+    rows = questions(40)
+    write_table(
+        "train.csv",
+        [row | dict(is_duplicate=labels[at % len(labels)]) for at, row in enumerate(rows)],
+    )
+    write_config(model=dict(embedding=6))
+    run("pairs", f"train train.csv {TRAIN}")
+    session, notes = exported("pairs")
+    words = notes["tokenizer"]["vocabulary"]["words"]
+    for row, expected in zip(rows[:5], predicted("pairs", "run train.csv"), strict=False):
+        left, right = (
+            np.array([[16385 + words.index(word) for word in row[side].split()]])
+            for side in ("question1", "question2")
+        )
+        found = session.run(None, dict(left=left, right=right))[0]
+        assert found.max() == pytest.approx(float(list(expected.values())[-1]), abs=1e-4)
+        assert "score" in expected or notes["labels"][found.argmax()] == expected["label"]
+
+
+@pytest.mark.parametrize("example", [0, 1])
+def test_the_speech_guides_examples(example, capsys):
+    guide = (Path(__file__).parents[2] / "docs" / "speech.md").read_text()
+    run("asr", "train --out run --unidirectional --epochs 8")
+    run("asr", "export run --samples --out model.onnx")
+    run("asr", "export run --state --out live.onnx")
+    samples, rate = soundfile.read("run/example.flac", dtype="int16")
+    soundfile.write("a.wav", np.tile(samples, 2), rate)
+    exec(re.findall("```python\n(.*?)```", guide, re.DOTALL)[example], {})  # noqa: S102
+    expected = run("asr", "transcribe run a.wav").split()[1:]
+    assert expected and capsys.readouterr().out.split() == expected

@@ -29,7 +29,7 @@ pub struct Flags {
 pub enum Command {
     /// Train a model. Settings that you leave out are fitted to the data
     Train(Box<Train>),
-    /// Score a model on labelled pairs, beside two baselines
+    /// Score a model on labelled pairs, beside simple baselines
     Eval {
         #[command(flatten)]
         input: Input,
@@ -37,7 +37,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Write id, probability and is_duplicate for each pair, as CSV
+    /// Write id, probability and is_duplicate for each pair as CSV, or its score or class
     Predict {
         #[command(flatten)]
         input: Input,
@@ -47,6 +47,16 @@ pub enum Command {
     },
     /// List the likeliest duplicates of a new question, or of each question in a file, as CSV
     Search(Search),
+    /// Divide questions into groups of duplicates, each with a representative, as CSV
+    Cluster(Listed),
+    /// Write a vector for each question
+    Embed {
+        #[command(flatten)]
+        input: Questions,
+        /// FILE.npy for an array in the order of the questions, or FILE.parquet with their ids and texts
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+    },
     /// Print the tokens of each line of standard input
     Normalize {
         /// How to clean a line
@@ -97,22 +107,37 @@ pub struct Input {
 
 #[derive(Args)]
 pub struct Search {
-    /// A run folder, or its model file
-    pub run: PathBuf,
-    /// A question on each line, or a table of questions or of pairs
-    pub questions: PathBuf,
+    #[command(flatten)]
+    pub listed: Listed,
     /// A question to look for; - reads one from each line of standard input [default: each in the file]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub query: Vec<String>,
     /// How many to list for each
     #[arg(long, value_name = "N", default_value = "5", value_parser = value_parser!(u32).range(1..))]
     pub top: u32,
-    /// The probability from which a question is called a duplicate [default: the model's, for a list with few duplicates]
-    #[arg(long, value_name = "P", value_parser = probability)]
-    pub threshold: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct Questions {
+    /// A run folder, or its model file
+    pub run: PathBuf,
+    /// A question on each line, or a table of questions or of pairs
+    pub questions: PathBuf,
     /// The table's column of questions [default: a usual name]
     #[arg(long, value_name = "NAME")]
     pub column: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Listed {
+    #[command(flatten)]
+    pub input: Questions,
+    /// Compare every question with every other, even in a long list
+    #[arg(long)]
+    pub exact: bool,
+    /// The probability from which a question is called a duplicate [default: the model's, for a list with few duplicates]
+    #[arg(long, value_name = "P", value_parser = probability)]
+    pub threshold: Option<f64>,
     /// Where to keep the encoded questions for the next search [default: in the run folder, for a large file]
     #[arg(long, value_name = "FILE")]
     pub index: Option<PathBuf>,
@@ -125,7 +150,13 @@ pub struct Search {
 pub struct Train {
     #[command(flatten)]
     pub common: TrainFlags,
-    /// The network [default: pooled]
+    /// A frozen pretrained encoder in front of the model, such as sentence-transformers/all-MiniLM-L6-v2
+    #[arg(long, value_name = "NAME_OR_FOLDER")]
+    pub encoder: Option<String>,
+    /// What the labels are [default: by their values]
+    #[arg(long, value_parser = ["duplicates", "scores", "classes"])]
+    pub labels: Option<String>,
+    /// The network [default: pooled; aligned with an encoder, scores, classes or duplicates alone]
     #[arg(long, value_parser = ["concat", "pooled", "aligned"])]
     pub model: Option<String>,
     /// GloVe, word2vec or fastText vectors as text, plain or gzipped [default: learn them]

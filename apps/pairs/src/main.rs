@@ -1,5 +1,6 @@
 //! `refrain-pairs`: find duplicate questions with a Siamese LSTM on a CPU.
 
+mod embed;
 mod flags;
 mod search;
 mod words;
@@ -12,9 +13,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 use flags::{Command, Flags, Input, Train};
-use refrain_cli::{CsvOutput, check_output, conclude, next_command, print, shell_word};
+use refrain_cli::{
+    CsvOutput, check_output, conclude, next_command, print, print_columns, shell_word,
+};
 use refrain_data::Lines;
-use refrain_recipes_pairs::{self as pairs, APPLICATION, Corpus, Matcher, Settings};
+use refrain_recipes_pairs::{
+    self as pairs, APPLICATION, Corpus, Grades, Labels, Matcher, Settings,
+};
 use refrain_tensor::Recycler;
 use refrain_text::Normalizer;
 use refrain_train::{Progress, Ranks, Run};
@@ -43,12 +48,20 @@ fn main() -> ExitCode {
         Command::Eval { input, json } => evaluate(input, json, progress),
         Command::Predict { input, out } => predict(input, out.as_deref(), progress),
         Command::Search(flags) => search::run(flags, progress),
+        Command::Cluster(flags) => search::cluster(&flags, progress),
+        Command::Embed { input, out } => embed::run(&input, &out, progress),
         Command::Normalize { normalizer, files } => normalize(normalizer, &files),
     })
 }
 
 fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     let (run, overrides) = flags.common.open::<Settings>(APPLICATION, |overrides| {
+        overrides.set(
+            "pretrained",
+            "encoder",
+            flags.encoder.map(refrain_cli::encoder_name),
+        );
+        overrides.set("text", "labels", flags.labels);
         overrides.set("model", "kind", flags.model);
         overrides.set("model", "max_tokens", flags.max_tokens);
         overrides.set_path("files", "vectors", flags.vectors.as_deref());
@@ -66,10 +79,20 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
     if !Ranks::current().is_first() {
         return Ok(());
     }
-    let [accuracy, f1, auc] =
-        ["accuracy", "f1", "auc"].map(|name| outcome.best.valid.get(name).unwrap_or(&f64::NAN));
+    let valid = &outcome.best.valid;
+    let [accuracy, f1, auc, macro_f1, pearson, spearman] =
+        ["accuracy", "f1", "auc", "macro_f1", "pearson", "spearman"]
+            .map(|name| valid.get(name).unwrap_or(&f64::NAN));
     let percent = 100.0 * accuracy;
-    let scores = format!("held-out accuracy {percent:.2}%, F1 {f1:.3}, AUC {auc:.3}");
+    let scores = match () {
+        () if valid.contains_key("pearson") => {
+            format!("held-out Pearson {pearson:.3}, Spearman {spearman:.3}")
+        }
+        () if valid.contains_key("macro_f1") => {
+            format!("held-out accuracy {percent:.2}%, macro F1 {macro_f1:.3}")
+        }
+        () => format!("held-out accuracy {percent:.2}%, F1 {f1:.3}, AUC {auc:.3}"),
+    };
     conclude(&scores, &outcome, &folder, progress)?;
     if !overrides.run()?.data.is_empty() {
         return print(&next_command("predict", &folder, "PAIRS"));
@@ -89,7 +112,16 @@ fn train(flags: Train, progress: &dyn Progress) -> Result<()> {
 
 fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
     let columns = input.columns.unwrap_or_default().0;
-    let result = Matcher::open(&input.run)?.evaluate(&input.data, &columns, progress)?;
+    let matcher = Matcher::open(&input.run)?;
+    if *matcher.labels() != Labels::Duplicates {
+        let grades = matcher.grade(&input.data, &columns, progress)?;
+        return if json {
+            print(&serde_json::to_string(&grades)?)
+        } else {
+            print_grades(&grades)
+        };
+    }
+    let result = matcher.evaluate(&input.data, &columns, progress)?;
     if json {
         return print(&serde_json::to_string(&result)?);
     }
@@ -99,10 +131,12 @@ fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
     ))?;
     print("              accuracy      F1  precision  recall")?;
     for (name, row) in [
-        ("model", result.decisions),
-        ("word overlap", result.baselines.word_overlap),
-        ("majority", result.baselines.majority),
+        ("model", Some(result.decisions)),
+        ("encoder", result.baselines.encoder),
+        ("word overlap", Some(result.baselines.word_overlap)),
+        ("majority", Some(result.baselines.majority)),
     ] {
+        let Some(row) = row else { continue };
         print(&format!(
             "{name:<12}  {:7.2}%  {:6.4}  {:9.4}  {:6.4}",
             100.0 * row.accuracy,
@@ -114,6 +148,43 @@ fn evaluate(input: Input, json: bool, progress: &dyn Progress) -> Result<()> {
     Ok(())
 }
 
+fn print_grades(grades: &Grades) -> Result<()> {
+    let row = |name: &str, cells: Vec<String>| [vec![name.to_owned()], cells].concat();
+    let shown = |own: &f64| format!("{own:.4}");
+    print(&format!("pairs {}", grades.count))?;
+    let mut rows = vec![
+        row("", grades.scores.keys().cloned().collect()),
+        row("model", grades.scores.values().map(shown).collect()),
+    ];
+    rows.extend(
+        grades
+            .baselines
+            .iter()
+            .map(|(name, own)| row(&name.replace('_', " "), own.values().map(shown).collect())),
+    );
+    print_columns(&rows)?;
+    if grades.classes.is_empty() {
+        return Ok(());
+    }
+    rows = vec![
+        ["class", "precision", "recall", "F1", "pairs"]
+            .map(String::from)
+            .into(),
+    ];
+    for (name, own) in &grades.classes {
+        rows.push(row(
+            name,
+            [own.precision, own.recall, own.f1]
+                .iter()
+                .map(shown)
+                .chain([own.count.to_string()])
+                .collect(),
+        ));
+    }
+    print("")?;
+    print_columns(&rows)
+}
+
 fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<()> {
     if let Some(out) = out {
         let inputs = [&input.data[..], &[Run::model_of(&input.run)]].concat();
@@ -121,10 +192,21 @@ fn predict(input: Input, out: Option<&Path>, progress: &dyn Progress) -> Result<
     }
     let matcher = Matcher::open(&input.run)?;
     let columns = input.columns.unwrap_or_default().0;
-    let mut output = CsvOutput::new(out, &["id", "probability", "is_duplicate"])?;
+    let header: &[&str] = match matcher.labels() {
+        Labels::Scores(_) => &["id", "score"],
+        Labels::Classes(_) => &["id", "label", "probability"],
+        _ => &["id", "probability", "is_duplicate"],
+    };
+    let mut output = CsvOutput::new(out, header)?;
     matcher.predict_files(&input.data, &columns, progress, |pair, prediction| {
         let (probability, is_duplicate) = cells(prediction);
-        output.row(&[&pair.id, &probability, is_duplicate])
+        match matcher.labels() {
+            Labels::Scores(_) => output.row(&[&pair.id, &format!("{:.6}", prediction.value)]),
+            Labels::Classes(names) => {
+                output.row(&[&pair.id, &names[prediction.value as usize], &probability])
+            }
+            _ => output.row(&[&pair.id, &probability, is_duplicate]),
+        }
     })?;
     output.finish()
 }

@@ -1,4 +1,4 @@
-//! The `search` command.
+//! The commands on a list of questions: `search` and `cluster`.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use refrain_data::Lines;
 use refrain_recipes_pairs::{Hit, Index, Matcher};
 use refrain_train::{Progress, Run};
 
-use crate::flags::Search;
+use crate::flags::{Listed, Search};
 use crate::words::{STANDARD_INPUT, cells};
 
 const HEADER: [&str; 7] = [
@@ -24,9 +24,16 @@ const HEADER: [&str; 7] = [
 const WORTH_KEEPING: usize = 10_000;
 const INDEX: &str = "index.safetensors";
 
-pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
+fn with_index(
+    flags: &Listed,
+    progress: &dyn Progress,
+    work: impl FnOnce(&Index) -> Result<()>,
+) -> Result<()> {
     if let Some(out) = &flags.out {
-        let mut inputs = vec![flags.questions.clone(), Run::model_of(&flags.run)];
+        let mut inputs = vec![
+            flags.input.questions.clone(),
+            Run::model_of(&flags.input.run),
+        ];
         inputs.extend(flags.index.clone());
         check_output(out, &inputs)?;
     }
@@ -36,16 +43,55 @@ pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
         out.is_none() || out != index,
         "--out and --index must be two files"
     );
-    let matcher = Matcher::open(&flags.run)?;
-    let questions = matcher.read_questions(&flags.questions, flags.column.as_deref())?;
-    let usual =
-        (flags.run.is_dir() && questions.len() >= WORTH_KEEPING).then(|| flags.run.join(INDEX));
-    let cache = flags.index.or(usual);
+    let matcher = Matcher::open(&flags.input.run)?;
+    let questions =
+        matcher.read_questions(&flags.input.questions, flags.input.column.as_deref())?;
+    let usual = (flags.input.run.is_dir() && questions.len() >= WORTH_KEEPING)
+        .then(|| flags.input.run.join(INDEX));
+    let cache = flags.index.clone().or(usual);
     let index = Index::new(&matcher, &questions, cache.as_deref(), progress)?
         .threshold(flags.threshold.unwrap_or(matcher.search_threshold()));
 
+    work(&if flags.exact { index.exact() } else { index })
+}
+
+pub fn cluster(flags: &Listed, progress: &dyn Progress) -> Result<()> {
+    with_index(flags, progress, |index| {
+        let header = [
+            "cluster",
+            "size",
+            "id",
+            "question",
+            "representative",
+            "probability",
+        ];
+        let mut output = CsvOutput::new(flags.out.as_deref(), &header)?;
+        for (number, cluster) in (1..).zip(index.cluster(progress)?) {
+            let [number, size] = [number, cluster.members.len()].map(|own| own.to_string());
+            for (own, probability) in &cluster.members {
+                output.row(&[
+                    &number,
+                    &size,
+                    &own.id,
+                    &own.text,
+                    &cluster.members[0].0.id,
+                    &format!("{probability:.6}"),
+                ])?;
+            }
+        }
+        output.finish()
+    })
+}
+
+pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
+    with_index(&flags.listed, progress, |index| {
+        search(index, &flags, progress)
+    })
+}
+
+fn search(index: &Index, flags: &Search, progress: &dyn Progress) -> Result<()> {
     let top = flags.top as usize;
-    let mut output = CsvOutput::new(flags.out.as_deref(), &HEADER)?;
+    let mut output = CsvOutput::new(flags.listed.out.as_deref(), &HEADER)?;
     if flags.query.is_empty() {
         index.search_each(top, progress, |question, hits| {
             write(&mut output, [&question.id, &question.text], hits)

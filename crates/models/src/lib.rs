@@ -41,6 +41,7 @@ pub use tagger::{Per, Tagger, TaggerConfig};
 #[doc(hidden)]
 pub use {
     forecaster::{ForecastShape, Forecaster, LookBacks},
-    members::{MOST_MEMBERS, mean_loss},
+    members::{MOST_MEMBERS, mean_loss, mean_output},
     regressor::{Estimates, RegressorOptions},
+    siamese::SiameseShape,
 };

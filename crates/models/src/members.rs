@@ -61,7 +61,7 @@ impl<T> Members<T> {
 }
 
 /// The mean of the members' outputs.
-pub(crate) fn mean_output(outputs: &[Tensor]) -> Result<Tensor> {
+pub fn mean_output(outputs: &[Tensor]) -> Result<Tensor> {
     match outputs {
         [] => bail!("there are no outputs to average"),
         [only] => Ok(only.clone()),

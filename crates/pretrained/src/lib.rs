@@ -10,12 +10,14 @@
 //! # Ok::<(), refrain_pretrained::Error>(())
 //! ```
 
+mod bert;
 mod error;
 mod hub;
 mod spectrum;
 mod transformer;
 mod whisper;
 
+pub use bert::Bert;
 pub use error::Error;
 pub use transformer::Transformer;
 pub use whisper::Whisper;

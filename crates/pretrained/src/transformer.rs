@@ -78,7 +78,11 @@ impl Transformer {
         let prefix = prefix.ok_or_else(|| fault(format!("it has no weight {}", family.first)))?;
         let (prefix, mut digest) = (prefix.to_owned(), Xxh3::new());
         let own = |(name, array): (String, Array)| {
-            let name = name.strip_prefix(&prefix)?;
+            // The first BERTs have TensorFlow's names.
+            let name = name
+                .strip_prefix(&prefix)?
+                .replace(".gamma", ".weight")
+                .replace(".beta", ".bias");
             digest.update(bytemuck::cast_slice(&array.values));
             Some((format!("{}{name}", Frozen::PREFIX), array))
         };

@@ -92,6 +92,12 @@ impl Pieces {
         Ok(tokens.map(token).collect())
     }
 
+    /// The id of unknown tokens, and those that it puts before and after every text.
+    pub fn specials(&self) -> Option<(Option<u32>, [u32; 2])> {
+        let empty = self.tokenizer.encode_fast("", true).ok()?;
+        Some((self.unknown, empty.get_ids().try_into().ok()?))
+    }
+
     /// The word that a token spells, without the mark that says it starts one.
     pub fn word(&self, id: u32) -> Option<String> {
         let token = self.tokenizer.id_to_token(id)?;

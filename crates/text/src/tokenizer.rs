@@ -137,6 +137,22 @@ impl Tokenizer {
         }
     }
 
+    /// What turns ids into those of the `tokenizer.json`, between its two special tokens, as an encoder
+    /// reads them. `None` if it has no such tokens.
+    #[doc(hidden)]
+    pub fn for_encoder(&self) -> Option<impl Fn(&[u32]) -> Vec<u32> + Sync> {
+        let Units::Pieces(pieces) = &self.units else {
+            return None;
+        };
+        let (unknown, [first, last]) = pieces.specials()?;
+        Some(move |ids: &[u32]| {
+            let own = ids
+                .iter()
+                .map(|id| id.checked_sub(FIRST_KNOWN).or(unknown).unwrap_or(0));
+            [first].into_iter().chain(own).chain([last]).collect()
+        })
+    }
+
     /// The ids of `text`, none of which is 0.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>, Error> {
         let text = self.normalizer.apply(text);

@@ -64,14 +64,32 @@ impl TableReader {
 
     /// As [`open`](Self::open), for a file that is open already.
     pub fn new(file: &TextFile, expected: &[&str]) -> Result<Self, Error> {
-        let layout = layout::find(file, expected)?;
-        let is_quoted = |line: String| line.contains('"');
-        let is_in_doubt = layout.separator == '\t' && file.lines().flatten().any(is_quoted);
-        let quoting = !(is_in_doubt && are_quotes_stray(file, layout)?);
-        Self::start(file, layout, quoting)
+        Self::laid_out(file, layout::find(file, expected)?, None)
     }
 
-    fn start(file: &TextFile, layout: Layout, quoting: bool) -> Result<Self, Error> {
+    /// The same for a file whose first line is a row, and whose columns are to have these `names`.
+    #[doc(hidden)]
+    pub fn headless(file: &TextFile, names: &[&str]) -> Result<Self, Error> {
+        let layout = Layout {
+            header_line: 1,
+            ..layout::find(file, &[])?
+        };
+        Self::laid_out(file, layout, Some(names))
+    }
+
+    fn laid_out(file: &TextFile, layout: Layout, names: Option<&[&str]>) -> Result<Self, Error> {
+        let is_quoted = |line: String| line.contains('"');
+        let is_in_doubt = layout.separator == '\t' && file.lines().flatten().any(is_quoted);
+        let quoting = !(is_in_doubt && are_quotes_stray(file, layout, names)?);
+        Self::start(file, layout, quoting, names)
+    }
+
+    fn start(
+        file: &TextFile,
+        layout: Layout,
+        quoting: bool,
+        given: Option<&[&str]>,
+    ) -> Result<Self, Error> {
         let (path, mut lines, above) = (file.path(), file.own_lines(), layout.header_line - 1);
         for line in lines.by_ref().take(above) {
             line?;
@@ -81,11 +99,17 @@ impl TableReader {
             splitter: Splitter::new(layout.separator, quoting),
             place: Location::new(path, above),
         };
-        let header = records.next(|record| {
-            let names = record.cells().take(record.span()).map(String::from);
-            let location = Location::new(path, record.line);
-            Ok((Header::checked(location, names.collect())?, record.width()))
-        })?;
+        let header = match given {
+            Some(names) => {
+                let own = names.iter().map(|&name| name.into()).collect();
+                Some((Header::new(Location::new(path, 1), own), names.len()))
+            }
+            None => records.next(|record| {
+                let names = record.cells().take(record.span()).map(String::from);
+                let location = Location::new(path, record.line);
+                Ok((Header::checked(location, names.collect())?, record.width()))
+            })?,
+        };
         let (header, width) = header.ok_or_else(|| Error::Empty { path: path.into() })?;
         let span = header.columns().len();
         Ok(Self {
@@ -132,10 +156,14 @@ impl TableReader {
 
 /// Spreadsheets quote their TSV, but most programs write quotes as plain characters. The plain
 /// reading wins when it is a sound table and quoting would fail or join its lines.
-fn are_quotes_stray(file: &TextFile, layout: Layout) -> Result<bool, Error> {
+fn are_quotes_stray(
+    file: &TextFile,
+    layout: Layout,
+    names: Option<&[&str]>,
+) -> Result<bool, Error> {
     // The names and the number of rows, or else a faulty line.
     let outcome = |quoting| {
-        let counted = TableReader::start(file, layout, quoting).and_then(|mut reader| {
+        let counted = TableReader::start(file, layout, quoting, names).and_then(|mut reader| {
             let mut rows = 0;
             while reader.next_row()?.is_some() {
                 rows += 1;

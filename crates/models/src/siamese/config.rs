@@ -77,3 +77,26 @@ impl Default for SiameseConfig {
         Self::of(SiameseKind::Pooled)
     }
 }
+
+/// What a [`Siamese`](crate::Siamese) model takes from its data.
+#[derive(Clone, Copy, Debug)]
+pub struct SiameseShape {
+    /// The logits of a pair.
+    pub outputs: usize,
+    /// Whether they may depend on which text is the first.
+    pub is_ordered: bool,
+    /// The values of a token that a frozen encoder gives, or 0 for a model of ids.
+    pub encoder: usize,
+    /// The values of a pair that the head reads too.
+    pub likenesses: usize,
+}
+
+impl SiameseShape {
+    /// That of a model that tells duplicates by their ids.
+    pub const PLAIN: Self = Self {
+        outputs: 2,
+        is_ordered: false,
+        encoder: 0,
+        likenesses: 0,
+    };
+}

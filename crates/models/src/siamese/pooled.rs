@@ -5,7 +5,7 @@ use candle_nn::VarBuilder;
 use refrain_rnn::{Lstm, LstmConfig};
 use refrain_tensor::{Linear, Packed, Pooling, contrast, join, pick_rows, relu};
 
-use super::config::{SiameseConfig, SiameseKind};
+use super::config::{SiameseConfig, SiameseKind, SiameseShape};
 use super::noise::Noise;
 
 /// The units between the two linear layers.
@@ -18,6 +18,8 @@ pub(super) struct Pooled {
     /// Whether the head also reads the sum of the vectors. It must where they hold how well the
     /// tokens matched, since that is alike on both sides.
     with_sum: bool,
+    /// Whether it also reads their difference, which tells the first text from the second.
+    is_ordered: bool,
 }
 
 fn width(stack: &LstmConfig) -> usize {
@@ -25,20 +27,35 @@ fn width(stack: &LstmConfig) -> usize {
 }
 
 impl Pooled {
-    pub fn new(config: &SiameseConfig, input: usize, builder: VarBuilder) -> Result<Self> {
+    pub fn new(
+        config: &SiameseConfig,
+        input: usize,
+        shape: SiameseShape,
+        builder: VarBuilder,
+    ) -> Result<Self> {
         let stack = LstmConfig::new(input, config.hidden)
             .layers(config.layers)
             .bidirectional(true)
             .dropout(config.dropout as f32 / 2.0);
         let (lstm, head) = (Lstm::new(stack, builder.pp("lstm"))?, builder.pp("fc1"));
         let with_sum = config.kind == SiameseKind::Aligned;
-        let features = width(&stack) * (2 + usize::from(with_sum));
+        let features = width(&stack) * (2 + usize::from(with_sum) + usize::from(shape.is_ordered))
+            + shape.likenesses;
         let first = Linear::new(features, HEAD, head.pp(0))?;
+        let last = match shape.encoder {
+            0 => Linear::new(HEAD, shape.outputs, head.pp(2))?,
+            _ => crate::regressor::silent(HEAD, shape.outputs, head.pp(2))?,
+        };
         Ok(Self {
             lstm,
-            head: [first, Linear::new(HEAD, 2, head.pp(2))?],
+            head: [first, last],
+            is_ordered: shape.is_ordered,
             with_sum,
         })
+    }
+
+    pub fn device(&self) -> &candle_core::Device {
+        self.head[0].weight().device()
     }
 
     pub fn width(&self) -> usize {
@@ -54,19 +71,39 @@ impl Pooled {
         join(input.lengths().len(), &[&a, &b, &c, &d])
     }
 
-    pub fn logits(&self, input: &Packed, noise: Noise) -> Result<Tensor> {
+    pub fn logits(
+        &self,
+        input: &Packed,
+        likenesses: Option<&Tensor>,
+        noise: Noise,
+    ) -> Result<Tensor> {
         let encodings = self.encode(input, noise)?;
         let side = |first: usize| {
             let rows = (first..input.lengths().len()).step_by(2);
             pick_rows(&[&encodings], rows.clone(), (rows.len(), self.width()))
         };
-        self.compare(&side(0)?, &side(1)?, noise)
+        self.compare(&side(0)?, &side(1)?, likenesses, noise)
     }
 
-    pub fn compare(&self, left: &Tensor, right: &Tensor, noise: Noise) -> Result<Tensor> {
+    pub fn compare(
+        &self,
+        left: &Tensor,
+        right: &Tensor,
+        likenesses: Option<&Tensor>,
+        noise: Noise,
+    ) -> Result<Tensor> {
         let mut features = contrast(left, right)?;
         if self.with_sum {
             features = join(left.dim(0)?, &[&features, &(left + right)?])?;
+        }
+        if self.is_ordered {
+            features = join(left.dim(0)?, &[&features, &(left - right)?])?;
+        }
+        if let Some(likenesses) = likenesses {
+            features = join(
+                left.dim(0)?,
+                &[&features, &likenesses.to_device(left.device())?],
+            )?;
         }
         let hidden = relu(&self.head[0].forward(&noise.full("joined", &features)?)?)?;
         self.head[1].forward(&noise.half("head", &hidden)?)

@@ -8,7 +8,7 @@ use refrain_audio::{
 use refrain_models::CellKind;
 use refrain_recipes_core::limits::{MOST_EPOCHS, epochs_for};
 use refrain_recipes_core::{Result, fault};
-use refrain_train::Progress;
+use refrain_train::{Overrides, Progress};
 
 use crate::front_end::is_archived;
 use crate::screening::commonest;
@@ -32,12 +32,15 @@ const CLOSED_NOVELTY: f64 = 0.1;
 const FRAME_STEPS: usize = 1000;
 const WORD_STEPS: usize = 3000;
 const SPELLING_STEPS: usize = 6000;
-const ENCODED_STEPS: usize = 2000;
-const ENCODED_EPOCHS: usize = 30;
 /// Short utterances get more steps than that, until the model has heard this many hours.
 const WORD_HOURS: f64 = 11.0;
 /// Fewer utterances of a closed vocabulary get smaller batches.
 const MANY_UTTERANCES: usize = 1000;
+
+/// With an encoder: the fewest steps, the epochs for up to an hour, and the text that teaches a piece.
+const ENCODED_STEPS: usize = 2000;
+const ENCODED_EPOCHS: usize = 40;
+const BYTES_A_PIECE: usize = 90;
 
 /// About a syllable and a half.
 const LOOK_AHEAD_FRAMES: usize = 30;
@@ -107,8 +110,13 @@ impl Settings {
         settings
     }
 
-    /// The defaults for these training utterances, given what the user `asked` for.
-    pub(crate) fn fitted(utterances: &[Utterance], asked: &Self, progress: &dyn Progress) -> Self {
+    /// The defaults for these training utterances, given what the user asked for.
+    pub(crate) fn fitted(
+        utterances: &[Utterance],
+        overrides: &Overrides,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let asked = overrides.apply(&Self::unfitted())?;
         let (probe, mut settings) = (Probe::of(utterances), Self::unfitted());
         let (train, model) = (&mut settings.train, &mut settings.model);
         let (features, input) = (&mut settings.features, &mut settings.input);
@@ -167,14 +175,8 @@ impl Settings {
             augment.noisy_copies = 3;
         }
         if asked.pretrained.encoder.is_some() {
-            settings.fit_to_encoder(probe.hours);
-            let (train, batches) = (&mut settings.train, utterances.len());
-            train.epochs = epochs_for(
-                ENCODED_STEPS,
-                batches.div_ceil(train.batch_size),
-                probe.epochs(ENCODED_EPOCHS),
-            );
-            return settings;
+            settings.fit_to_encoder(overrides, utterances, &probe);
+            return Ok(settings);
         }
         let batches = utterances.len().div_ceil(train.batch_size);
         train.epochs = epochs_for(steps, batches, train.epochs);
@@ -189,16 +191,33 @@ impl Settings {
         }
         // An utterance's own statistics would depend on how much silence it has.
         (features.deltas, features.normalization) = (deltas, Normalization::Corpus);
-        settings
+        Ok(settings)
     }
 
     /// An encoder's frames need fewer layers, and can only be varied by varying the audio.
-    fn fit_to_encoder(&mut self, hours: f64) {
+    fn fit_to_encoder(&mut self, asked: &Overrides, utterances: &[Utterance], probe: &Probe) {
+        let (output, train, augment) = (&mut self.output, &mut self.train, &mut self.augment);
         self.features = crate::encoder::features();
-        (self.model.layers, self.model.channels, self.input.stack) = (2, 0, 2);
-        let augment = &mut self.augment;
-        augment.noisy_copies = augment.noisy_copies.max(if hours < 1.0 { 3 } else { 1 });
+        (self.model.layers, self.model.channels) = (2, 0);
+        augment.noisy_copies = augment
+            .noisy_copies
+            .max(if probe.hours < 1.0 { 3 } else { 1 });
         (augment.silence, augment.noise, augment.warp, augment.gain) = (0.5, 0.0, 0.0, 0.0);
+        if output.units == Units::Chars {
+            let texts = utterances.iter().filter_map(|own| own.text.as_deref());
+            let bytes: usize = texts.map(str::len).sum();
+            (output.units, output.pieces) = (Units::Bpe, (bytes / BYTES_A_PIECE).clamp(64, 1000));
+            (self.model.dropout, self.masking.time_fraction) = (0.3, 0.05);
+        }
+        let batches = utterances.len().div_ceil(train.batch_size);
+        train.epochs = epochs_for(ENCODED_STEPS, batches, probe.epochs(ENCODED_EPOCHS));
+        // Its frames are twice as long, and a piece has two characters or more if there are many.
+        let output = asked.apply(self).map_or(self.output, |own| own.output);
+        self.input.stack = match output.units {
+            Units::Bpe if output.pieces >= 500 => probe.stack(),
+            Units::Bpe => probe.stack() * 3 / 4,
+            _ => probe.stack() / 2,
+        };
     }
 }
 
@@ -249,8 +268,9 @@ mod tests {
 
     #[test]
     fn a_slip_leaves_a_vocabulary_closed_and_varied_text_opens_it() {
-        let fitted =
-            |utterances: &[Utterance]| Settings::fitted(utterances, &Settings::unfitted(), &Quiet);
+        let fitted = |utterances: &[Utterance]| {
+            Settings::fitted(utterances, &Overrides::default(), &Quiet).unwrap()
+        };
         let mut utterances = Corpus::sample().train;
         utterances[0].text = Some("zeor".into());
         let settings = fitted(&utterances);

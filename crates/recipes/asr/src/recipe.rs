@@ -103,8 +103,7 @@ impl Recipe for Speech {
         overrides: &Overrides,
         progress: &dyn Progress,
     ) -> Result<Settings> {
-        let given = overrides.apply(&Settings::unfitted())?;
-        Ok(Settings::fitted(&corpus.train, &given, progress))
+        Settings::fitted(&corpus.train, overrides, progress)
     }
 
     fn read(corpus: &Corpus, context: &mut Context<Self>) -> Result<Self> {

@@ -11,7 +11,15 @@ use refrain_text::files::{Columns, Pair, PairReader};
 use refrain_train::{Digest, Inventory, Overrides, Progress};
 
 use crate::Settings;
-use crate::matcher::plain;
+use crate::encoder::Memory;
+use crate::labels::{LabelKind, Labels, is_labelled};
+use crate::matcher::{plain, texts_of};
+use crate::negatives::Strangers;
+use refrain_pretrained::Bert;
+use refrain_text::{Normalizer, Tokenizer};
+
+/// What the id of a made-up validation pair ends with.
+pub(crate) const LOOK_ALIKE: &str = " with a look-alike";
 
 /// Pairs with labels, to train and to validate on.
 #[derive(Clone, Debug, Default)]
@@ -21,28 +29,67 @@ pub struct Corpus {
     pub train: Vec<Pair>,
     /// The validation pairs. With none, part of the training ones are held out.
     pub valid: Vec<Pair>,
+    /// What a run has found the labels to be, its encoder with its tokenizer, and the texts that this has encoded.
+    pub(crate) labels: Labels,
+    pub(crate) encoder: Option<(Bert, Tokenizer)>,
+    pub(crate) memory: Memory,
+    /// Whether the user has chosen the kind of network.
+    pub(crate) is_kind_given: bool,
 }
 
 pub(crate) fn is_duplicate(pair: &Pair) -> bool {
     pair.label == Some(true)
 }
 
+/// Fails unless a pair of the file at `path` has a label of this kind.
+fn check(pair: &Pair, labels: &Labels, path: &Path, reader: &PairReader) -> Result<()> {
+    match labels.value(pair) {
+        Err(_) if labels.are_duplicates() => Err(reader.refusal(pair).into()),
+        value => value.map(drop).map_err(|error| error.at(path.display())),
+    }
+}
+
 /// Hands each pair of `path` that has a label to `take`. The others are named in a warning.
 pub(crate) fn each_labelled(
     path: &Path,
     columns: Columns,
+    labels: &Labels,
     progress: &dyn Progress,
     mut take: impl FnMut(Pair) -> Result<()>,
 ) -> Result<()> {
-    let (mut labelled, mut unlabelled) = (0, Vec::new());
-    for pair in PairReader::open(path, columns, true)? {
-        let pair = pair?;
-        if pair.label.is_none() {
-            unlabelled.push(pair.line.to_string());
-        } else {
+    each_in(
+        &mut PairReader::open_any(path, columns, false)?,
+        path,
+        progress,
+        |pair, reader| {
+            check(&pair, labels, path, reader)?;
+            take(pair)
+        },
+    )
+}
+
+/// The pairs of a file without a column of labels are duplicates.
+fn each_in(
+    reader: &mut PairReader,
+    path: &Path,
+    progress: &dyn Progress,
+    mut take: impl FnMut(Pair, &PairReader) -> Result<()>,
+) -> Result<()> {
+    let (mut labelled, mut unlabelled, is_bare) = (0, Vec::new(), reader.label_column().is_none());
+    while let Some(mut pair) = reader.next().transpose()? {
+        pair.label = pair.label.or(is_bare.then_some(true));
+        if is_labelled(&pair) {
             labelled += 1;
-            take(pair)?;
+            take(pair, reader)?;
+        } else {
+            unlabelled.push(pair.line.to_string());
         }
+    }
+    if is_bare {
+        progress.warn(&format!(
+            "{}: it has no column of labels, so every pair is taken for a duplicate",
+            path.display()
+        ));
     }
     let path = path.display();
     ensure_data!(labelled > 0, "{path}: it has no pair with a label");
@@ -57,7 +104,7 @@ pub(crate) fn each_labelled(
 
 /// The same for pairs in memory.
 pub(crate) fn labelled(mut pairs: Vec<Pair>, progress: &dyn Progress) -> Result<Vec<Pair>> {
-    let unlabelled = pairs.extract_if(.., |pair| pair.label.is_none());
+    let unlabelled = pairs.extract_if(.., |pair| !is_labelled(pair));
     let others = Vec::from_iter(unlabelled.map(|pair| pair.id));
     ensure_data!(!pairs.is_empty(), "no pair has a label");
     if !others.is_empty() {
@@ -71,17 +118,20 @@ impl Corpus {
     /// The data that a run's settings name, or else the [`sample`](Self::sample).
     pub fn read(overrides: &Overrides, progress: &dyn Progress) -> Result<Self> {
         let Settings { run, text, .. } = overrides.apply(&Settings::default())?;
-        let read = |paths: &[PathBuf]| {
+        let columns = match &text.columns[..] {
+            [] => Columns::Preferred(&[]),
+            given => Columns::Given(given),
+        };
+        let mut files = Vec::new();
+        let mut read = |paths: &[PathBuf], is_valid: bool| {
             let mut pairs = Vec::new();
             for path in paths {
-                let columns = match &text.columns[..] {
-                    [] => Columns::Preferred(&[]),
-                    given => Columns::Given(given),
-                };
-                each_labelled(path, columns, progress, |pair| {
+                let (mut reader, first) = (PairReader::open_any(path, columns, true)?, pairs.len());
+                each_in(&mut reader, path, progress, |pair, _| {
                     pairs.push(pair);
                     Ok(())
                 })?;
+                files.push((path.clone(), reader, is_valid, first..pairs.len()));
             }
             Ok::<_, Error>(pairs)
         };
@@ -90,10 +140,25 @@ impl Corpus {
             progress.note("no data given, so using the built-in sample: synthetic questions, generated from templates");
             corpus = Self::sample();
         } else {
-            corpus.train = read(&run.data)?;
+            corpus.train = read(&run.data, false)?;
         }
         if run.valid.is_some() {
-            corpus.valid = read(run.valid.as_slice())?;
+            corpus.valid = read(run.valid.as_slice(), true)?;
+        }
+        // The files are at hand here, so a label of another kind is named with its place.
+        let labels = Labels::fit(
+            text.labels.unwrap_or_else(|| LabelKind::of(&corpus.train)),
+            &corpus.train,
+        )?;
+        for (path, reader, is_valid, own) in files {
+            let pairs = if is_valid {
+                &corpus.valid
+            } else {
+                &corpus.train
+            };
+            pairs[own]
+                .iter()
+                .try_for_each(|pair| check(pair, &labels, &path, &reader))?;
         }
         Ok(corpus)
     }
@@ -119,7 +184,14 @@ impl Corpus {
         ] {
             for pair in pairs {
                 let text = Digest::of([&pair.left, "\0", &pair.right].concat());
-                let label = Digest::of([u8::from(is_duplicate(pair))]);
+                let label = match pair
+                    .grade
+                    .as_ref()
+                    .filter(|_| !self.labels.are_duplicates())
+                {
+                    Some(grade) => Digest::of(grade),
+                    None => Digest::of([u8::from(is_duplicate(pair))]),
+                };
                 inventory.add(noun, &pair.id, &[("text", text), ("label", label)]);
             }
         }
@@ -145,10 +217,10 @@ impl Corpus {
         settings: &Settings,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let duplicates = self.train.iter().filter(|pair| is_duplicate(pair)).count();
+        let (is_binary, is_bare) = (self.labels.are_duplicates(), self.has_only_duplicates());
         ensure_data!(
-            (1..self.train.len()).contains(&duplicates),
-            "training needs pairs that are duplicates and pairs that are not, but {duplicates} of {} are duplicates",
+            !is_binary || self.train.iter().any(is_duplicate),
+            "training needs pairs that are duplicates, but 0 of {} are duplicates",
             self.train.len()
         );
         let mut held = Vec::from_iter((0..copies.len()).map(|index| index >= self.train.len()));
@@ -161,7 +233,8 @@ impl Corpus {
             // Each class gives its share, unless it has only one pair.
             for label in [false, true] {
                 let own = Vec::from_iter((0..copies.len()).filter(|&index| {
-                    original(index) == index && is_duplicate(&self.train[index]) == label
+                    original(index) == index
+                        && (is_binary && is_duplicate(&self.train[index])) == label
                 }));
                 let (groups, seed) = (vec![None; own.len()], seed.at(own.len() as u64));
                 let drawn = Holdout::new(&groups, &own, one_in(&settings.train), seed).held;
@@ -183,11 +256,49 @@ impl Corpus {
             !self.valid.is_empty(),
             "training needs at least 3 pairs that differ, so that one can be held out"
         );
+        if is_bare && self.valid.iter().all(is_duplicate) {
+            self.valid.extend(self.look_alikes(&self.valid));
+        }
         let first = self.valid[0].label;
-        if self.valid.iter().all(|pair| pair.label == first) {
+        if is_binary && self.valid.iter().all(|pair| pair.label == first) {
             progress.warn("the validation pairs all have one label, so there is no AUC to choose an epoch or a threshold by");
         }
         Ok(self)
+    }
+
+    pub(crate) fn has_only_duplicates(&self) -> bool {
+        self.labels.are_duplicates() && self.train.iter().all(is_duplicate)
+    }
+
+    /// For each of some held-out duplicates, a pair that is taken to differ: its first text, and the
+    /// text that shares the most rare words with it and is not known to be its duplicate.
+    pub(crate) fn look_alikes(&self, held: &[Pair]) -> Vec<Pair> {
+        let texts = [texts_of(held), texts_of(&self.train)].concat();
+        let words = Tokenizer::of_words(Normalizer::Unicode, []);
+        let ids = Vec::from_iter(
+            texts
+                .iter()
+                .map(|text| words.encode(text).unwrap_or_default()),
+        );
+        let ids = Vec::from_iter(ids.iter().map(Vec::as_slice));
+        let strangers = Strangers::new(
+            &ids,
+            std::iter::repeat_n(true, ids.len() / 2),
+            0.5,
+            Seed::new(0),
+        );
+        let unlike = |(index, pair): (usize, &Pair)| {
+            let other = strangers
+                .alike(2 * index)
+                .next()
+                .or_else(|| strangers.draw(2 * index, false, &mut Seed::new(index as u64).rng()))?;
+            Some(Pair::new(
+                &format!("{}{LOOK_ALIKE}", pair.id),
+                [&pair.left, texts[other]],
+                Some(false),
+            ))
+        };
+        held.iter().enumerate().filter_map(unlike).collect()
     }
 
     pub(crate) fn training_questions(&self) -> impl Iterator<Item = &str> + Send + Clone {

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use candle_core::safetensors::Load;
 use candle_core::{DType, Device, Module, Tensor};
-use rayon::prelude::*;
 use refrain_recipes_core::{Error, Result, fault};
 use refrain_store::{Cause, Kind, TensorFile};
 use refrain_tensor::Embedding;
@@ -12,37 +11,29 @@ use refrain_train::{Digest, Progress};
 use serde::{Deserialize, Serialize};
 
 use crate::APPLICATION;
-use crate::matcher::{BATCH, Lengths, Matcher};
+use crate::matcher::{Lengths, Matcher};
+use crate::tokens::{Tokens, Vectors};
 
 /// Some questions as a model reads them.
 pub(crate) struct Encodings {
-    pub ids: Vec<Vec<u32>>,
+    pub tokens: Vec<Tokens>,
     /// `[questions, features]`
     pub vectors: Tensor,
 }
 
 impl Encodings {
     pub fn of(matcher: &Matcher, texts: &[&str], progress: &dyn Progress) -> Result<Self> {
-        let (description, model) = (&matcher.description, &matcher.model);
-        let mut ids = texts
-            .par_iter()
-            .map(|text| description.tokenizer.encode(text))
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut lengths = Lengths::default();
-        lengths.add(&ids, &description.network);
-        lengths.report(&description.network, progress);
-        for ids in &mut ids {
-            ids.truncate(description.network.max_tokens);
-        }
-        let mut values = Vec::with_capacity(ids.len() * model.encoding_width());
-        for batch in ids.chunks(2 * BATCH) {
-            let questions = Vec::from_iter(batch.iter().map(Vec::as_slice));
-            let vectors = model.encode(&model.pack(&questions)?)?;
-            values.extend(vectors.flatten_all()?.to_vec1::<f32>()?);
-            progress.advance(batch.len(), "");
-        }
-        let vectors = Tensor::from_vec(values, (ids.len(), model.encoding_width()), &Device::Cpu)?;
-        Ok(Self { ids, vectors })
+        let (network, mut lengths) = (&matcher.description.network, Lengths::default());
+        let mut tokens = matcher.tokens(texts, progress)?;
+        lengths.add(&tokens, network);
+        lengths.report(network, progress);
+        tokens
+            .iter_mut()
+            .for_each(|own| own.ids.truncate(network.max_tokens));
+        Ok(Self {
+            vectors: matcher.vectors(&tokens)?,
+            tokens,
+        })
     }
 
     pub fn pick(&self, rows: impl Iterator<Item = usize>) -> Result<Tensor> {
@@ -79,7 +70,8 @@ pub(crate) fn read_or_make(
         view.load(&Device::Cpu)
     }) {
         Ok((file, _)) if file.state == source => {
-            if let Some(encodings) = unpack(&file, matcher, texts.len()) {
+            if let Some(mut encodings) = unpack(&file, matcher, texts.len()) {
+                matcher.add_stems(&mut encodings.tokens, texts);
                 return Ok(encodings);
             }
         }
@@ -103,9 +95,18 @@ pub(crate) fn read_or_make(
         ));
         return Ok(encodings);
     }
-    let lengths = encodings.ids.iter().map(|ids| ids.len() as u32);
-    let ids = encodings.ids.iter().flatten().copied();
+    let lengths = encodings.tokens.iter().map(|own| own.ids.len() as u32);
+    let ids = encodings.tokens.iter().flat_map(|own| &own.ids).copied();
+    let values = encodings
+        .tokens
+        .iter()
+        .flat_map(|own| &own.vectors)
+        .flat_map(|own| &own.tokens);
     let tensors = [
+        (
+            "tokens".into(),
+            Tensor::from_iter(values.map(|own| own.cast_unsigned()), &Device::Cpu)?,
+        ),
         ("vectors".into(), encodings.vectors.clone()),
         ("ids".into(), Tensor::from_iter(ids, &Device::Cpu)?),
         ("lengths".into(), Tensor::from_iter(lengths, &Device::Cpu)?),
@@ -138,11 +139,22 @@ fn unpack(file: &File, matcher: &Matcher, count: usize) -> Option<Encodings> {
         .into_iter()
         .map(|length| rest.split_off(..length as usize).map(Vec::from))
         .collect::<Option<Vec<_>>>()?;
-    let fits = split.len() == count
-        && vectors.dims() == [count, matcher.model.encoding_width()]
-        && vectors.dtype() == DType::F32;
-    (fits && ids.iter().all(|&id| (id as usize) < rows)).then_some(Encodings {
-        ids: split,
-        vectors,
-    })
+    let width = matcher.vector_width();
+    let fits =
+        split.len() == count && vectors.dims() == [count, width] && vectors.dtype() == DType::F32;
+    (fits && ids.iter().all(|&id| (id as usize) < rows)).then_some(())?;
+    let mut tokens = Vec::from_iter(split.into_iter().map(|ids| Tokens {
+        ids,
+        ..Tokens::default()
+    }));
+    if let Some(encoder) = &matcher.description.encoder {
+        let values = file.tensors.get("tokens")?.to_vec1::<u8>().ok()?;
+        let (mut rest, most) = (&values[..], encoder.bert.most_ids.saturating_sub(2));
+        for (own, whole) in tokens.iter_mut().zip(vectors.to_vec2().ok()?) {
+            let values = rest.split_off(..own.ids.len().min(most) * width)?;
+            let tokens = values.iter().map(|own| own.cast_signed()).collect();
+            own.vectors = Some(Vectors { whole, tokens }.into());
+        }
+    }
+    Some(Encodings { tokens, vectors })
 }

@@ -1,18 +1,22 @@
-//! Scoring a model on labelled pairs, beside two baselines.
+//! Scoring a model on labelled pairs, beside simple baselines.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use rayon::prelude::*;
-use refrain_recipes_core::Result;
+use refrain_recipes_core::{Result, ensure_settings};
 use refrain_text::Normalizer;
 use refrain_text::files::Pair;
 use refrain_train::Progress;
 use serde::Serialize;
 
 use crate::corpus::{each_labelled, is_duplicate, labelled};
-use crate::matcher::{BaselineRules, CHUNK, Encoded, Lengths, Matcher, encode};
+use crate::grades::Grades;
+use crate::labels::Labels;
+use crate::matcher::{BaselineRules, CHUNK, Lengths, Matcher};
+use crate::prior::softmax;
 use crate::ranking::{Decisions, Ranking};
+use crate::tokens::{Encoded, cosine};
 
 /// How well a model tells duplicates. It is the object that `eval --json` prints.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -33,7 +37,7 @@ pub struct Evaluation {
     pub baselines: Baselines,
 }
 
-/// Two simple rules, fitted to the model's training pairs.
+/// Simple rules, fitted to the model's training pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Baselines {
@@ -41,6 +45,9 @@ pub struct Baselines {
     pub majority: Decisions,
     /// A threshold on the share of all their words that the questions have in common.
     pub word_overlap: Decisions,
+    /// A threshold on the cosine of the model's encoder, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoder: Option<Decisions>,
 }
 
 pub(crate) fn overlaps(pairs: &[Pair]) -> Vec<(f64, bool)> {
@@ -66,6 +73,23 @@ impl BaselineRules {
     }
 }
 
+/// What is known of a pair with a label.
+#[derive(Clone, Copy)]
+pub(crate) struct Trial {
+    /// The [value](Labels::value) of its label, and what the model, word overlap and any encoder alone say.
+    pub truth: f64,
+    pub model: f64,
+    pub overlap: f64,
+    pub alone: f64,
+}
+
+pub(crate) fn ranking(trials: &[Trial], of: fn(&Trial) -> f64) -> Ranking {
+    Ranking::new(trials.iter().map(|own| (of(own), own.truth == 1.0)))
+}
+
+/// Hands pairs to its argument.
+type Source<'a> = &'a dyn Fn(&mut dyn FnMut(Pair) -> Result<()>) -> Result<()>;
+
 impl Matcher {
     /// Scores the labelled pairs of some files. `columns` is as for
     /// [`predict_files`](Self::predict_files).
@@ -75,44 +99,91 @@ impl Matcher {
         columns: &[String],
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
-        self.score(progress, |take| {
-            paths.iter().try_for_each(|path| {
-                each_labelled(path.as_ref(), self.columns(columns), progress, &mut *take)
-            })
-        })
+        self.evaluation(&self.try_files(paths, columns, progress)?)
     }
 
     /// Scores pairs in memory. Those without a label are named in a warning.
     pub fn evaluate_pairs(&self, pairs: &[Pair], progress: &dyn Progress) -> Result<Evaluation> {
-        self.score(progress, |take| {
-            let pairs = labelled(pairs.to_vec(), progress)?;
-            pairs.into_iter().try_for_each(take)
+        self.evaluation(&self.try_pairs(pairs, progress)?)
+    }
+
+    /// As [`evaluate`](Self::evaluate), for a model of graded scores or of classes.
+    pub fn grade(
+        &self,
+        paths: &[impl AsRef<Path>],
+        columns: &[String],
+        progress: &dyn Progress,
+    ) -> Result<Grades> {
+        Ok(self.grades(&self.try_files(paths, columns, progress)?))
+    }
+
+    /// The same for pairs in memory.
+    pub fn grade_pairs(&self, pairs: &[Pair], progress: &dyn Progress) -> Result<Grades> {
+        Ok(self.grades(&self.try_pairs(pairs, progress)?))
+    }
+
+    fn try_files(
+        &self,
+        paths: &[impl AsRef<Path>],
+        columns: &[String],
+        progress: &dyn Progress,
+    ) -> Result<Vec<Trial>> {
+        self.try_all(progress, &|take| {
+            paths.iter().try_for_each(|path| {
+                each_labelled(
+                    path.as_ref(),
+                    self.columns(columns),
+                    self.labels(),
+                    progress,
+                    &mut *take,
+                )
+            })
         })
     }
 
-    /// The probability and the label of each pair.
-    pub(crate) fn scored(&self, pairs: &[Pair], encoded: &[Encoded]) -> Result<Vec<(f64, bool)>> {
-        let predictions = self.predict_encoded(pairs, encoded)?;
-        let probabilities = predictions.iter().map(|prediction| prediction.probability);
-        Ok(probabilities.zip(pairs.iter().map(is_duplicate)).collect())
+    fn try_pairs(&self, pairs: &[Pair], progress: &dyn Progress) -> Result<Vec<Trial>> {
+        self.try_all(progress, &|take| {
+            labelled(pairs.to_vec(), progress)?
+                .into_iter()
+                .try_for_each(take)
+        })
     }
 
-    /// Scores the pairs that `read` hands over.
-    fn score(
-        &self,
-        progress: &dyn Progress,
-        read: impl FnOnce(&mut dyn FnMut(Pair) -> Result<()>) -> Result<()>,
-    ) -> Result<Evaluation> {
+    pub(crate) fn trials(&self, pairs: &[Pair], encoded: &[Encoded]) -> Result<Vec<Trial>> {
+        let (labels, mut trials) = (self.labels(), Vec::new());
+        let said = self
+            .predict_encoded(pairs, encoded)?
+            .into_iter()
+            .zip(overlaps(pairs));
+        for ((pair, [left, right]), (prediction, (overlap, _))) in
+            pairs.iter().zip(encoded).zip(said)
+        {
+            let alone = match (&self.description.encoder, &left.vectors, &right.vectors) {
+                (Some(encoder), Some(left), Some(right)) => labels.read(&softmax(
+                    &encoder.alone.logits(&[cosine(&left.whole, &right.whole)]),
+                ))[1],
+                _ => f64::NAN,
+            };
+            trials.push(Trial {
+                truth: labels.value(pair)?,
+                model: prediction.value,
+                overlap,
+                alone,
+            });
+        }
+        Ok(trials)
+    }
+
+    fn try_all(&self, progress: &dyn Progress, read: Source) -> Result<Vec<Trial>> {
         if self.description.imported {
             progress.warn(refrain_recipes_core::UNFITTED);
         }
-        let (description, mut lengths) = (&self.description, Lengths::default());
-        let (mut scores, mut overlap, mut chunk) = (Vec::new(), Vec::new(), Vec::new());
+        let (network, mut lengths) = (&self.description.network, Lengths::default());
+        let (mut trials, mut chunk) = (Vec::new(), Vec::new());
         let mut score = |chunk: &mut Vec<Pair>| {
-            let encoded = encode(&description.tokenizer, chunk)?;
-            lengths.add(encoded.iter().flatten(), &description.network);
-            scores.extend(self.scored(chunk, &encoded)?);
-            overlap.extend(overlaps(chunk));
+            let encoded = self.encode(chunk)?;
+            lengths.add(encoded.iter().flatten(), network);
+            trials.extend(self.trials(chunk, &encoded)?);
             progress.advance(chunk.drain(..).len(), "");
             Ok(())
         };
@@ -126,22 +197,55 @@ impl Matcher {
         })?;
         score(&mut chunk)?;
         progress.end();
-        lengths.report(&description.network, progress);
+        lengths.report(network, progress);
+        Ok(trials)
+    }
 
-        let count = scores.len();
-        let ranking = Ranking::new(scores);
-        let overlap = Ranking::new(overlap);
-        let rules = description.baselines;
+    fn evaluation(&self, trials: &[Trial]) -> Result<Evaluation> {
+        ensure_settings!(
+            self.labels().are_duplicates(),
+            "this model gives graded scores or classes, which `Matcher::grade` scores"
+        );
+        let (description, rules) = (&self.description, self.description.baselines);
+        let (model, overlap) = (
+            ranking(trials, |own| own.model),
+            ranking(trials, |own| own.overlap),
+        );
+        let encoder = description.encoder.as_ref();
         Ok(Evaluation {
-            count,
-            decisions: ranking.decide(description.threshold),
-            auc: ranking.auc(),
-            log_loss: ranking.log_loss(),
+            count: trials.len(),
+            decisions: model.decide(description.threshold),
+            auc: model.auc(),
+            log_loss: model.log_loss(),
             threshold: description.threshold,
             baselines: Baselines {
                 majority: overlap.decide(if rules.majority { 0.0 } else { f64::INFINITY }),
                 word_overlap: overlap.decide(rules.overlap_threshold),
+                encoder: encoder.map(|own| ranking(trials, |own| own.alone).decide(own.threshold)),
             },
         })
+    }
+
+    pub(crate) fn grades(&self, trials: &[Trial]) -> Grades {
+        let of = |said: &dyn Fn(&Trial) -> f64| {
+            Grades::of(
+                self.labels(),
+                &Vec::from_iter(trials.iter().map(|own| [said(own), own.truth])),
+            )
+        };
+        let mut grades = of(&|own| own.model);
+        let (name, plain) = match self.labels() {
+            Labels::Scores([low, high]) => {
+                ("word_overlap", of(&|own| low + own.overlap * (high - low)))
+            }
+            _ => ("majority", of(&|_| 0.0)),
+        };
+        grades.baselines.insert(name.into(), plain.scores);
+        if self.description.encoder.is_some() {
+            grades
+                .baselines
+                .insert("encoder".into(), of(&|own| own.alone).scores);
+        }
+        grades
     }
 }

@@ -4,6 +4,8 @@ use refrain_report::words::{counted, number};
 use refrain_report::{Chart, Figure};
 use refrain_text::files::Pair;
 
+use crate::evaluation::Trial;
+use crate::labels::Labels;
 use crate::ranking::Ranking;
 
 /// Of each kind of mistake.
@@ -54,6 +56,38 @@ pub(crate) fn draw<'a>(
         figures.push(Figure::table(&title, header, rows).note(&note).wide());
     }
     figures
+}
+
+/// The held-out pairs whose score is furthest off, or some whose class is wrong.
+pub(crate) fn furthest(pairs: &[Pair], trials: &[Trial], labels: &Labels) -> Figure {
+    let mut wrong = Vec::from_iter(
+        pairs
+            .iter()
+            .zip(trials)
+            .filter(|(_, own)| own.model != own.truth),
+    );
+    let off = |own: &Trial| (own.model - own.truth).abs();
+    wrong.sort_by(|a, b| off(b.1).total_cmp(&off(a.1)));
+    let shown = |value: f64| match labels {
+        Labels::Classes(names) => names[value as usize].clone(),
+        _ => number(value),
+    };
+    let row = |(pair, own): &(&Pair, &Trial)| {
+        vec![
+            quoted(&pair.left),
+            quoted(&pair.right),
+            shown(own.truth),
+            shown(own.model),
+            pair.id.clone(),
+        ]
+    };
+    let header = ["Text", "Other text", "Label", "Model", "Id"];
+    Figure::table(
+        "Mistakes",
+        &header,
+        wrong.iter().take(2 * MISTAKES_LISTED).map(row),
+    )
+    .wide()
 }
 
 fn quoted(text: &str) -> String {

@@ -37,9 +37,10 @@ impl Plan {
         folds: &Folds<Settings>,
         start: &Start<Description>,
     ) -> Result<Vec<(String, Scores)>> {
-        folds.validate("pair", &["accuracy", "auc", "f1"], |fold, run, progress| {
+        let headline = ["accuracy", "auc", "f1", "macro_f1", "pearson", "spearman"];
+        folds.validate("pair", &headline, |fold, run, progress| {
             let (mut corpus, mut places) = (self.corpus.clone(), self.fold_of.iter());
-            let tested = Vec::from_iter(
+            let mut tested = Vec::from_iter(
                 corpus
                     .train
                     .extract_if(.., |_| places.next() == Some(&fold)),
@@ -50,8 +51,15 @@ impl Plan {
             if !Ranks::current().is_first() {
                 return Ok(Default::default());
             }
-            let scores = Matcher::open(&folder)?.evaluate_pairs(&tested, progress)?;
-            Ok((counted(tested.len(), "pair"), json_of(&scores)?))
+            let matcher = Matcher::open(&folder)?;
+            if self.corpus.has_only_duplicates() {
+                tested.extend(self.corpus.look_alikes(&tested));
+            }
+            let scores = match matcher.labels().are_duplicates() {
+                true => json_of(&matcher.evaluate_pairs(&tested, progress)?)?,
+                false => json_of(&matcher.grade_pairs(&tested, progress)?)?,
+            };
+            Ok((counted(tested.len(), "pair"), scores))
         })
     }
 }

@@ -1,9 +1,10 @@
 //! A Siamese model in ONNX, from the ids of two questions to the probability of a duplicate.
 
 use refrain_models::{Siamese, SiameseConfig, SiameseKind};
-use refrain_recipes_core::Result;
+use refrain_recipes_core::{Result, ensure_settings};
 use refrain_store::onnx::{Axis, Batch, Cell, Graph, Kind, Value};
 
+use crate::labels::Labels;
 use crate::matcher::Description;
 
 /// As in the model's cosines.
@@ -11,7 +12,15 @@ const LEAST_NORM: f64 = 1e-12;
 
 pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let network = &description.network;
-    graph.note("labels", ["different", "duplicate"]);
+    ensure_settings!(
+        description.is_network_alone(),
+        "a model with a sentence encoder, or of duplicates alone, has no ONNX graph; use `predict`, or `embed` for its vectors"
+    );
+    match &description.labels {
+        Labels::Classes(names) => graph.note("labels", names),
+        Labels::Scores(range) => graph.note("range", range),
+        Labels::Duplicates => graph.note("labels", ["different", "duplicate"]),
+    }
     graph.note("threshold", description.threshold);
     graph.note("tokenizer", &description.tokenizer);
     let tokens = network.max_tokens;
@@ -22,11 +31,35 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
             _ => input(Axis::Free(axis)).slice(1, 0..tokens as i64),
         }
     });
-    let logits = graph.members(network.members, |_| Member { network }.logits(sides));
-    let chance = logits.map("Softmax").pick([1]);
-    let probability = chance.with("Max", are_same(sides, tokens)).reshape(&[-1]);
-    graph.output("probability", probability, Kind::Float, &[Axis::BATCH]);
-    let axes = [Axis::BATCH, Axis::Fixed(2)];
+    let (outputs, is_ordered) = (
+        description.labels.outputs(),
+        matches!(description.labels, Labels::Classes(_)),
+    );
+    let logits = graph.members(network.members, |_| {
+        Member {
+            network,
+            is_ordered,
+        }
+        .logits(sides)
+    });
+    let (shares, axes) = (logits.map("Softmax"), [Axis::BATCH, Axis::Fixed(outputs)]);
+    let place = || {
+        let steps = graph.floats((0..outputs).map(|step| step as f64 / (outputs - 1) as f64));
+        (shares * steps)
+            .sum(1)
+            .with("Max", are_same(sides, tokens))
+            .reshape(&[-1])
+    };
+    match description.labels {
+        Labels::Duplicates => graph.output("probability", place(), Kind::Float, &axes[..1]),
+        Labels::Scores([low, high]) => graph.output(
+            "score",
+            place() * graph.float(high - low) + graph.float(low),
+            Kind::Float,
+            &axes[..1],
+        ),
+        Labels::Classes(_) => graph.output("probabilities", shares, Kind::Float, &axes),
+    }
     graph.output("logits", logits, Kind::Float, &axes);
     Ok(())
 }
@@ -46,6 +79,7 @@ fn are_same(sides: [Value; 2], tokens: usize) -> Value {
 
 struct Member<'a> {
     network: &'a SiameseConfig,
+    is_ordered: bool,
 }
 
 impl Member<'_> {
@@ -90,6 +124,7 @@ impl Member<'_> {
         });
         let mut parts = vec![(left - right).map("Abs"), left * right];
         parts.extend((kind == SiameseKind::Aligned).then(|| left + right));
+        parts.extend(self.is_ordered.then(|| left - right));
         head(&parts)
     }
 

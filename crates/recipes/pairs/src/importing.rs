@@ -87,6 +87,9 @@ pub(crate) fn describe(
             overlap_threshold: 0.5,
         },
         imported: true,
+        labels: Default::default(),
+        encoder: None,
+        wording: None,
     })
 }
 

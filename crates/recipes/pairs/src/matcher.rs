@@ -3,16 +3,24 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use candle_core::Tensor;
+use candle_core::{Device, Tensor};
 use candle_nn::VarBuilder;
 use rayon::prelude::*;
-use refrain_models::{Siamese, SiameseConfig};
+use refrain_models::{Siamese, SiameseConfig, SiameseKind, SiameseShape, mean_output};
 use refrain_recipes_core::{Model, Result, ensure_data, ensure_model};
 use refrain_report::words::counted;
+use refrain_store::Frozen;
+use refrain_tensor::Packed;
 use refrain_text::files::{Columns, Pair, PairReader, Question, read_questions};
 use refrain_text::{Normalizer, Tokenizer};
-use refrain_train::Progress;
+use refrain_train::{Progress, Quiet};
 use serde::{Deserialize, Serialize};
+
+use crate::encoder::{Encoder, LIKENESSES, Memory, contrast, embed, pack, token_width};
+use crate::labels::Labels;
+use crate::prior::softmax;
+use crate::tokens::{Encoded, Tokens};
+use crate::wording::{Wording, stems};
 
 /// This application's name in its models and checkpoints.
 pub const APPLICATION: &str = "pairs";
@@ -37,6 +45,28 @@ pub(crate) struct Description {
     /// Whether it came from PyTorch, and so has seen no data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+    #[serde(default, skip_serializing_if = "Labels::are_duplicates")]
+    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoder: Option<Encoder>,
+    /// In a model of duplicates alone, without an encoder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wording: Option<Wording>,
+}
+
+impl Description {
+    /// Whether the network's logits are all there is to a prediction.
+    pub fn is_network_alone(&self) -> bool {
+        self.encoder.is_none() && self.wording.is_none()
+    }
+}
+
+/// Some pairs, ready for the network.
+pub(crate) struct Batch {
+    pub tokens: Packed,
+    /// With an encoder: their likenesses, and the logits that those give.
+    pub likenesses: Option<Tensor>,
+    pub prior: Option<Tensor>,
 }
 
 /// The baselines, as fitted to the training pairs.
@@ -53,17 +83,56 @@ impl refrain_recipes_core::Description for Description {
     type Network = Siamese;
 
     fn build(&self, builder: VarBuilder) -> Result<Siamese> {
-        Ok(Siamese::new(&self.network, self.tokenizer.rows(), builder)?)
+        let mut shape = SiameseShape::PLAIN;
+        (shape.outputs, shape.is_ordered) = (
+            self.labels.outputs(),
+            matches!(self.labels, Labels::Classes(_)),
+        );
+        if let Some(Encoder {
+            bert, alone, prior, ..
+        }) = &self.encoder
+        {
+            bert.check()?;
+            ensure_model!(
+                [alone.outputs(), prior.outputs()] == [shape.outputs; 2],
+                "its labels do not fit each other"
+            );
+            shape.encoder = token_width(bert.width(), self.network.kind == SiameseKind::Aligned);
+            shape.likenesses = LIKENESSES + 2 * bert.width();
+        }
+        Ok(Siamese::of_shape(
+            &self.network,
+            self.tokenizer.rows(),
+            shape,
+            builder,
+        )?)
+    }
+
+    fn frozen(&mut self) -> Option<&mut Frozen> {
+        Some(&mut self.encoder.as_mut()?.bert.transformer.weights)
     }
 }
 
-/// The ids of a pair's questions, before they are cut to the model's length.
-pub(crate) type Encoded = [Vec<u32>; 2];
+pub(crate) fn tokenize(tokenizer: &Tokenizer, texts: &[&str]) -> Result<Vec<Tokens>> {
+    let tokens = |text: &&str| {
+        Ok(Tokens {
+            ids: tokenizer.encode(text)?,
+            ..Tokens::default()
+        })
+    };
+    texts.par_iter().map(tokens).collect()
+}
 
-pub(crate) fn encode(tokenizer: &Tokenizer, pairs: &[Pair]) -> Result<Vec<Encoded>> {
-    let ids = |text: &str| tokenizer.encode(text);
-    let both = |pair: &Pair| Ok([ids(&pair.left)?, ids(&pair.right)?]);
-    pairs.par_iter().map(both).collect()
+pub(crate) fn texts_of(pairs: &[Pair]) -> Vec<&str> {
+    pairs
+        .iter()
+        .flat_map(|pair| [&*pair.left, &*pair.right])
+        .collect()
+}
+
+pub(crate) fn in_pairs(texts: Vec<Tokens>) -> Vec<Encoded> {
+    let mut texts = texts.into_iter();
+    std::iter::from_fn(|| Some([texts.next()?, texts.next()?])).collect()
 }
 
 /// A text without what cannot change its meaning: case, spacing, and the form of its characters.
@@ -86,10 +155,10 @@ pub(crate) struct Lengths {
 impl Lengths {
     pub fn add<'a>(
         &mut self,
-        questions: impl IntoIterator<Item = &'a Vec<u32>>,
+        questions: impl IntoIterator<Item = &'a Tokens>,
         network: &SiameseConfig,
     ) {
-        for ids in questions {
+        for Tokens { ids, .. } in questions {
             self.cut += usize::from(ids.len() > network.max_tokens);
             self.empty += usize::from(ids.is_empty());
         }
@@ -108,12 +177,6 @@ impl Lengths {
     }
 }
 
-/// The probability of a duplicate for each row of `[pairs, 2]` logits.
-pub(crate) fn probabilities_of(logits: &Tensor) -> Result<impl Iterator<Item = f64> + use<>> {
-    let rows = logits.to_vec2::<f32>()?.into_iter();
-    Ok(rows.map(|row| 1.0 / (1.0 + (f64::from(row[0]) - f64::from(row[1])).exp())))
-}
-
 /// A trained model, ready to score pairs.
 #[derive(Debug)]
 pub struct Matcher {
@@ -127,10 +190,13 @@ pub struct Matcher {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Prediction {
-    /// That the questions are duplicates.
+    /// That the questions are duplicates. For a graded score it is the place in its range, from 0
+    /// to 1, and for classes the probability of the likeliest.
     pub probability: f64,
     /// Whether that reaches the model's threshold.
     pub is_duplicate: bool,
+    /// The graded score, or the place of the class in the model's [`Labels`]. Else the probability again.
+    pub value: f64,
 }
 
 impl Matcher {
@@ -145,6 +211,88 @@ impl Matcher {
             model: model.network,
             path: model.path,
         }
+    }
+
+    /// What it says of a pair.
+    pub fn labels(&self) -> &Labels {
+        &self.description.labels
+    }
+
+    /// A vector for each text, near to those of texts that mean the same. With an encoder they are its own, of length 1.
+    pub fn embed(&self, texts: &[&str], progress: &dyn Progress) -> Result<Vec<Vec<f32>>> {
+        let mut all = Vec::new();
+        progress.begin("encoding", texts.len());
+        for texts in texts.chunks(CHUNK) {
+            all.extend(self.vectors(&self.tokens(texts, &Quiet)?)?.to_vec2()?);
+            progress.advance(texts.len(), "");
+        }
+        progress.end();
+        Ok(all)
+    }
+
+    /// `[texts, values]`
+    pub(crate) fn vectors(&self, texts: &[Tokens]) -> Result<Tensor> {
+        let mut values = Vec::with_capacity(texts.len() * self.vector_width());
+        for batch in texts.chunks(2 * BATCH) {
+            if self.description.encoder.is_some() {
+                values.extend(
+                    batch
+                        .iter()
+                        .flat_map(|own| &own.vectors)
+                        .flat_map(|own| &own.whole),
+                );
+            } else {
+                let ids = self
+                    .model
+                    .pack(&Vec::from_iter(batch.iter().map(AsRef::as_ref)))?;
+                values.extend(self.model.encode(&ids)?.flatten_all()?.to_vec1::<f32>()?);
+            }
+        }
+        Ok(Tensor::from_vec(
+            values,
+            (texts.len(), self.vector_width()),
+            &Device::Cpu,
+        )?)
+    }
+
+    pub(crate) fn vector_width(&self) -> usize {
+        let encoder = self.description.encoder.as_ref();
+        encoder.map_or(self.model.encoding_width(), |own| own.bert.width())
+    }
+
+    pub(crate) fn tokens(&self, texts: &[&str], progress: &dyn Progress) -> Result<Vec<Tokens>> {
+        let Description {
+            tokenizer,
+            network,
+            encoder,
+            ..
+        } = &self.description;
+        let mut all = tokenize(tokenizer, texts)?;
+        self.add_stems(&mut all, texts);
+        if let Some(Encoder { bert, .. }) = encoder {
+            embed(
+                bert,
+                tokenizer,
+                network.max_tokens,
+                all.iter_mut(),
+                &Memory::default(),
+                progress,
+            )?;
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn add_stems(&self, tokens: &mut [Tokens], texts: &[&str]) {
+        if self.description.wording.is_some() {
+            tokens
+                .par_iter_mut()
+                .zip(texts)
+                .for_each(|(own, text)| own.stems = stems(text));
+        }
+    }
+
+    pub(crate) fn encode(&self, pairs: &[Pair]) -> Result<Vec<Encoded>> {
+        self.tokens(&texts_of(pairs), &Quiet).map(in_pairs)
     }
 
     /// The probability from which a pair is called a duplicate. It was chosen on validation data.
@@ -184,7 +332,7 @@ impl Matcher {
 
     /// Scores some pairs. A pair's score does not depend on the others.
     pub fn predict(&self, pairs: &[Pair]) -> Result<Vec<Prediction>> {
-        self.predict_encoded(pairs, &encode(&self.description.tokenizer, pairs)?)
+        self.predict_encoded(pairs, &self.encode(pairs)?)
     }
 
     /// Scores each pair of some files, in order and in constant memory, and hands it to `take`.
@@ -203,7 +351,7 @@ impl Matcher {
             while let chunk @ [_, ..] =
                 &reader.by_ref().take(CHUNK).collect::<Result<Vec<_>, _>>()?[..]
             {
-                let encoded = encode(&self.description.tokenizer, chunk)?;
+                let encoded = self.encode(chunk)?;
                 lengths.add(encoded.iter().flatten(), network);
                 for (pair, prediction) in chunk.iter().zip(self.predict_encoded(chunk, &encoded)?) {
                     take(pair, prediction)?;
@@ -228,33 +376,103 @@ impl Matcher {
         pairs: &[Pair],
         encoded: &[Encoded],
     ) -> Result<Vec<Prediction>> {
-        let questions: Vec<&[u32]> = encoded.iter().flatten().map(Vec::as_slice).collect();
-        let decide = |((probability, pair), [left, right]): ((f64, &Pair), &Encoded)| {
-            let is_same = left == right && are_identical([&pair.left, &pair.right]);
-            self.decide(if is_same { 1.0 } else { probability }, self.threshold())
+        let decide = |((read, pair), [left, right]): (([f64; 2], &Pair), &Encoded)| {
+            let is_same = left.ids == right.ids && are_identical([&pair.left, &pair.right]);
+            self.decide(read, is_same, self.threshold())
         };
-        let probabilities = self.probabilities(&questions)?.into_iter();
-        probabilities.zip(pairs).zip(encoded).map(decide).collect()
+        let all = self
+            .read(&Vec::from_iter(encoded.iter().flatten()))?
+            .into_iter();
+        all.zip(pairs).zip(encoded).map(decide).collect()
     }
 
-    pub(crate) fn decide(&self, probability: f64, threshold: f64) -> Result<Prediction> {
+    /// Texts that are the same have the highest probability or score, whatever the network says.
+    pub(crate) fn decide(
+        &self,
+        read: [f64; 2],
+        is_same: bool,
+        threshold: f64,
+    ) -> Result<Prediction> {
+        let [probability, value] = match self.labels() {
+            Labels::Duplicates if is_same => [1.0; 2],
+            Labels::Scores([_, highest]) if is_same => [1.0, *highest],
+            _ => read,
+        };
         ensure_model!(
             !probability.is_nan(),
             "{}: the model is damaged: it gives scores that are not numbers",
             self.path.display()
         );
+        let is_duplicate = probability >= threshold && !matches!(self.labels(), Labels::Classes(_));
         Ok(Prediction {
             probability,
-            is_duplicate: probability >= threshold,
+            is_duplicate,
+            value,
         })
     }
 
-    /// For each two of `questions`.
-    pub(crate) fn probabilities(&self, questions: &[&[u32]]) -> Result<Vec<f64>> {
-        let mut all = Vec::with_capacity(questions.len() / 2);
-        for batch in questions.chunks(2 * BATCH) {
-            let logits = self.model.logits(&self.model.pack(batch)?, None)?;
-            all.extend(probabilities_of(&logits)?);
+    /// Each two of `texts` are a pair.
+    pub(crate) fn batch(&self, texts: &[&Tokens]) -> Result<Batch> {
+        let Some(Encoder { bert, prior, .. }) = &self.description.encoder else {
+            let tokens = self
+                .model
+                .pack(&Vec::from_iter(texts.iter().map(|own| &own.ids[..])))?;
+            return Ok(Batch {
+                tokens,
+                likenesses: None,
+                prior: None,
+            });
+        };
+        let (tokens, all) = pack(
+            texts,
+            bert.width(),
+            self.description.network.kind == SiameseKind::Aligned,
+        )?;
+        let rows = |values: Vec<f32>| Tensor::new(values, &Device::Cpu)?.reshape((all.len(), ()));
+        Ok(Batch {
+            tokens,
+            likenesses: Some(rows(
+                all.iter()
+                    .zip(texts.chunks(2))
+                    .flat_map(|(own, pair)| prior.scaled(own).chain(contrast(pair)))
+                    .collect(),
+            )?),
+            prior: Some(rows(
+                all.iter().flat_map(|own| prior.logits(own)).collect(),
+            )?),
+        })
+    }
+
+    /// What the labels [read](Labels::read) in each row of `logits`.
+    pub(crate) fn read_logits(&self, logits: &Tensor) -> Result<Vec<[f64; 2]>> {
+        let rows = logits.to_vec2::<f32>()?;
+        Ok(rows
+            .iter()
+            .map(|row| self.labels().read(&softmax(row)))
+            .collect())
+    }
+
+    /// The same for each two of `texts`.
+    pub(crate) fn read(&self, texts: &[&Tokens]) -> Result<Vec<[f64; 2]>> {
+        let mut all = Vec::with_capacity(texts.len() / 2);
+        for texts in texts.chunks(2 * BATCH) {
+            let batch = self.batch(texts)?;
+            let mut logits = mean_output(&self.model.each_logits(
+                &batch.tokens,
+                batch.likenesses.as_ref(),
+                None,
+            )?)?;
+            if let (Some(prior), Some(encoder)) = (batch.prior, &self.description.encoder) {
+                logits = ((logits.to_device(&Device::Cpu)? * encoder.trust)? + prior)?;
+            }
+            if let Some(wording) = &self.description.wording {
+                let own = texts
+                    .chunks_exact(2)
+                    .flat_map(|pair| [0.0, wording.logit(&pair[0].stems, &pair[1].stems)]);
+                logits = ((logits.to_device(&Device::Cpu)? * Wording::TRUST)?
+                    + Tensor::from_iter(own, &Device::Cpu)?.reshape(((), 2))?)?;
+            }
+            all.extend(self.read_logits(&logits)?);
         }
         Ok(all)
     }

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use refrain_models::SiameseConfig;
+use refrain_models::{SiameseConfig, SiameseKind};
+use refrain_pretrained::Bert;
 use refrain_recipes_core::holdout::{ENOUGH, ONE_IN, distinct};
 use refrain_recipes_core::inventory::add_file;
 use refrain_recipes_core::{
@@ -10,10 +11,12 @@ use refrain_recipes_core::{
     ensure_settings,
 };
 use refrain_store::onnx::Graph;
-use refrain_train::{Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
+use refrain_text::Tokenizer;
+use refrain_train::{Digest, Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
 
 use crate::corpus::labelled;
 use crate::folds::Plan;
+use crate::labels::{LabelKind, Labels};
 use crate::matcher::Description;
 use crate::training::{Divided, learn};
 use crate::{Corpus, Settings, TextSettings, importing};
@@ -22,11 +25,16 @@ use crate::{Corpus, Settings, TextSettings, importing};
 /// of the model that `run.init` names, or else fitted to the corpus. Pairs without a label are
 /// named in a warning, and left out.
 pub fn train(
-    corpus: Corpus,
+    mut corpus: Corpus,
     overrides: &Overrides,
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
+    let mut other = Settings::default();
+    other.model.kind = SiameseKind::Concat;
+    corpus.is_kind_given = overrides.apply(&other)?.model.kind
+        == overrides.apply(&Settings::default())?.model.kind
+        || overrides.run()?.init.is_some();
     refrain_recipes_core::train::<Pairs>(corpus, overrides, run, progress)
 }
 
@@ -71,7 +79,12 @@ impl Recipe for Pairs {
 
     fn lend(earlier: &Description, settings: &mut Settings) {
         settings.model = earlier.network;
+        settings.pretrained.encoder = earlier
+            .encoder
+            .as_ref()
+            .map(|own| own.bert.transformer.name.clone());
         settings.text = TextSettings {
+            labels: settings.text.labels,
             normalizer: earlier.tokenizer.normalizer(),
             columns: earlier.columns.clone(),
             train_vectors: settings.text.train_vectors,
@@ -80,11 +93,10 @@ impl Recipe for Pairs {
     }
 
     fn defaults(_: &Corpus, overrides: &Overrides, _: &dyn Progress) -> Result<Settings> {
-        let model = SiameseConfig::of(overrides.apply(&Settings::default())?.model.kind);
-        Ok(Settings {
-            model,
-            ..Settings::default()
-        })
+        let (given, mut settings) = (overrides.apply(&Settings::default())?, Settings::default());
+        settings.model = SiameseConfig::of(given.model.kind);
+        settings.text.normalizer = given.usual_normalizer();
+        Ok(settings)
     }
 
     fn read(mut corpus: Corpus, context: &mut Context<Self>) -> Result<Self> {
@@ -104,7 +116,47 @@ impl Recipe for Pairs {
             0 => distinct(&copies) / ONE_IN < ENOUGH,
             given => given < ENOUGH,
         };
-        context.defaults = Settings::fitted(given, pairs, is_few && pairs < ENOUGH * ONE_IN);
+        let kind = given
+            .text
+            .labels
+            .unwrap_or_else(|| LabelKind::of(&corpus.train));
+        let earlier = context.start.earlier();
+        corpus.labels = earlier.map_or_else(
+            || Labels::fit(kind, &corpus.train),
+            |own| Ok(own.labels.clone()),
+        )?;
+        for pair in corpus.train.iter().chain(&corpus.valid) {
+            corpus.labels.value(pair)?;
+        }
+        corpus.encoder = match (earlier, &given.pretrained.encoder) {
+            (Some(earlier), _) => earlier
+                .encoder
+                .as_ref()
+                .map(|own| (own.bert.clone(), earlier.tokenizer.clone())),
+            (None, Some(name)) => {
+                let (bert, path) = Bert::fetch(name)?;
+                Some((bert, Tokenizer::read(given.text.normalizer, &path)?))
+            }
+            (None, None) => None,
+        };
+        let (kind, is_bare) = (corpus.labels.kind(), corpus.has_only_duplicates());
+        let mut given = given.clone();
+        // The other defaults go with the kind of network.
+        if !corpus.is_kind_given
+            && (is_bare || kind != LabelKind::Duplicates || corpus.encoder.is_some())
+        {
+            given.model.kind = SiameseKind::Aligned;
+        }
+        context.defaults = Settings::fitted(
+            &given,
+            pairs,
+            is_few && pairs < ENOUGH * ONE_IN,
+            kind,
+            is_bare,
+        );
+        if let Some((bert, _)) = &corpus.encoder {
+            context.defaults.model.max_tokens = bert.most_ids.saturating_sub(2);
+        }
         Ok(Self {
             corpus,
             copies,
@@ -134,6 +186,13 @@ impl Recipe for Pairs {
                 path.display()
             );
             add_file(&mut inventory, noun, path)?;
+        }
+        if let Some((bert, _)) = &self.corpus.encoder {
+            inventory.add(
+                "encoder",
+                "",
+                &[("contents", Digest::of(&bert.transformer.digest))],
+            );
         }
         let plan = (settings.split.folds > 0)
             .then(|| Plan::new(&self.corpus, &self.copies, settings, &inventory));

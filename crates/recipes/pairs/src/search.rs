@@ -5,17 +5,23 @@
 
 use std::path::Path;
 
-use candle_core::{Device, Module, Tensor};
 use rayon::prelude::*;
-use refrain_recipes_core::{Result, ensure_data};
-use refrain_tensor::Linear;
+use refrain_recipes_core::{Result, ensure_data, ensure_settings};
 use refrain_text::files::Question;
 use refrain_train::Progress;
 
 use crate::encodings::{Encodings, read_or_make};
-use crate::matcher::{BATCH, Matcher, Prediction, are_identical, probabilities_of};
+use crate::labels::Labels;
+use crate::matcher::{BATCH, Matcher, Prediction, are_identical};
+use crate::neighbours::{Exact, approximate};
+use crate::prior::softmax;
+use crate::tokens::cosine;
 use crate::words::{WordIndex, highest};
 
+/// From this many questions on, a graph finds all their neighbours sooner than products do.
+const GRAPH_PAYS: usize = 60_000;
+/// A pair is not worth scoring for a cluster if the encoder alone gives it this share of its threshold, or less.
+const HOPELESS: f64 = 0.5;
 /// The fewest candidates that each of the two measures puts on a shortlist.
 const SHORTLIST: usize = 20;
 /// The questions that are set against all others in one product.
@@ -34,12 +40,12 @@ pub struct Hit<'a> {
 /// A list of questions, encoded once for any number of searches.
 pub struct Index<'a> {
     matcher: &'a Matcher,
-    questions: &'a [Question],
-    encodings: Encodings,
+    pub(crate) questions: &'a [Question],
+    pub(crate) encodings: Encodings,
     words: WordIndex,
-    /// For a query `q`, `v·q − |v|²/2` of each vector `v`: the nearest has the highest.
-    nearness: Linear,
-    threshold: f64,
+    exact: Exact,
+    is_exact: bool,
+    pub(crate) threshold: f64,
 }
 
 impl<'a> Index<'a> {
@@ -56,26 +62,20 @@ impl<'a> Index<'a> {
             "there are no questions to search among"
         );
         let texts = Vec::from_iter(questions.iter().map(|question| question.text.as_str()));
-        let encode = || {
-            progress.begin("encoding", texts.len());
-            Encodings::of(matcher, &texts, progress).inspect(|_| progress.end())
-        };
+        ensure_settings!(
+            !matches!(matcher.labels(), Labels::Classes(_)),
+            "a model of classes does not say which questions are duplicates"
+        );
+        let encode = || Encodings::of(matcher, &texts, progress);
         let encodings = match cache {
             Some(path) => read_or_make(path, matcher, &texts, encode, progress)?,
             None => encode()?,
         };
-        let values = refrain_tensor::fused::read(&encodings.vectors)?;
-        let width = matcher.model.encoding_width();
-        let halves: Vec<f32> = values
-            .par_chunks(width)
-            .map(|vector| -vector.iter().map(|value| value * value).sum::<f32>() / 2.0)
-            .collect();
-        drop(values);
-        let bias = Tensor::new(halves, &Device::Cpu)?;
         Ok(Self {
-            nearness: Linear::from_weights(encodings.vectors.clone(), Some(bias))?,
+            exact: Exact::new(&encodings.vectors)?,
+            is_exact: questions.len() < GRAPH_PAYS,
             threshold: matcher.search_threshold(),
-            words: WordIndex::new(&encodings.ids),
+            words: WordIndex::new(&encodings.tokens),
             matcher,
             questions,
             encodings,
@@ -89,10 +89,26 @@ impl<'a> Index<'a> {
         Self { threshold, ..self }
     }
 
+    /// Compares each question with all others even in a long list, which takes time in the square of its length.
+    #[must_use]
+    pub fn exact(self) -> Self {
+        Self {
+            is_exact: true,
+            ..self
+        }
+    }
+
     /// The `top` likeliest duplicates of `query`, best first.
     pub fn search(&self, query: &str, top: usize, progress: &dyn Progress) -> Result<Vec<Hit<'a>>> {
-        let queries = Encodings::of(self.matcher, &[query], progress)?;
-        Ok(self.rank(&queries, 0..1, Some(query), top)?.concat())
+        let (queries, count) = (
+            Encodings::of(self.matcher, &[query], progress)?,
+            top.clamp(SHORTLIST, self.questions.len().max(SHORTLIST)),
+        );
+        let nearest = self.exact.nearest(&queries.vectors, count)?.concat();
+        let shortlist = self.with_alike(nearest, &queries.tokens[0].ids, count, true);
+        Ok(self
+            .rank(&queries, &[(0, query, &shortlist)], top)?
+            .concat())
     }
 
     /// Hands each question to `take` in order, with its `top` likeliest duplicates among the others.
@@ -102,11 +118,21 @@ impl<'a> Index<'a> {
         progress: &dyn Progress,
         mut take: impl FnMut(&Question, &[Hit]) -> anyhow::Result<()>,
     ) -> Result<()> {
-        progress.begin("searching", self.questions.len());
-        for (start, block) in (0..).step_by(BLOCK).zip(self.questions.chunks(BLOCK)) {
-            let all = self.rank(&self.encodings, start..start + block.len(), None, top)?;
-            for (question, hits) in block.iter().zip(all) {
-                take(question, &hits)?;
+        let rows = Vec::from_iter(0..self.questions.len());
+        let shortlists = self.shortlists(
+            &rows,
+            top.clamp(SHORTLIST, rows.len().max(SHORTLIST)),
+            progress,
+        )?;
+        progress.begin("searching", rows.len());
+        for block in rows.chunks(BLOCK) {
+            let queries = Vec::from_iter(
+                block
+                    .iter()
+                    .map(|&row| (row, &*self.questions[row].text, &shortlists[row])),
+            );
+            for (&row, hits) in block.iter().zip(self.rank(&self.encodings, &queries, top)?) {
+                take(&self.questions[row], &hits)?;
             }
             progress.advance(block.len(), "");
         }
@@ -114,45 +140,88 @@ impl<'a> Index<'a> {
         Ok(())
     }
 
-    /// The hits of some rows of `queries`. Without the text of a `query` they are listed ones, and
-    /// none may find itself.
+    /// The `nearest` questions and, without an encoder, the `count` that are most alike in their words.
+    fn with_alike(
+        &self,
+        mut nearest: Vec<usize>,
+        ids: &[u32],
+        count: usize,
+        is_exact: bool,
+    ) -> Vec<usize> {
+        match self.matcher.description.encoder {
+            Some(_) => (),
+            None if is_exact => nearest.extend(highest(self.words.similarities(ids), count)),
+            None => nearest.extend(self.words.rarely_alike(ids, count)),
+        }
+        nearest.sort_unstable();
+        nearest.dedup();
+        nearest
+    }
+
+    /// For each of some `rows`, the others that are worth scoring: `count` by each measure.
+    pub(crate) fn shortlists(
+        &self,
+        rows: &[usize],
+        count: usize,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Vec<usize>>> {
+        let (vectors, mut nearest) = (self.encodings.pick(rows.iter().copied())?, Vec::new());
+        if self.is_exact {
+            let among = Exact::new(&vectors)?;
+            progress.begin("finding neighbours", rows.len());
+            for first in (0..rows.len()).step_by(4 * BLOCK) {
+                let block = vectors.narrow(0, first, (4 * BLOCK).min(rows.len() - first))?;
+                nearest.extend(among.nearest(&block, count + 1)?);
+                progress.advance(block.dim(0)?, "");
+            }
+            progress.end();
+        } else {
+            nearest = approximate(&vectors, count + 1, progress)?;
+        }
+        let shortlist = |(places, &row): (Vec<usize>, &usize)| {
+            let nearest = places.into_iter().map(|place| rows[place]).collect();
+            let mut all = self.with_alike(
+                nearest,
+                &self.encodings.tokens[row].ids,
+                count + 1,
+                self.is_exact,
+            );
+            all.retain(|&other| other != row);
+            all
+        };
+        Ok(nearest.into_par_iter().zip(rows).map(shortlist).collect())
+    }
+
+    /// Whether two listed questions are near enough to be duplicates, as far as an encoder can tell.
+    pub(crate) fn may_match(&self, one: usize, other: usize) -> bool {
+        let [one, other] = [one, other].map(|row| self.encodings.tokens[row].vectors.as_ref());
+        let (Some(encoder), Some(one), Some(other)) =
+            (&self.matcher.description.encoder, one, other)
+        else {
+            return true;
+        };
+        let shares = softmax(&encoder.alone.logits(&[cosine(&one.whole, &other.whole)]));
+        self.matcher.labels().read(&shares)[0] > HOPELESS * encoder.threshold
+    }
+
+    /// The hits of some rows of `queries`, each with its text and its shortlist.
     fn rank(
         &self,
         queries: &Encodings,
-        rows: std::ops::Range<usize>,
-        query: Option<&str>,
+        rows: &[(usize, &str, &Vec<usize>)],
         top: usize,
     ) -> Result<Vec<Vec<Hit<'a>>>> {
-        let are_listed = query.is_none();
-        let nearness = self.nearness.forward(&queries.pick(rows.clone())?)?;
-        let nearness = refrain_tensor::fused::read(&nearness)?;
-        let count =
-            top.clamp(SHORTLIST, self.questions.len().max(SHORTLIST)) + usize::from(are_listed);
-        let shortlist = |(row, nearness): (usize, &[f32])| {
-            let by_words = highest(self.words.similarities(&queries.ids[row]), count);
-            let by_vectors = highest(nearness.iter().copied().enumerate(), count);
-            let mut all = Vec::from_iter(by_vectors.chain(by_words));
-            all.sort_unstable();
-            all.dedup();
-            all.retain(|&candidate| !(are_listed && candidate == row));
-            all.into_iter().map(|candidate| (row, candidate)).collect()
-        };
-        let shortlists: Vec<Vec<(usize, usize)>> = rows
-            .into_par_iter()
-            .zip(nearness.par_chunks(self.questions.len()))
-            .map(shortlist)
-            .collect();
-
-        let mut probabilities = self.score(queries, &shortlists.concat())?.into_iter();
-        let hits = |shortlist: &Vec<(usize, usize)>| {
+        let pairs = rows
+            .iter()
+            .flat_map(|&(row, _, shortlist)| shortlist.iter().map(move |&own| (row, own)));
+        let mut all = self.read(queries, &Vec::from_iter(pairs))?.into_iter();
+        let hits = |&(row, query, shortlist): &(usize, &str, &Vec<usize>)| {
             let mut hits = Vec::with_capacity(shortlist.len());
-            for (&(row, candidate), probability) in shortlist.iter().zip(&mut probabilities) {
+            for (&candidate, read) in shortlist.iter().zip(&mut all) {
                 let question = &self.questions[candidate];
-                let query = query.unwrap_or_else(|| &self.questions[row].text);
-                let is_same = queries.ids[row] == self.encodings.ids[candidate]
+                let is_same = queries.tokens[row].ids == self.encodings.tokens[candidate].ids
                     && are_identical([query, &question.text]);
-                let probability = if is_same { 1.0 } else { probability };
-                let prediction = self.matcher.decide(probability, self.threshold)?;
+                let prediction = self.matcher.decide(read, is_same, self.threshold)?;
                 hits.push(Hit {
                     question,
                     prediction,
@@ -163,22 +232,38 @@ impl<'a> Index<'a> {
             hits.truncate(top);
             Ok(hits)
         };
-        shortlists.iter().map(hits).collect()
+        rows.iter().map(hits).collect()
     }
 
-    /// The model's probability for each row of `queries` with a listed question.
-    fn score(&self, queries: &Encodings, pairs: &[(usize, usize)]) -> Result<Vec<f64>> {
-        let (model, mut all) = (&self.matcher.model, Vec::with_capacity(pairs.len()));
+    /// The probability of each pair of listed questions.
+    pub(crate) fn score(&self, pairs: &[(usize, usize)]) -> Result<Vec<f64>> {
+        let decide = |read| {
+            Ok(self
+                .matcher
+                .decide(read, false, self.threshold)?
+                .probability)
+        };
+        self.read(&self.encodings, pairs)?
+            .into_iter()
+            .map(decide)
+            .collect()
+    }
+
+    /// What the model says of each row of `queries` with a listed question.
+    fn read(&self, queries: &Encodings, pairs: &[(usize, usize)]) -> Result<Vec<[f64; 2]>> {
+        let (matcher, mut all) = (self.matcher, Vec::with_capacity(pairs.len()));
         for batch in pairs.chunks(BATCH) {
-            if model.config().kind.compares_encodings() {
+            if matcher.model.config().kind.compares_encodings()
+                && matcher.description.is_network_alone()
+            {
                 let left = queries.pick(batch.iter().map(|pair| pair.0))?;
                 let right = self.encodings.pick(batch.iter().map(|pair| pair.1))?;
-                all.extend(probabilities_of(&model.compare(&left, &right)?)?);
+                all.extend(matcher.read_logits(&matcher.model.compare(&left, &right)?)?);
             } else {
-                let questions = batch.iter().flat_map(|&(row, candidate)| {
-                    [&queries.ids[row][..], &self.encodings.ids[candidate]]
+                let texts = batch.iter().flat_map(|&(row, candidate)| {
+                    [&queries.tokens[row], &self.encodings.tokens[candidate]]
                 });
-                all.extend(self.matcher.probabilities(&questions.collect::<Vec<_>>())?);
+                all.extend(matcher.read(&Vec::from_iter(texts))?);
             }
         }
         Ok(all)

@@ -6,10 +6,14 @@ use refrain_models::{SiameseConfig, SiameseKind};
 use refrain_recipes_core::limits::{
     check_folds, check_layers, check_share, check_within, epochs_for,
 };
-use refrain_recipes_core::{HoldoutSettings, ImportSettings, Result, ensure_settings};
+use refrain_recipes_core::{
+    HoldoutSettings, ImportSettings, PretrainedSettings, Result, ensure_settings,
+};
 use refrain_text::Normalizer;
 use refrain_train::{RunSettings, TrainSettings};
 use serde::{Deserialize, Serialize};
+
+use crate::labels::LabelKind;
 
 /// Small data gets more epochs, until the run has about this many steps. Large data gets larger
 /// batches, while an epoch still has as many.
@@ -22,9 +26,14 @@ const NEGATIVES: NegativeSettings = NegativeSettings {
     random: 0.1,
     mined: 0.7,
     most_alike: 0.5,
+    altered: 0.0,
 };
 /// Up to this many pairs, `aligned` has two members. Beyond, it is not worth twice the time and memory.
 const MOST_FOR_TWO: usize = 100_000;
+/// With an encoder, it has three from this many on. With fewer, the network counts for little.
+const FEWEST_FOR_THREE: usize = 1000;
+/// Up to this many graded or classed pairs, `aligned` has three members.
+const MOST_FOR_THREE: usize = 20_000;
 /// The most that `concat`'s first linear layer may weigh: a gigabyte.
 const MOST_JOINED: usize = 1 << 28;
 
@@ -45,6 +54,8 @@ pub struct Settings {
     pub train: TrainSettings,
     /// The layers.
     pub model: SiameseConfig,
+    /// The frozen encoder in front of them.
+    pub pretrained: PretrainedSettings,
     /// How questions become vectors.
     pub text: TextSettings,
     /// What weights from PyTorch need.
@@ -74,6 +85,8 @@ pub struct NegativeSettings {
     pub mined: f64,
     /// The highest TF-IDF cosine of those. Closer questions are often duplicates that nobody labelled.
     pub most_alike: f64,
+    /// Duplicates in which a rare word is replaced or added, without an encoder.
+    pub altered: f64,
 }
 
 /// What a vocabulary is made of.
@@ -95,6 +108,8 @@ pub enum Units {
 pub struct TextSettings {
     /// The columns of the two questions and the label. With none, they are known by their names.
     pub columns: Vec<String>,
+    /// What the labels are. Without it, their values tell.
+    pub labels: Option<LabelKind>,
     /// How a question is cleaned.
     pub normalizer: Normalizer,
     /// What the vocabulary is made of, unless a tokenizer is given.
@@ -111,6 +126,7 @@ impl Default for TextSettings {
     fn default() -> Self {
         Self {
             columns: Vec::new(),
+            labels: None,
             normalizer: Normalizer::Unicode,
             units: Units::Words,
             pieces: 8000,
@@ -123,7 +139,13 @@ impl Default for TextSettings {
 impl Settings {
     /// The defaults that go with the kind of model and the tokenizer in `given`. `is_few` says
     /// whether validation has too little to choose an epoch.
-    pub(crate) fn fitted(given: &Self, pairs: usize, is_few: bool) -> Self {
+    pub(crate) fn fitted(
+        given: &Self,
+        pairs: usize,
+        is_few: bool,
+        kind: LabelKind,
+        is_bare: bool,
+    ) -> Self {
         let mut settings = Self {
             model: SiameseConfig::of(given.model.kind),
             negatives: NEGATIVES,
@@ -145,6 +167,29 @@ impl Settings {
         if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_TWO {
             settings.model.members = 2;
         }
+        if given.pretrained.encoder.is_some() {
+            let (model, train) = (&mut settings.model, &mut settings.train);
+            (model.embedding, model.members, train.lr) = (128, 1, 1e-3);
+            train.epochs = train.epochs.max(4);
+            if given.model.kind == SiameseKind::Aligned
+                && (FEWEST_FOR_THREE..=MOST_FOR_TWO).contains(&pairs)
+            {
+                model.members = 3;
+            }
+            (settings.negatives.random, settings.negatives.mined) = (0.02, 0.05);
+        }
+        if kind != LabelKind::Duplicates {
+            settings.negatives = NegativeSettings::default();
+            if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_THREE {
+                settings.model.members = 3;
+            }
+        } else if is_bare {
+            (settings.negatives.random, settings.negatives.mined) = (0.2, 1.0);
+            settings.negatives.altered = f64::from(given.pretrained.encoder.is_none());
+            // The negatives make an epoch three times as long.
+            (settings.model.members, settings.train.epochs) =
+                (1, settings.train.epochs.div_ceil(3).max(2));
+        }
         settings.text.normalizer = given.usual_normalizer();
         settings
     }
@@ -153,6 +198,7 @@ impl Settings {
     pub(crate) fn usual_normalizer(&self) -> Normalizer {
         match self.files.tokenizer {
             Some(_) => Normalizer::None,
+            None if self.pretrained.encoder.is_some() => Normalizer::None,
             None => TextSettings::default().normalizer,
         }
     }
@@ -170,14 +216,26 @@ impl Settings {
             model.members
         );
         check_within("text.pieces", text.pieces, 1..=1_000_000)?;
-        let shares = [self.negatives.random, self.negatives.mined];
+        let shares = [
+            self.negatives.random,
+            self.negatives.mined,
+            self.negatives.altered,
+        ];
         ensure_settings!(
             shares.iter().all(|share| (0.0..=10.0).contains(share)),
-            "negatives.random and negatives.mined must be from 0 to 10"
+            "negatives.random, negatives.mined and negatives.altered must be from 0 to 10"
         );
         ensure_settings!(
             (0.0..=1.0).contains(&self.negatives.most_alike),
             "negatives.most_alike must be from 0 to 1"
+        );
+        ensure_settings!(
+            self.pretrained.encoder.is_none()
+                || files.tokenizer.is_none()
+                    && files.vectors.is_none()
+                    && text.units == Units::Words
+                    && self.negatives.altered == 0.0,
+            "`pretrained.encoder` has its own tokens and vectors, so leave out `files.tokenizer`, `files.vectors`, `text.units` and negatives.altered"
         );
         check_share("model.dropout", model.dropout)?;
         ensure_settings!(

@@ -1,25 +1,38 @@
 //! From divided pairs to a trained model.
 
 use refrain_models::Siamese;
+use refrain_pretrained::Bert;
 use refrain_recipes_core::memory::check_batches;
 use refrain_recipes_core::{Result, Start, Trainee, ensure_settings, teach};
-use refrain_report::words::counted;
+use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
 use refrain_train::{Keep, LoadSaved, Outcome, Progress, Run};
 
 use crate::corpus::is_duplicate;
+use crate::encoder::{Encoder, LIKENESSES, all_likenesses, embed};
 use crate::importing::keep_unfit_embeddings;
+use crate::labels::Labels;
 use crate::lexicon::Lexicon;
-use crate::matcher::{BaselineRules, CHUNK, Description, Lengths, Matcher, encode};
+use crate::matcher::{
+    BaselineRules, CHUNK, Description, Lengths, Matcher, in_pairs, texts_of, tokenize,
+};
 use crate::negatives::Strangers;
+use crate::prior::Prior;
 use crate::task::{Example, PairTask};
+use crate::wording::Wording;
 use crate::{Corpus, Settings};
+
+/// The place in its range from which a graded score counts as a duplicate: 4 of 5.
+const DUPLICATE_SCORE: f64 = 0.8;
+/// With this many pairs, half of what the network adds to an encoder is kept.
+const HALF_TRUSTED: f64 = 1500.0;
 
 /// The pairs of one model, and its words.
 pub(crate) struct Divided {
     corpus: Corpus,
     /// The training pairs after this many are those of a refit.
     own: usize,
+    is_bare: bool,
     pub lexicon: Lexicon,
 }
 
@@ -33,14 +46,23 @@ impl Divided {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let is_refitted = corpus.valid.is_empty() && settings.train.refit > 0.0;
+        let is_bare = corpus.has_only_duplicates();
         let mut corpus = corpus.with_validation(copies, settings, progress)?;
         let own = corpus.train.len();
         if is_refitted {
-            corpus.train.extend(corpus.valid.clone());
+            let labelled = corpus
+                .valid
+                .iter()
+                .filter(|pair| !is_bare || is_duplicate(pair));
+            corpus.train.extend(labelled.cloned());
         }
-        let lexicon = match start.earlier() {
-            Some(earlier) => Lexicon {
-                tokenizer: earlier.tokenizer.clone(),
+        let known = start
+            .earlier()
+            .map(|own| &own.tokenizer)
+            .or(corpus.encoder.as_ref().map(|own| &own.1));
+        let lexicon = match known.cloned() {
+            Some(tokenizer) => Lexicon {
+                tokenizer,
                 vectors: None,
             },
             None => Lexicon::fit(&corpus, settings)?,
@@ -48,6 +70,7 @@ impl Divided {
         Ok(Self {
             corpus,
             own,
+            is_bare,
             lexicon,
         })
     }
@@ -78,6 +101,7 @@ fn prepare(
     Divided {
         corpus,
         own,
+        is_bare,
         lexicon,
     }: Divided,
     settings: &Settings,
@@ -86,46 +110,93 @@ fn prepare(
     progress: &dyn Progress,
 ) -> Result<PairTask> {
     let baselines = BaselineRules::fit(&corpus.train);
+    let wording = match start.earlier() {
+        Some(earlier) => earlier.wording.clone(),
+        None => (is_bare && corpus.encoder.is_none()).then(|| Wording::fit(&corpus.train[..own])),
+    };
     let (mut pairs, held) = (corpus.train, corpus.valid);
-    let valid = encode(&lexicon.tokenizer, &held)?;
+    let (labels, mut valid) = (
+        corpus.labels,
+        in_pairs(tokenize(&lexicon.tokenizer, &texts_of(&held))?),
+    );
     let mut train = Vec::with_capacity(pairs.len());
     // The ids are copied into the memory that their texts have just left.
     for chunk in pairs.chunks_mut(CHUNK) {
-        let encoded = encode(&lexicon.tokenizer, chunk)?;
+        let encoded = in_pairs(tokenize(&lexicon.tokenizer, &texts_of(chunk))?);
         for (pair, questions) in chunk.iter_mut().zip(&encoded) {
-            let (is_duplicate, id) = (is_duplicate(pair), std::mem::take(pair).id);
+            let (value, id) = (labels.value(pair)?, std::mem::take(pair).id);
             train.push(Example {
                 id,
-                is_duplicate,
+                value,
                 questions: questions.clone(),
             });
         }
     }
     drop(pairs);
+    if let Some((bert, tokenizer)) = &corpus.encoder {
+        let texts = train
+            .iter_mut()
+            .map(|own| &mut own.questions)
+            .chain(&mut valid)
+            .flatten();
+        embed(
+            bert,
+            tokenizer,
+            settings.model.max_tokens,
+            texts,
+            &corpus.memory,
+            progress,
+        )?;
+    }
+    let seed = Seed::new(settings.train.seed).named("embedding");
+    let ids = Vec::from_iter(
+        train[..own]
+            .iter()
+            .flat_map(|example| &example.questions)
+            .map(AsRef::as_ref),
+    );
+    let duplicates = train[..own].iter().map(|example| example.value == 1.0);
+    let strangers = Strangers::new(
+        &ids,
+        duplicates,
+        settings.negatives.most_alike,
+        seed.named("strangers"),
+    );
+    let encoder = match start.earlier() {
+        Some(earlier) => earlier.encoder.clone(),
+        None => corpus.encoder.map(|(bert, _)| {
+            fit_encoder(bert, &train, &labels, is_bare.then_some((&strangers, own)))
+        }),
+    };
     let questions = train.iter().flat_map(|example| &example.questions);
     let mut lengths = Lengths::default();
-    lexicon.report_coverage(questions.clone().flatten(), progress);
+    lexicon.report_coverage(questions.clone().flat_map(|own| &own.ids), progress);
     lengths.add(questions.chain(valid.iter().flatten()), &settings.model);
     lengths.report(&settings.model, progress);
-    let duplicates = train.iter().filter(|example| example.is_duplicate).count();
+    let duplicates = train.iter().filter(|example| example.value == 1.0).count();
     let description = Description {
         tokenizer: lexicon.tokenizer.clone(),
         network: settings.model,
         columns: settings.text.columns.clone(),
         // True probabilities have the best mean of the two recalls there.
-        threshold: (duplicates as f64 / train.len() as f64).min(0.5),
+        threshold: match labels {
+            Labels::Duplicates => (duplicates as f64 / train.len() as f64).min(0.5),
+            _ => DUPLICATE_SCORE,
+        },
         search_threshold: None,
         imported: false,
         baselines,
+        labels,
+        encoder,
+        wording,
     };
 
     let (embeddings, mut frozen) = (format!("*{}", Siamese::EMBEDDING), settings.train.clone());
-    if !settings.text.train_vectors {
+    if !settings.text.train_vectors && description.encoder.is_none() {
         frozen.freeze.push(embeddings.clone());
     }
     let trainee = Trainee::new(description, &frozen, run.path())?;
     let (description, parameters) = (&trainee.model.description, trainee.parameters);
-    let seed = Seed::new(settings.train.seed).named("embedding");
     if start.earlier().is_none() {
         let mut all = parameters.snapshot()?;
         for (member, name) in (0..).zip(parameters.matching(&embeddings).into_iter().rev()) {
@@ -139,28 +210,79 @@ fn prepare(
         keep_unfit_embeddings(foreign, &parameters, progress)?;
     }
     start.load(&parameters)?;
+    let reads = match &description.encoder {
+        Some(own) => format!("the encoder {}", own.bert.transformer.name),
+        None => format!(
+            "an embedding of {} by {}",
+            counted(description.tokenizer.rows(), "row"),
+            settings.model.embedding
+        ),
+    };
     progress.note(&format!(
-        "training on {} with an embedding of {} by {}, validating on {}",
+        "training on {} with {reads}, validating on {}",
         counted(own, "pair"),
-        counted(description.tokenizer.rows(), "row"),
-        settings.model.embedding,
         valid.len()
     ));
-
-    let questions = train[..own].iter().flat_map(|example| &example.questions);
-    let questions = Vec::from_iter(questions.map(Vec::as_slice));
-    let labels = train[..own].iter().map(|example| example.is_duplicate);
-    let most_alike = settings.negatives.most_alike;
+    match &description.labels {
+        Labels::Scores([low, high]) => progress.note(&format!(
+            "the labels are taken for scores from {low} to {high}; `text.labels` says otherwise"
+        )),
+        Labels::Classes(names) => progress.note(&format!(
+            "the labels are taken for the classes {}; `text.labels` says otherwise",
+            a_few(names)
+        )),
+        Labels::Duplicates => (),
+    }
+    let fits_threshold = description.labels.are_duplicates()
+        && settings.train.keep == Keep::Best
+        && settings.train.refit == 0.0;
+    let matcher = Matcher::new(trainee.model);
+    matcher.add_stems(valid.as_flattened_mut(), &texts_of(&held));
     Ok(PairTask {
-        strangers: Strangers::new(&questions, labels, most_alike, seed.named("strangers")),
+        strangers,
         negatives: settings.negatives,
-        fits_threshold: settings.train.keep == Keep::Best && settings.train.refit == 0.0,
+        fits_threshold,
         own,
-        matcher: Matcher::new(trainee.model),
+        matcher,
         parameters,
         model: trainee.network,
         train,
         valid: held,
         encoded: valid,
     })
+}
+
+/// Fits the encoder's likenesses to the labels. Duplicates that have no others beside them get
+/// look-alikes from the `strangers` of their first so many.
+fn fit_encoder(
+    bert: Bert,
+    train: &[Example],
+    labels: &Labels,
+    strangers: Option<(&Strangers, usize)>,
+) -> Encoder {
+    let mut texts = Vec::from_iter(train.iter().flat_map(|own| &own.questions));
+    let (mut values, mut rng) = (
+        Vec::from_iter(train.iter().map(|own| own.value)),
+        Seed::new(0).rng(),
+    );
+    if let Some((strangers, count)) = strangers {
+        for own in (0..2 * count).step_by(2) {
+            if let Some(other) = strangers.draw(own, true, &mut rng) {
+                texts.extend([texts[own], texts[other]]);
+                values.push(0.0);
+            }
+        }
+    }
+    let (likenesses, targets) = (
+        all_likenesses(&texts),
+        Vec::from_iter(values.iter().map(|&own| labels.target(own))),
+    );
+    let pairs = train.len() as f64;
+    Encoder {
+        bert,
+        alone: Prior::fit(&likenesses, 1, &targets),
+        threshold: (values.iter().sum::<f64>() / values.len() as f64).min(0.5),
+        prior: Prior::fit(&likenesses, LIKENESSES, &targets),
+        trust: 1.0 / (1.0 + (HALF_TRUSTED / pairs).powi(2)),
+    }
 }

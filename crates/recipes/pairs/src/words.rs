@@ -1,5 +1,8 @@
 //! The questions that share rare tokens with a query: the cosine of their TF-IDF sets.
 
+/// The most questions that have a rare token.
+const RARE: usize = 1000;
+
 /// For each token, the questions that have it.
 pub(crate) struct WordIndex {
     questions: Vec<Vec<u32>>,
@@ -54,12 +57,38 @@ impl WordIndex {
     fn sums(&self, tokens: impl Iterator<Item = usize>) -> Vec<f32> {
         let mut sums = vec![0.0; self.norms.len()];
         for questions in tokens.filter_map(|id| self.questions.get(id)) {
-            let weight = (sums.len() as f32 / questions.len() as f32).ln_1p().powi(2);
+            let weight = self.weight(questions);
             for &question in questions {
                 sums[question as usize] += weight;
             }
         }
         sums
+    }
+
+    /// The `count` most similar to `query` by its rare tokens alone, in time that does not grow with the list.
+    pub fn rarely_alike(&self, query: &[u32], count: usize) -> Vec<usize> {
+        let mut found = Vec::new();
+        for questions in distinct(query)
+            .filter_map(|id| self.questions.get(id))
+            .filter(|own| own.len() <= RARE)
+        {
+            let weight = self.weight(questions);
+            found.extend(questions.iter().map(|&own| (own as usize, weight)));
+        }
+        found.sort_by_key(|own| own.0);
+        let total = |own: &[(usize, f32)]| {
+            (
+                own[0].0,
+                own.iter().map(|own| own.1).sum::<f32>() / self.norms[own[0].0],
+            )
+        };
+        highest(found.chunk_by(|a, b| a.0 == b.0).map(total), count).collect()
+    }
+
+    fn weight(&self, questions: &[u32]) -> f32 {
+        (self.norms.len() as f32 / questions.len() as f32)
+            .ln_1p()
+            .powi(2)
     }
 
     /// The common factor in the [`similarities`](Self::similarities) to one of its own questions.

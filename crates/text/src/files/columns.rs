@@ -29,6 +29,12 @@ const LABEL: &[&str] = &[
     "class",
     "quality",
     "y",
+    "relatedness_score",
+    "similarity_score",
+    "score",
+    "relatedness",
+    "similarity",
+    "entailment_judgment",
 ];
 pub(super) const PAIR_ID: &[&str] = &[
     "id", "test_id", "pair_id", "pairid", "row_id", "idx", "index", "guid",
@@ -137,6 +143,12 @@ pub(super) fn pair(header: &Header) -> Result<Option<[usize; 2]>, Error> {
 
 pub(super) fn text(header: &Header) -> Result<Option<usize>, Error> {
     find_free(header, TEXT, &[])
+}
+
+/// Whether each of a header's columns is one of the `texts` or an id.
+pub(super) fn has_only(header: &Header, texts: [usize; 2]) -> Result<bool, Error> {
+    let ids = side_ids(header)?.map_or(0, |both| both.len());
+    Ok(header.columns().len() == 2 + ids + usize::from(id(header, PAIR_ID, &texts)?.is_some()))
 }
 
 pub(super) fn side_ids(header: &Header) -> Result<Option<[usize; 2]>, Error> {

@@ -62,7 +62,7 @@ pub enum Error {
     /// A label is neither a known form nor a missing value.
     #[error(
         "{location}: {value:?} in column {column:?} is not a label; write 1 or 0, true or false, \
-         yes or no, duplicate or not_duplicate, or leave it empty"
+         yes or no, duplicate or not_duplicate, or leave it empty. To train on scores or classes, give `text.labels`"
     )]
     Label {
         /// The row.

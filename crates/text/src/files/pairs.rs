@@ -22,6 +22,8 @@ pub struct Pair {
     pub right: String,
     /// Whether they are duplicates. `None` if the label is missing, or labels are not read.
     pub label: Option<bool>,
+    /// A graded score or the name of a class, where the label is [anything](PairReader::open_any).
+    pub grade: Option<String>,
     /// The line on which the row starts, counted from 1.
     pub line: usize,
 }
@@ -36,6 +38,7 @@ pub struct PairReader {
     label: Option<usize>,
     count: usize,
     failed: bool,
+    takes_any: bool,
 }
 
 impl PairReader {
@@ -43,7 +46,50 @@ impl PairReader {
     ///
     /// With `labelled`, the file must have a label column. Without it, labels are not read.
     pub fn open(path: &Path, columns: Columns, labelled: bool) -> Result<Self, Error> {
-        let rows = Rows::new(&TextFile::open(path)?, &columns.expected())?;
+        let file = TextFile::open(path)?;
+        let rows = match Rows::headless(&file) {
+            Some(rows) => rows,
+            None => Rows::new(&file, &columns.expected())?,
+        };
+        Self::of(rows, columns, labelled)
+    }
+
+    /// The same for labels of any kind, which are in each pair's `grade` too.
+    ///
+    /// If it `may_lack` labels, a file that has only texts and ids is read without them, as is one of
+    /// which two columns are given.
+    pub fn open_any(path: &Path, columns: Columns, may_lack: bool) -> Result<Self, Error> {
+        let plain = Self::open(path, columns, false)?;
+        let header = plain.rows.header();
+        let is_bare =
+            matches!(columns, Columns::Given([_, _])) || columns::has_only(header, plain.texts)?;
+        let labelled = !(may_lack
+            && is_bare
+            && matches!(
+                columns.label(header, plain.texts),
+                Err(Error::NoLabelColumn { .. })
+            ));
+        Ok(Self {
+            takes_any: true,
+            ..Self::of(plain.rows, columns, labelled)?
+        })
+    }
+
+    /// The name of the column of labels, if they are read.
+    pub fn label_column(&self) -> Option<&str> {
+        Some(&self.rows.header().columns()[self.label?])
+    }
+
+    /// The error for a pair of this file whose `grade` says neither yes nor no.
+    pub fn refusal(&self, pair: &Pair) -> Error {
+        Error::Label {
+            location: locate(&self.rows.header().location().path, pair.line),
+            column: self.label_column().unwrap_or_default().into(),
+            value: excerpt(pair.grade.as_deref().unwrap_or_default()),
+        }
+    }
+
+    fn of(rows: Rows, columns: Columns, labelled: bool) -> Result<Self, Error> {
         let header = rows.header();
         let texts = columns.texts(header)?;
         let label = labelled.then(|| columns.label(header, texts)).transpose()?;
@@ -56,6 +102,7 @@ impl PairReader {
             label,
             count: 0,
             failed: false,
+            takes_any: false,
         })
     }
 
@@ -71,19 +118,17 @@ impl PairReader {
             left: row.take_text(self.texts[0])?,
             right: row.take_text(self.texts[1])?,
             label: None,
+            grade: None,
             line: row.line(),
         };
         self.count += 1;
         if let Some(column) = self.label {
             let cell = row.take_value(column)?;
             pair.label = label::parse(&cell);
-            if pair.label.is_none() && !is_missing(&cell) {
-                let header = self.rows.header();
-                return Err(Error::Label {
-                    location: locate(&header.location().path, pair.line),
-                    column: header.columns()[column].clone(),
-                    value: excerpt(&cell),
-                });
+            pair.grade = Some(cell).filter(|cell| !is_missing(cell));
+            if !self.takes_any && pair.grade.is_some() {
+                pair.label.ok_or_else(|| self.refusal(&pair))?;
+                pair.grade = None;
             }
         }
         Ok(Some(pair))
@@ -120,6 +165,7 @@ impl Pair {
             left: left.into(),
             right: right.into(),
             label,
+            grade: None,
             line: 0,
         }
     }

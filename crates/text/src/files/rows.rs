@@ -39,6 +39,17 @@ impl Rows {
         }
     }
 
+    /// The rows of a table that begins with two sentences and a number, as STS-B's does.
+    pub fn headless(file: &TextFile) -> Option<Self> {
+        let open = || TableReader::headless(file, &["sentence1", "sentence2", "label"]).ok();
+        let mut trial = open().filter(|_| holds_json(file).is_ok_and(|is_json| !is_json))?;
+        let first = trial.next_row().ok()??;
+        let is_sentence = |cell: &str| cell.contains(' ') || !cell.is_ascii();
+        let fits = (0..2).any(|at| is_sentence(first.cell(at)))
+            && first.cell(2).replace(',', ".").parse::<f64>().is_ok();
+        Some(Self::Table(Box::new(open().filter(|_| fits)?)))
+    }
+
     pub fn header(&self) -> &Header {
         match self {
             Self::Table(table) => table.header(),
