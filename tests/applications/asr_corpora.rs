@@ -67,7 +67,7 @@ fn paths_and_word_lists_are_read_as_their_toolkits_read_them_and_outputs_match_t
     let heard: Value = serde_json::from_str(&scratch.text("heard.jsonl")).unwrap();
     assert_eq!(heard["id"], "data/clips é/0.flac");
     for (command, out) in [
-        ("transcribe run data/m.json", "x.SRT"),
+        ("transcribe run data/m.json", "x.TTML"),
         ("transcribe run data/m.json", "x.csv"),
         ("transcribe run data/m.json --json", "x.tsv"),
         ("posteriors run data/m.json", "x.npy"),

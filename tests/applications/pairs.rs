@@ -393,8 +393,8 @@ fn columns_are_remembered_and_faults_are_named() {
             .err
             .contains("all have one label")
     );
-    scratch.write("same.csv", "q1,q2,label\na,b,1\nc,d,1\n");
-    scratch.fails("train same.csv", 1, &["2 of 2 are duplicates"]);
+    scratch.write("same.csv", "q1,q2,label\na,b,0\nc,d,0\n");
+    scratch.fails("train same.csv", 1, &["0 of 2 are duplicates"]);
 }
 
 #[test]

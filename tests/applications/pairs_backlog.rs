@@ -65,6 +65,12 @@ fn graded_scores_are_learned_from_a_file_without_a_header() {
         rmse < 1.5 && (rmse - scores["rmse"].as_f64().unwrap()).abs() < 1e-4,
         "{rmse}"
     );
+    scratch.write("coded.csv", scratch.text("train.csv") + "a b,c d,-999\n");
+    scratch.fails(
+        "train coded.csv --out other",
+        1,
+        &["line 401", "-999", "from 1.5 to 9.5"],
+    );
     scratch.write("train.csv", scratch.text("train.csv") + "a b,c d,high\n");
     scratch.fails(
         "train train.csv --out other",
@@ -155,16 +161,16 @@ fn an_encoder_is_kept_in_the_model_and_few_labels_do_not_spoil_it() {
     scratch.succeeds("train train.csv --init run --out tuned --epochs 1");
     scratch.fails("export run --out model.onnx", 1, &["encoder"]);
 
+    scratch.write("unread.csv", "q1,q2\nลืมรหัส,😀\n");
+    let unread = scratch.succeeds("predict run unread.csv");
+    assert!(unread.out.ends_with(",0.000000,0\n") && unread.err.contains("lacks many tokens"));
     let search = "search run held.csv --top 2 --index kept.safetensors";
     let first = scratch.succeeds(search).out;
     assert_eq!(first, scratch.succeeds(search).out);
     let hit = &rows(&first)[0];
-    scratch.write(
-        "pair.csv",
-        format!("q1,q2\n\"{}\",\"{}\"\n", hit[4], hit[1]),
-    );
+    scratch.write("pair.txt", format!("{}\n{}\n", hit[4], hit[1]));
     assert_eq!(
-        rows(&scratch.succeeds("predict run pair.csv").out)[0][1],
+        rows(&scratch.succeeds("search run pair.txt").out)[0][5],
         hit[5]
     );
 

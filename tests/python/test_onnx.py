@@ -330,14 +330,15 @@ def test_graded_pairs(labels):
         assert "score" in expected or notes["labels"][found.argmax()] == expected["label"]
 
 
-@pytest.mark.parametrize("example", [0, 1])
-def test_the_speech_guides_examples(example, capsys):
+def test_the_speech_guides_examples(capsys):
     guide = (Path(__file__).parents[2] / "docs" / "speech.md").read_text()
     run("asr", "train --out run --unidirectional --epochs 8")
     run("asr", "export run --samples --out model.onnx")
     run("asr", "export run --state --out live.onnx")
     samples, rate = soundfile.read("run/example.flac", dtype="int16")
     soundfile.write("a.wav", np.tile(samples, 2), rate)
-    exec(re.findall("```python\n(.*?)```", guide, re.DOTALL)[example], {})  # noqa: S102
     expected = run("asr", "transcribe run a.wav").split()[1:]
-    assert expected and capsys.readouterr().out.split() == expected
+    whole, streaming = re.findall("```python\n(.*?)```", guide, re.DOTALL)
+    for example in (whole, streaming):
+        exec(example, {})  # noqa: S102
+        assert expected and capsys.readouterr().out.split() == expected

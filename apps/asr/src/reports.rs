@@ -66,7 +66,7 @@ fn error_rates(
     lists_errors: bool,
     json: bool,
 ) -> Result<()> {
-    let per_hour = wordless.false_alarms as f64 / wordless.hours;
+    let per_hour = wordless.false_alarms as f64 / wordless.hours.max(f64::MIN_POSITIVE);
     if json {
         let object = |errors: &Errors| {
             let (count, words, characters) = (errors.count, errors.words, errors.characters);

@@ -46,7 +46,7 @@ pub fn transcribe(
         .all(|two| two[0].source == two[1].source);
     ensure!(
         subtitles.is_none() || is_one && !is_live,
-        "subtitles are for one recording in a file; give each its own command and --out"
+        "subtitles are for one recording, in a file and not on standard input"
     );
     if let Some(out) = out {
         let others = decoding.lm.iter().chain(&decoding.words);

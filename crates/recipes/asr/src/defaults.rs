@@ -126,7 +126,11 @@ impl Settings {
         let is_spectrum =
             asked.features.kind == FeatureKind::Fbank && probe.archive_width.is_none();
         let (mut deltas, mut steps) = (0, FRAME_STEPS);
-        (settings.split.group_copies, output.normalize) = (true, true);
+        (
+            settings.split.group_copies,
+            output.normalize,
+            output.calibrate,
+        ) = (true, true, true);
         if !asked.files.alignments.is_empty() || asked.output.loss == LossKind::Frame {
             (output.loss, input.stack, train.epochs, train.lr) =
                 (LossKind::Frame, 1, probe.epochs(15), 3e-3);

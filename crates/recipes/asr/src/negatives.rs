@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use rand::Rng;
 use refrain_audio::{Audio, Cache, Measured, Segment, Source, Utterance, measure_all};
-use refrain_recipes_core::Result;
+use refrain_recipes_core::{Result, ensure_data};
 use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
 use refrain_train::Progress;
@@ -53,6 +53,10 @@ pub(crate) fn read(
         let faults = listing.faults.iter().map(ToString::to_string).collect();
         trained = entries(pieces(&listing.utterances, &spoken), faults)
             .map_err(|error| error.at("`files.negatives`"))?;
+        ensure_data!(
+            !trained.is_empty(),
+            "`files.negatives` has no recording that is long enough to hear"
+        );
         let minutes = trained.iter().map(seconds).sum::<f64>() / 60.0;
         if trained.len() >= ONE_IN {
             let speakers =

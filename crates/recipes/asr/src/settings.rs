@@ -131,6 +131,8 @@ pub struct OutputSettings {
     pub classes: usize,
     /// Whether transcripts are put in one case and lose their punctuation.
     pub normalize: bool,
+    /// Whether the confidence of words is calibrated on the validation data.
+    pub calibrate: bool,
 }
 
 impl Default for OutputSettings {
@@ -141,6 +143,7 @@ impl Default for OutputSettings {
             pieces: 128,
             classes: 0,
             normalize: false,
+            calibrate: false,
         }
     }
 }
@@ -269,7 +272,7 @@ impl Settings {
                 true => self.features == crate::encoder::features() && model.channels == 0,
                 false => self.features.kind != FeatureKind::Samples,
             },
-            "`pretrained.encoder` alone reads samples, and it makes its own features; leave out [features] and `model.channels`"
+            "`pretrained.encoder` makes its own features, and only it reads samples; leave out the settings of features and channels"
         );
         ensure_settings!(
             is_frame || output.classes == 0,

@@ -124,7 +124,7 @@ pub(crate) fn learn(
         let heard = task.hear_held_out()?;
         let found = (task.evidence(&heard), task.odds(&heard));
         load_saved()?;
-        if Ranks::current().is_first() {
+        if settings.output.calibrate && Ranks::current().is_first() {
             task.examples.save(&path, Some(found.1))?;
         }
         Ok((found.0, ()))

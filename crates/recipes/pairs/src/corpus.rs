@@ -57,15 +57,12 @@ pub(crate) fn each_labelled(
     progress: &dyn Progress,
     mut take: impl FnMut(Pair) -> Result<()>,
 ) -> Result<()> {
-    each_in(
-        &mut PairReader::open_any(path, columns, false)?,
-        path,
-        progress,
-        |pair, reader| {
-            check(&pair, labels, path, reader)?;
-            take(pair)
-        },
-    )
+    let mut reader = PairReader::open_any(path, columns, false)?;
+    reader.keeps_none = matches!(labels, Labels::Classes(names) if names.iter().any(|own| own.eq_ignore_ascii_case("none")));
+    each_in(&mut reader, path, progress, |pair, reader| {
+        check(&pair, labels, path, reader)?;
+        take(pair)
+    })
 }
 
 /// The pairs of a file without a column of labels are duplicates.
@@ -127,6 +124,7 @@ impl Corpus {
             let mut pairs = Vec::new();
             for path in paths {
                 let (mut reader, first) = (PairReader::open_any(path, columns, true)?, pairs.len());
+                reader.keeps_none = text.labels == Some(LabelKind::Classes);
                 each_in(&mut reader, path, progress, |pair, _| {
                     pairs.push(pair);
                     Ok(())

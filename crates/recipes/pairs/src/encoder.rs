@@ -12,7 +12,7 @@ use refrain_text::Tokenizer;
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
-use crate::prior::Prior;
+use crate::prior::{Prior, softmax};
 use crate::tokens::{Tokens, Vectors, cosine, dot};
 
 /// The texts of one pass, and the passes between two reports of progress.
@@ -38,6 +38,23 @@ pub(crate) struct Encoder {
     pub prior: Prior,
     /// What the network's logits are multiplied by, outside training.
     pub trust: f64,
+}
+
+impl Encoder {
+    /// The probability of each output by the cosine alone.
+    pub fn alone(&self, pair: [&Tokens; 2]) -> Vec<f64> {
+        let [left, right] = pair.map(|own| own.vectors.as_ref().map_or(&[][..], |own| &own.whole));
+        softmax(&self.alone.logits(&[cosine(left, right)]))
+    }
+}
+
+/// The probability of a duplicate within a list, from that of the `model` and of its encoder `alone`.
+///
+/// A model learns which topics have many duplicates. That helps among labelled pairs, but in a list
+/// it joins any two questions on such a topic, so the encoder has most of the say.
+pub(crate) fn in_list(model: f64, alone: f64) -> f64 {
+    let against = |probability: f64| 1.0 / probability.clamp(1e-12, 1.0 - 1e-12) - 1.0;
+    1.0 / (1.0 + against(model).powf(0.25) * against(alone).powf(0.75))
 }
 
 /// Gives each of `texts` its vectors, from its first `most` tokens. Equal ones are encoded once.

@@ -25,7 +25,7 @@ impl Encodings {
     pub fn of(matcher: &Matcher, texts: &[&str], progress: &dyn Progress) -> Result<Self> {
         let (network, mut lengths) = (&matcher.description.network, Lengths::default());
         let mut tokens = matcher.tokens(texts, progress)?;
-        lengths.add(&tokens, network);
+        lengths.add(&tokens, &matcher.description);
         lengths.report(network, progress);
         tokens
             .iter_mut()

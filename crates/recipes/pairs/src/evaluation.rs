@@ -14,9 +14,8 @@ use crate::corpus::{each_labelled, is_duplicate, labelled};
 use crate::grades::Grades;
 use crate::labels::Labels;
 use crate::matcher::{BaselineRules, CHUNK, Lengths, Matcher};
-use crate::prior::softmax;
 use crate::ranking::{Decisions, Ranking};
-use crate::tokens::{Encoded, cosine};
+use crate::tokens::Encoded;
 
 /// How well a model tells duplicates. It is the object that `eval --json` prints.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -158,12 +157,8 @@ impl Matcher {
         for ((pair, [left, right]), (prediction, (overlap, _))) in
             pairs.iter().zip(encoded).zip(said)
         {
-            let alone = match (&self.description.encoder, &left.vectors, &right.vectors) {
-                (Some(encoder), Some(left), Some(right)) => labels.read(&softmax(
-                    &encoder.alone.logits(&[cosine(&left.whole, &right.whole)]),
-                ))[1],
-                _ => f64::NAN,
-            };
+            let encoder = self.description.encoder.as_ref();
+            let alone = encoder.map_or(f64::NAN, |own| labels.read(&own.alone([left, right]))[1]);
             trials.push(Trial {
                 truth: labels.value(pair)?,
                 model: prediction.value,
@@ -182,7 +177,7 @@ impl Matcher {
         let (mut trials, mut chunk) = (Vec::new(), Vec::new());
         let mut score = |chunk: &mut Vec<Pair>| {
             let encoded = self.encode(chunk)?;
-            lengths.add(encoded.iter().flatten(), network);
+            lengths.add(encoded.iter().flatten(), &self.description);
             trials.extend(self.trials(chunk, &encoded)?);
             progress.advance(chunk.drain(..).len(), "");
             Ok(())

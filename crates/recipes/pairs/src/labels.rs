@@ -41,8 +41,19 @@ pub enum Labels {
 }
 
 fn number(pair: &Pair) -> Option<f64> {
-    let number = pair.grade.as_ref()?.replace(',', ".").parse().ok();
+    let number = pair
+        .grade
+        .as_ref()?
+        .trim_end_matches(['%', ' '])
+        .replace(',', ".")
+        .parse()
+        .ok();
     number.filter(|own: &f64| own.is_finite())
+}
+
+/// A score that is further than this from a range, such as -999, is a code or a slip.
+fn is_near(score: f64, [low, high]: [f64; 2]) -> bool {
+    (3.0 * low - 2.0 * high..=3.0 * high - 2.0 * low).contains(&score)
 }
 
 /// A class's name, whatever its case, and whether a whole number has decimals.
@@ -86,11 +97,12 @@ impl Labels {
         Ok(match kind {
             LabelKind::Duplicates => Self::Duplicates,
             LabelKind::Scores => {
-                let widen = |[low, high]: [f64; 2], own: f64| [low.min(own), high.max(own)];
-                let range = pairs
-                    .iter()
-                    .filter_map(number)
-                    .fold([f64::MAX, f64::MIN], widen);
+                let mut all = Vec::from_iter(pairs.iter().filter_map(number));
+                all.sort_by(f64::total_cmp);
+                let usual = [1, 19]
+                    .map(|twentieths| all.get(all.len() * twentieths / 20).copied().unwrap_or(0.0));
+                all.retain(|&own| usual[0] == usual[1] || is_near(own, usual));
+                let range = [all.first(), all.last()].map(|own| own.copied().unwrap_or(0.0));
                 ensure_data!(
                     range[0] < range[1],
                     "training needs scores that are numbers, and that differ"
@@ -110,7 +122,7 @@ impl Labels {
                 let names = Vec::from_iter(counts.into_iter().map(|own| own.0));
                 ensure_data!(
                     (2..=MOST_CLASSES.min(pairs.len() / 2)).contains(&names.len()),
-                    "the labels have {} different values, such as {}, but classes must be from 2 to {MOST_CLASSES} and have several pairs; name the right column in `text.columns`",
+                    "the labels have {} different values, such as {}, but classes must be from 2 to {MOST_CLASSES} and have several pairs; check `text.columns`, and write 0 for pairs that differ",
                     names.len(),
                     a_few(&names)
                 );
@@ -143,7 +155,10 @@ impl Labels {
     pub(crate) fn value(&self, pair: &Pair) -> Result<f64> {
         let (value, expected) = match self {
             Self::Duplicates => (pair.label.map(f64::from), "1 or 0".into()),
-            Self::Scores(_) => (number(pair), "a number".into()),
+            Self::Scores(range @ [low, high]) => (
+                number(pair).filter(|&own| is_near(own, *range)),
+                format!("a number like the others, from {low} to {high}"),
+            ),
             Self::Classes(names) => {
                 let own = class(pair).unwrap_or_default().to_lowercase();
                 let place = names.iter().position(|name| name.to_lowercase() == own);

@@ -16,7 +16,7 @@ use refrain_text::{Normalizer, Tokenizer};
 use refrain_train::{Progress, Quiet};
 use serde::{Deserialize, Serialize};
 
-use crate::encoder::{Encoder, LIKENESSES, Memory, contrast, embed, pack, token_width};
+use crate::encoder::{Encoder, LIKENESSES, Memory, contrast, embed, in_list, pack, token_width};
 use crate::labels::Labels;
 use crate::prior::softmax;
 use crate::tokens::{Encoded, Tokens};
@@ -28,6 +28,9 @@ pub const APPLICATION: &str = "pairs";
 pub(crate) const BATCH: usize = 256;
 /// The pairs of a file that are in memory at once.
 pub(crate) const CHUNK: usize = 16 * BATCH;
+
+/// As this much of a pair is tokens that an encoder lacks and the other text too, its probability falls to 0.
+const UNREAD: [f64; 2] = [0.15, 0.4];
 
 /// What a model file holds beside the weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -150,15 +153,25 @@ pub(crate) fn are_identical([left, right]: [&str; 2]) -> bool {
 pub(crate) struct Lengths {
     cut: usize,
     empty: usize,
+    /// Those of which an encoder knows too few tokens.
+    unread: usize,
 }
 
 impl Lengths {
     pub fn add<'a>(
         &mut self,
         questions: impl IntoIterator<Item = &'a Tokens>,
-        network: &SiameseConfig,
+        description: &Description,
     ) {
+        let Description {
+            network,
+            tokenizer,
+            encoder,
+            ..
+        } = description;
         for Tokens { ids, .. } in questions {
+            let unknown = ids.iter().filter(|&&id| tokenizer.is_unknown(id)).count() as f64;
+            self.unread += usize::from(encoder.is_some() && unknown > UNREAD[0] * ids.len() as f64);
             self.cut += usize::from(ids.len() > network.max_tokens);
             self.empty += usize::from(ids.is_empty());
         }
@@ -169,6 +182,10 @@ impl Lengths {
             let count = counted(self.cut, "long question");
             let limit = counted(network.max_tokens, "token");
             progress.note(&format!("cut {count} to {limit}"));
+        }
+        if self.unread > 0 {
+            let count = counted(self.unread, "question");
+            progress.warn(&format!("the encoder lacks many tokens of {count}, which it can match only where those are the same; for other scripts, train with a multilingual encoder"));
         }
         if self.empty > 0 {
             let count = counted(self.empty, "question");
@@ -303,6 +320,9 @@ impl Matcher {
     /// That from which [`Index`](crate::Index) does. Among many questions, far more look alike than
     /// are duplicates, so it is higher. A model that was saved without one uses the other.
     pub fn search_threshold(&self) -> f64 {
+        if let (Some(encoder), Labels::Duplicates) = (&self.description.encoder, self.labels()) {
+            return in_list(self.threshold(), encoder.threshold);
+        }
         let own = self.description.search_threshold;
         own.unwrap_or(self.threshold())
     }
@@ -352,7 +372,7 @@ impl Matcher {
                 &reader.by_ref().take(CHUNK).collect::<Result<Vec<_>, _>>()?[..]
             {
                 let encoded = self.encode(chunk)?;
-                lengths.add(encoded.iter().flatten(), network);
+                lengths.add(encoded.iter().flatten(), &self.description);
                 for (pair, prediction) in chunk.iter().zip(self.predict_encoded(chunk, &encoded)?) {
                     take(pair, prediction)?;
                 }
@@ -452,7 +472,29 @@ impl Matcher {
             .collect())
     }
 
-    /// The same for each two of `texts`.
+    /// To an encoder all unknown tokens are one, so that texts in a script that it lacks look alike.
+    fn doubted(&self, read @ [share, value]: [f64; 2], pair: &[&Tokens]) -> [f64; 2] {
+        let is_unknown = |id: &&u32| self.description.tokenizer.is_unknown(**id);
+        let unmatched = |side: usize| {
+            pair[side]
+                .ids
+                .iter()
+                .filter(is_unknown)
+                .filter(|id| !pair[1 - side].ids.contains(id))
+                .count()
+        };
+        let unread = (unmatched(0) + unmatched(1)) as f64
+            / (pair[0].ids.len() + pair[1].ids.len()).max(1) as f64;
+        let kept = ((UNREAD[1] - unread) / (UNREAD[1] - UNREAD[0])).clamp(0.0, 1.0);
+        match self.labels() {
+            _ if self.description.encoder.is_none() => read,
+            Labels::Duplicates => [share * kept; 2],
+            Labels::Scores([low, _]) => [share * kept, low + (value - low) * kept],
+            Labels::Classes(_) => read,
+        }
+    }
+
+    /// What the model says of each two of `texts`.
     pub(crate) fn read(&self, texts: &[&Tokens]) -> Result<Vec<[f64; 2]>> {
         let mut all = Vec::with_capacity(texts.len() / 2);
         for texts in texts.chunks(2 * BATCH) {
@@ -472,7 +514,11 @@ impl Matcher {
                 logits = ((logits.to_device(&Device::Cpu)? * Wording::TRUST)?
                     + Tensor::from_iter(own, &Device::Cpu)?.reshape(((), 2))?)?;
             }
-            all.extend(self.read_logits(&logits)?);
+            let reads = self
+                .read_logits(&logits)?
+                .into_iter()
+                .zip(texts.chunks_exact(2));
+            all.extend(reads.map(|(read, pair)| self.doubted(read, pair)));
         }
         Ok(all)
     }

@@ -125,6 +125,10 @@ impl Recipe for Pairs {
             || Labels::fit(kind, &corpus.train),
             |own| Ok(own.labels.clone()),
         )?;
+        ensure_settings!(
+            corpus.labels.kind() == kind,
+            "the labels are of another kind than those of the `run.init` model; train without it, or give `text.labels`"
+        );
         for pair in corpus.train.iter().chain(&corpus.valid) {
             corpus.labels.value(pair)?;
         }

@@ -10,12 +10,11 @@ use refrain_recipes_core::{Result, ensure_data, ensure_settings};
 use refrain_text::files::Question;
 use refrain_train::Progress;
 
+use crate::encoder::in_list;
 use crate::encodings::{Encodings, read_or_make};
 use crate::labels::Labels;
 use crate::matcher::{BATCH, Matcher, Prediction, are_identical};
 use crate::neighbours::{Exact, approximate};
-use crate::prior::softmax;
-use crate::tokens::cosine;
 use crate::words::{WordIndex, highest};
 
 /// From this many questions on, a graph finds all their neighbours sooner than products do.
@@ -194,14 +193,11 @@ impl<'a> Index<'a> {
 
     /// Whether two listed questions are near enough to be duplicates, as far as an encoder can tell.
     pub(crate) fn may_match(&self, one: usize, other: usize) -> bool {
-        let [one, other] = [one, other].map(|row| self.encodings.tokens[row].vectors.as_ref());
-        let (Some(encoder), Some(one), Some(other)) =
-            (&self.matcher.description.encoder, one, other)
-        else {
-            return true;
-        };
-        let shares = softmax(&encoder.alone.logits(&[cosine(&one.whole, &other.whole)]));
-        self.matcher.labels().read(&shares)[0] > HOPELESS * encoder.threshold
+        let pair = [one, other].map(|row| &self.encodings.tokens[row]);
+        let encoder = self.matcher.description.encoder.as_ref();
+        encoder.is_none_or(|own| {
+            self.matcher.labels().read(&own.alone(pair))[0] > HOPELESS * own.threshold
+        })
     }
 
     /// The hits of some rows of `queries`, each with its text and its shortlist.
@@ -264,6 +260,15 @@ impl<'a> Index<'a> {
                     [&queries.tokens[row], &self.encodings.tokens[candidate]]
                 });
                 all.extend(matcher.read(&Vec::from_iter(texts))?);
+            }
+        }
+        if let (Some(encoder), Labels::Duplicates) =
+            (&matcher.description.encoder, matcher.labels())
+        {
+            for (read, &(row, candidate)) in all.iter_mut().zip(pairs) {
+                let alone =
+                    encoder.alone([&queries.tokens[row], &self.encodings.tokens[candidate]]);
+                *read = [in_list(read[0], alone[1]); 2];
             }
         }
         Ok(all)

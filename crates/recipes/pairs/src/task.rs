@@ -358,7 +358,9 @@ impl Task for PairTask {
                 .threshold(&ranking(&self.trials(0..self.valid.len())?, |own| {
                     own.model
                 }));
-            description.search_threshold = Some(self.search_threshold(description.threshold)?);
+            if description.encoder.is_none() {
+                description.search_threshold = Some(self.search_threshold(description.threshold)?);
+            }
         }
         Ok(description.save(path, &self.parameters)?)
     }

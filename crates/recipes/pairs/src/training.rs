@@ -171,8 +171,6 @@ fn prepare(
     let questions = train.iter().flat_map(|example| &example.questions);
     let mut lengths = Lengths::default();
     lexicon.report_coverage(questions.clone().flat_map(|own| &own.ids), progress);
-    lengths.add(questions.chain(valid.iter().flatten()), &settings.model);
-    lengths.report(&settings.model, progress);
     let duplicates = train.iter().filter(|example| example.value == 1.0).count();
     let description = Description {
         tokenizer: lexicon.tokenizer.clone(),
@@ -190,6 +188,9 @@ fn prepare(
         encoder,
         wording,
     };
+
+    lengths.add(questions.chain(valid.iter().flatten()), &description);
+    lengths.report(&settings.model, progress);
 
     let (embeddings, mut frozen) = (format!("*{}", Siamese::EMBEDDING), settings.train.clone());
     if !settings.text.train_vectors && description.encoder.is_none() {
@@ -225,10 +226,10 @@ fn prepare(
     ));
     match &description.labels {
         Labels::Scores([low, high]) => progress.note(&format!(
-            "the labels are taken for scores from {low} to {high}; `text.labels` says otherwise"
+            "the labels are taken for scores from {low} to {high}; if they are not, give `text.labels`"
         )),
         Labels::Classes(names) => progress.note(&format!(
-            "the labels are taken for the classes {}; `text.labels` says otherwise",
+            "the labels are taken for the classes {}; if they are not, give `text.labels`",
             a_few(names)
         )),
         Labels::Duplicates => (),
@@ -281,7 +282,10 @@ fn fit_encoder(
     Encoder {
         bert,
         alone: Prior::fit(&likenesses, 1, &targets),
-        threshold: (values.iter().sum::<f64>() / values.len() as f64).min(0.5),
+        threshold: match labels {
+            Labels::Duplicates => (values.iter().sum::<f64>() / values.len() as f64).min(0.5),
+            _ => DUPLICATE_SCORE,
+        },
         prior: Prior::fit(&likenesses, LIKENESSES, &targets),
         trust: 1.0 / (1.0 + (HALF_TRUSTED / pairs).powi(2)),
     }

@@ -109,14 +109,11 @@ fn trust(trials: &[Trial], targets: usize, horizon: usize) -> Vec<f64> {
 fn ends(mut errors: Vec<f64>, level: f64, overlap: usize) -> [f64; 2] {
     errors.sort_by(f64::total_cmp);
     let tail = (1.0 - level) / 2.0 * errors.len() as f64 / (errors.len() + 10 * overlap) as f64;
-    // As Student's t does, since the worst of a few stretches is soon exceeded.
-    let widening = 1.0 + 3.0 * overlap as f64 / errors.len() as f64;
     let beyond = (((errors.len() + 1) as f64 * tail + 1e-9) as usize).max(1);
     [
         errors[beyond - 1].min(0.0),
         errors[errors.len() - beyond].max(0.0),
     ]
-    .map(|end| end * widening)
 }
 
 impl Calibration {
@@ -187,6 +184,6 @@ mod tests {
             (19, [-9.0, 9.0])
         );
         assert_eq!(ends(errors(99), 0.9, 0), [-5.0, 85.0]);
-        assert_eq!(ends(errors(99), 0.9, 33), [-18.0, 178.0]);
+        assert_eq!(ends(errors(99), 0.9, 9), [-8.0, 88.0]);
     }
 }

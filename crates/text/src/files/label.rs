@@ -1,7 +1,9 @@
 //! The ways to write that two questions are duplicates, or are not.
 
 /// With a spreadsheet's `TRUE` in German, French, Spanish, Portuguese, Italian and Dutch.
-const YES: [&str; 18] = [
+const YES: [&str; 20] = [
+    "ja",
+    "oui",
     "true",
     "t",
     "yes",
@@ -21,7 +23,9 @@ const YES: [&str; 18] = [
     "vero",
     "waar",
 ];
-const NO: [&str; 12] = [
+const NO: [&str; 14] = [
+    "nein",
+    "non",
     "false",
     "f",
     "no",

@@ -39,6 +39,9 @@ pub struct PairReader {
     count: usize,
     failed: bool,
     takes_any: bool,
+    /// Whether `None` is a class, and not a missing label.
+    #[doc(hidden)]
+    pub keeps_none: bool,
 }
 
 impl PairReader {
@@ -103,6 +106,7 @@ impl PairReader {
             count: 0,
             failed: false,
             takes_any: false,
+            keeps_none: false,
         })
     }
 
@@ -125,7 +129,9 @@ impl PairReader {
         if let Some(column) = self.label {
             let cell = row.take_value(column)?;
             pair.label = label::parse(&cell);
-            pair.grade = Some(cell).filter(|cell| !is_missing(cell));
+            pair.grade = Some(cell).filter(|cell| {
+                !is_missing(cell) || self.keeps_none && cell.eq_ignore_ascii_case("none")
+            });
             if !self.takes_any && pair.grade.is_some() {
                 pair.label.ok_or_else(|| self.refusal(&pair))?;
                 pair.grade = None;
