@@ -32,6 +32,9 @@ pub(crate) const CHUNK: usize = 16 * BATCH;
 /// As this much of a pair is tokens that an encoder lacks and the other text too, its probability falls to 0.
 const UNREAD: [f64; 2] = [0.15, 0.4];
 
+/// With an encoder, a duplicate in a list needs odds that are this much higher.
+const LIST_ODDS: f64 = 1.5;
+
 /// What a model file holds beside the weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -321,7 +324,8 @@ impl Matcher {
     /// are duplicates, so it is higher. A model that was saved without one uses the other.
     pub fn search_threshold(&self) -> f64 {
         if let (Some(encoder), Labels::Duplicates) = (&self.description.encoder, self.labels()) {
-            return in_list(self.threshold(), encoder.threshold);
+            let least = in_list(self.threshold(), encoder.threshold);
+            return LIST_ODDS * least / (LIST_ODDS * least + 1.0 - least);
         }
         let own = self.description.search_threshold;
         own.unwrap_or(self.threshold())

@@ -11,8 +11,8 @@ use refrain_train::Progress;
 use crate::words::highest;
 
 /// The links of a point in the graph, and the candidates in building it and in a search.
-const LINKS: usize = 24;
-const CANDIDATES: [usize; 2] = [100, 100];
+const LINKS: usize = 16;
+const CANDIDATES: [usize; 2] = [48, 48];
 
 /// Compares a query with every vector.
 pub(crate) struct Exact {

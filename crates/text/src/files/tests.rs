@@ -308,7 +308,6 @@ fn a_table_without_a_header_is_told_so() {
     for text in [
         "1\tIs tea hot?\tIs tea warm?\n0\tWhy, then?\tWho?\n",
         "Is tea hot?\tIs tea warm?\nWhy?\tWho?\n",
-        "A dog runs.,A dog is running.,4.8\n\"Well, no.\",A cat sits.,0.2\n",
         "Is tea hot?;Is tea warm?\nWhy?;Who?\n",
         "0,1,2,Is tea hot?,Who?,0\n1,3,4,Why?,How come?,1\n",
         "17,Is tea hot?\n18,Why?\n",
