@@ -7,7 +7,7 @@ import transformers
 from programs import WHISPER, questions, run, write_speech, write_table
 
 
-@pytest.mark.parametrize("length", [640, 22_400, 480_000])
+@pytest.mark.parametrize("length", [640, 22_400, 160_000, 480_000])
 def test_whisper(length):
     (clip,) = write_speech([length], 16000)
     run("asr", f"features 0.wav --encoder {WHISPER} --out found.npy")
@@ -19,9 +19,14 @@ def test_whisper(length):
     encoder.embed_positions = torch.nn.Embedding.from_pretrained(
         encoder.embed_positions.weight[:steps]
     )
+    bound = 1e-3
     with torch.no_grad():
         expected = encoder(spectrum.input_features).last_hidden_state[0]
-    np.testing.assert_allclose(np.load("found.npy"), expected, rtol=0, atol=1e-3)
+        if length == 480_000:
+            # Here transformers' own float32 is over 1e-3 from its float64, so that is the bound.
+            exact = encoder.double()(spectrum.input_features.double()).last_hidden_state[0]
+            expected, bound = exact, max(bound, 2 * float((expected - exact).abs().max()))
+    np.testing.assert_allclose(np.load("found.npy"), expected, rtol=0, atol=bound)
 
 
 def test_a_wrong_name():

@@ -332,7 +332,7 @@ def test_graded_pairs(labels):
 
 def test_the_speech_guides_examples(capsys):
     guide = (Path(__file__).parents[2] / "docs" / "speech.md").read_text()
-    run("asr", "train --out run --unidirectional --epochs 8")
+    run("asr", "train --out run --unidirectional --epochs 20 --hidden 64 --lr 0.006")
     run("asr", "export run --samples --out model.onnx")
     run("asr", "export run --state --out live.onnx")
     samples, rate = soundfile.read("run/example.flac", dtype="int16")
