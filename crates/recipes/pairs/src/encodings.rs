@@ -11,7 +11,8 @@ use refrain_train::{Digest, Progress};
 use serde::{Deserialize, Serialize};
 
 use crate::APPLICATION;
-use crate::matcher::{Lengths, Matcher};
+use crate::lengths::Lengths;
+use crate::matcher::Matcher;
 use crate::tokens::{Tokens, Vectors};
 
 /// Some questions as a model reads them.

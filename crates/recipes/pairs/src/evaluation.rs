@@ -11,9 +11,11 @@ use refrain_train::Progress;
 use serde::Serialize;
 
 use crate::corpus::{each_labelled, is_duplicate, labelled};
+use crate::description::BaselineRules;
 use crate::grades::Grades;
 use crate::labels::Labels;
-use crate::matcher::{BaselineRules, CHUNK, Lengths, Matcher};
+use crate::lengths::Lengths;
+use crate::matcher::{CHUNK, Matcher};
 use crate::ranking::{Decisions, Ranking};
 use crate::tokens::Encoded;
 

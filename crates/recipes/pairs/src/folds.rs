@@ -5,7 +5,7 @@ use refrain_recipes_core::{Result, Start};
 use refrain_report::words::counted;
 use refrain_train::{Inventory, Quiet, Ranks, Scores};
 
-use crate::matcher::Description;
+use crate::description::Description;
 use crate::training::{Divided, learn};
 use crate::{Corpus, Matcher, Settings};
 

@@ -4,8 +4,8 @@ use refrain_models::{Siamese, SiameseConfig, SiameseKind};
 use refrain_recipes_core::{Result, ensure_settings};
 use refrain_store::onnx::{Axis, Batch, Cell, Graph, Kind, Value};
 
+use crate::description::Description;
 use crate::labels::Labels;
-use crate::matcher::Description;
 
 /// As in the model's cosines.
 const LEAST_NORM: f64 = 1e-12;

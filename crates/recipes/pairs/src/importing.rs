@@ -9,7 +9,7 @@ use refrain_text::Tokenizer;
 use refrain_train::{Overrides, Progress};
 
 use crate::Settings;
-use crate::matcher::{BaselineRules, Description};
+use crate::description::{BaselineRules, Description};
 
 /// How vocabularies write the word that stands for all others.
 const UNKNOWN: [&str; 4] = ["<unk>", "[unk]", "_unk", "<oov>"];

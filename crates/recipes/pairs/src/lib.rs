@@ -2,6 +2,7 @@
 
 mod clusters;
 mod corpus;
+mod description;
 mod encoder;
 mod encodings;
 mod evaluation;
@@ -11,6 +12,7 @@ mod grades;
 mod graph;
 mod importing;
 mod labels;
+mod lengths;
 mod lexicon;
 mod matcher;
 mod negatives;
@@ -28,10 +30,11 @@ mod words;
 
 pub use clusters::Cluster;
 pub use corpus::Corpus;
+pub use description::APPLICATION;
 pub use evaluation::{Baselines, Evaluation};
 pub use grades::{ClassScores, Grades};
 pub use labels::{LabelKind, Labels};
-pub use matcher::{APPLICATION, Matcher, Prediction};
+pub use matcher::{Matcher, Prediction};
 pub use ranking::Decisions;
 pub use recipe::{export, import, train};
 pub use refrain_recipes_core::{Error, Format, Result};

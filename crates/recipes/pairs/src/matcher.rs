@@ -4,68 +4,29 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use candle_core::{Device, Tensor};
-use candle_nn::VarBuilder;
 use rayon::prelude::*;
-use refrain_models::{Siamese, SiameseConfig, SiameseKind, SiameseShape, mean_output};
+use refrain_models::{Siamese, SiameseKind, mean_output};
 use refrain_recipes_core::{Model, Result, ensure_data, ensure_model};
-use refrain_report::words::counted;
-use refrain_store::Frozen;
 use refrain_tensor::Packed;
 use refrain_text::files::{Columns, Pair, PairReader, Question, read_questions};
 use refrain_text::{Normalizer, Tokenizer};
 use refrain_train::{Progress, Quiet};
-use serde::{Deserialize, Serialize};
 
-use crate::encoder::{Encoder, LIKENESSES, Memory, contrast, embed, in_list, pack, token_width};
+use crate::description::Description;
+use crate::encoder::{Encoder, Memory, contrast, embed, in_list, pack};
 use crate::labels::Labels;
+use crate::lengths::{Lengths, UNREAD};
 use crate::prior::softmax;
 use crate::tokens::{Encoded, Tokens};
 use crate::wording::{Wording, stems};
 
-/// This application's name in its models and checkpoints.
-pub const APPLICATION: &str = "pairs";
 /// The pairs of one forward pass.
 pub(crate) const BATCH: usize = 256;
 /// The pairs of a file that are in memory at once.
 pub(crate) const CHUNK: usize = 16 * BATCH;
 
-/// As this much of a pair is tokens that an encoder lacks and the other text too, its probability falls to 0.
-const UNREAD: [f64; 2] = [0.15, 0.4];
-
 /// With an encoder, a duplicate in a list needs odds that are this much higher.
 const LIST_ODDS: f64 = 1.5;
-
-/// What a model file holds beside the weights.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Description {
-    pub tokenizer: Tokenizer,
-    pub network: SiameseConfig,
-    pub columns: Vec<String>,
-    /// The probability from which a pair is called a duplicate.
-    pub threshold: f64,
-    /// The same within a list, where duplicates are rare.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub search_threshold: Option<f64>,
-    pub baselines: BaselineRules,
-    /// Whether it came from PyTorch, and so has seen no data.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub imported: bool,
-    #[serde(default, skip_serializing_if = "Labels::are_duplicates")]
-    pub labels: Labels,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub encoder: Option<Encoder>,
-    /// In a model of duplicates alone, without an encoder.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub wording: Option<Wording>,
-}
-
-impl Description {
-    /// Whether the network's logits are all there is to a prediction.
-    pub fn is_network_alone(&self) -> bool {
-        self.encoder.is_none() && self.wording.is_none()
-    }
-}
 
 /// Some pairs, ready for the network.
 pub(crate) struct Batch {
@@ -73,50 +34,6 @@ pub(crate) struct Batch {
     /// With an encoder: their likenesses, and the logits that those give.
     pub likenesses: Option<Tensor>,
     pub prior: Option<Tensor>,
-}
-
-/// The baselines, as fitted to the training pairs.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct BaselineRules {
-    /// Whether most were duplicates.
-    pub majority: bool,
-    pub overlap_threshold: f64,
-}
-
-impl refrain_recipes_core::Description for Description {
-    const APPLICATION: &str = APPLICATION;
-    type Network = Siamese;
-
-    fn build(&self, builder: VarBuilder) -> Result<Siamese> {
-        let mut shape = SiameseShape::PLAIN;
-        (shape.outputs, shape.is_ordered) = (
-            self.labels.outputs(),
-            matches!(self.labels, Labels::Classes(_)),
-        );
-        if let Some(Encoder {
-            bert, alone, prior, ..
-        }) = &self.encoder
-        {
-            bert.check()?;
-            ensure_model!(
-                [alone.outputs(), prior.outputs()] == [shape.outputs; 2],
-                "its labels do not fit each other"
-            );
-            shape.encoder = token_width(bert.width(), self.network.kind == SiameseKind::Aligned);
-            shape.likenesses = LIKENESSES + 2 * bert.width();
-        }
-        Ok(Siamese::of_shape(
-            &self.network,
-            self.tokenizer.rows(),
-            shape,
-            builder,
-        )?)
-    }
-
-    fn frozen(&mut self) -> Option<&mut Frozen> {
-        Some(&mut self.encoder.as_mut()?.bert.transformer.weights)
-    }
 }
 
 pub(crate) fn tokenize(tokenizer: &Tokenizer, texts: &[&str]) -> Result<Vec<Tokens>> {
@@ -149,52 +66,6 @@ pub(crate) fn plain(text: &str) -> String {
 /// Such texts are duplicates, whatever a model says.
 pub(crate) fn are_identical([left, right]: [&str; 2]) -> bool {
     plain(left) == plain(right)
-}
-
-/// Counts the questions that a model does not see whole.
-#[derive(Default)]
-pub(crate) struct Lengths {
-    cut: usize,
-    empty: usize,
-    /// Those of which an encoder knows too few tokens.
-    unread: usize,
-}
-
-impl Lengths {
-    pub fn add<'a>(
-        &mut self,
-        questions: impl IntoIterator<Item = &'a Tokens>,
-        description: &Description,
-    ) {
-        let Description {
-            network,
-            tokenizer,
-            encoder,
-            ..
-        } = description;
-        for Tokens { ids, .. } in questions {
-            let unknown = ids.iter().filter(|&&id| tokenizer.is_unknown(id)).count() as f64;
-            self.unread += usize::from(encoder.is_some() && unknown > UNREAD[0] * ids.len() as f64);
-            self.cut += usize::from(ids.len() > network.max_tokens);
-            self.empty += usize::from(ids.is_empty());
-        }
-    }
-
-    pub fn report(&self, network: &SiameseConfig, progress: &dyn Progress) {
-        if self.cut > 0 {
-            let count = counted(self.cut, "long question");
-            let limit = counted(network.max_tokens, "token");
-            progress.note(&format!("cut {count} to {limit}"));
-        }
-        if self.unread > 0 {
-            let count = counted(self.unread, "question");
-            progress.warn(&format!("the encoder lacks many tokens of {count}, which it can match only where those are the same; for other scripts, train with a multilingual encoder"));
-        }
-        if self.empty > 0 {
-            let count = counted(self.empty, "question");
-            progress.note(&format!("kept {count} without any token"));
-        }
-    }
 }
 
 /// A trained model, ready to score pairs.

@@ -15,9 +15,9 @@ use refrain_text::Tokenizer;
 use refrain_train::{Digest, Inventory, Outcome, Overrides, Progress, Run, TrainSettings};
 
 use crate::corpus::labelled;
+use crate::description::Description;
 use crate::folds::Plan;
 use crate::labels::{LabelKind, Labels};
-use crate::matcher::Description;
 use crate::training::{Divided, learn};
 use crate::{Corpus, Settings, TextSettings, importing};
 

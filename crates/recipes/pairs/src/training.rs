@@ -9,13 +9,13 @@ use refrain_tensor::Seed;
 use refrain_train::{Keep, LoadSaved, Outcome, Progress, Run};
 
 use crate::corpus::is_duplicate;
+use crate::description::{BaselineRules, Description};
 use crate::encoder::{Encoder, LIKENESSES, all_likenesses, embed};
 use crate::importing::keep_unfit_embeddings;
 use crate::labels::Labels;
+use crate::lengths::Lengths;
 use crate::lexicon::Lexicon;
-use crate::matcher::{
-    BaselineRules, CHUNK, Description, Lengths, Matcher, in_pairs, texts_of, tokenize,
-};
+use crate::matcher::{CHUNK, Matcher, in_pairs, texts_of, tokenize};
 use crate::negatives::Strangers;
 use crate::prior::Prior;
 use crate::task::{Example, PairTask};
