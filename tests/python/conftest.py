@@ -3,7 +3,7 @@ import warnings
 import pytest
 import refrain.torch
 import torch
-from refrain.torch import _coverage, _modules
+from refrain.torch import _coverage, _faults, _modules
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +13,7 @@ def on_the_kernels(request, monkeypatch):
         monkeypatch.setattr(_coverage, "LARGE", 0)
         monkeypatch.setattr(_modules, "_is_too_short", lambda *_: False)
     _coverage._told.clear()
+    _faults._told.clear()
     torch.manual_seed(0)
     torch.set_num_threads(2)
     with warnings.catch_warnings():

@@ -69,7 +69,7 @@ def check_sequences(session, sequences, expected):
         ("", {}),
         ("--unidirectional --cell lstm --stack 3", dict(deltas=2)),
         ("--cell rnn --features mfcc --stack 1", dict(deltas=0, normalization="utterance")),
-        ("--features mfcc", dict(normalization="utterance-mean")),
+        ("--features mfcc", dict(normalization="utterance-mean", cepstra=9)),
         ("--members 2 --unidirectional", {}),
     ],
 )
@@ -79,9 +79,9 @@ def test_speech(flags, features):
     run("asr", f"train list.csv --valid list.csv --units chars {TRAIN} {flags}")
     session, notes = exported("asr")
     assert notes["labels"] == ["", " ", "a", "b", "c"]
-    extract, bins = getattr(refrain, notes["features"]["kind"]), notes["features"]["mel_bins"]
+    extract = getattr(refrain, notes["features"]["kind"])
     check_sequences(
-        session, [extract(clip, 8000, mel_bins=bins) for clip in clips], posteriors("run")
+        session, [extract(clip, 8000, **notes["features"]) for clip in clips], posteriors("run")
     )
     clips, expected = [clip / np.float32(32768) for clip in clips], posteriors("run")
     check_sequences(exported("asr", "--samples")[0], clips, expected)

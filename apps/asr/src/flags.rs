@@ -22,12 +22,12 @@ DATA is a CSV, TSV or JSON Lines manifest, a Kaldi folder, a LibriSpeech tree, o
 #[command(name = "refrain-asr", version, after_help = EXAMPLES)]
 pub struct Flags {
     #[command(subcommand)]
-    pub command: Command,
+    pub(crate) command: Command,
     #[command(flatten)]
-    pub hardware: HardwareFlags,
+    pub(crate) hardware: HardwareFlags,
     /// Run the commands in a wav.scp. Without this, none is ever run
     #[arg(long, global = true)]
-    pub allow_commands: bool,
+    pub(crate) allow_commands: bool,
 }
 
 #[derive(Subcommand)]

@@ -1,10 +1,13 @@
 //! A model, and the data that a command gives it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use refrain_audio::{Listing, Source, Utterance, is_audio_file};
-use refrain_recipes_asr::{Recognizer, list_all};
+use refrain_audio::{Audio, Listing, Reading, Source, Utterance, is_audio_file};
+use refrain_cli::{Given, Held};
+use refrain_data::Readable;
+use refrain_recipes_asr::{Error, Recognizer, noted};
 use refrain_train::{Progress, Run};
 
 use crate::flags::Input;
@@ -12,31 +15,64 @@ use crate::flags::Input;
 /// The files of a Kaldi folder that are read.
 const KALDI_FILES: [&str; 5] = ["wav.scp", "feats.scp", "text", "segments", "utt2spk"];
 
+/// The entries of some corpora, in files or in memory.
+pub fn list(all: Vec<Given>, reading: Reading) -> Result<Listing> {
+    let listing = |given| {
+        let Given::Table(table, mut recordings) = given else {
+            return Ok(Listing::read(given.path(), reading)?);
+        };
+        let mut listing = Listing::of_table(&table)?;
+        for utterance in &mut listing.utterances {
+            let Some(place) = &utterance.listed else {
+                continue;
+            };
+            if let Some((samples, rate)) = recordings.get_mut(place.line - 1) {
+                let audio = Audio::new(std::mem::take(samples), *rate);
+                utterance.source =
+                    Source::from(&audio.map_err(|cause| Error::from(cause).at(place))?);
+            }
+        }
+        Ok(listing)
+    };
+    all.into_iter().map(listing).collect()
+}
+
 pub struct Opened<'a> {
-    pub recognizer: Recognizer,
+    pub recognizer: Arc<Recognizer>,
     pub progress: &'a dyn Progress,
     pub input: Input,
+    held: Held,
     allow_commands: bool,
 }
 
 impl<'a> Opened<'a> {
-    pub fn new(input: Input, allow_commands: bool, progress: &'a dyn Progress) -> Result<Self> {
+    pub fn new(
+        input: Input,
+        held: Held,
+        allow_commands: bool,
+        progress: &'a dyn Progress,
+    ) -> Result<Self> {
         Ok(Self {
-            recognizer: Recognizer::open(&input.run)?,
+            recognizer: held.open(&input.run, Recognizer::open)?,
             progress,
             input,
+            held,
             allow_commands,
         })
     }
 
-    pub fn list(&self) -> Result<Listing> {
-        self.list_of(&self.input.data)
+    pub fn list(&mut self) -> Result<Listing> {
+        self.list_of("data", &self.input.data.clone())
     }
 
-    pub fn list_of(&self, paths: &[PathBuf]) -> Result<Listing> {
+    /// The entries of the argument `name`, which has these `paths`.
+    pub fn list_of(&mut self, name: &str, paths: &[PathBuf]) -> Result<Listing> {
         let mut reading = self.recognizer.reading();
         reading.allow_commands = self.allow_commands;
-        Ok(list_all(paths, reading, self.progress)?)
+        Ok(noted(
+            list(self.held.take(name, paths), reading)?,
+            self.progress,
+        ))
     }
 
     /// `others` are further files that the command reads.

@@ -10,14 +10,14 @@ use serde_json::{Map, Value, json};
 use crate::flags::Eval;
 use crate::opened::Opened;
 
-pub fn evaluate(opened: &Opened, flags: Eval) -> Result<()> {
+pub fn evaluate(mut opened: Opened, flags: Eval) -> Result<()> {
     let (alignments, json) = (&flags.alignments, flags.json);
-    let (recognizer, progress) = (&opened.recognizer, opened.progress);
+    let (recognizer, progress) = (opened.recognizer.clone(), opened.progress);
     let mut utterances = opened.list()?.sound()?;
     keep_held_out(&mut utterances, Subset::Test, progress);
-    if alignments.is_empty() && (!recognizer.labels_frames() || !flags.negatives.is_empty()) {
+    let negatives = opened.list_of("negatives", &flags.negatives)?.sound()?;
+    if alignments.is_empty() && (!recognizer.labels_frames() || !negatives.is_empty()) {
         let transcriber = recognizer.transcriber(&flags.search.decoding(), progress)?;
-        let negatives = opened.list_of(&flags.negatives)?.sound()?;
         let evaluation = transcriber.evaluate_with(&utterances, &negatives, progress)?;
         return error_rates(&evaluation, flags.errors, json);
     }
@@ -144,7 +144,7 @@ fn error_rates(
     print_columns(&rows)
 }
 
-/// Fails after the report, if it has faults.
+/// For a shell, it fails after the report if that has faults.
 pub fn check(checked: &Checked, json: bool) -> Result<()> {
     let Checked {
         seconds,
@@ -192,6 +192,10 @@ pub fn check(checked: &Checked, json: bool) -> Result<()> {
             print(&line.replace(char::is_control, " "))?;
         }
     }
-    ensure!(faults.is_empty(), "bad entries: {}", faults.len());
+    ensure!(
+        faults.is_empty() || refrain_cli::is_captured(),
+        "bad entries: {}",
+        faults.len()
+    );
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use refrain_cli::{Output, table_cell};
-use refrain_recipes_asr::{Decoding, TimedWord, Transcriber, Transcript};
+use refrain_recipes_asr::{Decoding, Error, TimedWord, Transcriber, Transcript};
 use serde_json::{Value, json};
 
 use crate::names::{JSON, check_format, extension};
@@ -16,14 +16,18 @@ const SUBTITLES: [&str; 2] = ["srt", "vtt"];
 
 /// An entry that cannot be read is named, and fails the command once the others are done.
 pub fn transcribe(
-    opened: &Opened,
+    mut opened: Opened,
     decoding: &Decoding,
     out: Option<&Path>,
     rate: Option<u32>,
     json: bool,
 ) -> Result<()> {
     let json = json || out.is_some_and(|out| JSON.contains(&extension(out).as_str()));
-    let (recognizer, progress, data) = (&opened.recognizer, opened.progress, &opened.input.data);
+    let (recognizer, progress, data) = (
+        opened.recognizer.clone(),
+        opened.progress,
+        &opened.input.data,
+    );
     let is_live = data.iter().any(|path| path == "-" || path == "/dev/stdin");
     ensure!(
         !is_live || data.len() == 1,
@@ -100,7 +104,8 @@ pub fn transcribe(
             progress.warn(&format!("{fault:#}"));
         }
         let (failed, total) = (faults.len(), faults.len() + done);
-        anyhow::bail!("{failed} of the {total} entries could not be transcribed");
+        let cause = format!("{failed} of the {total} entries could not be transcribed");
+        return Err(Error::Data(cause.into()).into());
     }
     faults.pop().map_or(Ok(()), Err)
 }
@@ -135,7 +140,8 @@ fn listen(
     Ok(all.map(drop)?)
 }
 
-fn object(id: &str, transcript: &Transcript) -> Value {
+/// What `transcribe --json` prints for an utterance.
+pub fn object(id: &str, transcript: &Transcript) -> Value {
     let round = |number: f64| (number * 1000.0).round() / 1000.0;
     let word = |word: &TimedWord| json!({ "word": word.word, "start": round(word.start), "end": round(word.end), "confidence": round(word.confidence.into()) });
     json!({ "id": id, "text": transcript.text(), "words": Vec::from_iter(transcript.words.iter().map(word)) })

@@ -7,15 +7,15 @@ use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use refrain_audio::{Audio, Extractor, FeatureConfig, FeatureKind, Subset};
-use refrain_cli::{Output, print};
+use refrain_cli::{Given, Held, Output, print};
 use refrain_recipes_asr::{keep_subsets, normalize, read_sentences};
 use refrain_train::Progress;
 
 use crate::names::{check_format, extension};
 use crate::opened::{Opened, check_output};
 
-pub fn align(opened: &Opened, folder: &Path) -> Result<()> {
-    let (recognizer, progress) = (&opened.recognizer, opened.progress);
+pub fn align(mut opened: Opened, folder: &Path) -> Result<()> {
+    let (recognizer, progress) = (opened.recognizer.clone(), opened.progress);
     let (symbols, mut utterances) = (recognizer.symbols()?, opened.list()?.sound()?);
     let transcribed = [Subset::Train, Subset::Valid, Subset::Test];
     keep_subsets(&mut utterances, &transcribed, progress);
@@ -52,7 +52,7 @@ pub fn align(opened: &Opened, folder: &Path) -> Result<()> {
     ))
 }
 
-pub fn posteriors(opened: &Opened, out: &Path, likelihoods: bool) -> Result<()> {
+pub fn posteriors(mut opened: Opened, out: &Path, likelihoods: bool) -> Result<()> {
     let utterances = opened.list()?.sound()?;
     opened.check_output(out, &utterances, [].into_iter())?;
     check_format(out, &["ark"])?;
@@ -99,6 +99,7 @@ pub fn language_model(
 
 pub fn features(
     path: &Path,
+    mut held: Held,
     out: &Path,
     kind: &str,
     encoder: Option<&str>,
@@ -110,7 +111,14 @@ pub fn features(
     );
     check_output(out, &[path])?;
     check_format(out, &["npy"])?;
-    let audio = Audio::read(path)?;
+    let given = match held.take("audio", &[]).pop() {
+        Some(Given::Table(_, mut recordings)) => recordings.pop(),
+        _ => None,
+    };
+    let audio = given.map_or_else(
+        || Audio::read(path),
+        |(samples, rate)| Audio::new(samples, rate),
+    )?;
     let mut config = FeatureConfig::default();
     config.kind = match kind {
         "fbank" => FeatureKind::Fbank,

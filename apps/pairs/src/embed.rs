@@ -6,8 +6,7 @@ use anyhow::{Result, ensure};
 use parquet::data_type::{ByteArray, ByteArrayType, FloatType};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
-use refrain_cli::{check_output, write_file};
-use refrain_recipes_pairs::Matcher;
+use refrain_cli::{Held, check_output, write_file};
 use refrain_text::files::Question;
 use refrain_train::{Progress, Run};
 
@@ -20,7 +19,7 @@ const SCHEMA: &str = "message questions {
 }";
 const ROWS_IN_GROUP: usize = 10_000;
 
-pub fn run(input: &Questions, out: &Path, progress: &dyn Progress) -> Result<()> {
+pub fn run(input: &Questions, held: Held, out: &Path, progress: &dyn Progress) -> Result<()> {
     let extension = out.extension().unwrap_or_default().to_ascii_lowercase();
     ensure!(
         extension == "npy" || extension == "parquet",
@@ -28,8 +27,7 @@ pub fn run(input: &Questions, out: &Path, progress: &dyn Progress) -> Result<()>
         out.display()
     );
     check_output(out, &[input.questions.clone(), Run::model_of(&input.run)])?;
-    let matcher = Matcher::open(&input.run)?;
-    let questions = matcher.read_questions(&input.questions, input.column.as_deref())?;
+    let (matcher, questions) = input.open(held)?;
     let vectors = matcher.embed(
         &Vec::from_iter(questions.iter().map(|own| &*own.text)),
         progress,

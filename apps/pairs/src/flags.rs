@@ -1,9 +1,12 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use refrain_cli::{CompletionFlags, ExportFlags, HardwareFlags, ImportFlags, TrainFlags};
+use refrain_cli::{CompletionFlags, ExportFlags, HardwareFlags, Held, ImportFlags, TrainFlags};
+use refrain_recipes_pairs::Matcher;
+use refrain_text::files::Question;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,9 +23,9 @@ const NORMALIZERS: [&str; 3] = ["unicode", "quora", "none"];
 #[command(name = "refrain-pairs", version, after_help = EXAMPLES)]
 pub struct Flags {
     #[command(subcommand)]
-    pub command: Command,
+    pub(crate) command: Command,
     #[command(flatten)]
-    pub hardware: HardwareFlags,
+    pub(crate) hardware: HardwareFlags,
 }
 
 #[derive(Subcommand)]
@@ -126,6 +129,16 @@ pub struct Questions {
     /// The table's column of questions [default: a usual name]
     #[arg(long, value_name = "NAME")]
     pub column: Option<String>,
+}
+
+impl Questions {
+    /// The model and the questions.
+    pub fn open(&self, mut held: Held) -> anyhow::Result<(Arc<Matcher>, Vec<Question>)> {
+        let matcher = held.open(&self.run, Matcher::open)?;
+        let given = held.take("questions", std::slice::from_ref(&self.questions));
+        let questions = matcher.read_questions(&given[0], self.column.as_deref())?;
+        Ok((matcher, questions))
+    }
 }
 
 #[derive(Args)]

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use refrain_cli::{CsvOutput, check_output};
+use refrain_cli::{CsvOutput, Held, check_output};
 use refrain_data::Lines;
-use refrain_recipes_pairs::{Hit, Index, Matcher};
+use refrain_recipes_pairs::{Hit, Index};
 use refrain_train::{Progress, Run};
 
 use crate::flags::{Listed, Search};
@@ -26,6 +26,7 @@ const INDEX: &str = "index.safetensors";
 
 fn with_index(
     flags: &Listed,
+    held: Held,
     progress: &dyn Progress,
     work: impl FnOnce(&Index) -> Result<()>,
 ) -> Result<()> {
@@ -43,9 +44,7 @@ fn with_index(
         out.is_none() || out != index,
         "--out and --index must be two files"
     );
-    let matcher = Matcher::open(&flags.input.run)?;
-    let questions =
-        matcher.read_questions(&flags.input.questions, flags.input.column.as_deref())?;
+    let (matcher, questions) = flags.input.open(held)?;
     let usual = (flags.input.run.is_dir() && questions.len() >= WORTH_KEEPING)
         .then(|| flags.input.run.join(INDEX));
     let cache = flags.index.clone().or(usual);
@@ -55,8 +54,8 @@ fn with_index(
     work(&if flags.exact { index.exact() } else { index })
 }
 
-pub fn cluster(flags: &Listed, progress: &dyn Progress) -> Result<()> {
-    with_index(flags, progress, |index| {
+pub fn cluster(flags: &Listed, held: Held, progress: &dyn Progress) -> Result<()> {
+    with_index(flags, held, progress, |index| {
         let header = [
             "cluster",
             "size",
@@ -83,8 +82,8 @@ pub fn cluster(flags: &Listed, progress: &dyn Progress) -> Result<()> {
     })
 }
 
-pub fn run(flags: Search, progress: &dyn Progress) -> Result<()> {
-    with_index(&flags.listed, progress, |index| {
+pub fn run(flags: Search, held: Held, progress: &dyn Progress) -> Result<()> {
+    with_index(&flags.listed, held, progress, |index| {
         search(index, &flags, progress)
     })
 }
@@ -105,7 +104,7 @@ fn search(index: &Index, flags: &Search, progress: &dyn Progress) -> Result<()> 
         output.flush()
     };
     for query in &flags.query {
-        if query != "-" {
+        if query != "-" || refrain_cli::is_captured() {
             answer(query)?;
             continue;
         }

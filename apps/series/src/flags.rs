@@ -24,9 +24,9 @@ Examples:
 #[command(name = "refrain-series", version, after_help = EXAMPLES)]
 pub struct Flags {
     #[command(subcommand)]
-    pub command: Command,
+    pub(crate) command: Command,
     #[command(flatten)]
-    pub hardware: HardwareFlags,
+    pub(crate) hardware: HardwareFlags,
 }
 
 #[derive(Subcommand)]

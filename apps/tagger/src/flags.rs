@@ -22,9 +22,9 @@ Examples:
 #[command(name = "refrain-tagger", version, after_help = EXAMPLES)]
 pub struct Flags {
     #[command(subcommand)]
-    pub command: Command,
+    pub(crate) command: Command,
     #[command(flatten)]
-    pub hardware: HardwareFlags,
+    pub(crate) hardware: HardwareFlags,
 }
 
 #[derive(Subcommand)]

@@ -41,6 +41,14 @@ impl Listing {
     }
 }
 
+impl FromIterator<Self> for Listing {
+    fn from_iter<I: IntoIterator<Item = Self>>(listings: I) -> Self {
+        let mut all = Self::default();
+        listings.into_iter().for_each(|own| all.append(own));
+        all
+    }
+}
+
 impl FromIterator<Result<Utterance, Error>> for Listing {
     fn from_iter<I: IntoIterator<Item = Result<Utterance, Error>>>(entries: I) -> Self {
         let mut listing = Self::default();

@@ -6,6 +6,7 @@ use anyhow::Result;
 use refrain_recipes_core::folds::FOLDS_FILE;
 use refrain_train::{Outcome, Progress};
 
+use crate::capture::keep;
 use crate::output::{print, print_columns};
 
 /// Prints any folds, the held-out `scores` with where the model is, then the verdict, and then the speed.
@@ -15,6 +16,7 @@ pub fn conclude(
     run: &Path,
     progress: &dyn Progress,
 ) -> Result<()> {
+    keep(|own| own.outcome = Some(outcome.clone()));
     if let Some((_, first)) = outcome.folds.first() {
         let mut rows = vec![Vec::from_iter(
             [String::new()].into_iter().chain(first.keys().cloned()),

@@ -4,8 +4,9 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, ensure};
-use refrain_data::spreadsheet_safe;
+use refrain_data::{Texts, spreadsheet_safe};
 
+use crate::capture::{is_captured, keep};
 use crate::output::ClosedPipe;
 use crate::parquet_output::ParquetOutput;
 use crate::replacement::{Replacement, cannot_write};
@@ -19,6 +20,7 @@ const OTHERS: [&str; 24] = [
 enum Writer {
     Text(Box<csv::Writer<Box<dyn Write>>>),
     Parquet(Box<ParquetOutput>),
+    Memory(Vec<String>, Texts),
 }
 
 /// CSV on standard output or in a file, in which a spreadsheet takes every cell as text or a
@@ -69,6 +71,10 @@ impl CsvOutput {
         };
         let (writer, replacement) = match path {
             Some(own) => create(own).map_err(|error| failed(path, error))?,
+            None if is_captured() => (
+                Writer::Memory(header.clone(), Texts::default()),
+                Replacement::default(),
+            ),
             None => (text(Box::new(std::io::stdout())), Replacement::default()),
         };
         Ok(Self {
@@ -103,11 +109,18 @@ impl CsvOutput {
     /// Adds a row with a cell for each column.
     pub fn row(&mut self, cells: &[&str]) -> Result<()> {
         self.start()?;
-        let Writer::Parquet(writer) = &mut self.writer else {
-            return self.write(cells);
-        };
-        let path = self.path.as_deref();
-        writer.row(cells).map_err(|error| failed(path, error))
+        match &mut self.writer {
+            Writer::Text(_) => self.write(cells),
+            Writer::Parquet(writer) => writer
+                .row(cells)
+                .map_err(|error| failed(self.path.as_deref(), error)),
+            Writer::Memory(_, all) => {
+                cells
+                    .iter()
+                    .for_each(|cell| all.push(&cell.replace('\0', " ")));
+                Ok(())
+            }
+        }
     }
 
     /// Passes the rows of text so far on to whoever reads them.
@@ -116,7 +129,7 @@ impl CsvOutput {
         let path = self.path.as_deref();
         match &mut self.writer {
             Writer::Text(writer) => writer.flush().map_err(|error| failed(path, error)),
-            Writer::Parquet(_) => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -124,8 +137,10 @@ impl CsvOutput {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         let path = self.path.as_deref();
-        if let Writer::Parquet(writer) = self.writer {
-            writer.finish().map_err(|error| failed(path, error))?;
+        match self.writer {
+            Writer::Text(_) => (),
+            Writer::Parquet(writer) => writer.finish().map_err(|error| failed(path, error))?,
+            Writer::Memory(header, cells) => drop(keep(|own| own.table = Some((header, cells)))),
         }
         self.replacement
             .finish()

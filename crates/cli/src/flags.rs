@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::hardware::{HardwareFlags, MOST_THREADS, machines_threads};
+use crate::program::Held;
 
 /// The arguments of `train`.
 #[derive(Args, Clone, Debug)]
@@ -107,11 +108,23 @@ impl TrainFlags {
         application: &str,
         adjust: impl FnOnce(&mut Overrides),
     ) -> Result<(Run, Overrides), Error> {
+        self.open_with::<S>(application, &Held::default(), adjust)
+    }
+
+    /// The same where the data may be `held` in memory.
+    #[doc(hidden)]
+    pub fn open_with<S: Serialize + DeserializeOwned + Default>(
+        &self,
+        application: &str,
+        held: &Held,
+        adjust: impl FnOnce(&mut Overrides),
+    ) -> Result<(Run, Overrides), Error> {
+        let has_data = !self.data.is_empty() || held.data.contains_key("data");
         let config = self.config.as_deref().map(Overrides::read::<S>);
         let config = config.transpose()?;
         let folder = self.folder(application);
         let run = match self.resume {
-            true if self.data.is_empty() && config.is_none() && !Run::exists(&folder) => {
+            true if !has_data && config.is_none() && !Run::exists(&folder) => {
                 return Err(Error::NoRun(folder));
             }
             true => Run::resume(folder, application)?,

@@ -23,9 +23,15 @@ pub struct HardwareFlags {
 }
 
 impl HardwareFlags {
+    /// Makes `--device` that of the process.
+    #[doc(hidden)]
+    pub fn select_device(self) -> anyhow::Result<()> {
+        Ok(self.device.select()?)
+    }
+
     /// Without the flag, a config file, `RAYON_NUM_THREADS` or else the cores decide. The ranks
     /// on a machine share the first and the last.
-    pub(crate) fn threads(self) -> usize {
+    pub fn threads(self) -> usize {
         let share = |all: usize| (all / Ranks::on_this_machine()).max(1);
         let from_environment = || {
             let text = std::env::var("RAYON_NUM_THREADS").ok()?;

@@ -10,6 +10,8 @@
 //! }
 //! ```
 
+mod arguments;
+mod capture;
 mod columns;
 mod completions;
 mod conclusion;
@@ -19,6 +21,7 @@ mod flags;
 mod hardware;
 mod output;
 mod parquet_output;
+mod program;
 mod replacement;
 mod signals;
 mod start;
@@ -33,14 +36,18 @@ pub use start::run;
 // What Refrain's own applications need, and no release promises.
 #[doc(hidden)]
 pub use {
+    arguments::shell_word,
+    capture::{Captured, capture, is_captured},
     columns::{ColumnFlags, DatesFlag, names},
     conclusion::conclude,
     csv_output::CsvOutput,
     exchange::{ExportFlags, ImportFlags, encoder_name},
     flags::positive,
-    output::{
-        check_output, next_command, print_columns, shell_word, suggest_prediction, table_cell,
-    },
+    output::{check_output, print_columns, suggest, suggest_prediction, table_cell},
+    parquet_output::ColumnKind,
+    program::{Given, Held, Program, main},
     replacement::{Output, write_file},
-    wording::worded,
+    start::innermost,
+    terminal::plain_line,
+    wording::{remedy, reworded, worded},
 };

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use refrain_data::spreadsheet_safe;
 use refrain_train::Run;
 
+use crate::arguments::{arguments, shell_word};
+use crate::capture::{Results, is_captured};
 use crate::replacement::{cannot_write, check_writable};
 
 /// The reader of standard output has gone, as `head` does. That ends a program quietly.
@@ -27,7 +29,7 @@ pub fn print(line: &str) -> Result<()> {
     if !refrain_train::Ranks::current().is_first() {
         return Ok(());
     }
-    match writeln!(std::io::stdout(), "{line}") {
+    match writeln!(Results, "{line}") {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         result => result.context("cannot write to standard output"),
     }
@@ -87,11 +89,13 @@ pub fn check_output(out: &Path, inputs: &[impl AsRef<Path>]) -> Result<()> {
     Ok(())
 }
 
-/// The line that suggests this program's `command` on the model in `run`, with `rest` after it.
-pub fn next_command(command: &str, run: &Path, rest: &str) -> String {
-    let program = std::env::args_os().next().unwrap_or_default();
+/// Suggests this program's `command` on the model in `run`, with `rest` after it.
+pub fn suggest(command: &str, run: &Path, rest: &str) -> Result<()> {
+    let Some(program) = arguments().first().filter(|_| !is_captured()) else {
+        return Ok(());
+    };
     let (program, run) = (shell_word(program.as_ref()), shell_word(run));
-    format!("next: {program} {command} {run} {rest}")
+    print(&format!("next: {program} {command} {run} {rest}"))
 }
 
 /// Suggests `predict` on the model in `run`. A sample has no file, so its `example` table is left
@@ -102,33 +106,5 @@ pub fn suggest_prediction(run: &Path, example: Option<String>) -> Result<()> {
         crate::write_file(&path, |file| file.write_all(example.as_bytes()))?;
         data = shell_word(&path);
     }
-    print(&next_command("predict", run, &data))
-}
-
-/// `path` as one word of a POSIX shell command that the user may copy.
-pub fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let folder = if text.starts_with('-') { "./" } else { "" };
-    quoted(&format!("{folder}{text}"))
-}
-
-pub(crate) fn quoted(text: &str) -> String {
-    let is_plain = |character: char| character.is_alphanumeric() || "/._-".contains(character);
-    if !text.is_empty() && text.chars().all(is_plain) {
-        return text.to_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn paths_are_quoted_only_where_a_shell_needs_it() {
-        let word = |path| shell_word(Path::new(path));
-        assert_eq!(word("runs/é-1"), "runs/é-1");
-        assert_eq!(word("-x"), "./-x");
-        assert_eq!(word("it's $(here)"), r"'it'\''s $(here)'");
-    }
+    suggest("predict", run, &data)
 }

@@ -15,12 +15,28 @@ use refrain_data::Texts;
 /// The cells that are held before they are written as a group of rows.
 const GROUP: usize = 1 << 20;
 
-/// The type of one of our columns of results. Ids, labels and times stay text, as they were written.
-fn kind(name: &str) -> Physical {
-    match name {
-        "step" | "rank" | "fold" | "is_duplicate" => Physical::INT64,
-        _ if name.starts_with("probability") || name.ends_with("_predicted") => Physical::DOUBLE,
-        _ => Physical::BYTE_ARRAY,
+/// What a column of results holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColumnKind {
+    /// Counts and decisions.
+    Integers,
+    /// Predictions.
+    Numbers,
+    /// Ids, labels and times, as they were written.
+    Texts,
+}
+
+impl ColumnKind {
+    /// That of one of our columns.
+    pub fn of(name: &str) -> Self {
+        let is_value = ["_predicted", "_lower", "_upper"]
+            .iter()
+            .any(|end| name.ends_with(end));
+        match name {
+            "step" | "rank" | "fold" | "is_duplicate" | "cluster" | "size" => Self::Integers,
+            _ if is_value || name == "score" || name.starts_with("probability") => Self::Numbers,
+            _ => Self::Texts,
+        }
     }
 }
 
@@ -36,8 +52,12 @@ impl ParquetOutput {
     pub fn new(file: File, header: &[String]) -> Result<Self> {
         let mut fields = Vec::new();
         for name in header {
-            let text = (kind(name) == Physical::BYTE_ARRAY).then_some(LogicalType::String);
-            let field = Type::primitive_type_builder(name, kind(name)).with_logical_type(text);
+            let (kind, text) = match ColumnKind::of(name) {
+                ColumnKind::Integers => (Physical::INT64, None),
+                ColumnKind::Numbers => (Physical::DOUBLE, None),
+                ColumnKind::Texts => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+            };
+            let field = Type::primitive_type_builder(name, kind).with_logical_type(text);
             let field = field.with_repetition(Repetition::OPTIONAL).build()?;
             fields.push(Arc::new(field));
         }

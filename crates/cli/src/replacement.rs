@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::capture::Results;
+
 /// Where the output goes for now, and the file that this is to replace. A pipe or a device is
 /// written through, and has neither.
 #[derive(Default)]
@@ -82,7 +84,7 @@ impl Output {
             path.map(|path| Replacement::create(path).with_context(|| cannot_write(path)));
         let (writer, replacement): (Box<dyn Write>, _) = match created.transpose()? {
             Some((file, replacement)) => (Box::new(file), replacement),
-            None => (Box::new(io::stdout()), Replacement::default()),
+            None => (Box::new(Results), Replacement::default()),
         };
         let name = path.map_or("standard output".into(), |path| path.display().to_string());
         Ok(Self {

@@ -1,7 +1,6 @@
 //! Starting and ending a binary.
 
 use std::io;
-use std::path::Path;
 use std::process::ExitCode;
 
 use refrain_kernels::Isa;
@@ -9,7 +8,8 @@ use refrain_recipes_core::Error as Fault;
 use refrain_train::{Error, Progress, Ranks};
 
 use crate::HardwareFlags;
-use crate::output::{ClosedPipe, quoted, shell_word};
+use crate::arguments::resuming;
+use crate::output::ClosedPipe;
 use crate::terminal::Terminal;
 use crate::wording::remedy;
 
@@ -27,7 +27,7 @@ pub fn run(
     let terminal = Terminal::new();
     let start = || {
         Isa::detect()?;
-        hardware.device.select()?;
+        hardware.select_device()?;
         // As one of the pool, this thread takes back work that no other has woken up for. Alone
         // it stays outside, so that the pool can serve the loading thread while this one waits.
         let mut pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
@@ -77,7 +77,7 @@ pub fn run(
 }
 
 /// The error of the trainer or of this program that an application has passed on.
-fn innermost(error: anyhow::Error) -> anyhow::Error {
+pub fn innermost(error: anyhow::Error) -> anyhow::Error {
     match error.downcast() {
         Ok(Fault::Run(error)) => error.into(),
         Ok(Fault::Io(error)) => error.into(),
@@ -85,20 +85,6 @@ fn innermost(error: anyhow::Error) -> anyhow::Error {
         Ok(other) => other.into(),
         Err(error) => error,
     }
-}
-
-/// This program's command, with the flags that resume the run in `folder`.
-fn resuming(folder: &Path) -> String {
-    let mut words = Vec::from_iter(std::env::args_os().map(|word| quoted(&word.to_string_lossy())));
-    let end = words.iter().take_while(|word| *word != "--").count();
-    let has = |flag| {
-        let mut given = words[..end].iter();
-        given.any(|word| word.trim_start_matches('\'').split('=').next() == Some(flag))
-    };
-    let out = (!has("--out")).then(|| format!("--out {}", shell_word(folder)));
-    let resume = (!has("--resume")).then(|| "--resume".to_owned());
-    words.splice(end..end, out.into_iter().chain(resume));
-    words.join(" ")
 }
 
 /// Unless the first variable is set, each of candle's products counts the cores anew. The second

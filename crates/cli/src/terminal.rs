@@ -33,7 +33,13 @@ fn write_line(line: &str) {
     let _ = std::io::stderr().write_all((line + "\n").as_bytes());
 }
 
-fn plain_line(stage: &str, (done, total): (u64, u64), elapsed: Duration, detail: &str) -> String {
+/// How far a stage has come, in a line.
+pub fn plain_line(
+    stage: &str,
+    (done, total): (u64, u64),
+    elapsed: Duration,
+    detail: &str,
+) -> String {
     if total == 0 {
         return format!("{stage}  {done}");
     }

@@ -28,12 +28,17 @@ fn flag(name: &str) -> Option<String> {
 /// `message` with a flag for each setting that it names in backticks. What it quotes of a user's
 /// file stays as it is.
 pub fn worded(message: &str) -> String {
+    reworded(message, |flag| flag)
+}
+
+/// The same with each flag, such as `--per sequence`, as `spell` writes it.
+pub fn reworded(message: &str, spell: impl Fn(String) -> String) -> String {
     let (mut done, mut rest) = (String::new(), message);
     while let Some((before, after)) = rest.split_once('`') {
         done += before;
         let is_quoted = done.replace("\\\"", "").matches('"').count() % 2 == 1;
         let named = after.split_once('`').filter(|_| !is_quoted);
-        let found = named.and_then(|(name, later)| Some((flag(name)?, later)));
+        let found = named.and_then(|(name, later)| Some((spell(flag(name)?), later)));
         let (text, later) = found.unwrap_or(("`".into(), after));
         done += &text;
         rest = later;
@@ -42,7 +47,7 @@ pub fn worded(message: &str) -> String {
 }
 
 /// What to do about a run folder that is at fault, to follow the error.
-pub(crate) fn remedy(error: &Error) -> &'static str {
+pub fn remedy(error: &Error) -> &'static str {
     match error {
         Error::Occupied(_) => "; choose another folder with --out",
         Error::Exists(_) => "; go on with it with --resume, or choose another folder with --out",

@@ -1,15 +1,23 @@
-//! `refrain._native`: the kernels on NumPy arrays, which share their memory with tensors.
+//! `refrain._native`: the applications' commands, and the kernels on NumPy arrays.
 
+mod applications;
 mod arrays;
+#[expect(unsafe_code, reason = "Arrow's stream is a C interface")]
+mod arrow;
 #[expect(unsafe_code, reason = "a device's memory is known by its addresses")]
 mod cuda;
+mod faults;
 mod features;
+mod given;
 mod head;
 #[cfg(unix)]
 #[expect(unsafe_code, reason = "OpenMP and fork handlers are C interfaces")]
 mod host;
+mod keywords;
 mod layer;
+mod listener;
 mod threads;
+mod work;
 
 use pyo3::prelude::*;
 
@@ -22,6 +30,10 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     #[cfg(unix)]
     host::watch_forks();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<applications::Model>()?;
+    module.add_class::<listener::Listener>()?;
+    module.add_function(wrap_pyfunction!(applications::call, module)?)?;
+    module.add_function(wrap_pyfunction!(applications::main, module)?)?;
     module.add_class::<cuda::GpuPlan>()?;
     module.add_class::<layer::Tape>()?;
     module.add_function(wrap_pyfunction!(layer::forward, module)?)?;

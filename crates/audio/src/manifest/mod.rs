@@ -6,7 +6,8 @@ mod table;
 
 use std::path::Path;
 
-use refrain_data::TextFile;
+use entry::{Entry, ID, PATH, SPEAKER, TEXT};
+use refrain_data::{Readable, Table, TextFile};
 
 use crate::{Error, Listing, Subset, Utterance};
 
@@ -19,10 +20,26 @@ pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
     let is_extension = |known: &&str| extension.eq_ignore_ascii_case(known);
     let opens_json = |line: &str| line == "[" || line.trim_start_matches('[').starts_with('{');
     let is_named_json = ["json", "jsonl", "ndjson"].iter().any(is_extension);
-    let entries: Vec<_> = match is_named_json || first_line.is_some_and(opens_json) {
-        true => json_lines::entries(path, &file.text()?),
-        false => table::entries(&file)?.into_iter().map(Ok).collect(),
-    };
+    match is_named_json || first_line.is_some_and(opens_json) {
+        true => listing(path, json_lines::entries(path, &file.text()?)),
+        false => Listing::of_table(&Table::from_file(
+            &file,
+            &[PATH, TEXT, SPEAKER, ID].concat(),
+        )?),
+    }
+}
+
+impl Listing {
+    /// The entries of a manifest that is in memory.
+    pub fn of_table(table: &Table) -> Result<Self, Error> {
+        listing(
+            table.path(),
+            table::entries(table)?.into_iter().map(Ok).collect(),
+        )
+    }
+}
+
+fn listing(path: &Path, entries: Vec<Result<Entry, Error>>) -> Result<Listing, Error> {
     if entries.is_empty() {
         return Err(Error::EmptyManifest { path: path.into() });
     }

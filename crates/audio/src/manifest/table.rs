@@ -1,6 +1,6 @@
 //! Manifests that are tables.
 
-use refrain_data::{Table, TextFile};
+use refrain_data::Table;
 
 use super::entry::{
     CHANNEL, DURATION, END, Entry, ID, OFFSET, PATH, SPEAKER, SPLIT, TEXT, check_bounds, subset,
@@ -8,8 +8,7 @@ use super::entry::{
 use crate::file::EXTENSIONS;
 use crate::{Error, ManifestError, Subset};
 
-pub(super) fn entries(file: &TextFile) -> Result<Vec<Entry>, Error> {
-    let table = Table::from_file(file, &[PATH, TEXT, SPEAKER, ID].concat())?;
+pub(super) fn entries(table: &Table) -> Result<Vec<Entry>, Error> {
     let path = table.column(PATH)?;
     let text = table.find_column(TEXT)?;
     let speaker = table.find_column(SPEAKER)?;

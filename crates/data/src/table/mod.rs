@@ -90,6 +90,11 @@ impl Table {
         self.header.columns()
     }
 
+    /// The column names, and where they stand.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
     /// The file and line of the header. Nothing above it was read.
     pub fn header_location(&self) -> Location {
         self.header.location().clone()

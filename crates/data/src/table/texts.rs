@@ -30,6 +30,13 @@ impl Texts {
         self.count += 1;
     }
 
+    /// The texts at `first` and then at every `step` places.
+    pub fn every(&self, first: usize, step: usize) -> impl Iterator<Item = &str> + Clone {
+        (first..self.count)
+            .step_by(step)
+            .map(|index| self.get(index))
+    }
+
     /// Panics unless there is one with this index.
     pub fn get(&self, index: usize) -> &str {
         assert!(index < self.count);

@@ -1,12 +1,15 @@
 """MFCC and log-mel energies, as Kaldi and `refrain-asr` compute them."""
 
+import json
+from typing import Literal, TypedDict, Unpack
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 
 
-def _samples(samples: ArrayLike) -> NDArray[np.float32]:
+def one_channel(samples: ArrayLike) -> NDArray[np.float32]:
     array = np.asarray(samples)
     if array.ndim != 1:
         raise ValueError(
@@ -19,69 +22,61 @@ def _samples(samples: ArrayLike) -> NDArray[np.float32]:
     return np.require(array, np.float32, ["C", "A"])
 
 
-def _hertz(rate: float) -> int:
+def hertz(rate: float) -> int:
     if not 0 < rate < 2**32 or rate % 1:
         raise ValueError(f"a sample rate is a positive whole number, not {rate}")
     return int(rate)
 
 
-def fbank(
-    samples: ArrayLike,
-    rate: int,
-    *,
-    sample_rate: int | None = None,
-    mel_bins: int = 23,
-    low_hertz: float = 20.0,
-    high_hertz: float = 0.0,
-    window_ms: float = 25.0,
-    shift_ms: float = 10.0,
-    deltas: int = 0,
-) -> NDArray[np.float32]:
-    """Log-mel energies as `[frames, mel_bins * (deltas + 1)]`, with Kaldi's defaults and no dither.
+class Settings(TypedDict, total=False):
+    """The feature settings of a model. The defaults are Kaldi's, but without dither."""
+
+    kind: Literal["fbank", "mfcc"]
+    sample_rate: int | None
+    mel_bins: int
+    low_hertz: float
+    high_hertz: float
+    cepstra: int
+    energy: bool
+    window_ms: float
+    shift_ms: float
+    dither: float
+    dither_seed: int
+    deltas: int
+    normalization: str
+
+
+def _features(kind: str, samples: ArrayLike, rate: int, given: Settings) -> NDArray[np.float32]:
+    if unknown := given.keys() - Settings.__annotations__.keys():
+        raise TypeError(f"{kind}() got an unexpected keyword argument {min(unknown)!r}")
+    settings = {**given, "kind": kind, "sample_rate": hertz(given.get("sample_rate") or rate)}
+    if given.get("kind", kind) != kind:
+        raise ValueError(f"these are the settings of {given['kind']} features, and not of {kind}")
+    if "kind" in given:
+        settings |= {"deltas": 0, "normalization": "none"}
+    elif given.get("normalization", "none") != "none":
+        raise ValueError(
+            "`normalization` is a model's own step; give all its settings, or leave it out"
+        )
+    text = json.dumps(settings, default=lambda number: number.item())
+    return _native.features(one_channel(samples), hertz(rate), text)
+
+
+def fbank(samples: ArrayLike, rate: int, **settings: Unpack[Settings]) -> NDArray[np.float32]:
+    """Log-mel energies as `[frames, mel_bins * (deltas + 1)]`. Only whole windows make frames.
 
     `samples` is one channel at `rate` hertz: floats from -1 to 1, int16 or int32. It is resampled
-    if `sample_rate` is given. A `high_hertz` of 0 or less counts from half the rate. Only whole
-    windows make frames.
+    if `sample_rate` is given. A `high_hertz` of 0 or less counts from half the rate.
+
+    Settings with a `kind` are the `features` metadata of an exported model. They give its graph's
+    input, which has no deltas, since the graph adds those and normalises.
     """
-    settings = {
-        "rate": _hertz(rate),
-        "sample_rate": _hertz(sample_rate or rate),
-        "mel_bins": mel_bins,
-        "low_hertz": low_hertz,
-        "high_hertz": high_hertz,
-        "window_ms": window_ms,
-        "shift_ms": shift_ms,
-        "deltas": deltas,
-    }
-    return _native.features(_samples(samples), settings, None)
+    return _features("fbank", samples, rate, settings)
 
 
-def mfcc(
-    samples: ArrayLike,
-    rate: int,
-    *,
-    sample_rate: int | None = None,
-    cepstra: int = 13,
-    energy: bool = True,
-    mel_bins: int = 23,
-    low_hertz: float = 20.0,
-    high_hertz: float = 0.0,
-    window_ms: float = 25.0,
-    shift_ms: float = 10.0,
-    deltas: int = 0,
-) -> NDArray[np.float32]:
+def mfcc(samples: ArrayLike, rate: int, **settings: Unpack[Settings]) -> NDArray[np.float32]:
     """Mel-frequency cepstra as `[frames, cepstra * (deltas + 1)]`.
 
     With `energy`, the first is the frame's log energy. The other arguments are those of `fbank`.
     """
-    settings = {
-        "rate": _hertz(rate),
-        "sample_rate": _hertz(sample_rate or rate),
-        "mel_bins": mel_bins,
-        "low_hertz": low_hertz,
-        "high_hertz": high_hertz,
-        "window_ms": window_ms,
-        "shift_ms": shift_ms,
-        "deltas": deltas,
-    }
-    return _native.features(_samples(samples), settings, (cepstra, energy))
+    return _features("mfcc", samples, rate, settings)

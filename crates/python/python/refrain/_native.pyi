@@ -1,13 +1,26 @@
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias, final
+from os import PathLike
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float32]
 _State: TypeAlias = tuple[_Floats | None, _Floats | None]
+_Flags: TypeAlias = Sequence[tuple[str, bool | str | list[str]]]
 
 __version__: str
+
+@final
+class Model:
+    application: str
+    key_columns: list[str | None]
+    def __new__(cls, run: PathLike[str]) -> Model: ...
+
+@final
+class Listener:
+    def __new__(cls, model: Model, rate: int, keywords: _Flags) -> Listener: ...
+    def hear(self, samples: _Floats | None, reporter: object) -> list[str]: ...
 
 @final
 class Tape:
@@ -54,8 +67,16 @@ def linear_cross_entropy(
     hardware: tuple[int, bool],
     /,
 ) -> tuple[float, float, list[_Floats]]: ...
-def features(
-    samples: _Floats, settings: Mapping[str, float], cepstra: tuple[int, bool] | None, /
-) -> _Floats: ...
+def features(samples: _Floats, rate: int, settings: str, /) -> _Floats: ...
+def call(
+    application: str,
+    words: Sequence[str],
+    keywords: _Flags,
+    data: Mapping[str, Sequence[object]],
+    model: Model | None,
+    reporter: object,
+    /,
+) -> dict[str, Any]: ...
+def main(application: str, arguments: Sequence[str], /) -> int: ...
 def join_openmp(library: str, /) -> bool: ...
 def has_bf16() -> bool: ...

@@ -44,10 +44,12 @@ pub fn check(
     reading: Reading,
     progress: &dyn Progress,
 ) -> Result<Checked> {
-    let mut listing = Listing::default();
-    for path in paths {
-        listing.append(Listing::read(path, reading)?);
-    }
+    let all = paths.iter().map(|path| Listing::read(path, reading));
+    check_listing(&all.collect::<Result<_, _>>()?, progress)
+}
+
+/// The same for entries that have been listed.
+pub fn check_listing(listing: &Listing, progress: &dyn Progress) -> Result<Checked> {
     let texts = |errors: &[refrain_audio::Error]| errors.iter().map(ToString::to_string).collect();
     let mut checked = Checked {
         faults: texts(&listing.faults),

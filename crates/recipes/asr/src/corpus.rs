@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use refrain_audio::{Listing, Reading, Source, Subset, Utterance};
-use refrain_recipes_core::{Error, Result, fault};
+use refrain_recipes_core::{Result, fault};
 use refrain_report::words::{a_few, counted};
 use refrain_train::{Progress, RunSettings};
 
@@ -35,15 +35,17 @@ pub fn list_all(
     reading: Reading,
     progress: &dyn Progress,
 ) -> Result<Listing> {
-    let mut all = Listing::default();
-    for path in paths {
-        all.append(Listing::read(path, reading)?);
-    }
-    if let Some(first) = all.strays.first() {
-        let count = counted(all.strays.len(), "transcript");
+    let all = paths.iter().map(|path| Listing::read(path, reading));
+    Ok(noted(all.collect::<Result<_, _>>()?, progress))
+}
+
+/// Warns of the transcripts that belong to no entry.
+pub fn noted(listing: Listing, progress: &dyn Progress) -> Listing {
+    if let Some(first) = listing.strays.first() {
+        let count = counted(listing.strays.len(), "transcript");
         progress.warn(&format!("leaving out {count} of no recording: {first}"));
     }
-    Ok(all)
+    listing
 }
 
 /// An utterance's id, with the line that lists it.
@@ -95,31 +97,47 @@ pub(crate) fn transcripts<'a>(
 impl Corpus {
     /// The data that a run's settings name, or else the [`sample`](Self::sample).
     pub fn read(files: &RunSettings, reading: Reading, progress: &dyn Progress) -> Result<Self> {
-        let (mut corpus, mut faults) = (Self::default(), Vec::new());
-        let mut list = |paths: &[PathBuf]| {
-            let listing = list_all(paths, reading, progress)?;
-            faults.extend(listing.faults.iter().map(ToString::to_string));
-            Ok::<_, Error>(listing.utterances)
+        let list = |paths: &[PathBuf]| {
+            (!paths.is_empty())
+                .then(|| list_all(paths, reading, progress))
+                .transpose()
         };
-        if files.data.is_empty() {
+        Ok(Self::of(
+            list(&files.data)?,
+            list(files.valid.as_slice())?,
+            reading,
+            progress,
+        ))
+    }
+
+    /// The same for entries that have been listed.
+    pub fn of(
+        data: Option<Listing>,
+        valid: Option<Listing>,
+        reading: Reading,
+        progress: &dyn Progress,
+    ) -> Self {
+        let faults = data.iter().chain(&valid).flat_map(|own| &own.faults);
+        let (faults, mut corpus) = (faults.map(ToString::to_string).collect(), Self::default());
+        if let Some(data) = data {
+            corpus.train = data.utterances;
+        } else {
             progress.note("no data given, so using the built-in sample: synthetic spoken digits, with some voices held out");
             corpus = Self::sample();
-        } else {
-            corpus.train = list(&files.data)?;
         }
-        if files.valid.is_some() {
-            corpus.valid = list(files.valid.as_slice())?;
+        if let Some(valid) = valid {
+            corpus.valid = valid.utterances;
             keep_held_out(&mut corpus.valid, Subset::Valid, progress);
         } else {
             let is_valid = |own: &mut Utterance| own.subset == Some(Subset::Valid);
             corpus.valid.extend(corpus.train.extract_if(.., is_valid));
         }
         keep_subsets(&mut corpus.train, &[Subset::Train], progress);
-        Ok(Self {
+        Self {
             faults,
             reading,
             ..corpus
-        })
+        }
     }
 
     pub(crate) fn audio_reading(&self) -> Reading {

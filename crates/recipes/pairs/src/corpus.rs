@@ -1,8 +1,9 @@
 //! The labelled pairs of a run.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
+use refrain_data::Readable;
 use refrain_recipes_core::holdout::{Holdout, one_in, originals, overlapping, warn_of_overlap};
 use refrain_recipes_core::{Error, Result, ensure_data};
 use refrain_report::words::{a_few, counted};
@@ -49,15 +50,15 @@ fn check(pair: &Pair, labels: &Labels, path: &Path, reader: &PairReader) -> Resu
     }
 }
 
-/// Hands each pair of `path` that has a label to `take`. The others are named in a warning.
+/// Hands each pair of `data` that has a label to `take`. The others are named in a warning.
 pub(crate) fn each_labelled(
-    path: &Path,
+    data: &impl Readable,
     columns: Columns,
     labels: &Labels,
     progress: &dyn Progress,
     mut take: impl FnMut(Pair) -> Result<()>,
 ) -> Result<()> {
-    let mut reader = PairReader::open_any(path, columns, false)?;
+    let (mut reader, path) = (PairReader::open_any(data, columns, false)?, data.path());
     reader.keeps_none = matches!(labels, Labels::Classes(names) if names.iter().any(|own| own.eq_ignore_ascii_case("none")));
     each_in(&mut reader, path, progress, |pair, reader| {
         check(&pair, labels, path, reader)?;
@@ -114,34 +115,45 @@ pub(crate) fn labelled(mut pairs: Vec<Pair>, progress: &dyn Progress) -> Result<
 impl Corpus {
     /// The data that a run's settings name, or else the [`sample`](Self::sample).
     pub fn read(overrides: &Overrides, progress: &dyn Progress) -> Result<Self> {
-        let Settings { run, text, .. } = overrides.apply(&Settings::default())?;
+        let run = overrides.run()?;
+        Self::read_from(&run.data, run.valid.as_slice(), overrides, progress)
+    }
+
+    /// The same for these files or tables.
+    pub fn read_from<R: Readable>(
+        data: &[R],
+        valid: &[R],
+        overrides: &Overrides,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let text = overrides.apply(&Settings::default())?.text;
         let columns = match &text.columns[..] {
             [] => Columns::Preferred(&[]),
             given => Columns::Given(given),
         };
         let mut files = Vec::new();
-        let mut read = |paths: &[PathBuf], is_valid: bool| {
+        let mut read = |paths: &[R], is_valid: bool| {
             let mut pairs = Vec::new();
             for path in paths {
                 let (mut reader, first) = (PairReader::open_any(path, columns, true)?, pairs.len());
                 reader.keeps_none = text.labels == Some(LabelKind::Classes);
-                each_in(&mut reader, path, progress, |pair, _| {
+                each_in(&mut reader, path.path(), progress, |pair, _| {
                     pairs.push(pair);
                     Ok(())
                 })?;
-                files.push((path.clone(), reader, is_valid, first..pairs.len()));
+                files.push((path.path().to_owned(), reader, is_valid, first..pairs.len()));
             }
             Ok::<_, Error>(pairs)
         };
         let mut corpus = Self::default();
-        if run.data.is_empty() {
+        if data.is_empty() {
             progress.note("no data given, so using the built-in sample: synthetic questions, generated from templates");
             corpus = Self::sample();
         } else {
-            corpus.train = read(&run.data, false)?;
+            corpus.train = read(data, false)?;
         }
-        if run.valid.is_some() {
-            corpus.valid = read(run.valid.as_slice(), true)?;
+        if !valid.is_empty() {
+            corpus.valid = read(valid, true)?;
         }
         // The files are at hand here, so a label of another kind is named with its place.
         let labels = Labels::fit(

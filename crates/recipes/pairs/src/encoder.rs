@@ -232,6 +232,7 @@ pub(crate) fn pack(
 ) -> Result<(Packed, Vec<[f32; LIKENESSES]>)> {
     let pairs: Vec<_> = texts
         .par_chunks_exact(2)
+        .with_min_len(least_share())
         .with_min_len(32)
         .map(sides)
         .collect();
@@ -262,4 +263,15 @@ pub(crate) fn pack(
         Packed::new(rows, packing)?,
         pairs.iter().map(likenesses).collect(),
     ))
+}
+
+/// The fewest pairs that a thread takes. The thread that loads batches uses rayon's global pool,
+/// which has no threads in a process that was forked after it began.
+fn least_share() -> usize {
+    static FIRST: std::sync::LazyLock<u32> = std::sync::LazyLock::new(std::process::id);
+    if *FIRST == std::process::id() {
+        1
+    } else {
+        usize::MAX
+    }
 }

@@ -1,9 +1,9 @@
 //! Scoring a model on labelled pairs, beside simple baselines.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use rayon::prelude::*;
+use refrain_data::Readable;
 use refrain_recipes_core::{Result, ensure_settings};
 use refrain_text::Normalizer;
 use refrain_text::files::Pair;
@@ -96,7 +96,7 @@ impl Matcher {
     /// [`predict_files`](Self::predict_files).
     pub fn evaluate(
         &self,
-        paths: &[impl AsRef<Path>],
+        paths: &[impl Readable],
         columns: &[String],
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
@@ -111,7 +111,7 @@ impl Matcher {
     /// As [`evaluate`](Self::evaluate), for a model of graded scores or of classes.
     pub fn grade(
         &self,
-        paths: &[impl AsRef<Path>],
+        paths: &[impl Readable],
         columns: &[String],
         progress: &dyn Progress,
     ) -> Result<Grades> {
@@ -125,14 +125,14 @@ impl Matcher {
 
     fn try_files(
         &self,
-        paths: &[impl AsRef<Path>],
+        paths: &[impl Readable],
         columns: &[String],
         progress: &dyn Progress,
     ) -> Result<Vec<Trial>> {
         self.try_all(progress, &|take| {
             paths.iter().try_for_each(|path| {
                 each_labelled(
-                    path.as_ref(),
+                    path,
                     self.columns(columns),
                     self.labels(),
                     progress,

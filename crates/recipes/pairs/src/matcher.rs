@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
+use refrain_data::Readable;
 use refrain_models::{Siamese, SiameseKind, mean_output};
 use refrain_recipes_core::{Model, Result, ensure_data, ensure_model};
 use refrain_tensor::Packed;
@@ -204,12 +205,17 @@ impl Matcher {
 
     /// The questions of a file to search. Unless `column` names them, a file with the columns
     /// that the model was trained on gives the distinct questions of its pairs.
-    pub fn read_questions(&self, path: &Path, column: Option<&str>) -> Result<Vec<Question>> {
+    pub fn read_questions(
+        &self,
+        data: &(impl Readable + ?Sized),
+        column: Option<&str>,
+    ) -> Result<Vec<Question>> {
         let remembered = self.description.columns.get(..2);
-        let usable = remembered.filter(|_| column.is_none() && path.is_file());
-        let open = |columns| PairReader::open(path, Columns::Given(columns), false);
+        let usable = remembered
+            .filter(|_| column.is_none() && (data.table().is_some() || data.path().is_file()));
+        let open = |columns| PairReader::read(data, Columns::Given(columns), false);
         let Some(Ok(pairs)) = usable.map(open) else {
-            return Ok(read_questions(path, column)?);
+            return Ok(read_questions(data, column)?);
         };
         let (mut seen, mut questions) = (HashSet::new(), Vec::new());
         for pair in pairs {
@@ -220,7 +226,7 @@ impl Matcher {
                 }
             }
         }
-        let path = path.display();
+        let path = data.path().display();
         ensure_data!(!questions.is_empty(), "{path}: it has no questions");
         Ok(questions)
     }
@@ -234,7 +240,7 @@ impl Matcher {
     /// Without `columns`, it looks for those that it was trained on, and then for usual names.
     pub fn predict_files(
         &self,
-        paths: &[impl AsRef<Path>],
+        paths: &[impl Readable],
         columns: &[String],
         progress: &dyn Progress,
         mut take: impl FnMut(&Pair, Prediction) -> anyhow::Result<()>,
@@ -242,7 +248,7 @@ impl Matcher {
         let (network, mut lengths) = (&self.description.network, Lengths::default());
         progress.begin("predicting", 0);
         for path in paths {
-            let mut reader = PairReader::open(path.as_ref(), self.columns(columns), false)?;
+            let mut reader = PairReader::read(path, self.columns(columns), false)?;
             while let chunk @ [_, ..] =
                 &reader.by_ref().take(CHUNK).collect::<Result<Vec<_>, _>>()?[..]
             {

@@ -47,6 +47,12 @@ impl Predictor {
         Self { window, ..self }
     }
 
+    /// The columns of the sites and of the times that it was trained on.
+    pub fn key_columns(&self) -> [Option<&str>; 2] {
+        let layout = &self.description.layout;
+        [layout.site.as_deref(), layout.time.as_deref()]
+    }
+
     pub(crate) fn read(
         &self,
         data: &Data,

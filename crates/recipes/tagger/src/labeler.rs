@@ -58,6 +58,15 @@ impl Labeler {
         Ok(self)
     }
 
+    /// The columns of the recordings and of the labels that it was trained on.
+    pub fn key_columns(&self) -> [Option<&str>; 2] {
+        let columns = &self.description.columns;
+        [
+            columns.site.as_deref(),
+            columns.targets.first().map(String::as_str),
+        ]
+    }
+
     /// Labels recordings. Any labels of their own are not read.
     pub fn predict(&self, data: &Data, progress: &dyn Progress) -> Result<Predictions> {
         self.read_and_predict(data, false, progress)

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use refrain_data::{TextFile, is_missing};
+use refrain_data::{Readable, TextFile, is_missing};
 
 use super::error::excerpt;
 use super::json_lines::locate;
@@ -49,7 +49,19 @@ impl PairReader {
     ///
     /// With `labelled`, the file must have a label column. Without it, labels are not read.
     pub fn open(path: &Path, columns: Columns, labelled: bool) -> Result<Self, Error> {
-        let file = TextFile::open(path)?;
+        Self::read(path, columns, labelled)
+    }
+
+    /// The same for a file or a table in memory.
+    pub fn read(
+        data: &(impl Readable + ?Sized),
+        columns: Columns,
+        labelled: bool,
+    ) -> Result<Self, Error> {
+        if let Some(table) = data.table() {
+            return Self::of(Rows::in_memory(table), columns, labelled);
+        }
+        let file = TextFile::open(data.path())?;
         let rows = match Rows::headless(&file) {
             Some(rows) => rows,
             None => Rows::new(&file, &columns.expected())?,
@@ -61,8 +73,12 @@ impl PairReader {
     ///
     /// If it `may_lack` labels, a file that has only texts and ids is read without them, as is one of
     /// which two columns are given.
-    pub fn open_any(path: &Path, columns: Columns, may_lack: bool) -> Result<Self, Error> {
-        let plain = Self::open(path, columns, false)?;
+    pub fn open_any(
+        data: &(impl Readable + ?Sized),
+        columns: Columns,
+        may_lack: bool,
+    ) -> Result<Self, Error> {
+        let plain = Self::read(data, columns, false)?;
         let header = plain.rows.header();
         let is_bare =
             matches!(columns, Columns::Given([_, _])) || columns::has_only(header, plain.texts)?;

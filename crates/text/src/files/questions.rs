@@ -1,9 +1,8 @@
 //! Reading the questions to search among.
 
 use std::collections::HashSet;
-use std::path::Path;
 
-use refrain_data::TextFile;
+use refrain_data::{Readable, TextFile};
 
 use super::lines::filled_lines;
 use super::list::is_list;
@@ -35,23 +34,35 @@ impl Question {
 /// | Plain text | Each line that is not blank | The line, from 1 |
 /// | A table or JSON Lines | `column`, or one named `question`, `text` or the like | The line, from 1 |
 /// | A pair file, without `column` | Each distinct text of both sides | Its place among them, from 1 |
-pub fn read_questions(path: &Path, column: Option<&str>) -> Result<Vec<Question>, Error> {
-    let file = TextFile::open(path)?;
-    let expected = columns::expected_for_questions(column);
-    let questions = if column.is_none() && is_list(&file, &expected)? {
-        let question = |(line, text): (usize, String)| Question::new(line.to_string(), text);
-        filled_lines(&file).map(|line| line.map(question)).collect()
-    } else {
-        from_rows(Rows::new(&file, &expected)?, column)
+///
+/// The rows of a table in memory are counted from 0.
+pub fn read_questions(
+    data: &(impl Readable + ?Sized),
+    column: Option<&str>,
+) -> Result<Vec<Question>, Error> {
+    let questions = match data.table() {
+        Some(table) => from_rows(Rows::in_memory(table), column),
+        None => from_file(&TextFile::open(data.path())?, column),
     }?;
     if questions.is_empty() {
-        return Err(Error::NoQuestions { path: path.into() });
+        return Err(Error::NoQuestions {
+            path: data.path().into(),
+        });
     }
     Ok(questions)
 }
 
+fn from_file(file: &TextFile, column: Option<&str>) -> Result<Vec<Question>, Error> {
+    let expected = columns::expected_for_questions(column);
+    if column.is_some() || !is_list(file, &expected)? {
+        return from_rows(Rows::new(file, &expected)?, column);
+    }
+    let question = |(line, text): (usize, String)| Question::new(line.to_string(), text);
+    filled_lines(file).map(|line| line.map(question)).collect()
+}
+
 fn from_rows(mut rows: Rows, column: Option<&str>) -> Result<Vec<Question>, Error> {
-    let header = rows.header();
+    let (header, is_in_memory) = (rows.header(), matches!(rows, Rows::Memory(..)));
     let text = if let Some(name) = column {
         header.column(&[name])?
     } else if let Some(texts) = columns::pair(header)? {
@@ -67,7 +78,7 @@ fn from_rows(mut rows: Rows, column: Option<&str>) -> Result<Vec<Question>, Erro
     while let Some(mut row) = rows.next_row()? {
         let id = match id {
             Some(column) => row.take_value(column)?,
-            None => row.line().to_string(),
+            None => (row.line() - usize::from(is_in_memory)).to_string(),
         };
         questions.push(Question::new(id, row.take_text(text)?));
     }

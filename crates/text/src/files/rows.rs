@@ -1,6 +1,6 @@
 //! Rows of named cells, from a table or from JSON Lines.
 
-use refrain_data::{Header, TableError, TableReader, TextFile};
+use refrain_data::{Header, Table, TableError, TableReader, TextFile};
 
 use super::Error;
 use super::json_lines::{JsonLines, Object, is_json};
@@ -16,6 +16,8 @@ pub(super) fn holds_json(file: &TextFile) -> Result<bool, Error> {
 pub(super) enum Rows {
     Table(Box<TableReader>),
     Json(JsonLines),
+    /// With the number of rows that have been read.
+    Memory(Box<Table>, usize),
 }
 
 pub(super) enum Row<'a> {
@@ -50,10 +52,15 @@ impl Rows {
         Some(Self::Table(Box::new(open().filter(|_| fits)?)))
     }
 
+    pub fn in_memory(table: &Table) -> Self {
+        Self::Memory(Box::new(table.clone()), 0)
+    }
+
     pub fn header(&self) -> &Header {
         match self {
             Self::Table(table) => table.header(),
             Self::Json(json) => &json.header,
+            Self::Memory(table, _) => table.header(),
         }
     }
 
@@ -61,6 +68,10 @@ impl Rows {
         Ok(match self {
             Self::Table(table) => table.next_row()?.map(Row::Table),
             Self::Json(json) => json.next_object()?.map(Row::Json),
+            Self::Memory(table, read) => {
+                *read += 1;
+                (*read <= table.len()).then(|| Row::Table(table.row(*read - 1)))
+            }
         })
     }
 }

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import PackedSequence
 from . import _coverage, _gpu
 from ._cells import GRUCell, LSTMCell, RNNCell, is_large
 from ._coverage import array, fall_back, in_bf16, states_of, uncovered
+from ._faults import watched
 from ._layer import Plan, run_layer
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -165,11 +166,11 @@ class _Layer(nn.Module):
         def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
             # `torch.compile` leaves the layer out of its graph, as it does PyTorch's own.
             if not torch.compiler.is_dynamo_compiling():
-                return _either(self, input, hx)
+                return watched(_either, self, input, hx)
             # A strict export sets this, and must have the layer in its graph.
             if torch._dynamo.config.allow_rnn:
                 return super().forward(input, hx)
-            return torch.compiler.disable(_either)(self, input, hx)
+            return torch.compiler.disable(watched)(_either, self, input, hx)
 
 
 class RNN(_Layer, nn.RNN):

@@ -1,0 +1,212 @@
+"""Paths and frames on their way in, and columns of results as frames on their way out."""
+
+import datetime
+import importlib
+import importlib.util
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeGuard
+
+import numpy as np
+
+from ._errors import DataError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def is_path(data: object) -> TypeGuard[FilePath]:
+    return isinstance(data, str | os.PathLike)
+
+
+def _library(data: object) -> str | None:
+    names = {own.__module__.partition(".")[0] for own in type(data).__mro__}
+    return next((name for name in ("pandas", "polars", "pyarrow") if name in names), None)
+
+
+def is_table(data: object) -> bool:
+    if _library(data) in ("pandas", "polars"):
+        return hasattr(type(data), "columns")
+    if isinstance(data, Mapping):
+        return not any(is_table(own) for own in data.values())
+    return hasattr(data, "__arrow_c_stream__")
+
+
+def cell(value: object) -> str:
+    """What a CSV file would have for it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        value = value / np.timedelta64(1, "s")
+    text = "" if isinstance(value, list | dict | np.ndarray) else str(value)
+    if isinstance(value, float | np.floating):
+        text = text.removesuffix(".0")
+    return "" if text in ("None", "nan", "NaT", "<NA>") else text
+
+
+def _flattened(frame: Any) -> Any:
+    """A pandas frame with the levels of its index that have a name or hold times as columns."""
+    index, frame = frame.index, frame.reset_index(drop=True)
+    frame.columns = [str(name) for name in frame.columns]
+    for level in reversed(range(index.nlevels)):
+        values = index.get_level_values(level)
+        has_time = any(name.lower() in ("time", "date") for name in frame.columns)
+        name = (
+            "time"
+            if values.name is None and hasattr(values, "year") and not has_time
+            else values.name
+        )
+        if name is not None and str(name) not in frame.columns:
+            frame.insert(0, str(name), values)
+    return frame
+
+
+def columns_of(table: Any) -> list[tuple[str, Any]]:
+    """Each column's name, and something that iterates over its values."""
+    match _library(table):
+        case "pandas":
+            return [(name, own.to_numpy()) for name, own in _flattened(table).items()]
+        case "polars":
+            return [(own.name, own) for own in table.get_columns()]
+        case "pyarrow":
+            return list(table.to_pydict().items())
+    return [(str(name), own) for name, own in table.items()] if isinstance(table, Mapping) else []
+
+
+def _content(name: str, table: Any) -> Any:
+    """Arrow's stream of a frame, or else its cells as text."""
+    # pandas needs pyarrow for its stream, and that takes neither mixed objects nor periods.
+    if _library(table) == "pandas" and importlib.util.find_spec("pyarrow"):
+        table = _flattened(table)
+        if table.columns.is_unique:
+            odd = [
+                own
+                for own, kind in table.dtypes.items()
+                if str(kind).startswith(("object", "period"))
+            ]
+            return table.assign(**{own: table[own].map(cell) for own in odd}).__arrow_c_stream__()
+    elif _library(table) != "pandas" and not isinstance(table, Mapping):
+        return table.__arrow_c_stream__()
+    columns = columns_of(table)
+    for column, values in columns:
+        if (
+            isinstance(values, str)
+            or not isinstance(values, Iterable)
+            or getattr(values, "ndim", 1) != 1
+        ):
+            raise DataError(f"{name}: column {column!r} is not a list with one value for each row")
+    return [(column, [cell(own) for own in values]) for column, values in columns]
+
+
+def table(name: str, data: Any, recordings: Sequence[Any] = ()) -> tuple[str, Any, Sequence[Any]]:
+    """A table as the extension takes it."""
+    return name, _content(name, data), recordings
+
+
+def inputs(name: str, data: Any, other: Callable[[str, Any], Any] | None = None) -> list[Any]:
+    """The paths and tables of the argument `name`. `other` converts a value that is neither."""
+    if data is None:
+        return []
+    parts = {f"<{name}>": data}
+    if isinstance(data, list | tuple):
+        parts = {f"<{name} {number}>": own for number, own in enumerate(data)}
+    elif isinstance(data, Mapping) and not is_table(data):
+        parts = {str(key): own for key, own in data.items()}
+    if not parts:
+        raise DataError(f"`{name}` is empty")
+
+    def convert(own: str, value: Any) -> Any:
+        if is_path(value):
+            return os.path.expanduser(value)
+        if is_table(value):
+            return table(own, value)
+        if other is None:
+            raise TypeError(
+                f"{own} is a {type(value).__name__}; give a path, a frame or a dict of columns"
+            )
+        return other(own, value)
+
+    return [convert(own, value) for own, value in parts.items()]
+
+
+def _parser(example: Any) -> Callable[[str], Any]:
+    """What makes a value like `example` of its text."""
+    if isinstance(example, bool | np.bool_):
+        return {"True": True, "False": False}.__getitem__
+    if isinstance(example, int | np.integer):
+        return int
+    if isinstance(example, float | np.floating):
+        return float
+    if isinstance(example, datetime.datetime):
+        return datetime.datetime.fromisoformat
+    if isinstance(example, datetime.date):
+        return lambda text: datetime.date.fromisoformat(text[:10])
+    if hasattr(example, "freq"):
+        return lambda text: type(example)(text, example.freq)
+    return str
+
+
+def _source(data: Any, name: str | None) -> Any:
+    """The values that the column `name` of a table has, if it has that."""
+    if _library(data) == "pandas":
+        columns = _flattened(data).items()
+    else:
+        columns = columns_of(data.slice(0, 1000) if _library(data) == "pyarrow" else data)
+    return next((own for key, own in columns if key.lower() == (name or "").lower()), None)
+
+
+def _typed(texts: list[str], source: Any) -> list[Any]:
+    """Ids, labels or times in the type of their `source`. Without one, whole numbers are `int`."""
+    example = 0 if source is None else next((own for own in source if cell(own)), "")
+    parse = _parser(
+        example.astype("M8[us]").item() if isinstance(example, np.datetime64) else example
+    )
+    try:
+        values = {text: parse(text) for text in set(texts)}
+    except (KeyError, ValueError):
+        return texts
+    if source is None and any(
+        str(value) != text or abs(value) >= 2**63 for text, value in values.items()
+    ):
+        return texts
+    return [values[text] for text in texts]
+
+
+def frame_like(
+    data: Any,
+    columns: Mapping[str, Any],
+    sources: Mapping[str, str | None],
+    *,
+    by_row: bool = False,
+) -> Any:
+    """`columns` as a frame of the kind of `data`, or else as a dict of arrays.
+
+    `sources` has the columns of `data` that some of them repeat. If there is a result for each row
+    and those are `by_row`, they keep pandas' index.
+    """
+    if not columns:
+        return None
+    parts = list(data.values()) if isinstance(data, Mapping) and not is_table(data) else data
+    first = parts[0] if isinstance(parts, list | tuple) else parts
+    kind, made = _library(first) if is_table(first) else None, dict(columns)
+    library = importlib.import_module(kind or "numpy")
+    for name in made.keys() & sources.keys():
+        source = _source(first, sources[name])
+        made[name] = _typed(made[name], source)
+        are_times = made[name] and isinstance(made[name][0], datetime.datetime)
+        if are_times and kind in ("pandas", "polars"):
+            made[name] = (
+                library.Series(values=made[name], dtype=source.dtype)
+                if kind == "polars"
+                else library.array(made[name], source.dtype)
+            )
+        elif are_times and kind is None and made[name][0].tzinfo is None:
+            made[name] = np.array(made[name], "M8[us]")
+    if kind is None:
+        texts = {name for name, own in made.items() if len(own) and isinstance(own[0], str)}
+        return {
+            name: np.asarray(own, object if name in texts else None) for name, own in made.items()
+        }
+    frame = library.table(made) if kind == "pyarrow" else library.DataFrame(made)
+    if kind == "pandas" and by_row and first is data and len(frame) == len(data):
+        frame.index = data.index
+    return frame
