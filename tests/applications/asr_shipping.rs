@@ -8,7 +8,7 @@ use crate::encoders::write_whisper;
 use crate::scratch::{Scratch, exits};
 
 /// Bursts of warbling tones, which are no words.
-fn write_tones(scratch: &Scratch, name: &str, seconds: usize, seed: u64) {
+pub fn write_tones(scratch: &Scratch, name: &str, seconds: usize, seed: u64) {
     let spec = hound::WavSpec {
         channels: 1,
         sample_rate: 8000,

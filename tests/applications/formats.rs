@@ -1,28 +1,19 @@
 //! Models, checkpoints and configs as each release wrote them. Later releases must pass this
-//! unchanged: add a folder for a new format, and never edit an old one.
+//! unchanged: add a folder for a new format or new kinds of model, and never edit an old one.
 
 use std::path::Path;
 
 use crate::scratch::Scratch;
 
-/// Each application, how it predicts with `RUN`, and its runs. The first has a checkpoint and a config.
-const APPLICATIONS: [(&str, &str, &[&str]); 4] = [
-    (
-        "refrain-asr",
-        "transcribe RUN clips.csv --json",
-        &["asr", "asr-live"],
-    ),
-    (
-        "refrain-pairs",
-        "predict RUN pairs.csv",
-        &["pairs", "pairs-aligned", "pairs-concat"],
-    ),
-    (
-        "refrain-series",
-        "predict RUN field.csv",
-        &["series", "series-layered"],
-    ),
-    ("refrain-tagger", "predict RUN nights.csv", &["tagger"]),
+/// The first release's files, and those of each later one that added kinds of model.
+const RELEASES: [&str; 2] = ["1", "1-release-0.2"];
+
+/// Each application, and how it predicts with `RUN`.
+const APPLICATIONS: [(&str, &str); 4] = [
+    ("asr", "transcribe RUN clips.csv --json"),
+    ("pairs", "predict RUN pairs.csv"),
+    ("series", "predict RUN field.csv"),
+    ("tagger", "predict RUN nights.csv"),
 ];
 
 fn copy(from: &Path, to: &Path) {
@@ -35,20 +26,28 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-/// A copy of a version's files for each application, with its command and its runs.
-pub fn stored() -> impl Iterator<Item = (Scratch, &'static str, &'static [&'static str])> {
-    let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats");
-    assert!(all.join("1").is_dir());
-    let versions = (1..).map(move |version| all.join(format!("{version}")));
-    versions
-        .take_while(|folder| folder.is_dir())
-        .flat_map(|folder| {
-            APPLICATIONS.map(|(binary, predict, runs)| {
-                let scratch = Scratch::new(binary);
-                copy(&folder, &scratch.path(""));
-                (scratch, predict, runs)
-            })
-        })
+/// A copy of a release's files for each application, with its command and its runs. The first run
+/// has a checkpoint and a config.
+pub fn stored_by(release: &str) -> impl Iterator<Item = (Scratch, &'static str, Vec<String>)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("fixtures/formats")
+        .join(release);
+    APPLICATIONS.into_iter().map(move |(application, predict)| {
+        let scratch = Scratch::new(&format!("refrain-{application}"));
+        copy(&folder, &scratch.path(""));
+        let names = folder
+            .read_dir()
+            .unwrap()
+            .map(|own| own.unwrap().file_name().into_string().unwrap());
+        let mut runs =
+            Vec::from_iter(names.filter(|name| name.split('-').next() == Some(application)));
+        runs.sort();
+        (scratch, predict, runs)
+    })
+}
+
+fn stored() -> impl Iterator<Item = (Scratch, &'static str, Vec<String>)> {
+    RELEASES.into_iter().flat_map(stored_by)
 }
 
 pub fn stored_for(application: &str) -> Scratch {
@@ -100,7 +99,7 @@ fn stored_models_predict_as_they_did() {
 #[test]
 fn stored_checkpoints_give_back_their_models_and_go_on() {
     for (scratch, predict, runs) in stored() {
-        let run = runs[0];
+        let run = &runs[0];
         std::fs::remove_file(scratch.path(&format!("{run}/model.safetensors"))).unwrap();
         scratch.succeeds(&format!("train --out {run} --resume"));
         assert_predicts(&scratch, predict, run);

@@ -6,7 +6,7 @@ use std::process::Command;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::formats::{stored, stored_for};
+use crate::formats::{stored_by, stored_for};
 use crate::scratch::{Scratch, exits};
 
 #[track_caller]
@@ -55,7 +55,7 @@ fn bomb(start: &str, unit: &str) -> Vec<u8> {
 
 #[test]
 fn endless_files_long_lines_and_wide_tables_are_refused() {
-    for (scratch, predict, runs) in stored() {
+    for (scratch, predict, runs) in stored_by("1") {
         let words = Vec::from_iter(predict.split(' '));
         let command = format!("{} {}", words[0], runs[0]);
         refuses(&scratch, &format!("{command} /dev/zero"), &["/dev/zero"]);

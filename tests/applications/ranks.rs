@@ -3,8 +3,13 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
-use crate::same_runs::{assert_same, trainings};
+use serde_json::Value;
+
+use crate::asr_shipping::write_tones;
+use crate::encoders::{write_bert, write_whisper};
+use crate::same_runs::{assert_close, assert_same, trainings};
 use crate::scratch::{Printed, Scratch, exits};
+use crate::{asr, pairs, series, tagger};
 
 /// A job with the arguments of each rank. One that hangs fails after five minutes.
 fn job(scratch: &Scratch, ranks: &[&str]) -> Command {
@@ -51,6 +56,82 @@ fn two_and_three_ranks_learn_what_one_process_does_and_the_first_alone_prints() 
                 together.err
             );
         }
+    }
+}
+
+#[test]
+fn encoders_ensembles_and_other_labels_train_on_two_ranks_as_on_one() {
+    let (speech, pairs) = (asr::with_manifest(""), pairs::with_pairs(60));
+    let (series, tagger) = (series::with_field(), tagger::with_nights());
+    write_whisper(&speech);
+    write_tones(&speech, "tones.wav", 4, 0);
+    write_bert(&pairs);
+    let rows = pairs::rows(&pairs.text("train.csv"));
+    let relabelled = |name: &str, labels: &[&str]| {
+        let lines = rows.iter().zip(labels.iter().cycle());
+        let lines = lines.map(|(row, label)| {
+            format!(
+                "{},{label}\n",
+                [1, 2].map(|at| row[at].replace(',', "")).join(",")
+            )
+        });
+        pairs.write(
+            name,
+            format!("text1,text2,label\n{}", String::from_iter(lines)),
+        );
+    };
+    relabelled("scores.csv", &["0.5", "2", "3.5", "5"]);
+    relabelled("classes.csv", &["more", "less", "same"]);
+    relabelled("duplicates.csv", &["1"]);
+    let runs = [
+        (&speech, "data/list.csv --encoder encoder"),
+        (
+            &speech,
+            "data/list.csv --negatives tones.wav --noise tones.wav --rooms --members 2 --channels 0",
+        ),
+        (&pairs, "train.csv --encoder encoder --members 2"),
+        (&pairs, "scores.csv"),
+        (&pairs, "classes.csv"),
+        (&pairs, "duplicates.csv"),
+        (
+            &series,
+            "field.csv --target flux --horizon 3 --interval 0.5",
+        ),
+        (&tagger, "all.csv --id night --members 2"),
+    ];
+    for (number, (scratch, flags)) in runs.into_iter().enumerate() {
+        scratch.write("same.toml", "[model]\ndropout = 0.0\n[train]\nlr = 0.001\n");
+        let train = format!(
+            "train {flags} --config same.toml --epochs 2 --hidden 8 --batch-size 9 --threads 1"
+        );
+        let [one, two] = ["one", "two"].map(|name| format!("{name}-{number}"));
+        on_ranks(scratch, 2, &format!("{train} --out {two}"), 0);
+        scratch.succeeds(&format!("{train} --out {one}"));
+        assert_same(scratch, &two, &one, flags);
+        // What is fitted after the last epoch, such as thresholds and intervals, is in the model.
+        let [one, two] =
+            [one, two].map(|run| description(&scratch.read(&format!("{run}/model.safetensors"))));
+        assert_alike(&two, &one, flags);
+    }
+}
+
+fn description(model: &[u8]) -> Value {
+    let length = u64::from_le_bytes(model[..8].try_into().unwrap()) as usize;
+    let header: Value = serde_json::from_slice(&model[8..][..length]).unwrap();
+    serde_json::from_str::<Value>(header["__metadata__"]["refrain"].as_str().unwrap()).unwrap()["model"].take()
+}
+
+fn assert_alike(found: &Value, expected: &Value, what: &str) {
+    match expected {
+        Value::Object(all) => all
+            .iter()
+            .for_each(|(key, own)| assert_alike(&found[key], own, &format!("{what}: {key}"))),
+        Value::Array(all) => all
+            .iter()
+            .enumerate()
+            .for_each(|(at, own)| assert_alike(&found[at], own, what)),
+        Value::Number(own) => assert_close(found.as_f64().unwrap(), own.as_f64().unwrap(), what),
+        _ => assert_eq!(found, expected, "{what}"),
     }
 }
 

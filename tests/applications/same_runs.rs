@@ -61,7 +61,7 @@ pub fn trainings(dropout: f64) -> Vec<(Scratch, String)> {
 }
 
 #[track_caller]
-fn assert_close(found: f64, expected: f64, what: &str) {
+pub fn assert_close(found: f64, expected: f64, what: &str) {
     assert!(
         (found - expected).abs() <= TOLERANCE * expected.abs().max(1.0),
         "{what} is {found}, expected {expected}"

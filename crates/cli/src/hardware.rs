@@ -1,5 +1,7 @@
 //! The flags that say what to compute on.
 
+use std::ffi::OsStr;
+
 use clap::{Args, value_parser};
 use refrain_tensor::Backend;
 use refrain_train::Ranks;
@@ -44,12 +46,41 @@ impl HardwareFlags {
     }
 }
 
+/// The cores that the ranks on this machine have together.
 fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    let own = std::thread::available_parallelism().map_or(1, usize::from);
+    // The start of this name differs among Open MPI's versions.
+    let says_bound = |name: &OsStr| {
+        name.to_string_lossy()
+            .to_lowercase()
+            .ends_with("_bound_at_launch")
+    };
+    if !std::env::vars_os().any(|(name, _)| says_bound(&name)) {
+        return own;
+    }
+    let mut system = sysinfo::System::new();
+    system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
+    of_bound_ranks(own, Ranks::on_this_machine(), system.cpus().len())
+}
+
+/// A rank that is bound sees its `own` cores alone. Those of a socket may be another rank's too.
+fn of_bound_ranks(own: usize, ranks: usize, machine: usize) -> usize {
+    (own * ranks).min(machine.max(own))
 }
 
 /// What a run records: the threads of all ranks here, unless they outnumber the cores.
 pub(crate) fn machines_threads() -> usize {
     let own = rayon::current_num_threads();
     (own * Ranks::on_this_machine()).min(cores().max(own))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bound_ranks_keep_their_cores_and_share_a_socket() {
+        let threads = |own, ranks| of_bound_ranks(own, ranks, 32) / ranks;
+        assert_eq!([threads(4, 4), threads(16, 2), threads(16, 8)], [4, 16, 4]);
+    }
 }

@@ -138,10 +138,11 @@ class Model:
         keywords["init"] = init._folder.path if isinstance(init, Model) else init
         try:
             result = call(cls.application, words, data, keywords, progress=progress)
-        except BaseException:
-            # The exception names this folder if anything was saved in it.
+        except BaseException as error:
             if any(folder.path.iterdir()):
                 folder.removal.detach()
+                if not getattr(error, "__notes__", None):
+                    error.add_note(f"what the run has saved is in {folder.path}")
             raise
         model = cls(_Stored(folder, _native.Model(folder.path)) if out is None else out)
         model.progress, model.verdict, model.scores = (

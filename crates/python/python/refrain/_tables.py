@@ -4,7 +4,7 @@ import datetime
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -19,6 +19,8 @@ def is_path(data: object) -> TypeGuard[FilePath]:
 
 
 def _library(data: object) -> str | None:
+    if isinstance(data, Iterator):
+        return None
     names = {own.__module__.partition(".")[0] for own in type(data).__mro__}
     return next((name for name in ("pandas", "polars", "pyarrow") if name in names), None)
 
