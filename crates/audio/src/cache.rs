@@ -96,13 +96,11 @@ impl Cache {
     }
 
     /// The same with its variations in these `surroundings`, and any `encoder` after the extractor.
+    #[doc(hidden)]
     #[must_use]
-    pub fn with(self, surroundings: Surroundings, encoder: Option<Arc<dyn Encoder>>) -> Self {
-        Self {
-            surroundings: surroundings.into(),
-            encoder,
-            ..self
-        }
+    pub fn with(mut self, surroundings: Surroundings, encoder: Option<Arc<dyn Encoder>>) -> Self {
+        (self.surroundings, self.encoder) = (surroundings.into(), encoder);
+        self
     }
 
     fn width(&self) -> usize {
@@ -224,12 +222,8 @@ impl Cache {
         variation: &Variation,
     ) -> Result<Features, Error> {
         let seed = Seed::new(digest).named(&format!("{:?} {variation:?}", utterance.segment));
-        let varied = variation.apply(
-            audio,
-            self.extractor.config().sample_rate,
-            seed,
-            &self.surroundings,
-        );
+        let rate = self.extractor.config().sample_rate;
+        let varied = variation.apply(audio, rate, seed, &self.surroundings);
         let features = varied.and_then(|audio| self.extractor.compute(&audio));
         let mut features = features.map_err(|cause| utterance.error(cause))?;
         if let Some(encoder) = &self.encoder {

@@ -46,7 +46,9 @@ mod utterance;
 mod variation;
 
 pub use audio::Audio;
-pub use cache::{Cache, Cached, Encoder};
+#[doc(hidden)]
+pub use cache::Encoder;
+pub use cache::{Cache, Cached};
 pub use error::{AudioError, Error, ManifestError};
 pub use eviction::trim_cache;
 pub use extraction::{Frames, extract_all};
@@ -57,6 +59,7 @@ pub use file::is_audio_file;
 pub use listing::{Listing, Reading, tidy};
 pub use refrain_data::Location;
 pub use source::Source;
+#[doc(hidden)]
 pub use surroundings::Surroundings;
 pub use survey::{Measured, measure_all};
 pub use utterance::{Segment, Subset, Utterance};

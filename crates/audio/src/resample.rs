@@ -42,14 +42,10 @@ impl Resampler {
         })
     }
 
-    /// Appends to `resampled` what `samples` complete.
-    pub fn push(
-        &mut self,
-        mut samples: &[f32],
-        resampled: &mut Vec<f32>,
-    ) -> Result<(), AudioError> {
+    /// Appends to `made` what `samples` complete.
+    pub fn push(&mut self, mut samples: &[f32], made: &mut Vec<f32>) -> Result<(), AudioError> {
         let Some(filter) = &mut self.filter else {
-            resampled.extend_from_slice(samples);
+            made.extend_from_slice(samples);
             return Ok(());
         };
         self.taken += samples.len() as u64;
@@ -59,11 +55,11 @@ impl Resampler {
             let input = InterleavedSlice::new(&self.input, 1, block).map_err(refusal)?;
             let output = InterleavedSlice::new_mut(&mut self.output, 1, room);
             let counts = filter.process_into_buffer(&input, &mut output.map_err(refusal)?, None);
-            let (_, made) = counts.map_err(refusal)?;
-            let dropped = self.delay.min(made);
-            resampled.extend_from_slice(&self.output[dropped..made]);
+            let (_, count) = counts.map_err(refusal)?;
+            let dropped = self.delay.min(count);
+            made.extend_from_slice(&self.output[dropped..count]);
             self.delay -= dropped;
-            self.given += (made - dropped) as u64;
+            self.given += (count - dropped) as u64;
             self.input.clear();
         }
         self.input.extend_from_slice(samples);

@@ -41,15 +41,12 @@ impl Surroundings {
     /// share of half an hour at most. Returns a digest of that.
     pub fn record(&mut self, recordings: &[Utterance], rate: u32) -> Result<u64, Error> {
         let ([all, least], mut digest) = (NOISE_SECONDS, Xxh3::new());
-        let chosen = recordings
-            .iter()
-            .step_by((recordings.len() * least).div_ceil(all).max(1));
+        let stride = (recordings.len() * least).div_ceil(all).max(1);
+        let chosen = recordings.iter().step_by(stride);
         let share = all * rate as usize / chosen.len().max(1);
         for recording in chosen {
-            let audio = recording
-                .read()?
-                .at(rate)
-                .map_err(|cause| recording.error(cause))?;
+            let audio = recording.read()?.at(rate);
+            let audio = audio.map_err(|cause| recording.error(cause))?;
             let spare = audio.samples.len().saturating_sub(share);
             let samples = &audio.samples[spare / 2..audio.samples.len() - spare / 2];
             if samples.windows(2).any(|pair| pair[0] != pair[1]) {
@@ -60,9 +57,8 @@ impl Surroundings {
             }
         }
         if self.noises.is_empty() {
-            return Err(Error::Features(
-                "the recordings of noise are all silent".into(),
-            ));
+            let cause = "the recordings of noise are all silent";
+            return Err(Error::Features(cause.into()));
         }
         self.digest = digest.digest();
         Ok(self.digest)
@@ -72,14 +68,8 @@ impl Surroundings {
     pub(crate) fn noise(&self, count: usize, rng: &mut impl Rng) -> Option<Vec<f32>> {
         let noise = self.noises.choose(rng)?;
         let first = rng.random_range(0..noise.len());
-        Some(
-            noise[first..]
-                .iter()
-                .chain(noise.iter().cycle())
-                .take(count)
-                .copied()
-                .collect(),
-        )
+        let endless = noise[first..].iter().chain(noise.iter().cycle());
+        Some(endless.take(count).copied().collect())
     }
 
     pub(crate) fn pad(&self, samples: &mut Vec<f32>, rate: u32, rng: &mut impl Rng) {
@@ -107,20 +97,16 @@ impl Surroundings {
             let (transform, mut padded) = (planner.plan_fft_forward(size), values.to_vec());
             let mut spectrum = transform.make_output_vec();
             padded.resize(size, 0.0);
-            transform
-                .process(&mut padded, &mut spectrum)
-                .expect("the lengths fit");
+            let done = transform.process(&mut padded, &mut spectrum);
+            done.expect("the lengths fit");
             spectrum
         });
-        spectrum
-            .iter_mut()
-            .zip(room)
-            .for_each(|(own, room)| *own *= room);
-        let mut heard = vec![0.0; size];
+        for (own, room) in spectrum.iter_mut().zip(room) {
+            *own *= room;
+        }
+        let (inverse, mut heard) = (planner.plan_fft_inverse(size), vec![0.0; size]);
         // It complains of rounding in the first and last bins, and works all the same.
-        let _ = planner
-            .plan_fft_inverse(size)
-            .process(&mut spectrum, &mut heard);
+        let _ = inverse.process(&mut spectrum, &mut heard);
         for (sample, heard) in samples.iter_mut().zip(heard) {
             *sample = heard / size as f32 / (1.0 + ratio).sqrt();
         }

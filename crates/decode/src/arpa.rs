@@ -95,7 +95,7 @@ fn add(model: &mut LanguageModel, order: usize, line: &str) -> Result<(), String
             "expected a logarithm, a {order}-gram and perhaps another logarithm, but found {line:?}"
         ));
     };
-    match model.add(&fields[1..=order], score, back_off) {
+    match model.add(&fields[1..=order], [score, back_off]) {
         Some(word) => Err(format!("{word:?} is not among the 1-grams")),
         None => Ok(()),
     }

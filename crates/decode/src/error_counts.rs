@@ -53,9 +53,8 @@ impl ErrorCounts {
                 [row, column] => moves[(row - 1) * width + column - 1],
             };
             left = [0, 1].map(|side| left[side] - usize::from(takes[side]));
-            pairs.push(
-                [0, 1].map(|side| takes[side].then(|| [reference, hypothesis][side][left[side]])),
-            );
+            let unit = |side: usize| [reference, hypothesis][side][left[side]];
+            pairs.push([0, 1].map(|side| takes[side].then(|| unit(side))));
         }
         pairs.reverse();
         pairs
@@ -97,13 +96,9 @@ impl ErrorCounts {
                 row[j + 1] = if is_deleted { deleted } else { gapless };
             }
         }
-        (
-            Self {
-                reference_length,
-                ..row[hypothesis.len()]
-            },
-            [start, end],
-        )
+        let mut counts = row[hypothesis.len()];
+        counts.reference_length = reference_length;
+        (counts, [start, end])
     }
 
     /// The edit distance: substitutions, insertions and deletions together.

@@ -44,6 +44,7 @@ pub struct LanguageModel {
 
 impl LanguageModel {
     pub(crate) const NO_CONTEXT: State = 0;
+    pub(crate) const UNKNOWN_ID: u32 = 0;
 
     pub(crate) fn empty(order: usize) -> Self {
         let mut model = Self {
@@ -53,23 +54,19 @@ impl LanguageModel {
             longer: HashMap::default(),
             order,
         };
-        model.add(&[UNKNOWN], UNKNOWN_SCORE, 0.0);
+        model.add(&[UNKNOWN], [UNKNOWN_SCORE, 0.0]);
         model
     }
 
-    /// Adds an n-gram with its base-10 logarithms. Lower orders come first. It fails on a word
-    /// that is not a unigram.
-    pub(crate) fn add<'a>(
-        &mut self,
-        words: &[&'a str],
-        mut score: f32,
-        back_off: f32,
-    ) -> Option<&'a str> {
+    /// Adds an n-gram with the base-10 logarithms of its probability and its back-off weight. Lower
+    /// orders come first. It fails on a word that is not a unigram.
+    pub(crate) fn add<'a>(&mut self, words: &[&'a str], logarithms: [f32; 2]) -> Option<&'a str> {
+        let [mut score, back_off] = logarithms;
         if let [word] = *words {
             let (word, next) = (known(word), self.words.len() as u32);
             let id = *self.ids.entry(word.into()).or_insert(next);
             self.words.extend((id == next).then(|| word.into()));
-            if id == self.unknown() {
+            if id == Self::UNKNOWN_ID {
                 score = score.max(UNKNOWN_SCORE);
             }
         }
@@ -113,12 +110,8 @@ impl LanguageModel {
         (total + self.end(state)) / LN_10
     }
 
-    pub(crate) fn unknown(&self) -> u32 {
-        0
-    }
-
     pub(crate) fn id(&self, word: &str) -> u32 {
-        self.ids.get(word).copied().unwrap_or(self.unknown())
+        self.ids.get(word).copied().unwrap_or(Self::UNKNOWN_ID)
     }
 
     pub(crate) fn start(&self) -> State {

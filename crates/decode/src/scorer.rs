@@ -67,9 +67,10 @@ impl Scorer {
         let (model, lexicon, weight) = (search.model, search.lexicon, search.weight);
         let alone =
             |model: &LanguageModel, id| weight * model.step(LanguageModel::NO_CONTEXT, id).0;
+        let unknown_id = LanguageModel::UNKNOWN_ID;
         let unknown = match (&lexicon, &model) {
             (Some(_), _) => OUTSIDE,
-            (None, Some(model)) => [alone(model, model.unknown()), weight * GUESSED_BYTE],
+            (None, Some(model)) => [alone(model, unknown_id), weight * GUESSED_BYTE],
             (None, None) => [0.0; 2],
         };
         let (closed, mut words) = (lexicon.is_some(), Vec::new());
@@ -139,7 +140,7 @@ impl Scorer {
         });
         let unknown = words.is_empty().then(|| match &self.model {
             Some(model) if !self.closed => {
-                let (score, next) = model.step(state, model.unknown());
+                let (score, next) = model.step(state, LanguageModel::UNKNOWN_ID);
                 let score = self.weight * score + self.unknown[1] * bytes as f32 + self.bonus;
                 (None, score, next)
             }

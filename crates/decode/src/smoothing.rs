@@ -69,9 +69,9 @@ fn count<'a>(sentences: &'a [Vec<&'a str>], order: usize) -> Vec<Grams<'a>> {
     }
     for length in (1..order).rev() {
         let (shorter, longer) = orders.split_at_mut(length);
-        longer[0]
-            .keys()
-            .for_each(|words| shorter[length - 1].entry(&words[1..]).or_default().count += 1);
+        for words in longer[0].keys() {
+            shorter[length - 1].entry(&words[1..]).or_default().count += 1;
+        }
     }
     for mark in [&[START], &[END], &[UNKNOWN]] {
         orders[0].entry(mark).or_default();

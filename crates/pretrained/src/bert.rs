@@ -48,10 +48,8 @@ impl Bert {
         let (transformer, config) = Transformer::fetch(name, &FAMILY)?;
         let optional =
             |file| hub::file(name, file)?.map_or(Ok(Default::default()), |path| hub::json(&path));
-        let (pooling, limits) = (
-            optional("1_Pooling/config.json")?,
-            optional("sentence_bert_config.json")?,
-        );
+        let pooling = optional("1_Pooling/config.json")?;
+        let most = optional("sentence_bert_config.json")?["max_seq_length"].as_u64();
         let has = |mode: &str| pooling[format!("pooling_mode_{mode}")] == true;
         let kind = &config["position_embedding_type"];
         if has("max_tokens")
@@ -59,21 +57,17 @@ impl Bert {
             || !(kind.is_null() || kind == "absolute")
             || optional("modules.json")?.to_string().contains("Dense")
         {
-            return Err(Error(format!(
-                "the encoder {name}: only absolute positions are supported, with the mean or the first token as a text's vector"
-            )));
+            let cause = "only absolute positions are supported, with the mean or the first token as a text's vector";
+            return Err(Error::of(name, cause));
         }
         let first_position = match config["model_type"] == "bert" {
             true => 0,
             false => config["pad_token_id"].as_u64().unwrap_or(1) as usize + 1,
         };
-        let positions = transformer
-            .size(POSITIONS, 0)
-            .saturating_sub(first_position);
+        let positions = transformer.size(POSITIONS, 0);
+        let positions = positions.saturating_sub(first_position);
         let own = Self {
-            most_ids: limits["max_seq_length"]
-                .as_u64()
-                .map_or(positions, |most| positions.min(most as usize)),
+            most_ids: most.map_or(positions, |most| positions.min(most as usize)),
             pools_first: has("cls_token") || pooling["pooling_mode"] == "cls",
             transformer,
             first_position,
@@ -96,21 +90,16 @@ impl Bert {
     pub fn encode(&self, texts: &[Vec<u32>]) -> Result<Vec<f32>> {
         let (own, width, mut rows) = (&self.transformer, self.width(), Vec::new());
         let row = |table: &str, index: usize| {
-            let found = own
-                .array(table)?
-                .values
-                .chunks_exact(width.max(1))
-                .nth(index);
+            let values = &own.array(table)?.values;
+            let found = values.chunks_exact(width.max(1)).nth(index);
             found.ok_or_else(|| Error(format!("{table} has no row {index}")))
         };
         let kind = row("embeddings.token_type_embeddings.weight", 0)?;
         for (place, &id) in texts.iter().flat_map(|ids| ids.iter().enumerate()) {
             let mut sum = row(FAMILY.first, id as usize)?.to_vec();
             add(&mut sum, kind);
-            add(
-                &mut sum,
-                row(POSITIONS, self.first_position.saturating_add(place))?,
-            );
+            let position = self.first_position.saturating_add(place);
+            add(&mut sum, row(POSITIONS, position)?);
             rows.extend(sum);
         }
         let lengths = Vec::from_iter(texts.iter().map(Vec::len));
@@ -119,19 +108,13 @@ impl Bert {
 
     /// The vector of a text with these `rows`, of length 1.
     pub fn pool(&self, rows: &[f32]) -> Vec<f32> {
-        let (mut sum, count) = (
-            vec![0.0; self.width()],
-            if self.pools_first { 1 } else { usize::MAX },
-        );
-        rows.chunks(self.width())
-            .take(count)
-            .for_each(|row| add(&mut sum, row));
-        let length = sum
-            .iter()
-            .map(|own| own * own)
-            .sum::<f32>()
-            .sqrt()
-            .max(1e-12);
+        let count = if self.pools_first { 1 } else { usize::MAX };
+        let mut sum = vec![0.0; self.width()];
+        for row in rows.chunks(self.width()).take(count) {
+            add(&mut sum, row);
+        }
+        let squares: f32 = sum.iter().map(|own| own * own).sum();
+        let length = squares.sqrt().max(1e-12);
         sum.iter().map(|own| own / length).collect()
     }
 }

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 
 /// A file of the encoder `name`, or `None` if it has no such file.
 pub(crate) fn file(name: &str, file: &str) -> Result<Option<PathBuf>> {
-    let fault = |cause: String| Error(format!("the encoder {name}: {cause}"));
+    let fault = |cause: String| Error::of(name, cause);
     if Path::new(name).is_dir() {
         return Ok(Some(Path::new(name).join(file)).filter(|path| path.is_file()));
     }
@@ -45,7 +45,7 @@ pub(crate) fn needed(name: &str, wanted: &str) -> Result<PathBuf> {
         true => "the folder has no",
         false => "no folder has this name, and neither the hub nor its cache gives",
     };
-    file(name, wanted)?.ok_or_else(|| Error(format!("the encoder {name}: {place} {wanted}")))
+    file(name, wanted)?.ok_or_else(|| Error::of(name, format!("{place} {wanted}")))
 }
 
 pub(crate) fn json(path: &Path) -> Result<Value> {

@@ -3,6 +3,9 @@
 //! An encoder is fetched from the Hugging Face Hub or read from a folder. It is then part of a
 //! model's description, and its weights go into the model file.
 //!
+//! This crate serves Refrain's own crates, and no release promises its types. A program names an
+//! encoder in an application's settings, as `pretrained.encoder`.
+//!
 //! ```no_run
 //! let whisper = refrain_pretrained::Whisper::fetch("openai/whisper-tiny")?;
 //! let frames = whisper.encode(&[0.0; 16_000])?;
@@ -17,7 +20,6 @@ mod spectrum;
 mod transformer;
 mod whisper;
 
-pub use bert::Bert;
 pub use error::Error;
-pub use transformer::Transformer;
-pub use whisper::Whisper;
+#[doc(hidden)]
+pub use {bert::Bert, transformer::Transformer, whisper::Whisper};

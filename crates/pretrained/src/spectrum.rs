@@ -57,10 +57,8 @@ pub(crate) fn log_mel(samples: &[f32], bands: usize) -> Result<Vec<f32>> {
         Linear::new(&filters(bands), None, BINS, bands)?.forward(&Engine::current()?, &power)?;
     let levels = Vec::from_iter(energies.iter().map(|own| own.max(LEAST_ENERGY).log10()));
     let floor = levels.iter().copied().fold(f32::MIN, f32::max) - DEPTH;
-    Ok(levels
-        .iter()
-        .map(|own| own.max(floor) / 4.0 + 1.0)
-        .collect())
+    let scaled = levels.iter().map(|own| own.max(floor) / 4.0 + 1.0);
+    Ok(scaled.collect())
 }
 
 /// The same in ONNX, from steps of one sample.
@@ -73,20 +71,15 @@ pub(crate) fn draw(samples: Batch, bands: usize) -> Batch {
     let mirrored = last - (last - places.reshape(&[-1]).map("Abs")).map("Abs");
     let frames = samples.at(mirrored).reshape(&[0, -1, WINDOW as i64]);
     let power = frames.power_spectrum(&Vec::from_iter((0..WINDOW).map(hann)), WINDOW);
-    let energies = power.with(
-        "MatMul",
-        graph.matrix(&filters(bands), BINS).transpose(&[1, 0]),
-    );
-    let levels = energies
-        .with("Max", graph.float(LEAST_ENERGY.into()))
-        .map("Log");
+    let filters = graph.matrix(&filters(bands), BINS).transpose(&[1, 0]);
+    let energies = power.with("MatMul", filters);
+    let energies = energies.with("Max", graph.float(LEAST_ENERGY.into()));
     let levels = Batch {
-        steps: levels / graph.float(std::f64::consts::LN_10),
+        steps: energies.map("Log") / graph.float(std::f64::consts::LN_10),
         lengths: samples.lengths / integer(HOP),
     };
-    let heard = levels
-        .steps
-        .only(levels.mask(), LEAST_ENERGY.log10().into());
+    let least = LEAST_ENERGY.log10().into();
+    let heard = levels.steps.only(levels.mask(), least);
     let floor = heard.largest(1).largest(2) - graph.float(DEPTH.into());
     levels.with(levels.steps.with("Max", floor) / graph.float(4.0) + graph.float(1.0))
 }

@@ -1,6 +1,7 @@
 //! The weights and the layers that all encoders share.
 
 use std::fmt;
+use std::sync::Arc;
 
 use refrain_kernels::{Engine, LayerNorm, Linear, attention, gelu};
 use refrain_store::{Array, Frozen, read_weights};
@@ -9,6 +10,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::error::{Error, Result};
 use crate::hub;
+
+/// The vectors of some tokens or frames, one after the other.
+type Rows = Vec<f32>;
 
 /// What a family of encoders calls its parts.
 pub(crate) struct Family {
@@ -51,7 +55,7 @@ impl fmt::Debug for Transformer {
 impl Transformer {
     /// Also returns its `config.json`.
     pub(crate) fn fetch(name: &str, family: &Family) -> Result<(Self, serde_json::Value)> {
-        let fault = |cause: String| Error(format!("the encoder {name}: {cause}"));
+        let fault = |cause: String| Error::of(name, cause);
         let config = hub::json(&hub::needed(name, "config.json")?)?;
         let (kind, [heads, activation]) =
             (&config["model_type"], family.keys.map(|key| &config[key]));
@@ -62,9 +66,8 @@ impl Transformer {
             )));
         }
         if !(activation.is_null() || activation == "gelu") {
-            return Err(fault(format!(
-                "its activation is {activation}, and only gelu is supported"
-            )));
+            let cause = format!("its activation is {activation}, and only gelu is supported");
+            return Err(fault(cause));
         }
         let heads = heads.as_u64();
         let heads = heads.ok_or_else(|| fault(format!("config.json has no {}", family.keys[0])))?;
@@ -79,16 +82,12 @@ impl Transformer {
         let (prefix, mut digest) = (prefix.to_owned(), Xxh3::new());
         let own = |(name, array): (String, Array)| {
             // The first BERTs have TensorFlow's names.
-            let name = name
-                .strip_prefix(&prefix)?
-                .replace(".gamma", ".weight")
-                .replace(".beta", ".bias");
+            let name = name.strip_prefix(&prefix)?.replace(".gamma", ".weight");
+            let name = name.replace(".beta", ".bias");
             digest.update(bytemuck::cast_slice(&array.values));
             Some((format!("{}{name}", Frozen::PREFIX), array))
         };
-        let weights = Frozen(std::sync::Arc::new(
-            all.into_iter().filter_map(own).collect(),
-        ));
+        let weights = Frozen(Arc::new(all.into_iter().filter_map(own).collect()));
         let own = Self {
             name: name.into(),
             digest: format!("{:016x}", digest.digest()),
@@ -106,7 +105,7 @@ impl Transformer {
             Ok(_) => "its weights are not all finite".into(),
             Err(Error(cause)) => cause,
         };
-        Err(Error(format!("the encoder {}: {cause}", self.name)))
+        Err(Error::of(&self.name, cause))
     }
 
     pub(crate) fn array(&self, name: &str) -> Result<&Array> {
@@ -150,22 +149,15 @@ impl Transformer {
     }
 
     /// Runs all layers on the `rows` of sequences of these `lengths`, one after the other.
-    pub(crate) fn run(
-        &self,
-        family: &Family,
-        mut rows: Vec<f32>,
-        lengths: &[usize],
-    ) -> Result<Vec<f32>> {
+    pub(crate) fn run(&self, family: &Family, mut rows: Rows, lengths: &[usize]) -> Result<Rows> {
         for layer in self.layers(family) {
             let [query, key, value, output, wide, narrow, first, second] =
                 family.parts.map(|part| format!("{layer}.{part}"));
             let attend = |rows: &[f32]| {
                 let [query, key, value] = [&query, &key, &value].map(|own| self.linear(own, rows));
                 let parts = [&query?[..], &key?, &value?];
-                self.linear(
-                    &output,
-                    &attention(&Engine::current()?, parts, self.heads, lengths)?,
-                )
+                let mixed = attention(&Engine::current()?, parts, self.heads, lengths)?;
+                self.linear(&output, &mixed)
             };
             let dense = |rows: &[f32]| self.linear(&narrow, &self.activated(&wide, rows)?);
             for (block, norm) in [(&attend as &dyn Fn(&[f32]) -> _, first), (&dense, second)] {

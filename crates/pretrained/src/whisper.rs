@@ -55,12 +55,11 @@ impl Whisper {
 
     /// Fails unless the weights fit each other.
     pub fn check(&self) -> Result<()> {
-        let trial = self
-            .encode(&[0.0; Self::FRAME])
-            .and_then(|own| match own.len() {
-                count if count == self.width() && count == self.0.size(POSITIONS, 1) => Ok(own),
-                _ => Err(Error("its layers differ in width".into())),
-            });
+        let fits = |count: usize| count == self.width() && count == self.0.size(POSITIONS, 1);
+        let trial = match self.encode(&[0.0; Self::FRAME]) {
+            Ok(own) if !fits(own.len()) => Err(Error("its layers differ in width".into())),
+            trial => trial,
+        };
         self.0.check(trial)
     }
 
@@ -76,9 +75,8 @@ impl Whisper {
         let (positions, bands) = (own.array(POSITIONS)?, own.size(FAMILY.first, 1));
         let parts = frames.div_ceil(own.size(POSITIONS, 0).max(1)).max(1);
         let mut all = Vec::new();
-        for part in
-            samples[..frames * Self::FRAME].chunks(frames.div_ceil(parts).max(1) * Self::FRAME)
-        {
+        let length = frames.div_ceil(parts).max(1) * Self::FRAME;
+        for part in samples[..frames * Self::FRAME].chunks(length) {
             let rows = own.activated("conv1", &taps(&spectrum::log_mel(part, bands)?, bands, 1))?;
             let mut rows = own.activated("conv2", &taps(&rows, own.size(FAMILY.first, 0), 2))?;
             add(&mut rows, &positions.values);
@@ -89,7 +87,6 @@ impl Whisper {
     }
 
     /// The same in ONNX, for up to 30 s in steps of one sample.
-    #[doc(hidden)]
     pub fn draw<'g>(&self, mut samples: Batch<'g>) -> Batch<'g> {
         let (own, graph) = (&self.0, samples.steps.graph);
         let named = |name: &str| format!("{}{name}", Frozen::PREFIX);
@@ -111,46 +108,29 @@ impl Whisper {
                 ("pads", Attribute::Integers(&[1, 1])),
                 ("strides", Attribute::Integers(&[stride])),
             ];
-            let rows =
-                frames
-                    .masked()
-                    .transpose(&[0, 2, 1])
-                    .through("Conv", &weights(layer), &attributes);
+            let channels = frames.masked().transpose(&[0, 2, 1]);
+            let rows = channels.through("Conv", &weights(layer), &attributes);
             frames = Batch {
                 steps: gelu(rows.transpose(&[0, 2, 1])),
                 lengths: frames.lengths / graph.integer(stride),
             };
         }
-        let positions =
-            graph
-                .weight(&named(POSITIONS))
-                .along("Gather", 0, &[frames.steps.size(1).range()]);
-        let (mut rows, heard) = (
-            frames.steps + positions,
-            frames.mask().reshape(&[0, 1, 1, -1]),
-        );
+        let table = graph.weight(&named(POSITIONS));
+        let mut rows = frames.steps + table.along("Gather", 0, &[frames.steps.size(1).range()]);
+        let heard = frames.mask().reshape(&[0, 1, 1, -1]);
         for layer in own.layers(&FAMILY) {
             let [query, key, value, output, wide, narrow, first, second] =
                 FAMILY.parts.map(|part| format!("{layer}.{part}"));
             let normed = norm(&first, rows);
-            let by_head = |layer: &str, order| {
-                normed
-                    .linear(&named(layer))
-                    .reshape(&[0, 0, own.heads as i64, -1])
-                    .transpose(order)
-            };
-            let scores =
-                by_head(&query, &[0, 2, 1, 3]).with("MatMul", by_head(&key, &[0, 2, 3, 1]));
+            let shape = [0, 0, own.heads as i64, -1];
+            let by_head = |layer: &str| normed.linear(&named(layer)).reshape(&shape);
+            let query = by_head(&query).transpose(&[0, 2, 1, 3]);
+            let scores = query.with("MatMul", by_head(&key).transpose(&[0, 2, 3, 1]));
             let scores = scores / graph.float(((self.width() / own.heads) as f64).sqrt());
-            let mixed = scores
-                .only(heard, -1e30)
-                .map("Softmax")
-                .with("MatMul", by_head(&value, &[0, 2, 1, 3]));
-            rows = rows
-                + mixed
-                    .transpose(&[0, 2, 1, 3])
-                    .reshape(&[0, 0, -1])
-                    .linear(&named(&output));
+            let shares = scores.only(heard, -1e30).map("Softmax");
+            let mixed = shares.with("MatMul", by_head(&value).transpose(&[0, 2, 1, 3]));
+            let mixed = mixed.transpose(&[0, 2, 1, 3]).reshape(&[0, 0, -1]);
+            rows = rows + mixed.linear(&named(&output));
             rows = rows + gelu(norm(&second, rows).linear(&named(&wide))).linear(&named(&narrow));
         }
         frames.with(norm("layer_norm", rows))

@@ -146,9 +146,8 @@ impl Tokenizer {
         };
         let (unknown, [first, last]) = pieces.specials()?;
         Some(move |ids: &[u32]| {
-            let own = ids
-                .iter()
-                .map(|id| id.checked_sub(FIRST_KNOWN).or(unknown).unwrap_or(0));
+            let id = |id: &u32| id.checked_sub(FIRST_KNOWN).or(unknown).unwrap_or(0);
+            let own = ids.iter().map(id);
             [first].into_iter().chain(own).chain([last]).collect()
         })
     }

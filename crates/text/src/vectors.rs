@@ -133,11 +133,10 @@ impl Vectors {
             let values = &mut vectors.values[row * width..];
             for (value, field) in values.iter_mut().zip(fields(numbers)) {
                 let number = field.parse().ok().filter(|number: &f32| number.is_finite());
-                *value = number.ok_or_else(|| {
-                    fault(format!(
-                        "{field:?} is not a finite number, and the last {width} fields must be"
-                    ))
-                })?;
+                let cause = || {
+                    format!("{field:?} is not a finite number, and the last {width} fields must be")
+                };
+                *value = number.ok_or_else(|| fault(cause()))?;
             }
         }
         Ok(vectors)

@@ -47,11 +47,8 @@ impl Extractor {
         });
         let rows = self.cepstral_rows.chunks(bands.next_multiple_of(LANES));
         let cepstra = rows.flat_map(|row| &row[..bands]).copied().collect();
-        (
-            self.window.iter().map(|&own| own.into()).collect(),
-            filters.collect(),
-            cepstra,
-        )
+        let window = self.window.iter().map(|&own| own.into());
+        (window.collect(), filters.collect(), cepstra)
     }
 
     /// Validates `config` and prepares for it.

@@ -84,13 +84,9 @@ pub(crate) fn check_rate(rate: u32) -> Result<(), AudioError> {
     }
 }
 
-/// `first` is the position of the first of `samples` in their recording.
-pub(crate) fn check_samples(
-    samples: &[f32],
-    first: usize,
-    full_scale: f32,
-) -> Result<(), AudioError> {
-    let is_sound = |sample: &f32| sample.abs() <= LOUDEST * full_scale;
+/// `first` is the position of the first of `samples` in their recording, and `scale` its full scale.
+pub(crate) fn check_samples(samples: &[f32], first: usize, scale: f32) -> Result<(), AudioError> {
+    let is_sound = |sample: &f32| sample.abs() <= LOUDEST * scale;
     let Some(index) = samples.iter().position(|sample| !is_sound(sample)) else {
         return Ok(());
     };

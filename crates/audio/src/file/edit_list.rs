@@ -10,6 +10,8 @@ use crate::AudioError;
 
 /// A start in the track's ticks, and a duration in the movie's.
 pub(super) type Edit = (u64, u64);
+/// A stretch of the file.
+type Bytes = Range<u64>;
 
 /// The edits of each track, without those that only delay it.
 pub(super) fn read(stream: &mut Stream) -> Result<Vec<Vec<Edit>>, AudioError> {
@@ -39,11 +41,7 @@ pub(super) fn read(stream: &mut Stream) -> Result<Vec<Vec<Edit>>, AudioError> {
 }
 
 /// The contents of the boxes at the end of this `path` of names.
-fn boxes(
-    stream: &mut Stream,
-    mut within: Range<u64>,
-    path: &[&[u8; 4]],
-) -> io::Result<Vec<Range<u64>>> {
+fn boxes(stream: &mut Stream, mut within: Bytes, path: &[&[u8; 4]]) -> io::Result<Vec<Bytes>> {
     let Some((&wanted, path)) = path.split_first() else {
         return Ok(vec![within]);
     };

@@ -11,6 +11,7 @@ use symphonia::core::codecs::audio::well_known::{
 use symphonia::core::io::ReadBytes;
 
 use super::Input;
+use super::codec::unsupported;
 use super::decoder::{Stream, check_channels, damaged, peek, up_to};
 use super::pcm::{Coding, Layout};
 use super::signature::HEAD_BYTES;
@@ -101,7 +102,6 @@ fn read_format(content: &[u8]) -> Result<Layout, AudioError> {
         EXTENSIBLE => word(24)?,
         tag => tag,
     };
-    let unsupported = |name: &str| Err(AudioError::Unsupported(name.into()));
     let coding = match (tag, width) {
         (1 | 3, _) if frame_bytes % channels != 0 || width < bits.div_ceil(8).max(1) => {
             return Err(damaged(format!(
@@ -114,11 +114,11 @@ fn read_format(content: &[u8]) -> Result<Layout, AudioError> {
         (3, 8) => Coding::Other(CODEC_ID_PCM_F64LE),
         (6, 1) => Coding::Other(CODEC_ID_PCM_ALAW),
         (7, 1) => Coding::Other(CODEC_ID_PCM_MULAW),
-        (1 | 3 | 6 | 7, _) => return unsupported(&format!("{width}-byte WAV")),
-        (0x02 | 0x11, _) => return unsupported("ADPCM"),
-        (0x31, _) => return unsupported("GSM"),
-        (0x55, _) => return unsupported("MP3-in-WAV"),
-        _ => return unsupported(&format!("WAV codec {tag:#06x}")),
+        (1 | 3 | 6 | 7, _) => return Err(unsupported(&format!("{width}-byte WAV"))),
+        (0x02 | 0x11, _) => return Err(unsupported("ADPCM")),
+        (0x31, _) => return Err(unsupported("GSM")),
+        (0x55, _) => return Err(unsupported("MP3-in-WAV")),
+        _ => return Err(unsupported(&format!("WAV codec {tag:#06x}"))),
     };
     Ok(Layout {
         coding,

@@ -131,11 +131,7 @@ fn source(row: &Row, reading: Reading) -> Result<Source, Error> {
     }
 }
 
-fn segment(
-    row: &Row,
-    recordings: &HashMap<&str, &Row>,
-    reading: Reading,
-) -> Result<Utterance, Error> {
+fn segment(row: &Row, audio: &HashMap<&str, &Row>, reading: Reading) -> Result<Utterance, Error> {
     let expected = "a recording, a start and a later end in seconds, and perhaps a channel";
     let wrong = || row.fault(format!("{:?}", row.value), expected);
     let (recording, start, end, channel) = match Vec::from_iter(row.value.split_whitespace())[..] {
@@ -153,7 +149,7 @@ fn segment(
         return Err(wrong());
     }
     let absent = || unknown(row, recording, AUDIO);
-    let source = source(recordings.get(recording).ok_or_else(absent)?, reading)?;
+    let source = source(audio.get(recording).ok_or_else(absent)?, reading)?;
     Ok(Utterance {
         segment: Some(Segment { offset, duration }),
         channel: Some(channel),

@@ -20,22 +20,18 @@ pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
     let is_extension = |known: &&str| extension.eq_ignore_ascii_case(known);
     let opens_json = |line: &str| line == "[" || line.trim_start_matches('[').starts_with('{');
     let is_named_json = ["json", "jsonl", "ndjson"].iter().any(is_extension);
-    match is_named_json || first_line.is_some_and(opens_json) {
-        true => listing(path, json_lines::entries(path, &file.text()?)),
-        false => Listing::of_table(&Table::from_file(
-            &file,
-            &[PATH, TEXT, SPEAKER, ID].concat(),
-        )?),
+    if is_named_json || first_line.is_some_and(opens_json) {
+        return listing(path, json_lines::entries(path, &file.text()?));
     }
+    let table = Table::from_file(&file, &[PATH, TEXT, SPEAKER, ID].concat())?;
+    Listing::of_table(&table)
 }
 
 impl Listing {
     /// The entries of a manifest that is in memory.
     pub fn of_table(table: &Table) -> Result<Self, Error> {
-        listing(
-            table.path(),
-            table::entries(table)?.into_iter().map(Ok).collect(),
-        )
+        let entries = table::entries(table)?.into_iter().map(Ok);
+        listing(table.path(), entries.collect())
     }
 }
 

@@ -92,9 +92,9 @@ impl Recognizer {
             labels[span.clone()].fill(token.class as u32);
         }
         let peak = |token: &Token| {
-            (token.first_frame..=token.last_frame)
-                .map(|step| scores[step * classes + token.class])
-                .fold(f32::MIN, f32::max)
+            let steps = token.first_frame..=token.last_frame;
+            let own = steps.map(|step| scores[step * classes + token.class]);
+            own.fold(f32::MIN, f32::max)
         };
         let (mut words, mut first) = (Vec::new(), 0);
         for word in text.split_whitespace() {

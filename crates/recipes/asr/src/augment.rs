@@ -124,14 +124,9 @@ impl Augmenter {
     }
 
     /// Another voice, at another level.
-    fn recolour(
-        &self,
-        raw: &mut Features,
-        backgrounds: &Backgrounds,
-        rng: &mut impl Rng,
-    ) -> Result<()> {
+    fn recolour(&self, raw: &mut Features, own: &Backgrounds, rng: &mut impl Rng) -> Result<()> {
         let AugmentSettings { warp, gain, .. } = self.settings;
-        if backgrounds.white.is_some() && (warp > 0.0 || gain > 0.0) {
+        if own.white.is_some() && (warp > 0.0 || gain > 0.0) {
             raw.warp(warp * rng.random_range(-1.0..=1.0));
             let gain = gain as f32 * DECIBEL * rng.random_range(-1.0..=1.0);
             let values = raw.values().iter().map(|value| value + gain);
@@ -148,12 +143,10 @@ impl Backgrounds {
         quiet.sort_by(|left, right| left.0.total_cmp(&right.0));
         quiet.truncate(quiet.len().div_ceil(QUIET_PART));
         let share = rng.random_range(-0.5..1.5f32).clamp(0.0, 1.0);
+        let most = (SILENCE_SECONDS / self.config.frame_seconds()) as usize;
         [(); 2].map(|()| {
-            let frames =
-                rng.random_range(0..=(SILENCE_SECONDS / self.config.frame_seconds()) as usize);
-            let pairs = (0..frames)
-                .filter_map(|_| quiet.choose(rng))
-                .flat_map(|(_, row)| row.iter().zip(self.digital.values()));
+            let rows = (0..rng.random_range(0..=most)).filter_map(|_| quiet.choose(rng));
+            let pairs = rows.flat_map(|(_, row)| row.iter().zip(self.digital.values()));
             Vec::from_iter(pairs.map(|(own, digital)| own + share * (digital - own)))
         })
     }

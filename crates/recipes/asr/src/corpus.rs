@@ -62,12 +62,9 @@ pub(crate) fn check_keys(utterances: &[Utterance]) -> Result<()> {
     let mut seen = std::collections::HashMap::new();
     for utterance in utterances {
         if let Some(first) = seen.insert(utterance.key(), utterance) {
-            return Err(fault!(
-                Data,
-                "{} has the same id as {}, and each needs its own",
-                name(utterance),
-                name(first)
-            ));
+            let (own, first) = (name(utterance), name(first));
+            let cause = "and each needs its own";
+            return Err(fault!(Data, "{own} has the same id as {first}, {cause}"));
         }
     }
     Ok(())
@@ -85,10 +82,9 @@ pub(crate) fn transcripts<'a>(
         texts.push(text);
     }
     if !blank.is_empty() {
-        let count = counted(blank.len(), "utterance");
+        let (count, names) = (counted(blank.len(), "utterance"), a_few(&blank));
         progress.warn(&format!(
-            "taking {count} with an empty transcript as silence: {}",
-            a_few(&blank)
+            "taking {count} with an empty transcript as silence: {names}"
         ));
     }
     Ok(texts)
@@ -97,20 +93,16 @@ pub(crate) fn transcripts<'a>(
 impl Corpus {
     /// The data that a run's settings name, or else the [`sample`](Self::sample).
     pub fn read(files: &RunSettings, reading: Reading, progress: &dyn Progress) -> Result<Self> {
-        let list = |paths: &[PathBuf]| {
-            (!paths.is_empty())
-                .then(|| list_all(paths, reading, progress))
-                .transpose()
+        let list = |paths: &[PathBuf]| match paths {
+            [] => Ok(None),
+            _ => list_all(paths, reading, progress).map(Some),
         };
-        Ok(Self::of(
-            list(&files.data)?,
-            list(files.valid.as_slice())?,
-            reading,
-            progress,
-        ))
+        let (data, valid) = (list(&files.data)?, list(files.valid.as_slice())?);
+        Ok(Self::of(data, valid, reading, progress))
     }
 
     /// The same for entries that have been listed.
+    #[doc(hidden)]
     pub fn of(
         data: Option<Listing>,
         valid: Option<Listing>,
@@ -133,11 +125,8 @@ impl Corpus {
             corpus.valid.extend(corpus.train.extract_if(.., is_valid));
         }
         keep_subsets(&mut corpus.train, &[Subset::Train], progress);
-        Self {
-            faults,
-            reading,
-            ..corpus
-        }
+        (corpus.faults, corpus.reading) = (faults, reading);
+        corpus
     }
 
     pub(crate) fn audio_reading(&self) -> Reading {

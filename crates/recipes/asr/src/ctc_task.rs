@@ -113,21 +113,14 @@ impl CtcTask {
             let found = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
             let pairs = ErrorCounts::aligned(&said, &found).into_iter();
             let are_right = pairs.filter_map(|[said, found]| Some(said == Some(found?)));
-            trials.extend(
-                words
-                    .iter()
-                    .map(|word| word.confidence.into())
-                    .zip(are_right),
-            );
+            let confidences = words.iter().map(|word| word.confidence.into());
+            trials.extend(confidences.zip(are_right));
         }
         Odds::fit(&trials)
     }
 
     pub fn evidence(&self, heard: &[Heard]) -> Evidence {
-        let rate = |all: &[&ErrorCounts]| {
-            let words: usize = all.iter().map(|counts| counts.reference_length).sum();
-            all.iter().map(|counts| counts.errors()).sum::<usize>() as f64 / words.max(1) as f64
-        };
+        let rate = |all: &[&ErrorCounts]| all.iter().map(|&&own| own).sum::<ErrorCounts>().rate();
         let (train, valid) = (&self.examples.train, &self.examples.valid);
         let mut times = BTreeMap::<&str, usize>::new();
         for entry in &train[..self.examples.own] {
@@ -136,8 +129,8 @@ impl CtcTask {
         let commonest = times.into_iter().max_by_key(|(_, count)| *count);
         let [silent, constant] = ["", commonest.unwrap_or_default().0].map(|guess| {
             let texts = valid.iter().map(Entry::text);
-            let errors = Vec::from_iter(texts.map(|text| ErrorCounts::words(text, guess)));
-            rate(&Vec::from_iter(&errors))
+            let errors = texts.map(|text| ErrorCounts::words(text, guess));
+            errors.sum::<ErrorCounts>().rate()
         });
         let errors = Vec::from_iter(heard.iter().map(|heard| heard.errors.words));
         let value = rate(&Vec::from_iter(&errors));
@@ -145,14 +138,17 @@ impl CtcTask {
         let resampled = interval::resampled(&errors, rate);
         let [low, high] = interval::widest(resampled, interval::of_share(value, words));
         let settings = &self.examples.settings;
-        let hours = train.iter().map(Entry::frames).sum::<usize>() as f64
-            * settings.features.frame_seconds()
-            / 3600.0;
+        let frames: usize = train.iter().map(Entry::frames).sum();
+        let hours = frames as f64 * settings.features.frame_seconds() / 3600.0;
         let can_encode = settings.pretrained.encoder.is_none()
             && settings.model.bidirectional
             && !self.examples.recognizer.description.front_end.archives;
+        let shortcut = "`pretrained.encoder = openai/whisper-tiny`, which needs far less speech";
+        let check =
+            "that each transcript is that of its recording, and that each word is said many times";
+        let is_little = can_encode && hours < LITTLE_HOURS && value > POOR_RATE;
         Evidence {
-            shortcut: (can_encode && hours < LITTLE_HOURS && value > POOR_RATE).then(|| "`pretrained.encoder = openai/whisper-tiny`, which needs far less speech".into()),
+            shortcut: is_little.then(|| shortcut.into()),
             doubt: None,
             score: "WER".into(),
             is_error: true,
@@ -165,7 +161,8 @@ impl CtcTask {
                 false => ("no words at all".into(), silent),
             }],
             data: "recordings".into(),
-            check: "that each transcript is that of its recording, and that each word is said many times".into(),}
+            check: check.into(),
+        }
     }
 }
 
@@ -200,10 +197,8 @@ impl Task for CtcTask {
     }
 
     fn loss(&self, (frames, said): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
-        let each = self
-            .examples
-            .model
-            .each_logits(&frames, Some(step.seed()))?;
+        let (model, seed) = (&self.examples.model, Some(step.seed()));
+        let each = model.each_logits(&frames, seed)?;
         let each = each.iter().map(|logits| self.loss_of(logits, &said));
         Ok(mean_loss(&each.collect::<TaskResult<Vec<_>>>()?)?)
     }

@@ -7,7 +7,7 @@ use refrain_audio::{
 };
 use refrain_models::CellKind;
 use refrain_recipes_core::limits::{MOST_EPOCHS, epochs_for};
-use refrain_recipes_core::{Result, fault};
+use refrain_recipes_core::{Result, ensure_data};
 use refrain_train::{Overrides, Progress};
 
 use crate::front_end::is_archived;
@@ -126,11 +126,8 @@ impl Settings {
         let is_spectrum =
             asked.features.kind == FeatureKind::Fbank && probe.archive_width.is_none();
         let (mut deltas, mut steps) = (0, FRAME_STEPS);
-        (
-            settings.split.group_copies,
-            output.normalize,
-            output.calibrate,
-        ) = (true, true, true);
+        settings.split.group_copies = true;
+        (output.normalize, output.calibrate) = (true, true);
         if !asked.files.alignments.is_empty() || asked.output.loss == LossKind::Frame {
             (output.loss, input.stack, train.epochs, train.lr) =
                 (LossKind::Frame, 1, probe.epochs(15), 3e-3);
@@ -203,9 +200,8 @@ impl Settings {
         let (output, train, augment) = (&mut self.output, &mut self.train, &mut self.augment);
         self.features = crate::encoder::features();
         (self.model.layers, self.model.channels) = (2, 0);
-        augment.noisy_copies = augment
-            .noisy_copies
-            .max(if probe.hours < 1.0 { 3 } else { 1 });
+        let copies = if probe.hours < 1.0 { 3 } else { 1 };
+        augment.noisy_copies = augment.noisy_copies.max(copies);
         (augment.silence, augment.noise, augment.warp, augment.gain) = (0.5, 0.0, 0.0, 0.0);
         if output.units == Units::Chars {
             let texts = utterances.iter().filter_map(|own| own.text.as_deref());
@@ -229,22 +225,18 @@ impl Settings {
 fn archive_settings(utterances: &[Utterance], width: usize) -> Result<FeatureConfig> {
     let archived = utterances.iter().filter(|utterance| is_archived(utterance));
     let folders = archived.filter_map(|utterance| utterance.listed.as_ref()?.path.parent());
-    let folders = BTreeSet::from_iter(folders).into_iter();
-    let all: Vec<_> = folders
-        .map(kaldi::feature_settings)
-        .collect::<Result<_, _>>()?;
-    match all.first() {
-        None => Err(fault!(Data, "they are in no data folder")),
-        Some(first) if all.iter().any(|other| other != first) => {
-            Err(fault!(Data, "those of the folders differ"))
-        }
-        Some(first) if first.raw_width() != width => Err(fault!(
-            Data,
-            "those in conf give {} values a frame, and not {width}",
-            first.raw_width()
-        )),
-        Some(first) => Ok(first.clone()),
-    }
+    let settings = |folder| Ok(kaldi::feature_settings(folder)?);
+    let all = BTreeSet::from_iter(folders).into_iter().map(settings);
+    let all = all.collect::<Result<Vec<_>>>()?;
+    ensure_data!(!all.is_empty(), "they are in no data folder");
+    let are_alike = all.iter().all(|own| *own == all[0]);
+    ensure_data!(are_alike, "those of the folders differ");
+    let given = all[0].raw_width();
+    ensure_data!(
+        given == width,
+        "those in conf give {given} values a frame, and not {width}"
+    );
+    Ok(all[0].clone())
 }
 
 /// Whether the transcripts repeat a few words, as commands and digits do.

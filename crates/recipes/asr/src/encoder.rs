@@ -24,18 +24,14 @@ impl refrain_audio::Encoder for Encoder {
 
     fn encode(&self, raw: Features) -> Result<Features, Error> {
         let values = self.0.encode(raw.values());
-        Features::new(
-            values.map_err(|cause| Error::Features(cause.to_string()))?,
-            self.width(),
-        )
+        let values = values.map_err(|cause| Error::Features(cause.to_string()))?;
+        Features::new(values, self.width())
     }
 }
 
 /// What the encoder of this name or folder makes of a recording, before normalisation.
 pub fn encode(name: &str, audio: &Audio) -> refrain_recipes_core::Result<Features> {
     let samples = Extractor::new(&features())?.extract(audio)?;
-    Ok(refrain_audio::Encoder::encode(
-        &Encoder(Whisper::fetch(name)?),
-        samples,
-    )?)
+    let encoder = Encoder(Whisper::fetch(name)?);
+    Ok(refrain_audio::Encoder::encode(&encoder, samples)?)
 }

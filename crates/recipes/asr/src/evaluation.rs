@@ -73,12 +73,8 @@ pub struct Wordless {
 impl Transcriber<'_> {
     /// Transcribes utterances and compares the results with their transcripts. One that cannot be
     /// read is an error, since a score without it would mislead.
-    pub fn evaluate(
-        &self,
-        utterances: &[Utterance],
-        progress: &dyn Progress,
-    ) -> Result<Evaluation> {
-        self.evaluate_with(utterances, &[], progress)
+    pub fn evaluate(&self, data: &[Utterance], progress: &dyn Progress) -> Result<Evaluation> {
+        self.evaluate_with(data, &[], progress)
     }
 
     /// The same with `negatives`, which must give no words whatever their transcripts say. They do not
@@ -95,42 +91,34 @@ impl Transcriber<'_> {
         vocabulary.warn_of_unknown(&Vec::from_iter(texts.iter().map(String::as_str)), progress);
         let mut evaluation = Evaluation::default();
         let (mut texts, mut wordless) = (texts.into_iter(), Vec::new());
-        self.transcribe(
-            &[utterances, negatives].concat(),
-            progress,
-            |utterance, transcript| {
-                let (said, transcript) = (texts.next(), transcript?);
-                let heard = transcript.text();
-                if let Some(said) = &said {
-                    let errors = evaluation.all.add(said, &heard);
-                    if let Some(speaker) = &utterance.speaker {
-                        let own = evaluation.speakers.entry(speaker.clone()).or_default();
-                        own.merge(errors);
-                    }
+        let all = [utterances, negatives].concat();
+        self.transcribe(&all, progress, |utterance, transcript| {
+            let (said, transcript) = (texts.next(), transcript?);
+            let heard = transcript.text();
+            if let Some(said) = &said {
+                let errors = evaluation.all.add(said, &heard);
+                if let Some(speaker) = &utterance.speaker {
+                    let own = evaluation.speakers.entry(speaker.clone()).or_default();
+                    own.merge(errors);
                 }
-                let said = said.unwrap_or_default();
-                if said.trim().is_empty() {
-                    wordless.push(utterance.clone());
-                    evaluation.wordless.with_words += usize::from(!heard.is_empty());
-                    evaluation.wordless.false_alarms += transcript.words.len();
-                }
-                if said.split_whitespace().ne(heard.split_whitespace()) {
-                    evaluation.wrong.push([utterance.id.clone(), said, heard]);
-                }
-                Ok(())
-            },
-        )?;
-        let frame_seconds = self
-            .recognizer
-            .description
-            .front_end
-            .features
-            .frame_seconds();
+            }
+            let said = said.unwrap_or_default();
+            if said.trim().is_empty() {
+                wordless.push(utterance.clone());
+                evaluation.wordless.with_words += usize::from(!heard.is_empty());
+                evaluation.wordless.false_alarms += transcript.words.len();
+            }
+            if said.split_whitespace().ne(heard.split_whitespace()) {
+                evaluation.wrong.push([utterance.id.clone(), said, heard]);
+            }
+            Ok(())
+        })?;
+        let features = &self.recognizer.description.front_end.features;
         evaluation.wordless.count = wordless.len();
         for measured in measure_all(&wordless, || ()) {
             evaluation.wordless.hours += match measured? {
                 Measured::Audio { seconds, .. } => seconds,
-                Measured::Features { frames, .. } => frames as f64 * frame_seconds,
+                Measured::Features { frames, .. } => frames as f64 * features.frame_seconds(),
                 _ => 0.0,
             } / 3600.0;
         }

@@ -13,7 +13,7 @@ use refrain_tensor::{Packed, Parameters, Seed};
 
 use crate::Settings;
 use crate::augment::Augmenter;
-use crate::recognizer::{Description, Recognizer, inference_batches};
+use crate::recognizer::{Recognizer, inference_batches};
 use crate::screening::Entry;
 
 /// A training example is one entry, or two that are said one after the other. With `n` entries,
@@ -71,13 +71,10 @@ impl Examples {
         let negatives = self.train[..count].iter().filter(|entry| entry.is_negative);
         let rejected: usize = negatives.clone().map(Entry::frames).sum();
         let spoken = self.train[..count].iter().map(Entry::frames).sum::<usize>() - rejected;
-        let mut left = (negatives.count() * spoken).div_ceil(rejected.max(1));
+        let mut allowed = 0..(negatives.count() * spoken).div_ceil(rejected.max(1));
         order.retain(|&entry| {
-            !self.train[entry].is_negative || {
-                let was = left;
-                left = left.saturating_sub(1);
-                was > 0
-            }
+            let is_negative = self.train[entry].is_negative;
+            !is_negative || allowed.next().is_some()
         });
         let (augment, count) = (&self.settings.augment, order.len());
         let (pairs, singles) = order.split_at(2 * (augment.join * count as f64 / 2.0) as usize);
@@ -160,10 +157,8 @@ impl Examples {
     }
 
     pub fn save(&self, path: &std::path::Path, odds: Option<Odds>) -> Result<()> {
-        let description = Description {
-            odds,
-            ..self.recognizer.description.clone()
-        };
+        let mut description = self.recognizer.description.clone();
+        description.odds = odds;
         description.save(path, &self.parameters)
     }
 }

@@ -29,13 +29,11 @@ pub(crate) fn draw(mut all: Vec<Heard>, examples: &Examples) -> Result<Vec<Figur
     let wrong = &all[..all.partition_point(|heard| heard.errors.words.errors() > 0)];
 
     let mut figures = Vec::new();
-    for (title, heard) in [
-        ("A typical utterance", all.get(all.len() / 2)),
-        ("The worst utterance", wrong.first()),
-    ] {
-        if let Some(heard) = heard {
-            figures.push(spectrogram(title, heard, examples)?);
-        }
+    if let Some(heard) = all.get(all.len() / 2) {
+        figures.push(spectrogram("A typical utterance", heard, examples)?);
+    }
+    if let Some(heard) = wrong.first() {
+        figures.push(spectrogram("The worst utterance", heard, examples)?);
     }
     let rows = wrong.iter().take(WORST_LISTED).map(|heard| {
         let (entry, words) = (&examples.valid[heard.index], heard.errors.words);

@@ -10,22 +10,25 @@ use refrain_train::Progress;
 
 use crate::corpus::name;
 use crate::recognizer::{Output, Recognizer};
-use crate::screening::tolerate;
+use crate::screening::{Target, tolerate};
 use crate::settings::MOST_CLASSES;
 
 /// Toolkits treat the ends of an utterance differently, by up to this many frames.
 const MOST_TRIMMED: usize = 2;
 
 /// The labels of each utterance, with the file that has them.
-pub(crate) struct Alignments(HashMap<String, (Vec<u32>, usize)>, Vec<PathBuf>);
+pub(crate) struct Alignments {
+    labels: HashMap<String, (Vec<u32>, usize)>,
+    files: Vec<PathBuf>,
+}
 
 impl Alignments {
     /// A folder stands for what `align` or Kaldi wrote into it. `classes` is 0 if it is not known.
     pub fn read(paths: &[impl AsRef<Path>], classes: usize) -> Result<Self> {
-        let mut all = Self(HashMap::new(), Vec::new());
+        let mut files = Vec::new();
         for path in paths.iter().map(AsRef::as_ref) {
             let Ok(entries) = path.read_dir() else {
-                all.1.push(path.into());
+                files.push(path.into());
                 continue;
             };
             let is_wanted = |name: &str| {
@@ -33,23 +36,22 @@ impl Alignments {
             };
             let entries = entries.flatten();
             let wanted = entries.filter(|entry| is_wanted(&entry.file_name().to_string_lossy()));
-            let mut files = Vec::from_iter(wanted.map(|entry| entry.path()));
-            ensure_data!(
-                !files.is_empty(),
-                "{}: it has no alignments.txt or ali.N.gz",
-                path.display()
-            );
-            files.sort();
-            all.1.extend(files);
+            let mut own = Vec::from_iter(wanted.map(|entry| entry.path()));
+            let (path, has_any) = (path.display(), !own.is_empty());
+            ensure_data!(has_any, "{path}: it has no alignments.txt or ali.N.gz");
+            own.sort();
+            files.extend(own);
         }
-        for (file, path) in all.1.iter().enumerate() {
-            for (key, labels) in kaldi::read_alignments(path)? {
-                if let Some((_, first)) = all.0.insert(key.clone(), (labels, file)) {
-                    let (path, first) = (path.display(), all.1[first].display());
+        let mut labels = HashMap::new();
+        for (file, path) in files.iter().enumerate() {
+            for (key, own) in kaldi::read_alignments(path)? {
+                if let Some((_, first)) = labels.insert(key.clone(), (own, file)) {
+                    let (path, first) = (path.display(), files[first].display());
                     return Err(fault!(Data, "{path}: {key} is in {first} too"));
                 }
             }
         }
+        let all = Self { labels, files };
         all.check_pdfs(classes)?;
         Ok(all)
     }
@@ -61,10 +63,10 @@ impl Alignments {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             name.starts_with("ali.") && path.with_file_name("final.mdl").exists()
         };
-        let suspects = Vec::from_iter(self.1.iter().map(is_kaldi));
-        let own = self.0.values().filter(|(_, file)| suspects[*file]);
+        let suspects = Vec::from_iter(self.files.iter().map(is_kaldi));
+        let own = self.labels.values().filter(|(_, file)| suspects[*file]);
         let mut labels = own.flat_map(|(labels, _)| labels);
-        if let Some(path) = self.1.iter().find(|path| is_kaldi(path)) {
+        if let Some(path) = self.files.iter().find(|path| is_kaldi(path)) {
             ensure_data!(
                 self.classes() <= classes || labels.any(|&label| label == 0),
                 "{}: it lies beside final.mdl, and seems to hold transition ids; convert them with ali-to-pdf, or give the number of pdfs as `output.classes` if that is done",
@@ -76,26 +78,21 @@ impl Alignments {
 
     /// One more than the highest label.
     pub fn classes(&self) -> usize {
-        let highest = self.0.values().flat_map(|(labels, _)| labels).max();
+        let highest = self.labels.values().flat_map(|(labels, _)| labels).max();
         highest.map_or(1, |&highest| (highest as usize + 1).min(MOST_CLASSES))
     }
 
     /// An utterance's labels, which are no more than its `frames`, or why it can be skipped.
-    pub fn of(
-        &self,
-        utterance: &Utterance,
-        frames: usize,
-        classes: usize,
-    ) -> Result<Result<Vec<u32>, String>> {
-        let Some((labels, file)) = self.0.get(&utterance.key()) else {
-            let more = match self.1.len() {
+    pub fn of(&self, utterance: &Utterance, frames: usize, classes: usize) -> Result<Target> {
+        let Some((labels, file)) = self.labels.get(&utterance.key()) else {
+            let more = match self.files.len() {
                 2.. => " or the other files",
                 _ => "",
             };
-            let (name, first) = (name(utterance), self.1[0].display());
+            let (name, first) = (name(utterance), self.files[0].display());
             return Ok(Err(format!("{name}: it has no alignment in {first}{more}")));
         };
-        let place = format!("{}: {}", self.1[*file].display(), utterance.id);
+        let place = format!("{}: {}", self.files[*file].display(), utterance.id);
         ensure_data!(
             labels.len().abs_diff(frames) <= MOST_TRIMMED,
             "{place} has {} labels for {frames} frames; the alignments must be made from the same audio, with the same frame shift",

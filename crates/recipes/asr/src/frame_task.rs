@@ -43,6 +43,7 @@ impl FrameTask {
             part / whole
         };
         let all = Vec::from_iter(&counts);
+        let interval = interval::resampled(&counts, |counts| share(counts, 0));
         Ok(Evidence {
             shortcut: None,
             doubt: None,
@@ -50,8 +51,7 @@ impl FrameTask {
             is_error: false,
             is_percent: true,
             value: share(&all, 0),
-            interval: interval::resampled(&counts, |counts| share(counts, 0))
-                .map(|end| end.clamp(0.0, 1.0)),
+            interval: interval.map(|end| end.clamp(0.0, 1.0)),
             examples: counted(examples.valid.len(), "held-out utterance"),
             baselines: vec![("always the commonest label".into(), share(&all, 1))],
             data: "recordings".into(),
@@ -100,11 +100,9 @@ impl Task for FrameTask {
     }
 
     fn loss(&self, (frames, labels): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
-        let (model, criterion) = (
-            &self.examples.model,
-            CrossEntropy::default().ignore(TRIMMED),
-        );
-        Ok(model.frame_loss_by(&criterion, &frames, &labels, Some(step.seed()))?)
+        let criterion = CrossEntropy::default().ignore(TRIMMED);
+        let (model, seed) = (&self.examples.model, Some(step.seed()));
+        Ok(model.frame_loss_by(&criterion, &frames, &labels, seed)?)
     }
 
     fn validation_batches(&self) -> Vec<Vec<usize>> {

@@ -93,19 +93,17 @@ impl FrontEnd {
 
     /// Fails unless the model can read the features of `utterance`, which have this `width`.
     pub fn check(&self, utterance: &Utterance, width: usize) -> Result<()> {
+        let (name, read) = (name(utterance), self.raw_width);
         if !is_archived(utterance) {
-            self.check_audio(&name(utterance))?;
+            self.check_audio(&name)?;
         }
         ensure_data!(
             self.encoder.is_none() || !is_archived(utterance),
-            "{}: it is in an archive of features, but an encoder needs its audio",
-            name(utterance)
+            "{name}: it is in an archive of features, but an encoder needs its audio"
         );
         ensure_data!(
-            width == self.raw_width,
-            "{}: it has {width} features a frame, but the model reads {}",
-            name(utterance),
-            self.raw_width
+            width == read,
+            "{name}: it has {width} features a frame, but the model reads {read}"
         );
         Ok(())
     }

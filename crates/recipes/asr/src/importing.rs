@@ -14,7 +14,7 @@ use crate::{LossKind, Settings, Units};
 /// The frames of the longest utterance that a model is taken to have been trained on.
 const LONGEST: usize = 2000;
 /// How vocabularies of characters write the space between words.
-const SPACES: [&str; 4] = ["<space>", "<SPACE>", "|", "▁"];
+const SPACES: [&str; 5] = [" ", "<space>", "<SPACE>", "|", "▁"];
 
 pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
     let mut sizes = foreign.sizes();
@@ -108,11 +108,8 @@ fn sort_symbols(
         "import.blank is {blank}, but the outputs are 0 to {}",
         classes - 1
     );
-    let space = [" "]
-        .into_iter()
-        .chain(SPACES)
-        .find(|space| labels.iter().any(|label| label == space))
-        .filter(|_| units == Units::Chars);
+    let is_used = |space: &&str| units == Units::Chars && labels.iter().any(|own| own == space);
+    let space = SPACES.into_iter().find(is_used);
     let symbol = |label: &String| match space {
         Some(space) if label == space => " ".into(),
         _ => label.clone(),

@@ -36,10 +36,9 @@ pub fn read_sentences(paths: &[impl AsRef<Path>], progress: &dyn Progress) -> Re
             let without = utterances.iter().filter(|own| own.text.is_none());
             let without = Vec::from_iter(without.map(name));
             if (1..utterances.len()).contains(&without.len()) {
+                let (count, names) = (counted(without.len(), "utterance"), a_few(&without));
                 progress.warn(&format!(
-                    "leaving out {} without a transcript: {}",
-                    counted(without.len(), "utterance"),
-                    a_few(&without)
+                    "leaving out {count} without a transcript: {names}"
                 ));
             }
             utterances.into_iter().filter_map(|own| own.text).collect()
@@ -105,10 +104,9 @@ pub(crate) fn check_words<'a>(
         "{path}: the model can output none of its words, such as {examples}; check their case"
     );
     if unknown.len() > known.len() {
+        let (lacking, total) = (unknown.len(), counted(total, "word"));
         progress.warn(&format!(
-            "{path}: the model cannot output {} of its {}, such as {examples}",
-            unknown.len(),
-            counted(total, "word")
+            "{path}: the model cannot output {lacking} of its {total}, such as {examples}"
         ));
     }
     Ok(())

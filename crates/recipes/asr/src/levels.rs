@@ -75,10 +75,8 @@ impl Levels {
     pub fn pause(&self, first: usize) -> Option<usize> {
         let (floor, peak) = range(&self.values);
         let stretches = self.values.windows(self.pause).enumerate().skip(first);
-        let (start, loudest) = stretches
-            .map(|(start, stretch)| (start, range(stretch).1))
-            .rev()
-            .min_by(|a, b| a.1.total_cmp(&b.1))?;
+        let loudest = stretches.map(|(start, stretch)| (start, range(stretch).1));
+        let (start, loudest) = loudest.rev().min_by(|a, b| a.1.total_cmp(&b.1))?;
         (loudest <= (peak - FAINT).max(floor + STEADY)).then_some(start + self.pause / 2)
     }
 }

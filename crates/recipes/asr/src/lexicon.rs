@@ -37,10 +37,8 @@ impl Lexicon {
                 "{}, line {line}: {word:?} has no phones; expected a word and its phones, with spaces between",
                 path.display()
             );
-            let variant = word
-                .strip_suffix(')')
-                .and_then(|word| word.rsplit_once('('))
-                .filter(|(_, number)| number.parse::<u8>().is_ok());
+            let variant = word.strip_suffix(')').and_then(|own| own.rsplit_once('('));
+            let variant = variant.filter(|(_, number)| number.parse::<u8>().is_ok());
             let word = variant.map_or(&*word, |(word, _)| word);
             let word = match cases {
                 _ if word.starts_with(['<', '[']) => word.into(),

@@ -34,7 +34,9 @@ mod transcriber;
 mod vocabulary;
 
 pub use aligning::Alignment;
-pub use check::{Checked, check, check_listing};
+#[doc(hidden)]
+pub use check::check_listing;
+pub use check::{Checked, check};
 #[doc(hidden)]
 pub use corpus::noted;
 pub use corpus::{Corpus, list_all};

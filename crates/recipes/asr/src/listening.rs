@@ -41,10 +41,8 @@ impl Recognizer {
     /// A model that can stream runs once `least` frames are waiting. Returns the frames in all.
     pub(crate) fn listen(&self, blocks: Frames, least: usize, emit: Emit) -> Result<usize> {
         let front_end = &self.description.front_end;
-        let (mut raw, mut state) = (
-            Features::new(Vec::new(), front_end.features.raw_width())?,
-            None,
-        );
+        let mut raw = Features::new(Vec::new(), front_end.features.raw_width())?;
+        let mut state = None;
         // The frames at the start of `raw` that have been heard, and are kept as context.
         let (mut heard, mut total) = (0, 0);
         let stack = front_end.stack;
@@ -93,28 +91,21 @@ impl Recognizer {
                 let pause = levels.pause(window * stack / 2).map(|frame| frame / stack);
                 // What follows a pause is heard as a new utterance, for a model may give a word
                 // at any step of its input, and context that is dropped would take words along.
+                let hear = |part: &Features, is_last, emit: Emit| {
+                    self.hear_window(part, first, is_last, emit)
+                };
                 let (cut, context) = match pause {
                     _ if idle > first => {
-                        let is_over = is_end && levels.is_idle();
-                        let cut = if is_over {
-                            front_end.steps(&part)
-                        } else {
-                            idle
-                        };
+                        let (is_over, all) = (is_end && levels.is_idle(), front_end.steps(&part));
+                        let cut = if is_over { all } else { idle };
                         let mut row = vec![UNHEARD; classes];
                         row[Acoustic::BLANK as usize] = 0.0;
                         emit(&row.repeat(cut - first))?;
                         (cut, 0)
                     }
-                    _ if is_end => (self.hear_window(&part, first, true, emit)?, 0),
-                    Some(cut) => (
-                        self.hear_window(&part.slice(0..cut * stack), first, true, emit)?,
-                        0,
-                    ),
-                    None => (
-                        self.hear_window(&part, first, false, emit)?,
-                        window / MARGIN_PARTS,
-                    ),
+                    _ if is_end => (hear(&part, true, emit)?, 0),
+                    Some(cut) => (hear(&part.slice(0..cut * stack), true, emit)?, 0),
+                    None => (hear(&part, false, emit)?, window / MARGIN_PARTS),
                 };
                 raw = raw.slice((cut - context) * stack..usize::MAX);
                 heard = context * stack;
@@ -125,13 +116,7 @@ impl Recognizer {
 
     /// Emits the steps from `first` to the end, or else to the middle of the longest silence in the
     /// second half, where no word is cut. Returns that step.
-    fn hear_window(
-        &self,
-        raw: &Features,
-        first: usize,
-        is_last: bool,
-        emit: Emit,
-    ) -> Result<usize> {
+    fn hear_window(&self, raw: &Features, first: usize, to_end: bool, emit: Emit) -> Result<usize> {
         let front_end = &self.description.front_end;
         let frames = front_end.finish(&front_end.encoded(raw.clone())?)?;
         let scores = self.log_probabilities(self.hidden([&frames].into_iter())?.rows())?;
@@ -146,7 +131,7 @@ impl Recognizer {
                 (cut, longest) = (step - run / 2, run);
             }
         }
-        let end = if is_last { steps } else { cut };
+        let end = if to_end { steps } else { cut };
         emit(&scores[first * classes..end * classes])?;
         Ok(end)
     }

@@ -30,21 +30,12 @@ pub(crate) fn read(
     let mut spoken = Vec::from_iter(train.iter().map(seconds));
     spoken.sort_by(f64::total_cmp);
     let entries = |train: Vec<Utterance>, faults| -> Result<Vec<Entry>> {
-        let own = Corpus {
-            train,
-            faults,
-            ..Corpus::default()
-        };
-        let all = screen(&own, cache, progress, |_, _| Ok(Ok(Vec::new())))?
-            .train
-            .into_iter();
-        Ok(all
-            .filter(|own| own.frames() > 0)
-            .map(|own| Entry {
-                is_negative: true,
-                ..own
-            })
-            .collect())
+        let mut own = Corpus::default();
+        (own.train, own.faults) = (train, faults);
+        let mut all = screen(&own, cache, progress, |_, _| Ok(Ok(Vec::new())))?.train;
+        all.retain(|entry| entry.frames() > 0);
+        all.iter_mut().for_each(|entry| entry.is_negative = true);
+        Ok(all)
     };
     let (mut trained, mut held) = (Vec::new(), Vec::new());
     if !settings.files.negatives.is_empty() && !train.is_empty() {
@@ -59,18 +50,10 @@ pub(crate) fn read(
         );
         let minutes = trained.iter().map(seconds).sum::<f64>() / 60.0;
         if trained.len() >= ONE_IN {
-            let speakers =
-                Vec::from_iter(trained.iter().map(|own| own.utterance.speaker.as_deref()));
-            let (copies, seed) = (
-                Vec::from_iter(0..trained.len()),
-                Seed::new(settings.train.seed),
-            );
-            let drawn = Holdout::new(
-                &speakers,
-                &copies,
-                one_in(&settings.train),
-                seed.named("negatives"),
-            );
+            let speakers = trained.iter().map(|own| own.utterance.speaker.as_deref());
+            let (speakers, copies) = (Vec::from_iter(speakers), Vec::from_iter(0..trained.len()));
+            let seed = Seed::new(settings.train.seed).named("negatives");
+            let drawn = Holdout::new(&speakers, &copies, one_in(&settings.train), seed);
             let mut drawn = drawn.held.into_iter();
             held.extend(trained.extract_if(.., |_| drawn.next() == Some(true)));
         }
@@ -82,11 +65,8 @@ pub(crate) fn read(
     }
     let count = (settings.augment.empty * train.len() as f64).ceil() as usize;
     if settings.pretrained.encoder.is_some() && count > 0 {
-        let made = backgrounds(
-            count.min(MOST_BACKGROUNDS),
-            &spoken,
-            settings.features.sample_rate,
-        )?;
+        let rate = settings.features.sample_rate;
+        let made = backgrounds(count.min(MOST_BACKGROUNDS), &spoken, rate)?;
         trained.extend(entries(made, Vec::new())?);
     }
     Ok([trained, held])
@@ -114,11 +94,8 @@ fn pieces(given: &[Utterance], spoken: &[f64]) -> Vec<Utterance> {
         let (first, mut start) = (utterance.segment.map_or(0.0, |own| own.offset), 0.0);
         while start < seconds {
             let drawn = length(spoken, &mut rng);
-            let end = if start + 1.5 * drawn < seconds {
-                start + drawn
-            } else {
-                seconds
-            };
+            let is_followed = start + 1.5 * drawn < seconds;
+            let end = if is_followed { start + drawn } else { seconds };
             piece.id = format!("{} from {start:.2} s", utterance.id);
             piece.segment = Some(Segment {
                 offset: first + start,
@@ -160,10 +137,9 @@ fn warn_of_words(given: &[Utterance], train: &[Entry], progress: &dyn Progress) 
     };
     let names = Vec::from_iter(given.iter().filter(has_word).map(name));
     if !names.is_empty() {
+        let (count, names) = (counted(names.len(), "utterance"), a_few(&names));
         progress.warn(&format!(
-            "`files.negatives` has {} with a word of the training transcripts, which the model will learn to ignore there: {}",
-            counted(names.len(), "utterance"),
-            a_few(&names)
-        ));
+            "`files.negatives` has {count} with a word of the training transcripts, which the model will learn to ignore there: {names}"
+));
     }
 }

@@ -27,10 +27,8 @@ impl Recognizer {
         let priors: Vec<f32> = match &self.description.output {
             _ if !likelihoods => vec![0.0; classes],
             Output::Text(_) => {
-                return Err(fault!(
-                    Settings,
-                    "`posteriors.likelihoods` is for a model trained with `output.loss = frame`"
-                ));
+                let cause = "is for a model trained with `output.loss = frame`";
+                return Err(fault!(Settings, "`posteriors.likelihoods` {cause}"));
             }
             Output::Labels { counts } => {
                 let total: f64 = counts.iter().map(|&count| count as f64).sum();

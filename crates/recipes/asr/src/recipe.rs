@@ -1,10 +1,10 @@
 //! Speech in the sequence that all applications share.
 
-use refrain_pretrained::Whisper;
 use std::path::Path;
 use std::sync::Arc;
 
 use refrain_audio::{Cache, Extractor, Surroundings, trim_cache};
+use refrain_pretrained::Whisper;
 use refrain_recipes_core::{
     Context, ForeignWeights, Format, ImportSettings, Recipe, Result, Start, Validation, fault,
 };
@@ -28,11 +28,8 @@ pub fn train(
 ) -> Result<Outcome> {
     // The defaults depend on whether the earlier model has an encoder.
     let mut all = Overrides::default();
-    if let Some(Ok(earlier)) = run
-        .initial_model(overrides)?
-        .as_deref()
-        .map(Recognizer::open)
-    {
+    let initial = run.initial_model(overrides)?;
+    if let Some(Ok(earlier)) = initial.as_deref().map(Recognizer::open) {
         let encoder = earlier.description.front_end.encoder;
         all.set("pretrained", "encoder", encoder.map(|own| own.0.0.name));
     }
@@ -98,12 +95,8 @@ impl Recipe for Speech {
         }
     }
 
-    fn defaults(
-        corpus: &&Corpus,
-        overrides: &Overrides,
-        progress: &dyn Progress,
-    ) -> Result<Settings> {
-        Settings::fitted(&corpus.train, overrides, progress)
+    fn defaults(corpus: &&Corpus, given: &Overrides, progress: &dyn Progress) -> Result<Settings> {
+        Settings::fitted(&corpus.train, given, progress)
     }
 
     fn read(corpus: &Corpus, context: &mut Context<Self>) -> Result<Self> {
@@ -111,19 +104,14 @@ impl Recipe for Speech {
         if matches!(context.start, Start::Fresh) && !given.train.freeze.is_empty() {
             progress.warn("without `run.init`, the frozen weights keep their random values");
         }
-        let earlier = context
-            .start
-            .earlier()
-            .and_then(|own| own.output.vocabulary());
-        let (normalized, spelling) = normalized(corpus, given, earlier, progress).unzip();
+        let earlier = context.start.earlier();
+        let vocabulary = earlier.and_then(|own| own.output.vocabulary());
+        let (normalized, spelling) = normalized(corpus, given, vocabulary, progress).unzip();
         let corpus = normalized.as_ref().unwrap_or(corpus);
-        let encoder = match (context.start.earlier(), &given.pretrained.encoder) {
+        let encoder = match (earlier, &given.pretrained.encoder) {
             (Some(earlier), _) => earlier.front_end.encoder.clone(),
-            (None, name) => name
-                .as_deref()
-                .map(Whisper::fetch)
-                .transpose()?
-                .map(Encoder),
+            (None, Some(name)) => Some(Encoder(Whisper::fetch(name)?)),
+            (None, None) => None,
         };
         let (mut surroundings, mut others) = (Surroundings::default(), Vec::new());
         surroundings.rooms = given.augment.rooms;

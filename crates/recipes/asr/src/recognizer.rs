@@ -85,9 +85,8 @@ impl refrain_recipes_core::Description for Description {
         self.front_end.validate()?;
         let bands = self.front_end.raw_width;
         let planes = [self.front_end.width() / bands, bands];
-        let classes = self.output.classes();
-        let network = Acoustic::with_planes(&self.network, planes, classes, builder)?;
-        Ok(network)
+        let (network, classes) = (&self.network, self.output.classes());
+        Ok(Acoustic::with_planes(network, planes, classes, builder)?)
     }
 
     fn frozen(&mut self) -> Option<&mut Frozen> {
@@ -185,11 +184,8 @@ impl Recognizer {
                 Some(raw) if !is_archived(utterance) => front_end.encoded(raw).map(Some),
                 other => Ok(other),
             };
-            let extracted: Vec<_> = extracted
-                .into_par_iter()
-                .zip(utterances)
-                .map(encode)
-                .collect();
+            let extracted = extracted.into_par_iter().zip(utterances);
+            let extracted: Vec<_> = extracted.map(encode).collect();
             for (utterance, raw) in utterances.iter().zip(extracted) {
                 let mut prepare = |raw: Option<Features>| {
                     if let Some(raw) = raw {
@@ -218,8 +214,7 @@ impl Recognizer {
         }
         progress.end();
         if !too_short.is_empty() {
-            let count = counted(too_short.len(), "utterance");
-            let names = a_few(&too_short);
+            let (count, names) = (counted(too_short.len(), "utterance"), a_few(&too_short));
             progress.warn(&format!(
                 "empty result for {count} shorter than one window: {names}"
             ));

@@ -20,6 +20,9 @@ use crate::{Corpus, Settings};
 /// The bad entries that are named when there are too many to go on.
 const NAMED: usize = 3;
 
+/// An utterance's labels, or why it can be skipped.
+pub(crate) type Target = Result<Vec<u32>, String>;
+
 /// An utterance that has been read, with what the model should say of it.
 #[derive(Clone)]
 pub(crate) struct Entry {
@@ -41,14 +44,12 @@ pub(crate) struct Split {
 /// Names the `faults` of some of `total` entries, or fails if they are more than a few: a tenth up
 /// to twenty, or a hundredth.
 pub(crate) fn tolerate(faults: &[String], total: usize, progress: &dyn Progress) -> Result<()> {
-    if faults.len() > (total / 10).clamp(1, 20).max(total / 100) || faults.len() == total {
-        return Err(fault!(
-            Data,
-            "{} of the {total} entries cannot be used, which is too many to skip; `asr::check` lists a corpus's faults:\n  {}",
-            faults.len(),
-            faults[..faults.len().min(NAMED)].join("\n  ")
-        ));
-    }
+    ensure_data!(
+        faults.len() <= (total / 10).clamp(1, 20).max(total / 100) && faults.len() != total,
+        "{} of the {total} entries cannot be used, which is too many to skip; `asr::check` lists a corpus's faults:\n  {}",
+        faults.len(),
+        faults[..faults.len().min(NAMED)].join("\n  ")
+    );
     for fault in faults {
         progress.warn(&format!("skipping a bad entry: {fault}"));
     }
@@ -73,7 +74,7 @@ pub(crate) fn screen(
     corpus: &Corpus,
     cache: &Cache,
     progress: &dyn Progress,
-    mut target: impl FnMut(&Utterance, &Cached) -> Result<Result<Vec<u32>, String>>,
+    mut target: impl FnMut(&Utterance, &Cached) -> Result<Target>,
 ) -> Result<Split> {
     let mut faults = corpus.faults.clone();
     let computed = AtomicUsize::new(0);
@@ -102,10 +103,8 @@ pub(crate) fn screen(
         for (utterance, cached) in utterances.iter().zip(filled) {
             match cached {
                 Err(error @ refrain_audio::Error::Write { .. }) => {
-                    return Err(fault!(
-                        Data,
-                        "{error}; free some space, or choose another `corpus.cache`"
-                    ));
+                    let advice = "free some space, or choose another `corpus.cache`";
+                    return Err(fault!(Data, "{error}; {advice}"));
                 }
                 Err(fault) => faults.push(fault.to_string()),
                 Ok(cached) => match target(utterance, &cached)? {
@@ -178,10 +177,8 @@ impl Split {
     /// All that training depends on, as it stands in the files.
     pub fn inventory(&self) -> Inventory {
         let mut inventory = Inventory::default();
-        for (noun, entries) in [
-            ("training utterance", &self.train),
-            ("validation utterance", &self.valid),
-        ] {
+        for (side, entries) in [("training", &self.train), ("validation", &self.valid)] {
+            let noun = format!("{side} utterance");
             for entry in entries {
                 let utterance = &entry.utterance;
                 let segment = utterance.segment.iter();
@@ -199,7 +196,7 @@ impl Split {
                     ("speaker", Digest::of(speaker)),
                     ("labels", Digest::of(Vec::from_iter(labels))),
                 ];
-                inventory.add(noun, &utterance.id, &parts);
+                inventory.add(&noun, &utterance.id, &parts);
             }
         }
         inventory
@@ -272,17 +269,14 @@ impl Split {
         let Holdout { held, groups } =
             Holdout::new(&speakers, copies, one_in(&settings.train), seed);
         let speakers = Vec::from_iter(groups.into_iter().map(String::from));
-        progress.note(&match speakers.len() {
-            0 => format!(
-                "holding out {} at random, as fewer than ten speakers are named",
-                counted(held.iter().filter(|held| **held).count(), "utterance")
-            ),
-            count => format!(
-                "holding out {}: {}",
-                counted(count, "speaker"),
-                a_few(&speakers)
-            ),
-        });
+        let which = match speakers.len() {
+            0 => {
+                let count = counted(held.iter().filter(|held| **held).count(), "utterance");
+                format!("{count} at random, as fewer than ten speakers are named")
+            }
+            count => format!("{}: {}", counted(count, "speaker"), a_few(&speakers)),
+        };
+        progress.note(&format!("holding out {which}"));
         held
     }
 }

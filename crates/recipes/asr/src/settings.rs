@@ -203,6 +203,7 @@ impl Settings {
         let (augment, masking) = (&self.augment, &self.masking);
         check_layers(model.layers, model.hidden, model.members)?;
         check_folds(self.split.folds)?;
+        let (times, bands) = (masking.time_masks, masking.frequency_masks);
         for (name, value, allowed) in [
             ("model.channels", model.channels, 0..=256),
             ("model.look_ahead", model.look_ahead, 0..=100),
@@ -211,12 +212,8 @@ impl Settings {
             ("output.classes", output.classes, 0..=MOST_CLASSES),
             ("the number of augment.speeds", augment.speeds.len(), 0..=32),
             ("augment.noisy_copies", augment.noisy_copies, 0..=32),
-            ("masking.time_masks", masking.time_masks, 0..=MOST_MASKS),
-            (
-                "masking.frequency_masks",
-                masking.frequency_masks,
-                0..=MOST_MASKS,
-            ),
+            ("masking.time_masks", times, 0..=MOST_MASKS),
+            ("masking.frequency_masks", bands, 0..=MOST_MASKS),
         ] {
             check_within(name, value, allowed)?;
         }

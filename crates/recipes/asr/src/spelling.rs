@@ -73,14 +73,12 @@ impl Spelling {
     }
 
     pub fn apply(self, text: &str) -> String {
+        let undotted = |token: &str| without_punctuation(token).replace('İ', "i");
         let token = |token: &str| match self {
             _ if is_tag(token) => token.to_owned(),
             Self::Upper => without_punctuation(token).to_uppercase(),
-            Self::Lower => without_punctuation(token).replace('İ', "i").to_lowercase(),
-            Self::Turkic => without_punctuation(token)
-                .replace('İ', "i")
-                .replace('I', "ı")
-                .to_lowercase(),
+            Self::Lower => undotted(token).to_lowercase(),
+            Self::Turkic => undotted(token).replace('I', "ı").to_lowercase(),
         };
         let tokens = Vec::from_iter(text.split_whitespace().map(token));
         Vec::from_iter(tokens.iter().flat_map(|token| token.split_whitespace())).join(" ")

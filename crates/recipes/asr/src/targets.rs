@@ -143,21 +143,19 @@ pub(crate) fn spell(
     };
     let mut skipped = Vec::from_iter(split.train.extract_if(.., is_too_short));
     skipped.extend(returning.extract_if(.., is_too_short));
-    let too_short = Vec::from_iter(skipped.iter().map(Entry::name));
+    let names = a_few(&Vec::from_iter(skipped.iter().map(Entry::name)));
     let advice = match settings.input.stack {
         2.. => "; a lower `input.stack` gives the model more steps",
         _ => "",
     };
     ensure_data!(
         !split.train.is_empty(),
-        "every utterance is too short for its transcript: {}{advice}",
-        a_few(&too_short)
+        "every utterance is too short for its transcript: {names}{advice}"
     );
-    if !too_short.is_empty() {
+    if !skipped.is_empty() {
+        let count = counted(skipped.len(), "utterance");
         progress.warn(&format!(
-            "skipping {} too short for the transcript: {}{advice}",
-            counted(too_short.len(), "utterance"),
-            a_few(&too_short)
+            "skipping {count} too short for the transcript: {names}{advice}"
         ));
     }
     Ok(vocabulary)

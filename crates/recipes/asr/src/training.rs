@@ -47,57 +47,15 @@ pub(crate) fn learn(
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    let (mut split, [trained, held]) = (speech.split, speech.negatives);
-    split.train.extend(trained);
-    split.valid.extend(held);
-    let mut returning = match speech.is_held_out && settings.train.refit > 0.0 {
-        true => split.valid.clone(),
-        false => Vec::new(),
-    };
-    let output = match speech.kind {
-        Kind::Text(lexicon) => {
-            let earlier = start.earlier().and_then(|own| own.output.vocabulary());
-            let mut vocabulary = spell(
-                &mut split,
-                &mut returning,
-                lexicon,
-                settings,
-                earlier,
-                progress,
-            )?;
-            vocabulary.spelling = speech.spelling;
-            Output::Text(vocabulary)
-        }
-        Kind::Labels(classes) => {
-            let mut counts = vec![0; classes];
-            let entries = split.train.iter().chain(&returning);
-            for &label in entries.flat_map(|entry| &entry.target) {
-                counts[label as usize] += 1;
-            }
-            Output::Labels { counts }
-        }
-    };
-
-    let vocabulary = output.vocabulary().cloned();
-    let mut examples = assemble(
-        split,
-        (speech.cache, speech.encoder),
-        output,
-        settings,
-        start,
-        &run,
-        progress,
-    )?;
-    examples.is_held_out = speech.is_held_out;
-    examples.train.extend(returning);
-
+    let examples = assemble(speech, settings, start, &run, progress)?;
+    let description = &examples.recognizer.description;
+    let vocabulary = description.output.vocabulary().cloned();
     let remedy = match settings.input.batch_frames {
         0 => "lower `train.batch_size`, cut long utterances",
         _ => "lower input.batch_frames, cut long utterances",
     };
     // The convolutions' outputs, before and after pooling.
-    let convolved =
-        2 * settings.model.channels * examples.recognizer.description.front_end.raw_width;
+    let convolved = 2 * settings.model.channels * description.front_end.raw_width;
     let stack = settings.input.stack;
     let Some(vocabulary) = vocabulary else {
         let task = FrameTask { examples };
@@ -122,12 +80,12 @@ pub(crate) fn learn(
     let judge = |load_saved: LoadSaved| {
         // A refitted model has heard the validation data, so it keeps what that said before.
         let heard = task.hear_held_out()?;
-        let found = (task.evidence(&heard), task.odds(&heard));
+        let (evidence, odds) = (task.evidence(&heard), task.odds(&heard));
         load_saved()?;
         if settings.output.calibrate && Ranks::current().is_first() {
-            task.examples.save(&path, Some(found.1))?;
+            task.examples.save(&path, Some(odds))?;
         }
-        Ok((found.0, ()))
+        Ok((evidence, ()))
     };
     Ok(teach(&task, &settings.train, run, progress, judge)?.0)
 }
@@ -147,18 +105,41 @@ fn rows_in(earlier: &Output, own: &Output) -> Vec<Option<usize>> {
 }
 
 fn assemble(
-    Split { train, valid }: Split,
-    (cache, encoder): (Cache, Option<Encoder>),
-    output: Output,
+    speech: Speech,
     settings: &Settings,
     start: &Start<Description>,
     run: &Run,
     progress: &dyn Progress,
 ) -> Result<Examples> {
+    let (mut split, [trained, held]) = (speech.split, speech.negatives);
+    split.train.extend(trained);
+    split.valid.extend(held);
+    let mut returning = match speech.is_held_out && settings.train.refit > 0.0 {
+        true => split.valid.clone(),
+        false => Vec::new(),
+    };
+    let output = match speech.kind {
+        Kind::Text(lexicon) => {
+            let earlier = start.earlier().and_then(|own| own.output.vocabulary());
+            let (split, returning) = (&mut split, &mut returning);
+            let mut vocabulary = spell(split, returning, lexicon, settings, earlier, progress)?;
+            vocabulary.spelling = speech.spelling;
+            Output::Text(vocabulary)
+        }
+        Kind::Labels(classes) => {
+            let mut counts = vec![0; classes];
+            let entries = split.train.iter().chain(&returning);
+            for &label in entries.flat_map(|entry| &entry.target) {
+                counts[label as usize] += 1;
+            }
+            Output::Labels { counts }
+        }
+    };
+    let Split { mut train, valid } = split;
     let front_end = match start.earlier() {
         // The weights expect their input on the scale that they were trained on.
         Some(earlier) => earlier.front_end.clone(),
-        None => FrontEnd::fit(settings, &train, &cache, encoder)?,
+        None => FrontEnd::fit(settings, &train, &speech.cache, speech.encoder)?,
     };
     for entry in train.iter().chain(&valid) {
         front_end.check(&entry.utterance, entry.cached.width)?;
@@ -193,16 +174,17 @@ fn assemble(
         counted(outputs, noun),
         valid.len(),
     ));
-    let recognizer = Recognizer::new(trainee.model)?;
+    let (recognizer, own) = (Recognizer::new(trainee.model)?, train.len());
+    train.extend(returning);
     Ok(Examples {
         augmenter: Augmenter::new(&settings.augment, &recognizer)?,
-        own: train.len(),
-        is_held_out: false,
+        own,
+        is_held_out: speech.is_held_out,
         recognizer,
         parameters,
         model: trainee.network,
         settings: settings.clone(),
-        cache,
+        cache: speech.cache,
         train,
         valid,
     })

@@ -180,12 +180,11 @@ impl Transcriber<'_> {
     fn timed(&self, words: Vec<Word>) -> Transcript {
         let time = |step: usize| step as f64 * self.recognizer.description.front_end.step_seconds();
         let odds = self.recognizer.description.odds;
+        let calibrated = |own: f32| odds.map_or(own, |odds| odds.apply(own.into()) as f32);
         let timed = |word: Word| TimedWord {
             start: time(word.first_frame),
             end: time(word.last_frame + 1),
-            confidence: odds.map_or(word.confidence, |own| {
-                own.apply(word.confidence.into()) as f32
-            }),
+            confidence: calibrated(word.confidence),
             word: word.text,
         };
         let words = words.into_iter().map(timed).collect();

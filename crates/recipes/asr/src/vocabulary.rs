@@ -173,10 +173,8 @@ impl Vocabulary {
             Units::Words | Units::Phones => format!(" {symbol}"),
             _ => symbol.replace(WORD_START, SPACE),
         };
-        [String::new()]
-            .into_iter()
-            .chain(self.symbols.iter().map(piece))
-            .collect()
+        let pieces = self.symbols.iter().map(piece);
+        [String::new()].into_iter().chain(pieces).collect()
     }
 
     /// Each of `words` with each way to spell it in the [`alphabet`](Self::alphabet).

@@ -61,21 +61,18 @@ pub fn import<R: Recipe>(
     let description = match described.filter(|_| !describes_data) {
         Some(model) => {
             let description = load::<R::Description>(model)?.0;
-            foreign
-                .weights
-                .retain(|name, _| !name.starts_with(Frozen::PREFIX));
+            let is_trained = |name: &str| !name.starts_with(Frozen::PREFIX);
+            foreign.weights.retain(|name, _| is_trained(name));
             let model = model.display();
             progress.note(&format!("taking the layers, scalers and labels of {model}"));
             description
         }
-        None if !describes_data && given.run()?.threads.is_some() => {
-            return Err(fault!(
-                Settings,
+        None => {
+            ensure_settings!(
+                describes_data || given.run()?.threads.is_none(),
                 "{}: a training run's settings lack its scalers and labels; give the config.toml in the run folder, beside its model",
                 config.unwrap_or(folder).display()
-            ));
-        }
-        None => {
+            );
             foreign.check_cell(&sizes, &given)?;
             let with = config.map_or("without a config file".into(), |config| {
                 format!("with {}", config.display())
@@ -105,7 +102,7 @@ pub fn export<R: Recipe>(run: &Path, format: Format) -> Result<Vec<u8>> {
     if format == Format::Safetensors {
         return std::fs::read(&model.path).map_err(Error::reading(&model.path));
     }
-    let (mut weights, frozen) = (arrays(weights)?, model.description.frozen());
+    let (mut weights, frozen) = (arrays(weights.into_iter())?, model.description.frozen());
     weights.extend(frozen.map(|own| (*own.0).clone()).unwrap_or_default());
     let mut graph = Graph::new(weights);
     graph.wants_samples = format == Format::OnnxFromSamples;

@@ -36,12 +36,10 @@ pub fn deal<T: Ord>(groups: &[T], noun: &str, count: usize, seed: u64) -> Result
 pub fn mean_and_deviation(scores: impl Iterator<Item = f64>) -> [f64; 2] {
     let moments = Moments::from_iter(scores);
     let count = moments.count() as f64;
+    let deviation = moments.deviation() * (count / (count - 1.0)).sqrt();
     match moments.count() {
         0 => [f64::NAN; 2],
-        _ => [
-            moments.mean(),
-            moments.deviation() * (count / (count - 1.0)).sqrt(),
-        ],
+        _ => [moments.mean(), deviation],
     }
 }
 

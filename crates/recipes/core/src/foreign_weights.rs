@@ -30,11 +30,11 @@ impl ForeignWeights {
     pub(crate) fn read(path: &Path, name: &Path, settings: &ImportSettings) -> Result<Self> {
         let (found, mut weights, file) = (load_weights(path)?, BTreeMap::new(), name.display());
         for layer in settings.rename.keys() {
-            let names = || refrain_report::words::a_few(&Vec::from_iter(found.keys().cloned()));
+            let is_there = found.keys().any(|name| within(name, layer).is_some());
             ensure_settings!(
-                found.keys().any(|name| within(name, layer).is_some()),
+                is_there,
                 "{file}: import.rename names {layer:?}, but the weights are {}",
-                names()
+                refrain_report::words::a_few(&Vec::from_iter(found.keys().cloned()))
             );
         }
         for (name, tensor) in found {
@@ -136,10 +136,9 @@ impl ForeignWeights {
     }
 
     /// Overwrites `parameters`, or lists every name and shape that does not fit.
-    pub fn load_into(&self, parameters: &Parameters) -> Result<()> {
-        parameters
-            .load(&self.weights)
-            .map_err(|error| self.misfit(error.to_string().lines().next().unwrap_or_default()))
+    pub(crate) fn load_into(&self, parameters: &Parameters) -> Result<()> {
+        let loaded = parameters.load(&self.weights);
+        loaded.map_err(|error| self.misfit(error.to_string().lines().next().unwrap_or_default()))
     }
 }
 

@@ -41,11 +41,8 @@ pub(crate) fn fit_to_few(defaults: &mut TrainSettings, asked: &TrainSettings, is
     if asked.patience == 0 && asked.schedule != Schedule::Plateau {
         defaults.keep = Keep::Last;
         // Under other schedules a run has no set end, and may be extended.
-        if is_held_out
-            && asked.schedule == Schedule::Cosine
-            && asked.stop_at.is_none()
-            && REFIT * asked.epochs as f64 >= 1.0
-        {
+        let has_end = asked.schedule == Schedule::Cosine && asked.stop_at.is_none();
+        if is_held_out && has_end && REFIT * asked.epochs as f64 >= 1.0 {
             defaults.refit = REFIT;
         }
     }
@@ -53,10 +50,9 @@ pub(crate) fn fit_to_few(defaults: &mut TrainSettings, asked: &TrainSettings, is
 
 /// One example in this many is held out under these settings.
 pub fn one_in(settings: &TrainSettings) -> usize {
-    if settings.refit > 0.0 {
-        ONE_IN_BEFORE_REFIT
-    } else {
-        ONE_IN
+    match settings.refit > 0.0 {
+        true => ONE_IN_BEFORE_REFIT,
+        false => ONE_IN,
     }
 }
 

@@ -53,13 +53,13 @@ impl ImportSettings {
 
     /// A scaler for each column, where the inputs have so many columns.
     pub fn input_scalers(&self, columns: &[usize]) -> Result<Vec<Scaler>> {
-        scalers("", [&self.mean, &self.deviation], columns)
+        scalers("", &self.mean, &self.deviation, columns)
     }
 
     /// A scaler for each of so many targets.
     pub fn target_scalers(&self, count: usize) -> Result<Vec<Scaler>> {
         let (means, deviations) = (&self.target_mean, &self.target_deviation);
-        scalers("target_", [means, deviations], &vec![1; count])
+        scalers("target_", means, deviations, &vec![1; count])
     }
 
     /// The labels, of which there must be `count` different ones.
@@ -78,27 +78,20 @@ impl ImportSettings {
     }
 }
 
-fn scalers(
-    prefix: &str,
-    [means, deviations]: [&[f64]; 2],
-    columns: &[usize],
-) -> Result<Vec<Scaler>> {
-    let total = columns.iter().sum();
+fn scalers(prefix: &str, means: &[f64], divisors: &[f64], sizes: &[usize]) -> Result<Vec<Scaler>> {
+    let (total, needed) = (sizes.iter().sum(), sizes.len());
+    let repeat = |(&value, &count): (&f64, &usize)| std::iter::repeat_n(value, count);
     let spread = |key: &str, values: &[f64], absent: f64| match values.len() {
         0 => Ok(vec![absent; total]),
         count if count == total => Ok(values.to_vec()),
-        count if count == columns.len() => {
-            let repeat = |(&value, &count)| std::iter::repeat_n(value, count);
-            Ok(values.iter().zip(columns).flat_map(repeat).collect())
-        }
+        count if count == needed => Ok(values.iter().zip(sizes).flat_map(repeat).collect()),
         count => Err(fault!(
             Settings,
-            "import.{prefix}{key} has {count} values, but needs {}",
-            columns.len()
+            "import.{prefix}{key} has {count} values, but needs {needed}"
         )),
     };
     let means = spread("mean", means, 0.0)?;
-    let deviations = spread("deviation", deviations, 1.0)?;
+    let deviations = spread("deviation", divisors, 1.0)?;
     let are_finite = means.iter().chain(&deviations).all(|own| own.is_finite());
     ensure_settings!(
         are_finite && deviations.iter().all(|&value| value > 0.0),

@@ -20,6 +20,9 @@ use crate::{Result, fault};
 /// Training holds each about six times over: 13 GB.
 const MOST_PARAMETERS: usize = 1 << 29;
 
+/// A weight with its name.
+type Named = (String, Tensor);
+
 /// What an application's model file holds beside the weights.
 pub trait Description: Serialize + DeserializeOwned {
     /// The application's name in its models and checkpoints.
@@ -38,14 +41,9 @@ pub trait Description: Serialize + DeserializeOwned {
 
     /// Writes the model file.
     fn save(mut self, path: &Path, parameters: &Parameters) -> Result<()> {
-        let frozen = self.frozen().cloned();
-        Ok(save_with_frozen(
-            path,
-            Self::APPLICATION,
-            self,
-            parameters,
-            frozen.as_ref(),
-        )?)
+        let (application, frozen) = (Self::APPLICATION, self.frozen().cloned());
+        save_with_frozen(path, application, self, parameters, frozen.as_ref())?;
+        Ok(())
     }
 }
 
@@ -68,14 +66,12 @@ pub(crate) fn load<D: Description>(run: &Path) -> Result<(D, HashMap<String, Ten
     Ok((description, weights))
 }
 
-pub(crate) fn arrays(
-    weights: impl IntoIterator<Item = (String, Tensor)>,
-) -> Result<BTreeMap<String, Array>> {
-    let array = |(name, tensor): (String, Tensor)| {
+pub(crate) fn arrays(weights: impl Iterator<Item = Named>) -> Result<BTreeMap<String, Array>> {
+    let array = |(name, tensor): Named| {
         let (shape, values) = (tensor.dims().to_vec(), tensor.flatten_all()?.to_vec1()?);
         Ok((name, Array { shape, values }))
     };
-    weights.into_iter().map(array).collect()
+    weights.map(array).collect()
 }
 
 /// A model that is ready to predict.
@@ -99,14 +95,14 @@ impl<D: Description> Model<D> {
     pub(crate) fn open_with_weights(run: &Path) -> Result<(Self, BTreeMap<String, Tensor>)> {
         let (description, weights) = load::<D>(run)?;
         let (path, untaken) = (Run::model_of(run), Mutex::new(weights.clone()));
-        let builder =
-            VarBuilder::from_backend(Box::new(Untaken(&untaken)), DType::F32, Backend::device());
+        let backend = Box::new(Untaken(&untaken));
+        let builder = VarBuilder::from_backend(backend, DType::F32, Backend::device());
         let damaged =
             |cause: &str| fault!(Model, "{}: the model is damaged: {cause}", path.display());
         // candle's errors may carry a backtrace after their first line.
-        let network = description
-            .build(builder)
-            .map_err(|error| damaged(error.to_string().lines().next().unwrap_or_default()))?;
+        let first_line = |text: String| damaged(text.lines().next().unwrap_or_default());
+        let built = description.build(builder);
+        let network = built.map_err(|error| first_line(error.to_string()))?;
         let untaken = untaken.into_inner().unwrap_or_else(PoisonError::into_inner);
         if let Some(name) = untaken.keys().min() {
             return Err(damaged(&format!("{name} is not in the model")));
@@ -151,25 +147,21 @@ impl<D: Description> Trainee<D> {
     }
 }
 
+/// What a layer gets when it asks for a weight.
+type Given = candle_core::Result<Tensor>;
+
 /// The weights that no layer has taken yet.
 struct Untaken<'a>(&'a Mutex<HashMap<String, Tensor>>);
 
 impl SimpleBackend for Untaken<'_> {
-    fn get(
-        &self,
-        shape: Shape,
-        name: &str,
-        init: Init,
-        dtype: DType,
-        device: &Device,
-    ) -> candle_core::Result<Tensor> {
+    fn get(&self, shape: Shape, name: &str, init: Init, dtype: DType, device: &Device) -> Given {
         let mut weights = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let tensor = SimpleBackend::get(&*weights, shape, name, init, dtype, device);
         weights.remove(name);
         tensor
     }
 
-    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {
+    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> Given {
         candle_core::bail!("{name} is asked for without its shape")
     }
 
@@ -182,14 +174,7 @@ impl SimpleBackend for Untaken<'_> {
 struct Counter<'a>(&'a AtomicUsize);
 
 impl SimpleBackend for Counter<'_> {
-    fn get(
-        &self,
-        shape: Shape,
-        name: &str,
-        _: Init,
-        dtype: DType,
-        device: &Device,
-    ) -> candle_core::Result<Tensor> {
+    fn get(&self, shape: Shape, name: &str, _: Init, dtype: DType, device: &Device) -> Given {
         let size = shape.dims().iter().copied().fold(1, usize::saturating_mul);
         let total = self.0.load(Ordering::Relaxed).saturating_add(size);
         self.0.store(total, Ordering::Relaxed);
@@ -202,7 +187,7 @@ impl SimpleBackend for Counter<'_> {
         Tensor::zeros((), dtype, device)?.broadcast_as(shape)
     }
 
-    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {
+    fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> Given {
         candle_core::bail!("{name} is asked for without its shape")
     }
 

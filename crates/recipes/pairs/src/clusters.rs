@@ -36,23 +36,22 @@ impl<'a> Index<'a> {
         let rows = Vec::from_iter((0..count).filter(|&row| !copies[row].is_empty()));
         let mut pairs = BTreeSet::new();
         for (&row, others) in rows.iter().zip(self.shortlists(&rows, NEAREST, progress)?) {
-            let others = others
-                .into_iter()
-                .filter(|&other| !copies[other].is_empty() && self.may_match(row, other));
+            let is_candidate =
+                |&other: &usize| !copies[other].is_empty() && self.may_match(row, other);
+            let others = others.into_iter().filter(is_candidate);
             pairs.extend(others.map(|other| (row.min(other), row.max(other))));
         }
-        let (pairs, mut known, mut weights) =
-            (Vec::from_iter(pairs), BTreeMap::new(), vec![0.0; count]);
+        let pairs = Vec::from_iter(pairs);
+        let (mut known, mut weights) = (BTreeMap::new(), vec![0.0; count]);
         progress.begin("comparing", pairs.len());
         for pairs in pairs.chunks(CHUNK) {
             for (&(one, other), probability) in pairs.iter().zip(self.score(pairs)?) {
                 known.insert((one, other), probability);
-                for [own, partner] in [[one, other], [other, one]]
-                    .into_iter()
-                    .filter(|_| probability >= self.threshold)
-                {
-                    near[own].push(partner);
-                    weights[own] += probability * copies[partner].len() as f64;
+                if probability >= self.threshold {
+                    near[one].push(other);
+                    near[other].push(one);
+                    weights[one] += probability * copies[other].len() as f64;
+                    weights[other] += probability * copies[one].len() as f64;
                 }
             }
             progress.advance(pairs.len(), "");
@@ -83,13 +82,11 @@ impl<'a> Index<'a> {
             }
             members[1..].sort_by(|a, b| b.1.total_cmp(&a.1));
             let all = members.iter().flat_map(|&(own, probability)| {
-                copies[own]
-                    .iter()
-                    .map(move |&row| (&self.questions[row], probability))
+                let rows = copies[own].iter();
+                rows.map(move |&row| (&self.questions[row], probability))
             });
-            clusters.push(Cluster {
-                members: all.collect(),
-            });
+            let members = all.collect();
+            clusters.push(Cluster { members });
         }
         clusters.sort_by_key(|own| std::cmp::Reverse(own.members.len()));
         Ok(clusters)

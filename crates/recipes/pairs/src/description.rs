@@ -61,28 +61,19 @@ impl refrain_recipes_core::Description for Description {
 
     fn build(&self, builder: VarBuilder) -> Result<Siamese> {
         let mut shape = SiameseShape::PLAIN;
-        (shape.outputs, shape.is_ordered) = (
-            self.labels.outputs(),
-            matches!(self.labels, Labels::Classes(_)),
-        );
-        if let Some(Encoder {
-            bert, alone, prior, ..
-        }) = &self.encoder
-        {
+        (shape.outputs, shape.is_ordered) = (self.labels.outputs(), self.labels.are_classes());
+        if let Some(encoder) = &self.encoder {
+            let bert = &encoder.bert;
             bert.check()?;
             ensure_model!(
-                [alone.outputs(), prior.outputs()] == [shape.outputs; 2],
+                [encoder.alone.outputs(), encoder.prior.outputs()] == [shape.outputs; 2],
                 "its labels do not fit each other"
             );
             shape.encoder = token_width(bert.width(), self.network.kind == SiameseKind::Aligned);
             shape.likenesses = LIKENESSES + 2 * bert.width();
         }
-        Ok(Siamese::of_shape(
-            &self.network,
-            self.tokenizer.rows(),
-            shape,
-            builder,
-        )?)
+        let rows = self.tokenizer.rows();
+        Ok(Siamese::of_shape(&self.network, rows, shape, builder)?)
     }
 
     fn frozen(&mut self) -> Option<&mut Frozen> {

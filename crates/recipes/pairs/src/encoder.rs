@@ -13,7 +13,7 @@ use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
 use crate::prior::{Prior, softmax};
-use crate::tokens::{Tokens, Vectors, cosine, dot};
+use crate::tokens::{Tokens, Vectors, cosine, dot, in_bytes};
 
 /// The texts of one pass, and the passes between two reports of progress.
 const AT_ONCE: [usize; 2] = [24, 32];
@@ -42,9 +42,8 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     /// The probability of each output by the cosine alone.
-    pub fn alone(&self, pair: [&Tokens; 2]) -> Vec<f64> {
-        let [left, right] = pair.map(|own| own.vectors.as_ref().map_or(&[][..], |own| &own.whole));
-        softmax(&self.alone.logits(&[cosine(left, right)]))
+    pub fn alone(&self, [left, right]: [&Tokens; 2]) -> Vec<f64> {
+        softmax(&self.alone.logits(&[cosine(left.whole(), right.whole())]))
     }
 }
 
@@ -67,22 +66,15 @@ pub(crate) fn embed<'a>(
     progress: &dyn Progress,
 ) -> Result<()> {
     let name = &bert.transformer.name;
-    let framed = tokenizer.for_encoder().ok_or_else(|| {
-        fault!(
-            Model,
-            "the encoder {name}: its tokenizer must put one token before a text and one after it"
-        )
-    })?;
+    let cause = "its tokenizer must put one token before a text and one after it";
+    let framed = tokenizer.for_encoder();
+    let framed = framed.ok_or_else(|| fault!(Model, "the encoder {name}: {cause}"))?;
     let (texts, width) = (Vec::from_iter(texts), bert.width());
     let most = most.min(bert.most_ids.saturating_sub(2));
     let key = |text: &Tokens| framed(&text.ids[..text.ids.len().min(most)]);
     let mut known = memory.0.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut new = Vec::from_iter(
-        texts
-            .iter()
-            .map(|text| key(text))
-            .filter(|ids| !known.contains_key(ids)),
-    );
+    let keys = texts.iter().map(|text| key(text));
+    let mut new = Vec::from_iter(keys.filter(|ids| !known.contains_key(ids)));
     new.sort_unstable();
     new.dedup();
     let pass = |texts: &[Vec<u32>]| -> Result<Vec<Vectors>> {
@@ -90,30 +82,17 @@ pub(crate) fn embed<'a>(
         let mut rest = &all[..];
         let of_text = |ids: &Vec<u32>| {
             let rows = rest.split_off(..ids.len() * width).unwrap_or_default();
-            let tokens = rows[width..rows.len() - width]
-                .chunks(width)
-                .flat_map(|row| {
-                    let scale = 127.0 / row.iter().fold(1e-12f32, |top, own| top.max(own.abs()));
-                    row.iter().map(move |own| (own * scale).round() as i8)
-                });
-            Vectors {
-                whole: bert.pool(rows),
-                tokens: tokens.collect(),
-            }
+            let tokens = rows[width..rows.len() - width].chunks(width);
+            let (whole, tokens) = (bert.pool(rows), tokens.flat_map(in_bytes).collect());
+            Vectors { whole, tokens }
         };
         Ok(texts.iter().map(of_text).collect())
     };
     progress.begin("encoding", new.len());
     for part in new.chunks(AT_ONCE[0] * AT_ONCE[1]) {
-        let made: Vec<_> = part
-            .par_chunks(AT_ONCE[0])
-            .map(pass)
-            .collect::<Result<_>>()?;
-        known.extend(
-            part.iter()
-                .cloned()
-                .zip(made.into_iter().flatten().map(Arc::new)),
-        );
+        let passes = part.par_chunks(AT_ONCE[0]).map(pass);
+        let made = passes.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        known.extend(part.iter().cloned().zip(made.map(Arc::new)));
         progress.advance(part.len(), "");
     }
     progress.end();
@@ -140,33 +119,23 @@ struct Side<'a> {
 
 fn sides<'a>(pair: &[&'a Tokens]) -> [Side<'a>; 2] {
     let [mut left, mut right] = [pair[0], pair[1]].map(|text| {
-        let (whole, values) = text
-            .vectors
-            .as_ref()
-            .map_or((&[][..], &[][..]), |own| (&own.whole, &own.tokens));
-        let rows = values.chunks(whole.len().max(1));
+        let rows = text.bytes().chunks(text.whole().len().max(1));
         let tokens = Vec::from_iter(rows.map(|row| (row, dot(row, row).max(1.0).sqrt().recip())));
-        let (ids, best) = (
-            &text.ids[..tokens.len()],
-            vec![(usize::MAX, 0.0); tokens.len()],
-        );
         Side {
-            ids,
-            whole,
+            ids: &text.ids[..tokens.len()],
+            whole: text.whole(),
+            best: vec![(usize::MAX, 0.0); tokens.len()],
             tokens,
-            best,
         }
     });
     for (row, (ours, own_scale)) in left.tokens.iter().enumerate() {
         for (column, (theirs, scale)) in right.tokens.iter().enumerate() {
             let cosine = dot(ours, theirs) * (own_scale * scale);
-            for (best, place) in [
-                (&mut left.best[row], column),
-                (&mut right.best[column], row),
-            ] {
-                if cosine > best.1 {
-                    *best = (place, cosine);
-                }
+            if cosine > left.best[row].1 {
+                left.best[row] = (column, cosine);
+            }
+            if cosine > right.best[column].1 {
+                right.best[column] = (row, cosine);
             }
         }
     }
@@ -179,48 +148,31 @@ fn likenesses([left, right]: &[Side; 2]) -> [f32; LIKENESSES] {
     let mean = |side: &Side| {
         side.best.iter().map(|own| own.1).sum::<f32>() / side.best.len().max(1) as f32
     };
-    let lowest = left
-        .best
-        .iter()
-        .chain(&right.best)
-        .fold(1f32, |least, own| least.min(own.1));
+    let all = left.best.iter().chain(&right.best);
+    let lowest = all.fold(1f32, |least, own| least.min(own.1));
     let shared =
         |own: &Side, other: &Side| own.ids.iter().filter(|id| other.ids.contains(id)).count();
     let share = (shared(left, right) + shared(right, left)) as f32
         / (left.ids.len() + right.ids.len()).max(1) as f32;
     let [one, other] = [left, right].map(mean);
-    [
-        cosine(left.whole, right.whole),
-        one.min(other),
-        one.max(other),
-        lowest,
-        share,
-    ]
+    let whole = cosine(left.whole, right.whole);
+    [whole, one.min(other), one.max(other), lowest, share]
 }
 
 /// How the two vectors of a pair's whole texts differ in each value, and their product.
 pub(crate) fn contrast(pair: &[&Tokens]) -> impl Iterator<Item = f32> {
-    let [left, right] = [0, 1].map(|side| {
-        pair[side]
-            .vectors
-            .as_ref()
-            .map_or(&[][..], |own| &own.whole)
-    });
+    let (left, right) = (pair[0].whole(), pair[1].whole());
     let size = left.len() as f32;
     left.iter().zip(right).flat_map(move |(left, right)| {
-        [
-            (left - right).abs() * size.sqrt(),
-            left * right * size / 2.0,
-        ]
+        let apart = (left - right).abs() * size.sqrt();
+        [apart, left * right * size / 2.0]
     })
 }
 
 /// The likenesses of each two of `texts`.
 pub(crate) fn all_likenesses(texts: &[&Tokens]) -> Vec<[f32; LIKENESSES]> {
-    texts
-        .par_chunks_exact(2)
-        .map(|pair| likenesses(&sides(pair)))
-        .collect()
+    let pairs = texts.par_chunks_exact(2);
+    pairs.map(|pair| likenesses(&sides(pair))).collect()
 }
 
 /// The tokens of each two of `texts`, and their likenesses. If `is_aligned`, a token also has its
@@ -230,12 +182,8 @@ pub(crate) fn pack(
     width: usize,
     is_aligned: bool,
 ) -> Result<(Packed, Vec<[f32; LIKENESSES]>)> {
-    let pairs: Vec<_> = texts
-        .par_chunks_exact(2)
-        .with_min_len(least_share())
-        .with_min_len(32)
-        .map(sides)
-        .collect();
+    let pairs = texts.par_chunks_exact(2).with_min_len(least_share());
+    let pairs: Vec<_> = pairs.map(sides).collect();
     let all = pairs.as_flattened();
     let packing = Packing::new(&Vec::from_iter(all.iter().map(|side| side.tokens.len())));
     let (columns, gain) = (token_width(width, is_aligned), (width as f32).sqrt());
@@ -259,19 +207,14 @@ pub(crate) fn pack(
         }
     }
     let rows = Tensor::from_vec(values, (packing.rows(), columns), &Device::Cpu)?;
-    Ok((
-        Packed::new(rows, packing)?,
-        pairs.iter().map(likenesses).collect(),
-    ))
+    let likenesses = pairs.iter().map(likenesses).collect();
+    Ok((Packed::new(rows, packing)?, likenesses))
 }
 
 /// The fewest pairs that a thread takes. The thread that loads batches uses rayon's global pool,
 /// which has no threads in a process that was forked after it began.
 fn least_share() -> usize {
     static FIRST: std::sync::LazyLock<u32> = std::sync::LazyLock::new(std::process::id);
-    if *FIRST == std::process::id() {
-        1
-    } else {
-        usize::MAX
-    }
+    let is_forked = *FIRST != std::process::id();
+    if is_forked { usize::MAX } else { 32 }
 }

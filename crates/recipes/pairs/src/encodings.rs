@@ -24,17 +24,15 @@ pub(crate) struct Encodings {
 
 impl Encodings {
     pub fn of(matcher: &Matcher, texts: &[&str], progress: &dyn Progress) -> Result<Self> {
-        let (network, mut lengths) = (&matcher.description.network, Lengths::default());
+        let mut lengths = Lengths::default();
         let mut tokens = matcher.tokens(texts, progress)?;
         lengths.add(&tokens, &matcher.description);
-        lengths.report(network, progress);
-        tokens
-            .iter_mut()
-            .for_each(|own| own.ids.truncate(network.max_tokens));
-        Ok(Self {
-            vectors: matcher.vectors(&tokens)?,
-            tokens,
-        })
+        lengths.report(&matcher.description, progress);
+        for own in &mut tokens {
+            own.ids.truncate(matcher.description.network.max_tokens);
+        }
+        let vectors = matcher.vectors(&tokens)?;
+        Ok(Self { tokens, vectors })
     }
 
     pub fn pick(&self, rows: impl Iterator<Item = usize>) -> Result<Tensor> {
@@ -67,9 +65,8 @@ pub(crate) fn read_or_make(
         model,
         texts: Digest::of(texts.join("\0")),
     };
-    match File::read(Kind::Index, path, APPLICATION, |view| {
-        view.load(&Device::Cpu)
-    }) {
+    let read = File::read(Kind::Index, path, APPLICATION, |own| own.load(&Device::Cpu));
+    match read {
         Ok((file, _)) if file.state == source => {
             if let Some(mut encodings) = unpack(&file, matcher, texts.len()) {
                 matcher.add_stems(&mut encodings.tokens, texts);
@@ -80,34 +77,25 @@ pub(crate) fn read_or_make(
         Err(_) if !path.exists() => (),
         Err(error) if matches!(error.cause, Cause::Newer(..) | Cause::Unknown(..)) => (),
         Err(error) => {
-            return Err(fault!(
-                Data,
-                "{error}. It was not overwritten; choose another file with `Index::new`"
-            ));
+            let advice = "It was not overwritten; choose another file with `Index::new`";
+            return Err(fault!(Data, "{error}. {advice}"));
         }
     }
 
     let encodings = make()?;
+    let again = "the next search will encode the questions again";
+    let shown = path.display();
     let permissions = path.metadata().map(|file| file.permissions());
     if permissions.is_ok_and(|own| own.readonly()) {
-        let path = path.display();
-        progress.warn(&format!(
-            "{path}: it is read-only, so the next search will encode the questions again"
-        ));
+        progress.warn(&format!("{shown}: it is read-only, so {again}"));
         return Ok(encodings);
     }
     let lengths = encodings.tokens.iter().map(|own| own.ids.len() as u32);
     let ids = encodings.tokens.iter().flat_map(|own| &own.ids).copied();
-    let values = encodings
-        .tokens
-        .iter()
-        .flat_map(|own| &own.vectors)
-        .flat_map(|own| &own.tokens);
+    let bytes = encodings.tokens.iter().flat_map(Tokens::bytes);
+    let bytes = bytes.map(|own| own.cast_unsigned());
     let tensors = [
-        (
-            "tokens".into(),
-            Tensor::from_iter(values.map(|own| own.cast_unsigned()), &Device::Cpu)?,
-        ),
+        ("tokens".into(), Tensor::from_iter(bytes, &Device::Cpu)?),
         ("vectors".into(), encodings.vectors.clone()),
         ("ids".into(), Tensor::from_iter(ids, &Device::Cpu)?),
         ("lengths".into(), Tensor::from_iter(lengths, &Device::Cpu)?),
@@ -118,12 +106,9 @@ pub(crate) fn read_or_make(
     };
     match file.write(Kind::Index, path, APPLICATION) {
         Ok(()) => progress.note(&format!(
-            "kept the encoded questions in {}, for the next search",
-            path.display()
+            "kept the encoded questions in {shown}, for the next search"
         )),
-        Err(error) => progress.warn(&format!(
-            "{error}; the next search will encode the questions again"
-        )),
+        Err(error) => progress.warn(&format!("{error}; {again}")),
     }
     Ok(encodings)
 }
@@ -136,18 +121,12 @@ fn unpack(file: &File, matcher: &Matcher, count: usize) -> Option<Encodings> {
     let vectors = file.tensors.get("vectors")?.clone();
     let rows = matcher.description.tokenizer.rows();
     let mut rest = &ids[..];
-    let split = lengths?
-        .into_iter()
-        .map(|length| rest.split_off(..length as usize).map(Vec::from))
-        .collect::<Option<Vec<_>>>()?;
+    let take = |&length: &u32| Some(Tokens::new(rest.split_off(..length as usize)?.into()));
+    let mut tokens = lengths?.iter().map(take).collect::<Option<Vec<_>>>()?;
     let width = matcher.vector_width();
-    let fits =
-        split.len() == count && vectors.dims() == [count, width] && vectors.dtype() == DType::F32;
-    (fits && ids.iter().all(|&id| (id as usize) < rows)).then_some(())?;
-    let mut tokens = Vec::from_iter(split.into_iter().map(|ids| Tokens {
-        ids,
-        ..Tokens::default()
-    }));
+    let has_shape = vectors.dims() == [count, width] && vectors.dtype() == DType::F32;
+    let are_known = ids.iter().all(|&id| (id as usize) < rows);
+    (tokens.len() == count && has_shape && are_known).then_some(())?;
     if let Some(encoder) = &matcher.description.encoder {
         let values = file.tensors.get("tokens")?.to_vec1::<u8>().ok()?;
         let (mut rest, most) = (&values[..], encoder.bert.most_ids.saturating_sub(2));

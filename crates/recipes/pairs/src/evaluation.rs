@@ -10,10 +10,11 @@ use refrain_text::files::Pair;
 use refrain_train::Progress;
 use serde::Serialize;
 
-use crate::corpus::{each_labelled, is_duplicate, labelled};
+use crate::corpus::{each_labelled, labelled};
 use crate::description::BaselineRules;
+use crate::encoder::Encoder;
 use crate::grades::Grades;
-use crate::labels::Labels;
+use crate::labels::{Labels, is_duplicate};
 use crate::lengths::Lengths;
 use crate::matcher::{CHUNK, Matcher};
 use crate::ranking::{Decisions, Ranking};
@@ -129,53 +130,39 @@ impl Matcher {
         columns: &[String],
         progress: &dyn Progress,
     ) -> Result<Vec<Trial>> {
+        let columns = self.columns(columns);
         self.try_all(progress, &|take| {
-            paths.iter().try_for_each(|path| {
-                each_labelled(
-                    path,
-                    self.columns(columns),
-                    self.labels(),
-                    progress,
-                    &mut *take,
-                )
-            })
+            each_labelled(paths, columns, self.labels(), progress, take)
         })
     }
 
     fn try_pairs(&self, pairs: &[Pair], progress: &dyn Progress) -> Result<Vec<Trial>> {
         self.try_all(progress, &|take| {
-            labelled(pairs.to_vec(), progress)?
-                .into_iter()
-                .try_for_each(take)
+            let pairs = labelled(pairs.to_vec(), progress)?;
+            pairs.into_iter().try_for_each(take)
         })
     }
 
     pub(crate) fn trials(&self, pairs: &[Pair], encoded: &[Encoded]) -> Result<Vec<Trial>> {
-        let (labels, mut trials) = (self.labels(), Vec::new());
-        let said = self
-            .predict_encoded(pairs, encoded)?
-            .into_iter()
-            .zip(overlaps(pairs));
-        for ((pair, [left, right]), (prediction, (overlap, _))) in
-            pairs.iter().zip(encoded).zip(said)
-        {
-            let encoder = self.description.encoder.as_ref();
-            let alone = encoder.map_or(f64::NAN, |own| labels.read(&own.alone([left, right]))[1]);
-            trials.push(Trial {
+        let (labels, encoder) = (self.labels(), self.description.encoder.as_ref());
+        let (said, overlaps) = (self.predict_encoded(pairs, encoded)?, overlaps(pairs));
+        let trial = |(index, pair): (usize, &Pair)| {
+            let alone = |own: &Encoder| labels.read(&own.alone(encoded[index].each_ref()))[1];
+            Ok(Trial {
                 truth: labels.value(pair)?,
-                model: prediction.value,
-                overlap,
-                alone,
-            });
-        }
-        Ok(trials)
+                model: said[index].value,
+                overlap: overlaps[index].0,
+                alone: encoder.map_or(f64::NAN, alone),
+            })
+        };
+        pairs.iter().enumerate().map(trial).collect()
     }
 
     fn try_all(&self, progress: &dyn Progress, read: Source) -> Result<Vec<Trial>> {
         if self.description.imported {
             progress.warn(refrain_recipes_core::UNFITTED);
         }
-        let (network, mut lengths) = (&self.description.network, Lengths::default());
+        let mut lengths = Lengths::default();
         let (mut trials, mut chunk) = (Vec::new(), Vec::new());
         let mut score = |chunk: &mut Vec<Pair>| {
             let encoded = self.encode(chunk)?;
@@ -194,7 +181,7 @@ impl Matcher {
         })?;
         score(&mut chunk)?;
         progress.end();
-        lengths.report(network, progress);
+        lengths.report(&self.description, progress);
         Ok(trials)
     }
 
@@ -204,10 +191,8 @@ impl Matcher {
             "this model gives graded scores or classes, which `Matcher::grade` scores"
         );
         let (description, rules) = (&self.description, self.description.baselines);
-        let (model, overlap) = (
-            ranking(trials, |own| own.model),
-            ranking(trials, |own| own.overlap),
-        );
+        let model = ranking(trials, |own| own.model);
+        let overlap = ranking(trials, |own| own.overlap);
         let encoder = description.encoder.as_ref();
         Ok(Evaluation {
             count: trials.len(),
@@ -225,10 +210,8 @@ impl Matcher {
 
     pub(crate) fn grades(&self, trials: &[Trial]) -> Grades {
         let of = |said: &dyn Fn(&Trial) -> f64| {
-            Grades::of(
-                self.labels(),
-                &Vec::from_iter(trials.iter().map(|own| [said(own), own.truth])),
-            )
+            let pairs = trials.iter().map(|own| [said(own), own.truth]);
+            Grades::of(self.labels(), &Vec::from_iter(pairs))
         };
         let mut grades = of(&|own| own.model);
         let (name, plain) = match self.labels() {
@@ -239,9 +222,8 @@ impl Matcher {
         };
         grades.baselines.insert(name.into(), plain.scores);
         if self.description.encoder.is_some() {
-            grades
-                .baselines
-                .insert("encoder".into(), of(&|own| own.alone).scores);
+            let alone = of(&|own| own.alone).scores;
+            grades.baselines.insert("encoder".into(), alone);
         }
         grades
     }

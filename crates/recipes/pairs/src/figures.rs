@@ -13,11 +13,7 @@ const MISTAKES_LISTED: usize = 5;
 const LONGEST_QUOTED: usize = 300;
 
 /// `scored` has the probability and the label of each held-out pair.
-pub(crate) fn draw<'a>(
-    pairs: impl Iterator<Item = &'a Pair>,
-    scored: &[(f64, bool)],
-    threshold: f64,
-) -> Vec<Figure> {
+pub(crate) fn draw(pairs: &[Pair], scored: &[(f64, bool)], threshold: f64) -> Vec<Figure> {
     let ranking = Ranking::new(scored.iter().copied());
     let diagonal = [(0.0, 0.0), (1.0, 1.0)];
     let chosen = ranking.decide(threshold);
@@ -27,19 +23,15 @@ pub(crate) fn draw<'a>(
     let calibration = Chart::new("probability")
         .line("share of duplicates", ranking.calibration())
         .line("ideal", diagonal);
-    let mut figures = vec![
-        Figure::chart("Precision and recall", &curve)
-            .note(&format!("The threshold is {}.", number(threshold))),
-        Figure::chart("Calibration", &calibration),
-    ];
+    let note = format!("The threshold is {}.", number(threshold));
+    let curve = Figure::chart("Precision and recall", &curve).note(&note);
+    let mut figures = vec![curve, Figure::chart("Calibration", &calibration)];
 
-    let mut mistakes = Vec::from_iter(pairs.zip(scored));
+    let mut mistakes = Vec::from_iter(pairs.iter().zip(scored));
     mistakes.retain(|(_, (probability, label))| (*probability >= threshold) != *label);
     mistakes.sort_by(|(_, a), (_, b)| (b.0 - threshold).abs().total_cmp(&(a.0 - threshold).abs()));
-    for (label, kind) in [
-        (false, "taken for duplicates"),
-        (true, "duplicates that were missed"),
-    ] {
+    let kinds = ["taken for duplicates", "duplicates that were missed"];
+    for (label, kind) in [false, true].into_iter().zip(kinds) {
         let own = mistakes.iter().filter(|(_, scored)| scored.1 == label);
         let row = |(pair, (probability, _)): &(&Pair, &(f64, bool))| {
             let (left, right) = (quoted(&pair.left), quoted(&pair.right));
@@ -60,12 +52,8 @@ pub(crate) fn draw<'a>(
 
 /// The held-out pairs whose score is furthest off, or some whose class is wrong.
 pub(crate) fn furthest(pairs: &[Pair], trials: &[Trial], labels: &Labels) -> Figure {
-    let mut wrong = Vec::from_iter(
-        pairs
-            .iter()
-            .zip(trials)
-            .filter(|(_, own)| own.model != own.truth),
-    );
+    let mut wrong = Vec::from_iter(pairs.iter().zip(trials));
+    wrong.retain(|(_, own)| own.model != own.truth);
     let off = |own: &Trial| (own.model - own.truth).abs();
     wrong.sort_by(|a, b| off(b.1).total_cmp(&off(a.1)));
     let shown = |value: f64| match labels {
@@ -73,21 +61,13 @@ pub(crate) fn furthest(pairs: &[Pair], trials: &[Trial], labels: &Labels) -> Fig
         _ => number(value),
     };
     let row = |(pair, own): &(&Pair, &Trial)| {
-        vec![
-            quoted(&pair.left),
-            quoted(&pair.right),
-            shown(own.truth),
-            shown(own.model),
-            pair.id.clone(),
-        ]
+        let (left, right) = (quoted(&pair.left), quoted(&pair.right));
+        let (truth, said) = (shown(own.truth), shown(own.model));
+        vec![left, right, truth, said, pair.id.clone()]
     };
     let header = ["Text", "Other text", "Label", "Model", "Id"];
-    Figure::table(
-        "Mistakes",
-        &header,
-        wrong.iter().take(2 * MISTAKES_LISTED).map(row),
-    )
-    .wide()
+    let rows = wrong.iter().take(2 * MISTAKES_LISTED).map(row);
+    Figure::table("Mistakes", &header, rows).wide()
 }
 
 fn quoted(text: &str) -> String {

@@ -50,60 +50,47 @@ fn ranks(values: Vec<f64>) -> Vec<f64> {
     let mut sorted = values.clone();
     sorted.sort_by(f64::total_cmp);
     let rank = |&value: &f64| {
-        sorted.partition_point(|&own| own < value) + sorted.partition_point(|&own| own <= value)
+        let below = sorted.partition_point(|&own| own < value);
+        (below + sorted.partition_point(|&own| own <= value)) as f64 / 2.0
     };
-    values
-        .iter()
-        .map(|value| rank(value) as f64 / 2.0)
-        .collect()
+    values.iter().map(rank).collect()
+}
+
+impl ClassScores {
+    /// `None` if no pair has the class or is called so.
+    fn of(class: f64, pairs: &[[f64; 2]]) -> Option<Self> {
+        let having = |side: usize| pairs.iter().filter(|own| own[side] == class).count();
+        let (called, count) = (having(0), having(1));
+        let right = pairs.iter().filter(|own| **own == [class; 2]).count();
+        let share = |all: usize| 2.0 * right as f64 / all.max(1) as f64;
+        (called + count > 0).then(|| Self {
+            count,
+            precision: share(2 * called),
+            recall: share(2 * count),
+            f1: share(called + count),
+        })
+    }
 }
 
 impl Grades {
     /// From the predicted and the true [value](Labels::value) of each pair.
     pub(crate) fn of(labels: &Labels, pairs: &[[f64; 2]]) -> Self {
-        let (count, mut classes) = (pairs.len(), BTreeMap::new());
+        let (count, mut classes, mut scores) = (pairs.len(), BTreeMap::new(), BTreeMap::new());
         let mean = |of: fn(&[f64; 2]) -> f64| pairs.iter().map(of).sum::<f64>() / count as f64;
-        let scores = if let Labels::Classes(names) = labels {
+        let mut add = |name: &str, score: f64| scores.insert(name.into(), score);
+        if let Labels::Classes(names) = labels {
             for (class, name) in names.iter().enumerate() {
-                let having = |sides: &[usize]| {
-                    pairs
-                        .iter()
-                        .filter(|own| sides.iter().all(|&side| own[side] == class as f64))
-                        .count()
-                };
-                let (called, count, right) = (having(&[0]), having(&[1]), having(&[0, 1]));
-                let [precision, recall, f1] = [2 * called, 2 * count, called + count]
-                    .map(|all| 2.0 * right as f64 / all.max(1) as f64);
-                classes.extend((called + count > 0).then(|| {
-                    (
-                        name.clone(),
-                        ClassScores {
-                            count,
-                            precision,
-                            recall,
-                            f1,
-                        },
-                    )
-                }));
+                classes.extend(ClassScores::of(class as f64, pairs).map(|own| (name.clone(), own)));
             }
-            let macro_f1 = classes.values().map(|own| own.f1).sum::<f64>() / classes.len() as f64;
-            vec![
-                ("accuracy", mean(|own| f64::from(own[0] == own[1]))),
-                ("macro_f1", macro_f1),
-            ]
+            let total: f64 = classes.values().map(|own| own.f1).sum();
+            add("accuracy", mean(|own| f64::from(own[0] == own[1])));
+            add("macro_f1", total / classes.len() as f64);
         } else {
             let sides = [0, 1].map(|side| Vec::from_iter(pairs.iter().map(|own| own[side])));
-            let rmse = mean(|own| (own[0] - own[1]).powi(2)).sqrt();
-            vec![
-                ("pearson", pearson(sides.clone())),
-                ("spearman", pearson(sides.map(ranks))),
-                ("rmse", rmse),
-            ]
-        };
-        let scores = scores
-            .into_iter()
-            .map(|(name, own)| (name.into(), own))
-            .collect();
+            add("pearson", pearson(sides.clone()));
+            add("spearman", pearson(sides.map(ranks)));
+            add("rmse", mean(|own| (own[0] - own[1]).powi(2)).sqrt());
+        }
         Self {
             count,
             scores,

@@ -1,6 +1,6 @@
 //! A Siamese model in ONNX, from the ids of two questions to the probability of a duplicate.
 
-use refrain_models::{Siamese, SiameseConfig, SiameseKind};
+use refrain_models::{Siamese, SiameseKind};
 use refrain_recipes_core::{Result, ensure_settings};
 use refrain_store::onnx::{Axis, Batch, Cell, Graph, Kind, Value};
 
@@ -31,33 +31,20 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
             _ => input(Axis::Free(axis)).slice(1, 0..tokens as i64),
         }
     });
-    let (outputs, is_ordered) = (
-        description.labels.outputs(),
-        matches!(description.labels, Labels::Classes(_)),
-    );
-    let logits = graph.members(network.members, |_| {
-        Member {
-            network,
-            is_ordered,
-        }
-        .logits(sides)
-    });
+    let outputs = description.labels.outputs();
+    let logits = graph.members(network.members, |_| Member(description).logits(sides));
     let (shares, axes) = (logits.map("Softmax"), [Axis::BATCH, Axis::Fixed(outputs)]);
     let place = || {
         let steps = graph.floats((0..outputs).map(|step| step as f64 / (outputs - 1) as f64));
-        (shares * steps)
-            .sum(1)
-            .with("Max", are_same(sides, tokens))
-            .reshape(&[-1])
+        let place = (shares * steps).sum(1);
+        place.with("Max", are_same(sides, tokens)).reshape(&[-1])
     };
     match description.labels {
         Labels::Duplicates => graph.output("probability", place(), Kind::Float, &axes[..1]),
-        Labels::Scores([low, high]) => graph.output(
-            "score",
-            place() * graph.float(high - low) + graph.float(low),
-            Kind::Float,
-            &axes[..1],
-        ),
+        Labels::Scores([low, high]) => {
+            let score = place() * graph.float(high - low) + graph.float(low);
+            graph.output("score", score, Kind::Float, &axes[..1]);
+        }
         Labels::Classes(_) => graph.output("probabilities", shares, Kind::Float, &axes),
     }
     graph.output("logits", logits, Kind::Float, &axes);
@@ -77,16 +64,13 @@ fn are_same(sides: [Value; 2], tokens: usize) -> Value {
     one - differ.cast(Kind::Float).largest(1)
 }
 
-struct Member<'a> {
-    network: &'a SiameseConfig,
-    is_ordered: bool,
-}
+struct Member<'a>(&'a Description);
 
 impl Member<'_> {
     /// Padding counts as a step in `concat` alone.
     fn embed<'g>(&self, ids: Value<'g>) -> Batch<'g> {
         let graph = ids.graph;
-        let least = graph.integer(i64::from(self.network.kind != SiameseKind::Concat));
+        let least = graph.integer(i64::from(self.0.network.kind != SiameseKind::Concat));
         let table = graph.weight(Siamese::EMBEDDING);
         let steps = table.along("Gather", 0, &[ids]);
         let counted = ids.with("GreaterOrEqual", least).cast(Kind::Int64);
@@ -95,7 +79,7 @@ impl Member<'_> {
     }
 
     fn logits<'g>(&self, [left, right]: [Value<'g>; 2]) -> Value<'g> {
-        let kind = self.network.kind;
+        let kind = self.0.network.kind;
         let head = |parts: &[Value<'g>]| {
             let hidden = Value::join(parts).linear("fc1.0").map("Relu");
             hidden.linear("fc1.2")
@@ -109,7 +93,7 @@ impl Member<'_> {
             });
             let ordered = |parts: [Value<'g>; 2]| head(&parts).linear("fc1.3");
             let logits = ordered([left, right]);
-            return match self.network.both_orders {
+            return match self.0.network.both_orders {
                 true => logits.with("Mean", ordered([right, left])),
                 false => logits,
             };
@@ -124,7 +108,7 @@ impl Member<'_> {
         });
         let mut parts = vec![(left - right).map("Abs"), left * right];
         parts.extend((kind == SiameseKind::Aligned).then(|| left + right));
-        parts.extend(self.is_ordered.then(|| left - right));
+        parts.extend(self.0.labels.are_classes().then(|| left - right));
         head(&parts)
     }
 
@@ -151,11 +135,9 @@ impl Member<'_> {
             let norms = (vectors * vectors).sum(2).map("Sqrt");
             vectors / norms.with("Max", graph.float(LEAST_NORM))
         });
-        let best = ours
-            .with("MatMul", theirs.transpose(&[0, 2, 1]))
-            .only(is_token, -2.0)
-            .largest(2)
-            .only(is_token.slice(2, 0..1), 0.0);
+        let cosines = ours.with("MatMul", theirs.transpose(&[0, 2, 1]));
+        let best = cosines.only(is_token, -2.0).largest(2);
+        let best = best.only(is_token.slice(2, 0..1), 0.0);
         let flags = Value::join(&found) * graph.float(2.0) - graph.float(1.0);
         let nearness = best * graph.float(3.0) - graph.float(2.0);
         let parts = [words.steps, unmatched.steps, flags, nearness];

@@ -119,10 +119,9 @@ fn vocabulary(
             (path.clone(), tokenizer, words)
         }
         _ => {
-            return Err(fault!(
-                Settings,
-                "either import.vocabulary or files.tokenizer must give the word of each row of the embedding"
-            ));
+            let keys = "either import.vocabulary or files.tokenizer";
+            let cause = "must give the word of each row of the embedding";
+            return Err(fault!(Settings, "{keys} {cause}"));
         }
     };
     ensure_settings!(
@@ -132,9 +131,8 @@ fn vocabulary(
         words.len()
     );
     let mut seen = std::collections::HashSet::new();
-    let known = (0..rows)
-        .filter(|&row| settings.files.tokenizer.is_some() || seen.insert(&words[row]))
-        .collect();
+    let is_known = |&row: &usize| settings.files.tokenizer.is_some() || seen.insert(&words[row]);
+    let known = (0..rows).filter(is_known).collect();
     let is_unknown = |word: &String| UNKNOWN.contains(&&*word.to_lowercase());
     Ok((tokenizer, known, words.iter().position(is_unknown)))
 }

@@ -41,13 +41,8 @@ pub enum Labels {
 }
 
 fn number(pair: &Pair) -> Option<f64> {
-    let number = pair
-        .grade
-        .as_ref()?
-        .trim_end_matches(['%', ' '])
-        .replace(',', ".")
-        .parse()
-        .ok();
+    let text = pair.grade.as_ref()?.trim_end_matches(['%', ' ']);
+    let number = text.replace(',', ".").parse().ok();
     number.filter(|own: &f64| own.is_finite())
 }
 
@@ -58,10 +53,8 @@ fn is_near(score: f64, [low, high]: [f64; 2]) -> bool {
 
 /// A class's name, whatever its case, and whether a whole number has decimals.
 fn class(pair: &Pair) -> Option<String> {
-    let name = pair
-        .grade
-        .clone()
-        .or(pair.label.map(|own| u8::from(own).to_string()));
+    let answer = pair.label.map(|own| u8::from(own).to_string());
+    let name = pair.grade.clone().or(answer);
     number(pair).map(|own| own.to_string()).or(name)
 }
 
@@ -69,23 +62,40 @@ pub(crate) fn is_labelled(pair: &Pair) -> bool {
     pair.label.is_some() || pair.grade.is_some()
 }
 
+pub(crate) fn is_duplicate(pair: &Pair) -> bool {
+    pair.label == Some(true)
+}
+
+pub(crate) fn is_minus_one(pair: &Pair) -> bool {
+    number(pair) == Some(-1.0)
+}
+
+/// Takes -1 for no, if the other labels say yes. Beside 0, or alone, it may mark a missing label.
+pub(crate) fn read_signs(pairs: &mut [Pair]) {
+    let is_signed = |pair: &Pair| is_duplicate(pair) || is_minus_one(pair);
+    if pairs.iter().all(is_signed) && pairs.iter().any(is_duplicate) {
+        for pair in pairs {
+            pair.label = Some(is_duplicate(pair));
+        }
+    }
+}
+
 impl LabelKind {
     /// That of these labelled pairs. Three whole numbers are classes, as in SNLI, where a few are -1.
     pub(crate) fn of(pairs: &[Pair]) -> Self {
         let is_usual = |holds: fn(&Pair) -> bool| {
-            SLIPS_ONE_IN * pairs.iter().filter(|own| !holds(own)).count()
-                <= pairs.len().max(SLIPS_ONE_IN)
+            let others = pairs.iter().filter(|own| !holds(own)).count();
+            SLIPS_ONE_IN * others <= pairs.len().max(SLIPS_ONE_IN)
         };
         let mut numbers = Vec::from_iter(pairs.iter().filter_map(number));
         numbers.sort_by(f64::total_cmp);
         let mut counts = Vec::from_iter(numbers.chunk_by(PartialEq::eq).map(<[_]>::len));
         counts.sort_unstable();
         let others: usize = counts.iter().rev().skip(3).sum();
+        let are_whole = numbers.iter().all(|own| own.fract() == 0.0);
         match () {
             () if is_usual(|own| own.label.is_some()) => Self::Duplicates,
-            () if 50 * others <= numbers.len() && numbers.iter().all(|own| own.fract() == 0.0) => {
-                Self::Classes
-            }
+            () if are_whole && 50 * others <= numbers.len() => Self::Classes,
             () if is_usual(|own| number(own).is_some()) => Self::Scores,
             () => Self::Classes,
         }
@@ -112,10 +122,8 @@ impl Labels {
             LabelKind::Classes => {
                 let mut counts = BTreeMap::new();
                 for name in pairs.iter().filter_map(class) {
-                    counts
-                        .entry(name.to_lowercase())
-                        .or_insert((name, 0usize))
-                        .1 += 1;
+                    let (_, count) = counts.entry(name.to_lowercase()).or_insert((name, 0usize));
+                    *count += 1;
                 }
                 let mut counts = Vec::from_iter(counts.into_values());
                 counts.sort_by_key(|own| std::cmp::Reverse(own.1));
@@ -143,6 +151,10 @@ impl Labels {
         *self == Self::Duplicates
     }
 
+    pub(crate) fn are_classes(&self) -> bool {
+        matches!(self, Self::Classes(_))
+    }
+
     pub(crate) fn outputs(&self) -> usize {
         match self {
             Self::Duplicates => 2,
@@ -162,21 +174,14 @@ impl Labels {
             Self::Classes(names) => {
                 let own = class(pair).unwrap_or_default().to_lowercase();
                 let place = names.iter().position(|name| name.to_lowercase() == own);
-                (
-                    place.map(|own| own as f64),
-                    format!("one of the classes {}", a_few(names)),
-                )
+                let expected = format!("one of the classes {}", a_few(names));
+                (place.map(|own| own as f64), expected)
             }
         };
         let found = pair.grade.as_deref().unwrap_or_default();
-        value.ok_or_else(|| {
-            fault!(
-                Data,
-                "pair {} on line {}: its label {found:?} is not {expected}",
-                pair.id,
-                pair.line
-            )
-        })
+        let (id, line) = (&pair.id, pair.line);
+        let cause = || format!("its label {found:?} is not {expected}");
+        value.ok_or_else(|| fault!(Data, "pair {id} on line {line}: {}", cause()))
     }
 
     /// The probability that each output should have for that.
@@ -197,19 +202,13 @@ impl Labels {
         match self {
             Self::Duplicates => [shares[1]; 2],
             Self::Scores([low, high]) => {
-                let steps = shares
-                    .iter()
-                    .enumerate()
-                    .map(|(step, share)| step as f64 * share);
+                let steps = (0u8..).zip(shares).map(|(at, own)| f64::from(at) * own);
                 let share = steps.sum::<f64>() / (STEPS - 1) as f64;
                 [share, low + share * (high - low)]
             }
             Self::Classes(_) => {
-                let best = shares
-                    .iter()
-                    .enumerate()
-                    .rev()
-                    .max_by(|a, b| a.1.total_cmp(b.1));
+                let classes = shares.iter().enumerate().rev();
+                let best = classes.max_by(|a, b| a.1.total_cmp(b.1));
                 best.map_or([f64::NAN; 2], |(class, &share)| [share, class as f64])
             }
         }

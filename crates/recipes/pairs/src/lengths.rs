@@ -1,6 +1,5 @@
 //! The questions that a model cannot read whole.
 
-use refrain_models::SiameseConfig;
 use refrain_report::words::counted;
 use refrain_train::Progress;
 
@@ -20,29 +19,20 @@ pub(crate) struct Lengths {
 }
 
 impl Lengths {
-    pub fn add<'a>(
-        &mut self,
-        questions: impl IntoIterator<Item = &'a Tokens>,
-        description: &Description,
-    ) {
-        let Description {
-            network,
-            tokenizer,
-            encoder,
-            ..
-        } = description;
-        for Tokens { ids, .. } in questions {
+    pub fn add<'a>(&mut self, texts: impl IntoIterator<Item = &'a Tokens>, model: &Description) {
+        let (tokenizer, has_encoder) = (&model.tokenizer, model.encoder.is_some());
+        for Tokens { ids, .. } in texts {
             let unknown = ids.iter().filter(|&&id| tokenizer.is_unknown(id)).count() as f64;
-            self.unread += usize::from(encoder.is_some() && unknown > UNREAD[0] * ids.len() as f64);
-            self.cut += usize::from(ids.len() > network.max_tokens);
+            self.unread += usize::from(has_encoder && unknown > UNREAD[0] * ids.len() as f64);
+            self.cut += usize::from(ids.len() > model.network.max_tokens);
             self.empty += usize::from(ids.is_empty());
         }
     }
 
-    pub fn report(&self, network: &SiameseConfig, progress: &dyn Progress) {
+    pub fn report(&self, model: &Description, progress: &dyn Progress) {
         if self.cut > 0 {
             let count = counted(self.cut, "long question");
-            let limit = counted(network.max_tokens, "token");
+            let limit = counted(model.network.max_tokens, "token");
             progress.note(&format!("cut {count} to {limit}"));
         }
         if self.unread > 0 {

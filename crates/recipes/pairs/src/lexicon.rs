@@ -8,10 +8,11 @@ use rayon::prelude::*;
 use refrain_recipes_core::Result;
 use refrain_report::words::{a_few, counted, percent};
 use refrain_tensor::Seed;
+use refrain_text::files::Pair;
 use refrain_text::{Normalizer, Tokenizer, Vectors};
 use refrain_train::Progress;
 
-use crate::{Corpus, Settings, Units};
+use crate::{Settings, Units};
 
 /// The deviation of an embedding that is learned from nothing.
 const FRESH_SCALE: f64 = 0.3;
@@ -26,7 +27,7 @@ pub(crate) struct Lexicon {
     pub vectors: Option<Vectors>,
 }
 
-fn count_words(corpus: &Corpus, normalizer: Normalizer) -> HashMap<String, usize> {
+fn count_words(pairs: &[Pair], normalizer: Normalizer) -> HashMap<String, usize> {
     let count = |mut counts: HashMap<String, usize>, text: &String| {
         for word in normalizer.apply(text).split_ascii_whitespace() {
             match counts.get_mut(word) {
@@ -42,13 +43,13 @@ fn count_words(corpus: &Corpus, normalizer: Normalizer) -> HashMap<String, usize
         }
         all
     };
-    let pairs = corpus.train.par_iter();
+    let pairs = pairs.par_iter();
     let texts = pairs.flat_map_iter(|pair| [&pair.left, &pair.right]);
     texts.fold(HashMap::new, count).reduce(HashMap::new, merge)
 }
 
 impl Lexicon {
-    pub fn fit(corpus: &Corpus, settings: &Settings) -> Result<Self> {
+    pub fn fit(pairs: &[Pair], settings: &Settings) -> Result<Self> {
         let (text, normalizer) = (&settings.text, settings.text.normalizer);
         let read_vectors = |first: usize, wanted: &HashMap<String, usize>| {
             let read =
@@ -58,10 +59,11 @@ impl Lexicon {
         let tokenizer = match (&settings.files.tokenizer, text.units) {
             (Some(path), _) => Tokenizer::read(normalizer, path)?,
             (None, Units::Bpe) => {
-                Tokenizer::train_bpe(normalizer, corpus.training_questions(), text.pieces)?
+                let texts = pairs.iter().flat_map(|pair| [&*pair.left, &*pair.right]);
+                Tokenizer::train_bpe(normalizer, texts, text.pieces)?
             }
             (None, Units::Words) => {
-                let counts = count_words(corpus, normalizer);
+                let counts = count_words(pairs, normalizer);
                 let vectors = read_vectors(text.max_vectors, &counts)?;
                 let mut words: Vec<(String, usize)> = counts.into_iter().collect();
                 words.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
@@ -122,10 +124,9 @@ impl Lexicon {
         if !names.is_empty() {
             line += &format!("; they lack {}", a_few(&names));
         }
-        if found < POOR_COVERAGE * (found + lacking) {
-            progress.warn(&line)
-        } else {
-            progress.note(&line)
+        match found < POOR_COVERAGE * (found + lacking) {
+            true => progress.warn(&line),
+            false => progress.note(&line),
         }
     }
 }

@@ -22,6 +22,7 @@ mod ranking;
 mod recipe;
 mod search;
 mod settings;
+mod study;
 mod task;
 mod tokens;
 mod training;

@@ -29,6 +29,9 @@ pub(crate) const CHUNK: usize = 16 * BATCH;
 /// With an encoder, a duplicate in a list needs odds that are this much higher.
 const LIST_ODDS: f64 = 1.5;
 
+/// A share and a value, as the labels [read](Labels::read) them.
+type Read = [f64; 2];
+
 /// Some pairs, ready for the network.
 pub(crate) struct Batch {
     pub tokens: Packed,
@@ -38,20 +41,13 @@ pub(crate) struct Batch {
 }
 
 pub(crate) fn tokenize(tokenizer: &Tokenizer, texts: &[&str]) -> Result<Vec<Tokens>> {
-    let tokens = |text: &&str| {
-        Ok(Tokens {
-            ids: tokenizer.encode(text)?,
-            ..Tokens::default()
-        })
-    };
+    let tokens = |text: &&str| Ok(Tokens::new(tokenizer.encode(text)?));
     texts.par_iter().map(tokens).collect()
 }
 
 pub(crate) fn texts_of(pairs: &[Pair]) -> Vec<&str> {
-    pairs
-        .iter()
-        .flat_map(|pair| [&*pair.left, &*pair.right])
-        .collect()
+    let texts = pairs.iter().flat_map(|pair| [&*pair.left, &*pair.right]);
+    texts.collect()
 }
 
 pub(crate) fn in_pairs(texts: Vec<Tokens>) -> Vec<Encoded> {
@@ -127,24 +123,15 @@ impl Matcher {
         let mut values = Vec::with_capacity(texts.len() * self.vector_width());
         for batch in texts.chunks(2 * BATCH) {
             if self.description.encoder.is_some() {
-                values.extend(
-                    batch
-                        .iter()
-                        .flat_map(|own| &own.vectors)
-                        .flat_map(|own| &own.whole),
-                );
+                values.extend(batch.iter().flat_map(Tokens::whole));
             } else {
-                let ids = self
-                    .model
-                    .pack(&Vec::from_iter(batch.iter().map(AsRef::as_ref)))?;
+                let ids = Vec::from_iter(batch.iter().map(AsRef::as_ref));
+                let ids = self.model.pack(&ids)?;
                 values.extend(self.model.encode(&ids)?.flatten_all()?.to_vec1::<f32>()?);
             }
         }
-        Ok(Tensor::from_vec(
-            values,
-            (texts.len(), self.vector_width()),
-            &Device::Cpu,
-        )?)
+        let shape = (texts.len(), self.vector_width());
+        Ok(Tensor::from_vec(values, shape, &Device::Cpu)?)
     }
 
     pub(crate) fn vector_width(&self) -> usize {
@@ -153,33 +140,20 @@ impl Matcher {
     }
 
     pub(crate) fn tokens(&self, texts: &[&str], progress: &dyn Progress) -> Result<Vec<Tokens>> {
-        let Description {
-            tokenizer,
-            network,
-            encoder,
-            ..
-        } = &self.description;
+        let tokenizer = &self.description.tokenizer;
         let mut all = tokenize(tokenizer, texts)?;
         self.add_stems(&mut all, texts);
-        if let Some(Encoder { bert, .. }) = encoder {
-            embed(
-                bert,
-                tokenizer,
-                network.max_tokens,
-                all.iter_mut(),
-                &Memory::default(),
-                progress,
-            )?;
+        if let Some(Encoder { bert, .. }) = &self.description.encoder {
+            let (most, memory) = (self.description.network.max_tokens, Memory::default());
+            embed(bert, tokenizer, most, all.iter_mut(), &memory, progress)?;
         }
         Ok(all)
     }
 
     pub(crate) fn add_stems(&self, tokens: &mut [Tokens], texts: &[&str]) {
         if self.description.wording.is_some() {
-            tokens
-                .par_iter_mut()
-                .zip(texts)
-                .for_each(|(own, text)| own.stems = stems(text));
+            let all = tokens.par_iter_mut().zip(texts);
+            all.for_each(|(own, text)| own.stems = stems(text));
         }
     }
 
@@ -245,7 +219,7 @@ impl Matcher {
         progress: &dyn Progress,
         mut take: impl FnMut(&Pair, Prediction) -> anyhow::Result<()>,
     ) -> Result<()> {
-        let (network, mut lengths) = (&self.description.network, Lengths::default());
+        let mut lengths = Lengths::default();
         progress.begin("predicting", 0);
         for path in paths {
             let mut reader = PairReader::read(path, self.columns(columns), false)?;
@@ -261,7 +235,7 @@ impl Matcher {
             }
         }
         progress.end();
-        lengths.report(network, progress);
+        lengths.report(&self.description, progress);
         Ok(())
     }
 
@@ -277,23 +251,17 @@ impl Matcher {
         pairs: &[Pair],
         encoded: &[Encoded],
     ) -> Result<Vec<Prediction>> {
-        let decide = |((read, pair), [left, right]): (([f64; 2], &Pair), &Encoded)| {
+        let decide = |((read, pair), [left, right]): ((Read, &Pair), &Encoded)| {
             let is_same = left.ids == right.ids && are_identical([&pair.left, &pair.right]);
             self.decide(read, is_same, self.threshold())
         };
-        let all = self
-            .read(&Vec::from_iter(encoded.iter().flatten()))?
-            .into_iter();
-        all.zip(pairs).zip(encoded).map(decide).collect()
+        let all = self.read(&Vec::from_iter(encoded.iter().flatten()))?;
+        let all = all.into_iter().zip(pairs).zip(encoded);
+        all.map(decide).collect()
     }
 
     /// Texts that are the same have the highest probability or score, whatever the network says.
-    pub(crate) fn decide(
-        &self,
-        read: [f64; 2],
-        is_same: bool,
-        threshold: f64,
-    ) -> Result<Prediction> {
+    pub(crate) fn decide(&self, read: Read, is_same: bool, threshold: f64) -> Result<Prediction> {
         let [probability, value] = match self.labels() {
             Labels::Duplicates if is_same => [1.0; 2],
             Labels::Scores([_, highest]) if is_same => [1.0, *highest],
@@ -304,7 +272,7 @@ impl Matcher {
             "{}: the model is damaged: it gives scores that are not numbers",
             self.path.display()
         );
-        let is_duplicate = probability >= threshold && !matches!(self.labels(), Labels::Classes(_));
+        let is_duplicate = probability >= threshold && !self.labels().are_classes();
         Ok(Prediction {
             probability,
             is_duplicate,
@@ -315,57 +283,42 @@ impl Matcher {
     /// Each two of `texts` are a pair.
     pub(crate) fn batch(&self, texts: &[&Tokens]) -> Result<Batch> {
         let Some(Encoder { bert, prior, .. }) = &self.description.encoder else {
-            let tokens = self
-                .model
-                .pack(&Vec::from_iter(texts.iter().map(|own| &own.ids[..])))?;
+            let ids = Vec::from_iter(texts.iter().map(|own| &own.ids[..]));
             return Ok(Batch {
-                tokens,
+                tokens: self.model.pack(&ids)?,
                 likenesses: None,
                 prior: None,
             });
         };
-        let (tokens, all) = pack(
-            texts,
-            bert.width(),
-            self.description.network.kind == SiameseKind::Aligned,
-        )?;
+        let is_aligned = self.description.network.kind == SiameseKind::Aligned;
+        let (tokens, all) = pack(texts, bert.width(), is_aligned)?;
         let rows = |values: Vec<f32>| Tensor::new(values, &Device::Cpu)?.reshape((all.len(), ()));
+        let pairs = all.iter().zip(texts.chunks(2));
+        let likenesses = pairs.flat_map(|(own, pair)| prior.scaled(own).chain(contrast(pair)));
+        let logits = all.iter().flat_map(|own| prior.logits(own));
         Ok(Batch {
             tokens,
-            likenesses: Some(rows(
-                all.iter()
-                    .zip(texts.chunks(2))
-                    .flat_map(|(own, pair)| prior.scaled(own).chain(contrast(pair)))
-                    .collect(),
-            )?),
-            prior: Some(rows(
-                all.iter().flat_map(|own| prior.logits(own)).collect(),
-            )?),
+            likenesses: Some(rows(likenesses.collect())?),
+            prior: Some(rows(logits.collect())?),
         })
     }
 
-    /// What the labels [read](Labels::read) in each row of `logits`.
-    pub(crate) fn read_logits(&self, logits: &Tensor) -> Result<Vec<[f64; 2]>> {
-        let rows = logits.to_vec2::<f32>()?;
-        Ok(rows
-            .iter()
-            .map(|row| self.labels().read(&softmax(row)))
-            .collect())
+    /// What the labels read in each row of `logits`.
+    pub(crate) fn read_logits(&self, logits: &Tensor) -> Result<Vec<Read>> {
+        let read = |row: &Vec<f32>| self.labels().read(&softmax(row));
+        Ok(logits.to_vec2()?.iter().map(read).collect())
     }
 
     /// To an encoder all unknown tokens are one, so that texts in a script that it lacks look alike.
-    fn doubted(&self, read @ [share, value]: [f64; 2], pair: &[&Tokens]) -> [f64; 2] {
+    fn doubted(&self, read @ [share, value]: Read, pair: &[&Tokens]) -> Read {
         let is_unknown = |id: &&u32| self.description.tokenizer.is_unknown(**id);
-        let unmatched = |side: usize| {
-            pair[side]
-                .ids
-                .iter()
-                .filter(is_unknown)
-                .filter(|id| !pair[1 - side].ids.contains(id))
-                .count()
+        let unmatched = |own: &[u32], other: &[u32]| {
+            let unknown = own.iter().filter(is_unknown);
+            unknown.filter(|id| !other.contains(id)).count()
         };
-        let unread = (unmatched(0) + unmatched(1)) as f64
-            / (pair[0].ids.len() + pair[1].ids.len()).max(1) as f64;
+        let (left, right) = (&pair[0].ids, &pair[1].ids);
+        let lacking = unmatched(left, right) + unmatched(right, left);
+        let unread = lacking as f64 / (left.len() + right.len()).max(1) as f64;
         let kept = ((UNREAD[1] - unread) / (UNREAD[1] - UNREAD[0])).clamp(0.0, 1.0);
         match self.labels() {
             _ if self.description.encoder.is_none() => read,
@@ -376,29 +329,24 @@ impl Matcher {
     }
 
     /// What the model says of each two of `texts`.
-    pub(crate) fn read(&self, texts: &[&Tokens]) -> Result<Vec<[f64; 2]>> {
+    pub(crate) fn read(&self, texts: &[&Tokens]) -> Result<Vec<Read>> {
         let mut all = Vec::with_capacity(texts.len() / 2);
         for texts in texts.chunks(2 * BATCH) {
             let batch = self.batch(texts)?;
-            let mut logits = mean_output(&self.model.each_logits(
-                &batch.tokens,
-                batch.likenesses.as_ref(),
-                None,
-            )?)?;
+            let likenesses = batch.likenesses.as_ref();
+            let each = self.model.each_logits(&batch.tokens, likenesses, None)?;
+            let mut logits = mean_output(&each)?;
             if let (Some(prior), Some(encoder)) = (batch.prior, &self.description.encoder) {
                 logits = ((logits.to_device(&Device::Cpu)? * encoder.trust)? + prior)?;
             }
             if let Some(wording) = &self.description.wording {
-                let own = texts
-                    .chunks_exact(2)
-                    .flat_map(|pair| [0.0, wording.logit(&pair[0].stems, &pair[1].stems)]);
-                logits = ((logits.to_device(&Device::Cpu)? * Wording::TRUST)?
-                    + Tensor::from_iter(own, &Device::Cpu)?.reshape(((), 2))?)?;
+                let own = |pair: &[&Tokens]| [0.0, wording.logit(&pair[0].stems, &pair[1].stems)];
+                let own = Tensor::from_iter(texts.chunks_exact(2).flat_map(own), &Device::Cpu)?;
+                let trusted = (logits.to_device(&Device::Cpu)? * Wording::TRUST)?;
+                logits = (trusted + own.reshape(((), 2))?)?;
             }
-            let reads = self
-                .read_logits(&logits)?
-                .into_iter()
-                .zip(texts.chunks_exact(2));
+            let reads = self.read_logits(&logits)?;
+            let reads = reads.into_iter().zip(texts.chunks_exact(2));
             all.extend(reads.map(|(read, pair)| self.doubted(read, pair)));
         }
         Ok(all)

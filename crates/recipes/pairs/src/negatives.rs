@@ -83,10 +83,8 @@ impl Strangers {
     /// A question of another family: one that looks alike if it `is_mined`, and else any.
     pub fn draw(&self, question: usize, is_mined: bool, rng: &mut impl Rng) -> Option<usize> {
         let mined = self.alike[question].choose(rng).filter(|_| is_mined);
-        let other = mined.map_or_else(
-            || rng.random_range(0..self.families.len()),
-            |&other| other as usize,
-        );
+        let any = || rng.random_range(0..self.families.len());
+        let other = mined.map_or_else(any, |&other| other as usize);
         (self.families[other] != self.families[question]).then_some(other)
     }
 }

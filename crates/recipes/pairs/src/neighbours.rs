@@ -8,6 +8,7 @@ use refrain_tensor::Linear;
 use refrain_tensor::fused::read;
 use refrain_train::Progress;
 
+use crate::tokens::in_bytes;
 use crate::words::highest;
 
 /// The links of a point in the graph, and the candidates in building it and in a search.
@@ -23,12 +24,10 @@ pub(crate) struct Exact {
 impl Exact {
     pub fn new(vectors: &Tensor) -> Result<Self> {
         let half = |vector: &[f32]| -vector.iter().map(|value| value * value).sum::<f32>() / 2.0;
-        let halves: Vec<f32> = read(vectors)?
-            .par_chunks(vectors.dim(1)?)
-            .map(half)
-            .collect();
-        let nearness =
-            Linear::from_weights(vectors.clone(), Some(Tensor::new(halves, &Device::Cpu)?))?;
+        let (values, width) = (read(vectors)?, vectors.dim(1)?);
+        let halves: Vec<f32> = values.par_chunks(width).map(half).collect();
+        let halves = Tensor::new(halves, &Device::Cpu)?;
+        let nearness = Linear::from_weights(vectors.clone(), Some(halves))?;
         Ok(Self { nearness })
     }
 
@@ -36,10 +35,8 @@ impl Exact {
     pub fn nearest(&self, queries: &Tensor, count: usize) -> Result<Vec<Vec<usize>>> {
         let nearness = self.nearness.forward(queries)?;
         let of_row = |row: &[f32]| highest(row.iter().copied().enumerate(), count).collect();
-        Ok(read(&nearness)?
-            .par_chunks(nearness.dim(1)?)
-            .map(of_row)
-            .collect())
+        let (values, width) = (read(&nearness)?, nearness.dim(1)?);
+        Ok(values.par_chunks(width).map(of_row).collect())
     }
 }
 
@@ -47,10 +44,8 @@ struct Squares;
 
 impl Distance<i8> for Squares {
     fn eval(&self, left: &[i8], right: &[i8]) -> f32 {
-        let apart = left
-            .iter()
-            .zip(right)
-            .map(|(&left, &right)| i32::from(i16::from(left).wrapping_sub(right.into())));
+        let apart = |(&left, &right): (&i8, &i8)| i16::from(left).wrapping_sub(right.into());
+        let apart = left.iter().zip(right).map(apart).map(i32::from);
         apart.fold(0i32, |sum, own| sum.wrapping_add(own.wrapping_mul(own))) as f32
     }
 }
@@ -65,8 +60,7 @@ pub(crate) fn approximate(
     let centred = vectors.broadcast_sub(&vectors.mean_keepdim(0)?)?;
     let (values, (rows, width)) = (read(&centred)?, vectors.dims2()?);
     let values = &values[..];
-    let scale = 127.0 / values.iter().fold(1e-12f32, |top, own| top.max(own.abs()));
-    let bytes = Vec::from_iter(values.iter().map(|own| (own * scale).round() as i8));
+    let bytes = Vec::from_iter(in_bytes(values));
     let graph = Hnsw::new(LINKS, rows, 16, CANDIDATES[0], Squares);
     progress.begin("indexing", rows);
     // One thread builds it, so that it is the same every time.
@@ -78,22 +72,13 @@ pub(crate) fn approximate(
     let of_row = |(point, own): (&[i8], &[f32])| {
         let found = graph.search(point, 2 * count, CANDIDATES[1].max(2 * count));
         let nearness = |row: usize| {
-            -own.iter()
-                .zip(&values[row * width..])
-                .map(|(a, b)| (a - b).powi(2))
-                .sum::<f32>()
+            let both = own.iter().zip(&values[row * width..]);
+            (row, -both.map(|(a, b)| (a - b).powi(2)).sum::<f32>())
         };
-        highest(
-            found.iter().map(|own| (own.d_id, nearness(own.d_id))),
-            count,
-        )
-        .collect()
+        highest(found.iter().map(|own| nearness(own.d_id)), count).collect()
     };
-    Ok(bytes
-        .par_chunks(width)
-        .zip(values.par_chunks(width))
-        .map(of_row)
-        .collect())
+    let points = bytes.par_chunks(width).zip(values.par_chunks(width));
+    Ok(points.map(of_row).collect())
 }
 
 #[cfg(test)]

@@ -20,11 +20,8 @@ pub(crate) struct Prior {
 
 pub(crate) fn softmax(logits: &[f32]) -> Vec<f64> {
     let top = logits.iter().copied().fold(f32::MIN, f32::max);
-    let shares = Vec::from_iter(
-        logits
-            .iter()
-            .map(|&own| (f64::from(own) - f64::from(top)).exp()),
-    );
+    let share = |&own: &f32| (f64::from(own) - f64::from(top)).exp();
+    let shares = Vec::from_iter(logits.iter().map(share));
     let total: f64 = shares.iter().sum();
     shares.iter().map(|own| own / total).collect()
 }
@@ -46,11 +43,8 @@ impl Prior {
         for _ in 0..STEPS {
             for (pace, weights) in pace.iter_mut().zip(&own.weights) {
                 for (at, (pace, weight)) in pace.iter_mut().zip(weights).enumerate() {
-                    let belief = if (1..first).contains(&at) {
-                        BELIEF
-                    } else {
-                        0.1
-                    };
+                    let is_doubted = (1..first).contains(&at);
+                    let belief = if is_doubted { BELIEF } else { 0.1 };
                     *pace = MOMENTUM * *pace + weight * (belief / count).min(1.0);
                 }
             }
@@ -79,12 +73,9 @@ impl Prior {
     }
 
     pub fn logits(&self, likenesses: &[f32]) -> Vec<f32> {
-        let inputs = || self.scaled(likenesses).chain([1.0]);
         let logit = |weights: &Vec<f32>| {
-            inputs()
-                .zip(weights)
-                .map(|(input, weight)| input * weight)
-                .sum()
+            let inputs = self.scaled(likenesses).chain([1.0]).zip(weights);
+            inputs.map(|(input, weight)| input * weight).sum()
         };
         self.weights.iter().map(logit).collect()
     }

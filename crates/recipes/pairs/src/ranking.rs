@@ -84,8 +84,8 @@ impl Ranking {
     /// Its 95% interval, as that of a share with Hanley and McNeil's variance. Where that is 0,
     /// the share is one of the rarer class.
     pub fn auc_interval(&self) -> [f64; 2] {
-        let (area, positives, negatives) =
-            (self.auc(), self.positives as f64, self.negatives() as f64);
+        let area = self.auc();
+        let (positives, negatives) = (self.positives as f64, self.negatives() as f64);
         let [above, below] = [area / (2.0 - area), 2.0 * area * area / (1.0 + area)]
             .map(|chance| chance - area * area);
         let variance =

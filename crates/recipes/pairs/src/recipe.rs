@@ -18,6 +18,7 @@ use crate::corpus::labelled;
 use crate::description::Description;
 use crate::folds::Plan;
 use crate::labels::{LabelKind, Labels};
+use crate::study::Study;
 use crate::training::{Divided, learn};
 use crate::{Corpus, Settings, TextSettings, importing};
 
@@ -25,17 +26,17 @@ use crate::{Corpus, Settings, TextSettings, importing};
 /// of the model that `run.init` names, or else fitted to the corpus. Pairs without a label are
 /// named in a warning, and left out.
 pub fn train(
-    mut corpus: Corpus,
+    corpus: Corpus,
     overrides: &Overrides,
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
     let mut other = Settings::default();
     other.model.kind = SiameseKind::Concat;
-    corpus.is_kind_given = overrides.apply(&other)?.model.kind
-        == overrides.apply(&Settings::default())?.model.kind
-        || overrides.run()?.init.is_some();
-    refrain_recipes_core::train::<Pairs>(corpus, overrides, run, progress)
+    let usual = overrides.apply(&Settings::default())?.model.kind;
+    let is_kind_given =
+        overrides.apply(&other)?.model.kind == usual || overrides.run()?.init.is_some();
+    refrain_recipes_core::train::<Pairs>((corpus, is_kind_given), overrides, run, progress)
 }
 
 /// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.
@@ -54,7 +55,7 @@ pub fn export(run: &Path, format: Format) -> Result<Vec<u8>> {
 }
 
 struct Pairs {
-    corpus: Corpus,
+    study: Study,
     /// For each pair, the first with the same texts.
     copies: Vec<usize>,
     is_few: bool,
@@ -63,8 +64,9 @@ struct Pairs {
 impl Recipe for Pairs {
     type Settings = Settings;
     type Description = Description;
-    type Input<'a> = Corpus;
-    type Divided = (Divided, Option<Plan>);
+    /// With whether the user has chosen the kind of network.
+    type Input<'a> = (Corpus, bool);
+    type Divided = (Divided, Option<(Plan, Inventory)>);
     type Trained = Outcome;
 
     const FREE: &[&str] = &["model.dropout", "model.both_orders", "text.columns"];
@@ -79,10 +81,8 @@ impl Recipe for Pairs {
 
     fn lend(earlier: &Description, settings: &mut Settings) {
         settings.model = earlier.network;
-        settings.pretrained.encoder = earlier
-            .encoder
-            .as_ref()
-            .map(|own| own.bert.transformer.name.clone());
+        let encoder = earlier.encoder.as_ref();
+        settings.pretrained.encoder = encoder.map(|own| own.bert.transformer.name.clone());
         settings.text = TextSettings {
             labels: settings.text.labels,
             normalizer: earlier.tokenizer.normalizer(),
@@ -92,77 +92,70 @@ impl Recipe for Pairs {
         };
     }
 
-    fn defaults(_: &Corpus, overrides: &Overrides, _: &dyn Progress) -> Result<Settings> {
+    fn defaults(_: &(Corpus, bool), overrides: &Overrides, _: &dyn Progress) -> Result<Settings> {
         let (given, mut settings) = (overrides.apply(&Settings::default())?, Settings::default());
         settings.model = SiameseConfig::of(given.model.kind);
         settings.text.normalizer = given.usual_normalizer();
         Ok(settings)
     }
 
-    fn read(mut corpus: Corpus, context: &mut Context<Self>) -> Result<Self> {
-        let (given, progress) = (&context.settings, context.progress);
+    fn read((corpus, is_kind_given): (Corpus, bool), context: &mut Context<Self>) -> Result<Self> {
+        let (given, earlier) = (&context.settings, context.start.earlier());
         ensure_settings!(
-            context.start.earlier().is_none()
-                || given.files.vectors.is_none() && given.files.tokenizer.is_none(),
+            earlier.is_none() || given.files.vectors.is_none() && given.files.tokenizer.is_none(),
             "the vocabulary must be that of the `run.init` model, so leave out `files.vectors` and `files.tokenizer`"
         );
-        corpus.train = labelled(corpus.train, progress)?;
-        if !corpus.valid.is_empty() {
-            corpus.valid =
-                labelled(corpus.valid, progress).map_err(|error| error.at("validation"))?;
+        let (train, mut valid) = (labelled(corpus.train, context.progress)?, corpus.valid);
+        if !valid.is_empty() {
+            valid = labelled(valid, context.progress).map_err(|error| error.at("validation"))?;
         }
-        let (copies, pairs) = (corpus.originals(), corpus.train.len());
-        let is_few = match corpus.valid.len() {
-            0 => distinct(&copies) / ONE_IN < ENOUGH,
-            given => given < ENOUGH,
+        let kind = given.text.labels.unwrap_or_else(|| LabelKind::of(&train));
+        let labels = match earlier {
+            Some(earlier) => earlier.labels.clone(),
+            None => Labels::fit(kind, &train)?,
         };
-        let kind = given
-            .text
-            .labels
-            .unwrap_or_else(|| LabelKind::of(&corpus.train));
-        let earlier = context.start.earlier();
-        corpus.labels = earlier.map_or_else(
-            || Labels::fit(kind, &corpus.train),
-            |own| Ok(own.labels.clone()),
-        )?;
         ensure_settings!(
-            corpus.labels.kind() == kind,
+            labels.kind() == kind,
             "the labels are of another kind than those of the `run.init` model; train without it, or give `text.labels`"
         );
-        for pair in corpus.train.iter().chain(&corpus.valid) {
-            corpus.labels.value(pair)?;
+        for pair in train.iter().chain(&valid) {
+            labels.value(pair)?;
         }
-        corpus.encoder = match (earlier, &given.pretrained.encoder) {
-            (Some(earlier), _) => earlier
-                .encoder
-                .as_ref()
-                .map(|own| (own.bert.clone(), earlier.tokenizer.clone())),
+        let encoder = match (earlier, &given.pretrained.encoder) {
+            (Some(earlier), _) => {
+                let encoder = earlier.encoder.as_ref();
+                encoder.map(|own| (own.bert.clone(), earlier.tokenizer.clone()))
+            }
             (None, Some(name)) => {
                 let (bert, path) = Bert::fetch(name)?;
                 Some((bert, Tokenizer::read(given.text.normalizer, &path)?))
             }
             (None, None) => None,
         };
-        let (kind, is_bare) = (corpus.labels.kind(), corpus.has_only_duplicates());
-        let mut given = given.clone();
+        let study = Study {
+            train,
+            valid,
+            labels,
+            encoder,
+            memory: Default::default(),
+        };
+        let (copies, pairs) = (study.originals(), study.train.len());
+        let is_few = match study.valid.len() {
+            0 => distinct(&copies) / ONE_IN < ENOUGH,
+            given => given < ENOUGH,
+        };
+        let (mut given, is_bare) = (given.clone(), study.has_only_duplicates());
         // The other defaults go with the kind of network.
-        if !corpus.is_kind_given
-            && (is_bare || kind != LabelKind::Duplicates || corpus.encoder.is_some())
-        {
+        if !is_kind_given && (is_bare || kind != LabelKind::Duplicates || study.encoder.is_some()) {
             given.model.kind = SiameseKind::Aligned;
         }
-        context.defaults = Settings::fitted(
-            &given,
-            pairs,
-            is_few && pairs < ENOUGH * ONE_IN,
-            kind,
-            is_bare,
-        );
-        if let Some((bert, _)) = &corpus.encoder {
+        let is_unchecked = is_few && pairs < ENOUGH * ONE_IN;
+        context.defaults = Settings::fitted(&given, pairs, is_unchecked, kind, is_bare);
+        if let Some((bert, _)) = &study.encoder {
             context.defaults.model.max_tokens = bert.most_ids.saturating_sub(2);
         }
         Ok(Self {
-            corpus,
+            study,
             copies,
             is_few,
         })
@@ -170,19 +163,17 @@ impl Recipe for Pairs {
 
     fn validation(&mut self, _: &Settings) -> Validation {
         Validation {
-            is_held_out: self.corpus.valid.is_empty(),
+            is_held_out: self.study.valid.is_empty(),
             is_few: self.is_few,
             averages: false,
         }
     }
 
     fn split(self, context: &mut Context<Self>) -> Result<(Self::Divided, Inventory)> {
-        let settings = &context.settings;
-        let (files, mut inventory) = (&settings.files, self.corpus.inventory());
-        for (noun, path) in [
-            ("vector file", &files.vectors),
-            ("tokenizer", &files.tokenizer),
-        ] {
+        let (settings, Self { study, copies, .. }) = (&context.settings, self);
+        let (vectors, tokenizer) = (&settings.files.vectors, &settings.files.tokenizer);
+        let mut inventory = study.inventory();
+        for (noun, path) in [("vector file", vectors), ("tokenizer", tokenizer)] {
             let Some(path) = path else { continue };
             ensure_data!(
                 path.is_file() || !path.exists(),
@@ -191,23 +182,13 @@ impl Recipe for Pairs {
             );
             add_file(&mut inventory, noun, path)?;
         }
-        if let Some((bert, _)) = &self.corpus.encoder {
-            inventory.add(
-                "encoder",
-                "",
-                &[("contents", Digest::of(&bert.transformer.digest))],
-            );
+        if let Some((bert, _)) = &study.encoder {
+            let digest = Digest::of(&bert.transformer.digest);
+            inventory.add("encoder", "", &[("contents", digest)]);
         }
-        let plan = (settings.split.folds > 0)
-            .then(|| Plan::new(&self.corpus, &self.copies, settings, &inventory));
-        let plan = plan.transpose()?;
-        let divided = Divided::new(
-            self.corpus,
-            &self.copies,
-            settings,
-            &context.start,
-            context.progress,
-        )?;
+        let plan = (settings.split.folds > 0).then(|| Plan::new(study.clone(), &copies, settings));
+        let plan = plan.transpose()?.map(|plan| (plan, inventory.clone()));
+        let divided = Divided::new(study, &copies, settings, &context.start, context.progress)?;
         if let Some(vectors) = &divided.lexicon.vectors {
             context.defaults.model.embedding = vectors.width();
         }
@@ -216,15 +197,9 @@ impl Recipe for Pairs {
 
     fn learn((divided, plan): Self::Divided, context: Context<Self>, run: Run) -> Result<Outcome> {
         let (settings, folder) = (&context.settings, run.path().to_owned());
-        let mut outcome = learn(
-            divided,
-            settings,
-            context.start.clone(),
-            run,
-            context.progress,
-        )?;
-        if let Some(plan) = plan {
-            let folds = context.folds(settings.split.folds, &folder, &plan.inventory);
+        let mut outcome = learn(divided, settings, &context.start, run, context.progress)?;
+        if let Some((plan, inventory)) = plan {
+            let folds = context.folds(settings.split.folds, &folder, &inventory);
             outcome.folds = plan.validate(&folds, &context.start)?;
         }
         Ok(outcome)

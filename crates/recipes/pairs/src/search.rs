@@ -26,6 +26,9 @@ const SHORTLIST: usize = 20;
 /// The questions that are set against all others in one product.
 const BLOCK: usize = 128;
 
+/// Some of the listed questions, by their places.
+type Rows = Vec<usize>;
+
 /// A question that may be a duplicate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -40,7 +43,7 @@ pub struct Hit<'a> {
 pub struct Index<'a> {
     matcher: &'a Matcher,
     pub(crate) questions: &'a [Question],
-    pub(crate) encodings: Encodings,
+    encodings: Encodings,
     words: WordIndex,
     exact: Exact,
     is_exact: bool,
@@ -56,13 +59,11 @@ impl<'a> Index<'a> {
         cache: Option<&Path>,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        ensure_data!(
-            !questions.is_empty(),
-            "there are no questions to search among"
-        );
+        let has_any = !questions.is_empty();
+        ensure_data!(has_any, "there are no questions to search among");
         let texts = Vec::from_iter(questions.iter().map(|question| question.text.as_str()));
         ensure_settings!(
-            !matches!(matcher.labels(), Labels::Classes(_)),
+            !matcher.labels().are_classes(),
             "a model of classes does not say which questions are duplicates"
         );
         let encode = || Encodings::of(matcher, &texts, progress);
@@ -90,24 +91,24 @@ impl<'a> Index<'a> {
 
     /// Compares each question with all others even in a long list, which takes time in the square of its length.
     #[must_use]
-    pub fn exact(self) -> Self {
-        Self {
-            is_exact: true,
-            ..self
-        }
+    pub fn exact(mut self) -> Self {
+        self.is_exact = true;
+        self
+    }
+
+    /// The candidates by each measure, for so many hits.
+    fn shortlisted(&self, top: usize) -> usize {
+        top.min(self.questions.len()).max(SHORTLIST)
     }
 
     /// The `top` likeliest duplicates of `query`, best first.
     pub fn search(&self, query: &str, top: usize, progress: &dyn Progress) -> Result<Vec<Hit<'a>>> {
-        let (queries, count) = (
-            Encodings::of(self.matcher, &[query], progress)?,
-            top.clamp(SHORTLIST, self.questions.len().max(SHORTLIST)),
-        );
+        let queries = Encodings::of(self.matcher, &[query], progress)?;
+        let count = self.shortlisted(top);
         let nearest = self.exact.nearest(&queries.vectors, count)?.concat();
         let shortlist = self.with_alike(nearest, &queries.tokens[0].ids, count, true);
-        Ok(self
-            .rank(&queries, &[(0, query, &shortlist)], top)?
-            .concat())
+        let hits = self.rank(&queries, &[(0, query, &shortlist)], top)?;
+        Ok(hits.concat())
     }
 
     /// Hands each question to `take` in order, with its `top` likeliest duplicates among the others.
@@ -118,18 +119,11 @@ impl<'a> Index<'a> {
         mut take: impl FnMut(&Question, &[Hit]) -> anyhow::Result<()>,
     ) -> Result<()> {
         let rows = Vec::from_iter(0..self.questions.len());
-        let shortlists = self.shortlists(
-            &rows,
-            top.clamp(SHORTLIST, rows.len().max(SHORTLIST)),
-            progress,
-        )?;
+        let shortlists = self.shortlists(&rows, self.shortlisted(top), progress)?;
         progress.begin("searching", rows.len());
         for block in rows.chunks(BLOCK) {
-            let queries = Vec::from_iter(
-                block
-                    .iter()
-                    .map(|&row| (row, &*self.questions[row].text, &shortlists[row])),
-            );
+            let query = |&row: &usize| (row, &*self.questions[row].text, &shortlists[row]);
+            let queries = Vec::from_iter(block.iter().map(query));
             for (&row, hits) in block.iter().zip(self.rank(&self.encodings, &queries, top)?) {
                 take(&self.questions[row], &hits)?;
             }
@@ -139,22 +133,16 @@ impl<'a> Index<'a> {
         Ok(())
     }
 
-    /// The `nearest` questions and, without an encoder, the `count` that are most alike in their words.
-    fn with_alike(
-        &self,
-        mut nearest: Vec<usize>,
-        ids: &[u32],
-        count: usize,
-        is_exact: bool,
-    ) -> Vec<usize> {
+    /// The questions that are `near` and, without an encoder, the `count` most alike in their words.
+    fn with_alike(&self, mut near: Rows, ids: &[u32], count: usize, is_exact: bool) -> Rows {
         match self.matcher.description.encoder {
             Some(_) => (),
-            None if is_exact => nearest.extend(highest(self.words.similarities(ids), count)),
-            None => nearest.extend(self.words.rarely_alike(ids, count)),
+            None if is_exact => near.extend(highest(self.words.similarities(ids), count)),
+            None => near.extend(self.words.rarely_alike(ids, count)),
         }
-        nearest.sort_unstable();
-        nearest.dedup();
-        nearest
+        near.sort_unstable();
+        near.dedup();
+        near
     }
 
     /// For each of some `rows`, the others that are worth scoring: `count` by each measure.
@@ -163,7 +151,7 @@ impl<'a> Index<'a> {
         rows: &[usize],
         count: usize,
         progress: &dyn Progress,
-    ) -> Result<Vec<Vec<usize>>> {
+    ) -> Result<Vec<Rows>> {
         let (vectors, mut nearest) = (self.encodings.pick(rows.iter().copied())?, Vec::new());
         if self.is_exact {
             let among = Exact::new(&vectors)?;
@@ -179,12 +167,8 @@ impl<'a> Index<'a> {
         }
         let shortlist = |(places, &row): (Vec<usize>, &usize)| {
             let nearest = places.into_iter().map(|place| rows[place]).collect();
-            let mut all = self.with_alike(
-                nearest,
-                &self.encodings.tokens[row].ids,
-                count + 1,
-                self.is_exact,
-            );
+            let ids = &self.encodings.tokens[row].ids;
+            let mut all = self.with_alike(nearest, ids, count + 1, self.is_exact);
             all.retain(|&other| other != row);
             all
         };
@@ -204,14 +188,15 @@ impl<'a> Index<'a> {
     fn rank(
         &self,
         queries: &Encodings,
-        rows: &[(usize, &str, &Vec<usize>)],
+        rows: &[(usize, &str, &Rows)],
         top: usize,
     ) -> Result<Vec<Vec<Hit<'a>>>> {
-        let pairs = rows
-            .iter()
-            .flat_map(|&(row, _, shortlist)| shortlist.iter().map(move |&own| (row, own)));
-        let mut all = self.read(queries, &Vec::from_iter(pairs))?.into_iter();
-        let hits = |&(row, query, shortlist): &(usize, &str, &Vec<usize>)| {
+        let mut pairs = Vec::new();
+        for &(row, _, shortlist) in rows {
+            pairs.extend(shortlist.iter().map(|&own| (row, own)));
+        }
+        let mut all = self.read(queries, &pairs)?.into_iter();
+        let hits = |&(row, query, shortlist): &(usize, &str, &Rows)| {
             let mut hits = Vec::with_capacity(shortlist.len());
             for (&candidate, read) in shortlist.iter().zip(&mut all) {
                 let question = &self.questions[candidate];
@@ -233,42 +218,28 @@ impl<'a> Index<'a> {
 
     /// The probability of each pair of listed questions.
     pub(crate) fn score(&self, pairs: &[(usize, usize)]) -> Result<Vec<f64>> {
-        let decide = |read| {
-            Ok(self
-                .matcher
-                .decide(read, false, self.threshold)?
-                .probability)
-        };
-        self.read(&self.encodings, pairs)?
-            .into_iter()
-            .map(decide)
-            .collect()
+        let decide = |read| self.matcher.decide(read, false, self.threshold);
+        let all = self.read(&self.encodings, pairs)?.into_iter();
+        all.map(|read| Ok(decide(read)?.probability)).collect()
     }
 
     /// What the model says of each row of `queries` with a listed question.
     fn read(&self, queries: &Encodings, pairs: &[(usize, usize)]) -> Result<Vec<[f64; 2]>> {
         let (matcher, mut all) = (self.matcher, Vec::with_capacity(pairs.len()));
+        let (description, listed) = (&matcher.description, &self.encodings);
+        let texts = |&(row, other): &(usize, usize)| [&queries.tokens[row], &listed.tokens[other]];
         for batch in pairs.chunks(BATCH) {
-            if matcher.model.config().kind.compares_encodings()
-                && matcher.description.is_network_alone()
-            {
+            if description.network.kind.compares_encodings() && description.is_network_alone() {
                 let left = queries.pick(batch.iter().map(|pair| pair.0))?;
-                let right = self.encodings.pick(batch.iter().map(|pair| pair.1))?;
+                let right = listed.pick(batch.iter().map(|pair| pair.1))?;
                 all.extend(matcher.read_logits(&matcher.model.compare(&left, &right)?)?);
             } else {
-                let texts = batch.iter().flat_map(|&(row, candidate)| {
-                    [&queries.tokens[row], &self.encodings.tokens[candidate]]
-                });
-                all.extend(matcher.read(&Vec::from_iter(texts))?);
+                all.extend(matcher.read(&Vec::from_iter(batch.iter().flat_map(texts)))?);
             }
         }
-        if let (Some(encoder), Labels::Duplicates) =
-            (&matcher.description.encoder, matcher.labels())
-        {
-            for (read, &(row, candidate)) in all.iter_mut().zip(pairs) {
-                let alone =
-                    encoder.alone([&queries.tokens[row], &self.encodings.tokens[candidate]]);
-                *read = [in_list(read[0], alone[1]); 2];
+        if let (Some(encoder), Labels::Duplicates) = (&description.encoder, matcher.labels()) {
+            for (read, pair) in all.iter_mut().zip(pairs) {
+                *read = [in_list(read[0], encoder.alone(texts(pair))[1]); 2];
             }
         }
         Ok(all)

@@ -164,31 +164,30 @@ impl Settings {
         train.epochs = epochs_for(steps, pairs.div_ceil(batch_size), least_epochs);
         (train.batch_size, train.lr, train.average) = (batch_size, lr, 2);
 
-        if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_TWO {
+        let is_aligned = given.model.kind == SiameseKind::Aligned;
+        if is_aligned && pairs <= MOST_FOR_TWO {
             settings.model.members = 2;
         }
         if given.pretrained.encoder.is_some() {
             let (model, train) = (&mut settings.model, &mut settings.train);
             (model.embedding, model.members, train.lr) = (128, 1, 1e-3);
             train.epochs = train.epochs.max(4);
-            if given.model.kind == SiameseKind::Aligned
-                && (FEWEST_FOR_THREE..=MOST_FOR_TWO).contains(&pairs)
-            {
+            if is_aligned && (FEWEST_FOR_THREE..=MOST_FOR_TWO).contains(&pairs) {
                 model.members = 3;
             }
             (settings.negatives.random, settings.negatives.mined) = (0.02, 0.05);
         }
         if kind != LabelKind::Duplicates {
             settings.negatives = NegativeSettings::default();
-            if given.model.kind == SiameseKind::Aligned && pairs <= MOST_FOR_THREE {
+            if is_aligned && pairs <= MOST_FOR_THREE {
                 settings.model.members = 3;
             }
         } else if is_bare {
             (settings.negatives.random, settings.negatives.mined) = (0.2, 1.0);
             settings.negatives.altered = f64::from(given.pretrained.encoder.is_none());
             // The negatives make an epoch three times as long.
-            (settings.model.members, settings.train.epochs) =
-                (1, settings.train.epochs.div_ceil(3).max(2));
+            settings.train.epochs = settings.train.epochs.div_ceil(3).max(2);
+            settings.model.members = 1;
         }
         settings.text.normalizer = given.usual_normalizer();
         settings
@@ -216,35 +215,28 @@ impl Settings {
             model.members
         );
         check_within("text.pieces", text.pieces, 1..=1_000_000)?;
-        let shares = [
-            self.negatives.random,
-            self.negatives.mined,
-            self.negatives.altered,
-        ];
+        let negatives = &self.negatives;
+        let shares = [negatives.random, negatives.mined, negatives.altered];
         ensure_settings!(
             shares.iter().all(|share| (0.0..=10.0).contains(share)),
             "negatives.random, negatives.mined and negatives.altered must be from 0 to 10"
         );
         ensure_settings!(
-            (0.0..=1.0).contains(&self.negatives.most_alike),
+            (0.0..=1.0).contains(&negatives.most_alike),
             "negatives.most_alike must be from 0 to 1"
         );
+        let has_words =
+            files.tokenizer.is_some() || files.vectors.is_some() || text.units != Units::Words;
         ensure_settings!(
-            self.pretrained.encoder.is_none()
-                || files.tokenizer.is_none()
-                    && files.vectors.is_none()
-                    && text.units == Units::Words
-                    && self.negatives.altered == 0.0,
+            self.pretrained.encoder.is_none() || !has_words && negatives.altered == 0.0,
             "`pretrained.encoder` has its own tokens and vectors, so leave out `files.tokenizer`, `files.vectors`, `text.units` and negatives.altered"
         );
         check_share("model.dropout", model.dropout)?;
+        let (tokens, hidden) = (model.max_tokens, model.hidden);
+        let joined = 6 * hidden * hidden * (tokens + 2 * model.layers);
         ensure_settings!(
-            model.kind != SiameseKind::Concat
-                || 6 * model.hidden * model.hidden * (model.max_tokens + 2 * model.layers)
-                    <= MOST_JOINED,
-            "concat joins every token's output, so {} tokens of {} units are too large; lower `model.max_tokens` or `model.hidden`",
-            model.max_tokens,
-            model.hidden
+            model.kind != SiameseKind::Concat || joined <= MOST_JOINED,
+            "concat joins every token's output, so {tokens} tokens of {hidden} units are too large; lower `model.max_tokens` or `model.hidden`"
         );
         ensure_settings!(
             files.tokenizer.is_none() || text.units == Units::Words,

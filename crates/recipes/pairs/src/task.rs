@@ -14,11 +14,13 @@ use refrain_tensor::{CrossEntropy, Loss, Parameters, Seed};
 use refrain_text::files::Pair;
 use refrain_train::{Evidence, Goal, Scores, Step, Tally, Task, TaskResult};
 
-use crate::corpus::{LOOK_ALIKE, is_duplicate};
 use crate::evaluation::{Trial, ranking};
+use crate::figures::{draw, furthest};
+use crate::labels::is_duplicate;
 use crate::matcher::{BATCH, Batch, Matcher};
 use crate::negatives::Strangers;
 use crate::ranking::Ranking;
+use crate::study::LOOK_ALIKE;
 use crate::tokens::{Encoded, Tokens};
 use crate::{Grades, Labels, NegativeSettings};
 
@@ -60,9 +62,8 @@ pub(crate) struct PairTask {
 impl PairTask {
     /// Those of some validation pairs.
     fn trials(&self, chosen: impl Iterator<Item = usize>) -> Result<Vec<Trial>> {
-        let (pairs, encoded): (Vec<_>, Vec<_>) = chosen
-            .map(|pair| (self.valid[pair].clone(), self.encoded[pair].clone()))
-            .unzip();
+        let copy = |pair: usize| (self.valid[pair].clone(), self.encoded[pair].clone());
+        let (pairs, encoded): (Vec<_>, Vec<_>) = chosen.map(copy).unzip();
         self.matcher.trials(&pairs, &encoded)
     }
 
@@ -100,16 +101,11 @@ impl PairTask {
             Labels::Scores(_) => ("pearson", "chance"),
             Labels::Classes(_) => ("accuracy", "always the commonest class"),
         };
-        let score = |trials: &[&Trial], said: fn(&Trial) -> f64| match labels {
-            Labels::Duplicates => {
-                Ranking::new(trials.iter().map(|own| (said(own), own.truth == 1.0))).auc()
-            }
-            _ => {
-                Grades::of(
-                    labels,
-                    &Vec::from_iter(trials.iter().map(|own| [said(own), own.truth])),
-                )
-                .scores[name]
+        let score = |trials: &[&Trial], said: fn(&Trial) -> f64| {
+            let pairs = trials.iter().map(|own| [said(own), own.truth]);
+            match labels.are_duplicates() {
+                true => Ranking::new(pairs.map(|[said, truth]| (said, truth == 1.0))).auc(),
+                false => Grades::of(labels, &Vec::from_iter(pairs)).scores[name],
             }
         };
         let all = Vec::from_iter(&trials);
@@ -121,10 +117,8 @@ impl PairTask {
             ],
         };
         baselines.extend(has_encoder.then(|| ("the encoder alone", score(&all, |own| own.alone))));
-        let (value, made_up) = (
-            score(&all, |own| own.model),
-            self.valid.iter().any(|own| own.id.ends_with(LOOK_ALIKE)),
-        );
+        let value = score(&all, |own| own.model);
+        let made_up = self.valid.iter().any(|own| own.id.ends_with(LOOK_ALIKE));
         let is_little = !has_encoder && self.train.len() < LITTLE_PAIRS && value < GOOD_SCORE;
         Ok(Evidence {
         shortcut: is_little.then(|| "`pretrained.encoder = sentence-transformers/all-MiniLM-L6-v2`, which needs far fewer labels".into()),
@@ -167,23 +161,16 @@ impl PairTask {
     fn altered(&self, question: usize, rng: &mut impl Rng) -> Tokens {
         // A vocabulary has its common words first.
         let rare = |ids: &[u32], rng: &mut dyn rand::RngCore| {
-            (0..4)
-                .map(|_| rng.random_range(0..ids.len().max(1)))
-                .max_by_key(|&at| ids.get(at))
-                .unwrap_or(0)
+            let places = (0..4).map(|_| rng.random_range(0..ids.len().max(1)));
+            places.max_by_key(|&at| ids.get(at)).unwrap_or(0)
         };
-        let (mut ids, other) = (
-            self.question(question).ids.clone(),
-            &self.question(rng.random_range(0..2 * self.own)).ids,
-        );
+        let mut ids = self.question(question).ids.clone();
+        let other = &self.question(rng.random_range(0..2 * self.own)).ids;
         let (place, first) = (rare(&ids, rng), rare(other, rng));
         let length = rng.random_range(1..=2);
         let end = (place + usize::from(rng.random_bool(0.6))).min(ids.len());
         ids.splice(place..end, other.iter().skip(first).take(length).copied());
-        Tokens {
-            ids,
-            ..Tokens::default()
-        }
+        Tokens::new(ids)
     }
 
     /// The first `count` pairs, and new negatives. Packing costs nothing, so batches need not be
@@ -228,8 +215,8 @@ impl Task for PairTask {
         let may_swap = self.model.config().kind == SiameseKind::Concat;
         let (mut questions, mut labels) = (Vec::new(), Vec::new());
         for &example in examples {
-            let ((mut pair, value), mut rng) =
-                (self.example(example), seed.at(example as u64).rng());
+            let (mut pair, value) = self.example(example);
+            let mut rng = seed.at(example as u64).rng();
             if may_swap && rng.random() {
                 pair.reverse();
             }
@@ -240,17 +227,13 @@ impl Task for PairTask {
             questions.extend([Cow::Borrowed(self.question(pair[0])), other]);
             labels.push(value);
         }
-        Ok((
-            self.matcher
-                .batch(&Vec::from_iter(questions.iter().map(|own| &**own)))?,
-            labels,
-        ))
+        let texts = Vec::from_iter(questions.iter().map(|own| &**own));
+        Ok((self.matcher.batch(&texts)?, labels))
     }
 
     fn loss(&self, (batch, values): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
-        let mut each =
-            self.model
-                .each_logits(&batch.tokens, batch.likenesses.as_ref(), Some(step.seed()))?;
+        let (likenesses, seed) = (batch.likenesses.as_ref(), Some(step.seed()));
+        let mut each = self.model.each_logits(&batch.tokens, likenesses, seed)?;
         if let Some(prior) = batch.prior {
             for logits in &mut each {
                 *logits = (&*logits + prior.to_device(logits.device())?)?;
@@ -261,10 +244,8 @@ impl Task for PairTask {
             let classes = Tensor::from_iter(values.iter().map(|&own| own as u32), &Device::Cpu)?;
             return Ok(CrossEntropy::default().of_logits(&logits, &classes)?);
         };
-        let targets = Tensor::from_iter(
-            values.iter().flat_map(|&own| labels.target(own)),
-            logits.device(),
-        )?;
+        let targets = values.iter().flat_map(|&own| labels.target(own));
+        let targets = Tensor::from_iter(targets, logits.device())?;
         let losses = (candle_nn::ops::log_softmax(&logits, 1)?.flatten_all()? * targets)?;
         Ok(Loss::new(losses.sum_all()?.neg()?, values.len() as f64)?)
     }
@@ -286,10 +267,7 @@ impl Task for PairTask {
         let pairs = tally.list(LISTS[0]).iter().zip(tally.list(LISTS[1]));
         if !self.matcher.labels().are_duplicates() {
             let pairs = Vec::from_iter(pairs.map(|(&said, &truth)| [said, truth]));
-            return Grades::of(self.matcher.labels(), &pairs)
-                .scores
-                .into_iter()
-                .collect();
+            return Grades::of(self.matcher.labels(), &pairs).scores;
         }
         let ranking = Ranking::new(pairs.map(|(&said, &truth)| (said, truth == 1.0)));
         let decisions = ranking.decide(self.threshold(&ranking));
@@ -304,19 +282,14 @@ impl Task for PairTask {
 
     /// The area under the curve needs no threshold, and varies less by chance than accuracy does.
     fn goals(&self) -> Vec<Goal<'_>> {
+        use Goal::{Highest, Lowest};
         match self.matcher.labels() {
-            Labels::Duplicates => vec![
-                Goal::Highest("auc"),
-                Goal::Lowest(Tally::LOSS),
-                Goal::Highest("accuracy"),
-                Goal::Highest("f1"),
-            ],
-            Labels::Scores(_) => vec![
-                Goal::Highest("pearson"),
-                Goal::Highest("spearman"),
-                Goal::Lowest("rmse"),
-            ],
-            Labels::Classes(_) => ["accuracy", "macro_f1"].map(Goal::Highest).into(),
+            Labels::Duplicates => {
+                let loss = Lowest(Tally::LOSS);
+                vec![Highest("auc"), loss, Highest("accuracy"), Highest("f1")]
+            }
+            Labels::Scores(_) => vec![Highest("pearson"), Highest("spearman"), Lowest("rmse")],
+            Labels::Classes(_) => vec![Highest("accuracy"), Highest("macro_f1")],
         }
     }
 
@@ -340,24 +313,18 @@ impl Task for PairTask {
     fn figures(&self) -> TaskResult<Vec<Figure>> {
         let trials = self.trials(0..self.valid.len())?;
         if !self.matcher.labels().are_duplicates() {
-            return Ok(vec![crate::figures::furthest(
-                &self.valid,
-                &trials,
-                self.matcher.labels(),
-            )]);
+            return Ok(vec![furthest(&self.valid, &trials, self.matcher.labels())]);
         }
         let scored = Vec::from_iter(trials.iter().map(|own| (own.model, own.truth == 1.0)));
         let threshold = self.threshold(&ranking(&trials, |own| own.model));
-        Ok(crate::figures::draw(self.valid.iter(), &scored, threshold))
+        Ok(draw(&self.valid, &scored, threshold))
     }
 
     fn save(&self, path: &Path) -> TaskResult<()> {
         let mut description = self.matcher.description.clone();
         if description.labels.are_duplicates() {
-            description.threshold = self
-                .threshold(&ranking(&self.trials(0..self.valid.len())?, |own| {
-                    own.model
-                }));
+            let trials = self.trials(0..self.valid.len())?;
+            description.threshold = self.threshold(&ranking(&trials, |own| own.model));
             if description.encoder.is_none() {
                 description.search_threshold = Some(self.search_threshold(description.threshold)?);
             }

@@ -8,19 +8,19 @@ use refrain_report::words::{a_few, counted};
 use refrain_tensor::Seed;
 use refrain_train::{Keep, LoadSaved, Outcome, Progress, Run};
 
-use crate::corpus::is_duplicate;
+use crate::Settings;
 use crate::description::{BaselineRules, Description};
 use crate::encoder::{Encoder, LIKENESSES, all_likenesses, embed};
 use crate::importing::keep_unfit_embeddings;
-use crate::labels::Labels;
+use crate::labels::{Labels, is_duplicate};
 use crate::lengths::Lengths;
 use crate::lexicon::Lexicon;
 use crate::matcher::{CHUNK, Matcher, in_pairs, texts_of, tokenize};
 use crate::negatives::Strangers;
 use crate::prior::Prior;
+use crate::study::Study;
 use crate::task::{Example, PairTask};
 use crate::wording::Wording;
-use crate::{Corpus, Settings};
 
 /// The place in its range from which a graded score counts as a duplicate: 4 of 5.
 const DUPLICATE_SCORE: f64 = 0.8;
@@ -29,7 +29,7 @@ const HALF_TRUSTED: f64 = 1500.0;
 
 /// The pairs of one model, and its words.
 pub(crate) struct Divided {
-    corpus: Corpus,
+    study: Study,
     /// The training pairs after this many are those of a refit.
     own: usize,
     is_bare: bool,
@@ -37,38 +37,33 @@ pub(crate) struct Divided {
 }
 
 impl Divided {
-    /// Holds out what validation needs. `copies` are the corpus's originals.
+    /// Holds out what validation needs. `copies` are the study's originals.
     pub fn new(
-        corpus: Corpus,
+        mut study: Study,
         copies: &[usize],
         settings: &Settings,
         start: &Start<Description>,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let is_refitted = corpus.valid.is_empty() && settings.train.refit > 0.0;
-        let is_bare = corpus.has_only_duplicates();
-        let mut corpus = corpus.with_validation(copies, settings, progress)?;
-        let own = corpus.train.len();
+        let is_refitted = study.valid.is_empty() && settings.train.refit > 0.0;
+        let is_bare = study.has_only_duplicates();
+        study.hold_out(copies, settings, progress)?;
+        let own = study.train.len();
         if is_refitted {
-            let labelled = corpus
-                .valid
-                .iter()
-                .filter(|pair| !is_bare || is_duplicate(pair));
-            corpus.train.extend(labelled.cloned());
+            let held = study.valid.iter();
+            let labelled = held.filter(|pair| !is_bare || is_duplicate(pair));
+            study.train.extend(labelled.cloned());
         }
-        let known = start
-            .earlier()
-            .map(|own| &own.tokenizer)
-            .or(corpus.encoder.as_ref().map(|own| &own.1));
-        let lexicon = match known.cloned() {
+        let earlier = start.earlier().map(|own| &own.tokenizer);
+        let lexicon = match earlier.or(study.encoder.as_ref().map(|own| &own.1)) {
             Some(tokenizer) => Lexicon {
-                tokenizer,
+                tokenizer: tokenizer.clone(),
                 vectors: None,
             },
-            None => Lexicon::fit(&corpus, settings)?,
+            None => Lexicon::fit(&study.train, settings)?,
         };
         Ok(Self {
-            corpus,
+            study,
             own,
             is_bare,
             lexicon,
@@ -79,7 +74,7 @@ impl Divided {
 pub(crate) fn learn(
     divided: Divided,
     settings: &Settings,
-    start: Start<Description>,
+    start: &Start<Description>,
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
@@ -89,7 +84,7 @@ pub(crate) fn learn(
         given == width,
         "model.embedding is {given}, but the vectors have {width} values; leave it out"
     );
-    let task = prepare(divided, settings, start, &run, progress)?;
+    let task = prepare(divided, settings, start.clone(), &run, progress)?;
     let remedy = "lower `train.batch_size` or `model.max_tokens`";
     check_batches(&task, &settings.train, 1, 0, remedy)?;
     let judge = |_: LoadSaved| Ok((task.evidence()?, ()));
@@ -98,27 +93,21 @@ pub(crate) fn learn(
 
 /// Without an earlier model, the embeddings start from the lexicon's vectors.
 fn prepare(
-    Divided {
-        corpus,
-        own,
-        is_bare,
-        lexicon,
-    }: Divided,
+    divided: Divided,
     settings: &Settings,
     mut start: Start<Description>,
     run: &Run,
     progress: &dyn Progress,
 ) -> Result<PairTask> {
-    let baselines = BaselineRules::fit(&corpus.train);
+    let (study, lexicon) = (divided.study, divided.lexicon);
+    let (own, is_bare) = (divided.own, divided.is_bare);
+    let baselines = BaselineRules::fit(&study.train);
     let wording = match start.earlier() {
         Some(earlier) => earlier.wording.clone(),
-        None => (is_bare && corpus.encoder.is_none()).then(|| Wording::fit(&corpus.train[..own])),
+        None => (is_bare && study.encoder.is_none()).then(|| Wording::fit(&study.train[..own])),
     };
-    let (mut pairs, held) = (corpus.train, corpus.valid);
-    let (labels, mut valid) = (
-        corpus.labels,
-        in_pairs(tokenize(&lexicon.tokenizer, &texts_of(&held))?),
-    );
+    let (mut pairs, held, labels) = (study.train, study.valid, study.labels);
+    let mut valid = in_pairs(tokenize(&lexicon.tokenizer, &texts_of(&held))?);
     let mut train = Vec::with_capacity(pairs.len());
     // The ids are copied into the memory that their texts have just left.
     for chunk in pairs.chunks_mut(CHUNK) {
@@ -133,54 +122,31 @@ fn prepare(
         }
     }
     drop(pairs);
-    if let Some((bert, tokenizer)) = &corpus.encoder {
-        let texts = train
-            .iter_mut()
-            .map(|own| &mut own.questions)
-            .chain(&mut valid)
-            .flatten();
-        embed(
-            bert,
-            tokenizer,
-            settings.model.max_tokens,
-            texts,
-            &corpus.memory,
-            progress,
-        )?;
+    if let Some((bert, tokenizer)) = &study.encoder {
+        let questions = train.iter_mut().map(|own| &mut own.questions);
+        let texts = questions.chain(&mut valid).flatten();
+        let most = settings.model.max_tokens;
+        embed(bert, tokenizer, most, texts, &study.memory, progress)?;
     }
     let seed = Seed::new(settings.train.seed).named("embedding");
-    let ids = Vec::from_iter(
-        train[..own]
-            .iter()
-            .flat_map(|example| &example.questions)
-            .map(AsRef::as_ref),
-    );
+    let questions = train[..own].iter().flat_map(|example| &example.questions);
+    let ids = Vec::from_iter(questions.map(AsRef::as_ref));
     let duplicates = train[..own].iter().map(|example| example.value == 1.0);
-    let strangers = Strangers::new(
-        &ids,
-        duplicates,
-        settings.negatives.most_alike,
-        seed.named("strangers"),
-    );
+    let most_alike = settings.negatives.most_alike;
+    let strangers = Strangers::new(&ids, duplicates, most_alike, seed.named("strangers"));
+    let fit = |(bert, _)| fit_encoder(bert, &train, &labels, is_bare.then_some((&strangers, own)));
     let encoder = match start.earlier() {
         Some(earlier) => earlier.encoder.clone(),
-        None => corpus.encoder.map(|(bert, _)| {
-            fit_encoder(bert, &train, &labels, is_bare.then_some((&strangers, own)))
-        }),
+        None => study.encoder.map(fit),
     };
     let questions = train.iter().flat_map(|example| &example.questions);
     let mut lengths = Lengths::default();
     lexicon.report_coverage(questions.clone().flat_map(|own| &own.ids), progress);
-    let duplicates = train.iter().filter(|example| example.value == 1.0).count();
     let description = Description {
         tokenizer: lexicon.tokenizer.clone(),
         network: settings.model,
         columns: settings.text.columns.clone(),
-        // True probabilities have the best mean of the two recalls there.
-        threshold: match labels {
-            Labels::Duplicates => (duplicates as f64 / train.len() as f64).min(0.5),
-            _ => DUPLICATE_SCORE,
-        },
+        threshold: first_threshold(&labels, train.iter().map(|example| example.value)),
         search_threshold: None,
         imported: false,
         baselines,
@@ -190,7 +156,7 @@ fn prepare(
     };
 
     lengths.add(questions.chain(valid.iter().flatten()), &description);
-    lengths.report(&settings.model, progress);
+    lengths.report(&description, progress);
 
     let (embeddings, mut frozen) = (format!("*{}", Siamese::EMBEDDING), settings.train.clone());
     if !settings.text.train_vectors && description.encoder.is_none() {
@@ -211,27 +177,23 @@ fn prepare(
         keep_unfit_embeddings(foreign, &parameters, progress)?;
     }
     start.load(&parameters)?;
+    let rows = counted(description.tokenizer.rows(), "row");
     let reads = match &description.encoder {
         Some(own) => format!("the encoder {}", own.bert.transformer.name),
-        None => format!(
-            "an embedding of {} by {}",
-            counted(description.tokenizer.rows(), "row"),
-            settings.model.embedding
-        ),
+        None => format!("an embedding of {rows} by {}", settings.model.embedding),
     };
+    let (trained, validated) = (counted(own, "pair"), valid.len());
     progress.note(&format!(
-        "training on {} with {reads}, validating on {}",
-        counted(own, "pair"),
-        valid.len()
+        "training on {trained} with {reads}, validating on {validated}"
     ));
+    let note = |what: String| {
+        progress.note(&format!(
+            "the labels are taken for {what}; if they are not, give `text.labels`"
+        ));
+    };
     match &description.labels {
-        Labels::Scores([low, high]) => progress.note(&format!(
-            "the labels are taken for scores from {low} to {high}; if they are not, give `text.labels`"
-        )),
-        Labels::Classes(names) => progress.note(&format!(
-            "the labels are taken for the classes {}; if they are not, give `text.labels`",
-            a_few(names)
-        )),
+        Labels::Scores([low, high]) => note(format!("scores from {low} to {high}")),
+        Labels::Classes(names) => note(format!("the classes {}", a_few(names))),
         Labels::Duplicates => (),
     }
     let fits_threshold = description.labels.are_duplicates()
@@ -253,6 +215,16 @@ fn prepare(
     })
 }
 
+/// The threshold for labels of these `values`, until validation chooses one.
+fn first_threshold(labels: &Labels, values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    match labels {
+        // True probabilities have the best mean of the two recalls there.
+        Labels::Duplicates => (values.sum::<f64>() / count).min(0.5),
+        _ => DUPLICATE_SCORE,
+    }
+}
+
 /// Fits the encoder's likenesses to the labels. Duplicates that have no others beside them get
 /// look-alikes from the `strangers` of their first so many.
 fn fit_encoder(
@@ -262,10 +234,8 @@ fn fit_encoder(
     strangers: Option<(&Strangers, usize)>,
 ) -> Encoder {
     let mut texts = Vec::from_iter(train.iter().flat_map(|own| &own.questions));
-    let (mut values, mut rng) = (
-        Vec::from_iter(train.iter().map(|own| own.value)),
-        Seed::new(0).rng(),
-    );
+    let mut values = Vec::from_iter(train.iter().map(|own| own.value));
+    let mut rng = Seed::new(0).rng();
     if let Some((strangers, count)) = strangers {
         for own in (0..2 * count).step_by(2) {
             if let Some(other) = strangers.draw(own, true, &mut rng) {
@@ -274,18 +244,13 @@ fn fit_encoder(
             }
         }
     }
-    let (likenesses, targets) = (
-        all_likenesses(&texts),
-        Vec::from_iter(values.iter().map(|&own| labels.target(own))),
-    );
+    let likenesses = all_likenesses(&texts);
+    let targets = Vec::from_iter(values.iter().map(|&own| labels.target(own)));
     let pairs = train.len() as f64;
     Encoder {
         bert,
         alone: Prior::fit(&likenesses, 1, &targets),
-        threshold: match labels {
-            Labels::Duplicates => (values.iter().sum::<f64>() / values.len() as f64).min(0.5),
-            _ => DUPLICATE_SCORE,
-        },
+        threshold: first_threshold(labels, values.into_iter()),
         prior: Prior::fit(&likenesses, LIKENESSES, &targets),
         trust: 1.0 / (1.0 + (HALF_TRUSTED / pairs).powi(2)),
     }

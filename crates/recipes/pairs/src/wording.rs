@@ -28,12 +28,9 @@ pub(crate) struct Wording {
 
 pub(crate) fn stems(text: &str) -> BTreeSet<String> {
     let text = Normalizer::Unicode.apply(text);
-    let words = text
-        .split(' ')
-        .filter(|own| own.contains(char::is_alphanumeric));
-    words
-        .map(|word| word.chars().take(STEM).collect())
-        .collect()
+    let is_word = |own: &&str| own.contains(char::is_alphanumeric);
+    let stem = |word: &str| word.chars().take(STEM).collect();
+    text.split(' ').filter(is_word).map(stem).collect()
 }
 
 impl Wording {
@@ -41,11 +38,8 @@ impl Wording {
     pub const TRUST: f64 = 0.25;
 
     pub fn fit(duplicates: &[Pair]) -> Self {
-        let all = Vec::from_iter(
-            duplicates
-                .iter()
-                .map(|own| [stems(&own.left), stems(&own.right)]),
-        );
+        let of_pair = |own: &Pair| [stems(&own.left), stems(&own.right)];
+        let all = Vec::from_iter(duplicates.iter().map(of_pair));
         let mut found = BTreeMap::<&String, Vec<_>>::new();
         for pair @ [left, right] in &all {
             left.union(right)
@@ -57,28 +51,22 @@ impl Wording {
                 * ((pairs + 2) as f32 / (lacking as f32 + 0.5)).ln()
         };
         let of_stem = |(stem, pairs): (&String, Vec<&[BTreeSet<String>; 2]>)| {
-            let lacking = pairs
-                .iter()
-                .filter(|own| !own.iter().all(|side| side.contains(stem)));
+            let is_in_both =
+                |own: &[BTreeSet<String>; 2]| own.iter().all(|side| side.contains(stem));
+            let lacking = pairs.iter().filter(|own| !is_in_both(own)).count();
+            let is_rare = pairs.len() * RARE_ONE_IN <= all.len();
             let mut topic = BTreeMap::<&String, f32>::new();
-            for [left, right] in pairs
-                .iter()
-                .filter(|_| pairs.len() * RARE_ONE_IN <= all.len())
-            {
+            for [left, right] in pairs.iter().filter(|_| is_rare) {
                 for other in left.union(right).filter(|&other| other != stem) {
                     *topic.entry(other).or_default() += 1.0 / (pairs.len() + 2) as f32;
                 }
             }
             let mut topic = Vec::from_iter(topic);
             topic.sort_by(|a, b| b.1.total_cmp(&a.1));
-            let topic = topic
-                .into_iter()
-                .take(TOPIC_STEMS)
-                .map(|(other, share)| (other.clone(), share));
-            (
-                stem.clone(),
-                (weight(pairs.len(), lacking.count()), topic.collect()),
-            )
+            topic.truncate(TOPIC_STEMS);
+            let topic = topic.into_iter().map(|(own, share)| (own.clone(), share));
+            let weight = weight(pairs.len(), lacking);
+            (stem.clone(), (weight, topic.collect()))
         };
         Self {
             stems: found.into_iter().map(of_stem).collect(),
@@ -92,10 +80,9 @@ impl Wording {
         let weight = |stem: &String| Some(self.stems.get(stem)?.0);
         let lacking = |own: &BTreeSet<String>, other: &BTreeSet<String>| -> f32 {
             let cost = |stem: &String| {
-                let shares = other
-                    .iter()
-                    .filter_map(|topic| self.stems.get(topic)?.1.get(stem).copied());
-                weight(stem).unwrap_or(self.unknown) * (1.0 - shares.fold(0.0, f32::max)).powi(2)
+                let share = |topic: &String| self.stems.get(topic)?.1.get(stem).copied();
+                let most = other.iter().filter_map(share).fold(0.0, f32::max);
+                weight(stem).unwrap_or(self.unknown) * (1.0 - most).powi(2)
             };
             own.difference(other).map(cost).sum()
         };

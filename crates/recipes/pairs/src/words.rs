@@ -68,27 +68,22 @@ impl WordIndex {
     /// The `count` most similar to `query` by its rare tokens alone, in time that does not grow with the list.
     pub fn rarely_alike(&self, query: &[u32], count: usize) -> Vec<usize> {
         let mut found = Vec::new();
-        for questions in distinct(query)
-            .filter_map(|id| self.questions.get(id))
-            .filter(|own| own.len() <= RARE)
-        {
+        let all = distinct(query).filter_map(|id| self.questions.get(id));
+        for questions in all.filter(|own| own.len() <= RARE) {
             let weight = self.weight(questions);
             found.extend(questions.iter().map(|&own| (own as usize, weight)));
         }
         found.sort_by_key(|own| own.0);
         let total = |own: &[(usize, f32)]| {
-            (
-                own[0].0,
-                own.iter().map(|own| own.1).sum::<f32>() / self.norms[own[0].0],
-            )
+            let sum: f32 = own.iter().map(|own| own.1).sum();
+            (own[0].0, sum / self.norms[own[0].0])
         };
         highest(found.chunk_by(|a, b| a.0 == b.0).map(total), count).collect()
     }
 
     fn weight(&self, questions: &[u32]) -> f32 {
-        (self.norms.len() as f32 / questions.len() as f32)
-            .ln_1p()
-            .powi(2)
+        let rarity = self.norms.len() as f32 / questions.len() as f32;
+        rarity.ln_1p().powi(2)
     }
 
     /// The common factor in the [`similarities`](Self::similarities) to one of its own questions.

@@ -136,9 +136,8 @@ pub(super) fn expected_for_questions(column: Option<&str>) -> Vec<String> {
 }
 
 pub(super) fn pair(header: &Header) -> Result<Option<[usize; 2]>, Error> {
-    usual_pairs()
-        .find_map(|[left, right]| find_both(header, [&[&left], &[&right]]).transpose())
-        .transpose()
+    let find = |[left, right]: [String; 2]| find_both(header, [&[&left], &[&right]]).transpose();
+    usual_pairs().find_map(find).transpose()
 }
 
 pub(super) fn text(header: &Header) -> Result<Option<usize>, Error> {

@@ -82,16 +82,11 @@ impl PairReader {
         let header = plain.rows.header();
         let is_bare =
             matches!(columns, Columns::Given([_, _])) || columns::has_only(header, plain.texts)?;
-        let labelled = !(may_lack
-            && is_bare
-            && matches!(
-                columns.label(header, plain.texts),
-                Err(Error::NoLabelColumn { .. })
-            ));
-        Ok(Self {
-            takes_any: true,
-            ..Self::of(plain.rows, columns, labelled)?
-        })
+        let label = columns.label(header, plain.texts);
+        let lacks = may_lack && is_bare && matches!(label, Err(Error::NoLabelColumn { .. }));
+        let mut reader = Self::of(plain.rows, columns, !lacks)?;
+        reader.takes_any = true;
+        Ok(reader)
     }
 
     /// The name of the column of labels, if they are read.

@@ -45,9 +45,8 @@ pub fn read_questions(
         None => from_file(&TextFile::open(data.path())?, column),
     }?;
     if questions.is_empty() {
-        return Err(Error::NoQuestions {
-            path: data.path().into(),
-        });
+        let path = data.path().into();
+        return Err(Error::NoQuestions { path });
     }
     Ok(questions)
 }

@@ -1,7 +1,7 @@
 //! The steps of an acoustic model in ONNX, from its raw features on.
 
 use refrain_audio::{Features, Normalization};
-use refrain_recipes_core::{Result, fault, onnx_cell};
+use refrain_recipes_core::{Result, fault};
 use refrain_store::onnx::{Attribute, Batch, Value};
 
 use crate::front_end::FrontEnd;
@@ -35,16 +35,6 @@ pub(super) fn convolved<'g>(mut input: Batch<'g>, description: &Description) -> 
         });
     }
     input
-}
-
-/// The outputs and the last states, from any `initial` ones.
-pub(super) fn recurrent<'g>(
-    input: Batch<'g>,
-    description: &Description,
-    initial: &[Value<'g>],
-) -> (Value<'g>, Vec<Value<'g>>) {
-    let (hidden, last) = input.recurrent_from("rnn", onnx_cell(description.network.cell), initial);
-    (hidden.steps, last)
 }
 
 /// The filters are the answer of [`Features::with_deltas`] to an impulse.

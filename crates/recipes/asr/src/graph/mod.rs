@@ -4,11 +4,11 @@ mod layers;
 mod samples;
 mod stream;
 
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::{Result, ensure_settings, onnx_cell};
 use refrain_store::onnx::{Axis, Batch, Graph, Kind};
 
 use crate::recognizer::{Description, Output};
-use layers::{convolved, finished, recurrent, stacked};
+use layers::{convolved, finished, stacked};
 
 pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let (front_end, network) = (&description.front_end, &description.network);
@@ -27,11 +27,12 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     if graph.wants_state {
         return stream::draw(description, graph);
     }
-    let samples = || Batch {
-        steps: graph
-            .input("samples", Kind::Float, &[Axis::BATCH, Axis::TIME])
-            .unsqueeze(2),
-        lengths: graph.input("lengths", Kind::Int64, &[Axis::BATCH]),
+    let samples = || {
+        let steps = graph.input("samples", Kind::Float, &[Axis::BATCH, Axis::TIME]);
+        Batch {
+            steps: steps.unsqueeze(2),
+            lengths: graph.input("lengths", Kind::Int64, &[Axis::BATCH]),
+        }
     };
     let raw = match &front_end.encoder {
         Some(encoder) => encoder.0.draw(samples()),
@@ -47,8 +48,9 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         lengths: steps.lengths + graph.integer(look_ahead),
     };
     let logits = graph.members(network.members, |_| {
-        let (hidden, _) = recurrent(convolved(input, description), description, &[]);
-        hidden.slice(1, look_ahead..i64::MAX).linear("fc1")
+        let input = convolved(input, description);
+        let (hidden, _) = input.recurrent_from("rnn", onnx_cell(network.cell), &[]);
+        hidden.steps.slice(1, look_ahead..i64::MAX).linear("fc1")
     });
     let classes = description.output.classes();
     let axes = [Axis::BATCH, Axis::Free("steps"), Axis::Fixed(classes)];

@@ -24,25 +24,17 @@ pub(super) fn features<'g>(samples: Batch<'g>, config: &FeatureConfig) -> Result
     let before = frames.pick((0..window.len()).map(|place| place.saturating_sub(1)));
     let emphasised = frames - before * graph.float(Extractor::PREEMPHASIS.into());
     let power = emphasised.power_spectrum(&window, window.len().next_power_of_two());
-    let log = |energies| {
-        graph
-            .float(f32::EPSILON.into())
-            .with("Max", energies)
-            .map("Log")
-    };
+    let floor = || graph.float(f32::EPSILON.into());
+    let log = |energies| floor().with("Max", energies).map("Log");
     let mut steps = log(power.with("MatMul", graph.matrix(&filters, config.mel_bins)));
     if config.kind == FeatureKind::Mfcc {
-        steps = steps.with(
-            "MatMul",
-            graph.matrix(&cepstra, config.mel_bins).transpose(&[1, 0]),
-        );
+        let cepstra = graph.matrix(&cepstra, config.mel_bins).transpose(&[1, 0]);
+        steps = steps.with("MatMul", cepstra);
         if config.energy {
-            steps =
-                log((frames * frames).sum(2)).along("Concat", 2, &[steps.slice(2, 1..i64::MAX)]);
+            let energy = log((frames * frames).sum(2));
+            steps = energy.along("Concat", 2, &[steps.slice(2, 1..i64::MAX)]);
         }
     }
-    Ok(Batch {
-        steps,
-        lengths: count(samples.lengths, 0),
-    })
+    let lengths = count(samples.lengths, 0);
+    Ok(Batch { steps, lengths })
 }

@@ -4,10 +4,10 @@
 //! the samples that a later step still needs.
 
 use refrain_models::CellKind;
-use refrain_recipes_core::{Result, ensure_settings};
+use refrain_recipes_core::{Result, ensure_settings, onnx_cell};
 use refrain_store::onnx::{Axis, Batch, Graph, Kind, Value};
 
-use super::layers::{convolved, finished, recurrent};
+use super::layers::{convolved, finished};
 use crate::recognizer::Description;
 
 pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
@@ -21,11 +21,8 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let state = graph.input("state", Kind::Float, &[Axis::Free("state")]);
     let is_last = graph.input("is_last", Kind::Bool, &[]);
     let integer = |value: usize| graph.integer(value as i64);
-    let (zero, stack, late) = (
-        integer(0),
-        integer(front_end.stack),
-        integer(network.look_ahead),
-    );
+    let (zero, stack) = (integer(0), integer(front_end.stack));
+    let late = integer(network.look_ahead);
     let context = integer(2 * features.deltas);
     let vectors = network.layers * (1 + usize::from(network.cell == CellKind::Lstm));
     let fixed = (1 + network.members * vectors * network.hidden) as i64;
@@ -50,49 +47,35 @@ pub(super) fn draw(description: &Description, graph: &Graph) -> Result<()> {
         lengths: ready.unsqueeze(0),
     };
     let run = ready + is_last.select(late, zero);
+    let padding = [0, 0, 0, 0, network.look_ahead as i64, 0];
     let input = Batch {
-        steps: steps.masked().pad(
-            &[0, 0, 0, 0, network.look_ahead as i64, 0],
-            graph.float(0.0),
-        ),
+        steps: steps.masked().pad(&padding, graph.float(0.0)),
         lengths: run.unsqueeze(0),
     };
     let before = head.slice(0, 1..fixed);
     let (all, mut after) = (before.reshape(&[-1, 1, network.hidden as i64]), Vec::new());
     let logits = graph.members(network.members, |member| {
-        let own = (member * vectors..(member + 1) * vectors)
-            .map(|at| all.slice(0, at as i64..at as i64 + 1));
-        let (hidden, last) = recurrent(
-            convolved(input, description),
-            description,
-            &Vec::from_iter(own),
-        );
+        let input = convolved(input, description);
+        let own = member * vectors..(member + 1) * vectors;
+        let own = Vec::from_iter(own.map(|at| all.slice(0, at as i64..at as i64 + 1)));
+        let (hidden, last) = input.recurrent_from("rnn", onnx_cell(network.cell), &own);
         after.extend(last.iter().map(|own| own.reshape(&[-1])));
-        hidden.linear("fc1")
+        hidden.steps.linear("fc1")
     });
     let bounds = [(late - taken).with("Max", zero), run, integer(1)].map(|own| own.unsqueeze(0));
     let scores = logits.map("LogSoftmax").through("Slice", &bounds, &[]);
-    let axes = [
-        Axis::Free("steps"),
-        Axis::Fixed(description.output.classes()),
-    ];
-    graph.output(
-        "log_probabilities",
-        scores.along("Gather", 0, &[zero]),
-        Kind::Float,
-        &axes,
-    );
+    let scores = scores.along("Gather", 0, &[zero]);
+    let classes = description.output.classes();
+    let axes = [Axis::Free("steps"), Axis::Fixed(classes)];
+    graph.output("log_probabilities", scores, Kind::Float, &axes);
 
     let used = (heard + ready * stack - context).with("Max", zero) * integer(features.shift());
-    let next = Value::join(&[
-        (taken + ready)
-            .with("Min", late + context)
-            .cast(Kind::Float)
-            .unsqueeze(0),
-        run.with("Greater", zero)
-            .select(Value::join(&after), before),
-        samples.through("Slice", &[used.unsqueeze(0), padded.lengths], &[]),
-    ]);
+    let taken = (taken + ready).with("Min", late + context);
+    let taken = taken.cast(Kind::Float).unsqueeze(0);
+    let has_run = run.with("Greater", zero);
+    let states = has_run.select(Value::join(&after), before);
+    let kept = samples.through("Slice", &[used.unsqueeze(0), padded.lengths], &[]);
+    let next = Value::join(&[taken, states, kept]);
     graph.output("next_state", next, Kind::Float, &[Axis::Free("next_state")]);
     Ok(())
 }
