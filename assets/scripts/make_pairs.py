@@ -66,11 +66,7 @@ TOPICS = (
             "What's the best way to explain {a}?",
             "How can I give lessons in {a}?",
         ),
-        intent(
-            "Why should I learn {a}?",
-            "Is {a} worth studying?",
-            "What's the point of {a}?",
-        ),
+        intent("Why should I learn {a}?", "Is {a} worth studying?", "What's the point of {a}?"),
         intent(
             "Should I learn {a} before {b}?",
             "Is it best to study {a} and then {b}?",
@@ -86,11 +82,7 @@ TOPICS = (
             "What's the best season to see {a}?",
             "Which month is good for a trip to {a}?",
         ),
-        intent(
-            "Is it safe to visit {a}?",
-            "How dangerous is {a}?",
-            "Is a trip to {a} risky?",
-        ),
+        intent("Is it safe to visit {a}?", "How dangerous is {a}?", "Is a trip to {a} risky?"),
         intent(
             "Is it expensive to live in {a}?",
             "What's the cost of living in {a}?",

@@ -167,6 +167,10 @@ def stages(scores: Any) -> Scores:
     }
 
 
+def other_people(run: Run) -> Scores:
+    return stages(run.eval("data/sleep/test"))
+
+
 def out_of_fold(run: Run) -> Scores:
     return stages(json.loads((run.work / run.name / "folds.json").read_text("utf-8"))["pooled"])
 
@@ -190,9 +194,17 @@ def forecasts(key: str, label: str, arguments: str, trained: int, times: str) ->
     table, (valid, test, *end) = arguments.split()[0], times.split()
     tested = f"--after {test} " + "".join(f"--before {time}" for time in end)
     arguments += f" --interval 0.9 --valid-after {valid} --test-after {test}"
-    return Trial(
-        key, "Forecasts", label, "series", arguments, partial(forecast, table, trained, tested)
-    )
+    score = partial(forecast, table, trained, tested)
+    return Trial(key, "Forecasts", label, "series", arguments, score)
+
+
+def sleep(key: str, label: str, arguments: str, score: Callable[[Run], Scores]) -> Trial:
+    return Trial(key, "Sleep stages", label, "tagger", arguments, score)
+
+
+def archive(name: str) -> Trial:
+    arguments = f"made/{name}_TRAIN.csv --id id --per sequence"
+    return Trial(name, "Whole sequences", name, "tagger", arguments, partial(sequences, name))
 
 
 ETT = "data/ett/ETTh1.csv --target"
@@ -200,7 +212,15 @@ ETT_SPLIT = 8640, "2017-06-26 2017-10-24 2018-02-21"
 DIGITS = "data/fsdd/train.csv"
 QUORA = "data/quora/train.csv --vectors data/glove/glove.6B.50d.top100k.txt.gz"
 N2O = "n2o/chambers.csv", "--target n2o --layered moisture,temperature"
+CO2 = "soil-co2/burns.csv", "--target co2 --layered temperature"
+CAMELS = "camels-us/daily.csv", "--target q --static data/camels-us/attributes.csv"
 WEATHER = "cover,TA_F,SW_IN_F,SW_IN_POT,LW_IN_F,VPD_F,PA_F,P_F,WS_F,TS_F_MDS_1,SWC_F_MDS_1"
+GPP = "fluxnet/daily.csv", f"--target GPP_NT_VUT_REF --inputs {WEATHER}"
+TOWERS = "sites DE-Kli,US-CRT,IT-Col,CN-Cng,US-Var,US-Atq"
+RATES = "data/forecasting/exchange_rate.csv --target 0,1,2,3,4,5,6,OT --horizon 96"
+ILLNESS = "data/forecasting/national_illness.csv --target ILITOTAL --horizon 24"
+WATCH = "data/sleep/train --merge N1+N2+N3=NREM"
+EEG = "made/sleep-edf.csv --id night --subject subject --folds 5"
 
 TRIALS = [
     Trial("an4", "Speech", "AN4", "asr", "data/an4/train", an4),
@@ -214,29 +234,11 @@ TRIALS = [
         Trial(kind, "Question pairs", f"`{kind}`", "pairs", f"{QUORA} --model {kind}", questions)
         for kind in ("aligned", "pooled", "concat")
     ),
-    series(
-        "camels",
-        "River flow, later years",
-        "camels-us/daily.csv",
-        "--target q --static data/camels-us/attributes.csv",
-        "after 2008-10-01",
-    ),
+    series("camels", "River flow, later years", *CAMELS, "after 2008-10-01"),
     series("n2o", "N2O, two chambers", *N2O, "sites 2022-C2,2023-C4"),
     series("n2o-year", "N2O, a new year", *N2O, "sites 2021-C4"),
-    series(
-        "co2",
-        "Soil CO2, two chambers",
-        "soil-co2/burns.csv",
-        "--target co2 --layered temperature",
-        "sites 3,6",
-    ),
-    series(
-        "fluxnet",
-        "Photosynthesis, six towers",
-        "fluxnet/daily.csv",
-        f"--target GPP_NT_VUT_REF --inputs {WEATHER}",
-        "sites DE-Kli,US-CRT,IT-Col,CN-Cng,US-Var,US-Atq",
-    ),
+    series("co2", "Soil CO2, two chambers", *CO2, "sites 3,6"),
+    series("fluxnet", "Photosynthesis, six towers", *GPP, TOWERS),
     Trial(
         "camels-5",
         "Ensembles",
@@ -250,20 +252,8 @@ TRIALS = [
         "ett", "ETTh1, 96 hours", f"{ETT} HUFL,HULL,MUFL,MULL,LUFL,LULL,OT --horizon 96", *ETT_SPLIT
     ),
     forecasts("ett-oil", "Its oil temperature, 24 hours", f"{ETT} OT --horizon 24", *ETT_SPLIT),
-    forecasts(
-        "exchange",
-        "Exchange rates, 96 days",
-        "data/forecasting/exchange_rate.csv --target 0,1,2,3,4,5,6,OT --horizon 96",
-        5311,
-        "2004-07-17 2006-08-16",
-    ),
-    forecasts(
-        "illness",
-        "Influenza visits, 24 weeks",
-        "data/forecasting/national_illness.csv --target ILITOTAL --horizon 24",
-        676,
-        "2014-12-16 2016-10-25",
-    ),
+    forecasts("exchange", "Exchange rates, 96 days", RATES, 5311, "2004-07-17 2006-08-16"),
+    forecasts("illness", "Influenza visits, 24 weeks", ILLNESS, 676, "2014-12-16 2016-10-25"),
     Trial(
         "gaps",
         "Gaps",
@@ -273,42 +263,13 @@ TRIALS = [
         " --test-after 2012-01-01",
         gaps,
     ),
-    Trial(
-        "sleep",
-        "Sleep stages",
-        "A watch, 7 other people",
-        "tagger",
-        "data/sleep/train --merge N1+N2+N3=NREM",
-        lambda run: stages(run.eval("data/sleep/test")),
-    ),
-    Trial(
-        "sleep-edf",
-        "Sleep stages",
-        "EEG, five folds by subject",
-        "tagger",
-        "made/sleep-edf.csv --id night --subject subject --folds 5",
-        out_of_fold,
-    ),
-    *(
-        Trial(
-            name,
-            "Whole sequences",
-            name,
-            "tagger",
-            f"made/{name}_TRAIN.csv --id id --per sequence",
-            partial(sequences, name),
-        )
-        for name in UCR
-    ),
+    sleep("sleep", "A watch, 7 other people", WATCH, other_people),
+    sleep("sleep-edf", "EEG, five folds by subject", EEG, out_of_fold),
+    *map(archive, UCR),
 ]
 # These learn from the labels that the first trial leaves.
 LATER_TRIALS = [
     Trial(
-        "frames",
-        "Frame labels",
-        "AN4",
-        "asr",
-        "data/an4/train --alignments an4-0-labels",
-        frames,
-    ),
+        "frames", "Frame labels", "AN4", "asr", "data/an4/train --alignments an4-0-labels", frames
+    )
 ]

@@ -5,7 +5,7 @@ import statistics
 import time
 
 import torch
-from contest import export, print_row
+from contest import export, print_names, print_row
 from torch_peer import prepare
 from workloads import WORKLOADS, Step, Workload
 
@@ -29,14 +29,11 @@ def main() -> None:
     flags = parser.parse_args()
     if unknown := set(flags.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
-    print_row(["Workload", "Input", "PyTorch, ms", "Accelerated, ms", "Ratio"])
-    print("|---" * 5 + "|")
+    print_names(["Workload", "Input", "PyTorch, ms", "Accelerated, ms", "Ratio"])
     for name in flags.workloads or WORKLOADS:
         for form in ("packed", "padded"):
-            steps = [
-                prepare(Workload(export(name)), each, flags.threads)
-                for each in (form, f"accelerated-{form}")
-            ]
+            variants = (form, f"accelerated-{form}")
+            steps = [prepare(Workload(export(name)), each, flags.threads) for each in variants]
             # The first round warms up.
             rounds = [[milliseconds(step) for step in steps] for _ in range(ROUNDS + 1)][1:]
             plain, ours = (statistics.median(times) for times in zip(*rounds, strict=True))

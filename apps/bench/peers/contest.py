@@ -35,9 +35,7 @@ def binary(features: str = "") -> str:
     command += [f"--features={features}"]
     output = subprocess.run(command, cwd=HERE.parents[2], stdout=subprocess.PIPE, check=True).stdout
     messages = [json.loads(line) for line in output.splitlines()]
-    built = {
-        each["target"]["name"]: each["executable"] for each in messages if "executable" in each
-    }
+    built = {own["target"]["name"]: own["executable"] for own in messages if "executable" in own}
     return str(built["refrain-bench"])
 
 
@@ -154,9 +152,8 @@ class Contest:
         for peer, time in screened.items():
             print(f"{flags[0].split('=')[-1]}: {peer}: {time:.2f} ms", file=sys.stderr)
         ours: list[Any] = []
-        theirs: dict[Peer, list[float]] = {
-            peer: [] for peer in sorted(peers, key=lambda peer: screened[peer])[:finalists]
-        }
+        best = sorted(peers, key=lambda peer: screened[peer])[:finalists]
+        theirs: dict[Peer, list[float]] = {peer: [] for peer in best}
         for _ in range(self.rounds):
             ours.append(self.refrain(*flags))
             for peer, times in theirs.items():
@@ -169,17 +166,12 @@ def print_row(cells: Sequence[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_header(first: str, last: Sequence[str]) -> None:
-    names = [
-        first,
-        "Refrain, ms",
-        "Peer, ms",
-        "Fastest peer",
-        "Ratio (rounds)",
-        "GFLOP/s",
-        "Loss error",
-        *last,
-    ]
-    print()
+def print_names(names: Sequence[str]) -> None:
     print_row(names)
     print("|---" * len(names) + "|")
+
+
+def print_header(first: str, last: Sequence[str]) -> None:
+    times = ["Refrain, ms", "Peer, ms", "Fastest peer", "Ratio (rounds)"]
+    print()
+    print_names([first, *times, "GFLOP/s", "Loss error", *last])

@@ -15,7 +15,7 @@ from typing import Any
 
 import refrain.torch
 import torch
-from contest import Contest, binary, export, print_row
+from contest import Contest, binary, export, print_names, print_row
 from refrain._native import GpuPlan
 from refrain.torch._gpu import DEVICE
 from torch import Tensor, nn
@@ -54,31 +54,22 @@ def check(
     plain = getattr(nn, cell)(7, hidden, layers, **options)
     state = (layers * directions, len(lengths), hidden)
     given = [torch.randn(len(lengths), max(lengths), 7), torch.randn(state), torch.randn(state)]
+    is_lstm, is_ragged = cell == "LSTM", len(set(lengths)) > 1
 
     def results(layer: nn.Module, place: Any) -> list[Tensor]:
-        source, *initial = leaves = [
-            each.to(place).detach().requires_grad_() for each in given[: 2 + (cell == "LSTM")]
-        ]
-        is_ragged = len(set(lengths)) > 1
-        packed = (
-            pack_padded_sequence(source, torch.tensor(lengths), True, False)
-            if is_ragged
-            else source
-        )
-        steps, last = layer.to(place)(packed, tuple(initial) if cell == "LSTM" else initial[0])
-        outputs = [steps.data if is_ragged else steps, *(last if cell == "LSTM" else [last])]
+        leaves = [each.to(place).detach().requires_grad_() for each in given[: 2 + is_lstm]]
+        source, *initial = leaves
+        counts = torch.tensor(lengths)
+        packed = pack_padded_sequence(source, counts, True, False) if is_ragged else source
+        steps, last = layer.to(place)(packed, tuple(initial) if is_lstm else initial[0])
+        outputs = [steps.data if is_ragged else steps, *(last if is_lstm else [last])]
         loss = torch.stack([each.sin().sum() for each in outputs]).sum()
-        return [
-            each.cpu()
-            for each in (*outputs, *torch.autograd.grad(loss, [*leaves, *layer.parameters()]))
-        ]
+        gradients = torch.autograd.grad(loss, [*leaves, *layer.parameters()])
+        return [each.cpu() for each in (*outputs, *gradients)]
 
     ours, before = refrain.torch.accelerate(copy.deepcopy(plain), cuda=True), GpuPlan.launches(0)
-    found, again, expected = (
-        results(ours, DEVICE),
-        results(ours, DEVICE),
-        results(plain, torch.float64),
-    )
+    found, again = results(ours, DEVICE), results(ours, DEVICE)
+    expected = results(plain, torch.float64)
     if GpuPlan.launches(0) - before < 4 * layers:
         sys.exit(f"{plain} did not run on the kernels")
     errors = [(a - b).abs().max() / b.abs().max() for a, b in zip(found, expected, strict=True)]
@@ -146,19 +137,15 @@ def main() -> None:
     card = torch.cuda.get_device_name() if DEVICE == "cuda" else "A stand-in"
     print(f"{card}. cuDNN may use TF32, and Refrain does not. A star was left to cuDNN.\n")
     forms = [f"{who} {form}, ms" for form in ("padded", "packed") for who in ("cuDNN", "Refrain")]
-    print_row(["Layer or training step", *forms, "In candle, ms"])
-    print("|---" * 6 + "|")
+    print_names(["Layer or training step", *forms, "In candle, ms"])
     for shape in [] if flags.workloads else LAYERS:
         times = in_turns(layer_steps(*shape), flags.seconds)
         print_row([f"`{','.join(map(str, shape))}`", *times, ""])
     threads = torch.get_num_threads()
     for name in flags.workloads or WORKLOADS:
         workload = Workload(export(name, features="cuda"))
-        variants = [
-            f"{DEVICE}-{form}{ours}"
-            for form in ("padded", "packed")
-            for ours in ("", "-accelerated")
-        ]
+        kinds = ("padded", "padded-accelerated", "packed", "packed-accelerated")
+        variants = [f"{DEVICE}-{kind}" for kind in kinds]
         times = in_turns([prepare(workload, each, threads) for each in variants], flags.seconds)
         if candle.returncode == 0:
             timed = Contest(threads, 5 * flags.seconds, 1, "cuda").refrain(name, "--device=cuda")

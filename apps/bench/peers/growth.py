@@ -4,7 +4,7 @@ import argparse
 import statistics
 from dataclasses import replace
 
-from contest import Contest, print_row
+from contest import Contest, print_names, print_row
 from workloads import WORKLOADS
 
 # These start from a quarter of their size, so that ten times as much still takes only seconds.
@@ -14,26 +14,20 @@ LARGE = ("cnn-gru", "ctc")
 def main() -> None:
     contest, _ = Contest.of_flags(argparse.ArgumentParser(description=__doc__), seconds=0.5)
     columns = [f"{what}, 10× {axis}" for axis in ("length", "batch") for what in ("Time", "Memory")]
-    print_row(["Workload", *columns, f"{contest.threads} threads over 1"])
-    print("|---" * 6 + "|")
+    print_names(["Workload", *columns, f"{contest.threads} threads over 1"])
     for name in WORKLOADS:
         rounds, start = [], 0.25 if name in LARGE else 1.0
         for _ in range(contest.rounds):
             ratios = []
             for axis in ("length", "batch"):
-                small, large = (
-                    contest.refrain(name, f"--scale-{axis}={each}") for each in (start, 10 * start)
-                )
-                ratios += [
-                    (large[key] or 0) / (small[key] or 1) for key in ("median_ms", "peak_mb")
-                ]
-            alone, shared = (
-                each.refrain(name)["median_ms"] for each in (replace(contest, threads=1), contest)
-            )
-            rounds.append([*ratios, alone / shared])
-        print_row(
-            [f"`{name}`", *(f"{statistics.median(each):.2f}" for each in zip(*rounds, strict=True))]
-        )
+                small = contest.refrain(name, f"--scale-{axis}={start}")
+                large = contest.refrain(name, f"--scale-{axis}={10 * start}")
+                for key in ("median_ms", "peak_mb"):
+                    ratios.append((large[key] or 0) / (small[key] or 1))
+            alone = replace(contest, threads=1).refrain(name)["median_ms"]
+            rounds.append([*ratios, alone / contest.refrain(name)["median_ms"]])
+        medians = [f"{statistics.median(each):.2f}" for each in zip(*rounds, strict=True)]
+        print_row([f"`{name}`", *medians])
 
 
 if __name__ == "__main__":

@@ -28,9 +28,8 @@ def run_direction(cell: str, weights: Weights, inputs: Array, reverse: bool) -> 
         if cell == "RNN":
             state = (jnp.tanh(projected + recurrent),)
         elif cell == "GRU":
-            (r_i, z_i, n_i), (r_h, z_h, n_h) = (
-                jnp.split(part, 3, axis=-1) for part in (projected, recurrent)
-            )
+            r_i, z_i, n_i = jnp.split(projected, 3, axis=-1)
+            r_h, z_h, n_h = jnp.split(recurrent, 3, axis=-1)
             new = jnp.tanh(n_i + jax.nn.sigmoid(r_i + r_h) * n_h)
             state = (new + jax.nn.sigmoid(z_i + z_h) * (state[0] - new),)
         else:
@@ -48,11 +47,9 @@ def run_direction(cell: str, weights: Weights, inputs: Array, reverse: bool) -> 
 def parameters_of(workload: Workload) -> Tree:
     """The stages, the recurrent layers and the head, with every weight's axes reversed."""
     kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    ends = ("", "_reverse")[: workload.directions]
     layers = [
-        [
-            {kind: workload.rnn[f"{kind}_l{layer}{end}"] for kind in kinds}
-            for end in ("", "_reverse")[: workload.directions]
-        ]
+        [{kind: workload.rnn[f"{kind}_l{layer}{end}"] for kind in kinds} for end in ends]
         for layer in range(workload.layers)
     ]
     return jax.tree.map(lambda each: jnp.array(each.T), (workload.stages, layers, workload.head))

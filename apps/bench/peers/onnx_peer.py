@@ -30,13 +30,9 @@ def prepare(workload: Workload, _variant: str, threads: int) -> Step:
     )
     if workload.cell == "GRU":
         node.attribute.append(helper.make_attribute("linear_before_reset", 1))
-    graph = helper.make_graph(
-        [node],
-        "layer",
-        [helper.make_tensor_value_info("X", TensorProto.FLOAT, source.shape)],
-        [helper.make_tensor_value_info("Y", TensorProto.FLOAT, None)],
-        weights,
-    )
+    inputs = [helper.make_tensor_value_info("X", TensorProto.FLOAT, source.shape)]
+    outputs = [helper.make_tensor_value_info("Y", TensorProto.FLOAT, None)]
+    graph = helper.make_graph([node], "layer", inputs, outputs, weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads

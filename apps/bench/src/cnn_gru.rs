@@ -40,10 +40,8 @@ pub fn prepare(variation: Variation) -> Result<Prepared> {
         }
     });
     let operations = 2.0 * packing.rows() as f64 * products.sum::<usize>() as f64;
-    let (data, seed) = (
-        [inputs.clone(), targets.clone()],
-        (!variation.without_dropout).then_some(seed),
-    );
+    let data = [inputs.clone(), targets.clone()];
+    let seed = (!variation.without_dropout).then_some(seed);
     let loss = move || mse(&model.forward(&inputs, None, seed)?.steps, &targets);
     Prepared::new(Box::new(loss), (&parameters, data), operations, variation)
 }

@@ -1,7 +1,7 @@
 //! One recurrent layer of any shape: training, inference, and the latency of a stream.
 
 use std::str::FromStr;
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use candle_core::{DType, Tensor};
@@ -10,6 +10,7 @@ use clap::ValueEnum;
 use refrain_rnn::{Cell, Recurrent, RecurrentConfig};
 use refrain_tensor::{Packed, Packing, Parameters, Seed, mse};
 
+use crate::measure::time_calls;
 use crate::prepared::{Prepared, Variation, random_rows};
 
 /// `CELL,INPUT,HIDDEN,BATCH,LENGTH`, where the cell may begin with `bi`.
@@ -80,12 +81,8 @@ impl Shape {
             Mode::Train => {
                 let data = [input.clone(), targets.clone()];
                 let loss = move || mse(&layer.forward(&input, None)?.steps, &targets);
-                Prepared::new(
-                    Box::new(loss),
-                    (&parameters, data),
-                    operations([2, 3]),
-                    variation,
-                )
+                let operations = operations([2, 3]);
+                Prepared::new(Box::new(loss), (&parameters, data), operations, variation)
             }
             Mode::Infer => {
                 let frozen = layer.freeze()?;
@@ -135,10 +132,8 @@ pub fn carried_calls(calls: usize) -> Result<Vec<f64>> {
     let layer = Recurrent::new(Cell::Lstm, config, Parameters::seeded(0).builder())?;
     let input = random_rows(&Packing::new(&[20; 128]), &[16], 0.0, Seed::new(0))?;
     let mut state = None;
-    let call = |_| {
-        let start = Instant::now();
+    time_calls(calls, Duration::ZERO, || {
         state = Some(layer.forward(&input, state.as_ref())?.last.carry()?);
-        Ok(1e3 * start.elapsed().as_secs_f64())
-    };
-    (0..calls).map(call).collect()
+        Ok(())
+    })
 }

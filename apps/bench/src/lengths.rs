@@ -14,17 +14,9 @@ const LONGEST: [usize; 5] = [100, 300, 1000, 3000, 10_000];
 const ROUNDS: u32 = 15;
 
 /// Times `sleep` at each length, ragged and at full length, each for `duration`.
-pub fn print_table(duration: Duration, json: bool) -> Result<()> {
+pub fn print_table(standard: Variation, duration: Duration, json: bool) -> Result<()> {
     let sleep = Workload::Sleep;
     let packing = |variation| sleep.packing(variation).context("sleep has no lengths");
-    let standard = Variation {
-        few_profiles: false,
-        without_dropout: false,
-        length: 1.0,
-        batch: 1.0,
-        closed_gates: false,
-        full_length: false,
-    };
     let (usual, mut batches) = (packing(standard)?.steps(), Vec::new());
     for longest in LONGEST {
         for full_length in [false, true] {

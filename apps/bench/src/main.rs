@@ -104,10 +104,10 @@ impl Flags {
 }
 
 fn moderate(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&value| value > 0.0 && value <= 1000.0)
-        .ok_or("expected a number above 0 and at most 1000")
+    match text.parse() {
+        Ok(value) if value > 0.0 && value <= 1000.0 => Ok(value),
+        _ => Err("expected a number above 0 and at most 1000"),
+    }
 }
 
 fn main() -> ExitCode {
@@ -130,7 +130,7 @@ fn run(flags: &Flags, progress: &dyn Progress) -> Result<()> {
         _ if let Some(steps) = flags.steady => steadiness(steps as usize, json, progress),
         [] if flags.check => check::run(Workload::value_variants(), variation, json),
         _ if flags.check => check::run(&flags.workloads, variation, json),
-        _ if flags.lengths => lengths::print_table(duration, json),
+        _ if flags.lengths => lengths::print_table(variation, duration, json),
         _ if let Some(data) = &flags.speech.mfcc => speech::mfcc(data.as_deref(), duration, json),
         _ if let Some(ark) = &flags.speech.beam => speech::beam(ark, &flags.speech, duration, json),
         _ if flags.peak => peak(json),
@@ -169,9 +169,9 @@ fn steadiness(steps: usize, json: bool, progress: &dyn Progress) -> Result<()> {
         let ratio = last / first;
         print(&format!("{name:<12}{first:>12.3}{last:>12.3}{ratio:>8.2}"))?;
     }
+    let slowest = result.slowest_ms;
     print(&format!(
-        "the slowest of {steps} steps took {:.1} ms",
-        result.slowest_ms
+        "the slowest of {steps} steps took {slowest:.1} ms"
     ))
 }
 
@@ -188,9 +188,8 @@ fn latency(calls: usize, json: bool) -> Result<()> {
 
 fn run_here(name: &str, mut prepared: Prepared, flags: &Flags) -> Result<()> {
     if let Some(path) = &flags.export {
-        return prepared
-            .export(path)
-            .with_context(|| format!("{name} to {}", path.display()));
+        let written = prepared.export(path);
+        return written.with_context(|| format!("{name} to {}", path.display()));
     }
     let duration = Duration::from_secs_f64(flags.seconds);
     let result = measure::measure(name.into(), &mut prepared, duration)?;
@@ -213,15 +212,12 @@ fn run_apart(workloads: &[Workload], flags: &Flags) -> Result<()> {
             ("scale-batch", flags.scale_batch),
             ("seconds", flags.seconds),
         ];
+        let precision = format!("--precision={}", flags.precision);
         let status = Command::new(std::env::current_exe()?)
             .arg(workload.name())
             .args(numbers.map(|(flag, value)| format!("--{flag}={value}")))
             .args(flags.json.then_some("--json"))
-            .args(
-                Isa::detect()?
-                    .has_bf16()
-                    .then(|| format!("--precision={}", flags.precision)),
-            )
+            .args(Isa::detect()?.has_bf16().then_some(precision))
             .args(flags.full_length.then_some("--full-length"))
             .args(flags.closed_gates.then_some("--closed-gates"))
             .arg(format!("--threads={}", Engine::current()?.threads()))

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use crate::prepared::Prepared;
@@ -49,19 +49,27 @@ pub fn measure(name: String, prepared: &mut Prepared, duration: Duration) -> Res
     })
 }
 
-/// The milliseconds of each step, for `duration` and at `least` that many.
-pub fn time_steps(prepared: &mut Prepared, least: usize, duration: Duration) -> Result<Vec<f64>> {
+/// The milliseconds of each call, for `duration` and at `least` that many.
+pub fn time_calls<T>(
+    least: usize,
+    duration: Duration,
+    mut call: impl FnMut() -> Result<T>,
+) -> Result<Vec<f64>> {
     let (start, mut times) = (Instant::now(), Vec::new());
     while times.len() < least || start.elapsed() < duration {
         let before = Instant::now();
-        let loss = prepared.step()?;
+        std::hint::black_box(call()?);
         times.push(before.elapsed().as_secs_f64() * 1e3);
-        ensure!(
-            loss.is_finite(),
-            "the loss is {loss}, so the timing would mean nothing"
-        );
     }
     Ok(times)
+}
+
+/// The same for a workload's steps.
+pub fn time_steps(prepared: &mut Prepared, least: usize, duration: Duration) -> Result<Vec<f64>> {
+    time_calls(least, duration, || match prepared.step()? {
+        loss if loss.is_finite() => Ok(()),
+        loss => bail!("the loss is {loss}, so the timing would mean nothing"),
+    })
 }
 
 fn peak_megabytes() -> Option<f64> {

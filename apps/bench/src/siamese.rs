@@ -36,10 +36,8 @@ pub fn prepare(variation: Variation) -> Result<Prepared> {
     let (hidden, tokens) = (config.hidden, config.max_tokens);
     let recurrent = 2 * tokens * 4 * hidden * (3 * hidden + 2 * FEATURES);
     let head = 3 * hidden * (2 * (tokens + 2) * 3 * hidden + 3 * hidden + 2);
-    let data = [
-        ids.clone(),
-        Packed::new(labels.clone(), Packing::new(&[pairs]))?,
-    ];
+    let targets = Packed::new(labels.clone(), Packing::new(&[pairs]))?;
+    let data = [ids.clone(), targets];
     let loss = move || model.loss(&ids, &labels, Some(Seed::new(0)));
     let operations = 2.0 * (pairs * (recurrent + head)) as f64;
     Prepared::new(Box::new(loss), (&parameters, data), operations, variation)

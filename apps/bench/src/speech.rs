@@ -2,15 +2,16 @@
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use refrain_assets::spoken_digits;
 use refrain_audio::{Audio, Extractor, FeatureConfig, Listing, Reading, extract_all};
 use refrain_decode::{Alphabet, Decoder, LanguageModel, Role, Search};
 use serde_json::json;
 
-use crate::measure::{quantiles, report};
+use crate::measure::{quantiles, report, time_calls};
 
 #[derive(Args)]
 pub struct SpeechFlags {
@@ -34,28 +35,18 @@ pub struct SpeechFlags {
 /// The median milliseconds of `pass`, after one to warm up.
 fn median_ms<T>(duration: Duration, pass: impl Fn() -> Result<T>) -> Result<f64> {
     black_box(pass()?);
-    let (start, mut times) = (Instant::now(), Vec::new());
-    while times.is_empty() || start.elapsed() < duration {
-        let before = Instant::now();
-        black_box(pass()?);
-        times.push(1e3 * before.elapsed().as_secs_f64());
-    }
-    Ok(quantiles(&times)[0])
+    Ok(quantiles(&time_calls(1, duration, pass)?)[0])
 }
 
 /// Decoding the files is not timed.
 pub fn mfcc(data: Option<&Path>, duration: Duration, json: bool) -> Result<()> {
-    let recordings: Result<Vec<Audio>, _> = match data {
-        Some(data) => Listing::read(data, Reading::default())?
-            .sound()?
-            .iter()
-            .map(|utterance| utterance.read())
-            .collect(),
-        None => refrain_assets::spoken_digits()
-            .map(|clip| Audio::decode(clip.id, clip.audio))
-            .collect(),
+    let recordings: Vec<Audio> = match data {
+        Some(data) => {
+            let utterances = Listing::read(data, Reading::default())?.sound()?;
+            Result::from_iter(utterances.iter().map(|utterance| utterance.read()))?
+        }
+        None => Result::from_iter(spoken_digits().map(|clip| Audio::decode(clip.id, clip.audio)))?,
     };
-    let recordings = recordings?;
     let first = recordings.first().context("there are no recordings")?;
     let (rate, mut config) = (first.rate(), FeatureConfig::default());
     config.sample_rate = rate;

@@ -130,9 +130,7 @@ impl Workload {
                 };
                 let model = model()?;
                 let targets = Vec::from_iter(packing.lengths().iter().map(target));
-                let tensors = targets
-                    .iter()
-                    .map(|own| Tensor::new(&own[..], &Device::Cpu));
+                let tensors = targets.iter().map(|ids| Tensor::new(&**ids, &Device::Cpu));
                 kept_targets = Packed::from_sequences(&tensors.collect::<Result<Vec<_>, _>>()?)?;
                 Box::new(move || Ok(model.ctc_loss(&input, &targets, Some(seed))?.loss))
             }
@@ -156,11 +154,7 @@ impl Workload {
             }
         };
         let operations = shape.operations(packing.rows());
-        Prepared::new(
-            loss,
-            (&parameters, [kept_input, kept_targets]),
-            operations,
-            variation,
-        )
+        let data = [kept_input, kept_targets];
+        Prepared::new(loss, (&parameters, data), operations, variation)
     }
 }

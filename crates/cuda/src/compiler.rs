@@ -55,14 +55,10 @@ impl Compiler {
 
     /// The machine code for a compute `capability` such as 75, and what ptxas says of it.
     pub fn compile(&self, source: &Source, capability: i32) -> Result<(Vec<u8>, String)> {
-        let macros = source
-            .macros
-            .split_whitespace()
-            .map(|own| format!(" -D{own}"));
+        let (macros, threads) = (source.macros.split_whitespace(), source.threads);
         let options = format!(
-            "-std=c++17 -default-device -arch=sm_{capability} --ptxas-options=-v -DTHREADS={}",
-            source.threads
-        ) + &String::from_iter(macros);
+            "-std=c++17 -default-device -arch=sm_{capability} --ptxas-options=-v -DTHREADS={threads}"
+        ) + &String::from_iter(macros.map(|own| format!(" -D{own}")));
         let text = |text: &str| CString::new(text).expect("no source has a zero byte");
         let options = Vec::from_iter(options.split(' ').map(text));
         let pointers = Vec::from_iter(options.iter().map(|option| option.as_ptr()));

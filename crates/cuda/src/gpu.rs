@@ -27,6 +27,10 @@ functions! { Driver:
         shared: u32, stream: Handle, arguments: *const *const c_void, extra: *mut *mut c_void);
 }
 
+const DRIVER: &str = match cfg!(windows) {
+    true => "nvcuda.dll",
+    false => "libcuda.so.1",
+};
 const COMPUTE_CAPABILITY_MAJOR: i32 = 75;
 const COMPUTE_CAPABILITY_MINOR: i32 = 76;
 const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: i32 = 97;
@@ -67,20 +71,9 @@ impl Gpu {
     }
 
     fn open(ordinal: usize) -> Result<Self> {
-        let name = if cfg!(windows) {
-            "nvcuda.dll"
-        } else {
-            "libcuda.so.1"
-        };
-        let driver = Driver::new(open(vec![name.into()])?)?;
-        let [
-            mut version,
-            mut device,
-            mut major,
-            mut minor,
-            mut most_shared,
-        ] = [0; 5];
-        let mut context = 0;
+        let driver = Driver::new(open(vec![DRIVER.into()])?)?;
+        let (mut version, mut device, mut context) = (0, 0, 0);
+        let [mut major, mut minor, mut most_shared] = [0; 3];
         // SAFETY: each call only writes to the variable that it is given.
         unsafe {
             driver.cuInit(0)?;
@@ -120,9 +113,8 @@ impl Gpu {
     /// The context must be current.
     fn function(&self, source: &Source, name: &'static CStr) -> Result<Handle> {
         let (driver, mut modules) = (&self.driver, lock(&self.modules));
-        let module = modules
-            .entry((source.macros.clone(), source.threads))
-            .or_default();
+        let key = (source.macros.clone(), source.threads);
+        let module = modules.entry(key).or_default();
         if *module == 0 {
             let (code, _) = self.compiler.compile(source, self.capability)?;
             // SAFETY: this is a whole image from the compiler, which the driver copies.
@@ -151,9 +143,8 @@ impl Gpu {
     /// memory that it names must be as the kernel needs it until the stream has passed the kernel.
     pub(crate) unsafe fn launch<T>(&self, launch: Launch, argument: &T) -> Result<()> {
         let (driver, arguments) = (&self.driver, [std::ptr::from_ref(argument).cast()]);
-        let [across, down] = launch
-            .blocks
-            .map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+        let narrowed = |count| u32::try_from(count).unwrap_or(u32::MAX);
+        let [across, down] = launch.blocks.map(narrowed);
         let (threads, shared) = (launch.source.threads as u32, launch.shared as u32);
         self.launches.fetch_add(1, Ordering::Relaxed);
         // SAFETY: the context is never released, the driver copies the argument, and the caller

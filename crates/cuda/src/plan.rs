@@ -53,31 +53,25 @@ impl Block {
             (Holding::Cache, 4),
             (Holding::Cache, 1),
         ];
-        let mut blocks = choices
-            .into_iter()
-            .skip(usize::from(width > REGISTER_WIDTH))
-            .map(|(holding, sequences)| {
-                let held = if holding == Holding::Registers {
-                    width
-                } else {
-                    0
-                };
-                let is_shared = usize::from(holding == Holding::Shared);
-                let source = Source {
-                    text: TEXT,
-                    threads: if held > 0 { 4 * held } else { THREADS },
-                    macros: format!(
-                        "CELL={cell:?} SEQUENCES={sequences} WIDTH={held} IS_SHARED={is_shared}"
-                    ),
-                };
-                let values = width * (2 * sequences * (gates + 1) + is_shared * gates * width);
-                Self {
-                    holding,
-                    sequences,
-                    shared: values * size_of::<f32>(),
-                    source,
-                }
-            });
+        let block = |(holding, sequences)| {
+            let held = width * usize::from(holding == Holding::Registers);
+            let is_shared = usize::from(holding == Holding::Shared);
+            let sizes = format!("SEQUENCES={sequences} WIDTH={held} IS_SHARED={is_shared}");
+            let source = Source {
+                text: TEXT,
+                threads: if held > 0 { 4 * held } else { THREADS },
+                macros: format!("CELL={cell:?} {sizes}"),
+            };
+            let values = width * (2 * sequences * (gates + 1) + is_shared * gates * width);
+            Self {
+                holding,
+                sequences,
+                shared: values * size_of::<f32>(),
+                source,
+            }
+        };
+        let first = usize::from(width > REGISTER_WIDTH);
+        let mut blocks = choices.into_iter().skip(first).map(block);
         blocks.find(|block| block.shared <= most_shared)
     }
 }

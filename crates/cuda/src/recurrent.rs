@@ -50,13 +50,11 @@ impl Plan {
             return Err(format!("a batch of {rows} rows is too large"));
         }
         let sizes = [self.hidden, sequences, steps, rows].map(|size| size as i32);
+        let directions = 1 + usize::from(arrays[4] != 0);
         let launch = Launch {
             source: &self.block.source,
             name: if is_backward { c"backward" } else { c"forward" },
-            blocks: [
-                sequences.div_ceil(self.block.sequences),
-                1 + usize::from(arrays[4] != 0),
-            ],
+            blocks: [sequences.div_ceil(self.block.sequences), directions],
             shared: self.block.shared,
             stream,
         };

@@ -43,15 +43,9 @@ pub fn checked(
         for (found, expected) in check(gpu)? {
             let values = |tensor: &Tensor| tensor.flatten_all()?.to_vec1::<f32>();
             let (found, expected) = (values(&found)?, values(&expected)?);
-            let bound = 1e-4
-                * expected
-                    .iter()
-                    .fold(0f32, |most, value| most.max(value.abs()));
-            if !found
-                .iter()
-                .zip(&expected)
-                .all(|(a, b)| (a - b).abs() <= bound)
-            {
+            let largest = expected.iter().map(|own| own.abs()).fold(0.0, f32::max);
+            let mut pairs = found.iter().zip(&expected);
+            if !pairs.all(|(a, b)| (a - b).abs() <= 1e-4 * largest) {
                 bail!("its results differ from those of candle's operations");
             }
         }
@@ -138,11 +132,8 @@ impl Layer {
         records: bool,
     ) -> Result<Self> {
         let (rows, directions, device) = (packing.rows(), weights.len(), input.device());
-        let room = |dims: &[usize]| {
-            records
-                .then(|| Tensor::zeros(dims, DType::F32, device))
-                .transpose()
-        };
+        let zeros = |dims: &[usize]| Tensor::zeros(dims, DType::F32, device);
+        let room = |dims: &[usize]| records.then(|| zeros(dims)).transpose();
         Ok(Self {
             tape: [
                 room(&[rows, directions, plan.kept(), plan.hidden])?,
@@ -170,17 +161,11 @@ impl Layer {
     ) -> Result<State> {
         let (packing, plan, device) = (&self.packing, &self.plan, self.input.device());
         let (directions, hidden, gates) = (self.weights.len(), plan.hidden, plan.cell.gates());
-        let (units, dims) = (
-            packing.rows() * directions * hidden,
-            [directions, packing.sequences(), hidden],
-        );
-        let last = [
-            Some(self.zeros(&dims)?),
-            plan.cell
-                .has_memory()
-                .then(|| self.zeros(&dims))
-                .transpose()?,
-        ];
+        let units = packing.rows() * directions * hidden;
+        let dims = [directions, packing.sequences(), hidden];
+        let h = self.zeros(&dims)?;
+        let c = plan.cell.has_memory().then(|| self.zeros(&dims));
+        let last = [Some(h), c.transpose()?];
         let mut all = Vec::new();
         for own in [0, 1].map(|direction| self.weights.get(direction)) {
             all.push((own.map(|own| &own.weight_hh), gates * hidden * hidden));
@@ -188,12 +173,8 @@ impl Layer {
             all.extend([0, 1].map(|at| (biases.map(|both| &both[at]), gates * hidden)));
         }
         all.extend([(sums, gates * units), (steps, units)]);
-        all.extend(
-            first
-                .iter()
-                .chain(&last)
-                .map(|own| (own.as_ref(), dims.iter().product())),
-        );
+        let vectors = first.iter().chain(&last);
+        all.extend(vectors.map(|own| (own.as_ref(), dims.iter().product())));
         all.extend([
             (self.tape[0].as_ref(), plan.kept() * units),
             (self.tape[1].as_ref(), units),
@@ -231,20 +212,14 @@ impl Layer {
     ) -> Result<(Option<Tensor>, State, Vec<Weights<Tensor>>)> {
         let (rows, directions) = (self.packing.rows(), self.weights.len());
         let size = self.plan.cell.gates() * self.plan.hidden;
-        let (d_sums, d_hidden) = (
-            self.zeros(&[rows, directions * size])?,
-            self.zeros(&[directions, rows, size])?,
-        );
+        let d_sums = self.zeros(&[rows, directions * size])?;
+        let d_hidden = self.zeros(&[directions, rows, size])?;
         let d_initial = self.launch([Some(&d_sums), d_steps, Some(&d_hidden)], d_last)?;
 
-        let previous = self.tape[1]
-            .as_ref()
-            .expect("the launch has checked for a tape");
+        let previous = self.tape[1].as_ref().expect("the launch has checked it");
         let ones = Tensor::ones((directions, 1, rows), DType::F32, self.input.device())?;
-        let weight_ih = d_sums
-            .t()?
-            .matmul(&self.input)?
-            .reshape((directions, size, ()))?;
+        let joined = d_sums.t()?.matmul(&self.input)?;
+        let weight_ih = joined.reshape((directions, size, ()))?;
         let weight_hh = d_hidden.t()?.matmul(previous)?;
         let biases = [ones.get(0)?.matmul(&d_sums)?, ones.matmul(&d_hidden)?];
         let of_direction = |(direction, own): (usize, &Weights<Tensor>)| {
@@ -255,16 +230,9 @@ impl Layer {
                 biases: own.biases.as_ref().and(Some([bias(0)?, bias(1)?])),
             })
         };
-        let d_weights = self
-            .weights
-            .iter()
-            .enumerate()
-            .map(of_direction)
-            .collect::<Result<_>>()?;
-        Ok((
-            wanted.then(|| d_sums.matmul(&self.joined)).transpose()?,
-            d_initial,
-            d_weights,
-        ))
+        let d_weights = self.weights.iter().enumerate().map(of_direction);
+        let d_weights = d_weights.collect::<Result<_>>()?;
+        let d_input = wanted.then(|| d_sums.matmul(&self.joined)).transpose()?;
+        Ok((d_input, d_initial, d_weights))
     }
 }

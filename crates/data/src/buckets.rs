@@ -42,10 +42,8 @@ fn roughly_sorted(lengths: &[usize], batch_size: usize, rng: &mut impl Rng) -> V
     // Noise on the rank, unlike noise on the length, changes who shares a batch however far
     // apart the lengths lie.
     let spread = (3 * batch_size).max(lengths.len() / 10) as u64;
-    let mut ranked: Vec<(u64, usize)> = (0..)
-        .zip(order)
-        .map(|(rank, index)| (rank + rng.random_range(0..spread), index))
-        .collect();
+    let blurred = |(rank, index): (u64, usize)| (rank + rng.random_range(0..spread), index);
+    let mut ranked = Vec::from_iter((0..).zip(order).map(blurred));
     ranked.sort_by_key(|&(rank, _)| rank);
     ranked.into_iter().map(|(_, index)| index).collect()
 }

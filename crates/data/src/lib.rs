@@ -55,18 +55,20 @@ pub use buckets::{even_buckets, length_buckets};
 pub use collate::{Padded, collate, pad};
 pub use dates::{DateOrder, parse_date};
 pub use error::{ArrayError, Error, FaultyCell, Location, TableError, TextError};
-#[doc(hidden)]
-pub use gzip::unpacked;
 pub use npy::{Array, write_npy};
 pub use prefetch::prefetch;
 pub use readable::Readable;
 pub use refrain_kernels::{Packing, Seed};
 pub use scaler::{Moments, Scaler, is_skewed};
 pub use spreadsheet::spreadsheet_safe;
-pub use table::{Column, DecimalMark, Header, Row, Table, TableReader, Texts, Times, is_missing};
+pub use table::{Column, DecimalMark, Header, Row, Table, TableReader, Times, is_missing};
 pub use text::{Lines, lines};
 pub use text_file::{TextFile, decode_text, read_text};
 pub use windows::{Window, Windows};
+
+// What the other Refrain crates need, and no release promises.
+#[doc(hidden)]
+pub use {gzip::unpacked, table::Texts};
 
 #[cfg(test)]
 fn seeded_cases() -> proptest::test_runner::Config {

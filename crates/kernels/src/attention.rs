@@ -63,11 +63,8 @@ pub fn attention(
             row.iter_mut().for_each(|own| *own *= share);
         });
         let values = engine.products().pack(&Blocks::of(value), length);
-        values.multiply(
-            Matrix::dense(&scores, length),
-            Start::Zero,
-            (&mut mixed, size),
-        );
+        let weights = Matrix::dense(&scores, length);
+        values.multiply(weights, Start::Zero, (&mut mixed, size));
         mixed
     };
     let share = engine.share(blocks.len(), 4 * size * (rows / lengths.len()).pow(2));

@@ -1,7 +1,9 @@
 //! Aligned working memory that is handed from one call to the next.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use crate::team::lock;
 
 /// The `f32` in a cache line, which is also the alignment of the widest vector.
 pub(crate) const LINE: usize = 16;
@@ -31,9 +33,8 @@ impl Pool {
     fn take(&mut self, size: usize) -> Option<Vec<f32>> {
         let fitting = self.idle.iter().enumerate().rev();
         let fitting = fitting.filter(|(_, idle)| (size..=2 * size).contains(&idle.len()));
-        let best = fitting
-            .min_by_key(|(_, idle)| idle.len())
-            .map(|(index, _)| index);
+        let best = fitting.min_by_key(|(_, idle)| idle.len());
+        let best = best.map(|(index, _)| index);
         let found = best.map(|index| self.idle.remove(index));
         self.busy += found.as_ref().map_or(size, Vec::len);
         self.most_busy = self.most_busy.max(self.busy);
@@ -61,11 +62,7 @@ impl Buffer {
     /// A buffer that holds whatever its last user left in it.
     pub fn stale(length: usize) -> Self {
         let size = length + LINE;
-        let reused = (size >= SMALLEST_KEPT).then(|| {
-            POOL.lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .take(size)
-        });
+        let reused = (size >= SMALLEST_KEPT).then(|| lock(&POOL).take(size));
         let mut storage = reused.flatten().unwrap_or_else(|| vec![0.0; size]);
         if POISONS {
             storage.fill(f32::NAN);
@@ -89,9 +86,7 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         if self.storage.len() >= SMALLEST_KEPT {
             let storage = std::mem::take(&mut self.storage);
-            POOL.lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .give(storage);
+            lock(&POOL).give(storage);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::Packing;
 use crate::engine::Engine;
-use crate::error::{Error, Result, check_positive, check_shape};
+use crate::error::{Result, check_positive, check_shape, require};
 use crate::matmul::{Blocks, Matrix, Start};
 use crate::ranges::ranges;
 use crate::simd::{dispatch, slice};
@@ -21,17 +21,12 @@ pub fn best_cosines(
     check_positive("the size of a step", width)?;
     check_shape("input", input, &[packing.rows(), width])?;
     let sequences = packing.sequences();
-    if !sequences.is_multiple_of(2) {
-        return Err(Error::Invalid(format!(
-            "{sequences} sequences do not make pairs"
-        )));
-    }
+    let message = format_args!("{sequences} sequences do not make pairs");
+    require(sequences.is_multiple_of(2), message)?;
     let unit_steps = |sequence: usize| {
         let mut steps = Vec::with_capacity(packing.lengths()[sequence] * width);
-        for step in packing
-            .rows_of(sequence)
-            .map(|row| &input[row * width..][..width])
-        {
+        for row in packing.rows_of(sequence) {
+            let step = &input[row * width..][..width];
             let norm = dispatch!(engine.isa(), simd => slice::sum_of_squares(simd, step)).sqrt();
             let scale = 1.0 / norm.max(LEAST_NORM);
             steps.extend(step.iter().map(|value| value * scale));
@@ -39,14 +34,9 @@ pub fn best_cosines(
         steps
     };
     let cost = 4 * width * (packing.rows() / sequences.max(1)).pow(2);
-    let parts = engine.map_shares(
-        ranges(sequences / 2, engine.share(sequences / 2, cost)),
-        |pairs| {
-            let of_pair =
-                |pair| best_of_pair(engine, [2 * pair, 2 * pair + 1].map(unit_steps), width);
-            pairs.flat_map(of_pair).collect::<Vec<f32>>()
-        },
-    );
+    let shares = ranges(sequences / 2, engine.share(sequences / 2, cost));
+    let of_pair = |pair| best_of_pair(engine, [2 * pair, 2 * pair + 1].map(unit_steps), width);
+    let parts = engine.map_shares(shares, |pairs| Vec::from_iter(pairs.flat_map(of_pair)));
     let mut output = vec![0.0; packing.rows()];
     let rows = (0..sequences).flat_map(|sequence| packing.rows_of(sequence));
     rows.zip(parts.into_iter().flatten())

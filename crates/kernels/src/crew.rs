@@ -107,10 +107,8 @@ pub(crate) fn with_crew<T: Send>(
     lead: impl FnOnce(Crew<T>) + Send,
 ) {
     if members.len() < 2 || engine.threads() < 2 {
-        return lead(Crew {
-            members,
-            board: None,
-        });
+        let board = None;
+        return lead(Crew { members, board });
     }
     let board = &Board {
         pieces: members.iter().map(|_| Piece::default()).collect(),
@@ -118,19 +116,15 @@ pub(crate) fn with_crew<T: Send>(
     };
     let helpers = (1..members.len().min(engine.threads())).map(Err);
     // The caller takes the first job, so the leader never queues behind a helper.
-    engine.map_shares(
-        [Ok((lead, members))].into_iter().chain(helpers),
-        |job| match job {
-            Ok((lead, members)) => {
-                let _dismiss = Finally(|| board.round.store(DISMISSED, Ordering::Release));
-                lead(Crew {
-                    members,
-                    board: Some(board),
-                });
-            }
-            Err(index) => board.help(index),
-        },
-    );
+    let jobs = [Ok((lead, members))].into_iter().chain(helpers);
+    engine.map_shares(jobs, |job| match job {
+        Ok((lead, members)) => {
+            let _dismiss = Finally(|| board.round.store(DISMISSED, Ordering::Release));
+            let board = Some(board);
+            lead(Crew { members, board });
+        }
+        Err(index) => board.help(index),
+    });
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use crate::Seed;
 use crate::engine::{Engine, MEMORY_COST};
-use crate::error::{Error, Result};
+use crate::error::{Result, require};
 use crate::simd::dispatch;
 
 /// Values that share a key. Within them a 32-bit hash is enough, and that one vectorises.
@@ -11,17 +11,13 @@ const BLOCK: usize = 1 << 12;
 /// Zeroes each value with `probability`, and scales the others to keep the mean. Applied to the
 /// output's gradient with the same seed, it gives the input's. A NaN stays NaN.
 pub fn dropout(engine: &Engine, values: &[f32], probability: f32, seed: Seed) -> Result<Vec<f32>> {
-    if !(0.0..1.0).contains(&probability) {
-        return Err(Error::Invalid(format!(
-            "dropout is {probability}, but must be at least 0 and below 1"
-        )));
-    }
+    let rule = format_args!("dropout is {probability}, but must be at least 0 and below 1");
+    require((0.0..1.0).contains(&probability), rule)?;
     let threshold = (f64::from(probability) * f64::from(u32::MAX)) as u32;
     let scale = 1.0 / (1.0 - probability);
     let mut output = vec![0.0; values.len()];
-    let share = engine
-        .share(values.len(), MEMORY_COST)
-        .next_multiple_of(BLOCK);
+    let share = engine.share(values.len(), MEMORY_COST);
+    let share = share.next_multiple_of(BLOCK);
     engine.map_shares(values.chunks(share).zip(output.chunks_mut(share)).enumerate(), |(index, (values, output))| {
         for (block, (values, output)) in values.chunks(BLOCK).zip(output.chunks_mut(BLOCK)).enumerate() {
             let key = seed.at((index * share / BLOCK + block) as u64).bits();

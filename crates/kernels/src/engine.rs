@@ -92,10 +92,8 @@ impl Engine {
     /// The same engine on a pool of its own.
     #[must_use]
     pub fn with_pool(self, pool: Arc<ThreadPool>) -> Self {
-        Self {
-            threads: Threads::Pool(pool, Arc::default()),
-            ..self
-        }
+        let threads = Threads::Pool(pool, Arc::default());
+        Self { threads, ..self }
     }
 
     /// Runs `body` with an engine on the threads of another runtime, such as OpenMP, so that two
@@ -131,9 +129,7 @@ impl Engine {
             lend(&member);
         }
         member();
-        let result = lock(&result)
-            .take()
-            .expect("the calling thread has run the body");
+        let result = lock(&result).take().expect("this thread has run the body");
         result.unwrap_or_else(|payload| resume_unwind(payload))
     }
 
@@ -181,9 +177,8 @@ impl Engine {
 
     /// How many of `items` each thread takes, when one costs `cost` operations. Never zero.
     pub(crate) fn share(&self, items: usize, cost: usize) -> usize {
-        items
-            .div_ceil(self.threads_for(items.saturating_mul(cost)))
-            .max(1)
+        let threads = self.threads_for(items.saturating_mul(cost));
+        items.div_ceil(threads).max(1)
     }
 
     /// The results of `task` on each item, in order. With more than one thread, the caller

@@ -1,5 +1,7 @@
 //! What a kernel refuses.
 
+use std::fmt::Display;
+
 /// A call that a kernel refused. Nothing was computed or changed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -34,10 +36,15 @@ pub(crate) fn check_shape<T>(what: &'static str, values: &[T], dims: &[usize]) -
     }
 }
 
+/// Fails with `message` unless the condition `holds`.
+pub(crate) fn require(holds: bool, message: impl Display) -> Result<()> {
+    match holds {
+        true => Ok(()),
+        false => Err(Error::Invalid(message.to_string())),
+    }
+}
+
 /// Checks that a size which kernels divide by is not zero.
 pub(crate) fn check_positive(what: &str, size: usize) -> Result<()> {
-    match size {
-        0 => Err(Error::Invalid(format!("{what} must be at least 1"))),
-        _ => Ok(()),
-    }
+    require(size > 0, format_args!("{what} must be at least 1"))
 }

@@ -42,11 +42,10 @@ impl Isa {
     /// AMX is not touched unless it is wanted.
     fn matching(is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Self> {
         let with_fastest = |name| {
-            Vectors::available()
-                .take(1)
-                .map(move |(_, own)| (name, own))
+            let (_, fastest) = Vectors::available().next()?;
+            Some((name, fastest))
         };
-        let all = with_fastest("amx").chain(Vectors::available());
+        let all = with_fastest("amx").into_iter().chain(Vectors::available());
         let all = all.chain(with_fastest(STAND_IN));
         let wanted = all.filter(move |(name, _)| is_wanted(name));
         wanted.filter_map(|(name, vectors)| {

@@ -66,9 +66,8 @@ impl<'a> LayerNorm<'a> {
             [d_weight, d_bias]
         });
         let total = |which: usize| {
-            (0..features)
-                .map(|at| partials.iter().map(|partial| partial[which][at]).sum())
-                .collect()
+            let sum = |at: usize| partials.iter().map(|partial| partial[which][at]).sum();
+            (0..features).map(sum).collect()
         };
         Ok([d_input, total(0), total(1)])
     }

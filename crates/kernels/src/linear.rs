@@ -67,9 +67,8 @@ impl<'a> Linear<'a> {
     fn forward_transposed(&self, engine: &Engine, input: Matrix) -> Vec<f32> {
         let (rows, weight) = (input.len(), Matrix::dense(self.weight, self.inputs));
         let bias = |output: usize| self.bias.map_or(0.0, |bias| bias[output]);
-        let mut turned: Vec<f32> = (0..self.outputs)
-            .flat_map(|output| std::iter::repeat_n(bias(output), rows))
-            .collect();
+        let starts = |output| std::iter::repeat_n(bias(output), rows);
+        let mut turned = Vec::from_iter((0..self.outputs).flat_map(starts));
         let share = engine.share(self.outputs, 2 * rows * self.inputs);
         let input = engine.products().pack(&Blocks::transpose_of(input), share);
         let shares = ranges(self.outputs, share).zip(turned.chunks_mut(share * rows));
@@ -101,9 +100,7 @@ impl<'a> Linear<'a> {
         input: &[f32],
         d_output: &[f32],
     ) -> Result<(Vec<f32>, Vec<f32>)> {
-        let Self {
-            inputs, outputs, ..
-        } = *self;
+        let (inputs, outputs) = (self.inputs, self.outputs);
         let rows = input.len() / inputs;
         check_shape("input", input, &[rows, inputs])?;
         check_shape("output gradient", d_output, &[rows, outputs])?;
@@ -125,20 +122,15 @@ impl<'a> Linear<'a> {
         };
         if threads == 1 || outputs >= threads * OUTPUTS_PER_THREAD {
             let share = outputs.div_ceil(threads);
-            engine.map_shares(
-                ranges(outputs, share).zip(d_weight.chunks_mut(share * inputs)),
-                |(range, target)| {
-                    product(d_output.columns(range), input, target);
-                },
-            );
+            let shares = ranges(outputs, share).zip(d_weight.chunks_mut(share * inputs));
+            engine.map_shares(shares, |(range, target)| {
+                product(d_output.columns(range), input, target);
+            });
         } else {
             let partials = engine.map_shares(ranges(rows, rows.div_ceil(threads)), |range| {
                 let mut partial = vec![0.0; self.weight.len()];
-                product(
-                    d_output.rows(range.clone()),
-                    input.rows(range),
-                    &mut partial,
-                );
+                let own = d_output.rows(range.clone());
+                product(own, input.rows(range), &mut partial);
                 partial
             });
             for partial in &partials {
@@ -162,9 +154,7 @@ fn project(
     let mut output = vec![0.0; rows * to];
     let share = engine.share(rows, 2 * from * to);
     let right = engine.products().pack(right, share);
-    let shares = input
-        .chunks(share * from)
-        .zip(output.chunks_mut(share * to));
+    let shares = std::iter::zip(input.chunks(share * from), output.chunks_mut(share * to));
     engine.map_shares(shares, |(input, output)| {
         right.multiply(Matrix::dense(input, from), start, (output, to));
     });
@@ -179,9 +169,8 @@ fn wide_product(engine: &Engine, left: Matrix, right: Matrix) -> Vec<f32> {
     /// An odd number of cache lines, so that a block's rows spread over all cache sets.
     const COLUMNS: usize = 11 * LINE;
     let (width, depth) = (right.transposed().len(), right.len());
-    let share = engine
-        .share(width, 2 * left.len() * depth)
-        .next_multiple_of(LINE);
+    let cost = 2 * left.len() * depth;
+    let share = engine.share(width, cost).next_multiple_of(LINE);
     let fill = |output: Output| {
         engine.map_shares(ranges(width, share), |own| {
             let [mut block, mut sums] =

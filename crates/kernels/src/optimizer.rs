@@ -54,13 +54,9 @@ impl AdamStep {
         gradient: &[f32],
         [mean, square]: [&mut [f32]; 2],
     ) -> Result<()> {
-        for (what, values) in [
-            ("gradient", gradient),
-            ("first moment", mean),
-            ("second moment", square),
-        ] {
-            check_shape(what, values, &[parameter.len()])?;
-        }
+        check_shape("gradient", gradient, &[parameter.len()])?;
+        check_shape("first moment", mean, &[parameter.len()])?;
+        check_shape("second moment", square, &[parameter.len()])?;
         let [first, second] = self.corrections();
         let (step, root_scale) = ((self.rate * first) as f32, second as f32);
         let betas = self.betas.map(|beta| beta as f32);
@@ -72,10 +68,8 @@ impl AdamStep {
 
         let share = engine.share(parameter.len(), 2 * MEMORY_COST);
         let moments = mean.chunks_mut(share).zip(square.chunks_mut(share));
-        let shares = parameter
-            .chunks_mut(share)
-            .zip(gradient.chunks(share))
-            .zip(moments);
+        let pairs = parameter.chunks_mut(share).zip(gradient.chunks(share));
+        let shares = pairs.zip(moments);
         engine.map_shares(shares, |((parameter, gradient), (mean, square))| {
             dispatch!(engine.isa(), simd => slice::update(
                 simd,
@@ -122,10 +116,8 @@ impl SgdStep {
         let [scale, rate, momentum, decay] =
             [self.scale, self.rate, self.momentum, self.decay].map(|value| value as f32);
         let share = engine.share(parameter.len(), MEMORY_COST);
-        let shares = parameter
-            .chunks_mut(share)
-            .zip(gradient.chunks(share))
-            .zip(velocity.chunks_mut(share));
+        let pairs = parameter.chunks_mut(share).zip(gradient.chunks(share));
+        let shares = pairs.zip(velocity.chunks_mut(share));
         engine.map_shares(shares, |((parameter, gradient), velocity)| {
             dispatch!(engine.isa(), simd => slice::update(
                 simd,

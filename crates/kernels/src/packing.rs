@@ -93,8 +93,7 @@ impl Packing {
         sequence: usize,
     ) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator + Clone {
         let rank = self.0.ranks[sequence];
-        self.0.offsets[..self.0.lengths[sequence]]
-            .iter()
-            .map(move |offset| offset + rank)
+        let offsets = &self.0.offsets[..self.0.lengths[sequence]];
+        offsets.iter().map(move |offset| offset + rank)
     }
 }

@@ -48,11 +48,8 @@ impl Pooling {
         d_output: &[f32],
     ) -> Result<Vec<f32>> {
         check_shape("input", input, &[packing.rows(), features])?;
-        check_shape(
-            "output gradient",
-            d_output,
-            &[packing.sequences(), features],
-        )?;
+        let sequences = packing.sequences();
+        check_shape("output gradient", d_output, &[sequences, features])?;
         let mut d_input = vec![0.0; input.len()];
         if self == Self::Max {
             let mut best = vec![0.0; features];
@@ -88,15 +85,10 @@ impl Pooling {
     /// where the input's does, and the weight.
     fn terms(self, packing: &Packing, features: usize, mut term: impl FnMut(usize, usize, f32)) {
         for (sequence, &length) in packing.lengths().iter().enumerate() {
-            let factor = if self == Self::Mean {
-                1.0 / length as f32
-            } else {
-                1.0
-            };
-            let skipped = if self == Self::Last {
-                length.saturating_sub(1)
-            } else {
-                0
+            let (factor, skipped) = match self {
+                Self::Mean => (1.0 / length as f32, 0),
+                Self::Last => (1.0, length.saturating_sub(1)),
+                Self::Sum | Self::Max => (1.0, 0),
             };
             for row in packing.rows_of(sequence).skip(skipped) {
                 term(sequence * features, row * features, factor);

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 /// `0..count` in ranges of `size`, of which the last may be shorter.
 pub(crate) fn ranges(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    (0..count)
-        .step_by(size)
-        .map(move |start| start..count.min(start + size))
+    let starts = (0..count).step_by(size);
+    starts.map(move |start| start..count.min(start + size))
 }
 
 /// `0..count` in the fewest ranges of at most `size`, all about equally long.

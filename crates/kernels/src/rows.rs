@@ -37,16 +37,14 @@ impl Picking<'_> {
                 .ok_or_else(|| Error::Invalid(format!("there is no row {index} of {width} values")))
         });
         let rows = rows.collect::<Result<Vec<&[f32]>>>()?;
+        let share = engine.share(rows.len(), width * MEMORY_COST);
         let fill = |output: Output| {
-            engine.map_shares(
-                ranges(rows.len(), engine.share(rows.len(), width * MEMORY_COST)),
-                |range| {
-                    dispatch!(engine.isa(), simd => for index in range {
-                        // SAFETY: only this thread has this row.
-                        unsafe { output.write(simd, index * width, rows[index]) }
-                    });
-                },
-            )
+            engine.map_shares(ranges(rows.len(), share), |range| {
+                dispatch!(engine.isa(), simd => for index in range {
+                    // SAFETY: only this thread has this row.
+                    unsafe { output.write(simd, index * width, rows[index]) }
+                });
+            })
         };
         // SAFETY: the shares cover all rows, and each has `width` values.
         Ok(unsafe { Output::fresh(rows.len() * width, fill).0 })

@@ -93,11 +93,8 @@ impl Chart {
 
     fn add(mut self, name: &str, points: impl IntoIterator<Item = (f64, f64)>, mark: Mark) -> Self {
         let is_shown = |(x, y): &(f64, f64)| x.abs() < LARGEST && y.abs() < LARGEST;
-        self.lines.push(Line {
-            name: name.to_owned(),
-            points: points.into_iter().filter(is_shown).collect(),
-            mark,
-        });
+        let (name, points) = (name.into(), points.into_iter().filter(is_shown).collect());
+        self.lines.push(Line { name, points, mark });
         self
     }
 

@@ -89,10 +89,9 @@ impl RecurrentConfig {
             }
         }
         if !(0.0..1.0).contains(&self.dropout) {
-            return Err(invalid(format!(
-                "dropout is {}, but must be at least 0 and below 1",
-                self.dropout
-            )));
+            let dropout = self.dropout;
+            let message = format!("dropout is {dropout}, but must be at least 0 and below 1");
+            return Err(invalid(message));
         }
         Ok(())
     }

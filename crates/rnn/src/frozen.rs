@@ -66,10 +66,8 @@ fn detached(state: Option<&State>) -> Result<Option<State>> {
 
 impl fmt::Debug for Frozen {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_tuple("Frozen")
-            .field(&self.stack.cell())
-            .field(self.stack.config())
-            .finish()
+        let mut tuple = formatter.debug_tuple("Frozen");
+        let (cell, config) = (self.stack.cell(), self.stack.config());
+        tuple.field(&cell).field(config).finish()
     }
 }

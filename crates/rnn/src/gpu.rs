@@ -3,7 +3,7 @@
 use candle_core::{DType, Device, Result, Tensor};
 use refrain_cuda::tensors::{Layer, State, checked};
 use refrain_cuda::{Gpu, Plan};
-use refrain_tensor::fused::{invalid, record_tensors, try_map};
+use refrain_tensor::fused::{invalid, record_tensors, try_map, uniform};
 use refrain_tensor::{Gradient, Packed, Packing, Parameters};
 
 use crate::state::Vectors;
@@ -19,11 +19,8 @@ pub(crate) fn forward(
     let (rows, shape) = (input.rows(), layer.shape);
     let what = format!("a layer of {} {:?} units", shape.hidden, shape.cell);
     let applies = rows.dtype() == DType::F32 && rows.elem_count() > 0;
-    let gpu = || {
-        checked(rows.device(), &what, |gpu| {
-            sample(gpu, layer, rows.device())
-        })
-    };
+    let check = |gpu| sample(gpu, layer, rows.device());
+    let gpu = || checked(rows.device(), &what, check);
     match applies.then(gpu).flatten() {
         Some(gpu) => launch(gpu, layer, input, initial),
         None => plain::forward(layer, input, initial),
@@ -48,30 +45,19 @@ fn launch(
     let plan = Plan::new(gpu, layer.shape.cell, layer.shape.hidden).map_err(invalid)?;
     let weights = try_map(&layer.directions, |own| weights::map(own, bare))?;
     let records = operands.iter().any(|operand| operand.track_op());
-    let kernel = Layer::new(
-        plan,
-        weights,
-        (input.packing(), bare(input.rows())?),
-        records,
-    )?;
-    let (steps, last) = kernel.forward(&state(
-        initial.map(|own| &own.h),
-        initial.and_then(|own| own.c.as_ref()),
-    )?)?;
-    let outputs = [steps]
-        .into_iter()
-        .chain(last.into_iter().flatten())
-        .collect();
+    let batch = (input.packing(), bare(input.rows())?);
+    let kernel = Layer::new(plan, weights, batch, records)?;
+    let c = initial.and_then(|own| own.c.as_ref());
+    let (steps, [h, c]) = kernel.forward(&state(initial.map(|own| &own.h), c)?)?;
+    let outputs = [steps].into_iter().chain(h).chain(c).collect();
     let outputs = record_tensors("recurrent", &operands, outputs, move |given| {
         let d_steps = given[0].as_ref().map(bare).transpose()?;
         let d_last = state(given[1].as_ref(), given.get(2).and_then(Option::as_ref))?;
         let (d_input, d_initial, d_weights) =
             kernel.backward(d_steps.as_ref(), &d_last, to_input)?;
         let d_weights = d_weights.into_iter().flat_map(weights::flatten).map(Some);
-        let all = [d_input]
-            .into_iter()
-            .chain(d_initial.into_iter().take(vectors))
-            .chain(d_weights);
+        let d_initial = d_initial.into_iter().take(vectors);
+        let all = [d_input].into_iter().chain(d_initial).chain(d_weights);
         Ok(all.map(|dense| dense.map(Gradient::Dense)).collect())
     })?;
     Ok((outputs[0].clone(), Vectors::of(&outputs[1..])))
@@ -88,30 +74,20 @@ fn sample(
     let builder = parameters.builder_on(DType::F32, device);
     let config = RecurrentConfig::new(3, like.shape.hidden).bidirectional(true);
     let layer = LayerWeights::new(like.shape.cell, &config, 0, &builder)?;
-    let random = |dims: &[usize], name| {
-        builder.get_with_hints(dims, name, refrain_tensor::fused::uniform(1))
-    };
+    let random = |dims: &[usize], name| builder.get_with_hints(dims, name, uniform(1));
     let input = Packed::new(random(&[packing.rows(), 3], "input")?, packing)?;
     let h = random(&[2, 3, config.hidden], "h")?;
-    let initial = Vectors {
-        c: like.shape.cell.has_memory().then(|| h.clone()),
-        h,
-    };
+    let c = like.shape.cell.has_memory().then(|| h.clone());
+    let initial = Vectors { h, c };
     let results = |(steps, last): (Tensor, Vectors)| {
         let mut all = Vec::from_iter([&steps].into_iter().chain(last.all()).cloned());
         let losses = try_map(&all, |output| output.sqr()?.sum_all())?;
         let gradients = Tensor::stack(&losses, 0)?.sum_all()?.backward()?;
-        all.extend(
-            parameters
-                .vars()
-                .iter()
-                .filter_map(|var| gradients.get(var).cloned()),
-        );
+        let vars = parameters.vars();
+        all.extend(vars.iter().filter_map(|var| gradients.get(var).cloned()));
         Ok::<_, candle_core::Error>(all)
     };
     let found = results(launch(gpu, &layer, &input, Some(&initial))?)?;
-    Ok(found
-        .into_iter()
-        .zip(results(plain::forward(&layer, &input, Some(&initial))?)?)
-        .collect())
+    let expected = results(plain::forward(&layer, &input, Some(&initial))?)?;
+    Ok(found.into_iter().zip(expected).collect())
 }

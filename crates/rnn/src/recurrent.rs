@@ -147,11 +147,10 @@ impl Recurrent {
     }
 
     fn check(&self, input: &Packed, initial: Option<&State>) -> Result<()> {
-        let (config, features) = (&self.config, self.config.input);
-        if input.rows().dims()[1..] != [features] {
+        let (config, features, dims) = (&self.config, self.config.input, input.rows().dims());
+        if dims[1..] != [features] {
             return Err(invalid(format!(
-                "the layer takes rows of {features} features, but the batch has shape {:?}",
-                input.rows().dims()
+                "the layer takes rows of {features} features, but the batch has shape {dims:?}"
             )));
         }
         let Some(initial) = initial else {

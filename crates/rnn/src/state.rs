@@ -40,20 +40,17 @@ impl Vectors {
     }
 
     pub fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
-        Ok(Self {
-            h: change(&self.h)?,
-            c: self.c.as_ref().map(change).transpose()?,
-        })
+        let (h, c) = (change(&self.h)?, self.c.as_ref().map(change).transpose()?);
+        Ok(Self { h, c })
     }
 
     /// Joins `parts` along their first dimension.
     pub fn join(parts: &[Self]) -> Result<Self> {
         let h: Vec<_> = parts.iter().map(|part| &part.h).collect();
         let c: Vec<_> = parts.iter().flat_map(|part| &part.c).collect();
-        Ok(Self {
-            h: Tensor::cat(&h, 0)?,
-            c: (!c.is_empty()).then(|| Tensor::cat(&c, 0)).transpose()?,
-        })
+        let h = Tensor::cat(&h, 0)?;
+        let c = (!c.is_empty()).then(|| Tensor::cat(&c, 0)).transpose()?;
+        Ok(Self { h, c })
     }
 }
 

@@ -41,14 +41,12 @@ impl LayerWeights {
             })
         };
         let directions = try_map(&["", "_reverse"][..config.directions()], direction)?;
-        Ok(Self {
-            shape: LayerShape {
-                cell,
-                input,
-                hidden,
-            },
-            directions,
-        })
+        let shape = LayerShape {
+            cell,
+            input,
+            hidden,
+        };
+        Ok(Self { shape, directions })
     }
 
     /// Every tensor, in the order of [`flatten`].

@@ -96,9 +96,8 @@ pub(crate) fn encode<'a>(
     header.resize(header.len().next_multiple_of(size_of::<u64>()), b' ');
     file.write_all(&(header.len() as u64).to_le_bytes())?;
     file.write_all(&header)?;
-    tensors
-        .iter()
-        .try_for_each(|(_, tensor)| file.write_all(&tensor.data()))
+    let mut tensors = tensors.iter();
+    tensors.try_for_each(|(_, tensor)| file.write_all(&tensor.data()))
 }
 
 /// The contents, the tensors, and whether a digest vouches for them.
@@ -126,11 +125,9 @@ pub(crate) fn decode<'a, D: DeserializeOwned>(
     let metadata = metadata.ok_or(Cause::Bare(kind))?;
 
     let version: Version = serde_json::from_str(metadata).map_err(Cause::damaged(kind))?;
+    let of_checkpoint = "it is a checkpoint, whose run folder has the model";
     let (found, remark) = match (version.checkpoint, version.index) {
-        (Some(_), _) => (
-            Kind::Checkpoint,
-            "it is a checkpoint, whose run folder has the model",
-        ),
+        (Some(_), _) => (Kind::Checkpoint, of_checkpoint),
         (_, Some(_)) => (Kind::Index, "it is a search index"),
         _ => (Kind::Model, "it is a model"),
     };

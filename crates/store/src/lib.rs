@@ -32,9 +32,9 @@ mod weights;
 pub use atomic::write_atomically;
 pub use error::{Cause, Error};
 pub use kind::Kind;
-pub use model_file::{Array, Frozen, ModelFile};
+pub use model_file::{Array, ModelFile};
 pub use weights::read_weights;
 
 // What the other Refrain crates need, and no release promises.
 #[doc(hidden)]
-pub use tensor_file::TensorFile;
+pub use {model_file::Frozen, tensor_file::TensorFile};

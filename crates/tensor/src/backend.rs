@@ -70,11 +70,10 @@ impl FromStr for Backend {
             "cpu" => Ok(Self::Cpu),
             "plain" => Ok(Self::Plain),
             "cuda" => Ok(Self::Cuda(0)),
-            other => other
-                .strip_prefix("cuda:")
-                .and_then(|number| number.parse::<u16>().ok())
-                .map(|number| Self::Cuda(number.into()))
-                .ok_or("expected cpu, cuda, cuda:N or plain"),
+            other => match other.strip_prefix("cuda:").map(str::parse::<u16>) {
+                Some(Ok(number)) => Ok(Self::Cuda(number.into())),
+                _ => Err("expected cpu, cuda, cuda:N or plain"),
+            },
         }
     }
 }

@@ -42,10 +42,9 @@ pub fn join(rows: usize, parts: &[&Tensor]) -> Result<Tensor> {
     let values = try_map(parts.iter().copied(), read)?;
     let mut output = Vec::with_capacity(rows * total);
     for row in 0..rows {
-        values
-            .iter()
-            .zip(&widths)
-            .for_each(|(values, &width)| output.extend_from_slice(&values[row * width..][..width]));
+        for (values, &width) in values.iter().zip(&widths) {
+            output.extend_from_slice(&values[row * width..][..width]);
+        }
     }
     let saved: Vec<Tensor> = parts.iter().copied().cloned().collect();
     let backward = move |d_output: &Tensor| {

@@ -92,9 +92,8 @@ impl ConvStack {
     /// A stack in which each stage reads the channels that the one before it makes.
     pub fn new(stages: Vec<Vec<Conv1d>>) -> Result<Self> {
         if stages.is_empty() || stages.iter().any(Vec::is_empty) {
-            return Err(invalid(
-                "a stack needs a stage, and each stage a convolution",
-            ));
+            let message = "a stack needs a stage, and each stage a convolution";
+            return Err(invalid(message));
         }
         let inputs = stages[0][0].weight.dim(1)?;
         let mut outputs = inputs;
@@ -176,15 +175,14 @@ impl ConvStack {
 
 impl Module for ConvStack {
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        let (items, positions) = match *input.dims() {
-            [items, channels, positions] if channels == self.inputs && positions > 0 => {
+        let (dims, inputs) = (input.dims(), self.inputs);
+        let (items, positions) = match *dims {
+            [items, channels, positions] if channels == inputs && positions > 0 => {
                 (items, positions)
             }
             _ => {
                 return Err(invalid(format!(
-                    "the convolutions take [items, {}, positions], but their input has shape {:?}",
-                    self.inputs,
-                    input.dims()
+                    "the convolutions take [items, {inputs}, positions], but their input has shape {dims:?}"
                 )));
             }
         };
@@ -204,14 +202,13 @@ impl Module for ConvStack {
         let kernel = self.kernel(&engine, positions)?;
         let is_tracked = wanted.input || wanted.weights;
         let budget = if is_tracked { self.budget } else { 0 };
-        let (output, kept) = kernel
-            .forward(&engine, &read(input)?, budget)
-            .map_err(invalid)?;
+        let result = kernel.forward(&engine, &read(input)?, budget);
+        let (output, kept) = result.map_err(invalid)?;
         let saved: Vec<Tensor> = operands.iter().copied().cloned().collect();
         let backward = move |d_output: &Tensor| {
-            let gradients = kernel
-                .backward(&engine, &read(&saved[0])?, &kept, &read(d_output)?, wanted)
-                .map_err(invalid)?;
+            let (input, d_output) = (read(&saved[0])?, read(d_output)?);
+            let result = kernel.backward(&engine, &input, &kept, &d_output, wanted);
+            let gradients = result.map_err(invalid)?;
             let of_parameters = gradients.filters.into_iter().flatten().map(Some);
             gradients_of(&saved, [gradients.input].into_iter().chain(of_parameters))
         };

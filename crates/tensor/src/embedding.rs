@@ -24,10 +24,8 @@ impl Embedding {
     /// A given table. It is frozen unless `weight` is a variable.
     pub fn from_weight(weight: Tensor) -> Result<Self> {
         weight.dims2()?;
-        Ok(Self {
-            weight,
-            sparse: false,
-        })
+        let sparse = false;
+        Ok(Self { weight, sparse })
     }
 
     /// Makes the table's gradient a [`Gradient::Rows`](crate::Gradient::Rows), so that a step

@@ -83,9 +83,8 @@ impl Gather {
             return Tensor::zeros(shape, source.dtype(), source.device());
         }
         let filler = || {
-            Tensor::full(self.filler, (1, width), &Device::Cpu)?
-                .to_dtype(source.dtype())?
-                .to_device(source.device())
+            let row = Tensor::full(self.filler, (1, width), &Device::Cpu)?;
+            row.to_dtype(source.dtype())?.to_device(source.device())
         };
         let table = match rows {
             0 => filler()?,
@@ -118,12 +117,11 @@ pub fn pick_rows(
         known.ok_or_else(|| invalid(format!("there is no row {index} among {rows}")))
     })?);
     let is_ragged = sources.iter().any(|source| last(source) != Some(width));
-    if is_ragged || width == 0 || gather.indices.len() * width != shape.elem_count() {
+    let count = gather.indices.len();
+    if is_ragged || width == 0 || count * width != shape.elem_count() {
         let shapes: Vec<_> = sources.iter().map(|source| source.dims()).collect();
-        return Err(invalid(format!(
-            "{} rows of shapes {shapes:?} do not make shape {shape:?}",
-            gather.indices.len()
-        )));
+        let message = format!("{count} rows of shapes {shapes:?} do not make shape {shape:?}");
+        return Err(invalid(message));
     }
     if fused::applies(sources.iter().copied()) {
         return gather.fused(sources, width, shape);

@@ -168,10 +168,9 @@ impl Gradients {
             _ => false,
         };
         if !fits {
+            let (own, dims) = (gradient.values().dims(), parameter.dims());
             return Err(invalid(format!(
-                "a gradient of shape {:?}, or its rows, do not fit a parameter of shape {:?}",
-                gradient.values().dims(),
-                parameter.dims()
+                "a gradient of shape {own:?}, or its rows, do not fit a parameter of shape {dims:?}"
             )));
         }
         self.insert(parameter.id(), gradient)

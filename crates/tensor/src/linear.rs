@@ -35,12 +35,10 @@ impl Linear {
     /// A layer with this `[outputs, inputs]` weight and `[outputs]` bias.
     pub fn from_weights(weight: Tensor, bias: Option<Tensor>) -> Result<Self> {
         let (outputs, inputs) = weight.dims2()?;
-        if inputs == 0 || outputs == 0 || bias.as_ref().is_some_and(|bias| bias.dims() != [outputs])
-        {
+        let (dims, of_bias) = (weight.dims(), bias.as_ref().map(Tensor::dims));
+        if inputs == 0 || outputs == 0 || of_bias.is_some_and(|own| own != [outputs]) {
             return Err(invalid(format!(
-                "a weight of shape {:?} and a bias of {:?} make no linear layer",
-                weight.dims(),
-                bias.as_ref().map(Tensor::dims)
+                "a weight of shape {dims:?} and a bias of {of_bias:?} make no linear layer"
             )));
         }
         Ok(Self { weight, bias })
@@ -76,9 +74,8 @@ impl Linear {
         let inputs = self.weight.dim(1)?;
         let rows = input.reshape((input.elem_count() / inputs, inputs))?;
         let product = rows.contiguous()?.matmul(&self.weight.t()?)?;
-        self.bias
-            .as_ref()
-            .map_or(Ok(product.clone()), |bias| product.broadcast_add(bias))
+        let biased = self.bias.as_ref().map(|bias| product.broadcast_add(bias));
+        biased.unwrap_or(Ok(product))
     }
 }
 

@@ -45,10 +45,9 @@ pub fn max_pool(input: &Tensor, width: usize) -> Result<Tensor> {
     let saved = input.clone();
     let backward = move |d_output: &Tensor| {
         let mut gradient = vec![0.0; saved.elem_count()];
-        sources
-            .iter()
-            .zip(read(d_output)?.iter())
-            .for_each(|(&source, &value)| gradient[source as usize] = value);
+        for (&source, &value) in sources.iter().zip(read(d_output)?.iter()) {
+            gradient[source as usize] = value;
+        }
         gradients_of([&saved], [gradient])
     };
     fused::record_one("max pool", &[input], (output, shape.into()), backward)

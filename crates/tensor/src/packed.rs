@@ -89,11 +89,10 @@ fn sources(packing: &Packing, starts: impl Iterator<Item = usize>) -> Result<Vec
 impl Packed {
     /// Rows that are already in the order of `packing`.
     pub fn new(rows: Tensor, packing: Packing) -> Result<Self> {
-        if rows.dims().first() != Some(&packing.rows()) {
+        let (count, dims) = (packing.rows(), rows.dims());
+        if dims.first() != Some(&count) {
             return Err(invalid(format!(
-                "the lengths add up to {} rows, but the tensor has shape {:?}",
-                packing.rows(),
-                rows.dims()
+                "the lengths add up to {count} rows, but the tensor has shape {dims:?}"
             )));
         }
         Ok(Self { rows, packing })
@@ -181,17 +180,14 @@ impl Packed {
     pub fn to_padded_steps(&self, steps: usize, filler: f64) -> Result<Tensor> {
         let longest = self.packing.steps();
         if steps < longest {
-            return Err(invalid(format!(
-                "a sequence of {longest} steps cannot be padded to {steps}"
-            )));
+            let message = format!("a sequence of {longest} steps cannot be padded to {steps}");
+            return Err(invalid(message));
         }
         let dtype = self.rows.dtype();
         if dtype.is_int() && number(&Tensor::new(filler, &Device::Cpu)?.to_dtype(dtype)?)? != filler
         {
-            let dtype = dtype.as_str();
-            return Err(invalid(format!(
-                "rows of {dtype} cannot be padded with {filler}"
-            )));
+            let message = format!("rows of {} cannot be padded with {filler}", dtype.as_str());
+            return Err(invalid(message));
         }
         let sequences = self.packing.sequences();
         let fillers = || std::iter::repeat(FILLER);
@@ -212,10 +208,8 @@ impl Packed {
         // As one operation, since each `narrow` would have a gradient as large as the whole batch.
         let saved = sequences.clone();
         fused::record_tensors("sequences", &[&joined], sequences, move |d_sequences| {
-            let filled = saved
-                .iter()
-                .zip(d_sequences)
-                .filter(|(own, _)| own.elem_count() > 0);
+            let pairs = saved.iter().zip(d_sequences);
+            let filled = pairs.filter(|(own, _)| own.elem_count() > 0);
             let parts = try_map(filled, |(own, given)| {
                 given.clone().map_or_else(|| own.zeros_like(), Ok)
             })?;
@@ -231,9 +225,8 @@ impl Packed {
         if !fused::applies([&self.rows]) {
             return self.pool_plain(pooling, features);
         }
-        let output = pooling
-            .forward(&self.packing, &read(&self.rows)?, features)
-            .map_err(invalid)?;
+        let output = pooling.forward(&self.packing, &read(&self.rows)?, features);
+        let output = output.map_err(invalid)?;
         let (Self { rows, packing }, shape) = (self.clone(), (self.packing.sequences(), features));
         let backward = move |d_output: &Tensor| {
             let d_rows = pooling.backward(&packing, &read(&rows)?, features, &read(d_output)?);

@@ -49,9 +49,8 @@ pub(crate) fn layer_name(parameter: &str) -> String {
 
 /// A `*` in `prefix` stands for any characters. A layer's name means it in every member of an ensemble.
 fn begins_with(name: &str, prefix: &str) -> bool {
-    let within = name
-        .strip_prefix("members.")
-        .and_then(|rest| rest.split_once('.'));
+    let numbered = name.strip_prefix("members.");
+    let within = numbered.and_then(|rest| rest.split_once('.'));
     if within.is_some_and(|(_, own)| begins_with(own, prefix)) {
         return true;
     }
@@ -89,10 +88,8 @@ impl Parameters {
         let vars = self.lock();
         let first = vars.values().next().map(|var| (var.dtype(), var.device()));
         let (dtype, device) = first.unwrap_or((DType::F32, &Device::Cpu));
-        let tensors = vars
-            .iter()
-            .map(|(name, var)| (name.clone(), var.as_tensor().detach()));
-        VarBuilder::from_tensors(tensors.collect(), dtype, device)
+        let detach = |(name, var): (&String, &Var)| (name.clone(), var.as_tensor().detach());
+        VarBuilder::from_tensors(vars.iter().map(detach).collect(), dtype, device)
     }
 
     /// The parameters in the order of their names.
@@ -154,10 +151,8 @@ impl Parameters {
             }
         }
         if !faults.is_empty() {
-            return Err(invalid(format!(
-                "the weights do not fit the model: {}",
-                faults.join("; ")
-            )));
+            let message = format!("the weights do not fit the model: {}", faults.join("; "));
+            return Err(invalid(message));
         }
         vars.iter().try_for_each(|(name, var)| {
             let tensor = tensors[name].detach().to_device(var.device())?;

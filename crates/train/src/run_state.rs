@@ -47,12 +47,8 @@ pub(crate) struct RunState {
 impl RunState {
     /// Whether the counts agree with each other, and leave room to count on.
     pub fn is_possible(&self) -> bool {
-        let counts = [
-            self.epochs,
-            self.skipped_in_a_row,
-            self.waited,
-            self.plateaus,
-        ];
+        let (skipped, waited) = (self.skipped_in_a_row, self.waited);
+        let counts = [self.epochs, skipped, waited, self.plateaus];
         let is_past = |epoch| (1..=self.epochs).contains(&epoch);
         let best_fits = match &self.best {
             Some(best) => is_past(best.epoch),

@@ -33,6 +33,7 @@ pub struct Evidence {
     /// What the user would get more of, as in `recordings`.
     pub data: String,
     /// What would help more than a longer run, where the data is too little.
+    #[doc(hidden)]
     pub shortcut: Option<String>,
     /// What to look at if the model has learned nothing.
     pub check: String,
@@ -141,24 +142,18 @@ impl Verdict {
         let (data, check, baselines) = (&evidence.data, &evidence.check, &evidence.baselines);
         let error = evidence.error(evidence.value);
         let [one, other] = evidence.interval.map(|end| evidence.error(end));
-        let plainest = baselines
-            .first()
-            .map_or(f64::NAN, |(_, score)| evidence.error(*score));
+        let plainest = evidence.error(baselines.first().map_or(f64::NAN, |(_, score)| *score));
         let better = baselines.iter().filter(|(_, score)| {
             evidence.error(*score) < error
                 && evidence.shown(*score) != evidence.shown(evidence.value)
         });
         let better = better.min_by(|a, b| evidence.error(a.1).total_cmp(&evidence.error(b.1)));
         let rerun = |epochs: usize| format!("Try a new run with `train.epochs = {epochs}`.");
-        let longer = match &evidence.shortcut {
-            Some(shortcut) => format!("Try {shortcut}."),
-            None => rerun(course.length.saturating_mul(3)),
-        };
-        let more = evidence
-            .shortcut
-            .as_ref()
-            .map_or(String::new(), |own| format!(", or {own}"));
-        let more = format!("Try more {data}{more}.");
+        let shortcut = |wording: fn(&String) -> String| evidence.shortcut.as_ref().map(wording);
+        let longer = shortcut(|own| format!("Try {own}."));
+        let longer = longer.unwrap_or_else(|| rerun(course.length.saturating_mul(3)));
+        let or = shortcut(|own| format!(", or {own}")).unwrap_or_default();
+        let more = format!("Try more {data}{or}.");
         let has_memorised = course.has_memorised();
         let is_improving = course.is_improving() && !has_memorised;
         let longer_or = |advice| if is_improving { longer.clone() } else { advice };
@@ -166,10 +161,7 @@ impl Verdict {
 
         let (finding, conclusion, advice) = if error >= plainest {
             let conclusion = "The model has learned nothing that carries over to new data";
-            let also = evidence
-                .shortcut
-                .as_ref()
-                .map_or(String::new(), |own| format!(" Then try {own}."));
+            let also = shortcut(|own| format!(" Then try {own}.")).unwrap_or_default();
             let advice = longer_or(format!("Check {check}.{also}"));
             (Finding::LearnedNothing, conclusion.into(), advice)
         } else if let Some([reason, advice]) = evidence.doubt.clone() {

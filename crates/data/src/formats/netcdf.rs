@@ -79,9 +79,8 @@ fn times(file: &NcFile, variable: &NcVariable, units: &str) -> Outcome<Vec<Strin
     let is_daily = moments.iter().all(|moment| moment % 86_400.0 == 0.0);
     let text = |&moment: &f64| {
         let timestamp = Timestamp::from_millisecond((moment * 1e3).round() as i64).ok();
-        let timestamp = timestamp
-            .filter(|_| !moment.is_nan())
-            .ok_or_else(|| format!("{name:?} has a time that is missing or out of range"))?;
+        let unfit = || format!("{name:?} has a time that is missing or out of range");
+        let timestamp = timestamp.filter(|_| !moment.is_nan()).ok_or_else(unfit)?;
         let time = Offset::UTC.to_datetime(timestamp);
         Ok(match is_daily {
             true => time.date().to_string(),
@@ -127,9 +126,8 @@ fn is_id(variable: &NcVariable) -> bool {
 /// The names of the places along `axis`, or else their numbers.
 fn labels(file: &NcFile, axis: &NcDimension) -> Outcome<Vec<String>> {
     let all = file.variables()?.iter().filter(|own| is_along(own, axis));
-    let named = all
-        .filter(|own| is_id(own) || own.name() == axis.name)
-        .min_by_key(|own| !is_id(own));
+    let naming = all.filter(|own| is_id(own) || own.name() == axis.name);
+    let named = naming.min_by_key(|own| !is_id(own));
     let cells = named.map(|own| Cells::of(file, own)).transpose()?;
     let label = |index: usize| match &cells {
         Some(cells) => cells.get(index),

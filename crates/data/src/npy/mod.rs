@@ -159,14 +159,14 @@ impl Array {
 }
 
 fn check_length(header: &Header, found: u64) -> Result<(), ArrayError> {
-    match found == header.bytes {
-        true => Ok(()),
-        false => Err(ArrayError::Length {
-            shape: header.shape.clone(),
-            expected: header.bytes,
-            found,
-        }),
+    if found == header.bytes {
+        return Ok(());
     }
+    Err(ArrayError::Length {
+        shape: header.shape.clone(),
+        expected: header.bytes,
+        found,
+    })
 }
 
 fn load(header: &Header, reader: impl Read) -> Result<Store, ArrayError> {
@@ -175,10 +175,9 @@ fn load(header: &Header, reader: impl Read) -> Result<Store, ArrayError> {
     }
     // Asking for one more byte reaches the end of an archive's member, where its checksum is tested.
     let mut bytes = Vec::new();
-    reader
-        .take(header.bytes.saturating_add(1))
-        .read_to_end(&mut bytes)
-        .map_err(|error| ArrayError::Damaged(error.to_string()))?;
+    let mut limited = reader.take(header.bytes.saturating_add(1));
+    let read = limited.read_to_end(&mut bytes);
+    read.map_err(|error| ArrayError::Damaged(error.to_string()))?;
     check_length(header, bytes.len() as u64)?;
     if !header.fortran {
         return Ok(Store::Memory(bytes));

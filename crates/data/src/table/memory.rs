@@ -37,10 +37,8 @@ impl Table {
         name: &str,
         columns: impl IntoIterator<Item = (impl Into<String>, Column)>,
     ) -> Result<Self, Error> {
-        let (names, columns): (Vec<String>, Vec<_>) = columns
-            .into_iter()
-            .map(|(name, column)| (name.into().trim().to_owned(), column))
-            .unzip();
+        let (names, columns): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+        let names = Vec::from_iter(names.into_iter().map(|own| own.into().trim().to_owned()));
         let fault = Error::table(name.as_ref());
         let header = Header::checked(Location::new(name, 0), names);
         let mut table = Self::new(header.map_err(|cause| fault((0, cause)))?, ',', true);

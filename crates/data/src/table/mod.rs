@@ -81,6 +81,7 @@ impl Table {
     }
 
     /// Leaves out the first row, if there is one.
+    #[doc(hidden)]
     pub fn skip_row(&mut self) {
         self.rows.next();
     }

@@ -87,10 +87,8 @@ impl Table {
     }
 
     fn decimal_mark(&self, column: usize) -> Result<DecimalMark, Error> {
-        let shown_in = |column| {
-            self.rows()
-                .find_map(|row| DecimalMark::shown_by(row.cell(column)))
-        };
+        let cells = |column| self.rows().map(move |row| row.cell(column));
+        let shown_in = |column| cells(column).find_map(DecimalMark::shown_by);
         if let Some(mark) = shown_in(column) {
             return Ok(mark);
         }
@@ -102,9 +100,8 @@ impl Table {
         let Some(first) = ambiguous.clone().next() else {
             return Ok(DecimalMark::Point);
         };
-        let elsewhere = self
-            .marks
-            .get_or_init(|| (0..self.columns().len()).filter_map(shown_in).collect());
+        let shown = || (0..self.columns().len()).filter_map(shown_in).collect();
+        let elsewhere = self.marks.get_or_init(shown);
         let commas = ambiguous.clone().any(|row| row.cell(column).contains(','));
         match elsewhere[..] {
             [mark, ..] if elsewhere.iter().all(|&other| other == mark) => Ok(mark),

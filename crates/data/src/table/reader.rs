@@ -70,10 +70,8 @@ impl TableReader {
     /// The same for a file whose first line is a row, and whose columns are to have these `names`.
     #[doc(hidden)]
     pub fn headless(file: &TextFile, names: &[&str]) -> Result<Self, Error> {
-        let layout = Layout {
-            header_line: 1,
-            ..layout::find(file, &[])?
-        };
+        let mut layout = layout::find(file, &[])?;
+        layout.header_line = 1;
         Self::laid_out(file, layout, Some(names))
     }
 

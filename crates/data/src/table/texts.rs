@@ -32,9 +32,8 @@ impl Texts {
 
     /// The texts at `first` and then at every `step` places.
     pub fn every(&self, first: usize, step: usize) -> impl Iterator<Item = &str> + Clone {
-        (first..self.count)
-            .step_by(step)
-            .map(|index| self.get(index))
+        let indices = (first..self.count).step_by(step);
+        indices.map(|index| self.get(index))
     }
 
     /// Panics unless there is one with this index.

@@ -13,7 +13,7 @@ use std::ops::Range;
 use crate::Isa;
 use crate::buffer::Buffer;
 use crate::engine::Engine;
-use crate::error::{Error, Result, check_positive, check_shape};
+use crate::error::{Result, check_positive, check_shape, require};
 use crate::matmul::Matrix;
 use crate::output::Output;
 use crate::ranges::ranges;
@@ -44,11 +44,8 @@ pub struct Activations {
 impl Activations {
     /// The memory that they take.
     pub fn bytes(&self) -> usize {
-        self.tiles
-            .iter()
-            .flatten()
-            .map(|tile| size_of_val::<[f32]>(tile))
-            .sum()
+        let kept = self.tiles.iter().flatten();
+        kept.map(|tile| size_of_val::<[f32]>(tile)).sum()
     }
 }
 
@@ -94,11 +91,8 @@ impl Convolutions {
     ) -> Result<(Vec<f32>, Activations)> {
         let [from, to] = self.item_sizes();
         let items = input.len() / from;
-        check_shape(
-            "input",
-            input,
-            &[items, self.stages[0].inputs, self.positions],
-        )?;
+        let channels = self.stages[0].inputs;
+        check_shape("input", input, &[items, channels, self.positions])?;
         let size = self.tile_rows() * self.channels();
         let tiles = items.div_ceil(self.tile_items());
         let kept = tiles.min(budget / (size * size_of::<f32>()));
@@ -110,15 +104,13 @@ impl Convolutions {
                 let mut item = vec![0.0; to];
                 let one = |tile| {
                     let mut own = is_kept(tile).then(|| Buffer::stale(size));
-                    let values = own
-                        .as_mut()
-                        .unwrap_or_else(|| spare.get_or_insert_with(|| Buffer::stale(size)));
+                    let values = match &mut own {
+                        Some(own) => own,
+                        None => spare.get_or_insert_with(|| Buffer::stale(size)),
+                    };
                     let items = self.items_of(tile, items);
-                    self.enter(
-                        &input[items.start * from..items.end * from],
-                        &mut first,
-                        [from / self.positions; 2],
-                    );
+                    let rows = &input[items.start * from..items.end * from];
+                    self.enter(rows, &mut first, [channels; 2]);
                     dispatch!(self.isa, simd => {
                         let last = self.run(simd, items.len(), &first, values);
                         for (index, place) in items.clone().enumerate() {
@@ -134,13 +126,8 @@ impl Convolutions {
         };
         // SAFETY: the parts cover all tiles, and each tile writes all its items.
         let (output, parts) = unsafe { Output::fresh(items * to, fill) };
-        Ok((
-            output,
-            Activations {
-                items,
-                tiles: parts.into_iter().flatten().collect(),
-            },
-        ))
+        let tiles = parts.into_iter().flatten().collect();
+        Ok((output, Activations { items, tiles }))
     }
 
     /// The gradients, given that of the output. `input` and `kept` are those of the forward pass.
@@ -157,20 +144,12 @@ impl Convolutions {
         check_shape("input", input, &[items, from])?;
         check_shape("output gradient", d_output, &[items, to])?;
         let size = self.tile_rows() * self.channels();
-        if kept.tiles.len() != items.div_ceil(self.tile_items())
-            || kept.tiles.iter().flatten().any(|tile| tile.len() != size)
-        {
-            return Err(Error::Invalid(
-                "backward needs the activations of this stack".into(),
-            ));
-        }
+        let fits = kept.tiles.len() == items.div_ceil(self.tile_items())
+            && kept.tiles.iter().flatten().all(|tile| tile.len() == size);
+        require(fits, "backward needs the activations of this stack")?;
         let (lowest, highest) = (&self.stages[0], &self.stages[self.stages.len() - 1]);
-        let widest = self
-            .stages
-            .iter()
-            .map(|stage| tap::gradient_stride(stage.inputs.max(stage.outputs)))
-            .max()
-            .unwrap_or(0);
+        let stride = |stage: &Stage| tap::gradient_stride(stage.inputs.max(stage.outputs));
+        let widest = self.stages.iter().map(stride).max().unwrap_or(0);
         let new_sums = || self.stages.iter().map(Stage::new_sums).collect::<Vec<_>>();
         let fill = |d_input: Output| {
             self.each_part(engine, items, |tiles| {
@@ -214,21 +193,17 @@ impl Convolutions {
             }
         }
         let filters = self.stages.iter().zip(&total).filter(|_| wanted.weights);
+        let filters = filters.flat_map(|(stage, sums)| stage.unpack(sums));
         Ok(ConvolutionGradients {
             input: wanted.input.then_some(d_input),
-            filters: filters
-                .flat_map(|(stage, sums)| stage.unpack(sums))
-                .collect(),
+            filters: filters.collect(),
         })
     }
 
     /// The values of an item before and after the stack.
     fn item_sizes(&self) -> [usize; 2] {
-        [
-            self.stages[0].inputs,
-            self.stages[self.stages.len() - 1].outputs,
-        ]
-        .map(|channels| channels * self.positions)
+        let (lowest, highest) = (&self.stages[0], &self.stages[self.stages.len() - 1]);
+        [lowest.inputs, highest.outputs].map(|channels| channels * self.positions)
     }
 
     /// The outputs of all stages.
@@ -258,11 +233,7 @@ impl Convolutions {
         let work: usize = self.stages.iter().map(|stage| 2 * stage.weights()).sum();
         let threads = engine.threads_for(work.saturating_mul(items * self.positions));
         let tiles = items.div_ceil(self.tile_items());
-        let parts = if threads > 1 {
-            threads * PARTS_PER_THREAD
-        } else {
-            1
-        };
+        let parts = threads * if threads > 1 { PARTS_PER_THREAD } else { 1 };
         engine.map(threads, ranges(tiles, tiles.div_ceil(parts).max(1)), task)
     }
 
@@ -277,13 +248,9 @@ impl Convolutions {
 
     /// The reverse, for item `index` of `count`.
     fn leave(&self, rows: &[f32], (index, count): (usize, usize), stride: usize, item: &mut [f32]) {
-        Matrix::strided(
-            &rows[index * stride..],
-            self.positions,
-            item.len() / self.positions,
-            count * stride,
-        )
-        .transpose_into(item, self.positions);
+        let (own, channels) = (&rows[index * stride..], item.len() / self.positions);
+        let turned = Matrix::strided(own, self.positions, channels, count * stride);
+        turned.transpose_into(item, self.positions);
     }
 
     /// Fills `values` with each stage's output for a tile of `items`, and returns the last.

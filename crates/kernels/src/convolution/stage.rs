@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::tap::{Filter, Tap, gradient_stride};
 use crate::buffer::{Buffer, LINE};
-use crate::error::{Error, Result, check_positive, check_shape};
+use crate::error::{Result, check_positive, check_shape, require};
 use crate::matmul::{Matrix, Products, Start};
 use crate::simd::{Simd, TINY, slice};
 
@@ -46,11 +46,8 @@ impl Stage {
             let (weight, bias, width) = (filter.weight, filter.bias, filter.width);
             check_positive("a filter's outputs", bias.len())?;
             check_shape("weight", weight, &[bias.len(), inputs, width])?;
-            if width.is_multiple_of(2) {
-                return Err(Error::Invalid(format!(
-                    "a filter's width must be odd, not {width}"
-                )));
-            }
+            let rule = format_args!("a filter's width must be odd, not {width}");
+            require(width % 2 == 1, rule)?;
             let mut taps = Vec::new();
             for tap in Tap::all(products, *filter, inputs, positions) {
                 taps.push((tap, stage.sums));
@@ -68,16 +65,14 @@ impl Stage {
     }
 
     fn taps(&self) -> impl Iterator<Item = (&PackedFilter, &(Tap, usize))> {
-        self.filters
-            .iter()
-            .flat_map(|filter| filter.taps.iter().map(move |tap| (filter, tap)))
+        let filters = self.filters.iter();
+        filters.flat_map(|filter| filter.taps.iter().map(move |tap| (filter, tap)))
     }
 
     /// The weights that a row is multiplied by.
     pub fn weights(&self) -> usize {
-        self.taps()
-            .map(|(filter, _)| self.inputs * filter.channels.len())
-            .sum()
+        let channels = self.taps().map(|(filter, _)| filter.channels.len());
+        self.inputs * channels.sum::<usize>()
     }
 
     pub fn new_sums(&self) -> Buffer {
@@ -133,13 +128,8 @@ impl Stage {
     /// A filter's channels of `d_output`.
     #[inline(always)]
     fn reached<'a>(&self, items: usize, d_output: &'a [f32], filter: &PackedFilter) -> Matrix<'a> {
-        Matrix::strided(
-            d_output,
-            items * self.positions,
-            self.outputs,
-            gradient_stride(self.outputs),
-        )
-        .columns(filter.channels.clone())
+        let (rows, stride) = (items * self.positions, gradient_stride(self.outputs));
+        Matrix::strided(d_output, rows, self.outputs, stride).columns(filter.channels.clone())
     }
 
     #[inline(always)]
@@ -180,17 +170,13 @@ impl Stage {
             let (outputs, width) = (filter.channels.len(), filter.width);
             let mut d_weight = vec![0.0; outputs * self.inputs * width];
             for (tap, first) in &filter.taps {
-                let rows = sums[*first..]
-                    .chunks(gradient_stride(outputs))
-                    .take(self.inputs);
-                for (input, row) in rows.enumerate() {
+                let rows = sums[*first..].chunks(gradient_stride(outputs));
+                for (input, row) in rows.take(self.inputs).enumerate() {
                     for &(index, factor) in &tap.parts {
-                        let places = d_weight[input * width + index..]
-                            .iter_mut()
-                            .step_by(self.inputs * width);
-                        places
-                            .zip(row)
-                            .for_each(|(place, &sum)| *place += factor * sum);
+                        let places = d_weight[input * width + index..].iter_mut();
+                        for (place, &sum) in places.step_by(self.inputs * width).zip(row) {
+                            *place += factor * sum;
+                        }
                     }
                 }
             }

@@ -59,17 +59,14 @@ impl Tap {
         let (width, outputs) = (filter.width, filter.bias.len());
         let pack = |parts: Vec<(usize, f32)>, route| {
             let mix = |taps: &[f32]| {
-                parts
-                    .iter()
-                    .map(|&(index, factor)| factor * taps[index])
-                    .sum()
+                let terms = parts.iter().map(|&(index, factor)| factor * taps[index]);
+                terms.sum()
             };
             let values: Vec<f32> = filter.weight.chunks_exact(width).map(mix).collect();
             let matrix = Matrix::dense(&values, inputs);
             // With 16 bits, forward would tip a hundred times as many ReLUs over zero.
-            let forward = products
-                .uncut()
-                .pack(&Blocks::transpose_of(matrix), TILE_ROWS);
+            let turned = Blocks::transpose_of(matrix);
+            let forward = products.uncut().pack(&turned, TILE_ROWS);
             let backward = products.pack(&Blocks::of(matrix), TILE_ROWS);
             Self {
                 parts,
@@ -82,28 +79,18 @@ impl Tap {
         // On tiles, the few rows of a group of pairs would waste what pairs save.
         let is_tiled = products.are_tiled([TILE_ROWS, inputs, outputs]);
         if !is_tiled && pairs::pay(width, positions, [inputs, outputs]) {
-            let parts = |term: &Term| {
-                term.taps
-                    .into_iter()
-                    .enumerate()
-                    .filter(|&(_, factor)| factor != 0.0)
-                    .collect()
+            let paired = |term: &'static Term| {
+                let taps = term.taps.into_iter().enumerate();
+                let parts = taps.filter(|&(_, factor)| factor != 0.0);
+                pack(parts.collect(), Route::Paired(term))
             };
-            return TERMS
-                .iter()
-                .map(|term| pack(parts(term), Route::Paired(term)))
-                .collect();
+            return TERMS.iter().map(paired).collect();
         }
         let middle = width / 2;
         let direct = |index: usize| {
             let (ahead, behind) = (index.saturating_sub(middle), middle.saturating_sub(index));
-            pack(
-                vec![(index, 1.0)],
-                Route::Direct {
-                    from: ahead..positions - behind,
-                    to: behind..positions - ahead,
-                },
-            )
+            let (from, to) = (ahead..positions - behind, behind..positions - ahead);
+            pack(vec![(index, 1.0)], Route::Direct { from, to })
         };
         let others = (0..width).filter(|&index| (1..positions).contains(&index.abs_diff(middle)));
         [middle].into_iter().chain(others).map(direct).collect()

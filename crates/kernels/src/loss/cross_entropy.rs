@@ -72,9 +72,7 @@ pub fn cross_entropy(
     check_shape("logits", logits, &[rows, classes])?;
     let mut gradient = with_gradient.then(|| vec![0.0; logits.len()]);
     let share = engine.share(rows, 2 * MEMORY_COST * classes);
-    let shares = logits
-        .chunks(share * classes)
-        .zip(labels.rows.chunks(share));
+    let shares = std::iter::zip(logits.chunks(share * classes), labels.rows.chunks(share));
     let sums = engine.map_shares(shares.zip(optional_chunks(&mut gradient, share * classes)), |((logits, labels), mut gradient)| {
         dispatch!(engine.isa(), simd => {
             let mut sum = 0.0;

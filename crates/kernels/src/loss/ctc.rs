@@ -2,11 +2,10 @@
 
 use super::cross_entropy::Normaliser;
 use super::wide::Wide;
-use crate::Isa;
-use crate::Packing;
 use crate::engine::Engine;
-use crate::error::{Error, Result, check_shape};
+use crate::error::{Error, Result, check_shape, require};
 use crate::simd::{TINY, dispatch};
+use crate::{Isa, Packing};
 
 /// What one state of one frame costs, in floating-point operations.
 const STATE_COST: usize = 400;
@@ -34,21 +33,13 @@ pub fn check_ctc_targets(
     targets: &[&[u32]],
     blank: u32,
 ) -> Result<()> {
-    check_shape(
-        "CTC targets, one for each sequence",
-        targets,
-        &[packing.sequences()],
-    )?;
-    if blank as usize >= classes {
-        return Err(Error::Invalid(format!(
-            "the blank is class {blank}, but there are {classes} classes"
-        )));
-    }
+    let what = "CTC targets, one for each sequence";
+    check_shape(what, targets, &[packing.sequences()])?;
+    let message = format_args!("the blank is class {blank}, but there are {classes} classes");
+    require((blank as usize) < classes, message)?;
+    let is_unfit = |&&label: &&u32| label == blank || label as usize >= classes;
     for (sequence, target) in targets.iter().enumerate() {
-        if let Some(label) = target
-            .iter()
-            .find(|&&label| label == blank || label as usize >= classes)
-        {
+        if let Some(label) = target.iter().find(is_unfit) {
             return Err(Error::Invalid(format!(
                 "the CTC target of sequence {sequence} holds {label}; labels are below {classes} and not the blank, {blank}"
             )));
@@ -71,28 +62,20 @@ pub fn ctc(
     check_ctc_targets(packing, classes, targets, blank)?;
 
     let mut gradient = with_gradient.then(|| vec![0.0; logits.len()]);
-    let mut d_rows: Vec<_> = gradient
+    let rows = gradient
         .iter_mut()
-        .flat_map(|all| all.chunks_exact_mut(classes))
-        .map(Some)
-        .collect();
-    let work = packing
-        .lengths()
-        .iter()
-        .zip(targets)
-        .map(|(frames, target)| frames * (2 * target.len() + 1 + classes / 8));
+        .flat_map(|all| all.chunks_exact_mut(classes));
+    let mut d_rows = Vec::from_iter(rows.map(Some));
+    let pairs = packing.lengths().iter().zip(targets);
+    let work = pairs.map(|(frames, target)| frames * (2 * target.len() + 1 + classes / 8));
     let threads = engine.threads_for(work.sum::<usize>() * STATE_COST);
     let mut shares: Vec<Vec<_>> = (0..threads).map(|_| Vec::new()).collect();
     for (rank, &index) in packing.order().iter().enumerate() {
+        let of_logits = |row: usize| &logits[row * classes..][..classes];
+        let of_gradient = |row: usize| d_rows.get_mut(row)?.take();
         let sequence = Sequence {
-            logits: packing
-                .rows_of(index)
-                .map(|row| &logits[row * classes..][..classes])
-                .collect(),
-            d_logits: packing
-                .rows_of(index)
-                .filter_map(|row| d_rows.get_mut(row)?.take())
-                .collect(),
+            logits: packing.rows_of(index).map(of_logits).collect(),
+            d_logits: packing.rows_of(index).filter_map(of_gradient).collect(),
             target: targets[index],
             blank,
         };
@@ -185,23 +168,14 @@ impl Paths {
 
     /// The paths that have spelt the whole target.
     fn finished(&self) -> Wide {
-        Wide::sum([
-            self.0[self.0.len() - 1],
-            self.0[self.0.len() - 2],
-            Wide::ZERO,
-        ])
+        let last = self.0.len() - 1;
+        Wide::sum([self.0[last], self.0[last - 1], Wide::ZERO])
     }
 }
 
 impl Sequence<'_> {
-    fn run(
-        mut self,
-        isa: Isa,
-        Lattice {
-            emissions,
-            arrivals,
-        }: &mut Lattice,
-    ) -> Option<f64> {
+    fn run(mut self, isa: Isa, lattice: &mut Lattice) -> Option<f64> {
+        let (emissions, arrivals) = (&mut lattice.emissions, &mut lattice.arrivals);
         if self.logits.len() < ctc_min_frames(self.target) {
             return None;
         }

@@ -109,6 +109,7 @@ struct Softmax {
 
 impl<'a, S: Simd> Worker<'a, S> {
     fn new(simd: S, products: Products, linear: Linear<'a>, with_gradient: bool) -> Self {
+        let gradients = linear.weight.len() + linear.outputs;
         Self {
             simd,
             products,
@@ -117,11 +118,7 @@ impl<'a, S: Simd> Worker<'a, S> {
             d_rows: Buffer::stale(TILE * linear.inputs),
             exponentials: Buffer::stale(linear.outputs * TILE),
             block_peaks: Buffer::stale(linear.outputs.div_ceil(BLOCK) * TILE),
-            partial: Buffer::zeros(if with_gradient {
-                linear.weight.len() + linear.outputs
-            } else {
-                0
-            }),
+            partial: Buffer::zeros(if with_gradient { gradients } else { 0 }),
         }
     }
 

@@ -22,22 +22,18 @@ impl Labels {
         check_positive("the number of classes", classes)?;
         if let Some(weights) = class_weights {
             check_shape("class weights", weights, &[classes])?;
-            if let Some(class) = weights
-                .iter()
-                .position(|weight| !(weight.is_finite() && *weight >= 0.0))
-            {
+            let is_unfit = |weight: &f32| !(weight.is_finite() && *weight >= 0.0);
+            if let Some(class) = weights.iter().position(is_unfit) {
                 let weight = weights[class];
                 return Err(Error::Invalid(format!(
                     "class {class} has weight {weight}; weights are finite and not negative"
                 )));
             }
         }
+        let weight = |class: u32| class_weights.map_or(1.0, |weights| weights[class as usize]);
         let check = |(row, &label): (usize, &i64)| match u32::try_from(label) {
             _ if Some(label) == ignored => Ok(None),
-            Ok(class) if (class as usize) < classes => Ok(Some((
-                class,
-                class_weights.map_or(1.0, |weights| weights[class as usize]),
-            ))),
+            Ok(class) if (class as usize) < classes => Ok(Some((class, weight(class)))),
             _ => Err(Error::Invalid(format!(
                 "row {row} has label {label}, but the classes are 0 to {}",
                 classes - 1
@@ -57,10 +53,7 @@ impl Labels {
 
     /// The sum of the rows' weights.
     pub fn weight(&self) -> f64 {
-        self.rows
-            .iter()
-            .flatten()
-            .map(|&(_, weight)| f64::from(weight))
-            .sum()
+        let counted = self.rows.iter().flatten();
+        counted.map(|&(_, weight)| f64::from(weight)).sum()
     }
 }

@@ -42,9 +42,7 @@ pub fn squared_error(
             sum
         })
     });
-    let counted = mask.map_or(count, |mask| {
-        mask.iter().filter(|&&counts| counts != 0).count()
-    });
+    let counted = mask.map_or(count, |mask| mask.iter().filter(|&&own| own != 0).count());
     Ok(Summed {
         sum: sums.iter().sum(),
         weight: counted as f64,

@@ -17,8 +17,6 @@ pub(super) fn optional_chunks(
     values: &mut Option<Vec<f32>>,
     size: usize,
 ) -> impl Iterator<Item = Option<&mut [f32]>> {
-    let pieces = values
-        .iter_mut()
-        .flat_map(move |values| values.chunks_mut(size));
+    let pieces = values.iter_mut().flat_map(move |all| all.chunks_mut(size));
     pieces.map(Some).chain(std::iter::repeat_with(|| None))
 }

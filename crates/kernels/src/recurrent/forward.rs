@@ -101,15 +101,14 @@ impl Forward<'_> {
             _ => longest(&chunks),
         };
         let weights = &self.weights[part.direction * self.bands.len()..];
-        let mut bands = Vec::from_iter(self.bands.iter().zip(weights).map(
-            |(geometry, weights)| Band {
-                geometry,
-                weights,
-                tape: Buffer::stale(rows * geometry.tape_stride()),
-                state: geometry.running(&part, self.initial),
-                backwards: false,
-            },
-        ));
+        let bands = self.bands.iter().zip(weights);
+        let mut bands = Vec::from_iter(bands.map(|(geometry, weights)| Band {
+            geometry,
+            weights,
+            tape: Buffer::stale(rows * geometry.tape_stride()),
+            state: geometry.running(&part, self.initial),
+            backwards: false,
+        }));
         let mut inputs = Buffer::stale(longest(&chunks) * whole.input);
         let mut joined = (bands.len() > 1).then(|| whole.running(&part, self.initial).h);
 
@@ -147,18 +146,13 @@ impl Forward<'_> {
                 }
             }
         });
-        let (tapes, states) = bands
-            .into_iter()
-            .map(|band| (band.tape, band.state))
-            .unzip();
-        (
-            Record {
-                part,
-                chunks,
-                tapes,
-            },
-            states,
-        )
+        let (tapes, states) = bands.into_iter().map(|own| (own.tape, own.state)).unzip();
+        let record = Record {
+            part,
+            chunks,
+            tapes,
+        };
+        (record, states)
     }
 }
 

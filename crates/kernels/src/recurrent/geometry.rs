@@ -4,7 +4,7 @@ use super::cell::{Cell, Slots};
 use super::plan::Part;
 use crate::Isa;
 use crate::buffer::{Buffer, LINE, spread};
-use crate::error::{Error, Result, check_positive, check_shape};
+use crate::error::{Result, check_positive, check_shape, require};
 use crate::matmul::Matrix;
 use crate::ranges::ranges;
 use crate::simd::TINY;
@@ -74,19 +74,12 @@ pub(super) struct Geometry {
 
 impl Geometry {
     pub fn new(isa: Isa, shape: LayerShape, weights: &[Weights<&[f32]>]) -> Result<Self> {
-        let LayerShape {
-            cell,
-            input,
-            hidden,
-        } = shape;
+        let (cell, input, hidden) = (shape.cell, shape.input, shape.hidden);
         check_positive("the input size", input)?;
         check_positive("the hidden size", hidden)?;
         let directions = weights.len();
-        if !(1..=2).contains(&directions) {
-            return Err(Error::Invalid(format!(
-                "a layer has 1 or 2 directions, not {directions}"
-            )));
-        }
+        let rule = format_args!("a layer has 1 or 2 directions, not {directions}");
+        require((1..=2).contains(&directions), rule)?;
         for weights in weights {
             let gates = cell.gates();
             check_shape("weight_ih", weights.weight_ih, &[gates, hidden, input])?;
@@ -117,10 +110,8 @@ impl Geometry {
         // A divisor leaves no thread over when the sequences are shared out as well.
         let threads = threads / self.directions;
         let count = (1..=most).rfind(|&count| threads >= count && threads.is_multiple_of(count));
-        let units = self
-            .hidden
-            .div_ceil(count.unwrap_or(1))
-            .next_multiple_of(LINE);
+        let share = self.hidden.div_ceil(count.unwrap_or(1));
+        let units = share.next_multiple_of(LINE);
         let band = |units: std::ops::Range<usize>| Self {
             first: units.start,
             units: units.len(),
@@ -131,11 +122,8 @@ impl Geometry {
     }
 
     pub fn check_state(&self, state: LayerState<&[f32]>, sequences: usize) -> Result<()> {
-        if state.c.is_some() && !self.slots.memory {
-            return Err(Error::Invalid(
-                "only an LSTM's state has a cell vector".into(),
-            ));
-        }
+        let fits = state.c.is_none() || self.slots.memory;
+        require(fits, "only an LSTM's state has a cell vector")?;
         let mut vectors = [state.h, state.c].into_iter().flatten();
         vectors.try_for_each(|values| {
             check_shape("state", values, &[self.directions, sequences, self.hidden])
@@ -173,16 +161,10 @@ impl Geometry {
         &self,
         parts: impl ExactSizeIterator<Item = &'a Part> + Clone,
     ) -> [[usize; 2]; 2] {
-        let rows = parts
-            .clone()
-            .map(|part| part.packing.rows())
-            .next()
-            .unwrap_or(0);
+        let rows = parts.clone().next().map_or(0, |part| part.packing.rows());
         let turns: usize = parts.clone().map(Part::turns).sum();
-        let (step, all) = (
-            rows * self.directions / turns.max(1),
-            rows * self.directions / parts.len(),
-        );
+        let step = rows * self.directions / turns.max(1);
+        let all = rows * self.directions / parts.len();
         [[all.min(self.chunk_rows()), rows], [step, rows]]
     }
 
@@ -207,16 +189,10 @@ impl Geometry {
             let start = gate * self.hidden + self.first;
             Matrix::dense(values, columns).rows(start..start + self.units)
         };
-        [
-            self.slots
-                .input_gates
-                .iter()
-                .map(|&gate| block(weights.weight_ih, self.input, gate))
-                .collect(),
-            (0..self.gates())
-                .map(|gate| block(weights.weight_hh, self.hidden, gate))
-                .collect(),
-        ]
+        let of_input = |&gate: &usize| block(weights.weight_ih, self.input, gate);
+        let of_hidden = |gate| block(weights.weight_hh, self.hidden, gate);
+        let input = self.slots.input_gates.iter().map(of_input).collect();
+        [input, (0..self.gates()).map(of_hidden).collect()]
     }
 
     /// The part's rows of `state`, longest sequence first, padded to `width`.
@@ -233,10 +209,8 @@ impl Geometry {
             }
             rows
         };
-        Running {
-            h: gather(state.h),
-            c: gather(state.c),
-        }
+        let (h, c) = (gather(state.h), gather(state.c));
+        Running { h, c }
     }
 
     /// The state in the caller's order, from what each band of the parts ended with.
@@ -247,10 +221,8 @@ impl Geometry {
         parts: impl Iterator<Item = (&'a Part, &'a Vec<Running>)>,
     ) -> LayerState<Vec<f32>> {
         let zeros = || vec![0.0; self.directions * sequences * self.hidden];
-        let mut state = LayerState {
-            h: Some(zeros()),
-            c: self.slots.memory.then(zeros),
-        };
+        let (h, c) = (Some(zeros()), self.slots.memory.then(zeros));
+        let mut state = LayerState { h, c };
         let all =
             parts.flat_map(|(part, states)| bands.iter().zip(states).map(move |band| (part, band)));
         for (part, (band, running)) in all {

@@ -21,7 +21,7 @@ pub use geometry::{LayerShape, LayerState, Weights};
 use crate::Packing;
 use crate::buffer::Buffer;
 use crate::engine::{Engine, MEMORY_COST};
-use crate::error::{Error, Result, check_shape};
+use crate::error::{Result, check_shape, require};
 use crate::matmul::Products;
 use crate::output::Output;
 use crate::simd::{dispatch, slice};
@@ -108,10 +108,8 @@ fn divide(
 ) -> (usize, Vec<Part>) {
     let threads = engine.threads_for(whole.work(packing.rows()));
     let most = whole.directions * packing.rows() / LEAST_PART_ROWS;
-    (
-        threads,
-        Part::divide(packing, whole.directions, most.min(threads / bands)),
-    )
+    let parts = Part::divide(packing, whole.directions, most.min(threads / bands));
+    (threads, parts)
 }
 
 impl Layer {
@@ -119,10 +117,8 @@ impl Layer {
     /// The layer keeps the engine's instruction set.
     pub fn new(engine: &Engine, shape: LayerShape, weights: &[Weights<&[f32]>]) -> Result<Self> {
         let geometry = Geometry::new(engine.isa(), shape, weights)?;
-        let (bands, exact) = (
-            geometry.bands(engine.threads()),
-            Products::exact(engine.isa().into()),
-        );
+        let bands = geometry.bands(engine.threads());
+        let exact = Products::exact(engine.isa().into());
         let weights = each_band(engine, (&geometry, &bands), weights, |band, weights| {
             PackedWeights::new(band, weights, |_, blocks| exact.pack(&blocks, 0))
         });
@@ -250,18 +246,12 @@ impl Tape {
             input: geometry.input,
             hidden,
         };
-        if Geometry::new(isa, shape, weights)?.directions != directions {
-            return Err(Error::Invalid(
-                "backward needs the weights of the forward pass".into(),
-            ));
-        }
+        let fits = Geometry::new(isa, shape, weights)?.directions == directions;
+        require(fits, "backward needs the weights of the forward pass")?;
         check_shape("input", input, &[packing.rows(), geometry.input])?;
         if let Some(d_steps) = d_steps {
-            check_shape(
-                "output gradient",
-                d_steps,
-                &[packing.rows(), directions, hidden],
-            )?;
+            let dims = [packing.rows(), directions, hidden];
+            check_shape("output gradient", d_steps, &dims)?;
         }
         geometry.check_state(d_last, packing.sequences())?;
 
@@ -275,11 +265,7 @@ impl Tape {
         let threads = engine.threads_for(2 * geometry.work(packing.rows()));
         let run = |d_forward: Output| {
             let d_reverse = d_reverse.as_deref_mut().map(Output::over);
-            let targets = wanted
-                .input
-                .then_some(d_forward)
-                .into_iter()
-                .chain(d_reverse);
+            let d_forward = wanted.input.then_some(d_forward);
             let pass = Backward {
                 engine,
                 geometry,
@@ -288,7 +274,7 @@ impl Tape {
                 weights: &packed,
                 input,
                 d_output: d_steps,
-                d_input: targets.collect(),
+                d_input: d_forward.into_iter().chain(d_reverse).collect(),
                 to_weights: wanted.weights,
                 defers: parts.len() == directions
                     && self.records.iter().all(|own| own.chunks.len() == 1),
@@ -314,10 +300,8 @@ impl Tape {
                 |(sum, other)| dispatch!(isa, simd => slice::add(simd, sum, other)),
             );
         }
-        let shares = partials
-            .chunks(partials.len() / directions)
-            .zip(weights)
-            .filter(|_| wanted.weights);
+        let of_directions = partials.chunks(partials.len() / directions);
+        let shares = of_directions.zip(weights).filter(|_| wanted.weights);
         let weights = engine.map(weight_threads, shares, |(parts, weights)| {
             partial::combine(engine, &self.bands, parts, weights.biases.is_some())
         });

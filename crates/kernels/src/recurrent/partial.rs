@@ -47,10 +47,8 @@ pub(super) fn combine(
         let factor = parts[0].factors.as_ref().map(|all| {
             let all = Matrix::dense(all, whole.factors_stride());
             let own = Blocks::of(all.columns(first_row..first_row + rows));
-            (
-                engine.products().pack(&own, whole.units.min(UNITS)),
-                all.len(),
-            )
+            let packed = engine.products().pack(&own, whole.units.min(UNITS));
+            (packed, all.len())
         });
         let fill = |output: Output| {
             engine.map(rows, bands.iter().enumerate(), |(index, band)| {

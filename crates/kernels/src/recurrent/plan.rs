@@ -39,18 +39,14 @@ impl Part {
             done += length;
         }
         starts.push(packing.sequences());
-        (0..directions)
-            .flat_map(|direction| {
-                starts
-                    .windows(2)
-                    .map(move |ends| (direction, ends[0]..ends[1]))
-            })
-            .map(|(direction, ranks)| Self {
+        let parts = (0..directions).flat_map(|direction| {
+            starts.windows(2).map(move |ends| Self {
                 direction,
-                ranks,
+                ranks: ends[0]..ends[1],
                 packing: packing.clone(),
             })
-            .collect()
+        });
+        parts.collect()
     }
 
     /// The caller's indices of the part's sequences, longest first.
@@ -59,9 +55,8 @@ impl Part {
     }
 
     pub fn turns(&self) -> usize {
-        self.sequences()
-            .first()
-            .map_or(0, |&longest| self.packing.lengths()[longest])
+        let longest = self.sequences().first();
+        longest.map_or(0, |&longest| self.packing.lengths()[longest])
     }
 
     /// The rows of the whole batch that the part handles in its `turn`.
@@ -99,11 +94,8 @@ impl Part {
 
 /// The rows of the longest chunk.
 pub(super) fn longest(chunks: &[Chunk]) -> usize {
-    chunks
-        .iter()
-        .map(|chunk| chunk.rows.len())
-        .max()
-        .unwrap_or(0)
+    let lengths = chunks.iter().map(|chunk| chunk.rows.len());
+    lengths.max().unwrap_or(0)
 }
 
 #[cfg(test)]

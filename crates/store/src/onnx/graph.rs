@@ -80,15 +80,13 @@ pub struct Graph {
 }
 
 fn described(name: &str, kind: Kind, axes: &[Axis]) -> proto::ValueInfo {
-    let dimension = |axis: &Axis| match *axis {
-        Axis::Free(name) => proto::Dimension {
-            dim_value: None,
-            dim_param: Some(name.into()),
-        },
-        Axis::Fixed(size) => proto::Dimension {
-            dim_value: Some(size as i64),
-            dim_param: None,
-        },
+    let dimension = |axis: &Axis| {
+        let mut own = proto::Dimension::default();
+        match *axis {
+            Axis::Free(name) => own.dim_param = Some(name.into()),
+            Axis::Fixed(size) => own.dim_value = Some(size as i64),
+        }
+        own
     };
     let dim = axes.iter().map(dimension).collect();
     let (elem_type, shape) = (kind as i32, Some(proto::Shape { dim }));
@@ -106,11 +104,8 @@ impl Graph {
     }
 
     pub fn has_state(&self) -> bool {
-        self.graph
-            .borrow()
-            .input
-            .iter()
-            .any(|own| own.name == "state")
+        let graph = self.graph.borrow();
+        graph.input.iter().any(|own| own.name == "state")
     }
 
     /// A new value, and its name.
@@ -145,9 +140,8 @@ impl Graph {
             attribute: Vec::new(),
         });
         // The results come before what is only handed on to the next call.
-        let place = graph
-            .output
-            .partition_point(|own| name.starts_with("next_") || !own.name.starts_with("next_"));
+        let is_before = |own: &str| name.starts_with("next_") || !own.starts_with("next_");
+        let place = graph.output.partition_point(|own| is_before(&own.name));
         graph.output.insert(place, described(name, kind, axes));
     }
 
@@ -163,9 +157,14 @@ impl Graph {
         value
     }
 
+    /// What a weight is called in the member that is being drawn.
+    fn in_member(&self, name: &str) -> String {
+        format!("{}{name}", self.member.borrow())
+    }
+
     /// The constant of this name, which is made when it is first asked for.
     pub(super) fn named(&self, name: &str, make: impl FnOnce() -> Array) -> Value<'_> {
-        let name = &format!("{}{name}", self.member.borrow());
+        let name = &self.in_member(name);
         if let Some(id) = self.names.borrow().iter().position(|known| known == name) {
             return Value { graph: self, id };
         }
@@ -175,12 +174,11 @@ impl Graph {
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        self.weights
-            .contains_key(&format!("{}{name}", self.member.borrow()))
+        self.weights.contains_key(&self.in_member(name))
     }
 
     pub fn array(&self, name: &str) -> &Array {
-        &self.weights[&format!("{}{name}", self.member.borrow())]
+        &self.weights[&self.in_member(name)]
     }
 
     pub fn weight(&self, name: &str) -> Value<'_> {
@@ -209,12 +207,8 @@ impl Graph {
 
     pub fn matrix(&self, values: &[f32], columns: usize) -> Value<'_> {
         let bytes = values.iter().flat_map(|value| value.to_le_bytes());
-        self.constant(
-            None,
-            Kind::Float,
-            &[values.len() / columns, columns],
-            bytes.collect(),
-        )
+        let shape = [values.len() / columns, columns];
+        self.constant(None, Kind::Float, &shape, bytes.collect())
     }
 
     pub fn float(&self, value: f64) -> Value<'_> {

@@ -154,9 +154,8 @@ fn find(
         };
         budget.spend(entries.len() + state.iter().map(count).sum::<usize>())?;
         let members = state.iter().flat_map(|&state| pickle.entries(state));
-        for (_, member) in
-            members.filter(|(key, _)| ["_parameters", "_buffers", "_modules"].contains(key))
-        {
+        let holders = ["_parameters", "_buffers", "_modules"];
+        for (_, member) in members.filter(|(key, _)| holders.contains(key)) {
             find(pickle, (member, name, depth + 1), budget, found)?;
         }
         for (key, value) in pickle.entries(id) {
@@ -203,9 +202,8 @@ fn choose_in(pickle: &Pickle, root: Id, budget: &mut Budget) -> Result<Vec<(Stri
     for (key, id) in pickle.entries(root) {
         nested.extend(Some((key, within(id)?)).filter(|(_, found)| !found.is_empty()));
     }
-    let usual = MODEL_KEYS
-        .iter()
-        .find_map(|usual| nested.iter().position(|(key, _)| key == usual));
+    let place = |usual: &&str| nested.iter().position(|(key, _)| key == usual);
+    let usual = MODEL_KEYS.iter().find_map(place);
     match usual.or((nested.len() == 1).then_some(0)) {
         Some(index) => Ok(nested.swap_remove(index).1),
         None => within(root),

@@ -12,7 +12,6 @@ pub use crate::error::{invalid, try_map};
 pub use crate::gradients::gradients_of;
 pub use crate::linear::uniform;
 pub use crate::profile::{Span, span};
-pub(crate) use crate::values::modify;
 pub use crate::values::{Values, read};
 pub use chunks::{Chunk, in_chunks};
 pub use graph::{record, record_one, record_tensors};
@@ -21,11 +20,11 @@ use candle_core::{Result, Shape, Tensor};
 
 /// `tensor`'s shape with its last dimension, which must be `from`, changed to `to`.
 pub(crate) fn map_features(what: &str, tensor: &Tensor, from: usize, to: usize) -> Result<Shape> {
-    match tensor.dims().split_last() {
+    let dims = tensor.dims();
+    match dims.split_last() {
         Some((&last, leading)) if last == from => Ok([leading, &[to]].concat().into()),
         _ => Err(invalid(format!(
-            "{what} takes {from} features, but its input has shape {:?}",
-            tensor.dims()
+            "{what} takes {from} features, but its input has shape {dims:?}"
         ))),
     }
 }

@@ -27,12 +27,10 @@ pub fn masked_mse(predictions: &impl Rows, targets: &impl Rows, mask: &impl Rows
 fn squared(predictions: &Tensor, targets: &Tensor, mask: Option<&Tensor>) -> Result<Loss> {
     let others = [("targets have", targets)].into_iter();
     for (what, other) in others.chain(mask.map(|mask| ("mask has", mask))) {
-        if other.dims() != predictions.dims() {
-            return Err(invalid(format!(
-                "the predictions have shape {:?}, but the {what} {:?}",
-                predictions.dims(),
-                other.dims()
-            )));
+        let (dims, own) = (predictions.dims(), other.dims());
+        if own != dims {
+            let message = format!("the predictions have shape {dims:?}, but the {what} {own:?}");
+            return Err(invalid(message));
         }
     }
     let targets = &targets.to_device(predictions.device())?;

@@ -2,6 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
+use refrain_kernels::{AdamStep, SgdStep};
+
 use super::Optimizer;
 use super::update::Rule;
 use crate::Parameters;
@@ -54,12 +56,15 @@ impl AdamConfig {
     }
 
     fn build(self, parameters: &Parameters, coupled_decay: f64, decoupled_decay: f64) -> Optimizer {
-        let rule = Rule::Adam {
+        let rule = Rule::Adam(AdamStep {
+            scale: 1.0,
+            rate: self.learning_rate,
             betas: self.betas,
             epsilon: self.epsilon,
             coupled_decay,
             decoupled_decay,
-        };
+            number: 0,
+        });
         Optimizer::new(parameters, rule, self.learning_rate, self.clip)
     }
 }
@@ -151,11 +156,13 @@ impl AdamW {
 impl Sgd {
     /// An optimiser of all `parameters`, those made later included.
     pub fn new(parameters: &Parameters, config: SgdConfig) -> Self {
-        let rule = Rule::Sgd {
+        let (rate, clip) = (config.learning_rate, config.clip);
+        let rule = Rule::Sgd(SgdStep {
+            scale: 1.0,
+            rate,
             momentum: config.momentum,
             decay: config.weight_decay,
-        };
-        let (rate, clip) = (config.learning_rate, config.clip);
+        });
         Self(Optimizer::new(parameters, rule, rate, clip))
     }
 }

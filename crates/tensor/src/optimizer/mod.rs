@@ -118,7 +118,7 @@ impl Optimizer {
             slot.steps += 1;
             updates::note(&parameter);
             let tensors: Vec<&Var> = [&parameter].into_iter().chain(&slot.moments).collect();
-            let update = self.rule.update(scale, self.rate, slot.steps);
+            let update = self.rule.at(scale, self.rate, slot.steps);
             update.apply(&engine, &tensors, gradient)?;
         }
         Ok(())

@@ -6,78 +6,43 @@ use refrain_cuda::{Gpu, Step};
 use refrain_kernels::{AdamStep, Engine, SgdStep};
 
 use crate::Gradient;
-use crate::fused::{self, invalid, modify, read, try_map};
+use crate::fused::{self, invalid, read, try_map};
+use crate::values::modify;
 
+/// An optimiser's step. Its scale, rate and number are settled by [`at`](Self::at).
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Rule {
-    Adam {
-        betas: [f64; 2],
-        epsilon: f64,
-        coupled_decay: f64,
-        decoupled_decay: f64,
-    },
-    Sgd {
-        momentum: f64,
-        decay: f64,
-    },
+    Adam(AdamStep),
+    Sgd(SgdStep),
 }
 
 impl Rule {
     /// PyTorch's names for the moments.
     pub fn moments(self) -> &'static [&'static str] {
         match self {
-            Self::Adam { .. } => &["exp_avg", "exp_avg_sq"],
-            Self::Sgd { .. } => &["momentum_buffer"],
+            Self::Adam(_) => &["exp_avg", "exp_avg_sq"],
+            Self::Sgd(_) => &["momentum_buffer"],
         }
     }
 
     /// The settings that are shares, and those that are amounts.
     pub fn settings(self, rate: f64) -> ([f64; 2], [f64; 3]) {
         match self {
-            Self::Adam {
-                betas,
-                epsilon,
-                coupled_decay,
-                decoupled_decay,
-            } => (betas, [rate, epsilon, coupled_decay + decoupled_decay]),
-            Self::Sgd { momentum, decay } => ([momentum; 2], [rate, decay, 0.0]),
+            Self::Adam(step) => {
+                let decay = step.coupled_decay + step.decoupled_decay;
+                (step.betas, [rate, step.epsilon, decay])
+            }
+            Self::Sgd(step) => ([step.momentum; 2], [rate, step.decay, 0.0]),
         }
     }
 
-    pub fn update(self, scale: f64, rate: f64, number: u64) -> Update {
-        match self {
-            Self::Adam {
-                betas,
-                epsilon,
-                coupled_decay,
-                decoupled_decay,
-            } => Update::Adam(AdamStep {
-                scale,
-                rate,
-                betas,
-                epsilon,
-                coupled_decay,
-                decoupled_decay,
-                number,
-            }),
-            Self::Sgd { momentum, decay } => Update::Sgd(SgdStep {
-                scale,
-                rate,
-                momentum,
-                decay,
-            }),
+    pub fn at(mut self, scale: f64, rate: f64, number: u64) -> Self {
+        match &mut self {
+            Self::Adam(step) => (step.scale, step.rate, step.number) = (scale, rate, number),
+            Self::Sgd(step) => (step.scale, step.rate) = (scale, rate),
         }
+        self
     }
-}
-
-/// One step of a rule, with every factor settled.
-#[derive(Clone, Copy)]
-pub(super) enum Update {
-    Adam(AdamStep),
-    Sgd(SgdStep),
-}
-
-impl Update {
     /// `tensors` are the parameter and then its moments.
     pub fn apply(&self, engine: &Engine, tensors: &[&Var], gradient: &Gradient) -> Result<()> {
         let parameter = tensors[0].as_tensor();
@@ -142,15 +107,13 @@ impl Update {
     fn sample(&self, gpu: &Gpu, like: &[&Var]) -> Result<Vec<(Tensor, Tensor)>> {
         let table = Tensor::new(&[[0.1f32, 0.7], [0.4, 0.2], [0.9, 0.3]], like[0].device())?;
         let (rows, values) = (vec![0, 2], table.narrow(0, 1, 2)?.neg()?);
-        let (gradient, fresh) = (Gradient::Rows { rows, values }, |_| {
-            Var::from_tensor(&table)
-        });
+        let gradient = Gradient::Rows { rows, values };
+        let fresh = |_| Var::from_tensor(&table);
         let (found, expected) = (try_map(like, fresh)?, try_map(like, fresh)?);
         self.launch(gpu, &Vec::from_iter(&found), &gradient)?;
         self.apply_plain(&Vec::from_iter(&expected), &gradient)?;
-        Ok(std::iter::zip(found, expected)
-            .map(|(a, b)| (a.into_inner(), b.into_inner()))
-            .collect())
+        let [found, expected] = [found, expected].map(|vars| vars.into_iter().map(Var::into_inner));
+        Ok(found.zip(expected).collect())
     }
 
     fn apply_plain(&self, tensors: &[&Var], gradient: &Gradient) -> Result<()> {

@@ -52,9 +52,8 @@ impl History {
             true => self.current.add(&totals),
             false => self.earlier.add(&totals),
         }
-        let (loss, norm) = record
-            .gradient_norm
-            .map_or((0.0, 0.0), |norm| (record.loss.into(), norm.into()));
+        let taken = |norm: f32| (record.loss.into(), norm.into());
+        let (loss, norm) = record.gradient_norm.map_or((0.0, 0.0), taken);
         self.stretches.push(Stretch {
             last_step: record.step,
             totals,

@@ -46,12 +46,9 @@ pub(crate) fn parse_step(row: &str) -> Option<StepRecord> {
 /// Opens a log to add to it. Each whole line is shown to `keep`, and the log is cut off at the
 /// first that it refuses: a run that was killed has logged more than it saved.
 pub(super) fn reopen(path: &Path, mut keep: impl FnMut(&str) -> bool) -> Result<File> {
-    let file = File::options()
-        .create(true)
-        .read(true)
-        .write(true)
-        .truncate(false)
-        .open(path)?;
+    let mut options = File::options();
+    options.create(true).read(true).write(true).truncate(false);
+    let file = options.open(path)?;
     let (mut reader, mut line, mut length) = (BufReader::new(&file), Vec::new(), 0);
     while reader.read_until(b'\n', &mut line)? > 0
         && line.ends_with(b"\n")

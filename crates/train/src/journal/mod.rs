@@ -36,6 +36,11 @@ pub(crate) struct Journal<'a> {
     report_failed: bool,
 }
 
+/// Adds a line of JSON in one write.
+fn append(log: &mut File, record: &impl serde::Serialize) -> std::io::Result<()> {
+    log.write_all((serde_json::to_string(record)? + "\n").as_bytes())
+}
+
 impl<'a> Journal<'a> {
     /// Reads the logs back as far as `standing`, and goes on from there.
     pub fn open(run: &Run, standing: &RunState, progress: &'a dyn Progress) -> Result<Self, Error> {
@@ -112,13 +117,11 @@ impl<'a> Journal<'a> {
     pub fn warn(&mut self, warning: String) {
         let warning = self.progress.worded(&warning);
         self.progress.warn(&warning);
-        let record = WarningRecord {
-            step: self.step,
-            warning,
-        };
-        if let (Some(log), Ok(line)) = (&mut self.warnings, serde_json::to_string(&record)) {
+        let step = self.step;
+        let record = WarningRecord { step, warning };
+        if let Some(log) = &mut self.warnings {
             // The user has been told, and the report says it too.
-            let _ = log.write_all((line + "\n").as_bytes());
+            let _ = append(log, &record);
         }
         self.history.warnings.push(record.warning);
     }
@@ -148,11 +151,8 @@ impl<'a> Journal<'a> {
             memory_mb: totals.memory_mb,
             ..record
         };
-        let append = |metrics: &mut File| {
-            metrics.write_all((serde_json::to_string(&record)? + "\n").as_bytes())
-        };
         if let Some(metrics) = &mut self.metrics {
-            append(metrics).map_err(Error::writing(&self.folder.join(METRICS)))?;
+            append(metrics, &record).map_err(Error::writing(&self.folder.join(METRICS)))?;
         }
         self.log(|_, board| board.epoch(&record));
         self.flush();

@@ -83,11 +83,10 @@ fn learning(history: &History) -> Vec<Figure> {
     let epochs = &history.epochs;
     let names = BTreeSet::from_iter(epochs.iter().flat_map(|epoch| epoch.valid.keys()));
     let held_out = |name: &str| -> Vec<_> {
-        epochs
+        let points = epochs
             .iter()
-            .filter_map(|epoch| Some((epoch.epoch as f64, *epoch.valid.get(name)?)))
-            .filter(|(_, score)| !score.is_nan())
-            .collect()
+            .filter_map(|own| Some((own.epoch as f64, *own.valid.get(name)?)));
+        points.filter(|(_, score)| !score.is_nan()).collect()
     };
     let training = epochs.iter().map(|own| (own.epoch as f64, own.train_loss));
     let loss = Chart::new("epoch")
@@ -141,8 +140,7 @@ fn settings(table: &Table) -> Vec<Figure> {
     };
     let mut loose = table.clone();
     loose.retain(|_, value| !value.is_table());
-    let sections = table
-        .iter()
-        .filter_map(|(name, value)| figure(name, value.as_table()?));
+    let section = |(name, value): (&String, &toml::Value)| figure(name, value.as_table()?);
+    let sections = table.iter().filter_map(section);
     figure("", &loose).into_iter().chain(sections).collect()
 }

@@ -89,28 +89,24 @@ impl Checkpoint {
     }
 
     pub fn read(path: &Path, application: &str) -> Result<Self, Error> {
-        let (TensorFile { state, tensors }, has_digest) =
-            TensorFile::<State, _>::read(Kind::Checkpoint, path, application, |view| {
-                view.load(&Device::Cpu)
-            })?;
+        let file = TensorFile::<State, _>::read(Kind::Checkpoint, path, application, |view| {
+            view.load(&Device::Cpu)
+        });
+        let (TensorFile { state, tensors }, has_digest) = file?;
         if !state.standing.is_possible() {
             let what = "its position is not one that a run can reach";
             return Err(damaged(path, what));
         }
-        let snapshot = Snapshot {
-            standing: state.standing,
-            ..Snapshot::default()
-        };
         let settings = state.settings.parse();
         let mut checkpoint = Self {
             settings: settings.map_err(|error| damaged(path, error))?,
             threads: state.threads,
             ranks: state.ranks,
             init: state.init,
-            snapshot,
             lacks_digest: !has_digest,
             ..Self::default()
         };
+        checkpoint.snapshot.standing = state.standing;
         for (name, tensor) in tensors {
             let mut groups = checkpoint.groups().into_iter();
             let place =

@@ -55,11 +55,10 @@ impl Inventory {
             ..List::default()
         });
         list.names.push(name.to_owned());
-        list.digests.push(Digest::of(name).0);
-        list.digests
-            .extend(parts.iter().map(|(_, digest)| digest.0));
-        list.digests
-            .resize(list.names.len() * (1 + list.parts.len()), 0);
+        let digests = &mut list.digests;
+        digests.push(Digest::of(name).0);
+        digests.extend(parts.iter().map(|(_, digest)| digest.0));
+        digests.resize(list.names.len() * (1 + list.parts.len()), 0);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -124,9 +123,8 @@ impl List {
             .collect();
         lines.extend((gone > 0).then(|| format!("{} removed", counted(gone, noun))));
         if lines.is_empty() {
-            lines.push(format!(
-                "the {noun}s are in another order, or repeated differently"
-            ));
+            let line = format!("the {noun}s are in another order, or repeated differently");
+            lines.push(line);
         }
         lines
     }

@@ -42,7 +42,7 @@ pub struct Run {
     init: Option<Digest>,
     /// Warnings that wait for training to begin.
     remarks: Vec<String>,
-    threads: usize,
+    pub(crate) threads: usize,
     pub(crate) ranks: Ranks,
     pub(crate) profile: bool,
     pub(crate) opened: Instant,
@@ -156,7 +156,7 @@ impl Run {
         // The other ranks may still be reading the file that this replaces.
         self.ranks.gather(())?;
         if self.saved.is_none() {
-            self.write_as_config(&overrides.0)?;
+            self.write_config(&overrides.0)?;
         }
         Ok(())
     }
@@ -178,7 +178,7 @@ impl Run {
         (self.settings, self.data) = (declared.0, data.tensors()?);
         // A saved run's file stays as it is until every check has passed.
         if self.saved.is_none() {
-            self.write_config()?;
+            self.write_config(&self.settings)?;
         }
         Ok(())
     }
@@ -190,9 +190,8 @@ impl Run {
         examples: impl FnOnce() -> Inventory,
         progress: &dyn Progress,
     ) -> Result<Option<Snapshot>, Error> {
-        let section = TrainSection {
-            train: settings.clone(),
-        };
+        let train = settings.clone();
+        let section = TrainSection { train };
         let examples = self.data.is_empty().then(examples);
         let mut adjusted = self.compare(&section, examples.as_ref())?;
         self.settings.extend(table_of(&section)?);
@@ -217,11 +216,10 @@ impl Run {
         };
         let standing = &saved.snapshot.standing;
         let begun = standing.epochs + usize::from(standing.batches > 0);
-        if settings.epochs < begun {
-            return Err(Error::Settings(format!(
-                "train.epochs is {}, but {path} has reached epoch {begun}",
-                settings.epochs
-            )));
+        let epochs = settings.epochs;
+        if epochs < begun {
+            let message = format!("train.epochs is {epochs}, but {path} has reached epoch {begun}");
+            return Err(Error::Settings(message));
         }
         let counts = [
             ("threads", saved.threads, self.threads),
@@ -272,15 +270,7 @@ impl Run {
         checkpoint::damaged(&self.path().join(CHECKPOINT), what)
     }
 
-    pub(crate) fn threads(&self) -> usize {
-        self.threads
-    }
-
-    pub(crate) fn write_config(&self) -> Result<(), Error> {
-        self.write_as_config(&self.settings)
-    }
-
-    fn write_as_config(&self, settings: &Table) -> Result<(), Error> {
+    pub(crate) fn write_config(&self, settings: &Table) -> Result<(), Error> {
         if self.ranks.is_first() {
             write_atomically(&self.path().join(CONFIG), settings.to_string().as_bytes())?;
         }

@@ -18,9 +18,8 @@ pub(crate) fn closest<'a>(
         strsim::jaro_winkler(&written, name).max(if related { RELATED } else { 0.0 })
     };
     let scored = known.into_iter().map(|name| (likeness(name), name));
-    let best = scored
-        .filter(|(likeness, _)| *likeness >= SIMILAR)
-        .max_by(|a, b| a.0.total_cmp(&b.0));
+    let similar = scored.filter(|(likeness, _)| *likeness >= SIMILAR);
+    let best = similar.max_by(|a, b| a.0.total_cmp(&b.0));
     best.map(|(_, name)| name)
 }
 

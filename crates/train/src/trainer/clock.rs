@@ -9,13 +9,9 @@ const LEAST_PAUSE: Duration = Duration::from_secs(2);
 const PAUSE_RATIO: u32 = 50;
 
 /// Cuts time into laps, so that every moment counts towards something.
-pub(super) struct Stopwatch(Instant);
+pub(super) struct Stopwatch(pub Instant);
 
 impl Stopwatch {
-    pub fn since(start: Instant) -> Self {
-        Self(start)
-    }
-
     /// The seconds since the last lap.
     pub fn lap(&mut self) -> f64 {
         let before = std::mem::replace(&mut self.0, Instant::now());

@@ -99,8 +99,8 @@ impl<T: Task> Trainer<'_, T> {
         let standing = &self.learner.standing;
         if let Some(skip) = stepped.skip {
             if self.skips.len() < MOST_SKIPS_NAMED && !self.skips.contains(&skip) {
-                self.journal
-                    .warn(format!("skipping step {}: {}", record.step, skip.0));
+                let warning = format!("skipping step {}: {skip}", record.step);
+                self.journal.warn(warning);
                 self.skips.push(skip.clone());
             }
             // An epoch that is shorter than the limit may fail as a whole.
@@ -108,10 +108,7 @@ impl<T: Task> Trainer<'_, T> {
                 && standing.skipped_in_a_row >= steps_in_epoch;
             if standing.skipped_in_a_row > self.settings.max_skips || whole_epoch {
                 let count = counted(standing.skipped_in_a_row, "step");
-                let cause = format!(
-                    "{count} in a row could not be taken, and in the last {}",
-                    skip.0
-                );
+                let cause = format!("{count} in a row could not be taken, and in the last {skip}");
                 return Err(self.learner.diverged(cause));
             }
         }

@@ -7,18 +7,15 @@ use refrain_tensor::{Gradients, Optimizer, Seed};
 use crate::run::Tensors;
 use crate::{Step, Task, TaskResult};
 
-/// Why a step was skipped, as the end of a sentence.
-#[derive(Clone, PartialEq)]
-pub(super) struct Skip(pub String);
-
-/// Tries each example of a skipped step alone, with the seed of its batch.
+/// Why a step was skipped, as the end of a sentence. It tries each example alone, with the seed of
+/// its batch.
 pub(super) fn culprits(
     task: &impl Task,
     optimizer: &Optimizer,
     total: &Gradients,
     load_seed: Seed,
     examples: impl Iterator<Item = (usize, Seed)> + Clone,
-) -> Skip {
+) -> String {
     let is_finite = |&(example, seed): &(usize, Seed)| -> TaskResult<bool> {
         let (batch, carried) = (task.load(&[example], load_seed)?, &mut Tensors::new());
         let gradients = task.loss(batch, &mut Step { seed, carried })?.backward()?;
@@ -31,7 +28,7 @@ pub(super) fn culprits(
         true => "gradient",
         false => "loss",
     };
-    Skip(match guilty.is_empty() {
+    match guilty.is_empty() {
         true => format!(
             "the {what} is not finite for these together: {}",
             a_few(&examples.map(name).collect::<Vec<_>>())
@@ -40,7 +37,7 @@ pub(super) fn culprits(
             "the {what} is not finite for any of its examples, so the weights have probably grown too large"
         ),
         false => format!("the {what} is not finite for {}", a_few(&guilty)),
-    })
+    }
 }
 
 /// Zero where `tensor` is finite, and NaN elsewhere.

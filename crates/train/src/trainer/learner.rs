@@ -6,7 +6,7 @@ use candle_core::{Device, Tensor, Var};
 use refrain_tensor::{AdamConfig, AdamW, Gradients, Optimizer, Profile, Seed};
 
 use super::clock::Stopwatch;
-use super::faults::{Skip, culprits, finite_part, not_finite};
+use super::faults::{culprits, finite_part, not_finite};
 use crate::diagnosis::Unreached;
 use crate::run::{Snapshot, Tensors};
 use crate::run_state::RunState;
@@ -53,10 +53,9 @@ impl Plan {
     /// Ranks must not drop the same units of their slices.
     fn dropout_seed(&self, batch: usize) -> Seed {
         let seed = self.step_seed.at(batch as u64);
-        if self.ranks.is_first() {
-            seed
-        } else {
-            seed.named("rank").at(self.ranks.rank() as u64)
+        match self.ranks.rank() {
+            0 => seed,
+            rank => seed.named("rank").at(rank as u64),
         }
     }
 }
@@ -64,7 +63,8 @@ impl Plan {
 /// How a step went.
 pub(super) struct Stepped {
     pub record: StepRecord,
-    pub skip: Option<Skip>,
+    /// Why it was skipped, if it was.
+    pub skip: Option<String>,
     pub warning: Option<String>,
 }
 
@@ -181,27 +181,26 @@ impl<'a, T: Task> Learner<'a, T> {
 
     /// Keeps the weights that were just validated, as the mean so far and as the best.
     pub fn keep(&mut self, is_best: bool) -> Result<(), Error> {
-        if is_best || self.set_aside.is_some() {
-            let copy = |(name, var): (String, Var)| {
-                Ok((name, var.as_tensor().detach().force_contiguous()?))
-            };
-            let trainable = self.task.parameters().trainable().into_iter();
-            let copies: Tensors = trainable.map(copy).collect::<candle_core::Result<_>>()?;
-            if self.set_aside.is_some() {
-                self.average.clone_from(&copies);
-            }
-            if is_best {
-                self.best = copies;
-            }
+        if !is_best && self.set_aside.is_none() {
+            return Ok(());
+        }
+        let mut copies = Tensors::new();
+        for (name, var) in self.task.parameters().trainable() {
+            copies.insert(name, var.as_tensor().detach().force_contiguous()?);
+        }
+        if self.set_aside.is_some() {
+            self.average.clone_from(&copies);
+        }
+        if is_best {
+            self.best = copies;
         }
         Ok(())
     }
 
     /// Undoes [`average_weights`](Self::average_weights).
     pub fn take_back_weights(&mut self) -> candle_core::Result<()> {
-        self.set_aside
-            .take()
-            .map_or(Ok(()), |own| self.task.parameters().load(&own))
+        let own = self.set_aside.take();
+        own.map_or(Ok(()), |own| self.task.parameters().load(&own))
     }
 
     /// Loads the validated weights that were kept.

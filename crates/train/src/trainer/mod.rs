@@ -103,23 +103,22 @@ fn start<'a, T: Task>(
         learner.restore(saved, &run)?;
     }
     run.check_ranks(|| learner.snapshot())?;
-    run.write_config()?;
+    run.write_config(&run.settings)?;
     if resumed {
         let (standing, path) = (&learner.standing, run.path().display());
         let (step, epoch) = (standing.step, standing.epochs + 1);
         if standing.is_over(settings, &task.goals()) {
             progress.note(&format!("{path} has finished; a later stop by `train.epochs`, `train.patience` or `train.stop_at` would train it further"));
         } else {
-            progress.note(&format!(
-                "resuming {path} after step {step}, in epoch {epoch}"
-            ));
+            let note = format!("resuming {path} after step {step}, in epoch {epoch}");
+            progress.note(&note);
         }
     } else {
         // From here on, the folder is known as a run's.
         run.save(learner.snapshot()?)?;
     }
 
-    let mut stopwatch = Stopwatch::since(run.opened);
+    let mut stopwatch = Stopwatch(run.opened);
     Ok(Trainer {
         task,
         settings,

@@ -69,10 +69,10 @@ impl<T: Task> Trainer<'_, T> {
             item: self.task.item(),
             owns_loader: self.reporting.owns_loader,
             settings: self.settings,
-            threads: self.run.threads(),
+            threads: self.run.threads,
             ranks: self.run.ranks.count(),
             backend: refrain_tensor::Backend::current(),
-            cores: std::thread::available_parallelism().map_or(self.run.threads(), usize::from),
+            cores: std::thread::available_parallelism().map_or(self.run.threads, usize::from),
             profile: profile.map(|(profile, seconds)| (profile.layers(), *seconds)),
         };
         let worded = |line: String| self.progress.worded(&line);

@@ -5,7 +5,6 @@ use std::time::Instant;
 use refrain_report::Figure;
 
 use super::clock::{MemoryGauge, Pace, Stopwatch};
-use super::faults::Skip;
 use super::learner::Learner;
 use crate::diagnosis::Watch;
 use crate::journal::Journal;
@@ -30,7 +29,7 @@ pub(super) struct Trainer<'a, T> {
     /// When an epoch last had its line.
     pub shown: Option<Instant>,
     /// The reasons for skipping that the user has been told.
-    pub skips: Vec<Skip>,
+    pub skips: Vec<String>,
 }
 
 #[derive(Default)]

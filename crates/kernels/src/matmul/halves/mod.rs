@@ -44,13 +44,8 @@ impl Tiles {
     fn checked(self, name: &str) -> Option<Self> {
         let agrees = |is_rounded| {
             let of = |tiles| Some(Halves::new(tiles, is_rounded)?.with_unit(sample));
-            let pairs = of(self)
-                .into_iter()
-                .flatten()
-                .zip(of(Self::StandIn).into_iter().flatten());
-            pairs
-                .into_iter()
-                .all(|(found, expected)| (found - expected).abs() < 1e-4)
+            let [found, expected] = [self, Self::StandIn].map(|own| of(own).unwrap_or_default());
+            std::iter::zip(found, expected).all(|(a, b)| (a - b).abs() < 1e-4)
         };
         if agrees(true) && agrees(false) {
             return Some(self);
