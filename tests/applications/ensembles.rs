@@ -9,7 +9,7 @@ use crate::{asr, pairs, series, tagger};
 fn members_are_one_model_that_is_fine_tuned_as_one() {
     for (scratch, data, stack) in [
         (asr::with_manifest(""), "data/list.csv --units chars", "rnn"),
-        (pairs::with_pairs(100), "train.csv --model aligned", "lstm"),
+        (pairs::with_pairs(100), "train.csv", "lstm"),
         (series::with_field(), "field.csv --target flux", "gru"),
         (
             series::with_field(),

@@ -169,7 +169,7 @@ pub struct Train {
     /// What the labels are [default: by their values]
     #[arg(long, value_parser = ["duplicates", "scores", "classes"])]
     pub labels: Option<String>,
-    /// The network [default: pooled; aligned with an encoder, scores, classes or duplicates alone]
+    /// The network [default: pooled; aligned with an encoder, members, scores, classes or duplicates alone]
     #[arg(long, value_parser = ["concat", "pooled", "aligned"])]
     pub model: Option<String>,
     /// GloVe, word2vec or fastText vectors as text, plain or gzipped [default: learn them]

@@ -33,10 +33,11 @@ pub fn train(
 ) -> Result<Outcome> {
     let mut other = Settings::default();
     other.model.kind = SiameseKind::Concat;
-    let usual = overrides.apply(&Settings::default())?.model.kind;
-    let is_kind_given =
-        overrides.apply(&other)?.model.kind == usual || overrides.run()?.init.is_some();
-    refrain_recipes_core::train::<Pairs>((corpus, is_kind_given), overrides, run, progress)
+    let (usual, mut overrides) = (overrides.apply(&Settings::default())?.model, overrides.clone());
+    let is_kind_given = overrides.apply(&other)?.model.kind == usual.kind || overrides.run()?.init.is_some();
+    // The default network cannot be an ensemble.
+    overrides.set("model", "kind", (!is_kind_given && usual.members > 1).then_some("aligned"));
+    refrain_recipes_core::train::<Pairs>((corpus, is_kind_given), &overrides, run, progress)
 }
 
 /// Makes the run folder `out` of `weights` from PyTorch. `config` says what they do not.
