@@ -138,9 +138,12 @@ fn train(flags: Train, mut held: Held, progress: &dyn Progress) -> Result<()> {
     }
     print("")?;
     let valid = &trained.valid.summary;
-    let mut scores = format!("held-out NSE {:.3}", valid.overall.model.nse);
-    if valid.sites.len() > 1 {
-        let median = valid.median.model.nse;
+    let (pooled, median) = (valid.overall.model.nse, valid.median.model.nse);
+    let mut scores = match pooled.is_nan() {
+        true => "no held-out NSE, since the held-out values are too few or all alike".into(),
+        false => format!("held-out NSE {pooled:.3}"),
+    };
+    if valid.sites.len() > 1 && !pooled.is_nan() && !median.is_nan() {
         scores += &format!(" pooled and {median:.3} at the median site");
     }
     conclude(&scores, &trained.outcome, &folder, progress)?;

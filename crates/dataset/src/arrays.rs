@@ -77,11 +77,10 @@ impl Dataset {
         );
         if with_targets {
             let (targets, count) = targets_of(&inputs, targets.as_deref())?;
+            let (path, own) = (targets.path().display(), layout.targets.len());
             ensure!(
-                count == layout.targets.len(),
-                "{}: it has {count} target(s), but the model has {}",
-                targets.path().display(),
-                layout.targets.len()
+                count == own,
+                "{path}: it has {count} target(s), but the model has {own}"
             );
         }
 

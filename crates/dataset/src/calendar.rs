@@ -51,11 +51,10 @@ impl Calendar {
         own.extend((0..steps as u32).filter(|&step| counts[step as usize] > RARE * most));
         let (open, periods) = (own.len() as f64, periods.len());
         let lacking = 1.0 - counts.iter().sum::<f64>() / (most * open);
+        let steps = steps as f64;
+        let by_chance = steps * lacking.max(0.0).powi(periods as i32 - 1);
         let fits = match calendar {
-            Self::Week(_) => {
-                open < steps as f64
-                    && steps as f64 * lacking.max(0.0).powi(periods as i32 - 1) < CHANCE
-            }
+            Self::Week(_) => open < steps && by_chance < CHANCE,
             Self::Month(_) => (open * days / 30.0 - 1.0).abs() < 0.2 && most > 0.8 * periods as f64,
         };
         (periods > FEWEST_PERIODS && fits).then_some(calendar)

@@ -73,10 +73,9 @@ impl<'a> Free<'a> {
                 self.take(day)?;
             }
         } else if let Some(column) = self.all().find(|&column| holds_dates(table, column)) {
+            let (place, name) = (table.header_location(), &table.columns()[column]);
             return Err(unfit!(
-                "{}: column {:?} holds dates, and none is called time or date; name the times with `columns.time`",
-                table.header_location(),
-                table.columns()[column]
+                "{place}: column {name:?} holds dates, and none is called time or date; name the times with `columns.time`"
             ));
         }
         Ok(time)

@@ -10,7 +10,7 @@ use refrain_report::words::{a_few, counted};
 use crate::cells::Categories;
 use crate::error::{Result, ensure, unfit};
 use crate::gaps::report_gaps;
-use crate::names::{RESPELL, likeness, warn_of_twins};
+use crate::names::{RESPELL, likeness, quoted, warn_of_twins};
 use crate::time::format_date;
 use crate::{Layout, Site};
 
@@ -101,11 +101,10 @@ impl Dataset {
         let (empty, filled): (Vec<_>, Vec<_>) = layout
             .placed()
             .partition(|(_, columns)| missing[columns.clone()].iter().all(|&count| count == rows));
+        let empty = quoted(empty.iter().map(|(input, _)| &input.name));
         if !empty.is_empty() {
-            let names = Vec::from_iter(empty.iter().map(|(input, _)| format!("{:?}", input.name)));
             progress.warn(&format!(
-                "{name}: these inputs have no values at all, so the model does without them: {}",
-                a_few(&names)
+                "{name}: these inputs have no values at all, so the model does without them: {empty}"
             ));
         }
         let of_inputs = filled
@@ -140,10 +139,7 @@ impl Dataset {
                 [only] if only.name.is_empty() => {
                     "it has no column of sites; name one with `columns.site`".to_owned()
                 }
-                sites => {
-                    let names = sites.iter().map(|site| format!("{:?}", site.name));
-                    format!("its sites are {}", a_few(&Vec::from_iter(names)))
-                }
+                all => format!("its sites are {}", quoted(all.iter().map(|own| &own.name))),
             };
             ensure!(
                 self.sites.iter().any(fits),
@@ -163,9 +159,14 @@ impl Dataset {
         let of_site = |site: &Site| [site.times[0], site.times[site.len() - 1]];
         let times = self.sites.iter().flat_map(of_site);
         let ends = [f64::min, f64::max].map(|end| times.clone().reduce(end).unwrap_or_default());
+        ends.map(|time| self.format_time(time)).join(" to ")
+    }
+
+    /// A time's date, or the plain number that it is.
+    pub fn format_time(&self, time: f64) -> String {
         match self.are_dates {
-            true => ends.map(format_date).join(" to "),
-            false => ends.map(|time| time.to_string()).join(" to "),
+            true => format_date(time),
+            false => time.to_string(),
         }
     }
 

@@ -8,7 +8,7 @@ use refrain_report::words::a_few;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::names::{RESPELL, find, warn_of_twins};
+use crate::names::{RESPELL, find, quoted, warn_of_twins};
 use crate::{Dataset, Input, Layout};
 
 /// Scaled inputs are held within this many deviations, so that no sum overflows.
@@ -137,11 +137,9 @@ impl Features {
 
     /// For each input, its channels. A channel has a value for each of the input's columns.
     pub fn channels(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().map(|feature| {
-            feature.categories.len()
-                + usize::from(!feature.scalers.is_empty())
-                + usize::from(feature.is_flagged)
-        })
+        let flags = |own: &Feature| usize::from(own.is_flagged);
+        let values = |own: &Feature| own.categories.len() + usize::from(!own.scalers.is_empty());
+        self.0.iter().map(move |own| values(own) + flags(own))
     }
 
     /// The columns of numbers.
@@ -196,9 +194,8 @@ impl Features {
                 })?;
             }
             seen.retain(|name| find(feature.categories.iter(), name).is_none());
-            let unknown = Vec::from_iter(seen.iter().map(|name| format!("{name:?}")));
-            if !unknown.is_empty() {
-                progress.warn(&format!("{}: column {:?} has categories that training did not have, so the model knows nothing of them: {}", dataset.name, input.name, a_few(&unknown)));
+            if !seen.is_empty() {
+                progress.warn(&format!("{}: column {:?} has categories that training did not have, so the model knows nothing of them: {}", dataset.name, input.name, quoted(seen)));
             }
         }
         Ok(())
@@ -222,11 +219,8 @@ impl Features {
             }
         }
         if !far.is_empty() {
-            progress.warn(&format!(
-                "{}: these inputs lie far from their values in training, so check their units: {}",
-                dataset.name,
-                a_few(&far)
-            ));
+            let (name, far) = (&dataset.name, a_few(&far));
+            progress.warn(&format!("{name}: these inputs lie far from their values in training, so check their units: {far}"));
         }
         Ok(())
     }

@@ -18,8 +18,7 @@ fn span(length: f64, are_dates: bool) -> String {
 pub(crate) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress: &dyn Progress) {
     let (mut count, mut longest) = (0, None::<(f64, &Site, f64, Interval)>);
     for site in sites {
-        let differences = site.times.windows(2).map(|pair| pair[1] - pair[0]);
-        let Some(usual) = Interval::usual(differences.clone(), are_dates) else {
+        let Some(usual) = Interval::usual(site.differences(), are_dates) else {
             continue;
         };
         let calendar = Calendar::of(usual, (0..site.len()).map(|step| site.local(step)));
@@ -30,7 +29,7 @@ pub(crate) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress:
             })
         };
         let is_gap = |&(step, gap): &(usize, f64)| gap >= GAP * usual.length() && !is_rest(step);
-        for (step, gap) in differences.enumerate().filter(is_gap) {
+        for (step, gap) in site.differences().enumerate().filter(is_gap) {
             count += 1;
             if longest.is_none_or(|(length, ..)| gap > length) {
                 longest = Some((gap, site, site.local(step), usual));

@@ -117,10 +117,9 @@ impl Layout {
 
     /// The static columns or the others, each with its input.
     pub(crate) fn columns(&self, is_static: bool) -> impl Iterator<Item = (&Input, &String)> {
-        self.inputs
-            .iter()
-            .filter(move |input| input.is_static == is_static)
-            .flat_map(|input| input.columns.iter().map(move |column| (input, column)))
+        let all = self.inputs.iter();
+        let chosen = all.filter(move |input| input.is_static == is_static);
+        chosen.flat_map(|input| input.columns.iter().map(move |column| (input, column)))
     }
 
     /// The names by which a table's header is known.
@@ -232,10 +231,8 @@ impl Layout {
 
     /// Whether the parts of one that was read from a file fit each other.
     pub fn is_sound(&self) -> bool {
-        let fits = |input: &Input| {
-            input.columns.len() == 1
-                || input.columns.len() == self.layers() && !input.is_categorical
-        };
+        let is_layered = |own: &Input| own.columns.len() == self.layers() && !own.is_categorical;
+        let fits = |own: &Input| own.columns.len() == 1 || is_layered(own);
         let statics = self.columns(true).count();
         !self.targets.is_empty()
             && (self.time.is_some() || !self.reads_time)

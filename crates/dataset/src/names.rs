@@ -57,6 +57,12 @@ pub fn warn_of_twins<'a>(
     }
 }
 
+/// A few `names`, each in quotes.
+pub fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names = names.into_iter().map(|name| format!("{:?}", name.as_ref()));
+    a_few(&Vec::from_iter(names))
+}
+
 /// The inputs of a model, for a line that says what is trained.
 pub fn listed(names: &[String]) -> String {
     const MOST: usize = 40;

@@ -102,6 +102,11 @@ impl Site {
         self.times.len()
     }
 
+    /// The time from each row to the next.
+    pub fn differences(&self) -> impl Iterator<Item = f64> {
+        self.times.windows(2).map(|pair| pair[1] - pair[0])
+    }
+
     /// The seconds by which a row's time was written ahead of UTC, if it has an offset.
     pub fn offset(&self, step: usize) -> Option<i32> {
         let changes = self.offsets.partition_point(|&(first, _)| first <= step);
@@ -136,6 +141,11 @@ impl Site {
     pub fn targets(&self, step: usize) -> &[f64] {
         let count = self.targets.len() / self.len();
         &self.targets[step * count..][..count]
+    }
+
+    /// Whether a row has a value of any target.
+    pub fn has_target(&self, step: usize) -> bool {
+        self.targets(step).iter().any(|value| !value.is_nan())
     }
 
     /// One target in some rows.

@@ -101,7 +101,8 @@ impl Dataset {
             [column] if self.terms.takes_clocks && holds_clocks(table, column) => {
                 let seconds = |row: Row| {
                     let (cell, name) = (row.cell(column), &table.columns()[column]);
-                    parse_date(&format!("{CLOCK_DATE}{cell}"), DateOrder::Dmy).ok_or_else(|| {
+                    let time = parse_date(&format!("{CLOCK_DATE}{cell}"), DateOrder::Dmy);
+                    time.ok_or_else(|| {
                         unfit!(
                             "{}: {cell:?} in column {name:?} is not a time of day such as 23:30:00",
                             row.location()

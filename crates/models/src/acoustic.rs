@@ -130,12 +130,10 @@ impl Acoustic {
             bail!("look_ahead must be at most {MOST_LOOK_AHEAD}, not {steps}");
         }
         let members = Members::new(config.members, &builder, |builder| {
-            let convolutions = (config.channels > 0)
-                .then(|| Spectral::new(shape, config.channels, &builder))
-                .transpose()?;
-            let features = convolutions
-                .as_ref()
-                .map_or(planes.saturating_mul(bands), Spectral::outputs);
+            let spectral = || Spectral::new(shape, config.channels, &builder);
+            let convolutions = (config.channels > 0).then(spectral).transpose()?;
+            let plain = planes.saturating_mul(bands);
+            let features = convolutions.as_ref().map_or(plain, Spectral::outputs);
             let stack = RecurrentConfig::new(features, config.hidden)
                 .layers(config.layers)
                 .bidirectional(config.bidirectional)
@@ -166,12 +164,11 @@ impl Acoustic {
     /// A stream starts from `None`. Its rows come `look_ahead` steps late: drop that many at the
     /// start, and end it with as many frames of zeros.
     pub fn hidden_after(&self, frames: &Packed, state: &mut Option<State>) -> Result<Packed> {
-        let (each, last) = self
-            .members
-            .each_from(state.as_ref(), None, |member, state, _| {
-                let output = member.rnn.forward(&member.convolve(frames)?, state)?;
-                Ok((output.steps.rows().clone(), output.last))
-            })?;
+        let advance = |member: &Member, state: Option<&State>, _| {
+            let output = member.rnn.forward(&member.convolve(frames)?, state)?;
+            Ok((output.steps.rows().clone(), output.last))
+        };
+        let (each, last) = self.members.each_from(state.as_ref(), None, advance)?;
         *state = Some(last.carry()?);
         Packed::new(side_by_side(&each)?, frames.packing().clone())
     }
@@ -197,9 +194,8 @@ impl Acoustic {
     /// would give a symbol at different frames, and the mean would lose it.
     pub fn each_logits(&self, frames: &Packed, training: Option<Seed>) -> Result<Vec<Packed>> {
         let mut each = self.members.each(training, |member, seed| {
-            member
-                .hidden(frames, self.look_ahead, seed)?
-                .apply(&member.head)
+            let hidden = member.hidden(frames, self.look_ahead, seed)?;
+            hidden.apply(&member.head)
         })?;
         if each.len() > 1 {
             let rows = Vec::from_iter(each.iter().map(|own| own.rows().clone()));

@@ -3,10 +3,11 @@
 use candle_core::{Device, Module, Result, Tensor, bail};
 use candle_nn::VarBuilder;
 use refrain_rnn::{Cell, Recurrent, RecurrentConfig};
-use refrain_tensor::{Embedding, Linear, Packed, Packing, Seed, dropout, join, pick_rows, relu};
+use refrain_tensor::{Embedding, Linear, Packed, Packing, Seed, join, pick_rows, relu};
 
 use crate::members::Members;
 use crate::regressor::silent;
+use crate::stack::{drop_out, run};
 use crate::{Estimates, Regressor, RegressorConfig};
 
 /// The units of the layer that finds the effect of the known inputs.
@@ -103,11 +104,9 @@ pub struct Forecaster {
 /// in a calm season, and the deviation alone suits no random walk.
 fn roughness(shape: ForecastShape, past: &Tensor, inputs: &Tensor) -> Result<(Tensor, Tensor)> {
     let ((series, look_back), targets) = (past.dims2()?, shape.targets);
-
     let before = past.pad_with_same(1, 1, 0)?.narrow(1, 0, look_back)?;
-    let sizes = (past - before)?
-        .abs()?
-        .reshape((series, (), shape.segment))?;
+    let moves = (past - before)?.abs()?;
+    let sizes = moves.reshape((series, (), shape.segment))?;
     let roughness = (sizes.mean(2)? + ForecastShape::LEAST_DEVIATION)?;
     let usual = roughness.mean_keepdim(1)?.log()?;
     let mut read = roughness.log()?.broadcast_sub(&usual)?;
@@ -136,11 +135,8 @@ impl Member {
             Ok([first, silent(reduced * segment, hidden, at.pp("inputs2"))?])
         };
         let scale = || -> Result<_> {
-            let roughness = silent(
-                shape.look_back / segment + shape.inputs,
-                shape.horizon,
-                at.pp("roughness"),
-            )?;
+            let read = shape.look_back / segment + shape.inputs;
+            let roughness = silent(read, shape.horizon, at.pp("roughness"))?;
             Ok([silent(hidden, segment, at.pp("scale"))?, roughness])
         };
         let stack = RecurrentConfig::new(hidden, hidden)
@@ -178,38 +174,25 @@ impl Member {
             Tensor::from_iter(each(all - read).map(|place| id(place) as u32), &Device::Cpu)
         };
         let places = each(read).map(|(step, own)| own * read + step);
-        let past = pick_rows(
-            &[&past.reshape(((), segment))?],
-            places,
-            (read * series, segment),
-        )?;
+        let segments = past.reshape(((), segment))?;
+        let past = pick_rows(&[&segments], places, (read * series, segment))?;
         let future = (self.positions.forward(&ids(&|(step, _)| step)?)?
             + self.targets.forward(&ids(&|(_, own)| own % targets)?)?)?;
         let mut rows = Tensor::cat(&[self.segments.forward(&past)?, future], 0)?;
         let context = self.context.forward(context)?;
         rows = (&rows + pick_rows(&[&context], each(all).map(|own| own.1), rows.shape())?)?;
-        let drop_out = |rows: &Tensor, name| match seed {
-            Some(seed) => dropout(rows, self.rnn.config().dropout, seed.named(name)),
-            None => Ok(rows.clone()),
-        };
         if let Some([first, second]) = &self.inputs {
-            let reduced = first
-                .forward(inputs)?
-                .reshape((series / targets * all, ()))?;
-            let shared = second.forward(&drop_out(&reduced, "inputs")?)?;
+            let reduced = first.forward(inputs)?;
+            let reduced = reduced.reshape((series / targets * all, ()))?;
+            let shared = second.forward(&drop_out(&self.rnn, &reduced, seed, "inputs")?)?;
             let places = each(all).map(|(step, own)| own / targets * all + step);
             rows = (&rows + pick_rows(&[&shared], places, rows.shape())?)?;
         }
         let steps = Packed::new(relu(&rows)?, Packing::new(&vec![all; series]))?;
-        let output = match seed {
-            Some(seed) => self.rnn.forward_train(&steps, None, seed.named("rnn"))?,
-            None => self.rnn.forward(&steps, None)?,
-        };
-        let ahead = output
-            .steps
-            .rows()
-            .narrow(0, read * series, (all - read) * series)?;
-        drop_out(&ahead, "out")
+        let hidden = run(&self.rnn, &steps, None, seed)?.steps;
+        let (first, count) = (read * series, (all - read) * series);
+        let ahead = hidden.rows().narrow(0, first, count)?;
+        drop_out(&self.rnn, &ahead, seed, "out")
     }
 
     fn forward(
@@ -218,12 +201,7 @@ impl Member {
         given: &LookBacks,
         seed: Option<Seed>,
     ) -> Result<Estimates> {
-        let ForecastShape {
-            targets,
-            look_back,
-            horizon,
-            ..
-        } = shape;
+        let (targets, look_back, horizon) = (shape.targets, shape.look_back, shape.horizon);
         let on = |tensor: &Tensor| tensor.to_device(self.head.weight().device());
         let (mut past, units, origins) =
             (on(&given.levels)?, on(&given.units)?, given.levels.dim(0)?);
@@ -240,19 +218,15 @@ impl Member {
         }
         let latest = past.narrow(2, look_back - 1, 1)?;
         let past = past.broadcast_sub(&latest)?;
-        let centred = past
-            .detach()
-            .broadcast_sub(&past.detach().mean_keepdim(2)?)?;
+        let mean = past.detach().mean_keepdim(2)?;
+        let centred = past.detach().broadcast_sub(&mean)?;
         let least = (&units * ForecastShape::LEAST_DEVIATION)?.sqr()?;
         let deviation = (centred.sqr()?.mean_keepdim(2)? + least)?.sqrt()?;
-        let past = past
-            .broadcast_mul(&deviation.recip()?)?
-            .reshape(((), look_back))?;
+        let past = past.broadcast_mul(&deviation.recip()?)?;
+        let past = past.reshape(((), look_back))?;
 
-        let context = join(
-            origins * targets,
-            &[&on(&given.context)?, &(&deviation / units)?.log()?],
-        )?;
+        let (context, size) = (on(&given.context)?, (&deviation / units)?.log()?);
+        let context = join(origins * targets, &[&context, &size])?;
         let hidden = self.decode(shape, [&past, &context], &on(&given.inputs)?, seed)?;
         let by_series = |rows: Tensor| {
             let segments = rows.reshape(((), origins * targets, shape.segment))?;
@@ -269,12 +243,10 @@ impl Member {
         }
         let scales = self.scale.as_ref().map(|[of_hidden, of_roughness]| {
             let (read, usual) = roughness(shape, &past.detach(), &on(&given.inputs)?)?;
-            let own = of_roughness
-                .forward(&read)?
-                .broadcast_add(&usual)?
-                .reshape((origins, targets, horizon))?;
-            let sum = (own
-                + by_series(of_hidden.forward(&(hidden.detach() * ForecastShape::SCALE_PACE)?)?)?)?;
+            let own = of_roughness.forward(&read)?.broadcast_add(&usual)?;
+            let own = own.reshape((origins, targets, horizon))?;
+            let slowed = (hidden.detach() * ForecastShape::SCALE_PACE)?;
+            let sum = (own + by_series(of_hidden.forward(&slowed)?)?)?;
             by_step(sum.broadcast_add(&deviation.log()?)?)
         });
         Ok(Estimates {
@@ -288,17 +260,13 @@ impl Forecaster {
     /// Its parameters are `segments.*`, `context.*`, `positions.*`, `targets.*`, `gru.*`, `out.*` and `skip.*`.
     /// Where the shape has a use for them, it adds `effect1.*`, `effect2.*`, `inputs1.*`,
     /// `inputs2.*`, `scale.*` and `roughness.*`.
-    pub fn new(
-        config: &RegressorConfig,
-        shape: ForecastShape,
-        builder: VarBuilder,
-    ) -> Result<Self> {
+    pub fn new(config: &RegressorConfig, shape: ForecastShape, at: VarBuilder) -> Result<Self> {
         if shape.look_back == 0 || !shape.look_back.is_multiple_of(shape.segment) {
             let (steps, segment) = (shape.look_back, shape.segment);
             bail!("a look-back of {steps} steps is not made of segments of {segment}");
         }
         let member = |builder: VarBuilder| Member::new(config, shape, builder);
-        let members = Members::new(config.members, &builder, member)?;
+        let members = Members::new(config.members, &at, member)?;
         Ok(Self { shape, members })
     }
 

@@ -4,10 +4,11 @@ use candle_core::{Module, Result, Tensor, bail};
 use candle_nn::{Init, VarBuilder};
 use refrain_rnn::{Cell, FinalState, Output, Recurrent, RecurrentConfig, State};
 use refrain_tensor::fused::try_map;
-use refrain_tensor::{Conv1d, ConvStack, Linear, Packed, Seed, dropout, join};
+use refrain_tensor::{Conv1d, ConvStack, Linear, Packed, Seed, join};
 use serde::{Deserialize, Serialize};
 
 use crate::members::{Members, mean_output};
+use crate::stack::{drop_out, run};
 
 /// Each stage of the CNN: the name, the channels and the width of its convolutions.
 const STAGES: [&[(&str, usize, usize)]; 5] = [
@@ -30,7 +31,7 @@ pub enum RegressorKind {
     Gru,
     /// An LSTM alone.
     Lstm,
-    /// A GRU over segments, which is a [`Forecaster`](crate::Forecaster).
+    /// A GRU over segments of a long look-back, which only forecasts.
     Segrnn,
 }
 
@@ -115,6 +116,7 @@ struct Member {
 impl Regressor {
     /// What the layer `scale` is multiplied by, if it reads so many values. With it, a narrow layer
     /// learns as fast as a wide one.
+    #[doc(hidden)]
     pub fn scale_factor(inputs: usize) -> f64 {
         16.0 / (inputs as f64).sqrt()
     }
@@ -130,6 +132,7 @@ impl Regressor {
     }
 
     /// The same with some `options`.
+    #[doc(hidden)]
     pub fn with(
         config: &RegressorConfig,
         [features, positions]: [usize; 2],
@@ -152,16 +155,10 @@ impl Regressor {
                 .bidirectional(options.bidirectional)
                 .dropout(config.dropout as f32);
             // An input may bear on the size of the errors alone, and the stack then drops it.
-            let scale = || {
-                silent(
-                    stack.output() + channels * positions,
-                    outputs,
-                    builder.pp("scale"),
-                )
-            };
+            let scale = || silent(stack.output() + stack.input, outputs, builder.pp("scale"));
+            let budget = config.activations_mb.saturating_mul(MEGABYTE);
             Ok(Member {
-                convolutions: convolutions
-                    .map(|stack| stack.budget(config.activations_mb.saturating_mul(MEGABYTE))),
+                convolutions: convolutions.map(|stack| stack.budget(budget)),
                 rnn: Recurrent::new(cell, stack, builder.pp(name))?,
                 head: Linear::new(stack.output(), outputs, builder.pp("out"))?,
                 scale: options.has_scales.then(scale).transpose()?,
@@ -184,36 +181,29 @@ impl Regressor {
     }
 
     /// The same for each member, as packed rows.
+    #[doc(hidden)]
     pub fn each(
         &self,
         steps: &Packed,
         initial: Option<&State>,
         training: Option<Seed>,
     ) -> Result<(Vec<Estimates>, FinalState)> {
-        self.0
-            .each_from(initial, training, |member, initial, training| {
-                let steps = steps.to_device(member.head.weight().device())?;
-                let steps = match &member.convolutions {
-                    Some(convolutions) => steps.apply(convolutions)?,
-                    None => steps.apply(&|rows: &Tensor| rows.flatten_from(1))?,
-                };
-                let output = match training {
-                    Some(seed) => member
-                        .rnn
-                        .forward_train(&steps, initial, seed.named("rnn"))?,
-                    None => member.rnn.forward(&steps, initial)?,
-                };
-                let mut rows = output.steps.rows().clone();
-                let scales = member.scale.as_ref().map(|layer| {
-                    let read = join(rows.dim(0)?, &[&rows.detach(), &steps.rows().detach()])?;
-                    layer.forward(&read)? * Self::scale_factor(read.dim(1)?)
-                });
-                if let Some(seed) = training {
-                    rows = dropout(&rows, member.rnn.config().dropout, seed.named("out"))?;
-                }
-                let (values, log_scales) = (member.head.forward(&rows)?, scales.transpose()?);
-                Ok((Estimates { values, log_scales }, output.last))
-            })
+        self.0.each_from(initial, training, |member, state, seed| {
+            let steps = steps.to_device(member.head.weight().device())?;
+            let steps = match &member.convolutions {
+                Some(convolutions) => steps.apply(convolutions)?,
+                None => steps.apply(&|rows: &Tensor| rows.flatten_from(1))?,
+            };
+            let output = run(&member.rnn, &steps, state, seed)?;
+            let rows = output.steps.rows();
+            let scales = member.scale.as_ref().map(|layer| {
+                let read = join(rows.dim(0)?, &[&rows.detach(), &steps.rows().detach()])?;
+                layer.forward(&read)? * Self::scale_factor(read.dim(1)?)
+            });
+            let rows = drop_out(&member.rnn, rows, seed, "out")?;
+            let (values, log_scales) = (member.head.forward(&rows)?, scales.transpose()?);
+            Ok((Estimates { values, log_scales }, output.last))
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Data that is missing, odd or wrong, and what is said of it.
 
-use super::{assert_near, edited, field, predict, scores, train, with_field};
+use super::{SMALL, assert_near, date, edited, field, predict, scores, train, with_field};
 use crate::scratch::{Rows, csv, noise};
 
 #[test]
@@ -157,4 +157,53 @@ fn faults_name_their_place() {
     }
     scratch.fails("train field.csv --out run", 1, &["--target"]);
     scratch.fails("train field.csv --target flux --window 0", 2, &["--window"]);
+}
+
+#[test]
+fn one_held_out_value_has_no_nse_in_the_closing_line() {
+    let scratch = with_field();
+    let rows = (0..20).map(|row| format!("{row},{},{row}\n", noise(0, row, 0)));
+    scratch.write(
+        "tiny.csv",
+        format!("time,x,flux\n{}", String::from_iter(rows)),
+    );
+    let command = format!("train tiny.csv --target flux --valid-after 19 --out run {SMALL}");
+    let printed = scratch.succeeds(&command).out;
+    assert!(
+        printed.contains("no held-out NSE, since") && !printed.contains("NSE NaN"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn a_target_that_never_varies_is_refused() {
+    let scratch = with_field();
+    let flat = |rows: &mut Rows| rows[1..].iter_mut().for_each(|row| row[7] = "2.5".into());
+    scratch.write("flat.csv", edited(flat));
+    for flags in ["--out run", "--horizon 2 --out forecast"] {
+        let command = format!("train flat.csv --target flux {flags}");
+        scratch.fails(&command, 1, &["flat.csv", "never varies", "\"flux\""]);
+    }
+}
+
+#[test]
+fn a_forecast_writes_its_time_as_its_origin_is_written() {
+    let scratch = with_field();
+    let table = |clock: &str| {
+        let rows = (0..60).map(|day| format!("{}{clock},{}\n", date(day), noise(0, day, 0)));
+        format!("time,flux\n{}", String::from_iter(rows))
+    };
+    train(&scratch, "run", table(""), "--horizon 1");
+    for clock in [
+        "",
+        " 00:00:00",
+        "T00:00:00",
+        "T06:30",
+        " 00:00",
+        "T00:00:00Z",
+        " 00:00:00+02:00",
+    ] {
+        let rows = predict(&scratch, table(clock), "--last");
+        assert_eq!(rows[1][1..3], [59, 60].map(|day| date(day) + clock));
+    }
 }

@@ -127,10 +127,8 @@ impl Siamese {
             ));
         }
         if config.members > 1 && config.kind.compares_encodings() {
-            let count = config.members;
-            return Err(invalid(format!(
-                "a pooled model has one member, not {count}"
-            )));
+            let cause = format!("a pooled model has one member, not {}", config.members);
+            return Err(invalid(cause));
         }
         let member = |builder: VarBuilder| Member::new(config, rows, shape, builder);
         Ok(Self {
@@ -191,12 +189,8 @@ impl Siamese {
         }
         let both_orders = self.config.both_orders && training.is_none();
         self.members.each(training, |member, seed| {
-            member.logits(
-                ids,
-                likenesses,
-                Noise(self.config.dropout as f32, seed),
-                both_orders,
-            )
+            let noise = Noise(self.config.dropout as f32, seed);
+            member.logits(ids, likenesses, noise, both_orders)
         })
     }
 

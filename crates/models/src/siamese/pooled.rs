@@ -92,18 +92,15 @@ impl Pooled {
         likenesses: Option<&Tensor>,
         noise: Noise,
     ) -> Result<Tensor> {
-        let mut features = contrast(left, right)?;
+        let (pairs, mut features) = (left.dim(0)?, contrast(left, right)?);
         if self.with_sum {
-            features = join(left.dim(0)?, &[&features, &(left + right)?])?;
+            features = join(pairs, &[&features, &(left + right)?])?;
         }
         if self.is_ordered {
-            features = join(left.dim(0)?, &[&features, &(left - right)?])?;
+            features = join(pairs, &[&features, &(left - right)?])?;
         }
         if let Some(likenesses) = likenesses {
-            features = join(
-                left.dim(0)?,
-                &[&features, &likenesses.to_device(left.device())?],
-            )?;
+            features = join(pairs, &[&features, &likenesses.to_device(left.device())?])?;
         }
         let hidden = relu(&self.head[0].forward(&noise.full("joined", &features)?)?)?;
         self.head[1].forward(&noise.half("head", &hidden)?)

@@ -1,7 +1,6 @@
 //! The simple models that a network has to beat.
 
 use refrain_data::Moments;
-use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
@@ -37,27 +36,25 @@ pub(crate) struct BaselineRules {
 
 impl BaselineRules {
     pub fn fit(
-        dataset: &Dataset,
         split: &Split,
         encoder: &Encoder,
         spreads: &Spreads,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let values = split.training_targets(dataset).into_iter();
+        let (dataset, layout) = (&*split.dataset, &split.dataset.layout);
+        let values = split.training_targets().into_iter();
         let means = Vec::from_iter(values.map(|values| Moments::from_iter(values).mean()));
-        let (width, groups) = (
-            encoder.width(&dataset.layout),
-            encoder.groups(&dataset.layout),
-        );
-        // The targets that a model which fills gaps reads are what the ridge is asked for.
-        let size = 1 + encoder
-            .fill
-            .as_ref()
-            .map_or(width, |_| groups[dataset.layout.inputs.len()].values.start);
-        let outputs = encoder.outputs();
-        let reach = split.reach(dataset, Role::Train);
         let forecast = encoder.forecast.as_ref();
-        let history = forecast.map(|forecast| History::fit(dataset, split, forecast, spreads));
+        let mut rules = Self {
+            history: forecast.map(|forecast| History::fit(split, forecast, spreads)),
+            ridge: Vec::new(),
+            means,
+        };
+        let (width, outputs) = (encoder.width(layout), encoder.outputs());
+        // The targets that a model which fills gaps reads are what the ridge is asked for.
+        let nearby = encoder.fill.as_ref().and(encoder.bases(layout)[0]);
+        let size = 1 + nearby.unwrap_or(width);
+        let reach = split.reach(Role::Train);
         let is_trained = split.has_role(Role::Train);
         let is_used = |&(site, step): &(usize, usize)| {
             let mut is_used = false;
@@ -72,11 +69,7 @@ impl BaselineRules {
             || outputs as f64 * (size.min(count).min(most_rows) as f64).powi(3) > MOST_WORK
         {
             progress.warn("a ridge regression on so many inputs and outputs would take too long, so that baseline is the mean too");
-            return Ok(Self {
-                ridge: Vec::new(),
-                means,
-                history,
-            });
+            return Ok(rules);
         }
 
         // Each row is followed by a 1, for the intercept. Targets are taken from their mean.
@@ -84,38 +77,35 @@ impl BaselineRules {
         let chosen: Vec<(usize, usize)> = used.step_by(stride.max(1)).collect();
         for run in chosen.chunk_by(|a, b| a.0 == b.0) {
             let (site, first) = run[0];
-            let encoded = encoder.encode(dataset, site, first..run[run.len() - 1].1 + 1)?;
+            let span = (site, first..run[run.len() - 1].1 + 1);
+            let encoded = encoder.encode(dataset, span, None, |_| false)?;
             for &(_, step) in run {
                 let row = &encoded[(step - first) * width..][..size - 1];
                 rows.extend(row.iter().map(|&value| f64::from(value)).chain([1.0]));
                 let start = targets.len();
                 targets.resize(start + outputs, f64::NAN);
                 encoder.each_observed(dataset, site, step, is_trained, |output, value| {
-                    targets[start + output] = value - means[output % means.len()];
+                    targets[start + output] = value - rules.mean(output);
                 });
             }
         }
         let penalties = [vec![PENALTY; size - 1], vec![0.0]].concat();
-        let mut ridge = ridge::fit(&rows, &targets, outputs, &penalties);
-        for (weights, mean) in ridge.iter_mut().zip(means.iter().cycle()) {
+        rules.ridge = ridge::fit(&rows, &targets, outputs, &penalties);
+        for (weights, mean) in rules.ridge.iter_mut().zip(rules.means.iter().cycle()) {
             weights[size - 1] += mean;
         }
-        Ok(Self {
-            ridge,
-            means,
-            history,
-        })
+        Ok(rules)
+    }
+
+    fn mean(&self, output: usize) -> f64 {
+        self.means[output % self.means.len()]
     }
 
     pub fn ridge(&self, output: usize, row: &[f32]) -> f64 {
-        let Some((intercept, weights)) = self.ridge.get(output).and_then(|own| own.split_last())
-        else {
-            return self.means[output % self.means.len()];
+        let Some([weights @ .., intercept]) = self.ridge.get(output).map(Vec::as_slice) else {
+            return self.mean(output);
         };
-        let terms = weights
-            .iter()
-            .zip(row)
-            .map(|(weight, &value)| weight * f64::from(value));
-        terms.sum::<f64>() + intercept
+        let term = |(weight, &value): (&f64, &f32)| weight * f64::from(value);
+        weights.iter().zip(row).map(term).sum::<f64>() + intercept
     }
 }

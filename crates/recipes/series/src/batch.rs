@@ -1,8 +1,9 @@
 //! A training batch, and its loss.
 
+use std::vec::IntoIter;
+
 use candle_core::{Device, Tensor};
 use rand::Rng;
-use refrain_data::Window;
 use refrain_models::{Estimates, LookBacks};
 use refrain_recipes_core::Result;
 use refrain_recipes_core::batches::pack;
@@ -43,8 +44,8 @@ pub(crate) fn weight(spread: f64, knee: f64, predicted: f64) -> f64 {
     (knee.hypot(spread) / knee.hypot(predicted)).sqrt() / spread
 }
 
-fn values(tensor: &Tensor) -> Result<Vec<f32>> {
-    Ok(tensor.detach().flatten_all()?.to_vec1()?)
+fn values(tensor: &Tensor) -> Result<IntoIter<f32>> {
+    Ok(tensor.detach().flatten_all()?.to_vec1()?.into_iter())
 }
 
 impl SeriesTask {
@@ -53,60 +54,44 @@ impl SeriesTask {
     fn terms(&self, site: usize, target: usize, value: f64, [base, unit]: [f64; 2]) -> [f64; 5] {
         let scaler = &self.predictor.description.encoder.targets[target];
         let spread = self.spreads.as_ref().map(|all| all.of(site, target));
-        let change = scaler.apply(value) - base;
+        let (change, deviation) = (scaler.apply(value) - base, scaler.deviation());
+        let exact = change / unit;
         if let (Some(spread), Some(knee)) = (spread, scaler.asinh_unit()) {
             let weight = weight(spread, knee, 0.0);
-            let offset = scaler.mean() + base * scaler.deviation();
-            return [
-                value * weight,
-                knee * weight,
-                scaler.deviation(),
-                offset,
-                change / unit,
-            ];
+            let offset = scaler.mean() + base * deviation;
+            return [value * weight, knee * weight, deviation, offset, exact];
         }
         let spread = spread.filter(|_| !scaler.is_constant());
-        let weight = spread.map_or(1.0, |spread| scaler.deviation() / spread);
-        [weight * change, weight * unit, 0.0, 0.0, change / unit]
+        let weight = spread.map_or(1.0, |spread| deviation / spread);
+        [weight * change, weight * unit, 0.0, 0.0, exact]
     }
 
     pub fn batch(&self, examples: &[usize], seed: Seed) -> Result<Batch> {
         let (dataset, description) = (&*self.dataset, &self.predictor.description);
-        let (encoder, layout, gatherer) = (
-            &description.encoder,
-            &description.layout,
-            description.gatherer(),
-        );
+        let (encoder, layout) = (&description.encoder, &description.layout);
+        let (gatherer, drift) = (description.gatherer(), self.series.drift as f32);
         let (width, outputs) = (description.width(), encoder.outputs());
         let (bases, units) = (encoder.bases(layout), encoder.units(layout));
-        let mut levels = Vec::from_iter(
-            encoder
-                .features
-                .measured(layout)
-                .into_iter()
-                .map(|place| (place, 1.0)),
-        );
+        let measured = encoder.features.measured(layout).into_iter();
+        let mut levels = Vec::from_iter(measured.map(|place| (place, 1.0)));
         levels.extend(bases.iter().flatten().map(|&place| (place, TARGET_DRIFT)));
-        let (mut sequences, mut origins, mut parts) =
-            (Vec::new(), Vec::new(), [const { Vec::new() }; 5]);
+        let (mut sequences, mut origins) = (Vec::new(), Vec::new());
+        let mut parts = [const { Vec::new() }; 5];
         for &example in examples {
-            let ((site, Window { mut steps, .. }), seed) =
-                (self.window(example), seed.at(example as u64));
+            let (site, mut steps) = self.steps(example);
+            let seed = seed.at(example as u64);
             let is_refit = !example.is_multiple_of(self.courses.len());
             let is_trained = |site, row| self.is_trained(is_refit, site, row);
-            let hiding = encoder
-                .fill
-                .as_ref()
-                .map(|fill| fill.drawn(seed.named("gaps")));
+            let fill = encoder.fill.as_ref();
+            let hiding = fill.map(|fill| fill.drawn(seed.named("gaps")));
             let mut encoded = Vec::new();
             if gatherer.is_some() {
                 let origin = seed.named("origin").rng().random_range(steps);
                 origins.push((&self.tracks[&site], origin, seed));
                 steps = origin..origin + 1;
             } else {
-                encoded = encoder.encode_hiding(dataset, site, steps.clone(), hiding, |row| {
-                    is_trained(site, row)
-                })?;
+                let shown = |row| is_trained(site, row);
+                encoded = encoder.encode(dataset, (site, steps.clone()), hiding, shown)?;
             }
             let mut own = [f32::NAN, 0.0, 0.0, 0.0, f32::NAN]
                 .map(|filler| vec![filler; steps.len() * outputs]);
@@ -117,13 +102,10 @@ impl SeriesTask {
                 encoder.each_observed(dataset, site, step, is_trained, |output, value| {
                     let target = output % bases.len();
                     if hiding.is_none_or(|hiding| hiding.hides(step, target)) {
-                        let line = [
-                            read(bases[target]).unwrap_or(0.0),
-                            read(units[target]).unwrap_or(1.0),
-                        ];
-                        for (part, term) in
-                            own.iter_mut().zip(self.terms(site, target, value, line))
-                        {
+                        let base = read(bases[target]).unwrap_or(0.0);
+                        let unit = read(units[target]).unwrap_or(1.0);
+                        let terms = self.terms(site, target, value, [base, unit]);
+                        for (part, term) in own.iter_mut().zip(terms) {
                             part[index * outputs + output] = term as f32;
                         }
                     }
@@ -131,37 +113,26 @@ impl SeriesTask {
             }
             let mut rng = seed.rng();
             for &(place, share) in levels.iter().filter(|_| self.series.drift > 0.0) {
-                let offset =
-                    share * self.series.drift as f32 * 3f32.sqrt() * rng.random_range(-1.0..1.0);
-                encoded
-                    .iter_mut()
-                    .skip(place)
-                    .step_by(width)
-                    .for_each(|value| *value += offset);
+                let offset = share * drift * 3f32.sqrt() * rng.random_range(-1.0..1.0);
+                let column = encoded.iter_mut().skip(place).step_by(width);
+                column.for_each(|value| *value += offset);
             }
             sequences.push(encoded);
             for (part, own) in parts.iter_mut().zip(own) {
                 part.push(own);
             }
         }
+        let (shape, cpu) = ((examples.len(), outputs), &Device::Cpu);
         let part = |index: usize| match gatherer {
-            Some(_) => Ok(Tensor::from_vec(
-                parts[index].concat(),
-                (examples.len(), outputs),
-                &Device::Cpu,
-            )?),
+            Some(_) => Ok(Tensor::from_vec(parts[index].concat(), shape, cpu)?),
             None => pack(&parts[index], outputs).map(|packed| packed.rows().clone()),
         };
         let goes_on = |&example: &usize| u8::from(!self.window(example).1.is_first);
+        let goes_on = Tensor::from_iter(examples.iter().map(goes_on), cpu)?;
         Ok(Batch {
             inputs: match &gatherer {
-                Some(own) => {
-                    Inputs::Origins(own.gather(dataset, &origins, self.series.drift as f32)?)
-                }
-                None => Inputs::Steps(
-                    description.pack(&sequences)?,
-                    Tensor::from_iter(examples.iter().map(goes_on), &Device::Cpu)?,
-                ),
+                Some(own) => Inputs::Origins(own.gather(dataset, &origins, drift)?),
+                None => Inputs::Steps(description.pack(&sequences)?, goes_on),
             },
             targets: part(0)?,
             factors: part(1)?,
@@ -195,15 +166,10 @@ impl Batch {
             // `min` gives 1 where there is no target.
             let weight =
                 |(own, wanted): (f32, f32)| (huber as f32 / (own - wanted).abs()).min(1.0).sqrt();
-            let weights = values(&predicted)?
-                .into_iter()
-                .zip(values(&targets)?)
-                .map(weight);
+            let weights = values(&predicted)?.zip(values(&targets)?).map(weight);
             let weights = Tensor::from_iter(weights, &Device::Cpu)?.reshape(&shape)?;
-            (predicted, targets) = (
-                (predicted * weights.to_device(&device)?)?,
-                (targets * weights)?,
-            );
+            predicted = (predicted * weights.to_device(&device)?)?;
+            targets = (targets * weights)?;
         }
         // NaN alone differs from itself.
         let loss = masked_mse(&predicted, &targets, &targets.eq(&targets)?)?;
@@ -211,16 +177,13 @@ impl Batch {
             return Ok(loss);
         };
         // The gradient of the pinball loss, on the logarithm of each error's size.
-        let errors = values(&estimates.values)?
-            .into_iter()
-            .zip(values(exact)?)
-            .map(|(own, exact)| (own - exact).abs());
-        let slopes = errors
-            .zip(values(scales)?)
-            .map(|(error, scale)| match error.is_nan() {
-                true => 0.0,
-                false => SCALE_WEIGHT * (f32::from(error < scale.exp()) - level as f32),
-            });
+        let pairs = values(&estimates.values)?.zip(values(exact)?);
+        let errors = pairs.map(|(own, exact)| (own - exact).abs());
+        let slope = |(error, scale): (f32, f32)| match error.is_nan() {
+            true => 0.0,
+            false => SCALE_WEIGHT * (f32::from(error < scale.exp()) - level as f32),
+        };
+        let slopes = errors.zip(values(scales)?).map(slope);
         let slopes = Tensor::from_iter(slopes, &device)?.reshape(&shape)?;
         let term = ((scales - scales.detach())? * slopes)?.sum_all()?;
         Ok(Loss::new((loss.sum() + term)?, loss.weight())?)

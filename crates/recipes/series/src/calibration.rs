@@ -1,7 +1,6 @@
 //! What the validation rows say of a trained model: how far to trust its forecasts, and how wide
 //! its intervals must be.
 
-use refrain_dataset::Dataset;
 use refrain_recipes_core::{Result, ensure_data};
 use serde::{Deserialize, Serialize};
 
@@ -40,16 +39,15 @@ fn least_values(level: f64) -> usize {
 }
 
 /// Fails unless there are that many for each target.
-pub(crate) fn check_validation(dataset: &Dataset, split: &Split, level: Option<f64>) -> Result<()> {
+pub(crate) fn check_validation(split: &Split, level: Option<f64>) -> Result<()> {
     let Some(level) = level else { return Ok(()) };
-    for (target, name) in dataset.layout.targets.iter().enumerate() {
-        let values = (0..dataset.sites.len())
-            .flat_map(|site| split.values(dataset, Role::Valid, site, target));
-        let (count, least) = (values.count(), least_values(level));
+    for (target, name) in split.dataset.layout.targets.iter().enumerate() {
+        let count = split.all_values(Role::Valid, target).count();
+        let least = least_values(level);
         ensure_data!(
             count >= least,
             "{}: `series.interval = {level}` needs {least} validation rows with {name:?}, and there are {count}; hold out more, or ask for less",
-            dataset.name
+            split.dataset.name
         );
     }
     Ok(())
@@ -60,12 +58,9 @@ pub(crate) fn check_validation(dataset: &Dataset, split: &Split, level: Option<f
 fn slope(trials: &[&Trial], horizon: usize, outputs: usize) -> [f64; 2] {
     let sums = |stretch: &[&Trial]| {
         stretch.iter().fold([0.0; 2], |[products, squares], own| {
-            let [predicted, observed] =
-                [own.predicted, own.observed].map(|value| own.weight * (value - own.latest));
-            [
-                products + predicted * observed,
-                squares + predicted * predicted,
-            ]
+            let change = |value: f64| own.weight * (value - own.latest);
+            let (said, observed) = (change(own.predicted), change(own.observed));
+            [products + said * observed, squares + said * said]
         })
     };
     let [products, squares] = sums(trials);
@@ -74,26 +69,21 @@ fn slope(trials: &[&Trial], horizon: usize, outputs: usize) -> [f64; 2] {
     let count = (trials.len() / (2 * horizon * outputs)).clamp(STRETCHES[0], STRETCHES[1]);
     let stretches = trials.chunks(trials.len().div_ceil(count).max(1)).map(sums);
     let moves = stretches.map(|[own, size]| ((products - own) / (squares - size) - slope).powi(2));
-    [
-        slope,
-        (moves.sum::<f64>() * (count - 1) as f64 / count as f64).sqrt(),
-    ]
+    let variance = moves.sum::<f64>() * (count - 1) as f64 / count as f64;
+    [slope, variance.sqrt()]
 }
 
 /// From 0 to 1, as a slope of at most 1 rises from the `least` to one more of its standard errors.
 fn belief([slope, error]: [f64; 2], least: f64) -> f64 {
-    Some((slope.min(1.0) / error - least).clamp(0.0, 1.0))
-        .filter(|own| !own.is_nan())
-        .unwrap_or(1.0)
+    let share = (slope.min(1.0) / error - least).clamp(0.0, 1.0);
+    if share.is_nan() { 1.0 } else { share }
 }
 
 /// Each target's slope, or 1 if it may well be that. A network finds patterns even in a random
 /// walk, so nothing is kept unless all targets together show a slope beyond chance.
 fn trust(trials: &[Trial], targets: usize, horizon: usize) -> Vec<f64> {
-    let shared = belief(
-        slope(&Vec::from_iter(trials), horizon, horizon * targets),
-        2.0,
-    );
+    let pooled = slope(&Vec::from_iter(trials), horizon, horizon * targets);
+    let shared = belief(pooled, 2.0);
     let of_target = |target: usize| {
         let own = Vec::from_iter(trials.iter().filter(|own| own.output % targets == target));
         let found @ [slope, error] = slope(&own, horizon, horizon);
@@ -110,10 +100,8 @@ fn ends(mut errors: Vec<f64>, level: f64, overlap: usize) -> [f64; 2] {
     errors.sort_by(f64::total_cmp);
     let tail = (1.0 - level) / 2.0 * errors.len() as f64 / (errors.len() + 10 * overlap) as f64;
     let beyond = (((errors.len() + 1) as f64 * tail + 1e-9) as usize).max(1);
-    [
-        errors[beyond - 1].min(0.0),
-        errors[errors.len() - beyond].max(0.0),
-    ]
+    let (lower, upper) = (errors[beyond - 1], errors[errors.len() - beyond]);
+    [lower.min(0.0), upper.max(0.0)]
 }
 
 impl Calibration {
@@ -137,13 +125,8 @@ impl Calibration {
         }
         let (mut pooled, horizon) = (Vec::new(), outputs / targets.len());
         for (target, name) in targets.iter().enumerate() {
-            let all = Vec::from_iter(
-                errors[target..]
-                    .iter()
-                    .step_by(targets.len())
-                    .flatten()
-                    .copied(),
-            );
+            let of_steps = errors[target..].iter().step_by(targets.len());
+            let all = Vec::from_iter(of_steps.flatten().copied());
             ensure_data!(
                 !all.is_empty(),
                 "{name:?} has no validation value to calibrate `series.interval` on"

@@ -47,15 +47,12 @@ impl Cycle {
 
     /// The sine and the cosine of each harmonic at a local `time`.
     pub fn encode(self, time: f64, push: &mut impl FnMut(f64)) {
-        let first = (TAU * (time / self.length()).rem_euclid(1.0)).sin_cos();
-        let (mut sine, mut cosine) = first;
+        let (sin, cos) = (TAU * (time / self.length()).rem_euclid(1.0)).sin_cos();
+        let (mut sine, mut cosine) = (sin, cos);
         for _ in 0..HARMONICS {
             push(sine);
             push(cosine);
-            (sine, cosine) = (
-                sine * first.1 + cosine * first.0,
-                cosine * first.1 - sine * first.0,
-            );
+            (sine, cosine) = (sine * cos + cosine * sin, cosine * cos - sine * sin);
         }
     }
 }

@@ -80,10 +80,7 @@ impl Settings {
             self.series.transform = Transform::Asinh;
         }
         (self.series.unbiased, self.series.keep_sign) = (true, true);
-        self.series.drift = match is_forecast {
-            true => FORECAST_DRIFT,
-            false => 0.0,
-        };
+        self.series.drift = if is_forecast { FORECAST_DRIFT } else { 0.0 };
         let rows_per_step = 1 << (extent.rows / STEPS_PER_EPOCH).max(1).ilog2();
         let needed = (2 * extent.memory).min(1 << (extent.rows / BATCHES[0]).max(1).ilog2());
         let wanted = (rows_per_step / BATCHES[0]).max(needed);
@@ -111,37 +108,26 @@ impl Settings {
 
     /// Sets those of a forecaster of segments. `given` has the look-back, if the user gave one.
     pub(crate) fn fit_segments(&mut self, extent: Extent, given: Option<usize>) {
-        let Extent {
-            rows,
-            horizon,
-            targets,
-            ..
-        } = extent;
-        let season = extent
-            .season
-            .filter(|&season| season <= LONGEST_SEASON.max(2 * SEGMENTS * horizon));
+        let (rows, horizon, targets) = (extent.rows, extent.horizon, extent.targets);
+        let longest = LONGEST_SEASON.max(2 * SEGMENTS * horizon);
+        let season = extent.season.filter(|&season| season <= longest);
         let seasons = season.map_or(0, |season| match season {
             ..=24 => 14 * season,
             25..=LONGEST_SEASON => 7 * season,
             _ => season,
         });
-        let wanted = seasons
-            .max(horizon * SEGMENTS / 2)
-            .clamp(LOOK_BACKS[0], LOOK_BACKS[1].max(horizon));
-        let look_back = given
-            .map(|steps| steps.min(extent.site_rows))
-            .unwrap_or(wanted.min(extent.site_rows / 2).min(rows / 6))
-            .max(2);
+        let wanted = seasons.max(horizon * SEGMENTS / 2);
+        let wanted = wanted.clamp(LOOK_BACKS[0], LOOK_BACKS[1].max(horizon));
+        let fitted = wanted.min(extent.site_rows / 2).min(rows / 6);
+        let look_back = given.unwrap_or(fitted).min(extent.site_rows).max(2);
         // A segment that divides the season, or is several, meets each phase at the same place.
         let usual = look_back.div_ceil(SEGMENTS);
         let near = (usual - usual / 3..=usual + usual / 2).filter(|&own| {
             season.is_some_and(|season| season.is_multiple_of(own) || own.is_multiple_of(season))
         });
         let segment = near.min_by_key(|own| own.abs_diff(usual)).unwrap_or(usual);
-        let batch_size = LOOK_BACKS_IN_BATCH
-            .div_ceil(targets)
-            .min(rows / 4)
-            .clamp(4, 64);
+        let origins = LOOK_BACKS_IN_BATCH.div_ceil(targets);
+        let batch_size = origins.min(rows / 4).clamp(4, 64);
         let steps = (rows * targets / 30).clamp(SEGMENT_STEPS[0], SEGMENT_STEPS[1]);
         let stride = (rows * LEAST_EPOCHS / (steps * batch_size)).max(1);
         let (series, train, model) = (&mut self.series, &mut self.train, &mut self.model);

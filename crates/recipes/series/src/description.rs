@@ -51,8 +51,7 @@ impl refrain_recipes_core::Description for Description {
 
     fn build(&self, builder: VarBuilder) -> Result<Network> {
         let (layout, encoder, rules) = (&self.layout, &self.encoder, &self.baselines);
-        let (forecast, outputs) = (encoder.forecast.as_ref(), encoder.outputs());
-        let horizon = forecast.map_or(0, |forecast| forecast.horizon);
+        let (horizon, outputs) = (encoder.horizon(), encoder.outputs());
         ensure_model!(
             layout.is_sound()
                 && encoder.fits(layout)
@@ -64,11 +63,8 @@ impl refrain_recipes_core::Description for Description {
             "its columns, scalers and baselines do not fit each other"
         );
         if let Some(Gatherer { shape, .. }) = self.gatherer() {
-            return Ok(Network::Segments(Forecaster::new(
-                &self.network,
-                shape,
-                builder,
-            )?));
+            let network = Forecaster::new(&self.network, shape, builder)?;
+            return Ok(Network::Segments(network));
         }
         let options = RegressorOptions {
             bidirectional: encoder.fill.is_some(),
@@ -84,9 +80,14 @@ impl Description {
         Gatherer::of(&self.encoder, &self.layout, self.interval.is_some())
     }
 
+    /// Whether its network reads a row at a time, and can go on from the state after the last.
+    pub fn carries_state(&self) -> bool {
+        self.encoder.segments().is_none() && self.encoder.fill.is_none()
+    }
+
     /// The ends of an output's interval, in its target's units.
-    pub fn bounds(&self, output: usize, scaled: f64, scale: f64) -> Option<[f64; 2]> {
-        let ends = self.calibration.ends.get(output)?;
+    pub fn bounds(&self, output: usize, scaled: f64, scales: &[f64]) -> Option<[f64; 2]> {
+        let (ends, scale) = (self.calibration.ends.get(output)?, scales.get(output)?);
         Some(ends.map(|end| self.encoder.predicted(output, scaled + end * scale)))
     }
 

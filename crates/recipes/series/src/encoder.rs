@@ -9,8 +9,8 @@ use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
 use crate::fill::{self, Fill, Hiding};
-use crate::forecast::Forecast;
-use crate::split::{Role, Split};
+use crate::forecast::{Forecast, Segments};
+use crate::split::{Role, Span, Split};
 use crate::spreads::Spreads;
 use crate::{Settings, Transform};
 
@@ -44,29 +44,40 @@ pub(crate) struct Group {
 }
 
 impl Encoder {
+    /// One that reads each row's own inputs alone.
+    pub fn plain(features: Features, targets: Vec<Scaler>) -> Self {
+        Self {
+            features,
+            targets,
+            forecast: None,
+            fill: None,
+            never_negative: Vec::new(),
+            gains: Vec::new(),
+        }
+    }
+
     /// Looks at the training rows alone.
     pub fn fit(
-        dataset: &Dataset,
         split: &Split,
         all: &Settings,
         spreads: &Spreads,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let (layout, settings) = (&dataset.layout, all.series);
-        let reach = split.reach(dataset, Role::Train);
+        let (dataset, settings) = (&*split.dataset, all.series);
+        let layout = &dataset.layout;
+        let reach = split.reach(Role::Train);
         let features = Features::fit(dataset, &reach, split.has_role(Role::Train), progress)?;
 
         let mut targets = Vec::new();
-        for (name, values) in layout.targets.iter().zip(split.training_targets(dataset)) {
+        for (name, values) in layout.targets.iter().zip(split.training_targets()) {
             ensure_data!(
                 !values.is_empty(),
                 "{}: target {name:?} has no value in the training rows",
                 dataset.name
             );
+            let knee = if settings.unbiased { KNEE } else { 1.0 };
             let scaler = match settings.transform {
-                Transform::Asinh => {
-                    Scaler::with_asinh_of(&values, if settings.unbiased { KNEE } else { 1.0 })
-                }
+                Transform::Asinh => Scaler::with_asinh_of(&values, knee),
                 Transform::None => Scaler::new(values.into_iter().collect()),
             };
             if scaler.is_constant() {
@@ -74,20 +85,11 @@ impl Encoder {
             }
             targets.push(scaler);
         }
-        let forecast = (settings.horizon > 0)
-            .then(|| Forecast::fit(dataset, split, &targets, all, spreads))
-            .transpose()?;
-        let encoder = Self {
-            features,
-            targets,
-            forecast,
-            fill: settings
-                .fill
-                .then(|| Fill::fit(dataset, split))
-                .transpose()?,
-            never_negative: Vec::new(),
-            gains: Vec::new(),
-        };
+        let mut encoder = Self::plain(features, targets);
+        if settings.horizon > 0 {
+            encoder.forecast = Some(Forecast::fit(split, &encoder.targets, all, spreads)?);
+        }
+        encoder.fill = settings.fill.then(|| Fill::fit(split)).transpose()?;
         ensure_data!(
             encoder.width(layout) > 0,
             "{}: there are no inputs; add columns, or forecast the target from its own past with `series.horizon`",
@@ -98,17 +100,25 @@ impl Encoder {
 
     /// Whether one that was read from a file fits its layout.
     pub fn fits(&self, layout: &Layout) -> bool {
+        let fits = |fill: &Fill| (1..=fill::FURTHEST).contains(&fill.gap);
         self.features.fit_layout(layout)
             && self.targets.len() == layout.targets.len()
-            && self
-                .fill
-                .iter()
-                .all(|fill| (1..=fill::FURTHEST).contains(&fill.gap) && self.forecast.is_none())
+            && self.fill.as_ref().is_none_or(fits)
             && self.forecast.as_ref().is_none_or(|forecast| {
-                forecast.past.len() == self.targets.len()
+                self.fill.is_none()
+                    && forecast.past.len() == self.targets.len()
                     && forecast.horizon > 0
                     && forecast.calendar.iter().all(Calendar::is_sound)
             })
+    }
+
+    /// The steps that are forecast, which may be none.
+    pub fn horizon(&self) -> usize {
+        self.forecast.as_ref().map_or(0, |own| own.horizon)
+    }
+
+    pub fn segments(&self) -> Option<&Segments> {
+        self.forecast.as_ref()?.segments.as_ref()
     }
 
     /// Whether the targets are inputs too.
@@ -134,10 +144,7 @@ impl Encoder {
                 add(format!("past {name}"), past.channels(), 1);
             }
             if forecast.clock_channels() > 0 {
-                let name = forecast
-                    .segments
-                    .as_ref()
-                    .map_or("time of day", |_| "the calendar");
+                let name = self.segments().map_or("time of day", |_| "the calendar");
                 add(name.into(), forecast.clock_channels(), 1);
             }
         }
@@ -169,11 +176,10 @@ impl Encoder {
     ///
     /// A model that fills gaps also reads the targets on both sides, in the rows that are `shown`
     /// and that `hiding` leaves.
-    pub fn encode_hiding(
+    pub fn encode(
         &self,
         dataset: &Dataset,
-        site: usize,
-        steps: Range<usize>,
+        (site, steps): Span,
         hiding: Option<Hiding>,
         shown: impl Fn(usize) -> bool,
     ) -> Result<Vec<f32>> {
@@ -183,12 +189,8 @@ impl Encoder {
             Some(_) => site.targets_before(steps.start),
             None => Vec::new(),
         };
-        let filled = self
-            .targets
-            .iter()
-            .enumerate()
-            .filter(|_| self.fill.is_some());
-        let nearby = Vec::from_iter(filled.map(|own| {
+        let filled = self.targets.iter().filter(|_| self.fill.is_some());
+        let nearby = Vec::from_iter(filled.enumerate().map(|own| {
             let shown =
                 |step| shown(step) && !hiding.is_some_and(|hiding| hiding.hides(step, own.0));
             fill::channels(site, own, steps.clone(), shown)
@@ -207,20 +209,13 @@ impl Encoder {
                 (row, latest) = (&left, &last);
             }
             self.features.encode(dataset, row, latest, &mut push);
-            nearby
-                .iter()
-                .flat_map(|own| own[step - first])
-                .for_each(&mut push);
+            let around = nearby.iter().flat_map(|own| own[step - first]);
+            around.for_each(&mut push);
             if let Some(forecast) = &self.forecast {
                 forecast.encode(site, step, &self.targets, &mut known, push);
             }
         })?;
         Ok(encoded)
-    }
-
-    /// The same with no target shown on either side.
-    pub fn encode(&self, dataset: &Dataset, site: usize, steps: Range<usize>) -> Result<Vec<f32>> {
-        self.encode_hiding(dataset, site, steps, None, |_| false)
     }
 
     /// The values that the network writes for a row: each target at each step ahead.

@@ -8,7 +8,7 @@ use refrain_report::words::{a_few, counted, number};
 use refrain_train::Evidence;
 use serde::Serialize;
 
-use crate::metrics::{Metrics, Sums, mean, median};
+use crate::metrics::{Metrics, Statistic, Sums, mean, median};
 
 /// The model and the baselines, as a table names them.
 const NAMES: [&str; 8] = [
@@ -21,6 +21,9 @@ const NAMES: [&str; 8] = [
     "seasonal mean",
     "interpolation",
 ];
+
+/// Those of each place in [`NAMES`], if it has any.
+type Scores = [Option<Metrics>; NAMES.len()];
 
 /// The scores of simple models.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -149,16 +152,10 @@ impl Contest {
     }
 
     pub fn add_interval(&mut self, observed: f64, [lower, upper]: [f64; 2], level: f64) {
-        let (width, miss) = (
-            upper - lower,
-            (lower - observed).max(observed - upper).max(0.0),
-        );
-        self.add_intervals([
-            1.0,
-            f64::from(miss == 0.0),
-            width,
-            width + 2.0 * miss / (1.0 - level),
-        ]);
+        let width = upper - lower;
+        let miss = (lower - observed).max(observed - upper).max(0.0);
+        let score = width + 2.0 * miss / (1.0 - level);
+        self.add_intervals([1.0, f64::from(miss == 0.0), width, score]);
     }
 
     fn add_intervals(&mut self, terms: [f64; 4]) {
@@ -174,22 +171,9 @@ impl Contest {
 }
 
 impl Comparison {
-    /// `scores` gives those of each place in [`NAMES`], if it has any.
-    fn new(
-        count: usize,
-        intervals: Option<[f64; 3]>,
-        scores: impl FnMut(usize) -> Option<Metrics>,
-    ) -> Self {
-        let [
-            model,
-            ridge,
-            mean,
-            persistence,
-            lags,
-            seasonal,
-            seasonal_mean,
-            interpolation,
-        ] = std::array::from_fn(scores);
+    fn new(count: usize, intervals: Option<[f64; 3]>, scores: Scores) -> Self {
+        let [model, ridge, mean, others @ ..] = scores;
+        let [persistence, lags, seasonal, seasonal_mean, interpolation] = others;
         let [model, ridge, mean] = [model, ridge, mean]
             .map(|metrics| metrics.unwrap_or_else(|| Sums::default().metrics(0.0)));
         Self {
@@ -215,33 +199,24 @@ impl Comparison {
     fn of(contest: &Contest, centre: f64) -> Self {
         let (sums, [count, totals @ ..]) = (&contest.sums, contest.intervals);
         let intervals = (count > 0.0).then(|| totals.map(|total| total / count));
-        Self::new(sums[0].count(), intervals, |place| {
-            (sums[place].count() > 0).then(|| sums[place].metrics(centre))
-        })
+        let scores = sums.map(|own| (own.count() > 0).then(|| own.metrics(centre)));
+        Self::new(sums[0].count(), intervals, scores)
     }
 
-    fn across<'a>(
-        all: impl Iterator<Item = &'a Self> + Clone,
-        statistic: fn(Vec<f64>) -> f64,
-    ) -> Self {
-        let own = Vec::from_iter(
-            all.clone()
-                .flat_map(|each| each.intervals)
-                .map(|own| [own.coverage, own.width, own.interval_score]),
-        );
+    fn across<'a>(all: impl Iterator<Item = &'a Self> + Clone, statistic: Statistic) -> Self {
+        let intervals = all.clone().flat_map(|each| each.intervals);
+        let own =
+            Vec::from_iter(intervals.map(|own| [own.coverage, own.width, own.interval_score]));
         let intervals = (!own.is_empty())
             .then(|| [0, 1, 2].map(|score| statistic(own.iter().map(|own| own[score]).collect())));
-        Self::new(
-            all.clone().map(|each| each.count).sum(),
-            intervals,
-            |place| {
-                let scores = Vec::from_iter(all.clone().filter_map(|each| each.scores()[place]));
-                (!scores.is_empty()).then(|| Metrics::across(&scores, statistic))
-            },
-        )
+        let scores = std::array::from_fn(|place| {
+            let scores = Vec::from_iter(all.clone().filter_map(|each| each.scores()[place]));
+            (!scores.is_empty()).then(|| Metrics::across(&scores, statistic))
+        });
+        Self::new(all.map(|each| each.count).sum(), intervals, scores)
     }
 
-    fn scores(&self) -> [Option<Metrics>; NAMES.len()] {
+    fn scores(&self) -> Scores {
         [
             Some(self.model),
             Some(self.baselines.ridge),
@@ -350,24 +325,20 @@ impl Evaluation {
         let digits = |value: f64| format!("{value:.4e}").parse::<f64>().unwrap_or(value);
         let mut lines = Vec::new();
         for (target, Summary { overall, sites, .. }) in &self.targets {
-            lines.extend(overall.winner().map(|(name, rmse)| {
-                format!(
-                    "the model loses to the {name} baseline on {target}: its RMSE is {} against {}",
-                    digits(overall.model.rmse),
-                    digits(rmse)
-                )
-            }));
+            if let Some((name, rmse)) = overall.winner() {
+                let (own, theirs) = (digits(overall.model.rmse), digits(rmse));
+                lines.push(format!("the model loses to the {name} baseline on {target}: its RMSE is {own} against {theirs}"));
+            }
             let mut lost = Vec::from_iter(sites.iter().filter_map(|(site, own)| {
-                own.winner()
-                    .map(|(name, rmse)| (rmse / own.model.rmse, format!("{site} ({name})")))
+                let (name, rmse) = own.winner()?;
+                Some((rmse / own.model.rmse, format!("{site} ({name})")))
             }));
             lost.sort_by(|a, b| a.0.total_cmp(&b.0));
             if sites.len() > 1 && !lost.is_empty() {
                 let names = Vec::from_iter(lost.into_iter().map(|(_, name)| name));
+                let (count, all) = (names.len(), counted(sites.len(), "site"));
                 lines.push(format!(
-                    "a baseline is better on {target} at {} of {}, worst first: {}",
-                    names.len(),
-                    counted(sites.len(), "site"),
+                    "a baseline is better on {target} at {count} of {all}, worst first: {}",
                     a_few(&names)
                 ));
             }

@@ -12,10 +12,10 @@ use refrain_train::Quiet;
 
 use crate::fill::PASSES;
 use crate::metrics::{Metrics, Sums, mean};
-use crate::running::{Span, Way};
-use crate::split::Role;
+use crate::running::Way;
+use crate::split::{Role, Span};
 use crate::study::{LOOK_BACKS, SeriesTask};
-use crate::{Comparison, Evaluation, Predictor, Summary};
+use crate::{Comparison, Evaluation, Predictor, StepAhead, Summary};
 
 /// The pictures are made from the last rows of a few sites, since each input takes a pass of its own.
 const MOST_SITES: usize = 8;
@@ -60,48 +60,30 @@ pub(crate) fn draw(task: &SeriesTask) -> Result<Vec<Figure>> {
 
 fn excerpts(task: &SeriesTask, model: &Predictor) -> Result<Excerpts> {
     let (description, encoder) = (&model.description, &model.description.encoder);
-    let sites = task
-        .valid
-        .iter()
-        .step_by(task.valid.len().div_ceil(MOST_SITES));
-    let spans = Vec::from_iter(
-        sites.map(|(site, steps)| (*site, steps.end.saturating_sub(MOST_ROWS)..steps.end)),
-    );
+    let stride = task.valid.len().div_ceil(MOST_SITES);
+    let last = |(site, steps): &Span| (*site, steps.end.saturating_sub(MOST_ROWS)..steps.end);
+    let spans = Vec::from_iter(task.valid.iter().step_by(stride).map(last));
     let targets = encoder.targets.len();
-    let (mut lines, mut pairs, mut rows) = (
-        vec![vec![Vec::new(); targets]; spans.len()],
-        vec![Vec::new(); targets],
-        Vec::new(),
-    );
-    model.run(
-        &task.dataset,
-        &spans,
-        Way {
-            passes: PASSES,
-            ..Way::ALL
-        },
-        |site, seen| {
-            rows.push(seen.encoded.to_vec());
-            for (output, line) in (encoder.outputs() - targets..).zip(&mut lines[seen.sequence]) {
-                let (scaled, scale) = (seen.outputs[output], seen.scales.get(output));
-                let bounds = scale.and_then(|&scale| description.bounds(output, scaled, scale));
-                line.extend(
-                    (!scaled.is_nan())
-                        .then(|| (seen.step, encoder.predicted(output, scaled), bounds)),
-                );
+    let mut lines = vec![vec![Vec::<Point>::new(); targets]; spans.len()];
+    let (mut pairs, mut rows) = (vec![Vec::new(); targets], Vec::new());
+    let way = Way::of(&|_, _| true, PASSES);
+    model.run(&task.dataset, &spans, way, |site, seen| {
+        rows.push(seen.encoded.to_vec());
+        let predicted = |output| encoder.predicted(output, seen.outputs[output]);
+        for (output, line) in (encoder.outputs() - targets..).zip(&mut lines[seen.sequence]) {
+            let scaled = seen.outputs[output];
+            let bounds = description.bounds(output, scaled, seen.scales);
+            line.extend((!scaled.is_nan()).then(|| (seen.step, predicted(output), bounds)));
+        }
+        task.each_valid(site, &seen, |output, observed| {
+            if output % targets < MOST_TARGETS_DRAWN {
+                pairs[output % targets].push((observed, predicted(output)));
             }
-            task.each_valid(site, &seen, |output, observed| {
-                if output % targets < MOST_TARGETS_DRAWN {
-                    pairs[output % targets]
-                        .push((observed, encoder.predicted(output, seen.outputs[output])));
-                }
-            });
-        },
-    )?;
-    lines
-        .iter_mut()
-        .flatten()
-        .for_each(|line| line.sort_by_key(|own| own.0));
+        });
+    })?;
+    for line in lines.iter_mut().flatten() {
+        line.sort_by_key(|own| own.0);
+    }
     Ok(Excerpts {
         spans,
         lines,
@@ -113,18 +95,13 @@ fn excerpts(task: &SeriesTask, model: &Predictor) -> Result<Excerpts> {
 /// The RMSE of the model and of each baseline.
 fn by_step(target: &str, summary: &Summary) -> Figure {
     let mut chart = Chart::new("steps ahead");
-    for (name, _) in summary
-        .overall
-        .rows()
-        .filter(|own| !["mean", "ridge"].contains(&own.0))
-    {
-        let errors = summary.steps.iter().filter_map(|own| {
-            Some((
-                own.step as f64,
-                own.scores.rows().find(|row| row.0 == name)?.1.rmse,
-            ))
-        });
-        chart = chart.line(name, errors);
+    let names = summary.overall.rows().map(|row| row.0);
+    for name in names.filter(|name| !["mean", "ridge"].contains(name)) {
+        let error = |own: &StepAhead| {
+            let (_, metrics) = own.scores.rows().find(|row| row.0 == name)?;
+            Some((own.step as f64, metrics.rmse))
+        };
+        chart = chart.line(name, summary.steps.iter().filter_map(error));
     }
     Figure::chart(&format!("{target}: RMSE by step"), &chart)
 }
@@ -223,30 +200,18 @@ fn importance(task: &SeriesTask, model: &Predictor, excerpts: &Excerpts) -> Resu
             let donor = &rows[(site * MOST_ROWS + step) % rows.len()];
             row[values.clone()].copy_from_slice(&donor[values.clone()]);
         };
-        let (way, mut sums) = (Way::of(&wanted, PASSES), vec![Sums::default(); means.len()]);
-        model.run(
-            &task.dataset,
-            spans,
-            Way {
-                alter: Some(&alter),
-                ..way
-            },
-            |site, seen| {
-                task.each_valid(site, &seen, |output, observed| {
-                    let (target, predicted) = (
-                        output % means.len(),
-                        model
-                            .description
-                            .encoder
-                            .predicted(output, seen.outputs[output]),
-                    );
-                    sums[target].add(observed, predicted, means[target]);
-                });
-            },
-        )?;
-        Ok(mean(
-            (0..means.len()).map(|target| sums[target].metrics(means[target]).nse),
-        ))
+        let (mut way, mut sums) = (Way::of(&wanted, PASSES), vec![Sums::default(); means.len()]);
+        way.alter = Some(&alter);
+        let encoder = &model.description.encoder;
+        model.run(&task.dataset, spans, way, |site, seen| {
+            task.each_valid(site, &seen, |output, observed| {
+                let predicted = encoder.predicted(output, seen.outputs[output]);
+                let target = output % means.len();
+                sums[target].add(observed, predicted, means[target]);
+            });
+        })?;
+        let each = sums.iter().zip(means);
+        Ok(mean(each.map(|(sums, &centre)| sums.metrics(centre).nse)))
     };
     let (whole, mut falls) = (nse(0..0)?, Vec::new());
     for group in groups {

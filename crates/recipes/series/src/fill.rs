@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rand::Rng;
 use refrain_data::Scaler;
-use refrain_dataset::{Dataset, Site};
+use refrain_dataset::Site;
 use refrain_recipes_core::Result;
 use refrain_tensor::Seed;
 use serde::{Deserialize, Serialize};
@@ -51,8 +51,8 @@ impl Hiding {
 }
 
 impl Fill {
-    pub fn fit(dataset: &Dataset, split: &Split) -> Result<Self> {
-        let (reach, mut gaps) = (split.reach(dataset, Role::Train), Vec::new());
+    pub fn fit(split: &Split) -> Result<Self> {
+        let (dataset, reach, mut gaps) = (&split.dataset, split.reach(Role::Train), Vec::new());
         // Of the whole rows and of those in gaps: their number, and each column's missing values.
         let (mut counts, mut missing) = ([0.0f64; 2], vec![[0.0; 2]; dataset.layout.width()]);
         let mut apart = 0.0;
@@ -66,8 +66,7 @@ impl Fill {
             site.each_row(0..end, |step, row, _| {
                 let is_gap = site.targets(step).iter().any(|value| value.is_nan());
                 counts[usize::from(is_gap)] += 1.0;
-                apart +=
-                    f64::from(is_gap && site.targets(step).iter().any(|value| !value.is_nan()));
+                apart += f64::from(is_gap && site.has_target(step));
                 for (count, value) in missing.iter_mut().zip(row) {
                     count[usize::from(is_gap)] += f64::from(value.is_nan());
                 }
@@ -79,11 +78,8 @@ impl Fill {
         let outage = |missing: [f64; 2]| {
             let [whole, gaps] = [0, 1].map(|kind| 1.0 - missing[kind] / counts[kind].max(1.0));
             // A column that is mostly empty anyway, as one of holidays is, says little by being so.
-            if whole > 0.5 {
-                (1.0 - gaps / whole).max(0.0)
-            } else {
-                0.0
-            }
+            let lost = (1.0 - gaps / whole).max(0.0);
+            if whole > 0.5 { lost } else { 0.0 }
         };
         Ok(Self {
             gap: (rows / (4 * PASSES)).min(*gap).clamp(1, GAPS[1]),
@@ -120,11 +116,9 @@ impl Fill {
         // Multiples of the golden ratio are evenly spread.
         let chance = (hiding.block(step) as f64 * 0.618_033_988_749_895).fract();
         for (value, &share) in row.iter_mut().zip(&self.outages) {
-            *value = if chance < share && hiding.hides(step, 0) {
-                f64::NAN
-            } else {
-                *value
-            };
+            if chance < share && hiding.hides(step, 0) {
+                *value = f64::NAN;
+            }
         }
     }
 }
@@ -138,10 +132,8 @@ pub(crate) fn channels(
 ) -> Vec<[f64; CHANNELS]> {
     let value = |step: usize| site.targets(step)[target];
     let has = |step: &usize| !value(*step).is_nan() && shown(*step);
-    let (mut before, mut after) = (
-        (0..steps.start).rfind(has),
-        (steps.start..site.len()).find(has),
-    );
+    let mut before = (0..steps.start).rfind(has);
+    let mut after = (steps.start..site.len()).find(has);
     let of_step = |step: usize| {
         if after.is_some_and(|own| own < step) {
             after = (step..site.len()).find(has);
@@ -157,12 +149,8 @@ pub(crate) fn channels(
             let rows = end.map_or(FURTHEST, |end| end.abs_diff(step).min(FURTHEST));
             (rows as f64).ln_1p() / 2.0
         });
-        [
-            scaler.apply(level),
-            f64::from(after != Some(step)),
-            back,
-            on,
-        ]
+        let is_gap = after != Some(step);
+        [scaler.apply(level), f64::from(is_gap), back, on]
     };
     steps.map(of_step).collect()
 }

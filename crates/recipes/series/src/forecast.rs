@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use refrain_data::{Moments, Scaler};
-use refrain_dataset::{Calendar, Dataset, Interval, Layout, Site, business_month, fold};
+use refrain_dataset::{Calendar, Interval, Layout, Site, business_month, fold};
 use refrain_models::RegressorKind;
 use refrain_recipes_core::{Result, ensure_data, fault};
 use refrain_report::words::a_few;
@@ -81,14 +81,11 @@ fn unit(size: Option<Size>, site: &Site, step: usize, target: usize) -> f64 {
     })
 }
 
+/// A value for each of the [`SPANS`].
+type BySpan = [f64; SPANS.len()];
+
 /// A scaled `level` less the target's mean over each span before `step`. NaN where that has no value.
-fn changes(
-    site: &Site,
-    step: usize,
-    target: usize,
-    scaler: &Scaler,
-    level: f64,
-) -> [f64; SPANS.len()] {
+fn changes(site: &Site, step: usize, target: usize, scaler: &Scaler, level: f64) -> BySpan {
     let (mut end, mut sum, mut count) = (step, 0.0, 0);
     SPANS.map(|span| {
         let start = step.saturating_sub(span);
@@ -114,6 +111,17 @@ pub(crate) fn known_inputs(layout: &Layout, settings: &Settings) -> Result<Vec<S
     settings.columns.known.iter().map(input).collect()
 }
 
+/// A `time` with the clock, the seconds and the `T` that another has, if that is `written` as in ISO 8601.
+fn in_form_of(written: &str, mut time: String) -> String {
+    let marks = [4, 10, 13, 16].map(|place| written.get(place..=place));
+    let [Some("-"), Some(between), Some(":"), seconds] = marks else {
+        return time;
+    };
+    time += if time.contains(':') { "" } else { " 00:00:00" };
+    let short = time.strip_suffix(":00").filter(|_| seconds != Some(":"));
+    short.unwrap_or(&time).replace(' ', between)
+}
+
 impl Past {
     pub fn channels(&self) -> usize {
         1 + SPANS.len() + usize::from(self.is_flagged) + usize::from(self.size.is_some())
@@ -122,13 +130,13 @@ impl Past {
 
 impl Forecast {
     pub fn fit(
-        dataset: &Dataset,
         split: &Split,
         scalers: &[Scaler],
         settings: &Settings,
         spreads: &Spreads,
     ) -> Result<Self> {
-        let (reach, horizon) = (split.reach(dataset, Role::Train), settings.series.horizon);
+        let (dataset, series) = (&split.dataset, settings.series);
+        let (name, reach, horizon) = (&dataset.name, split.reach(Role::Train), series.horizon);
         let steps = || {
             let trained =
                 steps_of(&reach).filter(|&(site, step)| split.is(Role::Train, site, step));
@@ -158,23 +166,23 @@ impl Forecast {
             }
         });
         let interval = interval.ok_or_else(|| {
-            fault!(
-                Data,
-                "{}: no site has two training rows, so there is nothing to forecast",
-                dataset.name
-            )
+            let cause = "no site has two training rows, so there is nothing to forecast";
+            fault!(Data, "{name}: {cause}")
         })?;
+        let span_of = |site: &Site, end: usize| site.times[end - 1] - site.times[0];
         let spans = reach
             .iter()
-            .map(|&(site, end)| dataset.sites[site].times[end - 1] - dataset.sites[site].times[0]);
+            .map(|own| span_of(&dataset.sites[own.0], own.1));
         let span = spans.fold(0.0, f64::max);
         let longest = (span / interval.length()).round() as usize;
         ensure_data!(
             horizon <= longest,
-            "{}: `series.horizon` is {horizon}, but the training rows of a site span at most {longest} steps",
-            dataset.name
+            "{name}: `series.horizon` is {horizon}, but the training rows of a site span at most {longest} steps"
         );
-        let (known, series) = (known_inputs(&dataset.layout, settings)?, settings.series);
+        let known = known_inputs(&dataset.layout, settings)?;
+        // The effect of a known input may depend on any of the cycles.
+        let (window, segment) = (series.window, series.segment);
+        let cycles = Cycle::within(interval, span, if known.is_empty() { window } else { 0 });
         let times = steps_of(&reach).map(|(site, step)| dataset.sites[site].local(step));
         Ok(Self {
             horizon,
@@ -182,17 +190,9 @@ impl Forecast {
             calendar: Calendar::of(interval, times).filter(|_| settings.columns.find_calendar),
             past: past.collect(),
             segments: (settings.model.kind == RegressorKind::Segrnn).then(|| Segments {
-                look_back: series
-                    .window
-                    .min(longest + 1)
-                    .next_multiple_of(series.segment),
-                segment: series.segment,
-                // The effect of a known input may depend on any of them.
-                cycles: Cycle::within(
-                    interval,
-                    span,
-                    if known.is_empty() { series.window } else { 0 },
-                ),
+                look_back: window.min(longest + 1).next_multiple_of(segment),
+                segment,
+                cycles,
                 known,
             }),
         })
@@ -201,10 +201,9 @@ impl Forecast {
     /// The steps from one row of a site to another.
     pub fn steps(&self, site: &Site, from: usize, to: usize) -> f64 {
         let length = self.interval.length();
+        let place = |calendar: &Calendar, row| calendar.place(length, site.local(row));
         match &self.calendar {
-            Some(calendar) => {
-                calendar.place(length, site.local(to)) - calendar.place(length, site.local(from))
-            }
+            Some(calendar) => place(calendar, to) - place(calendar, from),
             None => (site.times[to] - site.times[from]) / length,
         }
     }
@@ -214,9 +213,13 @@ impl Forecast {
         (self.steps(site, row.saturating_sub(1), row).round() as usize).max(1)
     }
 
-    /// Whether it reads inputs of the steps ahead.
+    /// The inputs that it reads of the steps ahead.
+    pub fn known(&self) -> &[String] {
+        self.segments.as_ref().map_or(&[], |own| &own.known)
+    }
+
     pub fn has_known(&self) -> bool {
-        self.segments.iter().any(|own| !own.known.is_empty())
+        !self.known().is_empty()
     }
 
     /// The time from a row to so many `steps` after it. A month counts by its mean length.
@@ -228,8 +231,8 @@ impl Forecast {
         }
     }
 
-    /// That time as text. If the row's own has an offset, as it was `written`, this has the one that
-    /// the site has then, or had last, or had in that month a year before.
+    /// That time as text, in the form in which the row's own was `written`. If that has an offset, this
+    /// has the one that the site has then, or had last, or had in that month a year before.
     pub fn date(&self, site: &Site, origin: usize, steps: usize, written: &str) -> String {
         let (lead, local) = (self.lead(site, origin, steps), site.local(origin));
         let exact = match self.interval {
@@ -245,7 +248,7 @@ impl Forecast {
             None => self.interval.after(origin, steps),
         };
         let Some(own) = site.offset(origin) else {
-            return after(local);
+            return in_form_of(written, after(local));
         };
         let (mut then, length) = (site.times[origin] + lead, self.interval.length());
         while matches!(self.interval, Interval::Months(_))
@@ -260,12 +263,11 @@ impl Forecast {
         let mut time = after(local + f64::from(if is_absolute { offset - own } else { 0 }));
         time += if time.contains(':') { "" } else { " 00:00:00" };
         let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.abs() / 60);
-        time += &match offset {
+        let zone = match offset {
             0 if !written.ends_with(|last: char| last.is_ascii_digit()) => "Z".into(),
             _ => format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60),
         };
-        let is_iso = written.get(10..11) == Some("T");
-        if is_iso { time.replace(' ', "T") } else { time }
+        in_form_of(written, time) + &zone
     }
 
     /// The channels that tell the time: of each cycle for a forecaster of segments, and else of day.
@@ -322,11 +324,7 @@ impl Forecast {
 
     /// Each step ahead of `origin`, counted from 0, with the row nearest to its time. A step that
     /// falls into a gap has none.
-    pub fn rows_ahead<'a>(
-        &'a self,
-        site: &'a Site,
-        origin: usize,
-    ) -> impl Iterator<Item = (usize, usize)> + 'a {
+    pub fn rows_ahead(&self, site: &Site, origin: usize) -> impl Iterator<Item = (usize, usize)> {
         let mut row = origin;
         (0..self.horizon).filter_map(move |ahead| {
             let lag = |row: usize| self.steps(site, origin, row) - (ahead + 1) as f64;

@@ -1,7 +1,7 @@
 //! Baselines that forecast a target from its own past: by its season, and by a ridge on its lags.
 
 use refrain_data::Moments;
-use refrain_dataset::{Dataset, Site};
+use refrain_dataset::Site;
 use serde::{Deserialize, Serialize};
 
 use crate::forecast::Forecast;
@@ -92,43 +92,32 @@ fn season<'a>(series: impl Iterator<Item = (&'a [f64], f64)> + Clone) -> Option<
     dips.find(|&lag| errors[lag] <= (1.0 + ALIKE) * least)
 }
 
+/// Each target of each training site, with the end of its rows.
+fn trained_series(split: &Split) -> Vec<(usize, usize, usize)> {
+    let targets = 0..split.dataset.layout.targets.len();
+    let of_site = |(site, end)| targets.clone().map(move |target| (site, target, end));
+    Vec::from_iter(split.reach(Role::Train).into_iter().flat_map(of_site))
+}
+
 /// The season of the training rows, counted in rows and so without regard to gaps.
-pub(crate) fn usual_season(dataset: &Dataset, split: &Split) -> Option<usize> {
-    let (reach, targets) = (
-        split.reach(dataset, Role::Train),
-        dataset.layout.targets.len(),
-    );
-    let count = reach.len() * targets;
-    let searched = Vec::from_iter(
-        (0..count)
-            .step_by(count.div_ceil(SEARCHED[0]))
-            .map(|index| {
-                let ((site, end), mut latest) = (reach[index / targets], f64::NAN);
-                let values = dataset.sites[site]
-                    .target(index % targets, end.saturating_sub(SEARCHED[1])..end);
-                let carried = values.map(|value| {
-                    latest = if value.is_nan() { latest } else { value };
-                    latest
-                });
-                let values = Vec::from_iter(carried.filter(|value| !value.is_nan()));
-                (
-                    Moments::from_iter(values.iter().copied()).deviation(),
-                    values,
-                )
-            }),
-    );
-    let varying = searched.iter().filter(|own| own.0 > 0.0);
-    season(varying.map(|(spread, values)| (&values[..], *spread)))
+pub(crate) fn usual_season(split: &Split) -> Option<usize> {
+    let (all, mut searched) = (trained_series(split), Vec::new());
+    for &(site, target, end) in all.iter().step_by(all.len().div_ceil(SEARCHED[0])) {
+        let (steps, mut values) = (end.saturating_sub(SEARCHED[1])..end, Vec::new());
+        for value in split.dataset.sites[site].target(target, steps) {
+            let known = Some(value).filter(|value| !value.is_nan());
+            values.extend(known.or(values.last().copied()));
+        }
+        let spread = Moments::from_iter(values.iter().copied()).deviation();
+        searched.extend((spread > 0.0).then_some((values, spread)));
+    }
+    season(searched.iter().map(|(last, spread)| (&last[..], *spread)))
 }
 
 impl History {
     /// Each series counts in units of its own spread.
-    pub fn fit(dataset: &Dataset, split: &Split, forecast: &Forecast, spreads: &Spreads) -> Self {
-        let (targets, horizon) = (dataset.layout.targets.len(), forecast.horizon);
-        let mut all = Vec::new();
-        for (site, end) in split.reach(dataset, Role::Train) {
-            all.extend((0..targets).map(|target| (site, target, end)));
-        }
+    pub fn fit(split: &Split, forecast: &Forecast, spreads: &Spreads) -> Self {
+        let (dataset, all, horizon) = (&split.dataset, trained_series(split), forecast.horizon);
         let grid = |index: usize, target: usize| {
             let site = &dataset.sites[index];
             let mut values = site.target(target, 0..site.len());
@@ -152,9 +141,8 @@ impl History {
         let varies_phase = |&stride: &usize| {
             stride % 2 == 1 && season.is_none_or(|season| stride == 1 || season % stride != 0)
         };
-        let stride = (total.div_ceil(MOST_ROWS)..)
-            .find(varies_phase)
-            .unwrap_or(1);
+        let stride = (total.div_ceil(MOST_ROWS)..).find(varies_phase);
+        let stride = stride.unwrap_or(1);
         for &(index, target, end) in &all {
             let site = &dataset.sites[index];
             let grid = grid(index, target);

@@ -25,30 +25,20 @@ pub(crate) fn sizes(foreign: &ForeignWeights) -> Overrides {
 pub(crate) fn describe(settings: &Settings, foreign: &mut ForeignWeights) -> Result<Description> {
     settings.validate()?;
     let (columns, series, import) = (&settings.columns, &settings.series, &settings.import);
+    let is_plain = series.interval.is_none() && series.transform == Transform::None;
     ensure_settings!(
-        series.horizon == 0
-            && !series.fill
-            && series.interval.is_none()
-            && series.transform == Transform::None
-            && columns.categorical.is_empty(),
+        is_plain && !series.reads_targets() && columns.categorical.is_empty(),
         "an imported model reads numbers and predicts its own step, so leave out series.horizon, series.fill, series.interval, series.transform and columns.categorical"
     );
     let inputs = inputs(settings, foreign)?;
     let targets = or_numbered(&columns.target, "y", foreign.needed("out.weight", 0)?);
     let widths = Vec::from_iter(inputs.iter().map(|input| input.columns.len()));
-    let encoder = Encoder {
-        features: Features::imported(&inputs, import.input_scalers(&widths)?),
-        targets: import.target_scalers(targets.len())?,
-        forecast: None,
-        fill: None,
-        never_negative: Vec::new(),
-        gains: Vec::new(),
-    };
+    let features = Features::imported(&inputs, import.input_scalers(&widths)?);
+    let encoder = Encoder::plain(features, import.target_scalers(targets.len())?);
+    let time = columns.time.clone().unwrap_or_else(|| "time".into());
     let layout = Layout {
         site: columns.site.clone(),
-
-        time: Some(columns.time.clone().unwrap_or_else(|| "time".into()))
-            .filter(|name| !name.is_empty()),
+        time: Some(time).filter(|name| !name.is_empty()),
         dates: columns.dates,
         missing: columns.missing.clone(),
         targets,

@@ -17,9 +17,8 @@ use crate::{ColumnSettings, Settings};
 /// `moisture_1m` is in centimetres. AmeriFlux's `TS_1_2_1` has it between a place and a replicate.
 fn layer_number(column: &str, prefix: &str) -> Option<f64> {
     let column = fold(column);
-    let rest = column
-        .strip_prefix(&fold(prefix))?
-        .trim_start_matches(['_', '.']);
+    let rest = column.strip_prefix(&fold(prefix))?;
+    let rest = rest.trim_start_matches(['_', '.']);
     if let [place, depth, replicate] = Vec::from_iter(rest.split('_'))[..] {
         let is_position =
             place.parse::<u8>().is_ok() && (replicate == "a" || replicate.parse::<u8>().is_ok());
@@ -35,10 +34,8 @@ fn layer_number(column: &str, prefix: &str) -> Option<f64> {
 }
 
 fn layered(free: &mut Free, table: &Table, prefix: &str, is_static: bool) -> Result<Option<Input>> {
-    let mut layers: Vec<(f64, usize)> = free
-        .all()
-        .filter_map(|column| Some((layer_number(&table.columns()[column], prefix)?, column)))
-        .collect();
+    let numbered = |column: usize| Some((layer_number(&table.columns()[column], prefix)?, column));
+    let mut layers = Vec::from_iter(free.all().filter_map(numbered));
     layers.sort_by(|a, b| a.0.total_cmp(&b.0));
     for pair in layers.windows(2) {
         let [one, other] = [0, 1].map(|place| &table.columns()[pair[place].1]);
@@ -88,12 +85,8 @@ pub(crate) fn or_numbered(given: &[String], stem: &str, count: usize) -> Vec<Str
 }
 
 /// The layout that the settings ask of the first of `files`.
-pub(crate) fn infer(
-    files: &Source,
-    settings: &Settings,
-    progress: &dyn Progress,
-) -> Result<Layout> {
-    let mut columns = settings.columns.clone();
+pub(crate) fn infer(files: &Source, given: &Settings, progress: &dyn Progress) -> Result<Layout> {
+    let mut columns = given.columns.clone();
     let mut layout = Layout {
         site: columns.site.clone(),
         missing: columns.missing.clone(),
@@ -131,7 +124,7 @@ pub(crate) fn infer(
     match &files.series {
         Series::Tables(tables) => {
             // These read their targets whether or not they are listed.
-            if settings.series.horizon > 0 || settings.series.fill {
+            if given.series.reads_targets() {
                 let targets = Vec::from_iter(columns.target.iter().map(|target| fold(target)));
                 columns.inputs.retain(|name| !targets.contains(&fold(name)));
             }
@@ -190,11 +183,8 @@ fn infer_columns(
     }
     layout.site = free.given_or_usual(layout.site.as_deref(), &[])?;
     let may_be_split = |name: &str| {
-        let mut named = settings
-            .inputs
-            .iter()
-            .chain(&settings.categorical)
-            .chain(&settings.known);
+        let lists = [&settings.inputs, &settings.categorical, &settings.known];
+        let mut named = lists.into_iter().flatten();
         settings.find_calendar && !named.any(|own| fold(own) == fold(name))
     };
     let (time, site) = (settings.time.as_deref(), layout.site.as_deref());

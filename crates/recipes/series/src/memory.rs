@@ -1,7 +1,6 @@
 //! How long inputs bear on the targets, as far as a linear model can tell.
 
 use refrain_data::Scaler;
-use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 
 use crate::ridge;
@@ -16,7 +15,8 @@ const MOST_COLUMNS: usize = 16;
 const MOST_ROWS: usize = 20_000;
 
 /// The longest span that is needed, by the training rows.
-pub(crate) fn memory(dataset: &Dataset, split: &Split) -> Result<usize> {
+pub(crate) fn memory(split: &Split) -> Result<usize> {
+    let dataset = &split.dataset;
     let placed = dataset.layout.placed();
     let measured = placed.filter(|(input, _)| !input.is_static && !input.is_categorical);
     let columns = Vec::from_iter(measured.flat_map(|(_, columns)| columns));
@@ -24,7 +24,7 @@ pub(crate) fn memory(dataset: &Dataset, split: &Split) -> Result<usize> {
     let columns = Vec::from_iter(columns.into_iter().step_by(stride));
     let (size, outputs) = (columns.len() * SPANS.len(), dataset.layout.targets.len());
     let (mut rows, mut targets) = (Vec::new(), Vec::new());
-    for (index, end) in split.reach(dataset, Role::Train) {
+    for (index, end) in split.reach(Role::Train) {
         let site = &dataset.sites[index];
         let end = end.min(MOST_ROWS - targets.len() / outputs);
         let mut inputs = Vec::new();

@@ -5,6 +5,9 @@ use serde::Serialize;
 /// A variance below this share of the mean square is rounding.
 const CONSTANT: f64 = 1e-12;
 
+/// What makes one value of several, such as their mean.
+pub(crate) type Statistic = fn(Vec<f64>) -> f64;
+
 /// How close predictions came. A score that is not defined, as for constant observations, is NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -43,7 +46,7 @@ impl Metrics {
     }
 
     /// The `statistic` of each score over `all`.
-    pub(crate) fn across(all: &[Self], statistic: fn(Vec<f64>) -> f64) -> Self {
+    pub(crate) fn across(all: &[Self], statistic: Statistic) -> Self {
         let [rmse, mae, nse, kge, r2, bias, relative_bias] = std::array::from_fn(|score| {
             statistic(all.iter().map(|metrics| metrics.values()[score]).collect())
         });

@@ -28,17 +28,16 @@ fn check_pace(forecast: &Forecast, dataset: &Dataset, progress: &dyn Progress) -
         if has_dates { "dates" } else { "plain numbers" }
     );
     let others = dataset.sites.iter().filter_map(|site| {
-        let differences = site.times.windows(2).map(|pair| pair[1] - pair[0]);
-        let ratio = Interval::usual(differences, has_dates)?.length() / forecast.interval.length();
+        let ratio =
+            Interval::usual(site.differences(), has_dates)?.length() / forecast.interval.length();
         (!(0.75..1.5).contains(&ratio))
             .then(|| format!("{} steps in {}", number(ratio), site.label()))
     });
     let others: Vec<String> = others.collect();
     if !others.is_empty() {
+        let (name, others) = (&dataset.name, a_few(&others));
         progress.warn(&format!(
-            "{}: the model takes rows to be one step apart, but they usually are {}",
-            dataset.name,
-            a_few(&others)
+            "{name}: the model takes rows to be one step apart, but they usually are {others}"
         ));
     }
     Ok(())

@@ -42,13 +42,10 @@ impl Origins {
                 true => observed(site),
                 false => site.len(),
             };
-            let first = site
-                .times
-                .partition_point(|&time| after.is_some_and(|after| time < after));
-            if is_last {
-                end.saturating_sub(1)..end
-            } else {
-                first.min(end)..end
+            let is_early = |&time: &f64| after.is_some_and(|after| time < after);
+            match is_last {
+                true => end.saturating_sub(1)..end,
+                false => site.times.partition_point(is_early).min(end)..end,
             }
         }));
         ensure_data!(
@@ -63,8 +60,8 @@ impl Origins {
 
 /// The end of a site's last row that has a target.
 fn observed(site: &Site) -> usize {
-    let has_target = |&step: &usize| site.targets(step).iter().any(|value| !value.is_nan());
-    (0..site.len()).rfind(has_target).map_or(0, |last| last + 1)
+    let last = (0..site.len()).rfind(|&step| site.has_target(step));
+    last.map_or(0, |last| last + 1)
 }
 
 /// The steps ahead of `origin` that the site's rows reach.
@@ -80,32 +77,24 @@ pub(crate) fn check_rows(
     origins: &Origins,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let needed = forecast
-        .segments
-        .as_ref()
-        .map_or(WARMING_ROWS, |own| own.look_back);
-    let (name, mut short, mut ended, mut has_any) = (&dataset.name, Vec::new(), Vec::new(), false);
-    let mut empty = Vec::new();
+    let segments = forecast.segments.as_ref();
+    let needed = segments.map_or(WARMING_ROWS, |own| own.look_back);
+    let (name, mut has_any) = (&dataset.name, false);
+    let (mut short, mut ended, mut empty) = (Vec::new(), Vec::new(), Vec::new());
     for (site, steps) in dataset.sites.iter().zip(steps) {
         // Of all rows the first have no history, so that only the last says anything.
-        let origin = if *origins == Origins::All {
-            steps.end
-        } else {
-            steps.start + 1
-        }
-        .min(site.len());
-        let first =
-            (0..origin).find(|&step| site.targets(step).iter().any(|value| !value.is_nan()));
+        let origin = match origins {
+            Origins::All => steps.end,
+            _ => (steps.start + 1).min(site.len()),
+        };
+        let first = (0..origin).find(|&step| site.has_target(step));
         let had = first.map_or(0, |first| {
             forecast.steps(site, first, origin - 1).round() as usize + 1
         });
-        if had < needed && !(steps.is_empty() && had > 0) {
-            let remark = if steps.is_empty() {
-                ", and so no forecast"
-            } else {
-                ""
-            };
-            short.push(format!("{} has {had}{remark}", site.label()));
+        if steps.is_empty() && had == 0 {
+            short.push(format!("{} has 0, and so no forecast", site.label()));
+        } else if !steps.is_empty() && had < needed {
+            short.push(format!("{} has {had}", site.label()));
         }
         if forecast.has_known() && !steps.is_empty() {
             let count = reached(forecast, site, steps.end - 1);
@@ -125,8 +114,7 @@ pub(crate) fn check_rows(
         progress.warn(&format!("{name}: known inputs are empty after the last target, so their latest values stand in, and the forecast is less sure than it says: {empty}"));
     }
     if !ended.is_empty() {
-        let known = forecast.segments.iter().map(|own| a_few(&own.known));
-        let (known, rows) = (String::from_iter(known), counted(forecast.horizon, "row"));
+        let (known, rows) = (a_few(forecast.known()), counted(forecast.horizon, "row"));
         let need = format!(
             "a forecast needs {rows} after the last target, with {known} and an empty target, but {}",
             a_few(&ended)
@@ -152,14 +140,9 @@ fn lacking(
         }
     })?;
     let is_lacking = |&[before, after]: &[usize; 2]| after > 0 && 2 * before <= origin;
-    let known = dataset.layout.placed().filter(|(input, columns)| {
-        forecast
-            .segments
-            .iter()
-            .any(|own| own.known.contains(&input.name))
-            && missing[columns.clone()].iter().any(is_lacking)
+    let lacking = dataset.layout.placed().filter(|(input, columns)| {
+        forecast.known().contains(&input.name) && missing[columns.clone()].iter().any(is_lacking)
     });
-    Ok(known
-        .map(|(input, _)| format!("{} in {}", input.name, site.label()))
-        .collect())
+    let named = lacking.map(|(input, _)| format!("{} in {}", input.name, site.label()));
+    Ok(named.collect())
 }

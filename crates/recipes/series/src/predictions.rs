@@ -61,11 +61,8 @@ impl Predictor {
         }
         let spans = Vec::from_iter(dataset.sites.iter().map(|site| 0..site.len()).enumerate());
         let wanted = |site: usize, step: usize| steps[site].contains(&step);
-        let parts = if self.description.calibration.ends.is_empty() {
-            1
-        } else {
-            3
-        };
+        let has_intervals = !self.description.calibration.ends.is_empty();
+        let parts = if has_intervals { 3 } else { 1 };
         let mut values = vec![Vec::new(); spans.len()];
         progress.begin("predicting", spans.len());
         for spans in spans.chunks(SITES) {
@@ -87,25 +84,16 @@ impl Predictor {
     /// Appends the values of one step.
     fn append(&self, site: &Site, seen: &Seen, parts: usize, values: &mut Vec<f64>) {
         let (encoder, start) = (&self.description.encoder, values.len());
-        let (targets, known) = (
-            encoder.targets.len(),
-            encoder.forecast.as_ref().filter(|own| own.has_known()),
-        );
+        let targets = encoder.targets.len();
+        let known = encoder.forecast.as_ref().filter(|own| own.has_known());
         values.resize(start + parts * seen.outputs.len(), f64::NAN);
         let count = known.map_or(usize::MAX, |own| targets * reached(own, site, seen.step));
         for (output, &scaled) in seen.outputs.iter().enumerate().take(count) {
-            let bounds = seen
-                .scales
-                .get(output)
-                .and_then(|&scale| self.description.bounds(output, scaled, scale));
-            let given = encoder
-                .fill
-                .as_ref()
-                .map(|_| site.targets(seen.step)[output]);
-            let own = [encoder.predicted(output, scaled)]
-                .into_iter()
-                .chain(bounds.into_iter().flatten());
-            for (part, value) in own.enumerate() {
+            let bounds = self.description.bounds(output, scaled, seen.scales);
+            let fill = encoder.fill.as_ref();
+            let given = fill.map(|_| site.targets(seen.step)[output]);
+            let predicted = [encoder.predicted(output, scaled)].into_iter();
+            for (part, value) in predicted.chain(bounds.into_iter().flatten()).enumerate() {
                 let place = (output / targets * parts + part) * targets + output % targets;
                 values[start + place] = given.filter(|own| !own.is_nan()).unwrap_or(value);
             }
@@ -142,13 +130,11 @@ impl Predictions {
     /// The values of a step, which has none unless it was predicted from.
     fn of(&self, site: usize, step: usize) -> &[f64] {
         let (steps, values) = (&self.steps[site], &self.values[site]);
-        match steps.contains(&step) {
-            true => {
-                &values[(step - steps.start) * (values.len() / steps.len())..]
-                    [..values.len() / steps.len()]
-            }
-            false => &[],
+        if !steps.contains(&step) {
+            return &[];
         }
+        let width = values.len() / steps.len();
+        &values[(step - steps.start) * width..][..width]
     }
 
     /// Every prediction, in the order of the input. A forecast has one for each step ahead of each row.
@@ -157,31 +143,25 @@ impl Predictions {
         let times = times.flat_map(|times| (0..).map(|row| Cow::from(times.get(row))));
         let written = self.dataset.written.iter().zip(times);
         let written = written.map(|(row, time)| (row.place().0, row.place().1, time));
-        let counted = self
-            .array_rows()
-            .take_while(|_| self.dataset.written.is_empty())
-            .map(|(site, step)| (site, step, step.to_string().into()));
-        let rows = written.chain(counted);
+        let is_array = self.dataset.written.is_empty();
+        let counted = self.array_rows().take_while(move |_| is_array);
+        let rows = written.chain(counted.map(|(site, step)| (site, step, step.to_string().into())));
+        let (forecast, targets) = (self.forecast.as_ref(), self.targets().len());
         rows.flat_map(move |(index, step, written)| {
             let site = &self.dataset.sites[index];
-            let targets = self.targets().len();
-            let each = self.of(index, step).chunks(targets * self.parts);
-            (1..)
-                .zip(each)
-                .filter(|own| !own.1[0].is_nan())
-                .map(move |(ahead, all)| {
-                    let (values, bounds) = all.split_at(targets);
-                    let forecast = self.forecast.as_ref();
-                    let later =
-                        forecast.map(|own| Cow::from(own.date(site, step, ahead, &written)));
-                    Prediction {
-                        site: &site.name,
-                        origin: later.is_some().then(|| (written.clone(), ahead)),
-                        time: later.unwrap_or_else(|| written.clone()),
-                        values,
-                        bounds: bounds.split_at_checked(targets).map(Into::into),
-                    }
-                })
+            let each = (1..).zip(self.of(index, step).chunks(targets * self.parts));
+            let made = each.filter(|own| !own.1[0].is_nan());
+            made.map(move |(ahead, all)| {
+                let (values, bounds) = all.split_at(targets);
+                let later = forecast.map(|own| Cow::from(own.date(site, step, ahead, &written)));
+                Prediction {
+                    site: &site.name,
+                    origin: later.is_some().then(|| (written.clone(), ahead)),
+                    time: later.unwrap_or_else(|| written.clone()),
+                    values,
+                    bounds: bounds.split_at_checked(targets).map(Into::into),
+                }
+            })
         })
     }
 
@@ -197,11 +177,8 @@ impl Predictions {
     ) -> anyhow::Result<()> {
         self.rows().try_for_each(|row| {
             let ahead = row.origin.iter().map(|(_, ahead)| ahead.to_string());
-            let parts = Vec::from_iter(
-                [row.values]
-                    .into_iter()
-                    .chain(row.bounds.into_iter().flatten()),
-            );
+            let mut parts = vec![row.values];
+            parts.extend(row.bounds.into_iter().flatten());
             let values =
                 (0..row.values.len()).flat_map(|target| parts.iter().map(move |part| part[target]));
             let made = Vec::from_iter(ahead.chain(values.map(format_value)));

@@ -22,7 +22,7 @@ use crate::inference::{infer, inherit};
 use crate::memory::memory;
 use crate::source::{Source, sample, sample_settings};
 use crate::split::{Role, Split};
-use crate::training::{self, Rows};
+use crate::training;
 use crate::{ColumnSettings, Data, Settings, Trained, importing};
 
 /// Trains a model in `run` on the data that `overrides` names, or else on a simulated sample, or
@@ -59,7 +59,7 @@ pub fn export(run: &Path, format: Format) -> Result<Vec<u8>> {
 }
 
 struct Series {
-    rows: Rows,
+    split: Split,
     is_few: bool,
     are_folds_by_site: bool,
     inventory: Inventory,
@@ -100,11 +100,10 @@ impl Recipe for Series {
     fn lend(earlier: &Description, settings: &mut Settings) {
         settings.model = earlier.network;
         settings.series.transform = earlier.transform;
-        let forecast = earlier.encoder.forecast.as_ref();
-        settings.series.horizon = forecast.map_or(0, |forecast| forecast.horizon);
-        (settings.series.fill, settings.series.interval) =
-            (earlier.encoder.fill.is_some(), earlier.interval);
-        let segments = forecast.and_then(|forecast| forecast.segments.as_ref());
+        settings.series.horizon = earlier.encoder.horizon();
+        settings.series.fill = earlier.encoder.fill.is_some();
+        settings.series.interval = earlier.interval;
+        let segments = earlier.encoder.segments();
         if let Some(own) = segments {
             (settings.series.window, settings.series.segment) = (own.look_back, own.segment);
         }
@@ -164,51 +163,40 @@ impl Recipe for Series {
         }
         dataset.written = Vec::new();
 
-        let split = Split::new(&dataset, own, given)?;
-        split.check_overlap(&dataset, own, progress)?;
+        let split = Split::new(Arc::new(dataset), own, given)?;
+        split.check_overlap(own, progress)?;
         let (named, series) = (&given.split, given.series);
-        let are_folds_by_site = folds::are_by_site(&dataset, &split, given);
+        let are_folds_by_site = folds::are_by_site(&split, given);
         let is_for_new_sites = !named.test_sites.is_empty() || are_folds_by_site;
-        let (part, is_few) = split.plan(&dataset, given, is_for_new_sites);
-        context.defaults.split.held_out = part;
-        let mut ends = Vec::from_iter(split.reach(&dataset, Role::Train).iter().map(|own| own.1));
+        let (part, is_few) = split.plan(given, is_for_new_sites);
+        let (defaults, targets) = (&mut context.defaults, split.training_targets());
+        defaults.split.held_out = part;
+        let mut ends = Vec::from_iter(split.reach(Role::Train).iter().map(|own| own.1));
         ends.sort_unstable();
-        let (targets, is_segrnn) = (
-            split.training_targets(&dataset),
-            given.model.kind == RegressorKind::Segrnn,
-        );
+        let is_segrnn = given.model.kind == RegressorKind::Segrnn;
+        let lopsided = targets.iter().filter(|values| is_lopsided(values));
         let extent = Extent {
             rows: ends.iter().sum(),
             site_rows: ends[ends.len() / 2],
             is_skewed: targets.iter().all(|values| is_skewed(values)),
-            is_lopsided: 2 * targets.iter().filter(|values| is_lopsided(values)).count()
-                >= targets.len(),
+            is_lopsided: 2 * lopsided.count() >= targets.len(),
             memory: match series.horizon {
-                0 if series.fill => 4 * Fill::fit(&dataset, &split)?.gap,
-                0 => memory(&dataset, &split)?,
+                0 if series.fill => 4 * Fill::fit(&split)?.gap,
+                0 => memory(&split)?,
                 _ => 1,
             },
             horizon: series.horizon,
             targets: targets.len(),
-            season: is_segrnn.then(|| usual_season(&dataset, &split)).flatten(),
+            season: is_segrnn.then(|| usual_season(&split)).flatten(),
             is_for_new_sites: is_for_new_sites || !named.valid_sites.is_empty(),
-
-            is_layered: dataset.layout.layers() > 1,
+            is_layered: split.dataset.layout.layers() > 1,
         };
         match is_segrnn {
-            true => context
-                .defaults
-                .fit_segments(extent, Some(series.window).filter(|&steps| steps > 1)),
-            false => context.defaults.fit(extent),
+            true => defaults.fit_segments(extent, Some(series.window).filter(|&steps| steps > 1)),
+            false => defaults.fit(extent),
         }
-        let is_held_out = split.lacks_validation(&dataset);
-        let rows = Rows {
-            dataset: Arc::new(dataset),
-            split,
-            is_held_out,
-        };
         Ok(Self {
-            rows,
+            split,
             is_few,
             are_folds_by_site,
             inventory,
@@ -217,23 +205,22 @@ impl Recipe for Series {
 
     fn validation(&mut self, _: &Settings) -> Validation {
         Validation {
-            is_held_out: self.rows.is_held_out,
+            is_held_out: self.split.lacks_validation(),
             is_few: self.is_few,
             averages: true,
         }
     }
 
     fn split(mut self, context: &mut Context<Self>) -> Result<(Self::Divided, Inventory)> {
-        let (settings, rows, inventory) =
-            (&context.settings, &mut self.rows, self.inventory.clone());
-        let folds = folds::plan(&rows.dataset, &rows.split, settings)?;
-        if rows.is_held_out {
-            rows.split
-                .hold_out(&rows.dataset, settings, context.progress)?;
+        let (settings, inventory) = (&context.settings, self.inventory.clone());
+        let folds = folds::plan(&self.split, settings)?;
+        self.split.hold_out(settings, context.progress)?;
+        if context.start.earlier().is_none() {
+            self.split.check_variation()?;
         }
-        check_validation(&rows.dataset, &rows.split, settings.series.interval)?;
-        for (number, fold) in (1..).zip(&folds) {
-            let checked = check_validation(&rows.dataset, &fold.split, settings.series.interval);
+        check_validation(&self.split, settings.series.interval)?;
+        for (number, (split, _)) in (1..).zip(&folds) {
+            let checked = check_validation(split, settings.series.interval);
             checked.map_err(|error| error.at(format!("fold {number}")))?;
         }
         Ok(((self, folds), inventory))
@@ -241,32 +228,13 @@ impl Recipe for Series {
 
     fn learn((all, folds): Self::Divided, context: Context<Self>, run: Run) -> Result<Trained> {
         let (settings, start, folder) = (&context.settings, &context.start, run.path().to_owned());
-        let (dataset, runs) = (
-            all.rows.dataset.clone(),
-            context.folds(folds.len(), &folder, &all.inventory),
-        );
-
-        let mut trained = training::learn(all.rows, settings, start, run, context.progress)?;
-        let (mut folds, noun) = (
-            folds.into_iter(),
-            if all.are_folds_by_site {
-                "site"
-            } else {
-                "time"
-            },
-        );
+        let runs = context.folds(folds.len(), &folder, &all.inventory);
+        let mut trained = training::learn(all.split, settings, start, run, context.progress)?;
+        let (mut folds, by_site) = (folds.into_iter(), all.are_folds_by_site);
+        let noun = if by_site { "site" } else { "time" };
         trained.outcome.folds = runs.validate(noun, &HEADLINE, |_, run, progress| {
-            let Fold {
-                split,
-                is_held_out,
-                tested,
-            } = folds.next().expect("each was planned");
-            let rows = Rows {
-                dataset: dataset.clone(),
-                split,
-                is_held_out,
-            };
-            let scores = training::learn(rows, settings, start, run, progress)?.test;
+            let (split, tested) = folds.next().expect("each was planned");
+            let scores = training::learn(split, settings, start, run, progress)?.test;
             Ok((tested, json_of(&scores)?))
         })?;
         Ok(trained)

@@ -2,6 +2,9 @@
 
 use rayon::prelude::*;
 
+/// For each output, a weight for each input.
+type Weights = Vec<Vec<f64>>;
+
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
@@ -27,10 +30,9 @@ fn solve(mut matrix: Vec<f64>, mut values: Vec<f64>) -> Vec<f64> {
         for column in 0..=row {
             let [own, other] = [row, column].map(|index| &matrix[index * size..][..column]);
             let rest = matrix[row * size + column] - dot(own, other);
-            matrix[row * size + column] = if column == row {
-                rest.sqrt()
-            } else {
-                rest / matrix[column * size + column]
+            matrix[row * size + column] = match column == row {
+                true => rest.sqrt(),
+                false => rest / matrix[column * size + column],
             };
         }
         values[row] =
@@ -47,12 +49,7 @@ fn solve(mut matrix: Vec<f64>, mut values: Vec<f64>) -> Vec<f64> {
 
 /// The weights of each output. `rows` have a value for each of the `penalties`, and `targets` as
 /// many rows of `outputs`, with NaN where one is not known. An output that cannot be fitted gets zeros.
-pub(crate) fn fit(
-    rows: &[f64],
-    targets: &[f64],
-    outputs: usize,
-    penalties: &[f64],
-) -> Vec<Vec<f64>> {
+pub(crate) fn fit(rows: &[f64], targets: &[f64], outputs: usize, penalties: &[f64]) -> Weights {
     let size = penalties.len();
     if rows.len() / size < size {
         return fit_wide(rows, targets, outputs, penalties);
@@ -78,7 +75,7 @@ pub(crate) fn fit(
 }
 
 /// The same from the products of the rows with each other, which are fewer than those of the columns.
-fn fit_wide(rows: &[f64], targets: &[f64], outputs: usize, penalties: &[f64]) -> Vec<Vec<f64>> {
+fn fit_wide(rows: &[f64], targets: &[f64], outputs: usize, penalties: &[f64]) -> Weights {
     /// It stands for none, which this form cannot have.
     const LEAST_PENALTY: f64 = 1e-6;
     let size = penalties.len();
@@ -96,9 +93,8 @@ fn fit_wide(rows: &[f64], targets: &[f64], outputs: usize, penalties: &[f64]) ->
         let entry = |one: usize, other: usize| {
             products[one].get(other).unwrap_or(&0.0) + f64::from(one == other)
         };
-        let matrix = known
-            .iter()
-            .flat_map(|&one| known.iter().map(move |&other| entry(one, other)));
+        let row = |one: usize| known.iter().map(move |&other| entry(one, other));
+        let matrix = known.iter().copied().flat_map(row);
         let wanted = known.iter().map(|&row| target(row)).collect();
         let (factors, mut sums) = (solve(matrix.collect(), wanted), vec![0.0; size]);
         if factors.iter().all(|factor| factor.is_finite()) {

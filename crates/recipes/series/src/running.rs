@@ -1,7 +1,5 @@
 //! Running a model's network over some rows.
 
-use std::ops::Range;
-
 use refrain_dataset::Dataset;
 use refrain_models::{Estimates, Forecaster, Regressor};
 use refrain_recipes_core::{Result, ensure_model};
@@ -11,6 +9,7 @@ use crate::Predictor;
 use crate::description::Network;
 use crate::fill::Hiding;
 use crate::segments::Gatherer;
+use crate::split::Span;
 
 /// The sites of one forward pass.
 pub(crate) const SITES: usize = 32;
@@ -18,9 +17,6 @@ pub(crate) const SITES: usize = 32;
 const WHOLE_ROWS: usize = 1 << 16;
 /// The values in the look-backs of one forward pass.
 const LOOK_BACK_VALUES: usize = 1 << 18;
-
-/// Some steps of a site.
-pub(crate) type Span = (usize, Range<usize>);
 
 /// What the model made of one step.
 pub(crate) struct Seen<'a> {
@@ -89,8 +85,7 @@ impl Predictor {
         way: Way,
     ) -> Result<Vec<f32>> {
         let (encoder, end) = (&self.description.encoder, steps.end);
-        let mut rows =
-            encoder.encode_hiding(dataset, site, steps.clone(), hiding, |step| step < end)?;
+        let mut rows = encoder.encode(dataset, (site, steps.clone()), hiding, |step| step < end)?;
         if let Some(alter) = way.alter {
             let each = steps.zip(rows.chunks_exact_mut(self.description.width()));
             each.for_each(|(step, row)| alter(site, step, row));
@@ -100,11 +95,9 @@ impl Predictor {
 
     fn averaged(&self, members: &[Estimates]) -> Result<Rows> {
         let mean = Estimates::mean(members)?;
-        let values = mean.values.flatten_all()?.to_vec1::<f32>()?;
-        let scales = mean
-            .log_scales
-            .map(|own| own.flatten_all()?.to_vec1::<f32>());
-        let scales = scales.transpose()?.unwrap_or_default();
+        let flat = |all: candle_core::Tensor| all.flatten_all()?.to_vec1::<f32>();
+        let values = flat(mean.values)?;
+        let scales = mean.log_scales.map_or(Ok(Vec::new()), flat)?;
         ensure_model!(
             values.iter().chain(&scales).all(|value| value.is_finite()),
             "{}: the model is damaged: its predictions are not numbers",
@@ -126,10 +119,7 @@ impl Predictor {
         let places = Vec::from_iter(encoder.bases(layout).into_iter().zip(encoder.units(layout)));
         let (mut hidings, mut window, mut at_once) = (vec![None], self.window, SITES);
         if let Some(fill) = &encoder.fill {
-            let longest = spans
-                .iter()
-                .map(|(_, steps)| steps.len())
-                .fold(1, usize::max);
+            let longest = spans.iter().map(|own| own.1.len()).fold(1, usize::max);
             (window, at_once) = (longest, (WHOLE_ROWS / longest).clamp(1, SITES));
             if way.passes > 0 {
                 hidings = (0..way.passes).map(|pass| Some(fill.pass(pass))).collect();
@@ -138,13 +128,9 @@ impl Predictor {
         let each = |sequence| hidings.iter().map(move |&hiding| (sequence, hiding));
         let sequences = Vec::from_iter((0..spans.len()).flat_map(each));
         let starts = sequences.chunks(at_once).flat_map(|group| {
-            let longest = group
-                .iter()
-                .map(|own| spans[own.0].1.len())
-                .fold(0, usize::max);
-            (0..longest)
-                .step_by(window)
-                .map(move |start| (group, start))
+            let lengths = group.iter().map(|own| spans[own.0].1.len());
+            let starts = (0..lengths.fold(0, usize::max)).step_by(window);
+            starts.map(move |start| (group, start))
         });
         let loading = starts.map(|(group, start)| -> Result<_> {
             let own = |&(sequence, hiding): &(usize, _)| {
@@ -160,19 +146,15 @@ impl Predictor {
         refrain_data::prefetch(0, loading, |loaded| {
             for window in loaded {
                 let (group, start, inputs, windows) = window?;
-                let (members, last) =
-                    model.each(&inputs, state.as_ref().filter(|_| start > 0), None)?;
+                let carried = state.as_ref().filter(|_| start > 0);
+                let (members, last) = model.each(&inputs, carried, None)?;
                 state = Some(last.carry()?);
                 let Rows(values, logarithms) = self.averaged(&members)?;
-                for (index, (&(sequence, hiding), window)) in group.iter().zip(&windows).enumerate()
-                {
+                for (index, &(sequence, hiding)) in group.iter().enumerate() {
                     let (site, first) = (spans[sequence].0, spans[sequence].1.start + start);
-                    let rows = window
-                        .chunks_exact(width)
-                        .zip(inputs.packing().rows_of(index));
-                    for (step, (encoded, row)) in
-                        (first..).zip(rows).filter(|own| (way.wanted)(site, own.0))
-                    {
+                    let rows = windows[index].chunks_exact(width);
+                    let steps = (first..).zip(rows.zip(inputs.packing().rows_of(index)));
+                    for (step, (encoded, row)) in steps.filter(|own| (way.wanted)(site, own.0)) {
                         outputs.clear();
                         scales.clear();
                         for (output, (base, unit)) in (0..count).zip(places.iter().cycle()) {
@@ -181,23 +163,18 @@ impl Predictor {
                                 true => base.map_or(0.0, |base| f64::from(encoded[base])),
                                 false => f64::NAN,
                             };
-                            outputs.push(f64::from(values[row * count + output]) * unit + base);
-                            scales.extend(
-                                logarithms
-                                    .get(row * count + output)
-                                    .map(|own| unit * scale(own)),
-                            );
+                            let place = row * count + output;
+                            outputs.push(f64::from(values[place]) * unit + base);
+                            scales.extend(logarithms.get(place).map(|own| unit * scale(own)));
                         }
-                        visit(
-                            site,
-                            Seen {
-                                sequence,
-                                step,
-                                encoded,
-                                outputs: &outputs,
-                                scales: &scales,
-                            },
-                        );
+                        let seen = Seen {
+                            sequence,
+                            step,
+                            encoded,
+                            outputs: &outputs,
+                            scales: &scales,
+                        };
+                        visit(site, seen);
                     }
                 }
             }
@@ -213,11 +190,8 @@ impl Predictor {
         way: Way,
         mut visit: impl FnMut(usize, Seen),
     ) -> Result<()> {
-        let (description, shape) = (&self.description, gatherer.shape);
-        let (bases, count) = (
-            description.encoder.bases(&description.layout),
-            description.encoder.outputs(),
-        );
+        let (calibration, shape) = (&self.description.calibration, gatherer.shape);
+        let count = self.description.encoder.outputs();
         let values = shape.steps() * (shape.targets + (shape.inputs + shape.known) / 4);
         let at_once = (LOOK_BACK_VALUES / values).clamp(1, self.window);
         for (sequence, (site, steps)) in spans.iter().enumerate() {
@@ -231,31 +205,23 @@ impl Predictor {
             for origins in origins.chunks(at_once) {
                 let given =
                     Vec::from_iter(origins.iter().map(|&step| (&track, step, Seed::new(0))));
-                let Rows(values, logarithms) =
-                    self.averaged(&model.each(&gatherer.gather(dataset, &given, 0.0)?, None)?)?;
+                let given = gatherer.gather(dataset, &given, 0.0)?;
+                let Rows(values, logarithms) = self.averaged(&model.each(&given, None)?)?;
                 for (row, (&step, values)) in origins.iter().zip(values.chunks(count)).enumerate() {
                     let encoded = gatherer.row(&track, step);
-                    let each = values
-                        .iter()
-                        .zip(bases.iter().flatten().cycle())
-                        .enumerate();
-                    let outputs = &Vec::from_iter(each.map(|(output, (&value, &base))| {
-                        description
-                            .calibration
-                            .trusted(output, value.into(), encoded[base].into())
-                    }));
-                    let scales =
-                        &Vec::from_iter(logarithms.iter().skip(row * count).take(count).map(scale));
-                    visit(
-                        *site,
-                        Seen {
-                            sequence,
-                            step,
-                            encoded,
-                            outputs,
-                            scales,
-                        },
-                    );
+                    let each = values.iter().zip(gatherer.bases.iter().cycle());
+                    let outputs = each.enumerate().map(|(output, (&value, &base))| {
+                        calibration.trusted(output, value.into(), encoded[base].into())
+                    });
+                    let scales = logarithms.iter().skip(row * count).take(count).map(scale);
+                    let seen = Seen {
+                        sequence,
+                        step,
+                        encoded,
+                        outputs: &Vec::from_iter(outputs),
+                        scales: &Vec::from_iter(scales),
+                    };
+                    visit(*site, seen);
                 }
             }
         }
@@ -267,7 +233,6 @@ impl Predictor {
 pub(crate) const LARGEST_LOG_SCALE: f64 = 20.0;
 
 fn scale(logarithm: &f32) -> f64 {
-    f64::from(*logarithm)
-        .clamp(-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE)
-        .exp()
+    let bounded = f64::from(*logarithm).clamp(-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE);
+    bounded.exp()
 }

@@ -61,24 +61,18 @@ impl Predictor {
         let (encoder, rules) = (&self.description.encoder, &self.description.baselines);
         let (reach, targets) = (crate::split::reach(dataset, &chosen), rules.means.len());
         let (description, bases) = (&self.description, encoder.bases(&dataset.layout));
-        let level = description
-            .interval
-            .filter(|_| !description.calibration.ends.is_empty());
-        let counts = [
-            dataset.sites.len(),
-            encoder.forecast.as_ref().map_or(0, |own| own.horizon),
-        ];
+        let is_calibrated = !description.calibration.ends.is_empty();
+        let level = description.interval.filter(|_| is_calibrated);
+        let counts = [dataset.sites.len(), encoder.horizon()];
         let mut contests = vec![counts.map(|count| vec![Contest::default(); count]); targets];
         // The model's sums by stretch, target and site.
         let mut stretches = vec![vec![BTreeMap::<usize, Sums>::new(); targets]; STRETCHES];
         progress.begin("scoring", reach.len());
         for sites in reach.chunks(SITES) {
             let prepare = |&(index, end): &(usize, usize)| {
-                let grid = |forecast| {
-                    (0..targets).map(move |target| {
-                        Grid::new(&dataset.sites[index], target, forecast, rules.means[target])
-                    })
-                };
+                let site = &dataset.sites[index];
+                let grid =
+                    |own| (0..targets).map(move |at| Grid::new(site, at, own, rules.means[at]));
                 let steps = Vec::from_iter((0..end).filter(|&step| chosen(index, step)));
                 let grids = Vec::from_iter(encoder.forecast.iter().flat_map(grid));
                 (grids, steps)
@@ -95,11 +89,7 @@ impl Predictor {
                         return;
                     }
                     let own = encoder.predicted(output, scaled);
-                    let line = encoder
-                        .fill
-                        .as_ref()
-                        .and(bases[target])
-                        .map(|base| seen.encoded[base]);
+                    let line = encoder.fill.as_ref().and(bases[target]);
                     let centre = rules.means[target];
                     let past = grids.get(target).map(|grid| grid.until(seen.step));
                     let [lags, seasonal, seasonal_mean] = match (&rules.history, past) {
@@ -115,24 +105,16 @@ impl Predictor {
                         lags,
                         seasonal,
                         seasonal_mean,
-                        line.map(|line| encoder.targets[target].invert(line.into())),
+                        line.map(|base| encoder.targets[target].invert(seen.encoded[base].into())),
                     ];
-                    let bounds = level.and_then(|level| {
-                        Some((
-                            description.bounds(output, scaled, seen.scales[output])?,
-                            level,
-                        ))
-                    });
+                    let bounds = description.bounds(output, scaled, seen.scales);
                     let [by_site, by_step] = &mut contests[target];
-                    for contest in by_step
-                        .get_mut(output / targets)
-                        .into_iter()
-                        .chain([&mut by_site[index]])
-                    {
+                    let of_step = by_step.get_mut(output / targets);
+                    for contest in of_step.into_iter().chain([&mut by_site[index]]) {
                         contest.add(observed, predictions, centre);
-                        bounds.inspect(|&(bounds, level)| {
-                            contest.add_interval(observed, bounds, level)
-                        });
+                        if let Some((bounds, level)) = bounds.zip(level) {
+                            contest.add_interval(observed, bounds, level);
+                        }
                     }
                     let sums = stretches[stretch][target].entry(index).or_default();
                     sums.add(observed, own, centre);
@@ -152,10 +134,9 @@ impl Predictor {
             mean(rules.means.iter().enumerate().map(|(target, &centre)| {
                 let (sites, mut pooled) = (sites(target), Sums::default());
                 sites.iter().for_each(|sums| pooled.merge(sums));
-                if is_by_site {
-                    median(sites.iter().map(|sums| sums.metrics(centre).nse))
-                } else {
-                    pooled.metrics(centre).nse
+                match is_by_site {
+                    true => median(sites.iter().map(|sums| sums.metrics(centre).nse)),
+                    false => pooled.metrics(centre).nse,
                 }
             }))
         };
@@ -166,19 +147,16 @@ impl Predictor {
             }
             sites.into_values().collect()
         };
+        let of_sites = |sites: &[&(usize, usize)], target: usize| {
+            Vec::from_iter(sites.iter().map(|own| contests[target][0][own.0].sums[0]))
+        };
         evaluation.intervals = [false, true].map(|is_by_site| {
             let interval = match reach.len() {
                 ..MANY_SITES => interval::resampled(&stretches, |drawn| {
                     nse(is_by_site, &|target| joined(drawn, target))
                 }),
                 _ => interval::resampled(&reach, |drawn| {
-                    nse(is_by_site, &|target| {
-                        Vec::from_iter(
-                            drawn
-                                .iter()
-                                .map(|(site, _)| contests[target][0][*site].sums[0]),
-                        )
-                    })
+                    nse(is_by_site, &|target| of_sites(drawn, target))
                 }),
             };
             interval.map(|end| end.clamp(f64::MIN, 1.0))

@@ -30,7 +30,7 @@ pub(crate) struct Gatherer<'a> {
     pub known: Vec<usize>,
     /// The other measurements.
     drifting: Vec<usize>,
-    bases: Vec<usize>,
+    pub bases: Vec<usize>,
     units: Vec<Option<usize>>,
 }
 
@@ -67,11 +67,8 @@ impl<'a> Gatherer<'a> {
 
     /// The rows that forecasts from some `origins` read, of the first `length` of a site.
     pub fn reads(&self, origins: &Range<usize>, length: usize) -> Range<usize> {
-        let end = if self.known.is_empty() {
-            origins.end
-        } else {
-            length
-        };
+        let reads_ahead = !self.known.is_empty();
+        let end = if reads_ahead { length } else { origins.end };
         origins.start.saturating_sub(self.shape.look_back)..end
     }
 
@@ -130,13 +127,9 @@ impl<'a> Gatherer<'a> {
         origins: &[(&Track, usize, Seed)],
         drift: f32,
     ) -> Result<LookBacks> {
-        let ForecastShape {
-            targets,
-            look_back,
-            inputs: width,
-            ..
-        } = self.shape;
-        let (count, steps) = (origins.len(), self.shape.steps());
+        let (shape, forecast) = (self.shape, self.forecast);
+        let (targets, look_back, width) = (shape.targets, shape.look_back, shape.inputs);
+        let (count, steps) = (origins.len(), shape.steps());
         let [mut levels, mut units, mut context, mut inputs, mut known] =
             [const { Vec::<f32>::new() }; 5];
         let (mut sources, mut is_whole) = (Vec::new(), true);
@@ -149,9 +142,8 @@ impl<'a> Gatherer<'a> {
                 let has =
                     |slot: usize| past[slot].1 && !site.targets(past[slot].0)[target].is_nan();
                 // Before the first value, the latest of all stands in.
-                let mut source = (0..look_back)
-                    .rfind(|&slot| has(slot))
-                    .unwrap_or(look_back - 1);
+                let last = (0..look_back).rfind(|&slot| has(slot));
+                let mut source = last.unwrap_or(look_back - 1);
                 for slot in 0..look_back {
                     source = if has(slot) { slot } else { source };
                     is_whole &= source == slot;
@@ -163,15 +155,13 @@ impl<'a> Gatherer<'a> {
                 let row = self.row(track, step);
                 inputs.extend_from_slice(&row[..width]);
                 known.extend(self.known.iter().map(|&place| row[place]));
-                known.extend_from_slice(&row[self.width - self.forecast.clock_channels()..]);
+                known.extend_from_slice(&row[self.width - forecast.clock_channels()..]);
             }
             let mut rng = seed.rng();
             for &place in self.drifting.iter().filter(|_| drift > 0.0) {
                 let offset = drift * 3f32.sqrt() * rng.random_range(-1.0..1.0);
-                inputs[start + place..]
-                    .iter_mut()
-                    .step_by(width)
-                    .for_each(|value| *value += offset);
+                let column = inputs[start + place..].iter_mut().step_by(width);
+                column.for_each(|value| *value += offset);
             }
             inputs.resize(start + steps * width, 0.0);
             for (ahead, step) in self.future(dataset, track, origin).into_iter().enumerate() {
@@ -180,21 +170,17 @@ impl<'a> Gatherer<'a> {
                     inputs[start + (look_back + ahead) * width + place] = value;
                     known.push(value);
                 }
-                let time = site.local(origin) + self.forecast.lead(site, origin, ahead + 1);
-                self.forecast
-                    .encode_calendar(time, |value| known.push(value as f32));
+                let time = site.local(origin) + forecast.lead(site, origin, ahead + 1);
+                forecast.encode_calendar(time, |value| known.push(value as f32));
             }
-            known.resize(
-                known.len() + (steps - look_back - self.shape.horizon) * self.shape.known,
-                0.0,
-            );
+            let beyond = steps - look_back - shape.horizon;
+            known.resize(known.len() + beyond * shape.known, 0.0);
         }
         let (shape, cpu) = ((count, targets, look_back), &Device::Cpu);
+        let sources = (!is_whole).then(|| Tensor::from_vec(sources, shape, cpu));
         Ok(LookBacks {
             levels: Tensor::from_vec(levels, shape, cpu)?,
-            sources: (!is_whole)
-                .then(|| Tensor::from_vec(sources, shape, cpu))
-                .transpose()?,
+            sources: sources.transpose()?,
             context: Tensor::from_vec(context, (count, targets, SPANS.len()), cpu)?,
             units: Tensor::from_vec(units, (count, targets, 1), cpu)?,
             inputs: Tensor::from_vec(inputs, (count * steps, width), cpu)?,

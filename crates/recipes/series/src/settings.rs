@@ -231,6 +231,13 @@ impl Default for SeriesSettings {
     }
 }
 
+impl SeriesSettings {
+    /// Whether the targets are inputs too.
+    pub(crate) fn reads_targets(&self) -> bool {
+        self.horizon > 0 || self.fill
+    }
+}
+
 impl Settings {
     fn validate_task(&self) -> Result<()> {
         let (series, is_segrnn) = (&self.series, self.model.kind == RegressorKind::Segrnn);

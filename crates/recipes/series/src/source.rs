@@ -10,7 +10,7 @@ use refrain_dataset::{
     Dataset, Layout, SITE, SITES, TIMES, Terms, check_tables, join_attributes, read_table,
 };
 use refrain_recipes_core::inventory::{add_array, add_file, add_table};
-use refrain_recipes_core::{Result, ensure_settings, fault};
+use refrain_recipes_core::{Error, Result, ensure_settings, fault};
 use refrain_train::{Inventory, Progress};
 
 use crate::Settings;
@@ -93,13 +93,11 @@ impl Data {
         for (noun, path) in files.chain(targets).chain(attributes) {
             add_file(inventory, noun, path)?;
         }
-        self.sites
-            .iter()
-            .for_each(|table| add_table(inventory, ATTRIBUTES, table));
+        for table in &self.sites {
+            add_table(inventory, ATTRIBUTES, table);
+        }
         match &self.series {
-            Some(Series::Tables(tables)) => tables
-                .iter()
-                .for_each(|table| add_table(inventory, own, table)),
+            Some(Series::Tables(all)) => all.iter().for_each(|one| add_table(inventory, own, one)),
             Some(Series::Arrays { inputs, targets }) => {
                 add_array(inventory, own, inputs)?;
                 if let Some(targets) = targets {
@@ -146,42 +144,33 @@ pub(crate) fn sample_settings() -> Settings {
     let mut settings = Settings::default();
     settings.columns.target = vec!["n2o".into()];
     settings.columns.layered = SOIL_FEATURES.map(String::from).into();
-    settings.split.test_sites = (SOIL_SITES - SAMPLE_TEST_SITES..SOIL_SITES)
-        .map(|site| (site + 1).to_string())
-        .collect();
+    let tested = SOIL_SITES - SAMPLE_TEST_SITES + 1..=SOIL_SITES;
+    settings.split.test_sites = tested.map(|site| site.to_string()).collect();
     settings
 }
 
 /// The first of `arrays` that has one of `names`, in their order.
 fn take(arrays: &mut Vec<Array>, names: &[&str]) -> Option<Array> {
-    let index = names.iter().find_map(|name| {
-        arrays
-            .iter()
-            .position(|array| array.name().eq_ignore_ascii_case(name))
-    })?;
+    let has = |own: &Array, name: &str| own.name().eq_ignore_ascii_case(name);
+    let named = |name: &&str| arrays.iter().position(|own| has(own, name));
+    let index = names.iter().find_map(named)?;
     Some(arrays.remove(index))
 }
 
 fn open_arrays(path: &Path, targets: Option<&Path>) -> Result<Series> {
     let mut arrays = Array::open(path, &[INPUT_ARRAYS, TARGET_ARRAYS].concat())?;
     let own = take(&mut arrays, &TARGET_ARRAYS);
-    let Some(inputs) = take(&mut arrays, &INPUT_ARRAYS).or_else(|| arrays.pop()) else {
-        return Err(fault!(
-            Data,
-            "{}: it has targets, but no array of inputs named x",
-            path.display()
-        ));
-    };
-    let given = targets
-        .map(|path| Array::open(path, &TARGET_ARRAYS))
-        .transpose()?;
-    Ok(Series::Arrays {
-        inputs: Arc::new(inputs),
-        targets: given
-            .and_then(|mut arrays| arrays.pop())
-            .or(own)
-            .map(Arc::new),
-    })
+    let inputs = take(&mut arrays, &INPUT_ARRAYS).or_else(|| arrays.pop());
+    let inputs =
+        inputs.ok_or_else(|| unfit(path, "it has targets, but no array of inputs named x"))?;
+    let given = targets.map(|path| Array::open(path, &TARGET_ARRAYS));
+    let targets = given.transpose()?.and_then(|mut all| all.pop()).or(own);
+    let (inputs, targets) = (Arc::new(inputs), targets.map(Arc::new));
+    Ok(Series::Arrays { inputs, targets })
+}
+
+fn unfit(path: &Path, cause: &str) -> Error {
+    fault!(Data, "{}: {cause}", path.display())
 }
 
 impl Source {
@@ -190,32 +179,19 @@ impl Source {
         let is_mixed = data.series.is_some() && !data.paths.is_empty()
             || !data.sites.is_empty() && !data.attributes.is_empty();
         ensure_settings!(!is_mixed, "data in memory takes no paths beside it");
-        let expected: Vec<&str> = expected
-            .into_iter()
-            .map(String::as_str)
-            .chain(TIMES)
-            .chain(SITES)
-            .collect();
-        let series = match (
-            &data.paths[..],
-            data.paths.iter().find(|path| Array::is_file(path)),
-        ) {
+        let named = expected.into_iter().map(String::as_str);
+        let expected = Vec::from_iter(named.chain(TIMES).chain(SITES));
+        let array = data.paths.iter().find(|path| Array::is_file(path));
+        let series = match (&data.paths[..], array) {
             ([_], Some(path)) => open_arrays(path, data.targets.as_deref())?,
             (_, Some(path)) => {
-                return Err(fault!(
-                    Data,
-                    "{}: an array must be the only data; give its targets with `files.targets`",
-                    path.display()
-                ));
+                let cause = "an array must be the only data; give its targets with `files.targets`";
+                return Err(unfit(path, cause));
             }
             _ if let Some(path) = &data.targets => {
-                return Err(fault!(
-                    Data,
-                    "{}: `files.targets` goes with an array of inputs; name a table's columns with `columns.target`",
-                    path.display()
-                ));
+                let cause = "`files.targets` goes with an array of inputs; name a table's columns with `columns.target`";
+                return Err(unfit(path, cause));
             }
-
             (_, None) if let Some(series) = &data.series => series.clone(),
             (paths, None) => {
                 let read = |path: &PathBuf| read_table(path, &expected);
@@ -280,13 +256,8 @@ impl Source {
         for table in &self.attributes {
             dataset.layout.take_attributes(table, progress)?;
             let column = dataset.layout.site_column(table)?;
-            warn_of_twins(
-                &table.name(),
-                table.rows().map(|row| row.cell(column)),
-                "sites",
-                RESPELL,
-                progress,
-            );
+            let names = table.rows().map(|row| row.cell(column));
+            warn_of_twins(&table.name(), names, "sites", RESPELL, progress);
         }
         match self.series {
             Series::Tables(tables) => {

@@ -1,8 +1,12 @@
 //! Which rows train, which choose the best epoch, and which are only scored.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
 
 use rand::Rng;
+use refrain_data::Moments;
+use refrain_dataset::names::quoted;
 use refrain_dataset::{Dataset, Site};
 use refrain_recipes_core::holdout::{ONE_IN, draw, one_in, warn_of_overlap};
 use refrain_recipes_core::{Error, Result, ensure_data};
@@ -36,25 +40,27 @@ pub(crate) enum Role {
     Unused,
 }
 
-/// The role of each row of each site.
-pub(crate) struct Split(Vec<Vec<Role>>);
+/// Some steps of a site.
+pub(crate) type Span = (usize, Range<usize>);
+/// Some sites, each with the end of its rows.
+pub(crate) type Reach = Vec<(usize, usize)>;
 
-fn is_observed(site: &Site, step: usize) -> bool {
-    site.targets(step).iter().any(|value| !value.is_nan())
+/// The data of a run, and the role of each row of each site.
+pub(crate) struct Split {
+    pub dataset: Arc<Dataset>,
+    roles: Vec<Vec<Role>>,
+    /// Whether the validation rows have been taken from the training ones.
+    pub is_held_out: bool,
 }
 
 impl Split {
     /// What the settings name. The sites from `own` on are those of the validation file.
-    pub fn new(dataset: &Dataset, own: usize, settings: &Settings) -> Result<Self> {
-        let given = &settings.split;
-        let mut split = Self(Vec::new());
+    pub fn new(dataset: Arc<Dataset>, own: usize, settings: &Settings) -> Result<Self> {
+        let (given, mut roles) = (&settings.split, Vec::new());
         for (index, site) in dataset.sites.iter().enumerate() {
-            let role = if index < own {
-                Role::Train
-            } else {
-                Role::Valid
-            };
-            split.0.push(vec![role; site.len()]);
+            let is_own = index < own;
+            let role = if is_own { Role::Train } else { Role::Valid };
+            roles.push(vec![role; site.len()]);
         }
         let sets = [
             (Role::Valid, "valid", &given.valid_sites, &given.valid_after),
@@ -64,14 +70,14 @@ impl Split {
             let whole = dataset.named(&format!("`split.{set}_sites`"), sites)?;
             let start = dataset.time(&format!("`split.{set}_after`"), after.as_deref())?;
             let start = start.unwrap_or(f64::INFINITY);
-            for ((site, roles), is_whole) in dataset.sites.iter().zip(&mut split.0).zip(whole) {
+            for ((site, roles), is_whole) in dataset.sites.iter().zip(&mut roles).zip(whole) {
                 let first = site.times.partition_point(|&time| time < start);
                 roles[if is_whole { 0 } else { first }..].fill(role);
             }
         }
-        let name = &dataset.name;
+        let (split, name) = (Self::of(&dataset, roles), &dataset.name);
         ensure_data!(
-            split.has(dataset, Role::Train),
+            split.has(Role::Train),
             "{name}: no row with a target is left to train on; check the targets, and the sites and times that are held out"
         );
         for (role, set, sites, after) in sets {
@@ -79,7 +85,7 @@ impl Split {
                 || after.is_some()
                 || role == Role::Valid && own < dataset.sites.len();
             ensure_data!(
-                !is_given || split.has(dataset, role),
+                !is_given || split.has(role),
                 "{name}: no row with a target is left for `split.{set}_sites` or `split.{set}_after`; the times run from {}",
                 dataset.span()
             );
@@ -87,51 +93,68 @@ impl Split {
         Ok(split)
     }
 
+    fn of(dataset: &Arc<Dataset>, roles: Vec<Vec<Role>>) -> Self {
+        Self {
+            dataset: Arc::clone(dataset),
+            roles,
+            is_held_out: false,
+        }
+    }
+
     /// With the role that `change` gives for each site, step and role.
     pub fn changed(&self, change: impl Fn(usize, usize, Role) -> Role) -> Self {
-        let of_site = |(site, roles): (usize, &Vec<Role>)| {
-            Vec::from_iter(
-                (0..)
-                    .zip(roles)
-                    .map(|(step, &role)| change(site, step, role)),
-            )
-        };
-        Self(self.0.iter().enumerate().map(of_site).collect())
+        let mut all = self.roles.clone();
+        for (site, roles) in all.iter_mut().enumerate() {
+            for (step, role) in roles.iter_mut().enumerate() {
+                *role = change(site, step, *role);
+            }
+        }
+        Self::of(&self.dataset, all)
     }
 
     /// The number of rows in this role that have a target, at each site that has any.
-    fn counts(&self, dataset: &Dataset, role: Role) -> Vec<usize> {
+    fn counts(&self, role: Role) -> Vec<usize> {
         let count = |(site, end)| {
             let steps = (0..end).filter(|&step| self.is(role, site, step));
-            let site = &dataset.sites[site];
-            steps.filter(|&step| is_observed(site, step)).count()
+            let site = &self.dataset.sites[site];
+            steps.filter(|&step| site.has_target(step)).count()
         };
-        self.reach(dataset, role).into_iter().map(count).collect()
+        self.reach(role).into_iter().map(count).collect()
     }
 
     /// Whether a row in this role has a target.
-    pub fn has(&self, dataset: &Dataset, role: Role) -> bool {
-        !self.reach(dataset, role).is_empty()
+    pub fn has(&self, role: Role) -> bool {
+        !self.reach(role).is_empty()
     }
 
     /// Whether validation rows are still to be held out.
-    pub fn lacks_validation(&self, dataset: &Dataset) -> bool {
-        !self.has(dataset, Role::Valid)
+    pub fn lacks_validation(&self) -> bool {
+        !self.has(Role::Valid)
+    }
+
+    /// The sites with training rows, by name.
+    pub fn trained_names(&self) -> BTreeSet<&String> {
+        let (reach, sites) = (self.reach(Role::Train), &self.dataset.sites);
+        reach.iter().map(|&(site, _)| &sites[site].name).collect()
+    }
+
+    /// The times of some `steps` of sites, in order.
+    pub fn distinct_times(&self, steps: impl Iterator<Item = (usize, usize)>) -> Vec<f64> {
+        let sites = &self.dataset.sites;
+        let mut times = Vec::from_iter(steps.map(|(site, step)| sites[site].times[step]));
+        times.sort_by(f64::total_cmp);
+        times.dedup();
+        times
     }
 
     /// The validation that mirrors the test, and whether it is too little to choose an epoch, or
     /// takes sites that the final model must see.
-    pub fn plan(
-        &self,
-        dataset: &Dataset,
-        settings: &Settings,
-        is_for_new_sites: bool,
-    ) -> (HeldOut, bool) {
-        if !self.lacks_validation(dataset) {
-            let rows: usize = self.counts(dataset, Role::Valid).iter().sum();
+    pub fn plan(&self, settings: &Settings, is_for_new_sites: bool) -> (HeldOut, bool) {
+        if !self.lacks_validation() {
+            let rows: usize = self.counts(Role::Valid).iter().sum();
             return (HeldOut::Sites, rows < ENOUGH_ROWS);
         }
-        let (given, mut counts) = (&settings.split, self.counts(dataset, Role::Train));
+        let (given, mut counts) = (&settings.split, self.counts(Role::Train));
         counts.sort_unstable();
         let is_few = counts.iter().sum::<usize>() < ENOUGH_ROWS * ONE_IN;
         let sites = counts.len();
@@ -146,15 +169,15 @@ impl Split {
         }
     }
 
-    /// Takes validation rows from the training ones.
-    pub fn hold_out(
-        &mut self,
-        dataset: &Dataset,
-        settings: &Settings,
-        progress: &dyn Progress,
-    ) -> Result<()> {
+    /// Takes validation rows from the training ones, unless there are some.
+    pub fn hold_out(&mut self, settings: &Settings, progress: &dyn Progress) -> Result<()> {
+        if !self.lacks_validation() {
+            return Ok(());
+        }
+        self.is_held_out = true;
+        let dataset = Arc::clone(&self.dataset);
         let seed = Seed::new(settings.train.seed).named("holdout");
-        let reach = self.reach(dataset, Role::Train);
+        let reach = self.reach(Role::Train);
         ensure_data!(
             !reach.is_empty(),
             "{}: no row with a target is left to train on",
@@ -174,7 +197,7 @@ impl Split {
                 let held = draw(names, one_in(&settings.train), seed);
                 for &(site, end) in &reach {
                     if held.contains(&dataset.sites[site].name) {
-                        self.0[site][..end].fill(Role::Valid);
+                        self.roles[site][..end].fill(Role::Valid);
                     }
                 }
                 let count = counted(held.len(), "whole site");
@@ -184,44 +207,55 @@ impl Split {
             HeldOut::End => {
                 for &(index, end) in &reach {
                     let site = &dataset.sites[index];
-                    let observed = Vec::from_iter((0..end).filter(|&step| is_observed(site, step)));
+                    let observed = Vec::from_iter((0..end).filter(|&step| site.has_target(step)));
                     let first = observed[observed.len() - observed.len().div_ceil(LAST_ONE_IN)];
-                    self.0[index][first..end].fill(Role::Valid);
+                    self.roles[index][first..end].fill(Role::Valid);
                 }
                 progress.note("holding out the last sixth of each site's training rows");
             }
             HeldOut::Blocks => {
-                self.hold_out_blocks(dataset, &reach, seed);
+                self.hold_out_blocks(&reach, seed);
                 progress.note("holding out a tenth of the time, in blocks at random. New sites or years are harder: name some with `split.test_sites` or `split.test_after`");
             }
         }
         if settings.split.held_out != HeldOut::Sites {
             // A short site may lie wholly within the time that is held out.
-            let left = self.reach(dataset, Role::Train);
+            let left = self.reach(Role::Train);
             let trained = BTreeSet::from_iter(left.into_iter().map(|(site, _)| site));
             for &(site, end) in reach.iter().filter(|(site, _)| !trained.contains(site)) {
-                self.0[site][..end].fill(Role::Train);
+                self.roles[site][..end].fill(Role::Train);
             }
         }
         ensure_data!(
-            self.has(dataset, Role::Train) && self.has(dataset, Role::Valid),
+            self.has(Role::Train) && self.has(Role::Valid),
             "{}: it has too few rows with a target to hold some out",
             dataset.name
         );
         Ok(())
     }
 
+    /// Fails if each target has one value in all the rows that are trained or validated on.
+    pub fn check_variation(&self) -> Result<()> {
+        let (name, targets) = (&self.dataset.name, &self.dataset.layout.targets);
+        let varies = |target| {
+            let values = [Role::Train, Role::Valid].map(|role| self.all_values(role, target));
+            Moments::from_iter(values.into_iter().flatten()).deviation() > 0.0
+        };
+        ensure_data!(
+            (0..targets.len()).any(varies),
+            "{name}: the target never varies, so there is nothing to learn; check the values of {}",
+            quoted(targets)
+        );
+        Ok(())
+    }
+
     /// Names the sites from `own` on, those of the validation file, that repeat training rows.
-    pub fn check_overlap(
-        &self,
-        dataset: &Dataset,
-        own: usize,
-        progress: &dyn Progress,
-    ) -> Result<()> {
+    pub fn check_overlap(&self, own: usize, progress: &dyn Progress) -> Result<()> {
+        let dataset = &self.dataset;
         let digests = |index: usize, role| {
             let (site, mut all) = (&dataset.sites[index], HashSet::new());
             site.each_row(0..site.len(), |step, row, _| {
-                if self.is(role, index, step) && is_observed(site, step) {
+                if self.is(role, index, step) && site.has_target(step) {
                     let values = [row, site.targets(step), &[site.times[step]]].concat();
                     let bytes = values.into_iter().flat_map(f64::to_le_bytes);
                     all.insert(Digest::of(Vec::from_iter(bytes)));
@@ -250,55 +284,48 @@ impl Split {
     /// The steps of a site at which a target has a value in this role, each with that value.
     pub fn values(
         &self,
-        dataset: &Dataset,
         role: Role,
         site: usize,
         target: usize,
     ) -> impl Iterator<Item = (usize, f64)> {
-        let roles = &self.0[site];
-        let values = dataset.sites[site]
-            .target(target, 0..roles.len())
-            .enumerate();
-        values.filter(move |&(step, value)| roles[step] == role && !value.is_nan())
+        let roles = &self.roles[site];
+        let values = (0..).zip(self.dataset.sites[site].target(target, 0..roles.len()));
+        values.filter(move |&(step, value): &(usize, f64)| roles[step] == role && !value.is_nan())
     }
 
-    /// A target's values in the training rows.
-    pub fn training_values(&self, dataset: &Dataset, target: usize) -> impl Iterator<Item = f64> {
-        let of_site = move |site| self.values(dataset, Role::Train, site, target);
-        (0..self.0.len()).flat_map(of_site).map(|(_, value)| value)
+    /// Those values at all sites.
+    pub fn all_values(&self, role: Role, target: usize) -> impl Iterator<Item = f64> {
+        let of_site = move |site| self.values(role, site, target);
+        (0..self.roles.len()).flat_map(of_site).map(|own| own.1)
     }
 
-    /// Those of each target.
-    pub fn training_targets(&self, dataset: &Dataset) -> Vec<Vec<f64>> {
-        (0..dataset.layout.targets.len())
-            .map(|target| self.training_values(dataset, target).collect())
-            .collect()
+    /// Each target's values in the training rows.
+    pub fn training_targets(&self) -> Vec<Vec<f64>> {
+        let values = |target| self.all_values(Role::Train, target).collect();
+        (0..self.dataset.layout.targets.len()).map(values).collect()
     }
 
     /// A block is held out at every site, since neighbours share their weather and would give
     /// each other away. One of every ten in a row is drawn, so that all seasons are among them.
-    fn hold_out_blocks(&mut self, dataset: &Dataset, reach: &[(usize, usize)], seed: Seed) {
-        let mut times: Vec<f64> = steps_of(reach)
-            .filter(|&(site, step)| is_observed(&dataset.sites[site], step))
-            .map(|(site, step)| dataset.sites[site].times[step])
-            .collect();
-        times.sort_by(f64::total_cmp);
-        times.dedup();
+    fn hold_out_blocks(&mut self, reach: &[(usize, usize)], seed: Seed) {
+        let sites = &self.dataset.sites;
+        let observed = steps_of(reach).filter(|&(site, step)| sites[site].has_target(step));
+        let times = self.distinct_times(observed);
         let blocks = Vec::from_iter(times.chunks(times.len().div_ceil(BLOCKS)));
         let mut rng = seed.rng();
         for run in blocks.chunks_exact(ONE_IN.min(blocks.len())) {
             let block = run[rng.random_range(0..run.len())];
             for &(site, end) in reach {
-                let times = &dataset.sites[site].times[..end];
+                let times = &sites[site].times[..end];
                 let first = times.partition_point(|&time| time < block[0]);
                 let after = times.partition_point(|&time| time <= block[block.len() - 1]);
-                self.0[site][first..after].fill(Role::Valid);
+                self.roles[site][first..after].fill(Role::Valid);
             }
         }
     }
 
     pub fn is(&self, role: Role, site: usize, step: usize) -> bool {
-        self.0[site][step] == role
+        self.roles[site][step] == role
     }
 
     /// The same as a test of a site and a step.
@@ -307,8 +334,8 @@ impl Split {
     }
 
     /// The sites with a target in this role, each with the end of its last such row.
-    pub fn reach(&self, dataset: &Dataset, role: Role) -> Vec<(usize, usize)> {
-        reach(dataset, self.has_role(role))
+    pub fn reach(&self, role: Role) -> Reach {
+        reach(&self.dataset, self.has_role(role))
     }
 }
 
@@ -319,12 +346,9 @@ pub(crate) fn steps_of(reach: &[(usize, usize)]) -> impl Iterator<Item = (usize,
 }
 
 /// The sites with a target in a `chosen` row, each with the end of the last one.
-pub(crate) fn reach(
-    dataset: &Dataset,
-    chosen: impl Fn(usize, usize) -> bool,
-) -> Vec<(usize, usize)> {
+pub(crate) fn reach(dataset: &Dataset, chosen: impl Fn(usize, usize) -> bool) -> Reach {
     let end = |(index, site): (usize, &Site)| {
-        let last = (0..site.len()).rfind(|&step| chosen(index, step) && is_observed(site, step))?;
+        let last = (0..site.len()).rfind(|&step| chosen(index, step) && site.has_target(step))?;
         Some((index, last + 1))
     };
     dataset.sites.iter().enumerate().filter_map(end).collect()

@@ -1,7 +1,6 @@
 //! How much each site's targets vary, so that small sites count as much as large ones.
 
 use refrain_data::Moments;
-use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 
 use crate::metrics::median;
@@ -36,8 +35,8 @@ fn disparity(values: impl Iterator<Item = f64> + Clone) -> f64 {
     values.clone().fold(0.0, f64::max) / values.fold(f64::MAX, f64::min)
 }
 
-fn pooled(dataset: &Dataset, split: &Split, target: usize) -> f64 {
-    let spread = Moments::from_iter(split.training_values(dataset, target)).deviation();
+fn pooled(split: &Split, target: usize) -> f64 {
+    let spread = Moments::from_iter(split.all_values(Role::Train, target)).deviation();
     if spread > 0.0 { spread } else { 1.0 }
 }
 
@@ -46,17 +45,12 @@ impl Spreads {
     ///
     /// Where a model cannot tell small sites from large ones, weights would only draw it towards
     /// the small ones, and it would lose much of the total. All sites then count as one.
-    pub fn new(
-        dataset: &Dataset,
-        split: &Split,
-        reads_targets: bool,
-        proportional: bool,
-    ) -> Result<Self> {
-        let mut spreads = Self::of_sites(dataset, split, proportional);
-        spreads.is_by_site = reads_targets || spreads.show_in_inputs(dataset, split)?;
+    pub fn new(split: &Split, reads_targets: bool, proportional: bool) -> Result<Self> {
+        let mut spreads = Self::of_sites(split, proportional);
+        spreads.is_by_site = reads_targets || spreads.show_in_inputs(split)?;
         if !spreads.is_by_site {
             for (target, all) in spreads.all.iter_mut().enumerate() {
-                all.fill(pooled(dataset, split, target));
+                all.fill(pooled(split, target));
             }
         }
         Ok(spreads)
@@ -64,8 +58,8 @@ impl Spreads {
 
     /// Whether some input tells apart any two training sites whose spreads differ much, as a
     /// static one does.
-    fn show_in_inputs(&self, dataset: &Dataset, split: &Split) -> Result<bool> {
-        let (reach, mut sites) = (split.reach(dataset, Role::Train), Vec::new());
+    fn show_in_inputs(&self, split: &Split) -> Result<bool> {
+        let (dataset, reach, mut sites) = (&split.dataset, split.reach(Role::Train), Vec::new());
         for &(site, end) in reach.iter().step_by(reach.len().div_ceil(MOST_COMPARED)) {
             let mut inputs = vec![Moments::default(); dataset.layout.width()];
             dataset.sites[site].each_row(0..end, |_, row, _| {
@@ -95,11 +89,12 @@ impl Spreads {
     }
 
     /// By each site's training rows, or by its validation rows if it has none.
-    fn of_sites(dataset: &Dataset, split: &Split, proportional: bool) -> Self {
+    fn of_sites(split: &Split, proportional: bool) -> Self {
+        let dataset = &split.dataset;
         let of_target = |target: usize| {
             let measure = |site: usize, role: Role| {
                 let (mut own, mut sizes) = (Moments::default(), Moments::default());
-                for (_, value) in split.values(dataset, role, site, target) {
+                for (_, value) in split.values(role, site, target) {
                     own.add(value);
                     sizes.add(value.abs());
                 }
@@ -114,9 +109,8 @@ impl Spreads {
             let is_explained = disparity(spreads.clone()) > EXPLAINED * disparity(ratios.clone());
             let proportion = (proportional && is_explained)
                 .then(|| (median(ratios), sizes.fold(f64::MAX, f64::min)));
-            let typical = Some(median(spreads))
-                .filter(|typical| typical.is_finite())
-                .unwrap_or_else(|| pooled(dataset, split, target));
+            let typical = Some(median(spreads)).filter(|typical| typical.is_finite());
+            let typical = typical.unwrap_or_else(|| pooled(split, target));
             let spread = |(site, own): (usize, &Option<(f64, f64)>)| {
                 let own = own.or_else(|| measure(site, Role::Valid));
                 own.map_or(typical, |(spread, size)| {

@@ -13,9 +13,9 @@ use refrain_tensor::Parameters;
 use crate::calibration::{Calibration, Trial};
 use crate::description::Network;
 use crate::fill::PASSES;
-use crate::running::{Seen, Span, Way};
+use crate::running::{Seen, Way};
 use crate::segments::Track;
-use crate::split::{Role, Split};
+use crate::split::{Role, Span, Split};
 use crate::spreads::Spreads;
 use crate::totals::{Pass, Totals};
 use crate::{Predictor, SeriesSettings, Settings};
@@ -86,6 +86,12 @@ impl SeriesTask {
         (course.sites[window.sequence], window)
     }
 
+    /// Its site and its steps.
+    pub fn steps(&self, example: usize) -> Span {
+        let (site, window) = self.window(example);
+        (site, window.steps)
+    }
+
     /// The steps from the first validation row of each site to its last.
     pub fn valid_rows(&self) -> usize {
         self.valid.iter().map(|(_, steps)| steps.len()).sum()
@@ -103,10 +109,8 @@ impl SeriesTask {
 
     /// Calls `visit` with each validation value that a step has predicted, and its output.
     pub fn each_valid(&self, site: usize, seen: &Seen, mut visit: impl FnMut(usize, f64)) {
-        let (encoder, is_valid) = (
-            &self.predictor.description.encoder,
-            self.split.has_role(Role::Valid),
-        );
+        let encoder = &self.predictor.description.encoder;
+        let is_valid = self.split.has_role(Role::Valid);
         encoder.each_observed(&self.dataset, site, seen.step, is_valid, |output, value| {
             if !seen.outputs[output].is_nan() {
                 visit(output, value);
@@ -123,43 +127,27 @@ impl SeriesTask {
             return Ok(model);
         }
         let (bases, mut trials) = (encoder.bases(layout), Vec::new());
-        let most = (MOST_TRIALS / encoder.outputs()).min(if shrinks {
-            4 * LOOK_BACKS
-        } else {
-            usize::MAX
-        });
+        let (outputs, level) = (encoder.outputs(), self.series.interval);
+        let most = if shrinks { 4 * LOOK_BACKS } else { usize::MAX };
+        let wanted = self.sample((MOST_TRIALS / outputs).min(most).max(64));
         let spans = Vec::from_iter(self.valid.iter().map(|(site, steps)| (*site, 0..steps.end)));
-        model.run(
-            &self.dataset,
-            &spans,
-            Way::of(&self.sample(most.max(64)), PASSES),
-            |site, seen| {
-                self.each_valid(site, &seen, |output, value| {
-                    let target = output % bases.len();
-                    trials.push(Trial {
-                        output,
-                        observed: encoder.targets[target].apply(value / encoder.gain(output)),
-                        predicted: seen.outputs[output],
-                        latest: bases[target].map_or(0.0, |base| seen.encoded[base].into()),
-                        scale: seen.scales.get(output).copied().unwrap_or(1.0),
-                        weight: self
-                            .spreads
-                            .as_ref()
-                            .filter(|_| !self.is_curved())
-                            .map_or(1.0, |all| {
-                                encoder.targets[target].deviation() / all.of(site, target)
-                            }),
-                    });
+        let spreads = self.spreads.as_ref().filter(|_| !self.is_curved());
+        let way = Way::of(&wanted, PASSES);
+        model.run(&self.dataset, &spans, way, |site, seen| {
+            self.each_valid(site, &seen, |output, value| {
+                let (target, scaler) = (output % bases.len(), encoder.scaler_of(output));
+                trials.push(Trial {
+                    output,
+                    observed: scaler.apply(value / encoder.gain(output)),
+                    predicted: seen.outputs[output],
+                    latest: bases[target].map_or(0.0, |base| seen.encoded[base].into()),
+                    scale: seen.scales.get(output).copied().unwrap_or(1.0),
+                    weight: spreads.map_or(1.0, |all| scaler.deviation() / all.of(site, target)),
                 });
-            },
-        )?;
-        model.description.calibration = Calibration::fit(
-            &trials,
-            &layout.targets,
-            encoder.outputs(),
-            shrinks,
-            self.series.interval,
-        )?;
+            });
+        })?;
+        let calibration = Calibration::fit(&trials, &layout.targets, outputs, shrinks, level)?;
+        model.description.calibration = calibration;
         Ok(model)
     }
 
@@ -176,14 +164,8 @@ impl SeriesTask {
     /// A curved model's run through the rows that it learns from.
     pub fn pass(&self, is_refitted: bool) -> Result<Arc<Pass>> {
         let chosen = |site, row| self.is_trained(is_refitted, site, row);
-        self.totals.pass(&self.parameters, is_refitted, || {
-            Pass::new(
-                &self.predictor,
-                &self.dataset,
-                chosen,
-                (&self.split, &self.valid),
-            )
-        })
+        let run = || Pass::new(&self.predictor, &self.split, chosen, &self.valid);
+        self.totals.pass(&self.parameters, is_refitted, run)
     }
 
     pub fn is_trained(&self, is_refit: bool, site: usize, row: usize) -> bool {

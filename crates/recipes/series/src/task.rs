@@ -4,7 +4,6 @@ use std::path::Path;
 
 use candle_core::Tensor;
 use rand::seq::SliceRandom;
-use refrain_data::Window;
 use refrain_models::{Estimates, Regressor, mean_loss};
 use refrain_report::Figure;
 use refrain_rnn::State;
@@ -153,15 +152,11 @@ impl Task for SeriesTask {
                 sums[target][place].add(observed, predicted, means[target]);
             });
         };
-        let (pass, mut left) = (
-            self.has_gains().then(|| self.pass(false)).transpose()?,
-            Vec::new(),
-        );
+        let pass = self.has_gains().then(|| self.pass(false)).transpose()?;
+        let mut left = Vec::new();
         for (place, (site, _)) in sites.iter().enumerate() {
             match pass.as_ref().and_then(|pass| pass.valid.get(site)) {
-                Some(seen) => seen
-                    .iter()
-                    .for_each(|(step, outputs)| score(place, *step, outputs)),
+                Some(seen) => seen.iter().for_each(|own| score(place, own.0, &own.1)),
                 None => left.push(place),
             }
         }
@@ -171,11 +166,8 @@ impl Task for SeriesTask {
             Network::Segments(_) => (LOOK_BACKS / means.len()).max(64),
             Network::Steps(_) => usize::MAX,
         });
-        let passes = if self.valid_rows() > MANY_ROWS {
-            1
-        } else {
-            PASSES
-        };
+        let is_long = self.valid_rows() > MANY_ROWS;
+        let passes = if is_long { 1 } else { PASSES };
         predictor.run(dataset, &spans, Way::of(&wanted, passes), |_, seen| {
             score(left[seen.sequence], seen.step, seen.outputs)
         })?;
@@ -202,18 +194,15 @@ impl Task for SeriesTask {
         let (sum, weight) = tally.get(Tally::LOSS);
         let all = (0..means.len()).flat_map(|target| tally.list(&target.to_string()));
         let geometric = 1.0 - mean(all.map(|nse| (1.0 - nse).clamp(1e-6, f64::MAX).ln())).exp();
-        let geometric = self.is_geometric().then_some((GEOMETRIC_NSE, geometric));
-        [
+        let mut scores = vec![
             (Tally::LOSS, sum / weight),
             (MEDIAN_NSE, mean(medians)),
             ("nse", metrics.nse),
             ("r2", metrics.r2),
             ("rmse", metrics.rmse),
-        ]
-        .into_iter()
-        .chain(geometric)
-        .map(|(name, score)| (name.to_owned(), score))
-        .collect()
+        ];
+        scores.extend(self.is_geometric().then_some((GEOMETRIC_NSE, geometric)));
+        Scores::from_iter(scores.iter().map(|&(name, score)| (name.to_owned(), score)))
     }
 
     fn goals(&self) -> Vec<Goal<'_>> {
@@ -235,21 +224,13 @@ impl Task for SeriesTask {
     }
 
     fn name(&self, example: usize) -> String {
-        let (site, Window { steps, .. }) = self.window(example);
+        let (site, steps) = self.steps(example);
         let label = self.dataset.sites[site].label();
         format!("steps {} to {} of {label}", steps.start + 1, steps.end)
     }
 
     fn size(&self, example: usize) -> usize {
-        match self
-            .predictor
-            .description
-            .encoder
-            .forecast
-            .iter()
-            .flat_map(|own| &own.segments)
-            .next()
-        {
+        match self.predictor.description.encoder.segments() {
             Some(own) => (own.look_back + self.series.horizon) * self.dataset.layout.targets.len(),
             None => self.window(example).1.steps.len(),
         }

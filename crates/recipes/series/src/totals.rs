@@ -4,17 +4,15 @@
 //! averaged weights and an early stop each lose some of the total. One factor gives that back.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 use refrain_tensor::Parameters;
 use refrain_train::Digest;
 
 use crate::Predictor;
 use crate::running::Way;
-use crate::split::{Role, Split, reach};
+use crate::split::{Role, Span, Split, reach};
 
 /// More rows than this are represented by some of their sites.
 const MOST_ROWS: usize = 250_000;
@@ -37,10 +35,11 @@ impl Pass {
     /// The factors are those of the `chosen` rows. `spans` are those of the validation rows.
     pub fn new(
         predictor: &Predictor,
-        dataset: &Dataset,
+        split: &Split,
         chosen: impl Fn(usize, usize) -> bool,
-        (split, spans): (&Split, &[(usize, Range<usize>)]),
+        spans: &[Span],
     ) -> Result<Self> {
+        let dataset = &*split.dataset;
         let (encoder, all) = (&predictor.description.encoder, reach(dataset, &chosen));
         let rows: usize = all.iter().map(|&(_, end)| end).sum();
         let mut sites = Vec::from_iter(all.into_iter().step_by(rows.div_ceil(MOST_ROWS)));
@@ -68,11 +67,10 @@ impl Pass {
             }
         })?;
         // A total of values that mostly cancel says nothing of their scale.
-        let gain = |[observed, size, predicted]: [f64; 3]| match 2.0 * observed.abs() > size
-            && observed * predicted > 0.0
-        {
-            true => (observed / predicted).clamp(1.0 / FURTHEST, FURTHEST),
-            false => 1.0,
+        let gain = |[observed, size, predicted]: [f64; 3]| {
+            let is_telling = 2.0 * observed.abs() > size && observed * predicted > 0.0;
+            let gain = (observed / predicted).clamp(1.0 / FURTHEST, FURTHEST);
+            if is_telling { gain } else { 1.0 }
         };
         let gains = sums.into_iter().map(gain).collect();
         Ok(Self { gains, valid })

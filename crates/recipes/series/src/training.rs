@@ -1,12 +1,10 @@
 //! From divided rows to a trained model and its scores.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use refrain_data::Moments;
+use refrain_dataset::FAR;
 use refrain_dataset::names::listed;
-use refrain_dataset::{Dataset, FAR};
-use refrain_models::ForecastShape;
 use refrain_recipes_core::{Result, Start, Trainee, ensure_data, ensure_settings, teach};
 use refrain_report::words::{a_few, counted};
 use refrain_train::{Outcome, Progress, Ranks, Run, save_model};
@@ -16,6 +14,7 @@ use crate::blind::weighed;
 use crate::description::{APPLICATION, Description};
 use crate::encoder::Encoder;
 use crate::forecast::known_inputs;
+use crate::segments::Gatherer;
 use crate::split::{Role, Split, reach, steps_of};
 use crate::spreads::Spreads;
 use crate::study::{Course, SeriesTask};
@@ -33,112 +32,80 @@ pub struct Trained {
     pub test: Option<Evaluation>,
 }
 
-/// The data of a run, and the role of each row.
-pub(crate) struct Rows {
-    pub dataset: Arc<Dataset>,
-    pub split: Split,
-    /// Whether the validation rows are taken from the training data.
-    pub is_held_out: bool,
-}
-
 /// Fits the scalers, and trains and scores a model.
 pub(crate) fn learn(
-    rows: Rows,
+    split: Split,
     settings: &Settings,
     start: &Start<Description>,
     run: Run,
     progress: &dyn Progress,
 ) -> Result<Trained> {
-    let (dataset, split, series) = (rows.dataset, rows.split, settings.series);
-    let reads_targets = series.horizon > 0 || series.fill;
+    let series = settings.series;
     let proportional = series.horizon > 0 && series.unbiased && series.transform == Transform::None;
-    let spreads = Spreads::new(&dataset, &split, reads_targets, proportional)?;
+    let spreads = Spreads::new(&split, series.reads_targets(), proportional)?;
     let mut encoder = match start.earlier() {
-        Some(earlier) => {
-            let mut own = earlier
-                .encoder
-                .forecast
-                .iter()
-                .flat_map(|own| &own.segments);
-            let known = known_inputs(&dataset.layout, settings)?;
+        Some(Description { encoder, .. }) => {
+            let known = known_inputs(&split.dataset.layout, settings)?;
             ensure_settings!(
-                own.all(|own| own.known == known),
+                encoder.segments().is_none_or(|own| own.known == known),
                 "the known inputs are those of the `run.init` model; leave out `columns.known`"
             );
-            warn_of_other_units(&dataset, &split, &earlier.encoder, progress);
-            earlier.encoder.clone()
+            warn_of_other_units(&split, encoder, progress);
+            encoder.clone()
         }
-        None => Encoder::fit(&dataset, &split, settings, &spreads, progress)?,
+        None => Encoder::fit(&split, settings, &spreads, progress)?,
     };
     let is_never_negative = |&target: &usize| {
-        let is_negative = |role| {
-            let sites = 0..dataset.sites.len();
-            let mut values = sites.flat_map(|site| split.values(&dataset, role, site, target));
-            values.any(|(_, value)| value < 0.0)
-        };
+        let is_negative = |role| split.all_values(role, target).any(|value| value < 0.0);
         series.keep_sign && !is_negative(Role::Train) && !is_negative(Role::Valid)
     };
     encoder.gains.clear();
     encoder.never_negative = Vec::from_iter((0..encoder.targets.len()).filter(is_never_negative));
-    encoder.check(&dataset, progress)?;
-    let mut task = prepare(dataset, split, encoder, spreads, settings, &run, progress)?;
-    if rows.is_held_out && settings.train.refit > 0.0 {
-        let all = reach(&task.dataset, |site, step| {
-            task.is_trained(true, site, step)
-        });
+    encoder.check(&split.dataset, progress)?;
+    let mut task = prepare(split, encoder, spreads, settings, &run, progress)?;
+    if task.split.is_held_out && settings.train.refit > 0.0 {
+        let is_trained = |site, step| task.is_trained(true, site, step);
+        let all = reach(&task.dataset, is_trained);
         task.courses.push(Course::new(&all, settings));
     }
     // Each output has a target, a factor, and the terms of its loss.
     let description = &task.predictor.description;
-    let others = 8 * description.encoder.outputs();
+    let (mut stack, mut others) = (1, 8 * description.encoder.outputs());
     // A forecaster of segments has a step for each segment of each target.
-    let (stack, others) = description.gatherer().map_or((1, others), |own| {
-        let ForecastShape {
-            segment,
-            inputs,
-            known,
-            targets,
-            ..
-        } = own.shape;
-        (segment, segment * (8 + (inputs + known) / targets))
-    });
+    if let Some(Gatherer { shape, .. }) = description.gatherer() {
+        stack = shape.segment;
+        others = stack * (8 + (shape.inputs + shape.known) / shape.targets);
+    }
     let remedy = "lower `train.batch_size` or `series.window`";
     refrain_recipes_core::memory::check_batches(&task, &settings.train, stack, others, remedy)?;
     start.load(&task.parameters)?;
 
     let score =
         |model: &Predictor, role| model.score(&task.dataset, task.split.has_role(role), progress);
-    let evidence = |scores: &Evaluation, role| {
-        let rows = (&*task.dataset, &task.split, role);
-        weighed(scores, rows, task.is_by_site(), reads_targets)
-    };
     let (outcome, (valid, test)) = teach(&task, &settings.train, run, progress, |load_saved| {
         let validated = task.calibrated()?;
         let valid = score(&validated, Role::Valid)?;
-        let has_test = task.split.has(&task.dataset, Role::Test);
+        let has_test = task.split.has(Role::Test);
         // A refitted model has seen the validation rows, so it keeps what they said before that.
         let calibration = validated.description.calibration;
         if !has_test && calibration.is_empty() {
-            return Ok((evidence(&valid, Role::Valid), (valid, None)));
+            return Ok((weighed(&valid, &task, Role::Valid), (valid, None)));
         }
         let mut saved = task.finished(load_saved()?)?.into_owned();
         if !calibration.is_empty() {
             note_trust(&task.dataset.layout.targets, &calibration.trust, progress);
             saved.description.calibration = calibration;
             if Ranks::current().is_first() {
-                save_model(
-                    &saved.path,
-                    APPLICATION,
-                    &saved.description,
-                    &task.parameters,
-                )?;
+                let (path, description) = (&saved.path, &saved.description);
+                save_model(path, APPLICATION, description, &task.parameters)?;
             }
         }
         let test = has_test.then(|| score(&saved, Role::Test)).transpose()?;
-        let judged = test
-            .as_ref()
-            .map_or((&valid, Role::Valid), |test| (test, Role::Test));
-        Ok((evidence(judged.0, judged.1), (valid, test)))
+        let evidence = match &test {
+            Some(test) => weighed(test, &task, Role::Test),
+            None => weighed(&valid, &task, Role::Valid),
+        };
+        Ok((evidence, (valid, test)))
     })?;
     Ok(Trained {
         outcome,
@@ -156,15 +123,10 @@ fn note_trust(targets: &[String], trust: &[f64], progress: &dyn Progress) {
     }
 }
 
-fn warn_of_other_units(
-    dataset: &Dataset,
-    split: &Split,
-    encoder: &Encoder,
-    progress: &dyn Progress,
-) {
-    let targets = dataset.layout.targets.iter().zip(&encoder.targets);
+fn warn_of_other_units(split: &Split, encoder: &Encoder, progress: &dyn Progress) {
+    let targets = split.dataset.layout.targets.iter().zip(&encoder.targets);
     for (target, (name, scaler)) in targets.enumerate() {
-        let values = split.training_values(dataset, target);
+        let values = split.all_values(Role::Train, target);
         let scaled: Moments = values.map(|value| scaler.apply(value)).collect();
         if scaled.mean().abs() > FAR || !(1.0 / (FAR * FAR)..FAR).contains(&scaled.deviation()) {
             progress.warn(&format!("{name} is on another scale than in the `run.init` model, whose scalers are kept; check its units"));
@@ -173,7 +135,6 @@ fn warn_of_other_units(
 }
 
 fn prepare(
-    dataset: Arc<Dataset>,
     split: Split,
     encoder: Encoder,
     spreads: Spreads,
@@ -181,24 +142,25 @@ fn prepare(
     run: &Run,
     progress: &dyn Progress,
 ) -> Result<SeriesTask> {
-    let [reach, valid] = [Role::Train, Role::Valid].map(|role| split.reach(&dataset, role));
+    let dataset = split.dataset.clone();
+    let [reach, valid] = [Role::Train, Role::Valid].map(|role| split.reach(role));
     let [trained, validated, tested] = [Role::Train, Role::Valid, Role::Test].map(|role| {
         let mut count = 0;
-        for (site, step) in steps_of(&split.reach(&dataset, role)) {
+        for (site, step) in steps_of(&split.reach(role)) {
             let chosen = split.has_role(role);
             encoder.each_observed(&dataset, site, step, chosen, |_, _| count += 1);
         }
         count
     });
     ensure_data!(
-        trained > 0 && validated > 0 && (tested > 0 || !split.has(&dataset, Role::Test)),
+        trained > 0 && validated > 0 && (tested > 0 || !split.has(Role::Test)),
         "{}: a forecast needs rows that follow each other within the training, the validation and the test rows; there are too few",
         dataset.name
     );
     let description = Description {
         interval: settings.series.interval,
         calibration: Default::default(),
-        baselines: BaselineRules::fit(&dataset, &split, &encoder, &spreads, progress)?,
+        baselines: BaselineRules::fit(&split, &encoder, &spreads, progress)?,
         layout: dataset.layout.clone(),
         transform: settings.series.transform,
         encoder,
@@ -224,13 +186,11 @@ fn prepare(
     let valid = Vec::from_iter(valid.into_iter().map(span));
     let mut tracks = HashMap::new();
     if let Some(gatherer) = description.gatherer() {
-        let is_seen = |site, step| {
-            [Role::Train, Role::Valid]
-                .iter()
-                .any(|&role| split.is(role, site, step))
-        };
+        let is_seen =
+            |site, step| split.is(Role::Train, site, step) || split.is(Role::Valid, site, step);
         for (site, end) in crate::split::reach(&dataset, is_seen) {
-            let rows = description.encoder.encode(&dataset, site, 0..end)?;
+            let encoder = &description.encoder;
+            let rows = encoder.encode(&dataset, (site, 0..end), None, |_| false)?;
             tracks.insert(site, gatherer.track(&dataset, site, 0, rows));
         }
     }

@@ -1,12 +1,11 @@
 //! How far before its first held-out row a site's validation must start.
 
-use std::ops::Range;
-
 use refrain_dataset::Dataset;
 use refrain_recipes_core::Result;
 
 use crate::Predictor;
 use crate::running::Way;
+use crate::split::Span;
 
 /// The rows that are enough for a model that has forgotten the first half of them.
 const ROWS: usize = 512;
@@ -16,13 +15,8 @@ const COMPARED: usize = 16;
 const TOLERANCE: f64 = 1e-3;
 
 /// `spans`, each begun early enough to give the outputs of a run through all earlier rows.
-pub(crate) fn warmed(
-    predictor: &Predictor,
-    dataset: &Dataset,
-    spans: &[(usize, Range<usize>)],
-) -> Result<Vec<(usize, Range<usize>)>> {
-    let carries =
-        predictor.description.gatherer().is_none() && predictor.description.encoder.fill.is_none();
+pub(crate) fn warmed(model: &Predictor, dataset: &Dataset, spans: &[Span]) -> Result<Vec<Span>> {
+    let carries = model.description.carries_state();
     let late =
         Vec::from_iter((0..spans.len()).filter(|&at| carries && spans[at].1.start > 4 * ROWS));
     let trials = |&at: &usize| {
@@ -31,18 +25,15 @@ pub(crate) fn warmed(
     };
     let trials = Vec::from_iter(late.iter().flat_map(trials));
     let mut outputs = vec![Vec::new(); trials.len()];
-    predictor.run(dataset, &trials, Way::ALL, |_, seen| {
+    model.run(dataset, &trials, Way::ALL, |_, seen| {
         if seen.step + COMPARED >= trials[seen.sequence].1.end {
             outputs[seen.sequence].extend_from_slice(seen.outputs);
         }
     })?;
     let mut warmed = Vec::from_iter(spans.iter().map(|(site, steps)| (*site, 0..steps.end)));
     for (&at, [long, short]) in late.iter().zip(outputs.as_chunks().0) {
-        if long
-            .iter()
-            .zip(short)
-            .all(|(a, b)| (a - b).abs() <= TOLERANCE)
-        {
+        let is_near = |(a, b): (&f64, &f64)| (a - b).abs() <= TOLERANCE;
+        if long.iter().zip(short).all(is_near) {
             warmed[at].1.start = spans[at].1.start - ROWS;
         }
     }

@@ -45,9 +45,8 @@ fn usual_id(table: &Table, is_free: impl Fn(usize) -> bool) -> Option<usize> {
         let mut seen = HashSet::new();
         table.rows().any(|row| !seen.insert(row.cell(column)))
     };
-    let mut found = IDS
-        .iter()
-        .filter_map(|name| table.find_column(&[name]).ok()?);
+    let column = |name: &&str| table.find_column(&[name]).ok()?;
+    let mut found = IDS.iter().filter_map(column);
     found.find(|&column| is_free(column) && repeats(column))
 }
 
@@ -81,29 +80,25 @@ pub(crate) fn infer(
     };
 
     let label = free.given_or_usual(settings.label.as_deref(), &unnamed(&LABELS))?;
-    let label = label.ok_or_else(|| {
-        fault!(
-            Data,
-            "{}: name the column of labels with `columns.label`; the header has {}",
-            table.header_location(),
-            a_few(table.columns())
-        )
-    })?;
-    let column = table.column(&[&label])?;
-    let is_fraction = |cell: &str| {
-        cell.replace(',', ".")
-            .parse::<f64>()
-            .is_ok_and(|number| number.is_finite() && number.fract() != 0.0)
-    };
-    if settings.label.is_none()
-        && let Some(row) = table.rows().find(|row| is_fraction(row.cell(column)))
-    {
+    let Some(label) = label else {
+        let (place, header) = (table.header_location(), a_few(table.columns()));
         return Err(fault!(
             Data,
-            "{}: column {label:?} has {}, so it looks like a measurement; name the column of labels with `columns.label`",
-            row.location(),
-            row.cell(column)
+            "{place}: name the column of labels with `columns.label`; the header has {header}"
         ));
+    };
+    let column = table.column(&[&label])?;
+    let is_fraction = |cell: &str| {
+        let number = cell.replace(',', ".").parse::<f64>();
+        number.is_ok_and(|number| number.is_finite() && number.fract() != 0.0)
+    };
+    for row in table.rows().take_while(|_| settings.label.is_none()) {
+        let cell = row.cell(column);
+        ensure_data!(
+            !is_fraction(cell),
+            "{}: column {label:?} has {cell}, so it looks like a measurement; name the column of labels with `columns.label`",
+            row.location()
+        );
     }
     let subject = free.given_or_usual(settings.subject.as_deref(), &unnamed(&SUBJECTS))?;
     let is_unnamed = |column: usize| !named.contains(&fold(&table.columns()[column]));
@@ -152,18 +147,18 @@ pub(crate) fn infer(
 pub(crate) fn inherited(
     layout: &Layout,
     tables: &[Table],
-    settings: &ColumnSettings,
+    given: &ColumnSettings,
 ) -> Result<Layout> {
-    layout.check_inputs(settings.inputs.iter().chain(&settings.categorical))?;
-    let label = settings.label.as_ref().unwrap_or(&layout.targets[0]);
+    layout.check_inputs(given.inputs.iter().chain(&given.categorical))?;
+    let label = given.label.as_ref().unwrap_or(&layout.targets[0]);
     let usual = || subject_in(layout, &tables[0]).map(|column| tables[0].columns()[column].clone());
     Ok(Layout {
         targets: vec![label.clone()],
-        site: id_in(layout, tables, settings.id.as_deref())?,
-        subject: settings.subject.clone().or_else(usual),
-        time: settings.time.clone().or(layout.time.clone()),
-        missing: settings.missing.clone(),
-        finds_codes: settings.find_codes,
+        site: id_in(layout, tables, given.id.as_deref())?,
+        subject: given.subject.clone().or_else(usual),
+        time: given.time.clone().or(layout.time.clone()),
+        missing: given.missing.clone(),
+        finds_codes: given.find_codes,
         ..layout.clone()
     })
 }
@@ -176,13 +171,9 @@ pub(crate) fn expected(layout: &Layout) -> Vec<&str> {
 
 /// The column of recordings in `tables`, which may be laid out otherwise than in training: one
 /// long table after a folder, or a folder after that.
-pub(crate) fn id_in(
-    layout: &Layout,
-    tables: &[Table],
-    given: Option<&str>,
-) -> Result<Option<String>> {
+pub(crate) fn id_in(layout: &Layout, tables: &[Table], id: Option<&str>) -> Result<Option<String>> {
     let table = &tables[0];
-    if let Some(given) = given {
+    if let Some(given) = id {
         for table in tables {
             table.column(&[given])?;
         }

@@ -91,7 +91,7 @@ impl Corpus {
             Some(column) => Some(recordings.subjects(&added, column, progress)?),
             None => None,
         };
-        let groups = Groups::new(&recordings, added.recordings.end, subjects.as_deref(), per);
+        let groups = Groups::new(&recordings, subjects.as_deref(), per);
         columns.dates = recordings.dataset.layout.dates;
 
         let mut valid = Vec::new();

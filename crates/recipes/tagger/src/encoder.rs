@@ -53,11 +53,9 @@ impl Encoder {
         dataset: &Dataset,
         training: &[usize],
         settings: &TaggingSettings,
-        reads_time: bool,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let normalize = settings.normalize;
-        let sites = &dataset.sites;
+        let (normalize, sites) = (settings.normalize, &dataset.sites);
         let whole = Vec::from_iter(training.iter().map(|&index| (index, sites[index].len())));
         let mut features = Features::fit(dataset, &whole, |_, _| true, progress)?;
         if normalize != Normalize::Recording {
@@ -68,7 +66,7 @@ impl Encoder {
             changes: Vec::new(),
             normalize,
             features,
-            elapsed: reads_time.then(|| Elapsed {
+            elapsed: dataset.layout.reads_time.then(|| Elapsed {
                 scaler: Scaler::new(times.collect()),
                 from_dates: dataset.are_dates,
             }),

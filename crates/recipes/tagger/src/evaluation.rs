@@ -87,8 +87,8 @@ impl Predictions {
         let names = &self.recordings.names;
         let majority = |recording: &usize| self.by_recording[recording].majority;
         let constant = recordings.iter().flat_map(|recording| {
-            self.pairs(*recording)
-                .map(move |(scored, _)| (scored, majority(recording)))
+            let pairs = self.pairs(*recording);
+            pairs.map(move |(scored, _)| (scored, majority(recording)))
         });
         let majority = Majority {
             label: names[recordings.first().map_or(0, majority)].clone(),
@@ -108,10 +108,8 @@ impl Predictions {
         let is_stage = rules.stages(names);
         let stage = |step| self.scored(recording, step).filter(|&own| is_stage[own]);
         let scored = (0..places.len()).map(stage);
-        let predicted = scored
-            .clone()
-            .zip(predicted)
-            .map(|(scored, &label)| (scored.is_some() || !has_labels).then_some(label));
+        let pairs = scored.clone().zip(predicted);
+        let predicted = pairs.map(|(own, &label)| (own.is_some() || !has_labels).then_some(label));
         let scored = has_labels.then(|| rules.night(names, &places, scored));
         Some((scored, rules.night(names, &places, predicted)))
     }
@@ -133,11 +131,8 @@ impl Predictions {
             let pairs = self.pairs(recording);
             units.entry(owner).or_default().extend(pairs);
         }
-        let parts = if units.len() < FEWEST_GROUPS {
-            FEWEST_GROUPS
-        } else {
-            1
-        };
+        let are_few = units.len() < FEWEST_GROUPS;
+        let parts = if are_few { FEWEST_GROUPS } else { 1 };
         // The items that are right, and how often each class is scored and predicted.
         let count = |pairs: &[(usize, usize)]| {
             let mut counts = BTreeMap::<usize, f64>::new();
@@ -149,11 +144,10 @@ impl Predictions {
             }
             counts
         };
-        let units: Vec<_> = units
+        let stretches = units
             .values()
-            .flat_map(|pairs| pairs.chunks(pairs.len().div_ceil(parts).max(1)))
-            .map(count)
-            .collect();
+            .flat_map(|all| all.chunks(all.len().div_ceil(parts).max(1)));
+        let units = Vec::from_iter(stretches.map(count));
         let agreement = |units: &[&BTreeMap<usize, f64>]| {
             let mut sums = vec![0.0; 2 * classes + 1];
             for (&place, count) in units.iter().copied().flatten() {

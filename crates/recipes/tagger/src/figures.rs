@@ -19,11 +19,8 @@ const TICKS: f64 = 6.0;
 pub(crate) fn figure(table: TextTable) -> Figure {
     let header: Vec<&str> = table.rows[0].iter().map(String::as_str).collect();
     let figure = Figure::numbers(&table.title, &header, table.rows[1..].iter().cloned());
-    if header.len() > 5 {
-        figure.wide()
-    } else {
-        figure
-    }
+    let is_wide = header.len() > 5;
+    if is_wide { figure.wide() } else { figure }
 }
 
 /// Ticks at round values, for an axis from 0 to `length`.
@@ -32,9 +29,8 @@ fn ticks(length: f64) -> impl Iterator<Item = f64> {
     let round = [1.0, 2.0, 5.0, 10.0].map(|factor| factor * power);
     let apart = round.into_iter().find(|apart| length / apart <= TICKS);
     let apart = apart.unwrap_or(length);
-    (0..TICKS as usize)
-        .map(move |tick| tick as f64 * apart)
-        .filter(move |&at| at < 0.9 * length)
+    let all = (0..TICKS as usize).map(move |tick| tick as f64 * apart);
+    all.filter(move |&at| at < 0.9 * length)
 }
 
 impl Predictions {
@@ -61,9 +57,8 @@ impl Predictions {
             let all = counted(drawn.len(), "recording");
             figures.push(Figure::text("", &[format!("{most} of the {all} are drawn.")]).wide());
             drawn.sort_by(|one, other| other.1.accuracy.total_cmp(&one.1.accuracy));
-            drawn = (0..most)
-                .map(|rank| drawn[rank * (drawn.len() - 1) / (most - 1)].clone())
-                .collect();
+            let spaced = |rank: usize| drawn[rank * (drawn.len() - 1) / (most - 1)].clone();
+            drawn = (0..most).map(spaced).collect();
         }
         for (recording, metrics) in &drawn {
             figures.push(self.hypnogram(*recording, metrics));
@@ -78,12 +73,8 @@ impl Predictions {
             let (scored, label) = (self.scored(recording, 0), predicted.labels[0]);
             let confidence = predicted.of(0)[label];
             let own = scored.map_or("-", |class| &names[class]);
-            let row = vec![
-                sites[recording].name.clone(),
-                own.to_owned(),
-                names[label].clone(),
-                score(confidence.into()),
-            ];
+            let (name, shown) = (&sites[recording].name, score(confidence.into()));
+            let row = Vec::from([name, own, &names[label], &shown].map(str::to_owned));
             (scored.is_none_or(|scored| scored == label), confidence, row)
         };
         let mut all: Vec<_> = self.by_recording.iter().map(verdict).collect();
@@ -91,12 +82,8 @@ impl Predictions {
         let (shown, total) = (all.len().min(most), counted(all.len(), "recording"));
         let note = format!("{shown} of {total}, with the wrong ones first.");
         let rows = all.into_iter().take(most).map(|(.., row)| row);
-        Figure::numbers(
-            "Recordings",
-            &["", "scored", "predicted", "confidence"],
-            rows,
-        )
-        .note(&note)
+        let header = ["", "scored", "predicted", "confidence"];
+        Figure::numbers("Recordings", &header, rows).note(&note)
     }
 
     fn hypnogram(&self, recording: usize, metrics: &Metrics) -> Figure {
@@ -105,9 +92,8 @@ impl Predictions {
         let predicted = &self.by_recording[&recording];
         let occurs =
             |class: usize| metrics.classes[class].1.count > 0 || predicted.labels.contains(&class);
-        let mut order: Vec<usize> = (0..names.len())
-            .filter(|&class| names.len() <= MOST_LEVELS || occurs(class))
-            .collect();
+        let has_level = |&class: &usize| names.len() <= MOST_LEVELS || occurs(class);
+        let mut order = Vec::from_iter((0..names.len()).filter(has_level));
         // A hypnogram has wake at the top, and REM below it.
         order.sort_by_key(|&class| {
             let is = |usual: &str| names[class].eq_ignore_ascii_case(usual);
@@ -146,9 +132,8 @@ impl Predictions {
     pub(crate) fn page(&self, title: &str, first: Option<Figure>) -> String {
         let recordings = counted(self.by_recording.len(), "recording");
         let status = format!("{recordings} from {}.", self.recordings.dataset.name);
-        Page::new(title, &status)
-            .section("Results", first.into_iter().chain(self.figures(MOST_DRAWN)))
-            .html()
+        let figures = first.into_iter().chain(self.figures(MOST_DRAWN));
+        Page::new(title, &status).section("Results", figures).html()
     }
 
     /// An HTML page with the scores, the sleep and each recording's labels over time.

@@ -77,9 +77,8 @@ impl CrossValidation {
 
     /// Each fold's scores, their mean and their deviation.
     pub fn table(&self) -> TextTable {
-        let folds = (1..)
-            .zip(&self.folds)
-            .map(|(fold, metrics)| headline(&format!("fold {fold}"), metrics));
+        let row = |(fold, metrics)| headline(&format!("fold {fold}"), metrics);
+        let folds = (1..).zip(&self.folds).map(row);
         let spread = [("mean", self.mean), ("deviation", self.deviation)]
             .map(|(name, own)| score_row(name, [own.accuracy, own.kappa, own.macro_f1], ""));
         table("Folds", headline_header(), folds.chain(spread))
@@ -104,11 +103,11 @@ pub(crate) fn plan(study: &Study) -> Result<Vec<Fold>> {
     let parts = study.settings.tagging.folds;
     let seed = Seed::new(study.settings.train.seed);
     let (groups, file) = (&corpus.groups, &corpus.recordings.dataset.name);
+    let count = counted(groups.all.len(), groups.noun);
     let too_few = || {
         fault!(
             Data,
-            "{file}: it has labels for {}, which are too few for `tagging.folds = {parts}`",
-            counted(groups.all.len(), groups.noun)
+            "{file}: it has labels for {count}, which are too few for `tagging.folds = {parts}`"
         )
     };
     if parts > groups.all.len() {
@@ -116,9 +115,8 @@ pub(crate) fn plan(study: &Study) -> Result<Vec<Fold>> {
     }
     let fold = |part| {
         let [rest, tested] = groups.without(part, parts, seed.named("folds"));
-        let division = corpus
-            .divide(&rest, &study.settings.train, seed.at(part as u64), &Quiet)
-            .map_err(|_| too_few())?;
+        let division = corpus.divide(&rest, &study.settings.train, seed.at(part as u64), &Quiet);
+        let division = division.map_err(|_| too_few())?;
         Ok(Fold { division, tested })
     };
     (0..parts).map(fold).collect()

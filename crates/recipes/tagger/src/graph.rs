@@ -64,13 +64,11 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     };
     graph.note("offsets", &description.offsets);
     let all = unweighted.map("Softmax");
-    let (probabilities, axes) = match network.per {
-        Per::Step => (
-            input.with(all).masked(),
-            vec![Axis::BATCH, Axis::TIME, classes],
-        ),
-        Per::Sequence => (all, vec![Axis::BATCH, classes]),
+    let (probabilities, time) = match network.per {
+        Per::Step => (input.with(all).masked(), Some(Axis::TIME)),
+        Per::Sequence => (all, None),
     };
+    let axes = [&[Axis::BATCH], time.as_slice(), &[classes]].concat();
     graph.output("probabilities", probabilities, Kind::Float, &axes);
     Ok(())
 }

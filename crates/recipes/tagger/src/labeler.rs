@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use refrain_dataset::Layout;
 use refrain_models::Tagger;
 use refrain_recipes_core::batches::{by_length, pack};
 use refrain_recipes_core::{Model, Result, ensure_model};
@@ -60,11 +61,8 @@ impl Labeler {
 
     /// The columns of the recordings and of the labels that it was trained on.
     pub fn key_columns(&self) -> [Option<&str>; 2] {
-        let columns = &self.description.columns;
-        [
-            columns.site.as_deref(),
-            columns.targets.first().map(String::as_str),
-        ]
+        let Layout { site, targets, .. } = &self.description.columns;
+        [site.as_deref(), targets.first().map(String::as_str)]
     }
 
     /// Labels recordings. Any labels of their own are not read.
@@ -117,8 +115,14 @@ impl Labeler {
         chosen: &[usize],
         progress: &dyn Progress,
     ) -> Result<Predictions> {
-        let dataset = &recordings.dataset;
-        let mut predictions = Predictions::new(recordings, &self.description)?;
+        let (dataset, description) = (&recordings.dataset, &self.description);
+        let mut predictions = Predictions {
+            recordings: Arc::clone(recordings),
+            classes: description.classes.names.len(),
+            per: description.network.per,
+            sleep: description.sleep_rules()?,
+            by_recording: Default::default(),
+        };
         progress.begin("predicting", chosen.len());
         let lengths = chosen.iter().map(|&index| dataset.sites[index].len());
         let encode = |&place: &usize| self.description.encoder.encode(dataset, chosen[place]);

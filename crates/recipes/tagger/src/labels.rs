@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use refrain_data::{DecimalMark, Table};
 use refrain_dataset::category;
-use refrain_dataset::names::{find, likeness, warn_of_twins};
+use refrain_dataset::names::{find, likeness, quoted, warn_of_twins};
 use refrain_recipes_core::{Result, ensure_data, ensure_settings, fault};
-use refrain_report::words::{a_few, counted};
+use refrain_report::words::counted;
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
 
@@ -60,11 +60,6 @@ fn parse_merges(merges: &[String]) -> Result<BTreeMap<String, String>> {
     Ok(classes)
 }
 
-pub(crate) fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let names = names.into_iter().map(|name| format!("{:?}", name.as_ref()));
-    a_few(&Vec::from_iter(names))
-}
-
 impl Classes {
     /// Classes with these names, in this order.
     pub fn given(names: &[String], settings: &LabelSettings) -> Result<Self> {
@@ -85,7 +80,8 @@ impl Classes {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let mut classes = Self::given(&[], settings)?;
-        let (mut written, file) = (BTreeSet::new(), tables[0].header_location().path);
+        let (mut written, path) = (BTreeSet::new(), tables[0].header_location().path);
+        let file = path.display().to_string();
         for table in tables {
             let index = table.column(&[column])?;
             for row in table.rows() {
@@ -101,19 +97,16 @@ impl Classes {
             |label: &&String| written.iter().all(|own| likeness(own) != likeness(label));
         let absent: Vec<_> = classes.merges.keys().filter(is_absent).collect();
         if !absent.is_empty() {
+            let (absent, all) = (quoted(absent), quoted(&written));
             progress.warn(&format!(
-                "{}: `labels.merge` names {}, which no step has; the labels are {}",
-                file.display(),
-                quoted(absent),
-                quoted(&written)
+                "{file}: `labels.merge` names {absent}, which no step has; the labels are {all}"
             ));
         }
 
         let names = BTreeSet::from_iter(written.iter().filter_map(|label| classes.name_of(label)));
         ensure_data!(
             names.len() > 1,
-            "{}: a model needs at least two classes, but column {column:?} has {}",
-            file.display(),
+            "{file}: a model needs at least two classes, but column {column:?} has {}",
             match names.len() {
                 0 => "none".into(),
                 _ => format!("only {}", quoted(&names)),
@@ -126,7 +119,7 @@ impl Classes {
         };
         names.sort_by(|one, other| number(one).total_cmp(&number(other)));
         classes.names = names;
-        classes.warn_of_doubts(&file.display().to_string(), progress);
+        classes.warn_of_doubts(&file, progress);
         Ok(classes)
     }
 
@@ -154,15 +147,15 @@ impl Classes {
 
     /// The class that `setting` names.
     pub fn named(&self, setting: &str, name: &str) -> Result<usize> {
-        find(self.names.iter(), plain(name))
-            .or_else(|| find(self.names.iter(), self.name_of(name.trim())?))
-            .ok_or_else(|| {
-                let all = quoted(&self.names);
-                fault!(
-                    Settings,
-                    "{setting} names {name:?}, but the classes are {all}"
-                )
-            })
+        let merged = || find(self.names.iter(), self.name_of(name.trim())?);
+        let class = find(self.names.iter(), plain(name)).or_else(merged);
+        let all = quoted(&self.names);
+        class.ok_or_else(|| {
+            fault!(
+                Settings,
+                "{setting} names {name:?}, but the classes are {all}"
+            )
+        })
     }
 
     /// Each class's weight by the `rule` of [`LabelSettings::weights`], given its training examples.
@@ -176,10 +169,9 @@ impl Classes {
         let lacking =
             Vec::from_iter(named.filter_map(|(name, &count)| (count == 0).then_some(name)));
         if !lacking.is_empty() {
+            let (count, names) = (counted(lacking.len(), "label"), quoted(lacking));
             progress.warn(&format!(
-                "only held-out recordings have {}, so the model cannot learn {}",
-                counted(lacking.len(), "label"),
-                quoted(lacking)
+                "only held-out recordings have {count}, so the model cannot learn {names}"
             ));
         }
         let most = counts.iter().copied().max().unwrap_or(1) as f32;

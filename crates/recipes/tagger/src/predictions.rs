@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use refrain_models::Per;
-use refrain_recipes_core::Result;
 
 use crate::decisions::decide;
 use crate::description::Description;
@@ -77,17 +76,6 @@ impl Predicted {
 }
 
 impl Predictions {
-    /// None yet.
-    pub(crate) fn new(recordings: &Arc<Recordings>, description: &Description) -> Result<Self> {
-        Ok(Self {
-            recordings: Arc::clone(recordings),
-            classes: description.classes.names.len(),
-            per: description.network.per,
-            sleep: description.sleep_rules()?,
-            by_recording: BTreeMap::new(),
-        })
-    }
-
     /// The label that an item came with, if it was read.
     pub(crate) fn scored(&self, recording: usize, item: usize) -> Option<usize> {
         Some(self.recordings.labels.get(recording)?[item]? as usize)

@@ -105,10 +105,9 @@ impl Recipe for Corpus {
         }
         let paths = data.map_or(overrides.run()?.data, |data| data.paths.clone());
         let files = Data::new(paths).files(&Quiet).unwrap_or_default();
-        let name = files
-            .first()
-            .map(|path| path.to_string_lossy().to_lowercase());
-        if name.is_some_and(|name| name.trim_end_matches(".gz").ends_with(".ts")) {
+        let is_ts = |name: String| name.trim_end_matches(".gz").ends_with(".ts");
+        let first = files.first().map(|path| path.to_string_lossy());
+        if first.is_some_and(|name| is_ts(name.to_lowercase())) {
             (settings.model.per, settings.columns.id) = (Per::Sequence, Some("recording".into()));
         }
         (settings.columns.find_codes, settings.columns.find_calendar) = (true, true);
@@ -142,11 +141,8 @@ impl Recipe for Corpus {
         Ok(((self, division), inventory))
     }
 
-    fn learn(
-        (corpus, division): Self::Divided,
-        context: Context<Self>,
-        run: Run,
-    ) -> Result<Trained> {
+    fn learn(divided: Self::Divided, context: Context<Self>, run: Run) -> Result<Trained> {
+        let (corpus, division) = divided;
         let study = Study {
             settings: context.settings,
             corpus,

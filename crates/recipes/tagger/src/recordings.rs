@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::path::Path;
 
 use refrain_data::{DateOrder, Location, Row, Table};
-use refrain_dataset::names::{RESPELL, find, warn_of_twins};
+use refrain_dataset::names::{RESPELL, find, quoted, warn_of_twins};
 use refrain_dataset::{Dataset, Layout, Site, Terms, category};
 use refrain_models::Per;
 use refrain_recipes_core::{Result, ensure_data, fault};
@@ -12,7 +13,7 @@ use refrain_report::words::{a_few, counted};
 use refrain_train::Progress;
 
 use crate::columns::subject_in;
-use crate::labels::{Classes, MOST_CLASSES, quoted};
+use crate::labels::{Classes, MOST_CLASSES};
 
 const TERMS: Terms = Terms {
     noun: "recording",
@@ -73,14 +74,14 @@ fn only<'a, T: PartialEq>(
     let Some((first, written, value)) = known.next() else {
         return Ok(None);
     };
-    if let Some((row, other, _)) = known.find(|(_, _, other)| *other != value) {
-        return Err(fault!(
-            Data,
+    for (row, other, own) in known {
+        ensure_data!(
+            own == value,
             "{}: {} has {other:?} here and {written:?} on line {}; {advice}",
             row.location(),
             site.label(),
             first.line()
-        ));
+        );
     }
     Ok(Some(value))
 }
@@ -130,12 +131,9 @@ impl Recordings {
         dataset.layout.site = id;
         let is_beside = |table: &Table| table.header_location().path.parent() == path.parent();
         let is_folder = tables.len() > 1 && tables.iter().all(is_beside);
-        let name = match path.parent() {
-            Some(folder) if is_folder && !folder.as_os_str().is_empty() => {
-                folder.display().to_string()
-            }
-            _ => path.display().to_string(),
-        };
+        let is_named = |folder: &&Path| is_folder && !folder.as_os_str().is_empty();
+        let folder = path.parent().filter(is_named);
+        let name = folder.unwrap_or(&path).display().to_string();
         if first == 0 {
             dataset.name.clone_from(&name);
         }

@@ -1,15 +1,15 @@
 //! The figures by which a night's sleep is reported.
 
-use refrain_dataset::names::likeness;
+use refrain_dataset::names::{likeness, quoted};
 use refrain_dataset::{Dataset, GAP, Interval, Site};
 use refrain_models::Per;
-use refrain_recipes_core::{Result, ensure_settings, fault};
+use refrain_recipes_core::{Result, ensure_settings};
 use refrain_report::words::number;
 use refrain_train::Progress;
 use serde::Serialize;
 
 use crate::SleepSettings;
-use crate::labels::{Classes, quoted};
+use crate::labels::Classes;
 use crate::metrics::as_object;
 
 /// A gap counts as this many steps at most, so that their sums stay exact.
@@ -53,19 +53,17 @@ pub(crate) struct SleepRules {
 /// The time from one step to the next. Where times are rounded, the mean of those that have no
 /// gap is nearer to it than any one of them.
 fn step_length(site: &Site) -> Option<f64> {
-    let differences = site.times.windows(2).map(|pair| pair[1] - pair[0]);
-    let usual = Interval::usual(differences.clone(), false)?.length();
-    let steps: Vec<f64> = differences
-        .filter(|&difference| difference > 0.0 && difference < GAP * usual)
-        .collect();
+    let usual = Interval::usual(site.differences(), false)?.length();
+    let is_step = |&difference: &f64| difference > 0.0 && difference < GAP * usual;
+    let steps = Vec::from_iter(site.differences().filter(is_step));
     Some(steps.iter().sum::<f64>() / steps.len() as f64)
 }
 
 /// For each row of a recording, the steps before it, with those that its gaps would have had.
 pub(crate) fn places(site: &Site) -> Vec<usize> {
     let (length, mut place) = (step_length(site).unwrap_or(1.0), 0);
-    let later = site.times.windows(2).map(|pair| {
-        place += (((pair[1] - pair[0]) / length).round().min(LONGEST_GAP) as usize).max(1);
+    let later = site.differences().map(|difference| {
+        place += ((difference / length).round().min(LONGEST_GAP) as usize).max(1);
         place
     });
     [0].into_iter().chain(later).collect()
@@ -73,15 +71,12 @@ pub(crate) fn places(site: &Site) -> Vec<usize> {
 
 impl SleepRules {
     pub fn new(settings: &SleepSettings, classes: &Classes, per: Per) -> Result<Option<Self>> {
-        let (wake, step_seconds) = match (&settings.wake, settings.step_seconds) {
-            (Some(wake), Some(seconds)) => (wake, seconds),
-            (None, None) => return Ok(None),
-            _ => {
-                return Err(fault!(
-                    Settings,
-                    "the figures of a night's sleep need both `sleep.wake` and `sleep.step_seconds`"
-                ));
-            }
+        ensure_settings!(
+            settings.wake.is_some() == settings.step_seconds.is_some(),
+            "the figures of a night's sleep need both `sleep.wake` and `sleep.step_seconds`"
+        );
+        let (Some(wake), Some(step_seconds)) = (&settings.wake, settings.step_seconds) else {
+            return Ok(None);
         };
         ensure_settings!(
             per == Per::Step,
@@ -128,13 +123,8 @@ impl SleepRules {
             if let Some(length) = step_length(site)
                 && (length / self.step_seconds - 1.0).abs() > 0.05
             {
-                progress.warn(&format!(
-                    "{}: `sleep.step_seconds` is {}, but the rows of {} are {} s apart",
-                    dataset.name,
-                    self.step_seconds,
-                    site.label(),
-                    number(length)
-                ));
+                let (name, given, label) = (&dataset.name, self.step_seconds, site.label());
+                progress.warn(&format!("{name}: `sleep.step_seconds` is {given}, but the rows of {label} are {} s apart", number(length)));
                 break;
             }
         }
@@ -163,6 +153,7 @@ impl SleepRules {
         let length = places.last().map_or(0, |last| last + 1);
         let scored = counts.iter().sum::<usize>();
         let stages = (0..names.len()).filter(|&class| is_stage[class]);
+        let stages = stages.map(|class| (names[class].clone(), minutes(counts[class])));
         Sleep {
             recording: minutes(length),
             total_sleep: minutes(scored - counts[self.wake]),
@@ -170,9 +161,7 @@ impl SleepRules {
             onset_latency: onset.map(minutes),
             wake_after_onset: onset.map(|_| minutes(woken)),
             unscored: minutes(length - scored),
-            stages: stages
-                .map(|class| (names[class].clone(), minutes(counts[class])))
-                .collect(),
+            stages: stages.collect(),
         }
     }
 }

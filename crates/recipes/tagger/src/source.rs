@@ -98,48 +98,31 @@ impl Data {
 }
 
 fn tables_in(folder: &Path, progress: &dyn Progress) -> Result<Vec<PathBuf>> {
-    let listed = folder
-        .read_dir()
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let entries = folder.read_dir();
+    let listed = entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = listed.map_err(Error::reading(folder))?;
-    let name = |path: &PathBuf| {
-        path.file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    };
+    let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
     // Systems and spreadsheets leave these beside a user's files.
     paths.retain(|path| !name(path).starts_with('.') && !name(path).starts_with("~$"));
     paths.sort();
     let has = |path: &PathBuf, kind: &[&str]| {
-        !path.is_dir()
-            && path.extension().is_some_and(|own| {
-                kind.iter()
-                    .any(|extension| own.eq_ignore_ascii_case(extension))
-            })
+        let own = path.extension().unwrap_or_default();
+        !path.is_dir() && kind.iter().any(|known| own.eq_ignore_ascii_case(known))
     };
-    let kind = EXTENSIONS
-        .into_iter()
-        .find(|kind| paths.iter().any(|path| has(path, kind)));
-    let (tables, others): (Vec<_>, Vec<_>) = paths
-        .into_iter()
-        .partition(|path| has(path, kind.unwrap_or_default()));
+    let occurs = |kind: &&[&str]| paths.iter().any(|path| has(path, kind));
+    let kind = EXTENSIONS.into_iter().find(occurs).unwrap_or_default();
+    let (tables, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| has(path, kind));
     let others = a_few(&Vec::from_iter(others.iter().map(name)));
+    let (folder, mut advice) = (folder.display(), String::new());
+    if !others.is_empty() {
+        advice = format!(", only {others}; give the folders that have them");
+    }
     ensure_data!(
         !tables.is_empty(),
-        "{}: it has no .csv, .tsv, .txt, .parquet or .xlsx files{}",
-        folder.display(),
-        if others.is_empty() {
-            String::new()
-        } else {
-            format!(", only {others}; give the folders that have them")
-        }
+        "{folder}: it has no .csv, .tsv, .txt, .parquet or .xlsx files{advice}"
     );
     if !others.is_empty() {
-        progress.warn(&format!(
-            "{}: reading its tables, and not {others}",
-            folder.display()
-        ));
+        progress.warn(&format!("{folder}: reading its tables, and not {others}"));
     }
     Ok(tables)
 }

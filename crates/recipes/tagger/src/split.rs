@@ -27,16 +27,11 @@ pub(crate) struct Groups {
 }
 
 impl Groups {
-    /// The groups of the first `count` recordings, without those that have no label at all.
-    pub fn new(
-        recordings: &Recordings,
-        count: usize,
-        subjects: Option<&[String]>,
-        per: Per,
-    ) -> Self {
+    /// The groups of the recordings whose labels have been read, without those that have none at all.
+    pub fn new(recordings: &Recordings, subjects: Option<&[String]>, per: Per) -> Self {
         let mut by_name = BTreeMap::<&String, Vec<usize>>::new();
-        for index in 0..count {
-            if recordings.labels[index].iter().any(Option::is_some) {
+        for (index, labels) in recordings.labels.iter().enumerate() {
+            if labels.iter().any(Option::is_some) {
                 let own = &recordings.dataset.sites[index].name;
                 let name = subjects.map_or(own, |subjects| &subjects[index]);
                 by_name.entry(name).or_default().push(index);

@@ -24,11 +24,9 @@ pub(crate) struct Study {
 
 /// The training examples: each recording in equal parts of at most `window` steps.
 pub(crate) fn pieces(corpus: &Corpus, recordings: &[usize], window: usize) -> Vec<Piece> {
-    let mut pieces = Vec::new();
+    let (sites, mut pieces) = (&corpus.recordings.dataset.sites, Vec::new());
     for (of, &index) in recordings.iter().enumerate() {
-        let parts = corpus.recordings.dataset.sites[index]
-            .len()
-            .div_ceil(window);
+        let parts = sites[index].len().div_ceil(window);
         pieces.extend((0..parts).map(|part| Piece { of, part, parts }));
     }
     pieces
@@ -48,10 +46,9 @@ impl Study {
         let returns = settings.train.refit > 0.0 && corpus.valid.is_empty();
         let returning: &[usize] = if returns { &division.valid } else { &[] };
         let trained = [&division.train, returning].concat();
-        let reads_time = corpus.columns.reads_time;
         let encoder = match self.start.earlier() {
             Some(earlier) => earlier.encoder.clone(),
-            None => Encoder::fit(dataset, &division.train, tagging, reads_time, progress)?,
+            None => Encoder::fit(dataset, &division.train, tagging, progress)?,
         };
         encoder.check(dataset, progress)?;
         let mut counts = vec![0; classes.names.len()];

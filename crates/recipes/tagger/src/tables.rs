@@ -32,10 +32,9 @@ pub(crate) fn table(
 }
 
 pub(crate) fn score(value: f64) -> String {
-    if value.is_nan() {
-        "-".into()
-    } else {
-        format!("{value:.3}")
+    match value.is_nan() {
+        true => "-".into(),
+        false => format!("{value:.3}"),
     }
 }
 

@@ -119,13 +119,9 @@ impl TaggerTask {
         Ok(labeler)
     }
 
-    pub fn predictions(
-        &self,
-        recordings: &[usize],
-        progress: &dyn Progress,
-    ) -> Result<Predictions> {
-        self.matched()?
-            .predictions(&self.recordings, recordings, progress)
+    pub fn predictions(&self, chosen: &[usize], progress: &dyn Progress) -> Result<Predictions> {
+        let labeler = self.matched()?;
+        labeler.predictions(&self.recordings, chosen, progress)
     }
 
     pub fn held_out(&self, progress: &dyn Progress) -> Result<Predictions> {
@@ -173,9 +169,8 @@ impl Task for TaggerTask {
     }
 
     fn loss(&self, (rows, labels): Self::Batch, step: &mut Step) -> TaskResult<Loss> {
-        let criterion = CrossEntropy::default()
-            .ignore(UNSCORED)
-            .class_weights(self.weights.clone());
+        let criterion = CrossEntropy::default().ignore(UNSCORED);
+        let criterion = criterion.class_weights(self.weights.clone());
         let seed = Some(step.seed());
         Ok(self.model.loss(&rows, &labels, &criterion, seed)?)
     }

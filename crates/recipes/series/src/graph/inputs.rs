@@ -9,10 +9,8 @@ use crate::forecast::{Past, SPANS};
 
 /// What a model that fills gaps reads of one target.
 pub(super) fn nearby<'g>(target: Batch<'g>, scaler: Scaler) -> Vec<Value<'g>> {
-    let (graph, values) = (
-        target.steps.graph,
-        target.steps.only(target.mask(), f64::NAN),
-    );
+    let graph = target.steps.graph;
+    let values = target.steps.only(target.mask(), f64::NAN);
     let (known, rows) = (values.is_known(), values.size(1).range());
     let backwards = values.size(1) - graph.integer(1) - rows;
     let reversed = |all: Value<'g>| all.along("Gather", 1, &[backwards]);
@@ -20,22 +18,15 @@ pub(super) fn nearby<'g>(target: Batch<'g>, scaler: Scaler) -> Vec<Value<'g>> {
     let [[before, after], [from, to]] = [values, rows.only(known, f64::NAN)]
         .map(|all| [carried(all), reversed(carried(reversed(all)))]);
     let line = before + (after - before) * (rows - from) / (to - from);
-    let level = line
-        .is_known()
-        .select(line, before.is_known().select(before, after));
+    let has_line = line.is_known();
+    let level = has_line.select(line, before.is_known().select(before, after));
     let [back, on] = [rows - from, to - rows].map(|distance| {
-        let furthest = FURTHEST as f64;
-        let distance = distance
-            .only(distance.is_known(), furthest)
-            .with("Min", graph.float(furthest));
+        let distance = distance.only(distance.is_known(), FURTHEST as f64);
+        let distance = distance.with("Min", graph.float(FURTHEST as f64));
         (distance + graph.float(1.0)).map("Log") / graph.float(2.0)
     });
-    vec![
-        scaled(level, &[scaler]),
-        known.map("Not").cast(Kind::Float),
-        back,
-        on,
-    ]
+    let level = scaled(level, &[scaler]);
+    vec![level, known.map("Not").cast(Kind::Float), back, on]
 }
 
 /// What a forecast reads of one target.

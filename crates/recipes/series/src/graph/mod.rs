@@ -14,68 +14,43 @@ use crate::forecast::SPANS;
 use crate::running::LARGEST_LOG_SCALE;
 
 pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
-    let (layout, encoder, gatherer) = (
-        &description.layout,
-        &description.encoder,
-        description.gatherer(),
-    );
+    let (layout, encoder) = (&description.layout, &description.encoder);
     let forecast = encoder.forecast.as_ref();
-    let cycles = match forecast.and_then(|forecast| forecast.segments.as_ref()) {
+    let clock_channels = forecast.map_or(0, |own| own.clock_channels());
+    let cycles = match encoder.segments() {
         Some(segments) => segments.cycles.clone(),
-        None => Vec::from_iter(
-            forecast
-                .filter(|own| own.clock_channels() > 0)
-                .map(|_| Cycle::Day),
-        ),
+        None => Vec::from_iter((clock_channels > 0).then_some(Cycle::Day)),
     };
-    let mut more = Vec::from_iter(
-        layout
-            .targets
-            .iter()
-            .filter(|_| encoder.reads_targets())
-            .cloned(),
-    );
+    let read = usize::from(encoder.reads_targets()) * layout.targets.len();
+    let mut more = layout.targets[..read].to_vec();
     more.extend(cycles.iter().map(|cycle| cycle.column()));
     graph.note("labels", &layout.targets);
     let width = encoder.features.note_columns(graph, layout, &more);
     let input = Batch::input(graph, "inputs", width);
 
-    let carries = graph.wants_state && gatherer.is_none() && encoder.fill.is_none();
+    let carries = graph.wants_state && description.carries_state();
     // A forecast's longest mean, and a row before it for each column's latest value.
     let kept = forecast.map_or(1, |_| SPANS[SPANS.len() - 1] + 1);
-    let rows = if carries {
-        with_history(input, kept, width)
-    } else {
-        input
-    };
+    let history = carries.then(|| with_history(input, kept, width));
+    let rows = history.unwrap_or(input);
     let mut parts = encoder.features.draw(layout, rows.steps);
-    for (target, &scaler) in encoder
-        .targets
-        .iter()
-        .enumerate()
-        .filter(|_| encoder.reads_targets())
-    {
+    for (target, &scaler) in encoder.targets[..read].iter().enumerate() {
         let values = rows.steps.pick([layout.width() + target]);
         parts.extend(match forecast {
             Some(forecast) => inputs::past(values, &forecast.past[target], scaler),
             None => inputs::nearby(rows.with(values), scaler),
         });
     }
-    let calendar =
-        segments::calendar((width - cycles.len()..width).map(|column| rows.steps.pick([column])));
-    parts.extend(
-        calendar
-            .into_iter()
-            .take(forecast.map_or(0, |own| own.clock_channels())),
-    );
+    let shares = (width - cycles.len()..width).map(|column| rows.steps.pick([column]));
+    parts.extend(segments::calendar(shares).into_iter().take(clock_channels));
     let mut encoded = bounded(Value::join(&parts));
     if carries {
         encoded = encoded.slice(1, kept as i64..i64::MAX);
     }
 
-    let (outputs, time) = match &gatherer {
-        Some(gatherer) => (
-            segments::draw(description, gatherer, (input, width), encoded),
+    let (outputs, time) = match &description.gatherer() {
+        Some(own) => (
+            segments::draw(description, own, (input, width), encoded),
             Axis::Fixed(1),
         ),
         None => (steps(description, input.with(encoded), carries), Axis::TIME),
@@ -86,14 +61,11 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
 
 /// The `kept` rows of the input `history`, followed by the `new` ones. The last go out again.
 fn with_history(new: Batch, kept: usize, width: usize) -> Batch {
-    let (graph, axes) = (
-        new.steps.graph,
-        [Axis::BATCH, Axis::Fixed(kept), Axis::Fixed(width)],
-    );
+    let graph = new.steps.graph;
+    let axes = [Axis::BATCH, Axis::Fixed(kept), Axis::Fixed(width)];
+    let history = graph.input("history", Kind::Float, &axes);
     let all = Batch {
-        steps: graph
-            .input("history", Kind::Float, &axes)
-            .along("Concat", 1, &[new.steps]),
+        steps: history.along("Concat", 1, &[new.steps]),
         lengths: new.lengths + graph.integer(kept as i64),
     };
     let times = new.lengths.unsqueeze(1) + graph.integer(kept as i64).range();
@@ -106,34 +78,24 @@ fn with_history(new: Batch, kept: usize, width: usize) -> Batch {
 /// What each target's outputs are multiplied by, in some `encoded` rows.
 fn units<'g>(description: &Description, encoded: Value<'g>) -> Value<'g> {
     let units = description.encoder.units(&description.layout);
-    let marks = encoded
-        .graph
-        .floats(units.iter().map(|unit| unit.map_or(f64::NAN, |_| 0.0)));
-    encoded
-        .pick(units.iter().map(|unit| unit.unwrap_or(0)))
-        .only(marks.is_known(), 1.0)
+    let marks = units.iter().map(|unit| unit.map_or(f64::NAN, |_| 0.0));
+    let marks = encoded.graph.floats(marks);
+    let picked = encoded.pick(units.iter().map(|unit| unit.unwrap_or(0)));
+    picked.only(marks.is_known(), 1.0)
 }
 
 /// The scaled outputs of a network that reads a row at a time, and any logarithms of their scales.
 fn steps<'g>(description: &Description, encoded: Batch<'g>, carries: bool) -> Value<'g> {
-    let (graph, network, encoder) = (
-        encoded.steps.graph,
-        &description.network,
-        &description.encoder,
-    );
+    let (network, encoder) = (&description.network, &description.encoder);
+    let graph = encoded.steps.graph;
     let (stack, cell, vectors) = match network.kind {
         RegressorKind::Lstm => ("lstm", Cell::Lstm, 2 * network.layers),
         _ => ("gru", Cell::Gru, network.layers),
     };
-    let axes = [
-        Axis::Fixed(vectors * network.members),
-        Axis::BATCH,
-        Axis::Fixed(network.hidden),
-    ];
-    let (state, mut finals) = (
-        carries.then(|| graph.input("state", Kind::Float, &axes)),
-        Vec::new(),
-    );
+    let [layers, hidden] = [vectors * network.members, network.hidden].map(Axis::Fixed);
+    let axes = [layers, Axis::BATCH, hidden];
+    let state = carries.then(|| graph.input("state", Kind::Float, &axes));
+    let mut finals = Vec::new();
     let (places, shape) = description.step();
     let targets = (0..encoder.outputs()).map(|output| output % encoder.targets.len());
     let units = units(description, encoded.steps).pick(targets.clone());
@@ -156,26 +118,20 @@ fn steps<'g>(description: &Description, encoded: Batch<'g>, carries: bool) -> Va
         finals.extend(last);
         let mut parts = vec![hidden.steps.linear("out") * units];
         if let Some(bases) = &bases {
-            parts[0] = parts[0]
-                + encoded
-                    .steps
-                    .pick(targets.clone().map(|target| bases[target]));
+            let places = targets.clone().map(|target| bases[target]);
+            parts[0] = parts[0] + encoded.steps.pick(places);
         }
-        parts.extend(description.interval.map(|_| {
-            Value::join(&[hidden.steps, steps.steps]).linear("scale")
-                * graph.float(Regressor::scale_factor(
-                    graph.array("scale.weight").shape[1],
-                ))
-                + units.map("Log")
-        }));
+        if description.interval.is_some() {
+            let scales = Value::join(&[hidden.steps, steps.steps]).linear("scale");
+            let factor = Regressor::scale_factor(graph.array("scale.weight").shape[1]);
+            parts.push(scales * graph.float(factor) + units.map("Log"));
+        }
         Value::join(&parts)
     });
     if let Some(state) = state {
         // A runtime gives zeros for a sequence without rows.
-        let has_rows = encoded
-            .lengths
-            .with("Greater", graph.integer(0))
-            .unsqueeze(1);
+        let has_rows = encoded.lengths.with("Greater", graph.integer(0));
+        let has_rows = has_rows.unsqueeze(1);
         let next = has_rows.select(finals[0].along("Concat", 0, &finals[1..]), state);
         graph.output("next_state", next, Kind::Float, &axes);
     }
@@ -184,27 +140,21 @@ fn steps<'g>(description: &Description, encoded: Batch<'g>, carries: bool) -> Va
 
 /// Brings the `outputs` to the targets' units, with the ends of any intervals.
 fn finish<'g>(description: &Description, input: Batch<'g>, outputs: Value<'g>, time: Axis) {
-    let (graph, encoder, count) = (
-        outputs.graph,
-        &description.encoder,
-        description.encoder.outputs(),
-    );
+    let (graph, encoder) = (outputs.graph, &description.encoder);
+    let count = encoder.outputs();
     let scalers = Vec::from_iter((0..count).map(|output| *encoder.scaler_of(output)));
     let gains = graph.floats((0..count).map(|output| encoder.gain(output)));
-    let floors = graph.floats(
-        (0..count).map(|output| match encoder.is_never_negative(output) {
-            true => 0.0,
-            false => f32::MIN.into(),
-        }),
-    );
+    let floor = |output| match encoder.is_never_negative(output) {
+        true => 0.0,
+        false => f32::MIN.into(),
+    };
+    let floors = graph.floats((0..count).map(floor));
     let values = outputs.pick(0..count);
     let mut named = vec![("predictions", values)];
     if let ends @ [_, ..] = &description.calibration.ends[..] {
         let limits = [-LARGEST_LOG_SCALE, LARGEST_LOG_SCALE].map(|limit| graph.float(limit));
-        let scales = outputs
-            .pick(count..2 * count)
-            .through("Clip", &limits, &[])
-            .map("Exp");
+        let logarithms = outputs.pick(count..2 * count);
+        let scales = logarithms.through("Clip", &limits, &[]).map("Exp");
         let end = |end: usize| values + scales * graph.floats(ends.iter().map(|own| own[end]));
         named.extend([("lower", end(0)), ("upper", end(1))]);
     }
@@ -214,11 +164,7 @@ fn finish<'g>(description: &Description, input: Batch<'g>, outputs: Value<'g>, t
             let given = input.steps.slice(2, -(count as i64)..i64::MAX);
             values = given.is_known().select(given, values);
         }
-        graph.output(
-            name,
-            input.with(values).masked(),
-            Kind::Float,
-            &[Axis::BATCH, time, Axis::Fixed(count)],
-        );
+        let axes = [Axis::BATCH, time, Axis::Fixed(count)];
+        graph.output(name, input.with(values).masked(), Kind::Float, &axes);
     }
 }

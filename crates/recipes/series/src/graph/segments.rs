@@ -12,12 +12,9 @@ use crate::segments::Gatherer;
 
 /// The sine and the cosine of each harmonic of some `shares` of cycles.
 pub(super) fn calendar<'g>(shares: impl Iterator<Item = Value<'g>>) -> Vec<Value<'g>> {
-    let angles = shares.flat_map(|own| {
-        (1..=HARMONICS).map(move |count| own * own.graph.float(TAU * count as f64))
-    });
-    angles
-        .flat_map(|angle| [angle.map("Sin"), angle.map("Cos")])
-        .collect()
+    let angle = |share: Value<'g>, count| share * share.graph.float(TAU * count as f64);
+    let angles = shares.flat_map(|own| (1..=HARMONICS).map(move |count| angle(own, count)));
+    Vec::from_iter(angles.flat_map(|angle| [angle.map("Sin"), angle.map("Cos")]))
 }
 
 /// The scaled outputs and any logarithms of their scales, side by side, as `[batch, 1, values]`.
@@ -28,42 +25,23 @@ pub(super) fn draw<'g>(
     (raw, width): (Batch<'g>, usize),
     encoded: Value<'g>,
 ) -> Value<'g> {
-    let (layout, encoder, graph, shape) = (
-        &description.layout,
-        &description.encoder,
-        encoded.graph,
-        gatherer.shape,
-    );
-    let [targets, look_back, segment, horizon, steps] = [
-        shape.targets,
-        shape.look_back,
-        shape.segment,
-        shape.horizon,
-        shape.steps(),
-    ]
-    .map(|size| size as i64);
+    let (layout, encoder) = (&description.layout, &description.encoder);
+    let (graph, shape) = (encoded.graph, gatherer.shape);
+    let [look_back, horizon] = [shape.look_back, shape.horizon].map(|size| size as i64);
+    let [targets, segment, steps] =
+        [shape.targets, shape.segment, shape.steps()].map(|size| size as i64);
     let back =
         |steps: i64| raw.lengths.unsqueeze(1) - graph.integer(steps) + graph.integer(steps).range();
-    let (past, origin) = (
-        raw.with(encoded).at(back(look_back)),
-        raw.with(encoded).at(back(1)),
-    );
+    let [past, origin] = [look_back, 1].map(|steps| raw.with(encoded).at(back(steps)));
     let columns = layout.width()..layout.width() + shape.targets;
-    let levels = scaled(
-        raw.at(back(look_back)).pick(columns.clone()),
-        &encoder.targets,
-    );
-    let has_begun = back(look_back)
-        .with("GreaterOrEqual", graph.integer(0))
-        .unsqueeze(2);
-    let (levels, latest) = (
-        levels.only(has_begun, f64::NAN),
-        origin.pick(encoder.bases(layout).into_iter().flatten()),
-    );
+    let levels = raw.at(back(look_back)).pick(columns.clone());
+    let levels = scaled(levels, &encoder.targets);
+    let has_begun = back(look_back).with("GreaterOrEqual", graph.integer(0));
+    let levels = levels.only(has_begun.unsqueeze(2), f64::NAN);
+    let latest = origin.pick(encoder.bases(layout).into_iter().flatten());
     let bases = encoder.bases(layout).into_iter().flatten();
-    let context = origin
-        .pick(bases.flat_map(|base| base + 1..=base + shape.context))
-        .reshape(&[0, targets, -1]);
+    let changes = bases.flat_map(|base| base + 1..=base + shape.context);
+    let context = origin.pick(changes).reshape(&[0, targets, -1]);
     let units = super::units(description, origin);
 
     // The steps ahead, as encoded rows in which all that is not known in advance is zero.
@@ -73,34 +51,24 @@ pub(super) fn draw<'g>(
     if shape.known > 0 {
         let axes = [Axis::BATCH, Axis::Fixed(shape.horizon), Axis::Fixed(width)];
         let ahead = graph.input("ahead", Kind::Float, &axes);
-        let rows = raw
-            .with(carried(raw.steps))
-            .at(back(1))
-            .along("Concat", 1, &[ahead]);
+        let last = raw.with(carried(raw.steps)).at(back(1));
+        let rows = last.along("Concat", 1, &[ahead]);
         let mut parts = encoder.features.draw(layout, rows);
-        parts.push(rows.pick(vec![
-            0;
-            all - shape.inputs
-                - (known.len() - gatherer.known.len())
-        ]));
-        parts.extend(calendar(
-            (columns.end..width).map(|column| rows.pick([column])),
-        ));
+        let of_targets = all - shape.inputs - (known.len() - gatherer.known.len());
+        parts.push(rows.pick(vec![0; of_targets]));
+        let shares = (columns.end..width).map(|column| rows.pick([column]));
+        parts.extend(calendar(shares));
         future = bounded(Value::join(&parts)).slice(1, 1..i64::MAX);
     }
     let future = future * graph.floats((0..all).map(|place| f64::from(known.contains(&place))));
-    let rows = past.along("Concat", 1, &[future]).pad(
-        &[0, 0, 0, 0, steps - look_back - horizon, 0],
-        graph.float(0.0),
-    );
+    let rows = past.along("Concat", 1, &[future]);
+    let pads = [0, 0, 0, 0, steps - look_back - horizon, 0];
+    let rows = rows.pad(&pads, graph.float(0.0));
 
     graph.members(description.network.members, |_| {
         let effect = (shape.known > 0).then(|| {
-            rows.pick(known.clone())
-                .linear("effect1")
-                .map("Relu")
-                .linear("effect2")
-                * units
+            let hidden = rows.pick(known.clone()).linear("effect1").map("Relu");
+            hidden.linear("effect2") * units
         });
         let less = |values: Value<'g>, first: i64| {
             effect.map_or(values, |own| values - own.slice(1, first..look_back))
@@ -110,10 +78,8 @@ pub(super) fn draw<'g>(
         let last = last.is_known().select(last, less(latest, look_back - 1));
         let rest = (rest - last).only(rest.is_known(), 0.0);
         let mean = |values: Value<'g>| values.sum(1) / graph.float(look_back as f64);
-        let (centred, least) = (
-            rest - mean(rest),
-            units * graph.float(ForecastShape::LEAST_DEVIATION),
-        );
+        let centred = rest - mean(rest);
+        let least = units * graph.float(ForecastShape::LEAST_DEVIATION);
         let deviation = (mean(centred * centred) + least * least).map("Sqrt");
         let rest = (rest / deviation).transpose(&[0, 2, 1]);
 
@@ -121,39 +87,28 @@ pub(super) fn draw<'g>(
         let read = rest.reshape(&[0, 0, -1, segment]).linear("segments");
         let later = graph.weight("positions.weight") + graph.weight("targets.weight").unsqueeze(1);
         let later = later + read.slice(2, 0..1) * graph.float(0.0);
-        let context = Value::join(&[
-            context,
-            (deviation / units).map("Log").transpose(&[0, 2, 1]),
-        ]);
+        let size = (deviation / units).map("Log").transpose(&[0, 2, 1]);
+        let context = Value::join(&[context, size]);
         let mut tokens = read.along("Concat", 2, &[later]) + context.linear("context").unsqueeze(2);
         if shape.inputs > 0 {
             let reduced = rows.pick(0..shape.inputs).linear("inputs1");
-            tokens = tokens
-                + reduced
-                    .reshape(&[0, steps / segment, -1])
-                    .linear("inputs2")
-                    .unsqueeze(1);
+            let by_segment = reduced.reshape(&[0, steps / segment, -1]);
+            tokens = tokens + by_segment.linear("inputs2").unsqueeze(1);
         }
-        let tokens =
-            tokens
-                .map("Relu")
-                .reshape(&[-1, steps / segment, description.network.hidden as i64]);
-        let lengths = graph
-            .integer(steps / segment)
-            .with("Expand", tokens.map("Shape").slice(0, 0..1));
-        let hidden = Batch {
+        let sequences = [-1, steps / segment, description.network.hidden as i64];
+        let tokens = tokens.map("Relu").reshape(&sequences);
+        let length = graph.integer(steps / segment);
+        let batch = Batch {
+            lengths: length.with("Expand", tokens.map("Shape").slice(0, 0..1)),
             steps: tokens,
-            lengths,
-        }
-        .recurrent("gru", Cell::Gru)
-        .0
-        .steps;
+        };
+        let hidden = batch.recurrent("gru", Cell::Gru).0.steps;
         let head = |layer, pace| {
-            (hidden.slice(1, look_back / segment..i64::MAX) * graph.float(pace))
+            let ahead = hidden.slice(1, look_back / segment..i64::MAX) * graph.float(pace);
+            let by_step = ahead
                 .linear(layer)
-                .reshape(&[-1, targets, steps - look_back])
-                .slice(2, 0..horizon)
-                .transpose(&[0, 2, 1])
+                .reshape(&[-1, targets, steps - look_back]);
+            by_step.slice(2, 0..horizon).transpose(&[0, 2, 1])
         };
         let straight = rest.linear("skip").transpose(&[0, 2, 1]) * graph.float(shape.skip_factor());
         let mut values = (head("out", 1.0) + straight) * deviation + last;
@@ -165,13 +120,9 @@ pub(super) fn draw<'g>(
         }
         let scales = shape.has_scales.then(|| {
             let before = rest.pick((0..shape.look_back).map(|step| step.saturating_sub(1)));
-            let sizes = (rest - before)
-                .map("Abs")
-                .reshape(&[0, 0, -1, segment])
-                .sum(3)
-                / graph.float(segment as f64);
-            let roughness =
-                sizes.reshape(&[0, 0, -1]) + graph.float(ForecastShape::LEAST_DEVIATION);
+            let moves = (rest - before).map("Abs").reshape(&[0, 0, -1, segment]);
+            let sizes = (moves.sum(3) / graph.float(segment as f64)).reshape(&[0, 0, -1]);
+            let roughness = sizes + graph.float(ForecastShape::LEAST_DEVIATION);
             let usual = (roughness.sum(2) / graph.float((look_back / segment) as f64)).map("Log");
             let mut read = vec![roughness.map("Log") - usual];
             read.extend(
@@ -184,11 +135,7 @@ pub(super) fn draw<'g>(
                 + usual / graph.float(2.0);
             head("scale", pace) + own.transpose(&[0, 2, 1]) + deviation.map("Log")
         });
-        Value::join(&Vec::from_iter(
-            [values]
-                .into_iter()
-                .chain(scales)
-                .map(|own| own.reshape(&[0, 1, -1])),
-        ))
+        let parts = [values].into_iter().chain(scales);
+        Value::join(&Vec::from_iter(parts.map(|own| own.reshape(&[0, 1, -1]))))
     })
 }
