@@ -131,10 +131,10 @@ fn train(flags: Train, mut held: Held, progress: &dyn Progress) -> Result<()> {
         return Ok(());
     }
     let most_sites = trained.test.as_ref().map_or(MOST_SITES, |_| 0);
-    print_scores("validation values", &trained.valid, most_sites)?;
+    print_scores("validation value", &trained.valid, most_sites)?;
     if let Some(test) = &trained.test {
         print("")?;
-        print_scores("test values", test, MOST_SITES)?;
+        print_scores("test value", test, MOST_SITES)?;
     }
     print("")?;
     let valid = &trained.valid.summary;
@@ -172,7 +172,7 @@ fn evaluate(flags: Eval, held: Held, progress: &dyn Progress) -> Result<()> {
     let evaluation = predictor.evaluate(&data, &selection, progress)?;
     if !flags.json {
         print_steps(&evaluation)?;
-        return print_scores("values", &evaluation, usize::MAX);
+        return print_scores("value", &evaluation, usize::MAX);
     }
     for line in evaluation.losses() {
         progress.warn(&line);

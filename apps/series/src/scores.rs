@@ -19,8 +19,8 @@ fn row(name: &str, metrics: Metrics) -> Vec<String> {
 }
 
 /// Prints each target's scores beside the baselines', then those of up to `most_sites` sites, and
-/// whether the model lost. `rows_are` says what was scored.
-pub fn print_scores(rows_are: &str, evaluation: &Evaluation, most_sites: usize) -> Result<()> {
+/// whether the model lost. `row_is` says what was scored.
+pub fn print_scores(row_is: &str, evaluation: &Evaluation, most_sites: usize) -> Result<()> {
     for (target, summary) in &evaluation.targets {
         let mut rows = Vec::from_iter(summary.rows().map(|(name, metrics)| row(name, metrics)));
         if (2..=most_sites).contains(&summary.sites.len()) {
@@ -30,7 +30,9 @@ pub fn print_scores(rows_are: &str, evaluation: &Evaluation, most_sites: usize) 
         }
         let header = [""].into_iter().chain(Metrics::NAMES).map(String::from);
         rows.insert(0, header.collect());
-        show(&format!("{target}, {} {rows_are}", summary.overall.count))?;
+        let count = summary.overall.count;
+        let plural = if count == 1 { "" } else { "s" };
+        show(&format!("{target}, {count} {row_is}{plural}"))?;
         print_columns(&rows)?;
         summary
             .overall

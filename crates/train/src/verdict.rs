@@ -131,9 +131,15 @@ impl Evidence {
             false => String::new(),
         };
         let baseline = |(name, score): &(String, f64)| format!("{} for {name}", self.shown(*score));
-        let baselines = Vec::from_iter(self.baselines.iter().map(baseline)).join(", ");
+        let defined = self.baselines.iter().filter(|(_, score)| score.is_finite());
+        let baselines = Vec::from_iter(defined.map(baseline)).join(", ");
+        let against = if baselines.is_empty() {
+            ""
+        } else {
+            ", against "
+        };
         let (score, value, examples) = (&self.score, self.shown(self.value), &self.examples);
-        format!("Its {score} is {value}{interval} on {examples}, against {baselines}.")
+        format!("Its {score} is {value}{interval} on {examples}{against}{baselines}.")
     }
 }
 

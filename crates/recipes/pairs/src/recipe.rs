@@ -33,10 +33,18 @@ pub fn train(
 ) -> Result<Outcome> {
     let mut other = Settings::default();
     other.model.kind = SiameseKind::Concat;
-    let (usual, mut overrides) = (overrides.apply(&Settings::default())?.model, overrides.clone());
-    let is_kind_given = overrides.apply(&other)?.model.kind == usual.kind || overrides.run()?.init.is_some();
+    let (usual, mut overrides) = (
+        overrides.apply(&Settings::default())?.model,
+        overrides.clone(),
+    );
+    let is_kind_given =
+        overrides.apply(&other)?.model.kind == usual.kind || overrides.run()?.init.is_some();
     // The default network cannot be an ensemble.
-    overrides.set("model", "kind", (!is_kind_given && usual.members > 1).then_some("aligned"));
+    overrides.set(
+        "model",
+        "kind",
+        (!is_kind_given && usual.members > 1).then_some("aligned"),
+    );
     refrain_recipes_core::train::<Pairs>((corpus, is_kind_given), &overrides, run, progress)
 }
 
