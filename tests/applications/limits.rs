@@ -196,7 +196,7 @@ fn vectors_arrays_and_models_that_are_too_large_are_refused() {
 
 #[test]
 fn a_size_in_a_model_file_is_not_trusted() {
-    for (scratch, predict, runs) in stored() {
+    for (scratch, predict, runs) in stored_by("1") {
         let bytes = scratch.read(&format!("{}/model.safetensors", runs[0]));
         let (header, values) =
             bytes[8..].split_at(u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize);

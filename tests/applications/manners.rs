@@ -1,11 +1,11 @@
 //! What every application does as a program in a shell.
 
-use crate::formats::stored;
+use crate::formats::stored_by;
 use crate::scratch::exits;
 
 #[test]
 fn help_has_examples_and_the_version_and_completions_are_printed() {
-    for (scratch, _, runs) in stored() {
+    for (scratch, _, runs) in stored_by("1") {
         let name = format!("refrain-{}", runs[0]);
         assert!(
             scratch
@@ -29,7 +29,7 @@ fn help_has_examples_and_the_version_and_completions_are_printed() {
 
 #[test]
 fn a_closed_pipe_ends_quietly() {
-    for (scratch, predict, runs) in stored() {
+    for (scratch, predict, runs) in stored_by("1") {
         let predict = predict.replace("RUN", runs[0]);
         let evaluate = predict
             .replace("predict", "eval")
@@ -45,7 +45,7 @@ fn a_closed_pipe_ends_quietly() {
 
 #[test]
 fn paths_may_have_spaces_and_accents() {
-    for (scratch, predict, runs) in stored() {
+    for (scratch, predict, runs) in stored_by("1") {
         let words = Vec::from_iter(predict.split(' '));
         let (data, run) = ("mes données à l'été.csv", "résultats/run 1");
         std::fs::copy(scratch.path(words[2]), scratch.path(data)).unwrap();
@@ -74,7 +74,7 @@ fn paths_may_have_spaces_and_accents() {
 
 #[test]
 fn a_runs_own_files_and_read_only_ones_are_not_replaced() {
-    for (scratch, predict, runs) in stored() {
+    for (scratch, predict, runs) in stored_by("1") {
         let (run, predict) = (runs[0], predict.replace("RUN", runs[0]));
         let mut commands = vec![format!("{predict} --out")];
         commands.extend(

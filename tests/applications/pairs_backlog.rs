@@ -218,3 +218,26 @@ fn clusters_do_not_chain_and_copies_stay_together() {
     };
     assert!(all[40..].iter().all(|own| apart(own) <= 2), "{all:?}");
 }
+
+#[test]
+fn labels_under_another_name_are_not_ignored_and_missing_texts_match_nothing() {
+    let scratch = Scratch::new("refrain-pairs");
+    let table = shared_words(60, 0, |shared, _| u8::from(shared > 2).to_string());
+    scratch.write("train.csv", format!("old,new,dup?\n{table}"));
+    let train = "train train.csv --out run --epochs 1 --hidden 8 --columns old,new";
+    scratch.fails(train, 1, &["train.csv", "\"dup?\" seems to hold labels"]);
+    scratch.succeeds(&format!("{train},dup?"));
+
+    scratch.write("blank.csv", "id,old,new\n1,,\n2,wa,\n");
+    let predicted = scratch.succeeds("predict run blank.csv").out;
+    assert!(
+        predicted.ends_with("1,0.000000,0\n2,0.000000,0\n"),
+        "{predicted}"
+    );
+    scratch.write("list.csv", "id,text\n1,\n2,\n3,wa wb\n4,wa wb\n");
+    let clusters = rows(&scratch.succeeds("cluster run list.csv").out);
+    assert_eq!(
+        Vec::from_iter(clusters.iter().map(|row| &*row[1])),
+        ["2", "2", "1", "1"]
+    );
+}

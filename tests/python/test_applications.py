@@ -267,3 +267,55 @@ def test_warnings_point_at_the_caller():
     with pytest.warns(refrain.RefrainWarning) as caught:
         refrain.pairs.train(pairs, **BRIEF)
     assert "without a label" in str(caught[0].message) and caught[0].filename == __file__
+
+
+def test_a_lone_series_is_forecast_by_its_own_clock():
+    days = pd.date_range(end="2015-10-23", periods=80, tz="Europe/Berlin")
+    values = pd.Series(np.sin(np.arange(80.0)), days, name="load")
+    model = refrain.series.train(values, horizon=4, **BRIEF)
+    expected = list(pd.date_range("2015-10-24", periods=4, tz="Europe/Berlin"))
+    assert list(model.predict(values, last=True).time) == expected
+    frame = pl.from_pandas(values.rename_axis("time").reset_index())
+    assert list(model.predict(frame, last=True)["time"]) == expected
+
+    weeks = values.set_axis(pd.period_range("2020-01-06", periods=80, freq="W"))
+    found = refrain.series.train(weeks, horizon=1, **BRIEF).predict(weeks, last=True)
+    assert list(found.time) == [weeks.index[-1] + 1]
+    elapsed = values.set_axis(pd.to_timedelta(np.arange(80), "min"))
+    found = refrain.series.train(elapsed, horizon=1, **BRIEF).predict(
+        elapsed, after=elapsed.index[-1]
+    )
+    assert list(found.time) == [pd.Timedelta(minutes=80)]
+
+
+def test_a_tagger_knows_its_arrays_and_its_labels():
+    arrays = list(np.random.default_rng(0).normal(size=(6, 30, 2)))
+    model = refrain.tagger.train([(own, own[:, 0] > 0) for own in arrays], **BRIEF)
+    found = model.predict(arrays[:2])
+    assert found["label"].dtype == bool and set(found["id"]) == {0, 1}
+    for wrong in (arrays[0].T, np.ones((30, 3))):
+        with pytest.raises(refrain.DataError, match="x1_of_2"):
+            model.predict([wrong])
+    frames = [(pd.DataFrame(own, columns=["a", "b"]), list("pqr") * 10) for own in arrays]
+    model = refrain.tagger.train(frames, merge={"s": ["q", "r"]}, **BRIEF)
+    assert list(model.predict([frames[0][0]]).columns[3:]) == ["probability_p", "probability_s"]
+
+
+def test_rows_of_dicts_and_columns_of_texts():
+    rows = questions(40)
+    model = refrain.pairs.train(rows, **BRIEF)
+    assert len(model.predict(("wa", "wb"))["probability"]) == 1
+    for texts in (pd.Series(["wa wb", "wc"], [5, 9]), pl.Series(["wa wb", "wc"])):
+        assert model.search(texts, "wc")["id"][0] == 1
+
+    clips = write_speech([8000, 16000])
+    for data in (
+        [dict(audio=dict(array=own, sampling_rate=16000), text="a") for own in clips],
+        [dict(array=own, sampling_rate=16000) for own in clips],
+        pd.DataFrame(dict(Wav=clips, sr=16000)),
+        [("0.wav", "a"), (Path("1.wav"), "b")],
+    ):
+        rates = refrain.asr.check(data, 8000)["rates"]
+        assert rates == {"8000" if isinstance(next(iter(data)), tuple) else "16000": 2}
+    with pytest.raises(refrain.DataError, match="int16"):
+        refrain.asr.check(clips[0].astype(np.int32), 8000)

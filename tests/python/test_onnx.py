@@ -338,7 +338,7 @@ def test_the_speech_guides_examples(capsys):
     samples, rate = soundfile.read("run/example.flac", dtype="int16")
     soundfile.write("a.wav", np.tile(samples, 2), rate)
     expected = run("asr", "transcribe run a.wav").split()[1:]
-    whole, streaming = re.findall("```python\n(.*?)```", guide, re.DOTALL)
+    *_, whole, streaming = re.findall("```python\n(.*?)```", guide, re.DOTALL)
     for example in (whole, streaming):
         exec(example, {})  # noqa: S102
         assert expected and capsys.readouterr().out.split() == expected

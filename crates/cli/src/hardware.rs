@@ -58,9 +58,11 @@ fn cores() -> usize {
     if !std::env::vars_os().any(|(name, _)| says_bound(&name)) {
         return own;
     }
-    let mut system = sysinfo::System::new();
-    system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
-    of_bound_ranks(own, Ranks::on_this_machine(), system.cpus().len())
+    let machine = sysinfo::System::new().map_or(own, |mut system| {
+        system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
+        system.cpus().len()
+    });
+    of_bound_ranks(own, Ranks::on_this_machine(), machine)
 }
 
 /// A rank that is bound sees its `own` cores alone. Those of a socket may be another rank's too.

@@ -63,6 +63,14 @@ pub fn parse_date(text: &str, order: DateOrder) -> Option<f64> {
     Some(moment(text, order, FIRST_YEAR)?.seconds)
 }
 
+/// Whether `text` is a date that says how far it is from UTC.
+pub fn has_offset(text: &str) -> bool {
+    let orders = [DateOrder::Dmy, DateOrder::Mdy].into_iter();
+    orders
+        .filter_map(|order| moment(text, order, FIRST_YEAR))
+        .any(|own| own.offset.is_some())
+}
+
 /// A year of two digits is among the hundred from `first_year`.
 pub(crate) fn moment(text: &str, order: DateOrder, first_year: i16) -> Option<Moment> {
     let mut text = text.trim().to_ascii_lowercase();

@@ -53,6 +53,8 @@ mod windows;
 
 pub use buckets::{even_buckets, length_buckets};
 pub use collate::{Padded, collate, pad};
+#[doc(hidden)]
+pub use dates::has_offset;
 pub use dates::{DateOrder, parse_date};
 pub use error::{ArrayError, Error, FaultyCell, Location, TableError, TextError};
 pub use npy::{Array, write_npy};

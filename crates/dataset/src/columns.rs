@@ -59,7 +59,10 @@ impl<'a> Free<'a> {
                     !self.taken.contains(column) && may_be_split(&table.columns()[*column])
                 };
                 let site = site.and_then(|site| table.column(&[site]).ok());
-                time_columns::split(table, site).filter(|columns| columns.iter().all(is_free))
+                let has_dates = || self.all().any(|column| holds_dates(table, column));
+                let fits =
+                    |own: &Vec<usize>| own.iter().all(is_free) && (own.len() > 1 || !has_dates());
+                time_columns::split(table, site).filter(fits)
             }
             _ => None,
         };

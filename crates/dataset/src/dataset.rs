@@ -170,8 +170,14 @@ impl Dataset {
         }
     }
 
-    /// The time that `setting` gave, if it gave one.
-    pub fn time(&self, setting: &str, text: Option<&str>) -> Result<Option<f64>> {
+    /// For each site, its rows before the time that `setting` gave, if it gave one. A time without
+    /// an offset is that of the site's own clock if it `is_local`, and else UTC.
+    pub fn rows_before(
+        &self,
+        setting: &str,
+        text: Option<&str>,
+        is_local: bool,
+    ) -> Result<Option<Vec<usize>>> {
         let Some(text) = text else { return Ok(None) };
         let (time, form) = if self.are_dates {
             let is_year = text.len() == "2021".len();
@@ -186,7 +192,23 @@ impl Dataset {
         };
         let name = &self.name;
         let refusal = || unfit!("{setting} is {text:?}, but the times of {name} need {form}");
-        time.map(Some).ok_or_else(refusal)
+        let (time, is_local) = (
+            time.ok_or_else(refusal)?,
+            is_local && !refrain_data::has_offset(text),
+        );
+        let before = |site: &Site| {
+            let clock = |step| {
+                if is_local {
+                    site.local(step)
+                } else {
+                    site.times[step]
+                }
+            };
+            (0..site.len())
+                .take_while(|&step| clock(step) < time)
+                .count()
+        };
+        Ok(Some(self.sites.iter().map(before).collect()))
     }
 }
 

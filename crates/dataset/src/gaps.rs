@@ -38,7 +38,7 @@ pub(crate) fn report_gaps(name: &str, sites: &[Site], are_dates: bool, progress:
     }
     if let Some((length, site, start, usual)) = longest {
         progress.warn(&format!(
-            "{name}: {} in time; the longest is {} in {} after {}, where rows are usually {} apart. A carried state runs on across them",
+            "{name}: {} in time; the longest is {} in {} after {}, where rows are usually {} apart. The model reads the rows on both sides of a gap as one sequence",
             counted(count, "gap"), span(length, are_dates), site.label(), usual.after(start, 0).trim_start_matches(CLOCK_DATE), span(usual.length(), are_dates)
         ));
     }

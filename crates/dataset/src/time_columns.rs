@@ -44,6 +44,7 @@ pub(crate) fn named(table: &Table, name: &str) -> Result<Vec<usize>> {
 }
 
 /// The columns of a year and its parts, if they tell nearly all the rows of each `site` apart.
+/// A year alone must tell all of them apart.
 pub(crate) fn split(table: &Table, site: Option<usize>) -> Option<Vec<usize>> {
     let find = |names| table.find_column(names).ok().flatten();
     let mut columns = vec![find(YEARS)?];
@@ -54,8 +55,12 @@ pub(crate) fn split(table: &Table, site: Option<usize>) -> Option<Vec<usize>> {
     columns.extend(CLOCK.into_iter().map_while(find).filter(|_| day.is_some()));
     let mut seen = HashSet::new();
     for row in table.rows().take(SAMPLE) {
-        let time = parse_date(&row.time(&columns), DateOrder::Dmy)?;
+        let time = match row.time(&columns) {
+            year if columns.len() == 1 => year.parse().ok()?,
+            date => parse_date(&date, DateOrder::Dmy)?,
+        };
         seen.insert((site.map(|site| row.cell(site)), time.to_bits()));
     }
-    (columns.len() > 1 && 10 * seen.len() > 9 * table.len().min(SAMPLE)).then_some(columns)
+    let (rows, is_lone) = (table.len().min(SAMPLE), columns.len() == 1);
+    (seen.len() == rows || !is_lone && 10 * seen.len() > 9 * rows).then_some(columns)
 }

@@ -207,3 +207,68 @@ fn a_forecast_writes_its_time_as_its_origin_is_written() {
         assert_eq!(rows[1][1..3], [59, 60].map(|day| date(day) + clock));
     }
 }
+
+#[test]
+fn a_time_without_an_offset_is_by_the_clock_of_the_data() {
+    let scratch = with_field();
+    let zoned = |rows: &mut Rows| {
+        rows[1..]
+            .iter_mut()
+            .for_each(|row| row[1] += "T00:00+09:00")
+    };
+    scratch.write("zoned.csv", edited(zoned));
+    let train = format!(
+        "train zoned.csv --target flux --test-after {} --out run {SMALL}",
+        date(140)
+    );
+    assert!(scratch.succeeds(&train).out.contains("10 test values"));
+    for (offset, count) in [("", 10), ("T00:00+09:00", 10), ("T00:00Z", 9)] {
+        let after = format!("run zoned.csv --after {}{offset}", date(140));
+        let scores = crate::asr_decoding::json(&scratch, &format!("eval {after}"));
+        let rows = scratch
+            .succeeds(&format!("predict {after}"))
+            .out
+            .lines()
+            .count();
+        assert_eq!(
+            (scores["count"].as_u64(), rows),
+            (Some(count), count as usize + 1)
+        );
+    }
+}
+
+#[test]
+fn a_year_alone_orders_the_rows() {
+    let scratch = with_field();
+    let rows = (1950..2020)
+        .rev()
+        .map(|year| format!("{year},{}\n", noise(0, year, 0)));
+    let table = format!("year,flux\n{}", String::from_iter(rows));
+    train(&scratch, "run", &table, "--horizon 1");
+    assert_eq!(
+        predict(&scratch, table, "--last")[1][1..3],
+        ["2019", "2020"]
+    );
+}
+
+#[test]
+fn a_regression_names_short_sites_and_another_pace() {
+    let scratch = with_field();
+    scratch.succeeds("train field.csv --target flux --epochs 1 --hidden 8 --window 40 --out run");
+    let said = |step: usize, count: usize| {
+        let kept = |rows: &mut Rows| {
+            *rows = [
+                &rows[..1],
+                &Vec::from_iter(rows[1..].iter().step_by(step).take(count).cloned()),
+            ]
+            .concat()
+        };
+        scratch.write("part.csv", edited(kept));
+        let said = scratch.succeeds("predict run part.csv").err;
+        ["too little history", "usually are 3 steps"].map(|own| said.contains(own))
+    };
+    assert_eq!(
+        [said(1, 40), said(1, 5), said(3, 40)],
+        [[false, false], [true, false], [false, true]]
+    );
+}

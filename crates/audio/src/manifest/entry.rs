@@ -78,12 +78,14 @@ pub(super) fn check_bounds<'a>(
     }
 }
 
-/// The subset that a `split` field names.
+/// The subset that the first word of a `split` field names, as in `test-clean`.
 pub(super) fn subset(name: &str) -> Option<Subset> {
-    match name.trim().to_lowercase().as_str() {
+    let name = name.trim().to_lowercase();
+    match name.split(|own: char| !own.is_alphabetic()).next()? {
         "train" | "training" => Some(Subset::Train),
-        "dev" | "val" | "valid" | "validation" => Some(Subset::Valid),
-        "test" | "testing" => Some(Subset::Test),
+        "dev" | "devel" | "development" | "val" | "valid" | "validation" => Some(Subset::Valid),
+        "test" | "testing" | "tst" | "eval" | "evaluation" | "held" | "heldout" | "hold"
+        | "holdout" => Some(Subset::Test),
         _ => None,
     }
 }

@@ -229,3 +229,13 @@ fn what_would_be_misread_is_refused() {
     let wrapped = corpus.list("path,text\na.wav,\"one,\ntwo\"\n").unwrap();
     assert_eq!(wrapped[0].transcript().unwrap(), "one, two");
 }
+
+#[test]
+fn the_usual_names_of_held_out_splits_are_known() {
+    use refrain_audio::Subset::{Test, Train, Valid};
+    let text = "path,split\na,train-100\nb,dev_other\nc,Eval92\nd,held-out\ne,extra\n";
+    let table = refrain_data::Table::parse("list.csv", text, &[]).unwrap();
+    let utterances = refrain_audio::Listing::of_table(&table).unwrap().utterances;
+    let found = Vec::from_iter(utterances.iter().map(|own| own.subset.unwrap()));
+    assert_eq!(found, [Train, Valid, Test, Test, Train]);
+}

@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _native
 from ._reporting import Reporter
-from ._tables import is_path
+from ._tables import cell, is_path
 
 # As in the binaries, this turns off candle's spinning pool, which would take the cores from ours.
 os.environ.setdefault("CANDLE_NUM_THREADS", "1")
@@ -16,12 +16,18 @@ def _value(value: Any) -> bool | str | list[str]:
     if isinstance(value, bool) or type(value).__name__ == "bool":
         return bool(value)
     if isinstance(value, Mapping):
-        return [f"{name}={own}" for name, own in value.items()]
+        # As in {"NREM": ["N1", "N2"]}, a list has the labels that its key is to stand for.
+        return [
+            f"{'+'.join(map(str, own))}={name}"
+            if isinstance(own, list | tuple | set)
+            else f"{name}={own}"
+            for name, own in value.items()
+        ]
     if is_path(value):
         return os.fspath(value)
     if hasattr(value, "__len__"):
         return [os.fspath(own) if is_path(own) else str(own) for own in value]
-    return str(value)
+    return cell(value) or str(value)
 
 
 def flags(keywords: Mapping[str, Any]) -> list[tuple[str, bool | str | list[str]]]:

@@ -1,6 +1,5 @@
 """Recordings and corpora on their way in."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,9 @@ import numpy as np
 
 from ._errors import DataError, SettingsError
 from ._features import hertz, one_channel
-from ._tables import columns_of, inputs, is_path, is_table, table
+from ._tables import columns_of, inputs, is_path, is_table, listed, table
+
+_RATES = ("rate", "sample_rate", "samplerate", "sampling_rate", "sr")
 
 
 def is_recording(data: Any) -> bool:
@@ -18,11 +19,21 @@ def is_recording(data: Any) -> bool:
     return hasattr(data, "__array__") and not is_table(data) and np.asarray(data).dtype != object
 
 
+def _is_audio(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return "array" in value
+    return is_recording(value) and np.ndim(value) > 0
+
+
 def _recording(place: str, audio: Any, rate: Any) -> tuple[Any, int]:
     if isinstance(audio, Mapping) and "array" in audio:
         audio, rate = audio["array"], audio.get("sampling_rate", rate)
     if rate is None:
         raise SettingsError("samples need their `rate` in hertz")
+    if getattr(audio, "dtype", None) == np.int32 and 0 < np.abs(audio).max(initial=0) <= 2**15:
+        raise DataError(
+            f"{place}: these int32 samples are silent at that scale; if they have 16 bits, give them as int16"
+        )
     try:
         return one_channel(audio), hertz(rate)
     except (TypeError, ValueError) as error:
@@ -35,8 +46,8 @@ def corpus(name: str, data: Any, rate: int | None) -> list[Any]:
         return inputs(name, data)
     if is_recording(data):
         data = {"audio": [data]}
-    elif not is_table(data):
-        items = list(data)
+    elif not is_table(data) and not is_table(data := listed(data)):
+        items = data
         if all(is_path(own) for own in items):
             return inputs(name, items)
         rows = [own if isinstance(own, tuple) else (own,) for own in items]
@@ -47,10 +58,15 @@ def corpus(name: str, data: Any, rate: int | None) -> list[Any]:
                 )
         data = dict(zip(["audio", "text", "speaker"], zip(*rows, strict=True), strict=False))
     columns = dict(columns_of(data))
-    audio = list(columns.get("audio", []))
-    if all(is_path(own) for own in audio):
-        paths = {"audio": [os.fspath(own) for own in audio]}
-        return inputs(name, columns | paths if audio else data)
-    rates = list(columns.get("rate", [rate] * len(audio)))
+    held = [key for key, own in columns.items() if _is_audio(next(iter(own), None))]
+    if not held:
+        return inputs(name, data)
+    key = "audio" if "audio" in held else "array" if "array" in held else held[0]
+    audio = list(columns[key])
+    given = (columns[own] for own in columns if own.lower() in _RATES)
+    rates = list(next(given, [rate] * len(audio)))
     recordings = [_recording(f"{name}[{at}]", own, rates[at]) for at, own in enumerate(audio)]
+    columns = {
+        own: values for own, values in columns.items() if own.lower() != "audio" and own != key
+    }
     return [table(f"<{name}>", columns | {"audio": range(len(audio))}, recordings)]

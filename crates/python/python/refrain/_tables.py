@@ -25,12 +25,30 @@ def _library(data: object) -> str | None:
     return next((name for name in ("pandas", "polars", "pyarrow") if name in names), None)
 
 
+def is_column(data: object) -> bool:
+    """Whether it is a series of pandas or Polars."""
+    return _library(data) is not None and hasattr(type(data), "to_frame")
+
+
 def is_table(data: object) -> bool:
+    if _library(data) == "polars" and hasattr(type(data), "collect"):
+        raise TypeError("a lazy frame has no rows yet; give frame.collect()")
     if _library(data) in ("pandas", "polars"):
         return hasattr(type(data), "columns")
     if isinstance(data, Mapping):
         return not any(is_table(own) for own in data.values())
     return hasattr(data, "__arrow_c_stream__")
+
+
+def listed(data: Any) -> Any:
+    """A list of dicts of values as a dict of columns, and any other iterable as a list."""
+    rows = list(data)
+    if not rows or not all(
+        isinstance(own, Mapping) and any(map(np.isscalar, own.values())) for own in rows
+    ):
+        return rows
+    names = {name: None for own in rows for name in own}
+    return {name: [own.get(name) for own in rows] for name in names}
 
 
 def cell(value: object) -> str:
@@ -40,6 +58,9 @@ def cell(value: object) -> str:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         value = value / np.timedelta64(1, "s")
     text = "" if isinstance(value, list | dict | np.ndarray) else str(value)
+    if hasattr(value, "start_time"):
+        # pandas writes a week as its first day and its last.
+        text = text.partition("/")[0]
     if isinstance(value, float | np.floating):
         text = text.removesuffix(".0")
     return "" if text in ("None", "nan", "NaT", "<NA>") else text
@@ -54,7 +75,7 @@ def _flattened(frame: Any) -> Any:
         has_time = any(name.lower() in ("time", "date") for name in frame.columns)
         name = (
             "time"
-            if values.name is None and hasattr(values, "year") and not has_time
+            if values.name is None and hasattr(values, "freq") and not has_time
             else values.name
         )
         if name is not None and str(name) not in frame.columns:
@@ -108,9 +129,13 @@ def inputs(name: str, data: Any, other: Callable[[str, Any], Any] | None = None)
     """The paths and tables of the argument `name`. `other` converts a value that is neither."""
     if data is None:
         return []
+    data = listed(data) if isinstance(data, list | tuple) else data
     parts = {f"<{name}>": data}
-    if isinstance(data, list | tuple):
-        parts = {f"<{name} {number}>": own for number, own in enumerate(data)}
+    if isinstance(data, list):
+        # These are the names of sites and recordings too.
+        parts = {
+            str(at) if name == "data" else f"<{name} {at}>": own for at, own in enumerate(data)
+        }
     elif isinstance(data, Mapping) and not is_table(data):
         parts = {str(key): own for key, own in data.items()}
     if not parts:
@@ -123,7 +148,7 @@ def inputs(name: str, data: Any, other: Callable[[str, Any], Any] | None = None)
             return table(own, value)
         if other is None:
             raise TypeError(
-                f"{own} is a {type(value).__name__}; give a path, a frame or a dict of columns"
+                f"`{name}` has a {type(value).__name__}; give a path, a frame or a dict of columns"
             )
         return other(own, value)
 
@@ -142,6 +167,8 @@ def _parser(example: Any) -> Callable[[str], Any]:
         return datetime.datetime.fromisoformat
     if isinstance(example, datetime.date):
         return lambda text: datetime.date.fromisoformat(text[:10])
+    if isinstance(example, datetime.timedelta):
+        return lambda text: datetime.timedelta(seconds=float(text))
     if hasattr(example, "freq"):
         return lambda text: type(example)(text, example.freq)
     return str
@@ -149,6 +176,8 @@ def _parser(example: Any) -> Callable[[str], Any]:
 
 def _source(data: Any, name: str | None) -> Any:
     """The values that the column `name` of a table has, if it has that."""
+    if not is_table(data):
+        return None
     if _library(data) == "pandas":
         columns = _flattened(data).items()
     else:
@@ -157,8 +186,10 @@ def _source(data: Any, name: str | None) -> Any:
 
 
 def _typed(texts: list[str], source: Any) -> list[Any]:
-    """Ids, labels or times in the type of their `source`. Without one, whole numbers are `int`."""
-    example = 0 if source is None else next((own for own in source if cell(own)), "")
+    """Ids, labels or times in the type of their `source`, or else as `bool` or `int` if they are so."""
+    example: Any = False if set(texts) <= {"True", "False"} else 0
+    if source is not None:
+        example = next((own for own in source if cell(own)), "")
     parse = _parser(
         example.astype("M8[us]").item() if isinstance(example, np.datetime64) else example
     )
@@ -171,6 +202,23 @@ def _typed(texts: list[str], source: Any) -> list[Any]:
     ):
         return texts
     return [values[text] for text in texts]
+
+
+def _times(kind: str | None, times: list[datetime.datetime], source: Any, by_clock: bool) -> Any:
+    """A column of the type of `source`. Days ahead go `by_clock`, even if its zone's offset changes."""
+    library, naive = (
+        importlib.import_module(kind or "numpy"),
+        [own.replace(tzinfo=None) for own in times],
+    )
+    if kind == "pandas":
+        return library.array(
+            naive if by_clock and hasattr(source.dtype, "tz") else times, source.dtype
+        )
+    if kind == "polars" and by_clock:
+        return library.Series(naive).dt.replace_time_zone(source.dtype.time_zone).cast(source.dtype)
+    if kind == "polars":
+        return library.Series(times, dtype=source.dtype)
+    return np.array(times, "M8[us]") if kind is None and times[0].tzinfo is None else times
 
 
 def frame_like(
@@ -194,15 +242,11 @@ def frame_like(
     for name in made.keys() & sources.keys():
         source = _source(first, sources[name])
         made[name] = _typed(made[name], source)
-        are_times = made[name] and isinstance(made[name][0], datetime.datetime)
-        if are_times and kind in ("pandas", "polars"):
-            made[name] = (
-                library.Series(values=made[name], dtype=source.dtype)
-                if kind == "polars"
-                else library.array(made[name], source.dtype)
-            )
-        elif are_times and kind is None and made[name][0].tzinfo is None:
-            made[name] = np.array(made[name], "M8[us]")
+        if made[name] and isinstance(made[name][0], datetime.datetime):
+            rows = zip(columns[name], columns.get("origin", []), strict=False)
+            is_ahead = name == "time" and "origin" in columns
+            by_clock = is_ahead and all(time[11:19] == origin[11:19] for time, origin in rows)
+            made[name] = _times(kind, made[name], source, by_clock)
     if kind is None:
         texts = {name for name, own in made.items() if len(own) and isinstance(own[0], str)}
         return {

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _model
 from ._calls import call
 from ._errors import DataError
-from ._tables import FilePath, frame_like, inputs, is_path, is_table
+from ._tables import FilePath, frame_like, inputs, is_column, is_path, is_table, listed
 
 __all__ = ["Model", "Settings", "normalize", "train"]
 
@@ -54,8 +54,11 @@ class _Listed(_Questions, total=False):
 def _pairs(name: str, data: Any) -> list[Any]:
     if data is None or is_path(data) or is_table(data):
         return inputs(name, data)
-    rows = list(data)
-    if all(is_path(own) or is_table(own) for own in rows):
+    is_one = (
+        isinstance(data, tuple) and len(data) == 2 and all(isinstance(own, str) for own in data)
+    )
+    rows = listed([data] if is_one else data)
+    if is_table(rows) or all(is_path(own) or is_table(own) for own in rows):
         return inputs(name, rows)
     for number, row in enumerate(rows):
         if isinstance(row, str) or len(row) not in (2, 3) or len(row) != len(rows[0]):
@@ -99,6 +102,7 @@ class Model(_model.Model):
         return self._evaluate({"data": _pairs("data", data)}, keywords)
 
     def _listed(self, command: str, questions: Any, keywords: dict[str, Any]) -> Any:
+        questions = questions.to_frame("text") if is_column(questions) else questions
         keywords = {"index": self._encodings.path / "index.safetensors"} | keywords
         columns = self._call(command, _questions(questions), keywords)["columns"]
         sources: dict[str, str | None] = {"id": "id", "representative": "id"}

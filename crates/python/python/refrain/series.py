@@ -5,18 +5,18 @@ Data is a path, a frame, a dict of columns, a list or dict of those, or an array
 """
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 
 from . import _model
 from ._errors import DataError
-from ._tables import FilePath, frame_like, inputs
+from ._tables import FilePath, frame_like, inputs, is_column
 
 __all__ = ["Model", "Settings", "train"]
 
-Time: TypeAlias = str | float | date | np.datetime64
+Time: TypeAlias = str | float | date | timedelta | np.datetime64
 Sites: TypeAlias = str | Sequence[str | int]
 
 
@@ -51,8 +51,20 @@ def _array(name: str, values: Any) -> tuple[str, Any]:
         raise DataError(f"{name} is no path, frame or array of numbers: {error}") from None
 
 
+def _as_table(data: Any) -> Any:
+    """A lone series of values as a table with one column."""
+    if is_column(data):
+        return data.to_frame(str(data.name or "value"))
+    if isinstance(data, list | tuple) and any(isinstance(own, np.ndarray) for own in data):
+        raise DataError("give one array of [time, site, feature], or a list of tables")
+    return {"value": data} if isinstance(data, np.ndarray) and data.ndim == 1 else data
+
+
 def _data(**given: Any) -> dict[str, list[Any]]:
-    return {name: inputs(name, own, _array) for name, own in given.items()}
+    return {
+        name: inputs(name, own if "targets" in name else _as_table(own), _array)
+        for name, own in given.items()
+    }
 
 
 class Model(_model.Model):
@@ -74,6 +86,7 @@ class Model(_model.Model):
 
         A path gives a dict of arrays. With `out`, they go to that file instead.
         """
+        data = _as_table(data)
         given, flags = _data(data=data, targets=targets, static=static), {**keywords, "last": last}
         if isinstance(data, np.ndarray) and out is None:
             with _model.scratch("predictions.npy") as path:
@@ -110,6 +123,8 @@ def train(
     **settings: Unpack[Settings],
 ) -> Model:
     """Trains on `data`, or else on a simulated sample. Settings that you leave out are fitted to it."""
+    if is_column(data) or isinstance(data, np.ndarray) and data.ndim == 1:
+        settings.setdefault("target", [str(getattr(data, "name", None) or "value")])
     given = _data(
         data=data, targets=targets, static=static, valid=valid, valid_targets=valid_targets
     )

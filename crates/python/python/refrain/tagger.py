@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _model
 from ._errors import DataError
-from ._tables import FilePath, frame_like, inputs, table
+from ._tables import FilePath, columns_of, frame_like, inputs, is_table, table
 
 __all__ = ["Model", "Settings", "train"]
 
@@ -27,7 +27,7 @@ class Settings(_model.TableSettings, _Recordings, total=False):
 
     label: str
     subject: str
-    merge: str | Sequence[str] | Mapping[str, str]
+    merge: str | Sequence[str] | Mapping[str, str | list[str]]
     unscored: str | Sequence[str | int]
     class_weights: str | Mapping[Any, float]
     normalize: Literal["training", "recording", "both"]
@@ -43,22 +43,20 @@ class _Reading(_Recordings, total=False):
 
 def _recording(name: str, given: Any) -> Any:
     features, *labels = given if isinstance(given, tuple) else (given,)
-    if np.ndim(features) != 2 or len(labels) > 1:
+    if len(labels) > 1 or not is_table(features) and np.ndim(features) != 2:
         raise DataError(
-            f"{name}: give a list of recordings, each [steps, features] or a tuple of that and its labels"
+            "give a list of recordings, each [steps, features] or a tuple of that and its labels"
         )
-    columns = {f"x{number}": own for number, own in enumerate(np.asarray(features).T)}
+    if is_table(features):
+        columns = dict(columns_of(features))
+    else:
+        # With the width in each name, a model finds no column in an array of another width.
+        rows = np.asarray(features).T
+        columns = {f"x{number}_of_{len(rows)}": own for number, own in enumerate(rows, 1)}
     if labels:
-        columns["label"] = labels[0] if np.ndim(labels[0]) else labels * len(features)
+        steps = len(next(iter(columns.values()), []))
+        columns["label"] = labels[0] if np.ndim(labels[0]) else labels * steps
     return table(name, columns)
-
-
-def _inputs(name: str, data: Any) -> list[Any]:
-    """The recordings of a list are named by their places in it."""
-    parts = inputs(name, data, _recording)
-    if name != "data" or not isinstance(data, list | tuple):
-        return parts
-    return [own if isinstance(own, str) else (str(at), *own[1:]) for at, own in enumerate(parts)]
 
 
 class Model(_model.Model):
@@ -73,19 +71,21 @@ class Model(_model.Model):
 
         Other data gives a dict of arrays. With `out`, they go to that file instead.
         """
-        result = self._call("predict", {"data": _inputs("data", data)}, {**keywords, "out": out})
+        result = self._call(
+            "predict", {"data": inputs("data", data, _recording)}, {**keywords, "out": out}
+        )
         recording, label = self._native.key_columns
         sources = {"id": keywords.get("id", recording), "label": label}
         return frame_like(data, result["columns"], sources, by_row=True)
 
     def evaluate(self, data: Any, **keywords: Unpack[_Reading]) -> dict[str, Any]:
         """The scores, pooled and for each recording, as `eval --json` gives them."""
-        return self._evaluate({"data": _inputs("data", data)}, keywords)
+        return self._evaluate({"data": inputs("data", data, _recording)}, keywords)
 
 
 def train(
     data: Any = None, *, valid: Any = None, progress: bool = True, **settings: Unpack[Settings]
 ) -> Model:
     """Trains on `data`, or else on simulated nights. Settings that you leave out are fitted to it."""
-    given = {"data": _inputs("data", data), "valid": _inputs("valid", valid)}
+    given = {"data": inputs("data", data, _recording), "valid": inputs("valid", valid, _recording)}
     return Model._made(["train"], given, settings, progress)

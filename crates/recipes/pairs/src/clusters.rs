@@ -31,7 +31,13 @@ impl<'a> Index<'a> {
         let (count, mut firsts) = (self.questions.len(), HashMap::new());
         let (mut copies, mut near) = (vec![Vec::new(); count], vec![Vec::new(); count]);
         for (row, question) in self.questions.iter().enumerate() {
-            copies[*firsts.entry(plain(&question.text)).or_insert(row)].push(row);
+            let first = *firsts.entry(plain(&question.text)).or_insert(row);
+            copies[if question.text.trim().is_empty() {
+                row
+            } else {
+                first
+            }]
+            .push(row);
         }
         let rows = Vec::from_iter((0..count).filter(|&row| !copies[row].is_empty()));
         let mut pairs = BTreeSet::new();

@@ -60,9 +60,12 @@ pub(crate) fn plain(text: &str) -> String {
     Normalizer::Unicode.apply(text)
 }
 
-/// Such texts are duplicates, whatever a model says.
-pub(crate) fn are_identical([left, right]: [&str; 2]) -> bool {
-    plain(left) == plain(right)
+/// What needs no model: a missing text is no duplicate of any, and the same texts are duplicates.
+pub(crate) fn foregone(texts @ [left, right]: [&str; 2], has_same_ids: bool) -> Option<bool> {
+    match texts.iter().any(|text| text.trim().is_empty()) {
+        true => Some(false),
+        false => (has_same_ids && plain(left) == plain(right)).then_some(true),
+    }
 }
 
 /// A trained model, ready to score pairs.
@@ -252,7 +255,7 @@ impl Matcher {
         encoded: &[Encoded],
     ) -> Result<Vec<Prediction>> {
         let decide = |((read, pair), [left, right]): ((Read, &Pair), &Encoded)| {
-            let is_same = left.ids == right.ids && are_identical([&pair.left, &pair.right]);
+            let is_same = foregone([&pair.left, &pair.right], left.ids == right.ids);
             self.decide(read, is_same, self.threshold())
         };
         let all = self.read(&Vec::from_iter(encoded.iter().flatten()))?;
@@ -260,11 +263,18 @@ impl Matcher {
         all.map(decide).collect()
     }
 
-    /// Texts that are the same have the highest probability or score, whatever the network says.
-    pub(crate) fn decide(&self, read: Read, is_same: bool, threshold: f64) -> Result<Prediction> {
-        let [probability, value] = match self.labels() {
-            Labels::Duplicates if is_same => [1.0; 2],
-            Labels::Scores([_, highest]) if is_same => [1.0, *highest],
+    /// A [`foregone`] pair has the lowest or the highest probability or score, whatever the network says.
+    pub(crate) fn decide(
+        &self,
+        read: Read,
+        is_same: Option<bool>,
+        threshold: f64,
+    ) -> Result<Prediction> {
+        let [probability, value] = match (self.labels(), is_same) {
+            (Labels::Duplicates, Some(is_same)) => [f64::from(is_same); 2],
+            (Labels::Scores(range), Some(is_same)) => {
+                [f64::from(is_same), range[usize::from(is_same)]]
+            }
             _ => read,
         };
         ensure_model!(

@@ -13,7 +13,7 @@ use refrain_train::Progress;
 use crate::encoder::in_list;
 use crate::encodings::{Encodings, read_or_make};
 use crate::labels::Labels;
-use crate::matcher::{BATCH, Matcher, Prediction, are_identical};
+use crate::matcher::{BATCH, Matcher, Prediction, foregone};
 use crate::neighbours::{Exact, approximate};
 use crate::words::{WordIndex, highest};
 
@@ -200,8 +200,8 @@ impl<'a> Index<'a> {
             let mut hits = Vec::with_capacity(shortlist.len());
             for (&candidate, read) in shortlist.iter().zip(&mut all) {
                 let question = &self.questions[candidate];
-                let is_same = queries.tokens[row].ids == self.encodings.tokens[candidate].ids
-                    && are_identical([query, &question.text]);
+                let has_same_ids = queries.tokens[row].ids == self.encodings.tokens[candidate].ids;
+                let is_same = foregone([query, &question.text], has_same_ids);
                 let prediction = self.matcher.decide(read, is_same, self.threshold)?;
                 hits.push(Hit {
                     question,
@@ -218,9 +218,15 @@ impl<'a> Index<'a> {
 
     /// The probability of each pair of listed questions.
     pub(crate) fn score(&self, pairs: &[(usize, usize)]) -> Result<Vec<f64>> {
-        let decide = |read| self.matcher.decide(read, false, self.threshold);
+        let decide = |(read, &(one, other)): (_, &(usize, usize))| {
+            let is_same = foregone([one, other].map(|row| &*self.questions[row].text), false);
+            Ok(self
+                .matcher
+                .decide(read, is_same, self.threshold)?
+                .probability)
+        };
         let all = self.read(&self.encodings, pairs)?.into_iter();
-        all.map(|read| Ok(decide(read)?.probability)).collect()
+        all.zip(pairs).map(decide).collect()
     }
 
     /// What the model says of each row of `queries` with a listed question.

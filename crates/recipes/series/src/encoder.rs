@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use refrain_data::Scaler;
-use refrain_dataset::{Calendar, Dataset, Features, Layout, bounded};
+use refrain_dataset::{Calendar, Dataset, Features, Interval, Layout, bounded};
 use refrain_recipes_core::{Result, ensure_data};
 use refrain_train::Progress;
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,30 @@ pub(crate) struct Encoder {
     /// What each target's predictions are multiplied by, so that they have the total of training.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gains: Vec<f64>,
+    /// For a model that is no forecast.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pace: Option<Pace>,
+}
+
+/// How the rows that a model was trained on follow each other.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pace {
+    pub interval: Interval,
+    /// The rows that training usually showed it before a prediction.
+    pub history: usize,
+}
+
+impl Pace {
+    /// `reach` has each site and the end of its training rows.
+    fn of(dataset: &Dataset, reach: &[(usize, usize)], window: usize) -> Option<Self> {
+        let differences =
+            |&(site, end): &(usize, usize)| dataset.sites[site].differences().take(end - 1);
+        Some(Self {
+            interval: Interval::usual(reach.iter().flat_map(differences), dataset.are_dates)?,
+            history: reach.iter().map(|own| own.1).fold(window, usize::min) / 2,
+        })
+    }
 }
 
 /// The part of an encoded row that comes from one input.
@@ -53,6 +77,7 @@ impl Encoder {
             fill: None,
             never_negative: Vec::new(),
             gains: Vec::new(),
+            pace: None,
         }
     }
 
@@ -88,6 +113,8 @@ impl Encoder {
         let mut encoder = Self::plain(features, targets);
         if settings.horizon > 0 {
             encoder.forecast = Some(Forecast::fit(split, &encoder.targets, all, spreads)?);
+        } else {
+            encoder.pace = Pace::of(dataset, &reach, settings.window);
         }
         encoder.fill = settings.fill.then(|| Fill::fit(split)).transpose()?;
         ensure_data!(

@@ -33,19 +33,18 @@ impl Origins {
         forecast: Option<&Forecast>,
     ) -> Result<Vec<Range<usize>>> {
         let after = match self {
-            Origins::After(time) => dataset.time("`origins.after`", Some(time))?,
+            Origins::After(time) => dataset.rows_before("`origins.after`", Some(time), true)?,
             _ => None,
         };
-        let steps = Vec::from_iter(dataset.sites.iter().map(|site| {
+        let steps = Vec::from_iter(dataset.sites.iter().enumerate().map(|(index, site)| {
             let is_last = *self == Origins::Last;
             let end = match forecast.is_some_and(|own| is_last || own.has_known()) {
                 true => observed(site),
                 false => site.len(),
             };
-            let is_early = |&time: &f64| after.is_some_and(|after| time < after);
             match is_last {
                 true => end.saturating_sub(1)..end,
-                false => site.times.partition_point(is_early).min(end)..end,
+                false => after.as_ref().map_or(0, |own| own[index]).min(end)..end,
             }
         }));
         ensure_data!(

@@ -127,6 +127,7 @@ impl Recipe for Series {
             settings = sample_settings();
         }
         (settings.columns.find_codes, settings.columns.find_calendar) = (true, true);
+        settings.split.local_times = true;
         if overrides.apply(&settings)?.series.horizon > 0 {
             // A window of the least length stands for none being given.
             (settings.model.kind, settings.series.window) = (RegressorKind::Segrnn, 1);

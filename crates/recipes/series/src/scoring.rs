@@ -42,12 +42,13 @@ impl Predictor {
         }
         let dataset = self.read(data, true, progress)?;
         let named = dataset.named("`selection.sites`", &selection.sites)?;
-        let after = dataset.time("`selection.after`", selection.after.as_deref())?;
-        let before = dataset.time("`selection.before`", selection.before.as_deref())?;
-        let times = after.unwrap_or(f64::NEG_INFINITY)..before.unwrap_or(f64::INFINITY);
+        let after = dataset.rows_before("`selection.after`", selection.after.as_deref(), true)?;
+        let before =
+            dataset.rows_before("`selection.before`", selection.before.as_deref(), true)?;
         let chosen = |site: usize, step: usize| {
             (selection.sites.is_empty() || named[site])
-                && times.contains(&dataset.sites[site].times[step])
+                && after.as_ref().is_none_or(|own| step >= own[site])
+                && before.as_ref().is_none_or(|own| step < own[site])
         };
         self.score(&dataset, chosen, progress)
     }

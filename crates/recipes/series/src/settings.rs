@@ -149,6 +149,8 @@ pub struct SplitSettings {
     pub test_sites: Vec<String>,
     /// The time from which all sites' rows are.
     pub test_after: Option<String>,
+    /// Whether a time without an offset is by each site's own clock, and not UTC. A new run sets it.
+    pub local_times: bool,
     /// What is validated on if no flag names it.
     pub held_out: HeldOut,
     /// The parts of a cross-validation, or 0 for none.

@@ -68,11 +68,11 @@ impl Split {
         ];
         for (role, set, sites, after) in sets {
             let whole = dataset.named(&format!("`split.{set}_sites`"), sites)?;
-            let start = dataset.time(&format!("`split.{set}_after`"), after.as_deref())?;
-            let start = start.unwrap_or(f64::INFINITY);
-            for ((site, roles), is_whole) in dataset.sites.iter().zip(&mut roles).zip(whole) {
-                let first = site.times.partition_point(|&time| time < start);
-                roles[if is_whole { 0 } else { first }..].fill(role);
+            let (setting, is_local) = (format!("`split.{set}_after`"), given.local_times);
+            let before = dataset.rows_before(&setting, after.as_deref(), is_local)?;
+            for (site, roles) in roles.iter_mut().enumerate() {
+                let first = before.as_ref().map_or(roles.len(), |own| own[site]);
+                roles[if whole[site] { 0 } else { first }..].fill(role);
             }
         }
         let (split, name) = (Self::of(&dataset, roles), &dataset.name);

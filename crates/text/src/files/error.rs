@@ -35,6 +35,16 @@ pub enum Error {
         /// The row.
         location: Location,
     },
+    /// A file that would be taken for duplicates alone seems to have labels.
+    #[error(
+        "{location}: column {column:?} seems to hold labels; name it third in `text.columns`, or remove it to take every pair for a duplicate"
+    )]
+    UnnamedLabel {
+        /// The header.
+        location: Location,
+        /// The column of noes and yeses.
+        column: String,
+    },
     /// No column is named as a label is.
     #[error(
         "{location}: found no label column, such as is_duplicate or label, among {}; \

@@ -39,6 +39,8 @@ pub struct PairReader {
     count: usize,
     failed: bool,
     takes_any: bool,
+    /// Where labels are taken to be lacking: each other column that has held only noes and yeses, and whether it has held each.
+    suspects: Vec<(usize, [bool; 2])>,
     /// Whether `None` is a class, and not a missing label.
     #[doc(hidden)]
     pub keeps_none: bool,
@@ -72,7 +74,7 @@ impl PairReader {
     /// The same for labels of any kind, which are in each pair's `grade` too.
     ///
     /// If it `may_lack` labels, a file that has only texts and ids is read without them, as is one of
-    /// which two columns are given.
+    /// which two columns are given. It then ends in an error if another column reads as labels.
     pub fn open_any(
         data: &(impl Readable + ?Sized),
         columns: Columns,
@@ -86,6 +88,12 @@ impl PairReader {
         let lacks = may_lack && is_bare && matches!(label, Err(Error::NoLabelColumn { .. }));
         let mut reader = Self::of(plain.rows, columns, !lacks)?;
         reader.takes_any = true;
+        let others = 0..reader.rows.header().columns().len();
+        let is_free = |own: &usize| lacks && !reader.texts.contains(own) && reader.id != Some(*own);
+        reader.suspects = others
+            .filter(is_free)
+            .map(|own| (own, [false; 2]))
+            .collect();
         Ok(reader)
     }
 
@@ -117,14 +125,30 @@ impl PairReader {
             count: 0,
             failed: false,
             takes_any: false,
+            suspects: Vec::new(),
             keeps_none: false,
         })
     }
 
     fn next_pair(&mut self) -> Result<Option<Pair>, Error> {
         let Some(mut row) = self.rows.next_row()? else {
-            return Ok(None);
+            let header = self.rows.header();
+            let suspect = self.suspects.iter().find(|(_, seen)| *seen == [true; 2]);
+            return suspect.map_or(Ok(None), |&(column, _)| {
+                Err(Error::UnnamedLabel {
+                    location: header.location().clone(),
+                    column: header.columns()[column].clone(),
+                })
+            });
         };
+        self.suspects
+            .retain_mut(|(column, seen)| match row.take_value(*column) {
+                Ok(cell) if is_missing(&cell) => true,
+                Ok(cell) => label::parse(&cell)
+                    .map(|own| seen[usize::from(own)] = true)
+                    .is_some(),
+                Err(_) => false,
+            });
         let mut pair = Pair {
             id: match self.id {
                 Some(column) => row.take_value(column)?,
