@@ -30,7 +30,7 @@ fn help_has_examples_and_the_version_and_completions_are_printed() {
 #[test]
 fn a_closed_pipe_ends_quietly() {
     for (scratch, predict, runs) in stored_by("1") {
-        let predict = predict.replace("RUN", runs[0]);
+        let predict = predict.replace("RUN", &runs[0]);
         let evaluate = predict
             .replace("predict", "eval")
             .replace("transcribe", "eval");
@@ -75,7 +75,7 @@ fn paths_may_have_spaces_and_accents() {
 #[test]
 fn a_runs_own_files_and_read_only_ones_are_not_replaced() {
     for (scratch, predict, runs) in stored_by("1") {
-        let (run, predict) = (runs[0], predict.replace("RUN", runs[0]));
+        let (run, predict) = (&*runs[0], predict.replace("RUN", &runs[0]));
         let mut commands = vec![format!("{predict} --out")];
         commands.extend(
             match run {
