@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-BINARIES = Path(__file__).parents[2] / "target" / "debug"
+BINARIES = Path(os.environ.get("REFRAIN_BINARIES", Path(__file__).parents[2] / "target" / "debug"))
 WHISPER = "openai/whisper-tiny"
 
 

@@ -37,7 +37,7 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     let place = || {
         let steps = graph.floats((0..outputs).map(|step| step as f64 / (outputs - 1) as f64));
         let place = (shares * steps).sum(1);
-        place.with("Max", are_same(sides, tokens)).reshape(&[-1])
+        foregone(place, sides, tokens).reshape(&[-1])
     };
     match description.labels {
         Labels::Duplicates => graph.output("probability", place(), Kind::Float, &axes[..1]),
@@ -51,17 +51,20 @@ pub(crate) fn draw(description: &Description, graph: &Graph) -> Result<()> {
     Ok(())
 }
 
-/// 1 for each pair whose ids are the same, and else 0.
-fn are_same(sides: [Value; 2], tokens: usize) -> Value {
+/// Each pair's `share`, but 0 where a text is empty, and else 1 where the ids are the same.
+fn foregone<'g>(share: Value<'g>, sides: [Value<'g>; 2], tokens: usize) -> Value<'g> {
     let graph = sides[0].graph;
+    let padding = graph.integer(Siamese::PADDING.into());
     let [left, right] = sides.map(|ids| {
-        let padding = graph.integer(Siamese::PADDING.into());
         let padded = ids.pad(&[0, 0, 0, tokens as i64], padding);
         padded.slice(1, 0..tokens as i64)
     });
-    let one = graph.float(1.0);
-    let differ = left.with("Equal", right).map("Not");
-    one - differ.cast(Kind::Float).largest(1)
+    let differ = |one: Value<'g>, other| {
+        let is_other = one.with("Equal", other).map("Not");
+        is_other.cast(Kind::Float).largest(1)
+    };
+    let share = share.with("Max", graph.float(1.0) - differ(left, right));
+    share * differ(left, padding) * differ(right, padding)
 }
 
 struct Member<'a>(&'a Description);
