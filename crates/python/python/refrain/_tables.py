@@ -1,7 +1,6 @@
-"""Paths and frames on their way in, and columns of results as frames on their way out."""
+"""Paths and tables on their way in."""
 
 import datetime
-import importlib
 import importlib.util
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,7 +17,7 @@ def is_path(data: object) -> TypeGuard[FilePath]:
     return isinstance(data, str | os.PathLike)
 
 
-def _library(data: object) -> str | None:
+def library_of(data: object) -> str | None:
     if isinstance(data, Iterator):
         return None
     names = {own.__module__.partition(".")[0] for own in type(data).__mro__}
@@ -27,13 +26,13 @@ def _library(data: object) -> str | None:
 
 def is_column(data: object) -> bool:
     """Whether it is a series of pandas or Polars."""
-    return _library(data) is not None and hasattr(type(data), "to_frame")
+    return library_of(data) is not None and hasattr(type(data), "to_frame")
 
 
 def is_table(data: object) -> bool:
-    if _library(data) == "polars" and hasattr(type(data), "collect"):
+    if library_of(data) == "polars" and hasattr(type(data), "collect"):
         raise TypeError("a lazy frame has no rows yet; give frame.collect()")
-    if _library(data) in ("pandas", "polars"):
+    if library_of(data) in ("pandas", "polars"):
         return hasattr(type(data), "columns")
     if isinstance(data, Mapping):
         return not any(is_table(own) for own in data.values())
@@ -66,7 +65,7 @@ def cell(value: object) -> str:
     return "" if text in ("None", "nan", "NaT", "<NA>") else text
 
 
-def _flattened(frame: Any) -> Any:
+def flattened(frame: Any) -> Any:
     """A pandas frame with the levels of its index that have a name or hold times as columns."""
     index, frame = frame.index, frame.reset_index(drop=True)
     frame.columns = [str(name) for name in frame.columns]
@@ -85,9 +84,9 @@ def _flattened(frame: Any) -> Any:
 
 def columns_of(table: Any) -> list[tuple[str, Any]]:
     """Each column's name, and something that iterates over its values."""
-    match _library(table):
+    match library_of(table):
         case "pandas":
-            return [(name, own.to_numpy()) for name, own in _flattened(table).items()]
+            return [(name, own.to_numpy()) for name, own in flattened(table).items()]
         case "polars":
             return [(own.name, own) for own in table.get_columns()]
         case "pyarrow":
@@ -98,8 +97,8 @@ def columns_of(table: Any) -> list[tuple[str, Any]]:
 def _content(name: str, table: Any) -> Any:
     """Arrow's stream of a frame, or else its cells as text."""
     # pandas needs pyarrow for its stream, and that takes neither mixed objects nor periods.
-    if _library(table) == "pandas" and importlib.util.find_spec("pyarrow"):
-        table = _flattened(table)
+    if library_of(table) == "pandas" and importlib.util.find_spec("pyarrow"):
+        table = flattened(table)
         if table.columns.is_unique:
             odd = [
                 own
@@ -107,7 +106,7 @@ def _content(name: str, table: Any) -> Any:
                 if str(kind).startswith(("object", "period"))
             ]
             return table.assign(**{own: table[own].map(cell) for own in odd}).__arrow_c_stream__()
-    elif _library(table) != "pandas" and not isinstance(table, Mapping):
+    elif library_of(table) != "pandas" and not isinstance(table, Mapping):
         return table.__arrow_c_stream__()
     columns = columns_of(table)
     for column, values in columns:
@@ -153,106 +152,3 @@ def inputs(name: str, data: Any, other: Callable[[str, Any], Any] | None = None)
         return other(own, value)
 
     return [convert(own, value) for own, value in parts.items()]
-
-
-def _parser(example: Any) -> Callable[[str], Any]:
-    """What makes a value like `example` of its text."""
-    if isinstance(example, bool | np.bool_):
-        return {"True": True, "False": False}.__getitem__
-    if isinstance(example, int | np.integer):
-        return int
-    if isinstance(example, float | np.floating):
-        return float
-    if isinstance(example, datetime.datetime):
-        return datetime.datetime.fromisoformat
-    if isinstance(example, datetime.date):
-        return lambda text: datetime.date.fromisoformat(text[:10])
-    if isinstance(example, datetime.timedelta):
-        return lambda text: datetime.timedelta(seconds=float(text))
-    if hasattr(example, "freq"):
-        return lambda text: type(example)(text, example.freq)
-    return str
-
-
-def _source(data: Any, name: str | None) -> Any:
-    """The values that the column `name` of a table has, if it has that."""
-    if not is_table(data):
-        return None
-    if _library(data) == "pandas":
-        columns = _flattened(data).items()
-    else:
-        columns = columns_of(data.slice(0, 1000) if _library(data) == "pyarrow" else data)
-    return next((own for key, own in columns if key.lower() == (name or "").lower()), None)
-
-
-def _typed(texts: list[str], source: Any) -> list[Any]:
-    """Ids, labels or times in the type of their `source`, or else as `bool` or `int` if they are so."""
-    example: Any = False if set(texts) <= {"True", "False"} else 0
-    if source is not None:
-        example = next((own for own in source if cell(own)), "")
-    parse = _parser(
-        example.astype("M8[us]").item() if isinstance(example, np.datetime64) else example
-    )
-    try:
-        values = {text: parse(text) for text in set(texts)}
-    except (KeyError, ValueError):
-        return texts
-    if source is None and any(
-        str(value) != text or abs(value) >= 2**63 for text, value in values.items()
-    ):
-        return texts
-    return [values[text] for text in texts]
-
-
-def _times(kind: str | None, times: list[datetime.datetime], source: Any, by_clock: bool) -> Any:
-    """A column of the type of `source`. Days ahead go `by_clock`, even if its zone's offset changes."""
-    library, naive = (
-        importlib.import_module(kind or "numpy"),
-        [own.replace(tzinfo=None) for own in times],
-    )
-    if kind == "pandas":
-        return library.array(
-            naive if by_clock and hasattr(source.dtype, "tz") else times, source.dtype
-        )
-    if kind == "polars" and by_clock:
-        return library.Series(naive).dt.replace_time_zone(source.dtype.time_zone).cast(source.dtype)
-    if kind == "polars":
-        return library.Series(times, dtype=source.dtype)
-    return np.array(times, "M8[us]") if kind is None and times[0].tzinfo is None else times
-
-
-def frame_like(
-    data: Any,
-    columns: Mapping[str, Any],
-    sources: Mapping[str, str | None],
-    *,
-    by_row: bool = False,
-) -> Any:
-    """`columns` as a frame of the kind of `data`, or else as a dict of arrays.
-
-    `sources` has the columns of `data` that some of them repeat. If there is a result for each row
-    and those are `by_row`, they keep pandas' index.
-    """
-    if not columns:
-        return None
-    parts = list(data.values()) if isinstance(data, Mapping) and not is_table(data) else data
-    first = parts[0] if isinstance(parts, list | tuple) else parts
-    kind, made = _library(first) if is_table(first) else None, dict(columns)
-    library = importlib.import_module(kind or "numpy")
-    for name in made.keys() & sources.keys():
-        source = _source(first, sources[name])
-        made[name] = _typed(made[name], source)
-        if made[name] and isinstance(made[name][0], datetime.datetime):
-            rows = zip(columns[name], columns.get("origin", []), strict=False)
-            is_ahead = name == "time" and "origin" in columns
-            by_clock = is_ahead and all(time[11:19] == origin[11:19] for time, origin in rows)
-            made[name] = _times(kind, made[name], source, by_clock)
-    if kind is None:
-        texts = {name for name, own in made.items() if len(own) and isinstance(own[0], str)}
-        return {
-            name: np.asarray(own, object if name in texts else None) for name, own in made.items()
-        }
-    frame = library.table(made) if kind == "pyarrow" else library.DataFrame(made)
-    if kind == "pandas" and by_row and first is data and len(frame) == len(data):
-        frame.index = data.index
-    return frame

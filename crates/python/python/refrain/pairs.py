@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from . import _model
 from ._calls import call
 from ._errors import DataError
-from ._tables import FilePath, frame_like, inputs, is_column, is_path, is_table, listed
+from ._frames import frame_like
+from ._tables import FilePath, inputs, is_column, is_path, is_table, listed
 
 __all__ = ["Model", "Settings", "normalize", "train"]
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from . import _model
 from ._errors import DataError
-from ._tables import FilePath, frame_like, inputs, is_column
+from ._frames import frame_like
+from ._tables import FilePath, inputs, is_column
 
 __all__ = ["Model", "Settings", "train"]
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from . import _model
 from ._errors import DataError
-from ._tables import FilePath, columns_of, frame_like, inputs, is_table, table
+from ._frames import frame_like
+from ._tables import FilePath, columns_of, inputs, is_table, table
 
 __all__ = ["Model", "Settings", "train"]
 
