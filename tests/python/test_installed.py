@@ -53,6 +53,8 @@ def test_ctrl_c_saves_and_the_run_goes_on_to_the_same_model():
 
     data = dict(zip("xy", np.random.default_rng(0).normal(size=(2, 3000)), strict=True))
     keywords = dict(target="y", epochs=30, patience=0, progress=False)
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt) as caught:
         refrain.series.train(data, out="broken", **keywords)
