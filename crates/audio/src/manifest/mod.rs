@@ -29,6 +29,7 @@ pub(crate) fn read(path: &Path) -> Result<Listing, Error> {
 
 impl Listing {
     /// The entries of a manifest that is in memory.
+    #[doc(hidden)]
     pub fn of_table(table: &Table) -> Result<Self, Error> {
         let entries = table::entries(table)?.into_iter().map(Ok);
         listing(table.path(), entries.collect())

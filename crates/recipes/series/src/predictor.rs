@@ -48,6 +48,7 @@ impl Predictor {
     }
 
     /// The columns of the sites and of the times that it was trained on.
+    #[doc(hidden)]
     pub fn key_columns(&self) -> [Option<&str>; 2] {
         let layout = &self.description.layout;
         [layout.site.as_deref(), layout.time.as_deref()]

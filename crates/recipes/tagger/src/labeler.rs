@@ -60,6 +60,7 @@ impl Labeler {
     }
 
     /// The columns of the recordings and of the labels that it was trained on.
+    #[doc(hidden)]
     pub fn key_columns(&self) -> [Option<&str>; 2] {
         let Layout { site, targets, .. } = &self.description.columns;
         [site.as_deref(), targets.first().map(String::as_str)]
